@@ -1,0 +1,1 @@
+"""A JupyterLab explorer for the lowering of PyTorch programs."""

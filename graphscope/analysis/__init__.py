@@ -1,0 +1,1 @@
+"""Matching, diffs, node histories, rules and tables: functions over the frozen data."""

@@ -1,0 +1,44 @@
+"""What the recorder shows of each live step to the checks that need more than a snapshot."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from graphscope.model import Check, Graph, Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Live:
+    """A graph as it is right now. An observer must neither edit nor keep it."""
+
+    subject: Any
+    """The Graph, GraphModule, ExportedProgram, manager or dict of methods that was read."""
+    program: Any
+    """The ExportedProgram that holds the weights of a bare GraphModule, or None."""
+    snapshot: Graph
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A step that has begun."""
+
+    index: int
+    name: str
+    kind: Kind
+    parent: int | None
+    method: str | None
+    args: tuple[Any, ...]
+    """As the hooked function got them, `self` included."""
+    kwargs: Mapping[str, Any]
+
+
+class Observer(Protocol):
+    """Called with the hooks suspended. An exception from it becomes a gap in the trace."""
+
+    def opened(self, call: Call, before: Live | None) -> None: ...
+
+    def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None: ...
+
+    def finish(self) -> tuple[Check, ...]:
+        """Gives all checks and lets go of everything else."""
+        ...

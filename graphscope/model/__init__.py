@@ -1,0 +1,61 @@
+"""Nodes, graphs and steps as frozen data that needs no torch."""
+
+from graphscope.model.check import Check
+from graphscope.model.errors import GraphscopeError, NotFoundError
+from graphscope.model.finding import Finding, Severity
+from graphscope.model.graph import Graph, Lowered, Partition, Signature, Spec
+from graphscope.model.node import Constant, Dialect, Node, Operator, Source
+from graphscope.model.quant import QuantArgs, quant_args, quant_op
+from graphscope.model.recording import Lineage, Recording, Summary
+from graphscope.model.step import Counts, Failure, Kind, Refusal, Step
+from graphscope.model.value_types import (
+    OtherType,
+    TensorType,
+    TupleType,
+    ValueType,
+    short_dtype,
+    with_dim_order,
+)
+from graphscope.model.values import EMPTY, FrozenDict, Plain, Ref, Text, printed, refs
+
+__all__ = [
+    "EMPTY",
+    "Check",
+    "Constant",
+    "Counts",
+    "Dialect",
+    "Failure",
+    "Finding",
+    "FrozenDict",
+    "Graph",
+    "GraphscopeError",
+    "Kind",
+    "Lineage",
+    "Lowered",
+    "Node",
+    "NotFoundError",
+    "Operator",
+    "OtherType",
+    "Partition",
+    "Plain",
+    "QuantArgs",
+    "Recording",
+    "Ref",
+    "Refusal",
+    "Severity",
+    "Signature",
+    "Source",
+    "Spec",
+    "Step",
+    "Summary",
+    "TensorType",
+    "Text",
+    "TupleType",
+    "ValueType",
+    "printed",
+    "quant_args",
+    "quant_op",
+    "refs",
+    "short_dtype",
+    "with_dim_order",
+]

@@ -1,0 +1,16 @@
+"""What a rule found: what is wrong, the step that introduced it, and the nodes."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Severity: TypeAlias = Literal["error", "warning", "note"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: str
+    severity: Severity
+    step: int
+    nodes: tuple[str, ...]
+    """Paths in the step's `after`, or in its `before` for nodes that it removed."""
+    message: str

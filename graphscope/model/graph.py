@@ -1,0 +1,115 @@
+"""A snapshot's data: the nodes of one graph, with its signature and its subgraphs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from graphscope.model.node import Node
+from graphscope.model.values import EMPTY, FrozenDict, Plain
+
+
+@dataclass(frozen=True, slots=True)
+class Spec:
+    """One input or output in a program's signature."""
+
+    kind: str
+    """torch's kind in lower case: user_input, parameter, user_output, buffer_mutation, ..."""
+    name: str | None
+    """The node's name; None for a literal."""
+    target: str | None = None
+    """The name in the model of what is read or written."""
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    inputs: tuple[Spec, ...]
+    outputs: tuple[Spec, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Partition:
+    """Where a delegation tag came from. What was not observed is None."""
+
+    round: int | None = None
+    """The round's number within its method, from 1."""
+    backend: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Lowered:
+    """What a backend made of a graph. What was not observed is None."""
+
+    backend: str
+    size: int | None = None
+    compile_specs: tuple[tuple[str, str], ...] = ()
+    info: Plain = None
+    """The backend's `_delegate_info_meta`."""
+    tag: str | None = None
+    round: int | None = None
+    """The round's number within its method, from 1."""
+    round_step: int | None = None
+    """The index of that round's step."""
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Compared by identity. A program of several methods has no nodes, and a subgraph for each."""
+
+    nodes: tuple[Node, ...]
+    ids: Sequence[int] = ()
+    """One for each node, unique here, or empty when lineage was not observed.
+
+    Within a recording the same id is the same node, kept in place or copied one to one.
+    """
+    subgraphs: "FrozenDict[Graph]" = EMPTY
+    """Branches and delegates, by the target of the `get_attr` or `call_module` that names them."""
+    signature: Signature | None = None
+    """Only where the snapshot was taken of a program, never of a bare GraphModule."""
+    partitions: FrozenDict[Partition] = EMPTY
+    """By tag."""
+    lowered: Lowered | None = None
+    """Set on a delegate's graph."""
+
+    @cached_property
+    def by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def users(self) -> dict[str, tuple[str, ...]]:
+        """For each node's name, the nodes that read it."""
+        readers: dict[str, list[str]] = {node.name: [] for node in self.nodes}
+        for node in self.nodes:
+            for name in node.inputs:
+                if name in readers:
+                    readers[name].append(node.name)
+        return {name: tuple(names) for name, names in readers.items()}
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The names of its methods, if it stands for a program of several."""
+        return () if self.nodes else tuple(self.subgraphs)
+
+    def subgraph_of(self, node: Node) -> "Graph | None":
+        """The branch or delegate that `node` names."""
+        return self.subgraphs.get(node.target) if node.op in ("get_attr", "call_module") else None
+
+    def graphs(self, prefix: str = "") -> "Iterator[tuple[str, Graph]]":
+        """Yields this graph and all below it, each with the prefix of its nodes' paths."""
+        yield prefix, self
+        for name, subgraph in self.subgraphs.items():
+            yield from subgraph.graphs(f"{prefix}{name}/")
+
+    def walk(self) -> Iterator[tuple[str, Node]]:
+        """Yields every node with its path, subgraphs included."""
+        for prefix, graph in self.graphs():
+            for node in graph.nodes:
+                yield prefix + node.name, node
+
+    def locate(self, path: str) -> "tuple[Graph, Node] | None":
+        """The node at `path` and the graph that holds it. A name may itself contain a slash."""
+        if path in self.by_name:
+            return self, self.by_name[path]
+        for name, subgraph in self.subgraphs.items():
+            if path.startswith(f"{name}/") and (found := subgraph.locate(path[len(name) + 1 :])):
+                return found
+        return None

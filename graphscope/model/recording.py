@@ -1,0 +1,40 @@
+"""A trace's data: everything that is kept of a lowering."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from graphscope.model.check import Check
+from graphscope.model.finding import Finding
+from graphscope.model.step import Counts, Step
+from graphscope.model.values import EMPTY, FrozenDict
+
+Lineage: TypeAlias = Mapping[int, tuple[int, ...]]
+"""For a node's id, the ids of the nodes that it was seen to be made from, or to replace.
+
+The node that it was made from comes first. A node that takes over the users of another gains
+that one as a parent, so the relation may contain cycles.
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """Results of the analysis, kept so that a large trace opens without redoing it."""
+
+    counts: tuple[Counts, ...]
+    """One for each step."""
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Recording:
+    steps: tuple[Step, ...]
+    """In call order, parents first; `steps[i].index == i`."""
+    lineage: Lineage | None = None
+    """None when nothing was observed; the graphs' ids then mean nothing."""
+    checks: tuple[Check, ...] = ()
+    versions: FrozenDict[str] = EMPTY
+    """Of the packages that took part: graphscope, torch, executorch, torchao."""
+    gaps: tuple[str, ...] = ()
+    """What could not be recorded at all, and why."""
+    summary: Summary | None = None

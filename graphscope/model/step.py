@@ -1,0 +1,78 @@
+"""One step of a lowering: a stage, a pass or a part of a partitioner round."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from graphscope.model.graph import Graph
+
+Kind: TypeAlias = Literal[
+    "stage", "pass", "round", "tagging", "preprocess", "query", "unattributed"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """An exception as text: the exception itself would keep graphs and tensors alive."""
+
+    type: str
+    message: str
+    cause: "Failure | None" = None
+    node: str | None = None
+    """The path of the node in hand, inferred from the traceback's local variables."""
+    traceback: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+    @property
+    def root(self) -> "Failure":
+        return self.cause.root if self.cause else self
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """A backend's own words on why it left a node out."""
+
+    node: str
+    """The node's path in the step's `after`."""
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """The size of a diff, subgraphs included; false when the diff is empty."""
+
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+    edges: int = 0
+    """Edges added plus edges removed."""
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.removed or self.changed or self.edges)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Step:
+    index: int
+    name: str
+    kind: Kind
+    parent: int | None = None
+    method: str | None = None
+    """None for a step over several methods, or before there is any."""
+    before: Graph | None = None
+    """None when the step began without a graph, as `export` of a module does."""
+    after: Graph | None = None
+    """For a step that raised, its graph as it was left."""
+    error: Failure | None = None
+    seconds: float = 0.0
+    round: int | None = None
+    """On a round, its tagging and its preprocess steps: the round's number, from 1."""
+    tag: str | None = None
+    """On a preprocess step: its partition's tag."""
+    delegate: str | None = None
+    """On a preprocess step: the path of its delegate in the round's `after`."""
+    refusals: tuple[Refusal, ...] = ()
+    """On a tagging step."""
+    gaps: tuple[str, ...] = ()
+    """What could not be recorded here, and why."""

@@ -1,0 +1,1 @@
+"""Real lowerings with known answers, shared by the tests and the benchmarks."""
