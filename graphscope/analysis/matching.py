@@ -1,0 +1,134 @@
+"""Decides which node of one graph is which node of another: by lineage, then by structure.
+
+Names are next to no evidence: passes rename most nodes and give old names to other nodes.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+from graphscope.analysis.ancestry import names_by_id, nearest_ancestors
+from graphscope.analysis.likeness import compatible, label
+from graphscope.analysis.structure import Growth, Side
+from graphscope.model import Graph, Lineage, Node
+
+
+def match(before: Graph, after: Graph, lineage: Lineage | None = None) -> dict[str, str]:
+    """Maps names in `before` to names in `after`, one to one, for one level."""
+    old, new = Side(before, {}), Side(after, {})
+    accounted = set() if lineage is None else _by_lineage(old, new, lineage)
+    if len(old.partner) == len(old.nodes) or len(new.partner) == len(new.nodes):
+        return old.partner
+    if not old.partner and _same_but_for_names(old, new):
+        return dict(zip(old.nodes, new.nodes, strict=True))
+    _by_key(old, new, lambda node: node.op if node.op == "output" else None)
+    _by_key(old, new, _constant_name, only_unique=True)
+    _inputs_by_position(old, new)
+    for leftovers in (_unread_source, _dead_start):
+        Growth(old, new, accounted).run()
+        matched = len(old.partner)
+        _by_key(old, new, leftovers, skip=accounted)
+    if len(old.partner) > matched:
+        Growth(old, new, accounted).run()
+    return old.partner
+
+
+def _join(old: Side, new: Side, before: str, after: str) -> None:
+    old.partner[before], new.partner[after] = after, before
+
+
+def _by_lineage(old: Side, new: Side, lineage: Lineage) -> set[str]:
+    """Joins what was observed, and returns the new nodes that came from some other node."""
+    old_names, new_names = names_by_id(old.graph), names_by_id(new.graph)
+    for id_, name in new_names.items():
+        if id_ in old_names:
+            _join(old, new, old_names[id_], name)
+    accounted, offers = set(), []
+    for position, (id_, name) in enumerate(new_names.items()):
+        if name in new.partner:
+            continue
+        node = new.nodes[name]
+        for rank, ancestor in enumerate(nearest_ancestors(id_, lineage, old_names)):
+            accounted.add(name)
+            origin = old.nodes[old_names[ancestor]]
+            if origin.name not in old.partner and compatible(origin, node):
+                unlike = (label(origin) != label(node)) + (origin.type != node.type)
+                # Of several like nodes made from one, the last is the one that gives its value.
+                offers.append((unlike, rank, -position, origin.name, name))
+    for *_, before, after in sorted(offers):
+        if before not in old.partner and after not in new.partner:
+            _join(old, new, before, after)
+    return accounted
+
+
+def _same_but_for_names(old: Side, new: Side) -> bool:
+    if len(old.nodes) != len(new.nodes):
+        return False
+    renamed = dict(zip(old.nodes, new.nodes, strict=True))
+    return all(
+        tuple(renamed.get(name, name) for name in first.operands) == second.operands
+        and compatible(first, second)
+        and old.label(first.name) == new.label(second.name)
+        for first, second in zip(old.nodes.values(), new.nodes.values(), strict=True)
+    )
+
+
+def _constant_name(node: Node) -> Hashable:
+    return (node.op, node.constant.name) if node.constant else None
+
+
+def _unread_source(node: Node) -> Hashable:
+    """Inputs and attributes that no matched reader led to have only their names to go by."""
+    if node.op == "get_attr":
+        return _constant_name(node) or (node.op, node.target)
+    return (_constant_name(node) or (node.op, node.name)) if node.op == "placeholder" else None
+
+
+def _dead_start(node: Node) -> Hashable:
+    """Calls without operands may begin an island that nothing else is connected to."""
+    return label(node) if node.op.startswith("call_") and not node.operands else None
+
+
+def _by_key(
+    old: Side,
+    new: Side,
+    key: Callable[[Node], Hashable],
+    only_unique: bool = False,
+    skip: set[str] | None = None,
+) -> None:
+    """Joins unmatched nodes of equal key, in order."""
+    groups: dict[Hashable, tuple[list[Node], list[Node]]] = defaultdict(lambda: ([], []))
+    for which, side in enumerate((old, new)):
+        for name in side.unmatched(side.nodes):
+            found = key(side.nodes[name])
+            if found is not None and not (which and skip and name in skip):
+                groups[found][which].append(side.nodes[name])
+    for firsts, seconds in groups.values():
+        if only_unique and (len(firsts), len(seconds)) != (1, 1):
+            continue
+        for first, second in zip(firsts, seconds, strict=False):
+            if compatible(first, second):
+                _join(old, new, first.name, second.name)
+
+
+def _inputs_by_position(old: Side, new: Side) -> None:
+    """A caller passes inputs by position, so that is what makes one the same input."""
+    firsts, seconds = (
+        [
+            node
+            for node in side.graph.nodes
+            if node.op == "placeholder" and node.name not in side.partner
+        ]
+        for side in (old, new)
+    )
+    if any(node.constant for node in (*firsts, *seconds)) and (
+        old.graph.signature and new.graph.signature
+    ):
+        firsts, seconds = ([n for n in nodes if not n.constant] for nodes in (firsts, seconds))
+    if len(firsts) != len(seconds):
+        return
+    pairs = list(zip(firsts, seconds, strict=True))
+    same_types = all(a.type is None or b.type is None or a.type == b.type for a, b in pairs)
+    if same_types or all(a.name == b.name for a, b in pairs):
+        for first, second in pairs:
+            if compatible(first, second):
+                _join(old, new, first.name, second.name)
