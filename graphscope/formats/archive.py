@@ -1,0 +1,138 @@
+"""Reads JSON out of a zip, within the limits, whatever the zip's headers claim."""
+
+import io
+import json
+import zipfile
+import zlib
+from array import array
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from graphscope.formats import limits
+from graphscope.formats.errors import BadFileError, DamagedError, quoted
+
+_CHUNK = 1 << 20
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OSError)
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_DEPTH_CHANGES = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+
+
+class Archive:
+    """A zip's files by name. The limits count all that is read from it."""
+
+    def __init__(self, file: zipfile.ZipFile) -> None:
+        self._file = file
+        named = {entry.filename.replace("\\", "/"): entry for entry in file.infolist()}
+        self._entries = {name: entry for name, entry in named.items() if not _is_litter(name)}
+        self._bytes = self._values = self._containers = 0
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._entries)
+
+    def folders_with(self, name: str) -> list[str]:
+        """The prefixes under which `name` is found: zipping a folder again adds one."""
+        return [
+            entry.removesuffix(name)
+            for entry in self._entries
+            if entry == name or entry.endswith(f"/{name}")
+        ]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries
+
+    def size(self, name: str) -> int:
+        return self._entry(name).file_size
+
+    def expect(self, names: list[str]) -> None:
+        """Refuses at once if `names` together are too large to be read."""
+        limits.UNPACKED.check(self._bytes + sum(map(self.size, names)))
+
+    def head(self, name: str, size: int) -> bytes:
+        with self._opened(name) as member:
+            return member.read(size)
+
+    def json(self, name: str, watch: Callable[[bytes], None] | None = None) -> Any:
+        """Parses a member. `watch` sees each piece as it is unpacked, and may refuse early."""
+        self.expect([name])
+        data = bytearray()
+        with self._opened(name) as member:
+            while chunk := member.read(_CHUNK):
+                self._count(chunk)
+                if watch:
+                    watch(chunk)
+                data += chunk
+        limits.JSON_NESTING.check(_depth(data))
+        try:
+            return json.loads(data.decode("utf-8-sig"))
+        except ValueError as error:
+            raise DamagedError(f"{quoted(name)} is not JSON ({error})") from None
+
+    def _count(self, chunk: bytes) -> None:
+        """Parsed JSON can take twenty times its size, so its parts are counted beforehand."""
+        self._bytes += len(chunk)
+        self._values += chunk.count(b",")
+        self._containers += chunk.count(b"[") + chunk.count(b"{")
+        limits.UNPACKED.check(self._bytes)
+        limits.JSON_VALUES.check(self._values)
+        limits.JSON_CONTAINERS.check(self._containers)
+
+    def _entry(self, name: str) -> zipfile.ZipInfo:
+        if name not in self._entries:
+            raise DamagedError(f"{quoted(name)} is missing")
+        return self._entries[name]
+
+    @contextmanager
+    def _opened(self, name: str) -> Iterator[io.BufferedIOBase]:
+        entry = self._entry(name)
+        if entry.flag_bits & 1:
+            raise BadFileError("it is encrypted; zip it again without a password")
+        # zipfile unpacks the other methods with no bound on the size of a piece.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise BadFileError("it uses an unusual compression method; zip it again with deflate")
+        try:
+            with self._file.open(entry) as member:
+                assert isinstance(member, io.BufferedIOBase)
+                yield member
+        except _ZIP_ERRORS as error:
+            raise DamagedError(
+                f"{quoted(name)} cannot be unpacked ({quoted(str(error))})"
+            ) from None
+
+
+@contextmanager
+def open_archive(path: Path) -> Iterator[Archive]:
+    with _BoundedReads(io.FileIO(path)) as file:
+        try:
+            archive = Archive(zipfile.ZipFile(file))
+        except _ZIP_ERRORS:
+            raise BadFileError(
+                "it is a truncated or damaged zip; copy or download it again"
+            ) from None
+        yield archive
+
+
+class _BoundedReads(io.BufferedReader):
+    """zipfile takes the list of entries in one read, and then spends long on each."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        limits.DIRECTORY.check(size or 0)
+        return super().read(size)
+
+
+def _is_litter(name: str) -> bool:
+    """Folders, and what macOS adds to a zip."""
+    base = name.rpartition("/")[2]
+    return base in ("", ".DS_Store") or base.startswith("._") or "__MACOSX/" in name
+
+
+def _depth(data: bytearray) -> int:
+    """How deep JSON nests. Under a raised recursion limit, the parser would overflow the stack."""
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = bytes(data.translate(_DEPTH_CHANGES, _NOT_STRUCTURE)).replace(b'""', b"")
+    outside_strings = b"".join(structure.split(b'"')[::2])
+    return max(accumulate(array("b", outside_strings)), default=0)

@@ -1,0 +1,38 @@
+"""How a reader says what is wrong with a file, and where in it."""
+
+import reprlib
+
+
+class BadFileError(Exception):
+    """The cause alone: `load` puts the file's name before it."""
+
+
+class DamagedError(BadFileError):
+    """A part of the file is not what its format says."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.places: list[str] = []
+
+    def within(self, place: str) -> "DamagedError":
+        """Adds the next outer place, on the error's way up."""
+        self.places.insert(0, place)
+        return self
+
+    def __str__(self) -> str:
+        places = self.places if len(self.places) < 8 else [*self.places[:4], "…", self.places[-1]]
+        where = f" at {' > '.join(places)}" if places else ""
+        return f"it is damaged{where}: {self.problem}"
+
+
+def quoted(value: object) -> str:
+    """A value from a file, short and with control characters escaped, fit for a message."""
+    short = reprlib.Repr()
+    short.maxlevel = 2
+    short.maxstring = 80
+    return short.repr(value)
+
+
+def expected(what: str, found: object) -> DamagedError:
+    return DamagedError(f"expected {what}, found {quoted(found)}")

@@ -1,0 +1,1 @@
+"""The `.gscope` format, which docs/format.md describes."""

@@ -1,0 +1,98 @@
+"""Reads a `.gscope` file, and refuses one whose parts do not fit together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from graphscope.formats import limits
+from graphscope.formats.archive import Archive
+from graphscope.formats.errors import BadFileError, DamagedError, expected, quoted
+from graphscope.formats.gscope.codecs import INTEGER, as_array, dangling, member
+from graphscope.formats.gscope.schema import FORMAT, MANIFEST, VERSION, Schema
+from graphscope.formats.soundness import check_extent, fault_in
+from graphscope.model import Graph, Recording
+
+__all__ = ["MANIFEST", "read"]
+
+_MEMBERS = ("nodes.json", "recording.json", "tables.json", "graphs.json")
+
+
+def read(archive: Archive, folder: str) -> Recording:
+    with _reading(MANIFEST):
+        _check_version(archive.json(folder + MANIFEST))
+    archive.expect([folder + name for name in _MEMBERS])
+    schema = Schema()
+    nodes = archive.json(folder + "nodes.json", schema.nodes.watcher())
+    content, tables, graphs = (archive.json(folder + name) for name in _MEMBERS[1:])
+    with _reading("recording.json"):
+        step_count = len(member(content, "steps", as_array))
+        limits.STEPS.check(step_count)
+    with _reading("tables.json"):
+        for name, table in schema.shared.items():
+            member(tables, name, table.fill)
+    with _reading("nodes.json"):
+        schema.nodes.fill(nodes)
+    with _reading("graphs.json"):
+        schema.graphs.fill(graphs)
+        check_extent(schema.graphs.objects.values())
+        for number, graph in schema.graphs.objects.items():
+            with _reading(f"graph {number}"):
+                _check_graph(graph, graphs[number].get("unsound") is True, step_count)
+    with _reading("recording.json"):
+        recording: Recording = schema.recording.read(content)
+        _check_steps(recording)
+    return recording
+
+
+@contextmanager
+def _reading(place: str) -> Iterator[None]:
+    try:
+        yield
+    except DamagedError as error:
+        raise error.within(place) from None
+
+
+def _check_version(manifest: Any) -> None:
+    if (name := member(manifest, "format", lambda name: name)) != FORMAT:
+        raise expected(repr(FORMAT), name).within("format")
+    version = member(manifest, "version", INTEGER.read)
+    if version > VERSION:
+        raise BadFileError(
+            f"it is in format version {quoted(version)}, newer than version {VERSION}, "
+            "which this graphscope reads; upgrade graphscope-fx"
+        )
+    if version < 1:
+        raise expected("a version from 1", version)
+
+
+def _check_graph(graph: Graph, unsound: bool, step_count: int) -> None:
+    if graph.ids and len(graph.ids) != len(graph.nodes):
+        raise DamagedError(f"it has {len(graph.nodes)} nodes but {len(graph.ids)} ids")
+    if not unsound and (fault := fault_in(graph)):
+        raise DamagedError(fault)
+    if graph.lowered and graph.lowered.round_step is not None:
+        _check_step_number(graph.lowered.round_step, step_count, "lowered")
+
+
+def _check_steps(recording: Recording) -> None:
+    depths: list[int] = []
+    for index, step in enumerate(recording.steps):
+        if step.index != index:
+            raise expected(f"index {index}", step.index).within(f"step {index}")
+        if step.parent is not None and not 0 <= step.parent < index:
+            raise dangling("step", step.parent).within("parent").within(f"step {index}")
+        depths.append(1 if step.parent is None else depths[step.parent] + 1)
+    limits.NESTING.check(max(depths, default=0))
+    for check in recording.checks:
+        _check_step_number(check.step, len(depths), "checks")
+    if summary := recording.summary:
+        if len(summary.counts) != len(depths):
+            raise DamagedError(f"it has {len(depths)} steps but {len(summary.counts)} counts")
+        for finding in summary.findings:
+            _check_step_number(finding.step, len(depths), "findings")
+
+
+def _check_step_number(number: int, count: int, place: str) -> None:
+    if not 0 <= number < count:
+        problem = f"there is no step {quoted(number)} (a dangling reference)"
+        raise DamagedError(problem).within(place)

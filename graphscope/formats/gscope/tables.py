@@ -1,0 +1,143 @@
+"""Tables that hold each shared thing once; everything else refers to it by its row's number."""
+
+import math
+from typing import Any
+
+from graphscope.formats import limits
+from graphscope.formats.errors import DamagedError, expected
+from graphscope.formats.gscope.codecs import Codec, as_array, dangling
+from graphscope.model import FrozenDict, Plain, Ref, Text
+
+
+class Table:
+    """Filled either by writing objects or by reading rows. A row refers to earlier rows only."""
+
+    def __init__(self, noun: str, row: Codec | None = None, merge: bool = True) -> None:
+        self.noun = noun
+        self.row = row
+        self.rows: list[Any] = []
+        # Not a list, which would take a negative number for a position.
+        self.objects: dict[int, Any] = {}
+        self.reference = Codec(self.number, self.lookup)
+        self._merge = merge
+        self._by_identity: dict[int, int] = {}
+        self._by_content: dict[object, int] = {}
+        self._alive: list[object] = []
+
+    def number(self, value: Any) -> int:
+        number = self._by_identity.get(id(value))
+        if number is None:
+            row = self._write(value)
+            number = len(self.rows)
+            if self._merge:
+                # The repr keeps 1, 1.0 and True apart, which are equal as keys.
+                number = self._by_content.setdefault(repr(row), number)
+            if number == len(self.rows):
+                self.rows.append(row)
+                self.objects[number] = value
+            self._by_identity[id(value)] = number
+            # An id is unique only while its object lives.
+            self._alive.append(value)
+        return number
+
+    def lookup(self, number: Any) -> Any:
+        if type(number) is not int or number not in self.objects:
+            raise dangling(self.noun, number)
+        return self.objects[number]
+
+    def lookup_all(self, numbers: Any) -> list[Any]:
+        try:
+            return list(map(self.objects.__getitem__, numbers))
+        except (KeyError, TypeError):
+            return list(map(self.lookup, numbers))
+
+    def fill(self, rows: Any) -> None:
+        objects, read = self.objects, self._read
+        listed = as_array(rows)
+        try:
+            for number, row in enumerate(listed):
+                objects[number] = read(row)
+        except DamagedError as error:
+            raise error.within(f"{self.noun} {len(objects)}") from None
+
+    def _write(self, value: Any) -> Any:
+        assert self.row
+        return self.row.write(value)
+
+    def _read(self, row: Any) -> Any:
+        assert self.row
+        return self.row.read(row)
+
+
+_ITEM_SIZE = 8
+_EXACT_IN_JSON = 2**53
+# Python refuses to print an integer of more than 4,300 digits.
+_PRINTABLE_BITS = 14_000
+
+
+class ValueTable(Table):
+    """Plain values. It tracks how large each is written out, since sharing can hide any size."""
+
+    def __init__(self) -> None:
+        super().__init__("value")
+        self.sizes: list[int] = []
+        self._depths: list[int] = []
+
+    def _write(self, value: Plain) -> Any:
+        if isinstance(value, str):
+            kind = "ref" if isinstance(value, Ref) else "text" if isinstance(value, Text) else None
+            return [kind, str(value)] if kind else value
+        if isinstance(value, tuple):
+            return ["tuple", *map(self.number, value)]
+        if isinstance(value, dict):
+            return ["dict", self.number(tuple(value)), *map(self.number, value.values())]
+        if isinstance(value, float):
+            as_is = math.isfinite(value) and not value.is_integer()
+            return float(value) if as_is else ["float", repr(float(value))]
+        if isinstance(value, int) and abs(value) > _EXACT_IN_JSON:
+            printable = value.bit_length() < _PRINTABLE_BITS
+            return ["int", str(value)] if printable else ["text", hex(value)]
+        return value if value is None or isinstance(value, int) else ["text", repr(value)]
+
+    def _read(self, row: Any) -> Plain:
+        value: Plain
+        if type(row) is list and row and row[0] in ("tuple", "dict"):
+            numbers = row[1:]
+            items = self.lookup_all(numbers)
+            value = tuple(items) if row[0] == "tuple" else _mapping(items)
+            try:
+                size = sum(map(self.sizes.__getitem__, numbers), _ITEM_SIZE)
+                depth = 1 + max(map(self._depths.__getitem__, numbers), default=0)
+            except TypeError:
+                raise expected("the numbers of values", numbers) from None
+            limits.VALUE_SIZE.check(size)
+            limits.NESTING.check(depth)
+        else:
+            value = _atom(row)
+            size, depth = _ITEM_SIZE + (len(value) if isinstance(value, str) else 0), 0
+        self.sizes.append(size)
+        self._depths.append(depth)
+        return value
+
+
+_KEY_TYPES = frozenset((str, Ref, Text))
+_ATOMS = {"ref": Ref, "text": Text, "float": float, "int": int}
+
+
+def _mapping(items: list[Any]) -> FrozenDict[Plain]:
+    keys = items.pop(0) if items else None
+    if type(keys) is tuple and len(keys) == len(items) and _KEY_TYPES.issuperset(map(type, keys)):
+        return FrozenDict(zip(keys, items, strict=True))
+    raise DamagedError("a dict needs a tuple of strings for its keys, and a value for each")
+
+
+def _atom(row: Any) -> Any:
+    if type(row) is not list and type(row) is not dict:
+        return row
+    try:
+        kind, text = row
+        if type(row) is list and type(text) is str:
+            return _ATOMS[kind](text)
+    except (KeyError, TypeError, ValueError):
+        pass
+    raise expected("a value", row)

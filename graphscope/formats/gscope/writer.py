@@ -1,0 +1,41 @@
+"""Saves a recording as a `.gscope` file."""
+
+import io
+import json
+import zipfile
+from typing import Any
+
+from graphscope.formats.gscope.schema import FORMAT, MANIFEST, VERSION, Schema
+from graphscope.formats.paths import StrPath
+from graphscope.formats.soundness import fault_in
+from graphscope.formats.writing import write_atomically
+from graphscope.model import Recording
+
+
+def save(recording: Recording, path: StrPath) -> None:
+    """The same recording always gives the same bytes."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in _members(recording).items():
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o100644 << 16
+            text = json.dumps(content, separators=(",", ":"), allow_nan=False)
+            archive.writestr(entry, text, zipfile.ZIP_DEFLATED)
+    write_atomically(path, buffer.getvalue())
+
+
+def _members(recording: Recording) -> dict[str, Any]:
+    schema = Schema()
+    content = schema.recording.write(recording)
+    for number, graph in schema.graphs.objects.items():
+        row = schema.graphs.rows[number]
+        # A pass may leave its graph broken; the mark tells that from damage to the file.
+        if fault_in(graph):
+            row["unsound"] = True
+    return {
+        MANIFEST: {"format": FORMAT, "version": VERSION},
+        "recording.json": content,
+        "graphs.json": schema.graphs.rows,
+        "nodes.json": schema.nodes.columns(),
+        "tables.json": {name: table.rows for name, table in schema.shared.items()},
+    }

@@ -1,0 +1,62 @@
+"""Opens a file by its content, whatever its name."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from graphscope.formats import foreign
+from graphscope.formats.archive import open_archive
+from graphscope.formats.errors import BadFileError
+from graphscope.formats.gscope import reader as gscope
+from graphscope.formats.paths import StrPath, cause_of, expanded, shown
+from graphscope.model import GraphscopeError, Recording
+
+# For each format, the member that marks it and its reader.
+_READERS = ((gscope.MANIFEST, gscope.read),)
+
+
+def load(path: StrPath) -> Recording:
+    """Reads a `.gscope`, `.pt2` or ETRecord file. Nothing in it is unpickled or evaluated."""
+    file = expanded(path)
+    try:
+        with _collector_paused():
+            return _read(file)
+    except BadFileError as error:
+        cause = str(error)
+    except (OSError, ValueError) as error:
+        cause = cause_of(error)
+    except RecursionError:
+        cause = "it is nested too deeply"
+    raise GraphscopeError(f"cannot open {shown(path)}: {cause}")
+
+
+def _read(path: Path) -> Recording:
+    if path.is_dir():
+        raise BadFileError(foreign.describe_folder(path))
+    if path.exists() and not path.is_file():
+        raise BadFileError("it is a pipe or a device; write its content to a file and open that")
+    with path.open("rb") as file:
+        head = file.read(512)
+    if not head.startswith(b"PK"):
+        raise BadFileError(foreign.describe_file(head))
+    with open_archive(path) as archive:
+        for marker, read in _READERS:
+            folders = archive.folders_with(marker)
+            if len(folders) > 1:
+                raise BadFileError(f"it holds {len(folders)} traces or programs; zip each alone")
+            if folders:
+                return read(archive, folders[0])
+        raise BadFileError(foreign.describe_archive(archive.names))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes millions of objects and no garbage; collecting would double its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -1,0 +1,28 @@
+"""Paths as users give them, and as messages name them."""
+
+import os
+from pathlib import Path
+from typing import TypeAlias
+
+from graphscope.model import GraphscopeError
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+def expanded(path: StrPath) -> Path:
+    """`path` with `~` resolved."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise GraphscopeError(f"expected a file's path, got {type(path).__name__}")
+    return Path(os.path.expanduser(os.fsdecode(path)))
+
+
+def shown(path: StrPath) -> str:
+    """`path` on one line, with nothing that a terminal would act on."""
+    name = os.fsdecode(path)
+    return name if name and name.isprintable() else repr(name)
+
+
+def cause_of(error: Exception) -> str:
+    """What the system said, without the error number and the path."""
+    cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return cause[:1].lower() + cause[1:]

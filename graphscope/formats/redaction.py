@@ -1,0 +1,131 @@
+"""Takes source lines, file paths and tracebacks out of a recording, so that it can be shared."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from graphscope.model import Failure, FrozenDict, Graph, Lowered, Node, Recording, Ref, Source
+
+_PATH = "<path>"
+_CODE = "<source>"
+
+_SOURCE_KEY = re.compile(r"stack_?trace|traceback|(^|_)(source_(code|line)|code|lineno)$", re.I)
+_PATH_KEY = re.compile(r"(^|_)(path|dir|directory|folder|file|filename)s?$", re.I)
+
+# Names of nodes, which may hold a slash; and fields that hold numbers alone.
+_KEPT = {"node", "delegate", "ids", "lineage", "counts"}
+
+_SUFFIX = r"\.(?:py[ciwx]?|ipynb|c|cc|cpp|cu|h|hpp|mm|so|dylib|dll)\b"
+_ROOT = r"(?:file://|~[\w.-]*|\.\.?)?/(?=[^\W\d]|[.<])|[A-Za-z]:[\\/]|\\\\(?=\w)"
+_SEGMENT = r"[^\s'\"`,;:()\[\]{}<>]"
+_RULES = tuple(
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        # A frame of a Python traceback, with the deeper-indented lines that quote its code.
+        (r'(?m)^([ \t|]*)File "[^\n]*", line \d+[^\n]*(?:\n\1[ \t]+(?!File ")[^\n]*)*\n?', ""),
+        (r'File \\?"[^"\n]*", line \d+[^\n]*(?:\n[ \t]+[^\n]*)?', _PATH),
+        (r"Traceback \(most recent call last\):\n?|(?m:^frame #\d+: [^\n]*\n?)", ""),
+        # How FX quotes a line in printed code, and how the symbolic shapes' errors do.
+        (r"# File: [^\n]*", f"# {_CODE}"),
+        (r"(?m)^(Caused by: )?[^\n]*  # [^\n]*:\d+ in [^\n]*", rf"\1{_CODE}"),
+        (rf"(['\"`])(?:{_ROOT})[^'\"`\n]*\1", rf"\1{_PATH}\1"),
+        # A space is within a path if a separator follows in the next few words.
+        (rf"(?<![\w)\]/\\<>.])(?:{_ROOT}){_SEGMENT}*"
+         rf"(?:(?: {_SEGMENT}+?){{1,3}}?(?:[/\\]{_SEGMENT}*|{_SUFFIX}))*(?::\d+)*", _PATH),
+        (rf"(?<!{_SEGMENT}){_SEGMENT}+{_SUFFIX}(?![.\w]\w)(?::\d+)*", _PATH),
+    )
+)  # fmt: skip
+_SUSPECT = re.compile(rf'[/\\]|File "|Traceback|# |frame #|{_SUFFIX}')
+
+
+def without_source(recording: Recording) -> Recording:
+    """A copy that shares nodes and graphs among its steps as `recording` does."""
+    result: Recording = _Redaction(recording).of(recording)
+    return result
+
+
+class _Redaction:
+    """Visits every field by reflection, so that one added to the model is covered too."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._done: dict[int, Any] = {}
+        sources = set(_sources(recording))
+        # A line of one word, such as `x` or `)`, would be found in any sentence.
+        known = {line: _CODE for s in sources if re.search(r"\w[ (.\[]", line := s.code.strip())}
+        known |= {source.file: _PATH for source in sources if len(source.file) > 3}
+        self._known = sorted(known.items(), key=lambda item: (-len(item[0]), item[0]))
+
+    def of(self, value: Any) -> Any:
+        if value is None or isinstance(value, int | float | Ref):
+            return value
+        if id(value) not in self._done:
+            self._done[id(value)] = self._redacted(value)
+        return self._done[id(value)]
+
+    def _redacted(self, value: Any) -> Any:
+        if isinstance(value, str):
+            text = _without_paths(value)
+            return value if text == value else type(value)(text)
+        if isinstance(value, tuple):
+            items = tuple(map(self.of, value))
+            return value if all(a is b for a, b in zip(items, value, strict=True)) else items
+        if isinstance(value, dict):
+            return FrozenDict(
+                (self.of(key), self._entry(key, item))
+                for key, item in value.items()
+                if isinstance(key, Ref) or isinstance(item, Graph) or not _SOURCE_KEY.search(key)
+            )
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            names = (field.name for field in dataclasses.fields(value) if field.init)
+            return type(value)(**{name: self._field(value, name) for name in names})
+        return value
+
+    def _entry(self, key: str, item: Any) -> Any:
+        """A relative path can be told from other text only by the name of its key."""
+        if item and type(item) is str and _PATH_KEY.search(key):
+            return _PATH
+        return self.of(item)
+
+    def _field(self, owner: Any, name: str) -> Any:
+        value = getattr(owner, name)
+        if isinstance(value, Source):
+            return None
+        if isinstance(owner, Failure) and name == "traceback":
+            return ""
+        if isinstance(owner, Lowered) and name == "compile_specs":
+            return tuple((key, self._entry(key, item)) for key, item in value)
+        if name in _KEPT or (name == "name" and isinstance(owner, Node)):
+            return value
+        if name == "nodes" and not isinstance(owner, Graph):
+            return value
+        if name in ("message", "reason", "detail"):
+            return self._prose(value)
+        return tuple(map(self._prose, value)) if name == "gaps" else self.of(value)
+
+    def _prose(self, text: str) -> str:
+        """A sentence may quote a node's line with nothing around it to give it away."""
+        text = _without_paths(text)
+        for known, replacement in self._known:
+            text = text.replace(known, replacement)
+        return text
+
+
+def _without_paths(text: str) -> str:
+    if _SUSPECT.search(text):
+        for pattern, replacement in _RULES:
+            text = pattern.sub(replacement, text)
+    return text
+
+
+def _sources(recording: Recording) -> Iterator[Source]:
+    pending = [graph for step in recording.steps for graph in (step.before, step.after) if graph]
+    seen: set[Graph] = set()
+    while pending:
+        graph = pending.pop()
+        if graph not in seen:
+            seen.add(graph)
+            pending += graph.subgraphs.values()
+            yield from {
+                id(node.source): node.source for node in graph.nodes if node.source
+            }.values()

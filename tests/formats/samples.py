@@ -1,0 +1,136 @@
+"""A small recording that sets every field of the model, and ways to compare and edit files."""
+
+import dataclasses
+import json
+import math
+import zipfile
+from array import array
+
+from graphscope import model as m
+from graphscope.model import FrozenDict, Ref, Text
+
+MATRIX = m.TensorType("f32", (2, "s0"), (1, 0))
+AWKWARD = FrozenDict(
+    numbers=(1, 1.0, True, 0, -0.0, False, None, 0.1, 10**30, -(2**53) - 1),
+    not_finite=(math.nan, math.inf, -math.inf),
+    strings=("x", Ref("x"), Text("x"), "", "\ud800", "модель\n\x1b[2J"),
+    by_node=FrozenDict({Ref("x"): (), "weight": FrozenDict()}),
+)
+
+
+def call(name, operator, /, *args, **fields):
+    known = m.Operator(f"aten.{operator}", "edge", ("self", "other"))
+    fields = {"operator": known, "type": MATRIX} | fields
+    return m.Node(name, "call_function", f"aten.{operator}.default", args, **fields)
+
+
+def output(*names):
+    return m.Node("output", "output", "output", (tuple(map(Ref, names)),))
+
+
+def every_field():
+    x = m.Node("x", "placeholder", "x", type=MATRIX)
+    table = m.Constant("buffer", "table", MATRIX, 16, True, 7, "offset 4", 2, "ab12", (1.0, 2.5))
+    weight = m.Node("weight", "placeholder", "weight", constant=table)
+    noise = call(
+        "noise",
+        "normal_",
+        Ref("x"),
+        kwargs=FrozenDict(std=Ref("weight")),
+        operator=m.Operator("aten.normal_", "aten", ("self",), ("self",), True),
+        type=m.TupleType((MATRIX, None, m.OtherType("int"))),
+        meta=AWKWARD,
+        tag="tag0",
+        module=("block", "block.noise"),
+        source=m.Source("/project/net.py", 12, "return x.normal_(std=self.table)"),
+    )
+    before = m.Graph(
+        (x, weight, noise, output("noise")),
+        ids=(1, 2, 3, 4),
+        signature=m.Signature(
+            (m.Spec("user_input", "x"), m.Spec("buffer", "weight", "table")),
+            (m.Spec("user_output", "noise"),),
+        ),
+        partitions=FrozenDict(tag0=m.Partition(1, "Demo")),
+    )
+    lowered = m.Lowered("Demo", 64, (("target", "u55"),), FrozenDict(cycles=3), "tag0", 1, 0)
+    delegate = m.Graph(before.nodes, ids=(5, 6, 3, 7), lowered=lowered)
+    attribute = m.Node("lowered_module_0", "get_attr", "lowered_module_0")
+    run = call("run", "delegate", Ref("lowered_module_0"), Ref("x"))
+    after = m.Graph(
+        (x, attribute, run, output("run")),
+        ids=(1, 9, 10, 4),
+        subgraphs=FrozenDict(lowered_module_0=delegate),
+    )
+    failure = m.Failure(
+        "RuntimeError", "it broke", m.Failure("KeyError", "'val'"), "noise", "Traceback"
+    )
+    steps = (
+        m.Step(0, "DemoPartitioner", "round", None, "forward", before, after, seconds=0.25),
+        m.Step(
+            1,
+            "Demo",
+            "preprocess",
+            parent=0,
+            before=before,
+            after=before,
+            error=failure,
+            round=1,
+            tag="tag0",
+            delegate="lowered_module_0",
+            refusals=(m.Refusal("noise", "random ops are not supported"),),
+            gaps=("one hook had moved",),
+        ),
+    )
+    return m.Recording(
+        steps,
+        lineage={10: (3, 2), 5: (1,), 9: ()},
+        checks=(m.Check(0, "values", "differs", "by much", ("run",), math.nan, math.inf),),
+        versions=FrozenDict(torch="2.13.0"),
+        gaps=("another thread was not recorded",),
+        summary=m.Summary(
+            (m.Counts(2, 1, 3, 4), m.Counts()),
+            (m.Finding("pass-raised", "error", 1, ("noise",), "Demo raised."),),
+        ),
+    )
+
+
+def one_step(*nodes, **fields):
+    return m.Recording((m.Step(0, "edit", "pass", after=m.Graph(nodes), **fields),))
+
+
+def described(value, seen=None):
+    """Plain data that is equal just when two recordings are, in types and in sharing too."""
+    seen = {} if seen is None else seen
+    if isinstance(value, m.Node | m.Graph):
+        if id(value) in seen:
+            return "the same as", seen[id(value)]
+        seen[id(value)] = len(seen)
+    if dataclasses.is_dataclass(value):
+        fields = dataclasses.fields(value)
+        return {field.name: described(getattr(value, field.name), seen) for field in fields}
+    if isinstance(value, tuple | array | range | list):
+        return [described(item, seen) for item in value]
+    if hasattr(value, "items"):
+        return [(described(key), described(item, seen)) for key, item in value.items()]
+    return type(value).__name__, repr(value)
+
+
+def members(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def write_zip(path, files, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return path
+
+
+def edited(path, name, edit):
+    """Rewrites the file after `edit` has changed one member's JSON in place."""
+    files = members(path)
+    content = json.loads(files[name])
+    edit(content)
+    return write_zip(path, files | {name: json.dumps(content)})
