@@ -1,0 +1,1 @@
+"""Hooks, snapshots of live graphs, lineage and value checks: the only importer of torch."""

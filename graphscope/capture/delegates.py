@@ -1,0 +1,28 @@
+"""Reads what a backend made of a partition."""
+
+from typing import Any
+
+from graphscope.capture.plain import plain, shortened
+from graphscope.model import Lowered
+
+
+def read_lowered(module: Any) -> Lowered:
+    """The facts that a LoweredBackendModule holds itself. Its tag and round are not among them."""
+    meta = getattr(module, "meta", None) or {}
+    return Lowered(
+        str(module.backend_id),
+        len(module.processed_bytes),
+        tuple((str(spec.key), _spec_text(spec.value)) for spec in module.compile_specs),
+        plain(meta.get("_delegate_info_meta")),
+    )
+
+
+def _spec_text(value: object) -> str:
+    """A compile spec is bytes: text for some backends, packed numbers for others."""
+    if not isinstance(value, bytes | bytearray):
+        return shortened(str(value))
+    try:
+        text = value.decode()
+    except UnicodeDecodeError:
+        text = "\0"
+    return shortened(text if "".join(text.split()).isprintable() else f"0x{value.hex()}")

@@ -1,0 +1,211 @@
+"""Takes a snapshot of a live graph, sharing with earlier ones whatever has not changed."""
+
+import operator
+import warnings
+import weakref
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import fx
+from torch.export import ExportedProgram
+from torch.fx.node import map_arg
+
+from graphscope.capture.delegates import read_lowered
+from graphscope.capture.meta import Fault, Meta, MetaReader
+from graphscope.capture.operators import describe, describe_method
+from graphscope.capture.plain import plain_argument
+from graphscope.capture.quantization import observer_meta
+from graphscope.capture.subjects import Bodies, Body, body_of, require_bodies
+from graphscope.capture.weights import Weights, attribute, lifted_inputs
+from graphscope.model import (
+    EMPTY,
+    Constant,
+    FrozenDict,
+    Graph,
+    Node,
+    NotFoundError,
+    Operator,
+    Partition,
+    Signature,
+    Spec,
+)
+
+_name_of = operator.attrgetter("name")
+
+
+def snapshot(x: object, method: str | None = None) -> Graph:
+    """A snapshot of any live graph. A program of several methods gives all, or the one named."""
+    bodies = require_bodies(x)
+    if method is not None:
+        if None in bodies and method == "forward":
+            bodies = {method: bodies[None]}
+        if method not in bodies:
+            names = ", ".join(repr(name or "forward") for name in bodies)
+            raise NotFoundError(f"no method named {method!r}; this program has {names}")
+        bodies = {method: bodies[method]}
+    faults: dict[str, Exception] = {}
+    graph = Camera(faults.__setitem__).take(bodies)
+    for what, error in faults.items():
+        warnings.warn(f"graphscope: {what} failed: {error!r}", RuntimeWarning, stacklevel=2)
+    return graph
+
+
+class Camera:
+    """Takes the snapshots of one recording. It keeps no live graph or tensor."""
+
+    def __init__(
+        self, fault: Fault, identify: Callable[[list[fx.Node]], tuple[int, ...]] | None = None
+    ) -> None:
+        self.partitions: dict[tuple[int, str], Partition] = {}
+        """For a node's id and tag, the round that gave it the tag."""
+        self.delegates: dict[int, dict[str, Any]] = {}
+        """For the id of a partition's output node, the fields of Lowered that its round knows."""
+        self._identify = identify
+        self._meta = MetaReader(fault)
+        self._weights = Weights()
+        self._nodes: dict[Hashable, Node] = {}
+        self._graphs: dict[Hashable, Graph] = {}
+        self._signatures: dict[Hashable, Signature] = {}
+        self._lowered: weakref.WeakKeyDictionary[fx.Graph, Graph] = weakref.WeakKeyDictionary()
+
+    def take(self, bodies: Bodies, weights: ExportedProgram | None = None) -> Graph:
+        """`weights` is the program that holds the constants of a bare graph."""
+        # A tracer may be active, and would record each look at a tensor.
+        with torch._C.DisableTorchFunction():
+            graphs = {name: self._graph(body, weights, ()) for name, body in bodies.items()}
+        if len(graphs) == 1:
+            return next(iter(graphs.values()))
+        return self._shared(Graph((), subgraphs=FrozenDict({str(k): v for k, v in graphs.items()})))
+
+    def reread_delegates(self) -> None:
+        """A delegate's graph is read once, and again only after this call."""
+        self._lowered.clear()
+
+    def _graph(
+        self, body: Body, weights: ExportedProgram | None, around: tuple[fx.Graph, ...]
+    ) -> Graph:
+        if body.lowered is not None:
+            return self._delegate(body, around)
+        graph = body.graph
+        live = list(graph.nodes)
+        ids = self._identify(live) if self._identify else ()
+        program = body.program or weights
+        lifted = lifted_inputs(program) if program else {}
+        subgraphs: dict[str, Graph] = {}
+        nodes = []
+        for position, node in enumerate(live):
+            op, meta, constant, module_class = node.op, node.meta, None, None
+            if op == "placeholder":
+                node_id = ids[position] if ids else None
+                constant = self._weights.of_input(node, node_id, lifted, body.program is not None)
+            elif op in ("get_attr", "call_module"):
+                target = str(node.target)
+                value, owner = attribute(body.module, target)
+                module_class = type(value).__name__ if value is not None else "Module"
+                if isinstance(value, torch.Tensor):
+                    constant = self._weights.of_attribute(node, value, owner)
+                elif (inner := body_of(value)) and inner.graph not in (*around, graph):
+                    if target not in subgraphs:
+                        subgraphs[target] = self._graph(inner, None, (*around, graph))
+                elif op == "call_module" and value is not None:
+                    meta = meta | observer_meta(value)
+            nodes.append(self._node(node, self._meta.read(meta, graph), constant, module_class))
+        return self._shared(
+            Graph(
+                tuple(nodes),
+                ids,
+                FrozenDict(subgraphs) if subgraphs else EMPTY,
+                self._signature(body.program) if body.program else None,
+                self._partitions(nodes, ids),
+            )
+        )
+
+    def _delegate(self, body: Body, around: tuple[fx.Graph, ...]) -> Graph:
+        graph = self._lowered.get(body.graph)
+        if graph is None:
+            graph = self._graph(replace(body, lowered=None), None, around)
+            self._lowered[body.graph] = graph
+        known = self.delegates.get(graph.ids[-1], {}) if graph.ids else {}
+        tags = {node.tag for node in graph.nodes if node.operator and node.tag}
+        if not known and len(tags) == 1:
+            known = {"tag": tags.pop()}
+        return self._shared(replace(graph, lowered=replace(read_lowered(body.lowered), **known)))
+
+    def _node(
+        self, node: fx.Node, meta: Meta, constant: Constant | None, module_class: str | None
+    ) -> Node:
+        op, target, args, kwargs = node.op, node.target, node._args, node._kwargs
+        called: Operator | None = None
+        if op == "call_function":
+            target, called = describe(target)
+        try:
+            # As text, because comparing live arguments would confuse 1 with 1.0, and add guards.
+            arguments = (
+                repr(map_arg((args, kwargs) if kwargs else args, _name_of))
+                if args or kwargs
+                else ""
+            )
+        except Exception:  # noqa: BLE001
+            arguments = repr(plain_argument((args, kwargs)))
+        dialect = called.dialect if called else module_class
+        key = node.name, op, target, dialect, arguments, meta, id(constant)
+        known = self._nodes.get(key)
+        if known is not None:
+            return known
+        if op == "call_method":
+            called = describe_method(str(target))
+        elif op == "call_module":
+            called = Operator(str(module_class), "module")
+        known = self._nodes[key] = Node(
+            node.name,
+            op,
+            str(target),
+            tuple(map(plain_argument, args)),
+            FrozenDict({k: plain_argument(v) for k, v in kwargs.items()}) if kwargs else EMPTY,
+            called,
+            meta.type,
+            meta.values,
+            meta.tag,
+            constant,
+            meta.module,
+            meta.source,
+        )
+        return known
+
+    def _signature(self, program: ExportedProgram) -> Signature:
+        signature = program.graph_signature
+        sides = tuple(
+            tuple([(spec.kind._name_, spec.arg.name, spec.target) for spec in specs])
+            for specs in (signature.input_specs, signature.output_specs)
+        )
+        if sides not in self._signatures:
+            inputs, outputs = (
+                tuple(Spec(kind.lower(), name or None, target) for kind, name, target in side)
+                for side in sides
+            )
+            self._signatures[sides] = Signature(inputs, outputs)
+        return self._signatures[sides]
+
+    def _partitions(self, nodes: list[Node], ids: tuple[int, ...]) -> FrozenDict[Partition]:
+        """A tag that two rounds gave, as a stale one may be, is shown as the later round's."""
+        found: dict[str, Partition] = {}
+        if self.partitions:
+            for node, node_id in zip(nodes, ids, strict=True):
+                if node.tag and (partition := self.partitions.get((node_id, node.tag))):
+                    other = found.setdefault(node.tag, partition)
+                    if (partition.round or 0) > (other.round or 0):
+                        found[node.tag] = partition
+        return FrozenDict(found) if found else EMPTY
+
+    def _shared(self, graph: Graph) -> Graph:
+        key = (
+            graph.nodes,
+            graph.ids,
+            tuple(graph.subgraphs.items()),
+            id(graph.signature),
+            graph.partitions,
+            repr(graph.lowered),
+        )
+        return self._graphs.setdefault(key, graph)

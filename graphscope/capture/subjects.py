@@ -1,0 +1,85 @@
+"""Tells which live objects are graphs, and finds the FX graphs and programs inside them."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import torch
+from torch import fx
+from torch.export import ExportedProgram
+
+from graphscope.model import GraphscopeError
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    """One live FX graph, with as much of what surrounds it as is in hand."""
+
+    graph: fx.Graph
+    module: torch.nn.Module | None = None
+    program: ExportedProgram | None = None
+    lowered: Any = None
+    """The LoweredBackendModule that was made of this graph."""
+
+
+Bodies: TypeAlias = dict[str | None, Body]
+"""By the name of the method, or under None for a graph that stands alone."""
+
+
+def is_lowered(value: object) -> bool:
+    # By name, so that reading a graph never imports ExecuTorch.
+    return any(cls.__name__ == "LoweredBackendModule" for cls in type(value).__mro__)
+
+
+def body_of(value: Any) -> Body | None:
+    if isinstance(value, fx.GraphModule):
+        return Body(value.graph, value)
+    if isinstance(value, ExportedProgram):
+        return Body(value.graph, value.graph_module, value)
+    if isinstance(value, fx.Graph):
+        return Body(value, value.owning_module)
+    if isinstance(value, torch.nn.Module):
+        if is_lowered(value):
+            program: Any = value.original_module
+            return Body(program.graph, program.graph_module, program, value)
+        if isinstance(graph := vars(value).get("graph"), fx.Graph):  # An unflattened module.
+            return Body(graph, value)
+    return None
+
+
+def bodies_of(value: Any) -> Bodies:
+    """The graphs that `value` stands for; none if it is no graph."""
+    if body := body_of(value):
+        return {None: body}
+    if not isinstance(value, dict):
+        fields = getattr(value, "__dict__", {})
+        value = fields.get("_edge_programs") or fields.get("_execution_programs")
+    if isinstance(value, dict) and all(isinstance(name, str) for name in value):
+        bodies: Bodies = {name: body for name, item in value.items() if (body := body_of(item))}
+        if len(bodies) == len(value):
+            return bodies
+    return {}
+
+
+def subject_of(result: Any) -> Any:
+    """The graph that a pass, a partitioner or a stage returned, or None."""
+    if bodies_of(result):
+        return result
+    for name in ("exported_program", "tagged_exported_program", "graph_module"):
+        if body_of(inner := getattr(result, name, None)):
+            return inner
+    if isinstance(result, tuple) and result and body_of(result[0]):
+        return result[0]
+    return None
+
+
+def require_bodies(value: Any) -> Bodies:
+    if bodies := bodies_of(subject_of(value)):
+        return bodies
+    advice = ""
+    if isinstance(value, torch.nn.Module):
+        advice = "; export it first, with torch.export.export(model, inputs)"
+    raise GraphscopeError(
+        f"{type(value).__name__} is not a graph: pass a torch.fx Graph or GraphModule, an "
+        "ExportedProgram, an EdgeProgramManager, an ExecutorchProgramManager or a "
+        f"LoweredBackendModule{advice}"
+    )

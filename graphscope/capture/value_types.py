@@ -1,0 +1,80 @@
+"""Reads the type of a live value without adding a guard on a symbolic size."""
+
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from graphscope.model import OtherType, TensorType, TupleType, ValueType, short_dtype
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_CHANNELS_LAST = {4: (0, 2, 3, 1), 5: (0, 2, 3, 4, 1)}
+
+
+def type_of(value: object) -> ValueType:
+    return _type_from(type_mark(value))
+
+
+def type_mark(value: Any) -> Hashable:
+    """A key that is cheap to make and safe to compare, equal for values of one type."""
+    if isinstance(value, torch.Tensor):
+        try:
+            shape, strides = value.shape, value.stride()
+        except RuntimeError:  # Sparse tensors have no strides, and nested ones no shape.
+            if value.is_nested:
+                return f"nested {short_dtype(str(value.dtype))}"
+            shape, strides = value.shape, ()
+        if value._has_symbolic_sizes_strides:
+            return value.dtype, tuple(map(size_of, shape)), tuple(map(_hint, strides))
+        return value.dtype, shape, strides
+    if isinstance(value, tuple | list):
+        return None, *map(type_mark, value)
+    if isinstance(value, SYMBOLIC):
+        return f"{type(value).__name__}({size_of(value)})"
+    return "None" if value is None else type(value).__name__
+
+
+def size_of(size: Any) -> int | str:
+    """A size as a number or, where it is symbolic, as its printed expression."""
+    if not isinstance(size, SYMBOLIC):
+        return int(size)
+    expression = getattr(size.node, "expr", None)
+    return str(size) if expression is None else _printed(expression)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _printed(expression: Any) -> int | str:
+    return int(expression) if getattr(expression, "is_Integer", False) else str(expression)
+
+
+def _hint(stride: Any) -> int | None:
+    """The example's stride. Comparing the symbol itself would add a guard."""
+    hint = getattr(stride.node, "hint", None) if isinstance(stride, SYMBOLIC) else stride
+    return hint if isinstance(hint, int) else None
+
+
+@lru_cache(maxsize=8192)
+def _type_from(mark: Any) -> ValueType:
+    if isinstance(mark, str):
+        return OtherType(mark)
+    if mark[0] is None:
+        return TupleType(tuple(map(_type_from, mark[1:])))
+    dtype, shape, strides = mark
+    return TensorType(short_dtype(str(dtype)), tuple(shape), _dim_order(shape, strides))
+
+
+def _dim_order(shape: tuple[int | str, ...], strides: tuple[Any, ...]) -> tuple[int, ...] | None:
+    """The order of the dimensions in memory, or None for the default one."""
+    if len(strides) != len(shape) or None in strides or 0 in shape:
+        return None
+    # The stride of a dimension of one element is arbitrary, and varies from one trace to the next.
+    telling = [dim for dim, size in enumerate(shape) if size != 1 and strides[dim] != 0]
+    ordered = sorted(telling, key=lambda dim: -strides[dim])
+    if ordered == telling:
+        return None
+    channels_last = _CHANNELS_LAST.get(len(shape), ())
+    if [dim for dim in channels_last if dim in telling] == ordered:
+        return channels_last
+    moved = dict(zip(telling, ordered, strict=True))
+    return tuple(moved.get(dim, dim) for dim in range(len(shape)))
