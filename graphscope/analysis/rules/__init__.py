@@ -1,30 +1,74 @@
 """The table of rules, and the findings that they give for a recording."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
-from graphscope.analysis.rules.pass_raised import pass_raised
+from graphscope.analysis.rules.duplicate_constant import duplicate_constant
+from graphscope.analysis.rules.frozen_randomness import frozen_randomness
+from graphscope.analysis.rules.io_changed import io_changed
+from graphscope.analysis.rules.lost_mutation import lost_mutation
+from graphscope.analysis.rules.not_delegated import not_delegated
+from graphscope.analysis.rules.partition_cycle import partition_cycle
+from graphscope.analysis.rules.pass_raised import pass_raised, with_earlier_fault
+from graphscope.analysis.rules.quant_mismatch import quant_mismatch
+from graphscope.analysis.rules.signature_mismatch import signature_mismatch
+from graphscope.analysis.rules.stale_tag import stale_tag
+from graphscope.analysis.timeline import Timeline
 from graphscope.model import Finding
 
-if TYPE_CHECKING:
-    from graphscope.analysis.timeline import Timeline
-
-Rule: TypeAlias = Callable[["Timeline"], Iterable[Finding]]
+Rule: TypeAlias = Callable[[Timeline], Iterable[Finding]]
 
 RULES: dict[str, Rule] = {
     "pass-raised": pass_raised,
+    "stale-delegation-tag": stale_tag,
+    "duplicate-constant": duplicate_constant,
+    "not-delegated": not_delegated,
+    "partition-cycle": partition_cycle,
+    "signature-mismatch": signature_mismatch,
+    "io-changed": io_changed,
+    "lost-mutation": lost_mutation,
+    "frozen-randomness": frozen_randomness,
+    "quant-mismatch": quant_mismatch,
 }
+SEVERITIES = ("error", "warning", "note")
 
 
 def findings(timeline: Timeline) -> tuple[Finding, ...]:
-    """What every rule finds, in step order."""
-    found = [finding for rule in RULES.values() for finding in rule(timeline)]
-    return tuple(sorted(found, key=lambda finding: finding.step))
+    """What every rule finds, in step order, and the gravest first within a step."""
+    if not timeline.steps:
+        return ()
+    found = [finding for name, rule in RULES.items() for finding in _apply(timeline, name, rule)]
+    explained = [
+        with_earlier_fault(timeline, finding, found) if finding.rule == "pass-raised" else finding
+        for finding in found
+    ]
+    return tuple(sorted(explained, key=lambda each: (each.step, SEVERITIES.index(each.severity))))
 
 
 def culprit(timeline: Timeline, findings: Sequence[Finding]) -> str | None:
-    """What to add to the exception that ended a recording, if anything is known."""
-    raised = [finding for finding in findings if finding.rule == "pass-raised"]
-    return f"graphscope: {raised[-1].message}" if raised else None
+    """What to add to the exception that ended a recording; None if no fault is known."""
+    faults = [finding for finding in findings if finding.severity != "note"]
+    top = timeline.children(None)
+    if top and top[-1].error:
+        raised = [f for f in faults if f.rule == "pass-raised" and f.step >= top[-1].index]
+        if raised:
+            return f"graphscope: at step {raised[-1].step}, {raised[-1].message}"
+    earlier = [f for f in faults if f.rule not in ("pass-raised", "not-delegated")]
+    if not earlier:
+        return None
+    first = min(earlier, key=lambda finding: SEVERITIES.index(finding.severity))
+    return f"graphscope: this may follow from step {first.step} ({first.rule}): {first.message}"
+
+
+def _apply(timeline: Timeline, name: str, rule: Rule) -> list[Finding]:
+    """A rule that fails keeps what it had found, and says that it did not finish."""
+    found: list[Finding] = []
+    try:
+        found.extend(rule(timeline))
+    except Exception as error:  # noqa: BLE001
+        message = (
+            f"graphscope could not finish checking {name} ({type(error).__name__}: {error}); "
+            "faults of that kind may be missing here."
+        )
+        found.append(Finding(name, "note", 0, (), message))
+    return found

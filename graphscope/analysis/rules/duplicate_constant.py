@@ -1,0 +1,93 @@
+"""The rule `duplicate-constant`: one tensor lifted to several inputs of one graph."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+
+from graphscope.analysis.rules.blame import (
+    Blame,
+    Fault,
+    appearing,
+    blame,
+    by_step,
+    inherited,
+    nodes_of,
+    scanning,
+)
+from graphscope.analysis.rules.wording import first_few, listed, who
+from graphscope.analysis.timeline import Timeline
+from graphscope.model import Constant, Finding, Graph, Node
+
+RULE = "duplicate-constant"
+
+
+def duplicate_constant(timeline: Timeline) -> Iterator[Finding]:
+    scan = scanning(_duplicates)
+    blames = [
+        each
+        for each in blame(timeline, appearing(timeline, scan), whole=("round",))
+        # A round copies a constant for each reader, so that every partition can have its own.
+        if each.step.kind != "round" and not _tied(timeline, each)
+    ]
+    for step, group in by_step(blames):
+        faults = [each.fault for each in group]
+        yield _finding(step.index, faults, who(timeline, step))
+    for step, faults in inherited(timeline, scan):
+        # Tied weights have a name each.
+        twice = [f for f in faults if step.after and len(_names(_constants(step.after, f))) == 1]
+        if twice and step.before is None:
+            yield _finding(step.index, twice, who(timeline, step))
+
+
+def _finding(step: int, faults: list[Fault], subject: str) -> Finding:
+    texts = [f"{fault.text} to the inputs {listed(fault.nodes)}" for fault in faults]
+    message = f"{subject} lifted {first_few(texts)}, where one input would do."
+    return Finding(RULE, "warning", step, nodes_of(faults), message)
+
+
+def _duplicates(graph: Graph) -> Iterator[Fault]:
+    inputs: dict[Hashable, list[Node]] = defaultdict(list)
+    for node in graph.nodes:
+        if node.op == "placeholder" and (tensor := _identity(node.constant)):
+            inputs[tensor].append(node)
+    for nodes in inputs.values():
+        if len(nodes) > 1 and (constant := nodes[0].constant):
+            text = f"one tensor ({constant.type})" if constant.type else "one tensor"
+            # Not by storage: a deep copy of the program has the same fault in other memory.
+            yield Fault(constant.type, tuple(node.name for node in nodes), text, "warning")
+
+
+def _identity(constant: Constant | None) -> Hashable:
+    """Equal for the very same elements in memory; None if that is unknown or there are none."""
+    if constant is None or constant.storage is None or constant.size == 0:
+        return None
+    return constant.storage, constant.view, constant.type
+
+
+def _tied(timeline: Timeline, each: Blame) -> bool:
+    """Whether the model itself has a name for each of the inputs."""
+    constants = _constants(each.step.after, each.fault) if each.step.after else []
+    tensors = {_identity(constant) for constant in constants}
+    lifted = _names(constants)
+    for step in timeline.steps[: each.step.index + 1]:
+        if step.parent is None and (given := step.before or step.after):
+            held = [node.constant for _, node in given.walk() if node.constant]
+            names = _names([c for c in held if _identity(c) in tensors])
+            if names:
+                return len(names) >= len(constants)
+            # The program may have been deep-copied since.
+            namesakes = [c for c in held if c.name in lifted]
+            if (
+                len(_names(namesakes)) >= len(constants)
+                and len(set(map(_identity, namesakes))) == 1
+            ):
+                return True
+    return False
+
+
+def _constants(graph: Graph, fault: Fault) -> list[Constant]:
+    located = filter(None, map(graph.locate, fault.nodes))
+    return [node.constant for _, node in located if node.constant]
+
+
+def _names(constants: list[Constant]) -> set[str]:
+    return {constant.name for constant in constants}

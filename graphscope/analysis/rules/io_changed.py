@@ -1,0 +1,147 @@
+"""The rule `io-changed`: a user input or output changed in count, dtype or shape."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from graphscope.analysis.rules.blame import Blame, Fault, Move, blame, by_step, nodes_of
+from graphscope.analysis.rules.ops import output_node, source
+from graphscope.analysis.rules.ports import Ports, port_reader
+from graphscope.analysis.rules.wording import first_few, listed, who
+from graphscope.analysis.timeline import Timeline
+from graphscope.model import Finding, Graph, Node, Ref, Severity, TensorType, ValueType, quant_op
+
+RULE = "io-changed"
+NARROWINGS = {("i64", "i32"), ("f64", "f32")}
+"""What backends without 64-bit types do on purpose."""
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    node: Node | None
+    """None for a literal."""
+    type: ValueType | None
+    inferred: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """Equal for all steps that took a port away from one state, so the first of them is found."""
+
+    side: Literal["input", "output"]
+    position: int | None
+    aspect: Literal["count", "dtype", "shape"]
+    was: object
+
+
+def io_changed(timeline: Timeline) -> Iterator[Finding]:
+    read = port_reader(timeline)
+    inferred = _inferred_outputs(timeline)
+
+    def test(move: Move) -> Sequence[Fault]:
+        old, new = read(move.before, move.stretch), read(move.after, move.stretch)
+        faults = list(_changes("input", _inputs(old), _inputs(new), move))
+        was = _outputs(old, move.before, inferred.get(move.before, ()))
+        now = _outputs(new, move.after, inferred.get(move.after, ()))
+        return faults + list(_changes("output", was, now, move))
+
+    blames = [each for each in blame(timeline, test) if not _by_the_user(timeline, each)]
+    for step, group in by_step(blames):
+        faults = [each.fault for each in group]
+        severity = group[0].lasting.severity or "error"
+        if all(_on_purpose(timeline, each) for each in group):
+            severity = "note"
+        texts = first_few([(e.fault if e.fault.severity else e.lasting).text for e in group])
+        message = f"{who(timeline, step)} changed {texts}."
+        yield Finding(RULE, severity, step.index, nodes_of(faults), message)
+
+
+def _inferred_outputs(timeline: Timeline) -> dict[Graph, Sequence[ValueType | None]]:
+    """The true types of the outputs, for the graphs whose `val` is stale or missing there."""
+    checks = [check for check in timeline.recording.checks if check.outputs]
+    return {graph: c.outputs for c in checks if (graph := timeline.steps[c.step].after)}
+
+
+def _inputs(ports: Ports) -> list[Port]:
+    return [Port(node, node.type) for node in ports.inputs]
+
+
+def _outputs(ports: Ports, graph: Graph, inferred: Sequence[ValueType | None]) -> list[Port]:
+    found = []
+    for position, (spec, value) in enumerate(ports.outputs):
+        if spec.kind == "user_output":
+            node = graph.by_name.get(value) if isinstance(value, Ref) else None
+            declared = node.type if node else None
+            actual = inferred[position] if position < len(inferred) else None
+            found.append(Port(node, actual or declared, actual not in (None, declared)))
+    return found
+
+
+def _changes(
+    side: Literal["input", "output"], old: list[Port], new: list[Port], move: Move
+) -> Iterator[Fault]:
+    if len(old) != len(new):
+        yield _count(side, old, new, move)
+        return
+    for position, (was, now) in enumerate(zip(old, new, strict=True)):
+        if not isinstance(was.type, TensorType) or was.type == now.type:
+            continue
+        nodes = _names([now])
+        known = isinstance(now.type, TensorType)
+        text = (
+            f"user {side} {position}{f' ({nodes[0]})' if nodes else ''} from {was.type} to "
+            f"{now.type or 'no tensor'}{' (inferred from its operands)' if now.inferred else ''}"
+        )
+        # A type that is lost here may turn out different once a later step works it out.
+        unknown = now.type is None and now.node is not None
+        severity: Severity | None = None if unknown else "error"
+        if known and _quantized(side, was, now, move):
+            severity = "note"
+        dtype, shape = was.type.dtype, _sizes(was.type)
+        if not isinstance(now.type, TensorType) or now.type.dtype != dtype:
+            yield Fault(Change(side, position, "dtype", dtype), nodes, text, severity)
+        if not isinstance(now.type, TensorType) or _sizes(now.type) != shape:
+            yield Fault(Change(side, position, "shape", shape), nodes, text, severity)
+
+
+def _count(side: Literal["input", "output"], old: list[Port], new: list[Port], move: Move) -> Fault:
+    longer, shorter = (old, new) if len(old) > len(new) else (new, old)
+    odd = tuple(name for name in _names(longer) if name not in _names(shorter))
+    text = f"the number of user {side}s from {len(old)} to {len(new)}"
+    if len(odd) == len(longer) - len(shorter):
+        text += f", {'dropping' if longer is old else 'adding'} {listed(odd)}"
+    else:
+        odd = ()
+    output = output_node(move.after)
+    nodes = (*odd, output.name) if side == "output" and output else odd
+    return Fault(Change(side, None, "count", len(old)), nodes, text)
+
+
+def _names(ports: list[Port]) -> tuple[str, ...]:
+    return tuple(port.node.name for port in ports if port.node)
+
+
+def _sizes(tensor: TensorType) -> tuple[int | None, ...]:
+    """A retrace names its symbols anew, so a symbolic size is only known to be symbolic."""
+    return tuple(size if isinstance(size, int) else None for size in tensor.shape)
+
+
+def _quantized(side: str, was: Port, now: Port, move: Move) -> bool:
+    """Whether the quantize behind an input, or the dequantize before an output, was moved out."""
+    if not (was.node and isinstance(was.type, TensorType) and isinstance(now.type, TensorType)):
+        return False
+    if _sizes(was.type) != _sizes(now.type) or not now.type.dtype.startswith(("i", "u")):
+        return False
+    if side == "input":
+        users = [move.before.by_name[name] for name in move.before.users[was.node.name]]
+        return bool(users) and all(quant_op(user) == "quantize" for user in users)
+    return quant_op(was.node) == "dequantize" and source(move.before, was.node) is not None
+
+
+def _by_the_user(timeline: Timeline, each: Blame) -> bool:
+    """An export takes its types from the examples that it is given."""
+    return each.step.kind == "stage" and each.step.name.startswith("export")
+
+
+def _on_purpose(timeline: Timeline, each: Blame) -> bool:
+    return each.fault.severity == "note"

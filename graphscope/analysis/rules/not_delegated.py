@@ -1,0 +1,156 @@
+"""The rule `not-delegated`: what a partitioner left outside, where that is likely to cost."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Literal, TypeAlias
+
+from graphscope.analysis import delegation
+from graphscope.analysis.delegation import NO_REASON, NOT_THERE, LeftOut
+from graphscope.analysis.rules.kin import grew_from
+from graphscope.analysis.rules.ops import family, is_delegate_call
+from graphscope.analysis.rules.wording import listed, who
+from graphscope.analysis.timeline import Timeline
+from graphscope.model import Finding, Graph, Node, Severity, Step, quant_op
+
+RULE = "not-delegated"
+Cost: TypeAlias = Literal["quantized", "heavy", "splits"]
+HEAVY = frozenset(
+    {
+        "addbmm", "addmm", "baddbmm", "bmm", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
+        "conv_transpose2d", "conv_transpose3d", "convolution", "einsum", "gru", "linear", "lstm",
+        "matmul", "mm", "scaled_dot_product_attention",
+    }
+)  # fmt: skip
+PHRASES: dict[Cost, str] = {
+    "quantized": "outside its delegates, although quantized",
+    "heavy": "outside its delegates, although costly to compute",
+    "splits": "between two delegates",
+}
+
+
+def not_delegated(timeline: Timeline) -> Iterator[Finding]:
+    rounds = [s for s in timeline.steps if s.kind == "round" and s.after and not s.error]
+    for step in rounds:
+        if not _took_something(timeline, step):
+            yield _took_nothing(timeline, step, rounds)
+    between = cache(_between_delegates)
+    groups: dict[tuple[int, Cost, Severity, str], list[LeftOut]] = defaultdict(list)
+    for row in delegation.not_delegated(timeline):
+        after = timeline.steps[row.step].after
+        located = after.locate(row.path) if after else None
+        if located is None or _is_glue(row.node):
+            continue
+        graph, node = located
+        if _is_quantized(graph, node):
+            groups[row.step, "quantized", "warning", node.target].append(row)
+        elif family(node) in HEAVY:
+            groups[row.step, "heavy", "warning", node.target].append(row)
+        elif node.name in between(graph):
+            # The backend knows this operator, and nothing else keeps the two delegates apart.
+            if _reasons([row]) and _is_alone(graph, node):
+                groups[row.step, "splits", "warning", node.target].append(row)
+            else:
+                groups[row.step, "splits", "note", ""].append(row)
+    for (index, cost, severity, _), rows in groups.items():
+        subject = who(timeline, timeline.steps[index])
+        message = f"{subject} left {_ops(rows)} {PHRASES[cost]}; {_quoted(_reasons(rows))}."
+        yield Finding(RULE, severity, index, tuple(row.path for row in rows), message)
+
+
+def _took_something(timeline: Timeline, step: Step) -> bool:
+    if any(child.kind == "preprocess" for child in timeline.children(step.index)):
+        return True
+    before, after = (
+        sum(level.lowered is not None for _, level in graph.graphs()) if graph else 0
+        for graph in (step.before, step.after)
+    )
+    return after > before
+
+
+def _took_nothing(timeline: Timeline, step: Step, rounds: Sequence[Step]) -> Finding:
+    refusals = [
+        refusal
+        for child in timeline.children(step.index)
+        for refusal in child.refusals
+        if step.after and (found := step.after.locate(refusal.node)) and not _is_glue(found[1])
+    ]
+    # Partitioners are often listed in case they apply, the most specific first.
+    others = any(
+        _took_something(timeline, other)
+        and other.method == step.method
+        and (other.round != 1 if other.index > step.index else step.round != 1)
+        and grew_from(timeline, *(s.after for s in sorted((step, other), key=lambda s: -s.index)))
+        for other in rounds
+        if other is not step
+    )
+    nodes = tuple(dict.fromkeys(refusal.node for refusal in refusals))
+    refused = f"it refused {listed(nodes)}; " if nodes else ""
+    reasons = list(dict.fromkeys(refusal.reason for refusal in refusals))
+    number = f" in round {step.round}" if step.round else ""
+    message = f"{who(timeline, step)} delegated nothing{number}: {refused}{_quoted(reasons)}."
+    return Finding(RULE, "note" if others else "warning", step.index, nodes, message)
+
+
+def _is_glue(node: Node) -> bool:
+    """What stands at the edge of a delegate in any lowering."""
+    return node.operator is None or quant_op(node) is not None or family(node) == "getitem"
+
+
+def _is_quantized(graph: Graph, node: Node) -> bool:
+    """Whether it reads a dequantize and is read by a quantize; for a heavy op, the first."""
+    inputs = [graph.by_name[name] for name in node.inputs if name in graph.by_name]
+    if not any(quant_op(each) == "dequantize" for each in inputs):
+        return False
+    users = [graph.by_name[name] for name in graph.users[node.name]]
+    users += [
+        graph.by_name[n] for u in users if family(u) == "getitem" for n in graph.users[u.name]
+    ]
+    return family(node) in HEAVY or any(quant_op(user) == "quantize" for user in users)
+
+
+def _between_delegates(graph: Graph) -> set[str]:
+    """The nodes that depend on one delegate and feed another."""
+    calls = {node.name for node in graph.nodes if is_delegate_call(node)}
+    below, above = set(calls), set(calls)
+    for node in graph.nodes:
+        if not below.isdisjoint(node.operands):
+            below.add(node.name)
+    for node in reversed(graph.nodes):
+        if node.name in above:
+            above.update(node.operands)
+    return (below & above) - calls
+
+
+def _is_alone(graph: Graph, node: Node) -> bool:
+    """Whether all that it computes with comes from delegates or inputs, and goes to them."""
+    seen, queue = {node.name}, [node]
+    for each in queue:
+        for name in (*each.inputs, *graph.users[each.name]):
+            other = graph.by_name.get(name)
+            if name in seen or other is None or other.operator is None or is_delegate_call(other):
+                continue
+            if not _is_glue(other):
+                return False
+            seen.add(name)
+            queue.append(other)
+    return True
+
+
+def _ops(rows: Sequence[LeftOut]) -> str:
+    if len(rows) == 1:
+        return f"{rows[0].path} ({rows[0].node.target})"
+    targets = list(dict.fromkeys(row.node.target for row in rows))
+    return f"{len(rows)} ops ({listed(targets)})"
+
+
+def _reasons(rows: Sequence[LeftOut]) -> list[str]:
+    given = (reason for row in rows for reason in row.reasons)
+    return list(dict.fromkeys(reason for reason in given if reason not in (NO_REASON, NOT_THERE)))
+
+
+def _quoted(reasons: Sequence[str]) -> str:
+    if not reasons:
+        return NO_REASON
+    more = f" (and {len(reasons) - 1} more)" if len(reasons) > 1 else ""
+    return f'the reason given was "{reasons[0].rstrip(".")}"{more}'

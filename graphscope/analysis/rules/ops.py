@@ -1,0 +1,58 @@
+"""What the rules need to know about operators, the same in every dialect."""
+
+from collections.abc import Iterator
+
+from graphscope.model import Graph, Node, Plain, Ref
+
+VIEWS = frozenset(
+    {
+        "as_strided", "broadcast_to", "chunk", "diagonal", "expand", "expand_as", "flatten",
+        "moveaxis", "movedim", "mT", "narrow", "numpy_T", "permute", "ravel", "reshape",
+        "reshape_as", "select", "slice", "split", "split_with_sizes", "squeeze", "swapaxes",
+        "swapdims", "t", "tensor_split", "transpose", "unbind", "unflatten", "unfold",
+        "unsafe_view", "unsqueeze", "view", "view_as",
+    }
+)  # fmt: skip
+"""Operators whose result may share its input's memory, unless their name ends in `_copy`."""
+
+
+def op_name(node: Node) -> str:
+    """`slice_copy` for `aten.slice_copy.Tensor`; empty for a node that calls nothing."""
+    return node.operator.name.rpartition(".")[2] if node.operator else ""
+
+
+def family(node: Node) -> str:
+    """One name for an operator, its copying and its in-place form: `slice`."""
+    return op_name(node).strip("_").removesuffix("_copy")
+
+
+def is_delegate_call(node: Node) -> bool:
+    return op_name(node) == "executorch_call_delegate"
+
+
+def source(graph: Graph, node: Node) -> Node | None:
+    """The node that gives the first argument."""
+    first = node.args[0] if node.args else next(iter(node.kwargs.values()), None)
+    return graph.by_name.get(first) if isinstance(first, Ref) else None
+
+
+def placeholders(graph: Graph) -> list[Node]:
+    return [node for node in graph.nodes if node.op == "placeholder"]
+
+
+def output_node(graph: Graph) -> Node | None:
+    return next((node for node in reversed(graph.nodes) if node.op == "output"), None)
+
+
+def results(graph: Graph) -> list[Plain]:
+    """What a graph returns, flattened: references to nodes, and literals."""
+    output = output_node(graph)
+    return list(_leaves(output.args)) if output else []
+
+
+def _leaves(value: Plain) -> Iterator[Plain]:
+    if isinstance(value, tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield value

@@ -1,0 +1,133 @@
+"""The rule `stale-delegation-tag`: a tag outside any delegate while no round is running."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from graphscope.analysis.rules.blame import (
+    Fault,
+    appearing,
+    blame,
+    by_step,
+    inherited,
+    nodes_of,
+    scanning,
+)
+from graphscope.analysis.rules.kin import grew_from
+from graphscope.analysis.rules.stretches import Stretch, by_method, stretches
+from graphscope.analysis.rules.wording import listed, who
+from graphscope.analysis.timeline import Timeline
+from graphscope.model import Finding, Graph, Severity, Step
+
+RULE = "stale-delegation-tag"
+PARTITIONING = ("round", "query", "tagging", "preprocess")
+"""The steps inside which tags are in use."""
+
+
+def stale_tag(timeline: Timeline) -> Iterator[Finding]:
+    scan = scanning(_tags, delegates=False)
+    judged = [
+        stretch
+        for stretch in (*_up_to_rounds(timeline), *stretches(timeline))
+        if not any(s.kind in PARTITIONING for s in timeline.ancestors(stretch.steps[0].index))
+    ]
+    blames = blame(timeline, appearing(timeline, scan), within=judged, whole=PARTITIONING)
+    for step, group in by_step(blames):
+        faults = [each.fault for each in group]
+        if step.kind == "round":
+            yield _left_by_round(timeline, step, faults)
+        elif step.kind not in PARTITIONING:
+            yield _put_by_pass(timeline, step, faults)
+    for step, faults in inherited(timeline, scan):
+        if step.before and _delegates(step.before):
+            message = f"The graph given to {step.name} already had {_placed(faults)}, outside any"
+            yield Finding(RULE, "warning", step.index, nodes_of(faults), f"{message} delegate.")
+
+
+def _tags(graph: Graph) -> Iterator[Fault]:
+    return (Fault(node.tag, (node.name,)) for node in graph.nodes if node.tag is not None)
+
+
+def _up_to_rounds(timeline: Timeline) -> Iterator[Stretch]:
+    """A round wipes the tags that it takes for its own, so a stage is also judged before each."""
+    for step in timeline.steps:
+        if step.kind == "round" and step.parent is not None:
+            stage = timeline.steps[step.parent]
+            earlier = tuple(s for s in timeline.children(stage.index) if s.index < step.index)
+            passes = [s for s in earlier if s.kind not in PARTITIONING and s.before is not s.after]
+            for stretch in by_method(stage.before, step.before, (step,)) if passes else ():
+                yield Stretch(stretch.method, stretch.before, stretch.after, earlier)
+
+
+def _left_by_round(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:
+    following = _next_round(timeline, step)
+    taken = following is not None and _claims(timeline, following, faults)[0]
+    ending = f"its round {step.round}" if step.round else "its round"
+    message = (
+        f"{who(timeline, step)} left {_placed(faults)} outside any delegate when {ending} ended; "
+        f"{_consequence(following, taken)}."
+    )
+    return Finding(RULE, "error" if taken else "warning", step.index, nodes_of(faults), message)
+
+
+def _put_by_pass(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:
+    ended = [
+        s
+        for s in timeline.steps[: step.index]
+        if s.kind == "round" and grew_from(timeline, step.before, s.after)
+    ]
+    delegates = _delegates(step.after) if step.after else []
+    following = _next_round(timeline, step)
+    taken, shared = _claims(timeline, following, faults) if following else (False, False)
+    used = {graph.lowered.tag for graph in delegates if graph.lowered}
+    reused = any(fault.key in used for fault in faults)
+    # A pass may tag nodes on purpose, for a partitioner that only collects them.
+    severity: Severity = "warning"
+    if taken:
+        severity = "error" if shared or reused else "note"
+    if ended or delegates:
+        last = ended[-1].round if ended else None
+        when = f"after {f'round {last}' if last else 'a round'} had ended"
+    else:
+        when = "before any round"
+    message = (
+        f"{who(timeline, step)} put {_placed(faults)} {when}; {_consequence(following, taken)}."
+    )
+    return Finding(RULE, severity, step.index, nodes_of(faults), message)
+
+
+def _next_round(timeline: Timeline, step: Step) -> Step | None:
+    later = (s for s in timeline.steps[step.index + 1 :] if s.kind == "round")
+    return next((s for s in later if grew_from(timeline, s.before, step.after)), None)
+
+
+def _claims(timeline: Timeline, round_: Step, faults: list[Fault]) -> tuple[bool, bool]:
+    """Whether a round has a partition under one of the tags, and whether it put ops there too."""
+    tags = {fault.key for fault in faults}
+    children = timeline.children(round_.index)
+    shared = False
+    for step in children:
+        if step.kind == "tagging" and step.before and step.after:
+            old = {path: node.tag for path, node in step.before.walk()}
+            shared |= any(
+                node.tag in tags and node.operator is not None and old.get(path) != node.tag
+                for path, node in step.after.walk()
+            )
+    return shared or any(step.tag in tags for step in children), shared
+
+
+def _consequence(following: Step | None, taken: bool) -> str:
+    if following is None or not taken:
+        return "a later round that uses the same name would take such a tag for one of its own"
+    number = f"round {following.round}" if following.round else "the next round"
+    return f"{number} ({following.name}) took such a tag for one of its own"
+
+
+def _placed(faults: list[Fault]) -> str:
+    by_tag: dict[object, list[str]] = defaultdict(list)
+    for fault in faults:
+        by_tag[fault.key] += fault.nodes
+    return "delegation_tag " + listed([f"{tag!r} on {listed(at)}" for tag, at in by_tag.items()])
+
+
+def _delegates(graph: Graph) -> list[Graph]:
+    return [level for _, level in graph.graphs() if level.lowered]
