@@ -1,1 +1,53 @@
 """A JupyterLab explorer for the lowering of PyTorch programs."""
+
+from typing import TYPE_CHECKING, Any
+
+from graphscope.api.comparison import Comparison
+from graphscope.api.diff import Diff
+from graphscope.api.functions import compare, diff, load, show, snapshot
+from graphscope.api.recording import record, step
+from graphscope.api.rows import Delegate, Finding, History
+from graphscope.api.snapshot import Node, Snapshot
+from graphscope.api.step import Step
+from graphscope.api.trace import Trace
+from graphscope.model import GraphscopeError
+
+if TYPE_CHECKING:
+    from graphscope.explorer.widget import Explorer
+
+__all__ = [
+    "Comparison",
+    "Delegate",
+    "Diff",
+    "Explorer",
+    "Finding",
+    "GraphscopeError",
+    "History",
+    "Node",
+    "Snapshot",
+    "Step",
+    "Trace",
+    "compare",
+    "diff",
+    "load",
+    "record",
+    "show",
+    "snapshot",
+    "step",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The widget libraries take longer to import than all the rest.
+    if name == "Explorer":
+        from graphscope.explorer.widget import Explorer
+
+        return Explorer
+    raise AttributeError(f"module 'graphscope' has no attribute {name!r}")
+
+
+def load_ipython_extension(ipython: Any) -> None:
+    """`%load_ext graphscope` adds the `%%graphscope` cell magic."""
+    from graphscope.magic import load_ipython_extension as register
+
+    register(ipython)

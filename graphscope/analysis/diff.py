@@ -79,8 +79,17 @@ class Diff:
             yield from sub.diff.levels(f"{before}{old}/", f"{after}{new}/")
 
 
-def diff(before: Graph | None, after: Graph | None, lineage: Lineage | None = None) -> Diff:
-    """Compares two graphs. Pass `lineage` only if both come from its recording."""
+def diff(
+    before: Graph | None,
+    after: Graph | None,
+    lineage: Lineage | None = None,
+    same_weights: bool = False,
+) -> Diff:
+    """Compares two graphs. Pass `lineage` only if both come from its recording.
+
+    Other weights are a change only within a recording, or if `same_weights` were expected.
+    """
+    same_weights = same_weights or lineage is not None
     before, after = before or NO_GRAPH, after or NO_GRAPH
     if before is after:
         same = tuple(SubDiff(name, name, diff(sub, sub)) for name, sub in after.subgraphs.items())
@@ -101,10 +110,10 @@ def diff(before: Graph | None, after: Graph | None, lineage: Lineage | None = No
         matches,
         added=tuple(name for name in news if name not in sources),
         removed=tuple(name for name in olds if name not in matches),
-        changed=_changed(before, after, matches, sources, quiet, recorded=lineage is not None),
+        changed=_changed(before, after, matches, sources, quiet, same_weights),
         added_edges=_edges_missing(after, before, sources, quiet),
         removed_edges=_edges_missing(before, after, matches, quiet),
-        subdiffs=_subdiffs(before, after, matches, lineage),
+        subdiffs=_subdiffs(before, after, matches, lineage, same_weights),
         lineage=lineage,
     )
 
@@ -115,14 +124,14 @@ def _changed(
     matches: Mapping[str, str],
     sources: Mapping[str, str],
     quiet: set[str],
-    recorded: bool,
+    same_weights: bool,
 ) -> dict[str, tuple[FieldChange, ...]]:
     signed = bool(before.signature and after.signature)
     changed = {}
     for name, node in after.by_name.items():
         if name in sources and name not in quiet:
             old = before.by_name[sources[name]]
-            fields = changed_fields(old, node, matches, recorded=recorded, signed=signed)
+            fields = changed_fields(old, node, matches, same_weights=same_weights, signed=signed)
             if fields and before.subgraph_of(old) and after.subgraph_of(node):
                 # The attribute that holds a subgraph is a name like any other.
                 fields = tuple(field for field in fields if field.field != "target")
@@ -164,7 +173,11 @@ def _edges_missing(
 
 
 def _subdiffs(
-    before: Graph, after: Graph, matches: Mapping[str, str], lineage: Lineage | None
+    before: Graph,
+    after: Graph,
+    matches: Mapping[str, str],
+    lineage: Lineage | None,
+    same_weights: bool,
 ) -> tuple[SubDiff, ...]:
     if not (before.subgraphs or after.subgraphs):
         return ()
@@ -190,5 +203,5 @@ def _subdiffs(
     for name, graph in after.subgraphs.items():
         old = sources.get(name)
         source = None if old is None else before.subgraphs[old]
-        subdiffs.append(SubDiff(old, name, diff(source, graph, lineage)))
+        subdiffs.append(SubDiff(old, name, diff(source, graph, lineage, same_weights)))
     return tuple(subdiffs)

@@ -48,12 +48,12 @@ def changed_fields(
     new: Node,
     matches: Mapping[str, str],
     *,
-    recorded: bool = False,
+    same_weights: bool = False,
     signed: bool = False,
 ) -> tuple[FieldChange, ...]:
     """Empty when only names, bookkeeping or the producers of its inputs differ.
 
-    `recorded`: both come from one recording, so that weights are expected to be the same.
+    `same_weights`: the weights are expected to be the same, as they are within one recording.
     `signed`: both graphs have a signature, so that a missing constant is a fact.
     """
     changes: list[FieldChange] = []
@@ -66,7 +66,7 @@ def changed_fields(
     if old.tag != new.tag:
         changes.append(FieldChange("tag", old.tag or ABSENT, new.tag or ABSENT, "tag"))
     if old.constant is not new.constant:
-        changes += _constant(old.constant, new.constant, recorded, signed)
+        changes += _constant(old.constant, new.constant, same_weights, signed)
     if old.meta is not new.meta:
         changes += _meta(old.meta, new.meta, matches)
     return tuple(changes)
@@ -152,7 +152,7 @@ def _type(old: ValueType, new: ValueType | None) -> Iterator[FieldChange]:
 
 
 def _constant(
-    old: Constant | None, new: Constant | None, recorded: bool, signed: bool
+    old: Constant | None, new: Constant | None, same_weights: bool, signed: bool
 ) -> Iterator[FieldChange]:
     def change(name: str, before: str, after: str) -> FieldChange:
         return FieldChange(name, before, after, "constant")
@@ -171,7 +171,7 @@ def _constant(
         yield change("tensor", with_dim_order(old.type), with_dim_order(new.type))
     elif not (old.mutated or new.mutated):
         # Running a model moves its state; and two instances of one model differ in their weights.
-        comparable = recorded or old.kind == "tensor"
+        comparable = same_weights or old.kind == "tensor"
         same_storage = old.storage is not None and old.storage == new.storage
         values = printed(old.values), printed(new.values)
         if (comparable or same_storage) and None not in (old.values, new.values):
@@ -179,7 +179,12 @@ def _constant(
                 yield change("values", *values)
         elif same_storage and old.version != new.version:
             yield change("contents", "as before", "edited in place")
-        elif (recorded or same_storage) and old.digest and new.digest and old.digest != new.digest:
+        elif (
+            (same_weights or same_storage)
+            and old.digest
+            and new.digest
+            and old.digest != new.digest
+        ):
             yield change("contents", "as before", "other values")
 
 

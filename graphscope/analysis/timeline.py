@@ -15,14 +15,14 @@ NO_CHANGE = Counts()
 
 
 class Timeline:
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, same_weights: bool = False) -> None:
         self.recording = recording
         self.steps = recording.steps
         lineage = recording.lineage
 
         @lru_cache(DIFFS_KEPT)
         def between(before: Graph | None, after: Graph | None) -> Diff:
-            return diff(before, after, lineage)
+            return diff(before, after, lineage, same_weights)
 
         self._between = between
         self._counts = dict(enumerate(recording.summary.counts)) if recording.summary else {}

@@ -1,0 +1,89 @@
+"""Everything that is worked out about one recording, each part once and only when asked for."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from graphscope.analysis import constants, delegation, rules, tables
+from graphscope.analysis.history import History, Place, history
+from graphscope.analysis.sightings import Sightings
+from graphscope.analysis.timeline import Side, Timeline
+from graphscope.model import Finding, NotFoundError, Recording, Summary
+
+
+class Analysis(Timeline):
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        summary = self.recording.summary
+        return summary.findings if summary else rules.findings(self)
+
+    @cached_property
+    def delegates(self) -> tuple[delegation.Delegate, ...]:
+        return delegation.delegates(self)
+
+    @cached_property
+    def not_delegated(self) -> tuple[delegation.LeftOut, ...]:
+        return delegation.not_delegated(self)
+
+    @cached_property
+    def constants(self) -> tuple[constants.HeldConstant, ...]:
+        return constants.constants(self)
+
+    def tables(self) -> tuple[tables.Table, ...]:
+        return (
+            tables.findings_table(self, self.findings),
+            tables.delegates_table(self, self.delegates),
+            tables.not_delegated_table(self, self.not_delegated),
+            tables.constants_table(self.constants),
+        )
+
+    def settled(self) -> Recording:
+        """The recording together with its counts and findings, as a file keeps it."""
+        counts = tuple(self.counts(step.index) for step in self.steps)
+        return replace(self.recording, summary=Summary(counts, self.findings))
+
+    def history(self, index: int, path: str, side: Side | None = None) -> History:
+        """With no `side`, of the node in the step's `after`, or else of one that it removed."""
+        id_, side = self._identify(index, path, side)
+        key = id_, self._sightings.moment(index, side)
+        if key not in self._histories:
+            self._histories[key] = history(self._sightings, *key)
+        return self._histories[key]
+
+    def touching(self, index: int, path: str, side: Side | None = None) -> tuple[int, ...]:
+        """The steps in a node's history."""
+        return tuple(sorted({event.step for event in self.history(index, path, side).events}))
+
+    def follow(
+        self, index: int, path: str, to_index: int, side: Side | None = None
+    ) -> Place | None:
+        """Where a node, or what stands in for it, is in another step; None if nowhere."""
+        target, seen = self.steps[to_index], self._sightings
+        id_, side = self._identify(index, path, side)
+        if found := seen.find(target.after, id_):
+            return Place(to_index, found.path, "after")
+        line = self.history(index, path, side).line
+        sides: tuple[Side, ...] = ("after", "before")
+        for where, graph in zip(sides, (target.after, target.before), strict=True):
+            for other in line:
+                if found := seen.find(graph, other):
+                    return Place(to_index, found.path, where)
+        return None
+
+    def _identify(self, index: int, path: str, side: Side | None) -> tuple[int, Side]:
+        step = self.steps[index]
+        sides: tuple[Side, ...] = (side,) if side else ("after", "before")
+        for where in sides:
+            graph = step.after if where == "after" else step.before
+            if graph and (found := graph.locate(path)):
+                id_ = self._sightings.id_of(found[0], found[1].name)
+                if id_ is not None:
+                    return id_, where
+        raise NotFoundError(f"step {index} ({step.name}) has no node {path!r}")
+
+    @cached_property
+    def _sightings(self) -> Sightings:
+        return Sightings(self)
+
+    @cached_property
+    def _histories(self) -> dict[tuple[int, int], History]:
+        return {}

@@ -1,0 +1,76 @@
+"""How the public objects appear in a notebook and leave it as files."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from html import escape
+from typing import TYPE_CHECKING, Generic, Literal, TypeAlias, TypeVar
+
+from graphscope.analysis.diff import Diff
+from graphscope.analysis.tables import Table
+from graphscope.formats import write_atomically
+from graphscope.model import Graph, GraphscopeError
+
+if TYPE_CHECKING:
+    from graphscope.explorer.exhibit import Exhibit
+
+StrPath: TypeAlias = str | os.PathLike[str]
+Expand: TypeAlias = Literal["auto", "all"]
+Row = TypeVar("Row")
+
+MOST_ROWS_SHOWN = 200
+
+
+class Explorable(ABC):
+    """Displays as the explorer when it is the last line of a cell."""
+
+    @abstractmethod
+    def _exhibit(self) -> "Exhibit": ...
+
+    def _ipython_display_(self) -> None:
+        from IPython.core.getipython import get_ipython
+        from IPython.display import display
+
+        if not hasattr(get_ipython(), "kernel"):  # type: ignore[no-untyped-call]
+            print(repr(self))
+            return
+        from graphscope.explorer.widget import Explorer
+
+        display(Explorer(self._exhibit()))  # type: ignore[no-untyped-call]
+
+
+class Rows(list[Row], Generic[Row]):
+    """A list that displays as a table."""
+
+    def __init__(self, rows: Iterable[Row], table: Callable[[], Table]) -> None:
+        super().__init__(rows)
+        self._table = table
+
+    def _repr_html_(self) -> str:
+        table = self._table()
+        if not table.rows:
+            return f"<p>{escape(table.title)}: none.</p>"
+
+        def row(tag: str, texts: Iterable[str]) -> str:
+            cells = (f'<{tag} style="text-align:left">{escape(text)}</{tag}>' for text in texts)
+            return f"<tr>{''.join(cells)}</tr>"
+
+        body = "".join(row("td", (c.text for c in cells)) for cells in table.rows[:MOST_ROWS_SHOWN])
+        more = len(table.rows) - MOST_ROWS_SHOWN
+        # The class keeps MathJax from reading dollar signs in users' text as formulas.
+        return (
+            f'<table class="tex2jax_ignore mathjax_ignore"><thead>{row("th", table.columns)}</thead>'
+            f"<tbody>{body}</tbody></table>" + (f"<p>… and {more} more.</p>" if more > 0 else "")
+        )
+
+
+def svg(subject: Graph | Diff, title: str, path: StrPath | None, expand: Expand) -> str:
+    if expand not in ("auto", "all"):
+        raise GraphscopeError(f"expand is {expand!r}; pass 'auto' or 'all'")
+    from graphscope.drawing.export import to_svg
+    from graphscope.drawing.view import View
+
+    text = to_svg(subject, View(expand=expand), title)
+    if path is not None:
+        write_atomically(path, text.encode())
+    return text

@@ -1,0 +1,63 @@
+"""`record` and `step`: the two context managers."""
+
+import warnings
+from contextlib import AbstractContextManager, suppress
+from types import TracebackType
+
+from graphscope.analysis import rules
+from graphscope.api.trace import Trace
+
+
+class _Record(AbstractContextManager[Trace, None]):
+    def __init__(self, verify: object) -> None:
+        self._verify = verify
+
+    def __enter__(self) -> Trace:
+        from graphscope.capture.checks import observers
+        from graphscope.capture.recorder import Recorder
+
+        self._recorder = Recorder(observers(self._verify))
+        self._trace = Trace(self._recorder.recording)
+        self._recorder.__enter__()
+        return self._trace
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        recorder, trace = self._recorder, self._trace
+        del self._recorder, self._trace
+        recorder.__exit__(kind, error, traceback)
+        recording = recorder.recording()
+        trace._source = lambda: recording
+        if isinstance(error, Exception):
+            _name_culprit(trace, error)
+
+
+def _name_culprit(trace: Trace, error: Exception) -> None:
+    try:
+        note = rules.culprit(trace._analysis, trace._analysis.findings)
+        if note and note not in getattr(error, "__notes__", ()):
+            error.add_note(note)
+    except Exception as fault:  # noqa: BLE001 - the user's exception must be the one that is seen
+        with suppress(Warning):
+            warnings.warn(f"graphscope could not name a culprit: {fault!r}", stacklevel=3)
+
+
+def record(verify: object = False) -> AbstractContextManager[Trace, None]:
+    """Records every stage, pass and partitioner round inside the `with` block.
+
+    An exception propagates as the same object, and the trace is kept up to the failed step.
+    `verify=True` also runs the graph around each changing step, on the inputs that `export` saw;
+    `verify=inputs` gives the inputs.
+    """
+    return _Record(verify)
+
+
+def step(name: str, graph_module: object) -> AbstractContextManager[None]:
+    """Names the in-place edit of `graph_module` inside the `with` block as a step."""
+    from graphscope.capture.recorder import named_step
+
+    return named_step(name, graph_module)

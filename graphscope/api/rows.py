@@ -1,0 +1,97 @@
+"""What a Trace lists: findings, delegates, constants, refusals and a node's history."""
+
+from dataclasses import dataclass
+
+from graphscope.analysis.events import EventKind
+from graphscope.analysis.tables import byte_size, some
+from graphscope.api.snapshot import Node
+from graphscope.api.step import Step
+from graphscope.model import Plain, Severity
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Finding:
+    rule: str
+    severity: Severity
+    step: Step
+    nodes: list[str]
+    """Paths in the step's `after`, or in its `before` for nodes that it removed."""
+    message: str
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.severity} {self.rule} at step {self.step.index}: {self.message}>"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Delegate:
+    key: str
+    """`forward/lowered_module_0`; in a branch, `forward/submodule_1/lowered_module_0`."""
+    backend: str
+    round: Step | None
+    """None if the delegate was not made by a recorded round."""
+    size: int | None
+    compile_specs: dict[str, str]
+    info: Plain
+
+    def __repr__(self) -> str:
+        return f"<Delegate {self.key} {self.backend} {byte_size(self.size)}>"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class NotDelegated:
+    name: str
+    path: str
+    method: str
+    target: str
+    reasons: list[str]
+    """One for each round: the backend's own words, or "no reason given"."""
+
+    def __repr__(self) -> str:
+        return f"<NotDelegated {self.path} {self.target}: {' | '.join(self.reasons)}>"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ConstantRow:
+    name: str
+    """Its name in the model."""
+    path: str
+    kind: str
+    mutated: bool
+    type: str | None
+    size: int | None
+    readers: list[str]
+    shared_with: list[str]
+    """The paths of the other constants on the same storage."""
+    delegate: str | None
+    """The key of the delegate that took it."""
+
+    def __repr__(self) -> str:
+        return f"<Constant {self.name} {self.kind} {self.type}>"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Event:
+    kind: EventKind
+    step: Step
+    path: str
+    """The node's path at that step."""
+    detail: str
+
+    def __repr__(self) -> str:
+        detail = f": {self.detail}" if self.detail else ""
+        return f"<Event {self.kind} by step {self.step.index} {self.step.name}{detail}>"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class History:
+    origins: list[Node]
+    """The nodes of the earliest recorded graph that it descends from."""
+    created_by: Step | None
+    """None if the node was there before the recording saw it."""
+    events: list[Event]
+
+    def __repr__(self) -> str:
+        events = ", ".join(f"{event.kind} by {event.step.name}" for event in self.events)
+        return (
+            f"<History from {some([node.path for node in self.origins])}: {events or 'no event'}>"
+        )

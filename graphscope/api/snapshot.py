@@ -1,0 +1,187 @@
+"""The public Snapshot and its Nodes."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from graphscope import model
+from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.text import to_text
+from graphscope.api.display import Expand, Explorable, StrPath, svg
+from graphscope.api.naming import counted, not_found
+
+if TYPE_CHECKING:
+    import graphviz
+    import networkx
+
+    from graphscope.api.trace import Trace
+    from graphscope.explorer.exhibit import Exhibit
+
+
+class Node:
+    """One node of a Snapshot. In `args`, `kwargs` and `meta`, other nodes stand as their names."""
+
+    __slots__ = ("_data", "_graph", "_prefix")
+
+    def __init__(self, data: model.Node, graph: model.Graph, prefix: str) -> None:
+        self._data, self._graph, self._prefix = data, graph, prefix
+
+    @property
+    def name(self) -> str:
+        return self._data.name
+
+    @property
+    def path(self) -> str:
+        """Its name behind those of its subgraphs: `lowered_module_0/aten_add_tensor`."""
+        return self._prefix + self._data.name
+
+    @property
+    def op(self) -> str:
+        return self._data.op
+
+    @property
+    def target(self) -> str:
+        return self._data.target
+
+    @property
+    def args(self) -> tuple[model.Plain, ...]:
+        return self._data.args
+
+    @property
+    def kwargs(self) -> Mapping[str, model.Plain]:
+        return self._data.kwargs
+
+    @property
+    def inputs(self) -> "list[Node]":
+        return self._siblings(self._data.inputs)
+
+    @property
+    def users(self) -> "list[Node]":
+        return self._siblings(self._graph.users[self.name])
+
+    @property
+    def type(self) -> str | None:
+        """`f32[2,8]`; None when the node has no `meta["val"]`."""
+        return None if self._data.type is None else str(self._data.type)
+
+    @property
+    def meta(self) -> Mapping[str, model.Plain]:
+        return self._data.meta
+
+    @property
+    def tag(self) -> str | None:
+        return self._data.tag
+
+    @property
+    def quant(self) -> tuple[model.QuantArgs, ...]:
+        """One entry for each tensor that the node says how to quantize; empty if none."""
+        return model.quant_args(self._data)
+
+    @property
+    def constant(self) -> model.Constant | None:
+        return self._data.constant
+
+    def _siblings(self, names: tuple[str, ...]) -> "list[Node]":
+        nodes = self._graph.by_name
+        return [Node(nodes[name], self._graph, self._prefix) for name in names if name in nodes]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Node) and (self._data, self.path) == (other._data, other.path)
+
+    def __hash__(self) -> int:
+        return hash((self._data, self.path))
+
+    def __repr__(self) -> str:
+        what = self.target if self.op.startswith("call_") else self.op
+        return f"<Node {' '.join(filter(None, (self.path, what, self.type, self.tag)))}>"
+
+
+class Snapshot(Explorable):
+    """A graph as it was at one moment. That of several methods has one subgraph for each."""
+
+    def __init__(
+        self, graph: model.Graph, title: str, trace: "Trace | None" = None, prefix: str = ""
+    ) -> None:
+        self._graph, self._title, self._trace, self._prefix = graph, title, trace, prefix
+
+    @property
+    def nodes(self) -> list[Node]:
+        """In graph order, without those of the subgraphs."""
+        return [Node(data, self._graph, self._prefix) for data in self._graph.nodes]
+
+    @cached_property
+    def subgraphs(self) -> "Mapping[str, Snapshot]":
+        """Branches, and each delegate's graph as it was handed to the backend."""
+        return model.FrozenDict(
+            (name, Snapshot(graph, f"{self._title}: {name}", self._trace, f"{self._prefix}{name}/"))
+            for name, graph in self._graph.subgraphs.items()
+        )
+
+    @property
+    def signature(self) -> model.Signature | None:
+        """None unless the snapshot is of a program: a bare GraphModule has no signature."""
+        return self._graph.signature
+
+    def __getitem__(self, path: str) -> Node:
+        if node := self._find(path):
+            return node
+        raise not_found("node", path, (known for known, _ in self._graph.walk()))
+
+    def __contains__(self, path: object) -> bool:
+        return self._find(path.path if isinstance(path, Node) else path) is not None
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.nodes)
+
+    def _find(self, path: object) -> Node | None:
+        if isinstance(path, str):
+            for inner in (path.removeprefix(self._prefix), path):
+                if found := self._graph.locate(inner):
+                    graph, data = found
+                    return Node(data, graph, self._prefix + inner.removesuffix(data.name))
+        return None
+
+    def to_svg(self, path: StrPath | None = None, *, expand: Expand = "auto") -> str:
+        """Returns the picture, and writes it to `path`. `expand="all"` folds nothing."""
+        return svg(self._graph, self._title, path, expand)
+
+    def to_text(self) -> str:
+        """The graph and its subgraphs as FX code, each under its signature."""
+        return to_text(self._graph)
+
+    def to_graphviz(self) -> "graphviz.Digraph":
+        from graphscope.drawing.dot import to_graphviz
+
+        return to_graphviz(self._graph)
+
+    def to_networkx(self) -> "networkx.DiGraph[str]":
+        """The same nodes as `nodes`, by path, each with its op, target, type, tag and meta."""
+        import networkx
+
+        graph: networkx.DiGraph[str] = networkx.DiGraph()
+        for node in self.nodes:
+            facts: dict[str, Any] = {"op": node.op, "target": node.target, "type": node.type}
+            graph.add_node(node.path, **facts, tag=node.tag, meta=node.meta)
+            graph.add_edges_from((source.path, node.path) for source in node.inputs)
+        return graph
+
+    def _exhibit(self) -> "Exhibit":
+        return lone_exhibit(self._title, None, self._graph, None)
+
+    def __repr__(self) -> str:
+        if self._graph.methods:
+            return f"<Snapshot of the methods {', '.join(self._graph.methods)}>"
+        subgraphs = len(self._graph.subgraphs)
+        inside = f", {counted(subgraphs, 'subgraph')}" if subgraphs else ""
+        return f"<Snapshot {counted(len(self._graph.nodes), 'node')}{inside}>"
+
+
+def lone_exhibit(
+    title: str, before: model.Graph | None, after: model.Graph, lineage: model.Lineage | None
+) -> "Exhibit":
+    """A snapshot or a diff by itself, as a recording of one step."""
+    from graphscope.explorer.exhibit import Exhibit
+
+    step = model.Step(0, title, "stage", before=before, after=after)
+    recording = model.Recording((step,), lineage, summary=model.Summary((), ()))
+    return Exhibit(Analysis(recording), start=0, tree=False)

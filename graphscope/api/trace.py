@@ -1,0 +1,200 @@
+"""The public Trace."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
+
+from graphscope import formats, model
+from graphscope.analysis import tables
+from graphscope.analysis.analysis import Analysis
+from graphscope.api.display import Explorable, Rows, StrPath
+from graphscope.api.naming import counted, not_found
+from graphscope.api.rows import ConstantRow, Delegate, Event, Finding, History, NotDelegated
+from graphscope.api.snapshot import Node, Snapshot
+from graphscope.api.step import Step
+
+if TYPE_CHECKING:
+    from graphscope.explorer.exhibit import Exhibit
+
+NO_STEPS = (
+    "no steps: nothing was recorded. Inside `with gs.record():` graphscope records torch.export, "
+    "PT2E quantization, FX passes, to_edge, partitioner rounds and to_executorch"
+)
+
+
+class Trace(Explorable):
+    """A recorded lowering: every stage, pass and partitioner round, as a tree of steps."""
+
+    def __init__(self, source: Callable[[], model.Recording]) -> None:
+        """`source` gives the recording so far, which grows while the `with` block runs."""
+        self._source = source
+        self._latest: Analysis | None = None
+        self._handles: dict[int, Step] = {}
+
+    @property
+    def steps(self) -> list[Step]:
+        """In call order, parents first."""
+        return [self._step(step.index) for step in self._analysis.steps]
+
+    def find(self, name: str) -> Step:
+        """The first step of that name that changed the graph or raised, else the first."""
+        analysis = self._analysis
+        if not analysis.steps:
+            raise model.NotFoundError(f"no step named {name!r}; the trace has {NO_STEPS}")
+        named = [step for step in analysis.steps if step.name == name]
+        if not named:
+            raise not_found("step", name, (step.name for step in analysis.steps))
+        telling = (step for step in named if step.error or analysis.changed(step.index))
+        return self._step(next(telling, named[0]).index)
+
+    def first(self, predicate: Callable[[Snapshot], object]) -> Step | None:
+        """The first innermost step after which `predicate(snapshot)` is true, or None.
+
+        For a step over several methods the predicate is asked about each method.
+        """
+
+        @cache
+        def holds(graph: model.Graph | None) -> bool:
+            if graph is None:
+                return False
+            snapshot = Snapshot(graph, "snapshot", self)
+            parts = snapshot.subgraphs.values() if graph.methods else [snapshot]
+            return any(predicate(part) for part in parts)
+
+        for step, side in self._analysis.moments:
+            if side == "after" and holds(step.after):
+                # If it held already, the stage around the step made it so.
+                for outer in self._analysis.ancestors(step.index):
+                    if not (holds(step.before) and holds(outer.after)):
+                        break
+                    step = outer
+                return self._step(step.index)
+        return None
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What is wrong, the step that introduced it, and the nodes."""
+        analysis = self._analysis
+        rows = (
+            Finding(f.rule, f.severity, self._step(f.step), list(f.nodes), f.message)
+            for f in analysis.findings
+        )
+        return Rows(rows, lambda: tables.findings_table(analysis, analysis.findings))
+
+    @property
+    def delegates(self) -> list[Delegate]:
+        analysis = self._analysis
+        rows = (
+            Delegate(
+                row.key,
+                row.lowered.backend,
+                None if row.lowered.round_step is None else self._step(row.lowered.round_step),
+                row.lowered.size,
+                dict(row.lowered.compile_specs),
+                row.lowered.info,
+            )
+            for row in analysis.delegates
+        )
+        return Rows(rows, lambda: tables.delegates_table(analysis, analysis.delegates))
+
+    @property
+    def not_delegated(self) -> list[NotDelegated]:
+        """Each operator that is outside every delegate after the last round."""
+        analysis = self._analysis
+        rows = (
+            NotDelegated(row.node.name, row.path, row.method, row.node.target, list(row.reasons))
+            for row in analysis.not_delegated
+        )
+        return Rows(rows, lambda: tables.not_delegated_table(analysis, analysis.not_delegated))
+
+    @property
+    def constants(self) -> list[ConstantRow]:
+        """The parameters, buffers and lifted tensors of the last graph, delegates included."""
+        analysis = self._analysis
+        rows = (
+            ConstantRow(
+                row.constant.name,
+                row.path,
+                row.constant.kind,
+                row.constant.mutated,
+                None if row.constant.type is None else str(row.constant.type),
+                row.constant.size,
+                list(row.readers),
+                list(row.shared_with),
+                row.delegate,
+            )
+            for row in analysis.constants
+        )
+        return Rows(rows, lambda: tables.constants_table(analysis.constants))
+
+    def history(self, step: Step | int | str, path: str | Node) -> History:
+        """The life of the node at `path` after a step, or of one that the step removed."""
+        step = self._resolve(step)
+        sides = [snapshot for snapshot in (step.after, step.before) if snapshot is not None]
+        wanted = path.path if isinstance(path, Node) else path
+        if not any(wanted in snapshot for snapshot in sides):
+            raise not_found("node", wanted, (p for side in sides for p, _ in side._graph.walk()))
+        # A removed Node may have left its name to another.
+        removed = isinstance(path, Node) and path in step.diff.removed
+        found = self._analysis.history(step.index, wanted, "before" if removed else None)
+        return History(
+            [getattr(self._step(at.step), at.side)[at.path] for at in found.origins],
+            None if found.created_by is None else self._step(found.created_by),
+            [Event(e.kind, self._step(e.step), e.path, e.detail) for e in found.events],
+        )
+
+    def save(self, path: StrPath, *, source: bool = True) -> None:
+        """Writes a `.gscope` file. `source=False` leaves out source lines and file paths."""
+        formats.save(self._shareable(source), path)
+
+    def to_html(self, path: StrPath, *, source: bool = True) -> None:
+        """Writes one page that shows the trace offline. `source` is as for `save`."""
+        from graphscope.explorer.exhibit import Exhibit
+        from graphscope.explorer.page import page
+
+        analysis = self._analysis if source else Analysis(self._shareable(source))
+        formats.write_atomically(path, page(Exhibit(analysis), "graphscope trace").encode())
+
+    @property
+    def _analysis(self) -> Analysis:
+        recording = self._source()
+        if self._latest is None or self._latest.recording is not recording:
+            self._latest = Analysis(recording)
+        return self._latest
+
+    def _shareable(self, source: bool) -> model.Recording:
+        recording = self._analysis.settled()
+        return recording if source else formats.without_source(recording)
+
+    def _step(self, index: int) -> Step:
+        if index not in self._handles:
+            self._handles[index] = Step(self, index)
+        return self._handles[index]
+
+    def _resolve(self, step: Step | int | str) -> Step:
+        if isinstance(step, str):
+            return self.find(step)
+        if isinstance(step, Step) and step._trace is self:
+            return step
+        count = len(self._analysis.steps)
+        if isinstance(step, int) and -count <= step < count:
+            return self._step(step % count)
+        raise model.NotFoundError(
+            f"{step!r} is not a step of this trace; pass one of its {count} steps, "
+            "or its index or name"
+        )
+
+    def _exhibit(self) -> "Exhibit":
+        from graphscope.explorer.exhibit import Exhibit
+
+        return Exhibit(self._analysis)
+
+    def __repr__(self) -> str:
+        steps = self._analysis.steps
+        if not steps:
+            return f"<Trace with {NO_STEPS}>"
+        stages = list(dict.fromkeys(step.name for step in self._analysis.children(None)))
+        shown = stages if len(stages) <= 6 else [*stages[:3], "…", *stages[-2:]]
+        failed = [step for step, side in self._analysis.moments if side == "after" and step.error]
+        raised = f"; {failed[0].name} raised" if failed else ""
+        return f"<Trace of {counted(len(steps), 'step')}: {', '.join(shown)}{raised}>"

@@ -1,0 +1,33 @@
+import functools
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import graphscope as gs
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def recorded():
+    """Records a shared case once for each process; gives its trace and its result or exception."""
+    from tests.cases import faults, lowerings
+
+    @functools.cache
+    def record(name):
+        case = {**lowerings.CASES, **faults.CASES}[name]
+        try:
+            with gs.record() as trace:
+                outcome = case()
+        except Exception as error:  # noqa: BLE001 - the faulty cases raise
+            outcome = error
+        return trace, outcome
+
+    return record
