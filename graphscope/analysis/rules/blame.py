@@ -47,7 +47,7 @@ class Blame:
     stretch: Stretch
 
 
-Test: TypeAlias = Callable[[Move], Sequence[Fault]]
+Test: TypeAlias = Callable[[Move], Iterable[Fault]]
 """Gives the faults that a move brought in."""
 Scan: TypeAlias = Callable[[Graph], Sequence[Fault]]
 """Gives the faults that a graph has."""

@@ -20,31 +20,28 @@ OFF_BY_DEFAULT = ("training", "dropout_p")
 def frozen_randomness(timeline: Timeline) -> Iterator[Finding]:
     @cache
     def draws(graph: Graph) -> list[str]:
-        own = [n.name for n in graph.nodes if n.operator and n.operator.random and _draws(n)]
-        below = graph.subgraphs.items()
-        return own + [f"{name}/{path}" for name, subgraph in below for path in draws(subgraph)]
+        """The paths of the random ops whose results are used."""
+        own = [n.name for n in graph.nodes if n.operator and n.operator.random and _is_draw(n)]
+        live = _live(graph) if own else set()
+        below = (f"{name}/{path}" for name, sub in graph.subgraphs.items() for path in draws(sub))
+        return [*(name for name in own if name in live), *below]
 
-    def test(move: Move) -> Sequence[Fault]:
+    def test(move: Move) -> Iterator[Fault]:
         old = {path: ids_of(move.before, (path,)) for path in draws(move.before)}
         if not old:
-            return ()
+            return
         among = {id_ for ids in old.values() for id_ in ids}
         kept = set(origins(timeline, ids_of(move.after, draws(move.after)), among))
         if among and kept == among:
-            return ()
-        levels = timeline.between(move.before, move.after).levels()
-        return [
-            Fault(
-                node.type,
-                (before + node.name, *(after + name for name in heirs[:1])),
-                text,
-                ids=ids,
-            )
-            for before, after, level in levels
-            for node in level.before.nodes
-            if (ids := old.get(before + node.name)) is not None and kept.isdisjoint(ids)
-            for heirs, text in _frozen(level, node)
-        ]
+            return
+        for before, after, level in timeline.between(move.before, move.after).levels():
+            for node in level.before.nodes:
+                ids = old.get(before + node.name)
+                if ids is not None and kept.isdisjoint(ids) and (frozen := _frozen(level, node)):
+                    heir, what = frozen
+                    text = f"the random op {before}{node.name} ({node.target}) with {what}"
+                    paths = tuple(dict.fromkeys((before + node.name, after + heir)))
+                    yield Fault(node.type, paths, text, ids=ids_of(level.after, (heir,)))
 
     for step, group in by_step(blame(timeline, test)):
         faults = [each.fault for each in group]
@@ -55,57 +52,78 @@ def frozen_randomness(timeline: Timeline) -> Iterator[Finding]:
         yield Finding(RULE, "error", step.index, nodes_of(faults), message)
 
 
-def _draws(node: Node) -> bool:
+def _is_draw(node: Node) -> bool:
+    if node.operator is None or not node.operator.random:
+        return False
     arguments = node.arguments()
-    parameters = node.operator.parameters if node.operator else ()
     for name in SWITCHES:
         if name in arguments:
             if arguments[name] in (False, 0):
                 return False
-        elif name in parameters and name in OFF_BY_DEFAULT:
+        elif name in node.operator.parameters and name in OFF_BY_DEFAULT:
             return False
     return not ("dropout" in family(node) and arguments.get("p") == 0)
 
 
-def _frozen(diff: Diff, draw: Node) -> Iterator[tuple[list[str], str]]:
-    """Yields the new constant that stands for `draw`, or for something computed from it."""
-    gone, queue = {draw.name}, [draw.name]
+def _live(graph: Graph) -> set[str]:
+    live: set[str] = set()
+    for node in reversed(graph.nodes):
+        if node.name in live or node.op == "output" or (node.operator and node.operator.writes):
+            live.update((node.name, *node.operands))
+    return live
+
+
+def _frozen(diff: Diff, draw: Node) -> tuple[str, str] | None:
+    """The node that has the constant which stands for `draw`, or for a value computed from it."""
+    live = _live(diff.after)
+    seen, queue = {draw.name}, [draw.name]
     for name in queue:
-        heir = diff.after.by_name.get(diff.matches.get(name) or diff.replaced_by.get(name, ""))
-        if heir and (constant := _new_constant(diff, heir)):
-            text = f"the random op {draw.name} ({draw.target}) with the constant {constant.name}"
-            yield [constant.name], text
-            return
-        if name in diff.matches:
-            continue
-        for user in diff.before.users[name]:
-            if user in diff.matches and heir is None:
-                yield [], f"the random op {draw.name} ({draw.target}) with a literal in {user}"
-                return
-            if user not in gone and user not in diff.matches:
-                gone.add(user)
-                queue.append(user)
+        match = diff.matches.get(name)
+        if match in live:
+            old, new = diff.before.by_name[name], diff.after.by_name[match]
+            known = {diff.matches.get(each) for each in old.inputs}
+            heirs = [match, *(each for each in new.inputs if each not in known)]
+            literal = old.target == new.target and len(new.operands) < len(old.operands)
+            if literal and len(new.arguments()) >= len(old.arguments()):
+                return match, f"a literal in {match}"
+        else:
+            heirs = [diff.replaced_by.get(name, "")]
+            queue += [user for user in diff.before.users[name] if user not in seen]
+            seen.update(queue)
+        if constant := _new_constant(diff, [heir for heir in heirs if heir in live]):
+            return constant, f"the constant {constant}"
+    return None
 
 
-def _new_constant(diff: Diff, node: Node) -> Node | None:
-    """The new node that `node` is computed from, if its value is the same in every run."""
-    found, seen, queue = None, {node.name}, [node]
-    for each in queue:
-        old = diff.before.by_name.get(diff.sources.get(each.name, ""))
-        is_new = old is None or old.target != each.target
-        if each.op == "placeholder":
-            if not is_new and (each.constant is None or each.constant.mutated):
-                return None
-        elif (each.operator and each.operator.random and _draws(each)) or (
-            each.operator and each.operator.dialect in ("higher_order", "module")
-        ):
-            return None
-        # The operand of `zeros_like` gives only a shape.
-        inputs = () if family(each).endswith("_like") else each.inputs
-        if is_new and not inputs:
-            found = found or each
-        queue += [
-            diff.after.by_name[n] for n in inputs if n not in seen and n in diff.after.by_name
-        ]
-        seen.update(inputs)
-    return found
+def _new_constant(diff: Diff, heirs: Sequence[str]) -> str | None:
+    """The new node that one of `heirs` comes from, if its value is the same in every run."""
+    for heir in heirs:
+        cone = _cone(diff.after, heir)
+        if not any(map(_varies, cone)):
+            for node in cone:
+                old = diff.before.by_name.get(diff.sources.get(node.name, ""))
+                if not _values_read(node) and (old is None or old.target != node.target):
+                    return node.name
+    return None
+
+
+def _cone(graph: Graph, name: str) -> list[Node]:
+    """A node and all that its value depends on."""
+    seen, names = {name}, [name]
+    for each in names:
+        new = [n for n in _values_read(graph.by_name[each]) if n in graph.by_name and n not in seen]
+        seen.update(new)
+        names += new
+    return [graph.by_name[each] for each in names]
+
+
+def _values_read(node: Node) -> tuple[str, ...]:
+    """The operand of `zeros_like` gives only a shape."""
+    return () if family(node).endswith("_like") else node.inputs
+
+
+def _varies(node: Node) -> bool:
+    if node.op == "placeholder":
+        return node.constant is None or node.constant.mutated
+    opaque = node.operator is not None and node.operator.dialect in ("higher_order", "module")
+    return opaque or _is_draw(node)

@@ -1,15 +1,26 @@
 """The rule `io-changed`: a user input or output changed in count, dtype or shape."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from graphscope.analysis.rules.blame import Blame, Fault, Move, blame, by_step, nodes_of
-from graphscope.analysis.rules.ops import output_node, source
+from graphscope.analysis.rules.kin import grew_from
+from graphscope.analysis.rules.ops import output_node
 from graphscope.analysis.rules.ports import Ports, port_reader
 from graphscope.analysis.rules.wording import first_few, listed, who
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Finding, Graph, Node, Ref, Severity, TensorType, ValueType, quant_op
+from graphscope.model import (
+    Finding,
+    Graph,
+    Node,
+    Ref,
+    Severity,
+    Step,
+    TensorType,
+    ValueType,
+    quant_op,
+)
 
 RULE = "io-changed"
 NARROWINGS = {("i64", "i32"), ("f64", "f32")}
@@ -30,8 +41,9 @@ class Change:
 
     side: Literal["input", "output"]
     position: int | None
-    aspect: Literal["count", "dtype", "shape"]
+    aspect: str
     was: object
+    now: object = field(compare=False)
 
 
 def io_changed(timeline: Timeline) -> Iterator[Finding]:
@@ -45,15 +57,15 @@ def io_changed(timeline: Timeline) -> Iterator[Finding]:
         now = _outputs(new, move.after, inferred.get(move.after, ()))
         return faults + list(_changes("output", was, now, move))
 
-    blames = [each for each in blame(timeline, test) if not _by_the_user(timeline, each)]
+    blames: list[Blame] = []
+    for each in sorted(blame(timeline, test), key=lambda each: each.step.index):
+        if not _is_export(each.step) and not any(_undoes(timeline, each, old) for old in blames):
+            blames.append(_excused(timeline, each))
     for step, group in by_step(blames):
-        faults = [each.fault for each in group]
-        severity = group[0].lasting.severity or "error"
-        if all(_on_purpose(timeline, each) for each in group):
-            severity = "note"
         texts = first_few([(e.fault if e.fault.severity else e.lasting).text for e in group])
+        nodes = nodes_of(each.fault for each in group)
         message = f"{who(timeline, step)} changed {texts}."
-        yield Finding(RULE, severity, step.index, nodes_of(faults), message)
+        yield Finding(RULE, group[0].lasting.severity or "error", step.index, nodes, message)
 
 
 def _inferred_outputs(timeline: Timeline) -> dict[Graph, Sequence[ValueType | None]]:
@@ -87,7 +99,6 @@ def _changes(
         if not isinstance(was.type, TensorType) or was.type == now.type:
             continue
         nodes = _names([now])
-        known = isinstance(now.type, TensorType)
         text = (
             f"user {side} {position}{f' ({nodes[0]})' if nodes else ''} from {was.type} to "
             f"{now.type or 'no tensor'}{' (inferred from its operands)' if now.inferred else ''}"
@@ -95,13 +106,17 @@ def _changes(
         # A type that is lost here may turn out different once a later step works it out.
         unknown = now.type is None and now.node is not None
         severity: Severity | None = None if unknown else "error"
-        if known and _quantized(side, was, now, move):
+        if _quantized(side, was, now, move):
             severity = "note"
-        dtype, shape = was.type.dtype, _sizes(was.type)
-        if not isinstance(now.type, TensorType) or now.type.dtype != dtype:
-            yield Fault(Change(side, position, "dtype", dtype), nodes, text, severity)
-        if not isinstance(now.type, TensorType) or _sizes(now.type) != shape:
-            yield Fault(Change(side, position, "shape", shape), nodes, text, severity)
+        aspects = _aspects(now.type)
+        for aspect, value in _aspects(was.type).items():
+            if aspects.get(aspect) != value:
+                change = Change(side, position, aspect, value, aspects.get(aspect))
+                yield Fault(change, nodes, text, severity)
+
+
+def _aspects(value: ValueType | None) -> dict[str, object]:
+    return {"dtype": value.dtype, "shape": _sizes(value)} if isinstance(value, TensorType) else {}
 
 
 def _count(side: Literal["input", "output"], old: list[Port], new: list[Port], move: Move) -> Fault:
@@ -114,7 +129,7 @@ def _count(side: Literal["input", "output"], old: list[Port], new: list[Port], m
         odd = ()
     output = output_node(move.after)
     nodes = (*odd, output.name) if side == "output" and output else odd
-    return Fault(Change(side, None, "count", len(old)), nodes, text)
+    return Fault(Change(side, None, "count", len(old), len(new)), nodes, text)
 
 
 def _names(ports: list[Port]) -> tuple[str, ...]:
@@ -135,13 +150,32 @@ def _quantized(side: str, was: Port, now: Port, move: Move) -> bool:
     if side == "input":
         users = [move.before.by_name[name] for name in move.before.users[was.node.name]]
         return bool(users) and all(quant_op(user) == "quantize" for user in users)
-    return quant_op(was.node) == "dequantize" and source(move.before, was.node) is not None
+    return quant_op(was.node) == "dequantize"
 
 
-def _by_the_user(timeline: Timeline, each: Blame) -> bool:
+def _is_export(step: Step) -> bool:
     """An export takes its types from the examples that it is given."""
-    return each.step.kind == "stage" and each.step.name.startswith("export")
+    return step.kind == "stage" and step.name.startswith("export")
 
 
-def _on_purpose(timeline: Timeline, each: Blame) -> bool:
-    return each.fault.severity == "note"
+def _undoes(timeline: Timeline, later: Blame, earlier: Blame) -> bool:
+    back, forth = later.lasting.key, earlier.lasting.key
+    return (
+        isinstance(back, Change)
+        and isinstance(forth, Change)
+        and replace(back, was=back.now) == forth
+        and grew_from(timeline, later.step.before, earlier.step.after)
+    )
+
+
+def _excused(timeline: Timeline, each: Blame) -> Blame:
+    """Makes a note of a change that is the very purpose of its step."""
+    change, step = each.lasting.key, each.step
+    narrowed = isinstance(change, Change) and (change.was, change.now) in NARROWINGS
+    for_a_backend = "64" in step.name or any(
+        outer.kind in ("preprocess", "query") or outer.name.startswith("prepare_")
+        for outer in timeline.ancestors(step.index)
+    )
+    if each.fault.severity == "note" or (narrowed and for_a_backend):
+        return replace(each, lasting=replace(each.lasting, severity="note"))
+    return each
