@@ -1,0 +1,1 @@
+"""The explorer: its notebook widget, its standalone page, and the answers that both show."""

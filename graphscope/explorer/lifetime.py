@@ -1,0 +1,29 @@
+"""Lets an explorer, and with it its trace, be freed once no output shows it.
+
+ipywidgets holds every open widget for ever, in a registry and through its comm's callback, and has
+no public way to let go short of closing it. Closing would break an explorer that the user keeps in
+a variable, so both references are made weak instead.
+"""
+
+import weakref
+from typing import Any
+
+from ipywidgets.widgets import widget as registry
+
+
+def hold(widget: Any) -> None:
+    if widget.comm is not None:
+        registry._instances[widget.model_id] = widget
+        widget.comm.on_msg(widget._handle_msg)
+
+
+def let_go(widget: Any) -> None:
+    handler = weakref.WeakMethod(widget._handle_msg)
+
+    def handle(message: object) -> None:
+        if alive := handler():
+            alive(message)
+
+    if widget.comm is not None:
+        registry._instances[widget.model_id] = weakref.proxy(widget)
+        widget.comm.on_msg(handle)

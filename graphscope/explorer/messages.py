@@ -1,0 +1,76 @@
+"""Answers the browser's questions; widgets/src/protocol.ts has the shape of each."""
+
+import json
+from collections.abc import Callable
+
+from graphscope.explorer import pictures
+from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.node_panel import node_panel
+from graphscope.explorer.search import search
+from graphscope.explorer.spans import Json
+from graphscope.explorer.subject import Located, Subject
+from graphscope.explorer.tables import other_tables
+from graphscope.model import GraphscopeError, NotFoundError
+
+
+def _subject(exhibit: Exhibit, place: Json) -> Subject:
+    return Subject(exhibit.analysis, place["step"], place.get("first"))
+
+
+def _locate(subject: Subject, question: Json) -> Located:
+    found = subject.locate(question["node"])
+    if found is None:
+        raise NotFoundError(f"{subject.step.name} has no such node")
+    return found
+
+
+def _picture(exhibit: Exhibit, question: Json) -> Json:
+    view = pictures.view_of(question["view"])
+    return pictures.picture(exhibit, _subject(exhibit, question), question["mode"], view)
+
+
+def _node(exhibit: Exhibit, question: Json) -> Json:
+    subject = _subject(exhibit, question)
+    return node_panel(exhibit, subject, _locate(subject, question))
+
+
+def _follow(exhibit: Exhibit, question: Json) -> Json | None:
+    target = _subject(exhibit, question["to"])
+    found = _subject(exhibit, question).follow(question["node"], target)
+    return found.selection if found else None
+
+
+def _touching(exhibit: Exhibit, question: Json) -> tuple[int, ...]:
+    subject = _subject(exhibit, question)
+    found = _locate(subject, question)
+    index, side = subject.moment(found.side)
+    return exhibit.analysis.touching(index, found.path, side)
+
+
+ANSWERS: dict[str, Callable[[Exhibit, Json], object]] = {
+    "picture": _picture,
+    "text": lambda exhibit, q: pictures.code(_subject(exhibit, q), q["mode"]),
+    "node": _node,
+    "follow": _follow,
+    "search": lambda exhibit, q: search(_subject(exhibit, q), q["mode"], q["query"]),
+    "touching": _touching,
+    "tables": lambda exhibit, _: other_tables(exhibit),
+    "ping": lambda *_: None,
+}
+
+
+def reply(exhibit: Exhibit, kind: str, question: Json) -> Json:
+    """The answer, or else the error to show: the browser must never be left waiting."""
+    try:
+        return {"answer": ANSWERS[kind](exhibit, question)}
+    except KeyboardInterrupt:
+        return {"error": "Interrupted."}
+    except GraphscopeError as error:
+        return {"error": str(error)}
+    except Exception as error:  # noqa: BLE001
+        return {"error": f"graphscope failed here: {type(error).__name__}: {error}"}
+
+
+def encode(data: object) -> str:
+    """As ASCII, so that a lone surrogate in a user's text survives."""
+    return json.dumps(data, separators=(",", ":"), check_circular=False)

@@ -1,0 +1,74 @@
+"""What an explorer knows from the start: the tree of steps, the findings, where to open."""
+
+from graphscope.analysis.analysis import Analysis
+from graphscope.drawing.theme import stylesheet
+from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.spans import Json
+from graphscope.explorer.subject import is_plain
+from graphscope.explorer.tables import GRAVITY, findings_table
+from graphscope.model import Step
+
+NO_STEPS = (
+    "This trace has no steps. gs.record() records torch.export, quantization, torch.fx and "
+    "ExecuTorch passes, partitioners and backends that run inside its with block."
+)
+
+
+def opening(exhibit: Exhibit, start: int) -> Json:
+    analysis = exhibit.analysis
+    marks = {
+        finding.step: finding.severity
+        for finding in sorted(exhibit.findings, key=lambda f: GRAVITY[f.severity], reverse=True)
+    }
+    graphs = (step.after for step in analysis.children(None) if step.after)
+    methods = [step.method for step in analysis.steps if step.method]
+    methods += [method for graph in graphs for method in graph.methods]
+    return {
+        "steps": [_entry(exhibit, step, marks.get(step.index)) for step in analysis.steps],
+        "start": start,
+        "empty": None if analysis.steps else NO_STEPS,
+        "tree": exhibit.tree,
+        "history": exhibit.has_history,
+        "sides": exhibit.sides,
+        "methods": list(dict.fromkeys(methods)),
+        "findings": findings_table(exhibit) if exhibit.has_history else None,
+        "styles": {"light": stylesheet(False), "dark": stylesheet(True)},
+    }
+
+
+def _entry(exhibit: Exhibit, step: Step, mark: str | None) -> Json:
+    counts = exhibit.analysis.counts(step.index)
+    entry = {
+        "label": exhibit.label(step),
+        "method": step.method,
+        "seconds": round(step.seconds, 4) if exhibit.has_history else None,
+        "counts": counts and (counts.added, counts.removed, counts.changed, counts.edges),
+        "mark": "error" if step.error else mark,
+        "gap": bool(step.gaps),
+        "plain": is_plain(step),
+    }
+    kept: Json = {key: value for key, value in entry.items() if value}
+    return kept if step.parent is None else kept | {"parent": step.parent}
+
+
+def first_step(exhibit: Exhibit) -> int:
+    """The step asked for; else the first error, failed step or warning; else the first rewrite."""
+    if exhibit.start is not None:
+        return exhibit.start
+    analysis = exhibit.analysis
+    candidates = (
+        (finding.step for finding in exhibit.findings if finding.severity == "error"),
+        (step.index for step, side in analysis.moments if side == "after" and step.error),
+        (finding.step for finding in exhibit.findings if finding.severity == "warning"),
+        (step.index for step in analysis.steps if _rewrites(analysis, step)),
+        (step.index for step in analysis.steps if analysis.changed(step.index)),
+    )
+    return next((index for indices in candidates for index in indices), 0)
+
+
+def _rewrites(analysis: Analysis, step: Step) -> bool:
+    """Whether a step itself, and no step inside it, added or removed nodes."""
+    counts = analysis.counts(step.index)
+    if is_plain(step) or not (counts.added or counts.removed):
+        return False
+    return not any(analysis.changed(child.index) for child in analysis.children(step.index))

@@ -1,0 +1,100 @@
+"""A step's picture or code, in the form that the browser shows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from graphscope.analysis.diff import Diff
+from graphscope.analysis.text import diff_lines, graph_lines
+from graphscope.drawing.draw import draw
+from graphscope.drawing.export import frame
+from graphscope.drawing.picture import Picture, Rect
+from graphscope.drawing.view import View
+from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.spans import Json
+from graphscope.explorer.step_panel import banners, step_panel, title
+from graphscope.explorer.subject import Mode, Subject, either
+from graphscope.explorer.tables import GRAVITY
+from graphscope.model import Severity
+
+MOST_REVEALED = 8
+
+
+def view_of(options: Json) -> View:
+    """Reads the browser's options, which are those that differ from the defaults."""
+    fields = dict(options)
+    for name, kind in (("opened", frozenset), ("closed", frozenset), ("reveal", tuple)):
+        fields[name] = kind(options.get(name, ()))
+    return View(**fields)
+
+
+def picture(exhibit: Exhibit, subject: Subject, mode: Mode, view: View) -> Json:
+    marks = _marks(exhibit, subject, mode)
+    grave = tuple(path for path, severity in marks.items() if severity != "note")
+    # Findings open the groups around them, until the user folds something.
+    shown = () if view.closed or view.expand == "none" else grave[:MOST_REVEALED]
+    graph = subject.diff.before if subject.diff is not None and mode == "before" else subject.after
+    view = replace(
+        view,
+        reveal=view.reveal + shown,
+        marks=tuple(marks.items()),
+        method=view.method if view.method in graph.methods else None,
+    )
+    drawn = draw(subject.shown(mode), view)
+    side = dict(zip(("before", "after"), exhibit.sides, strict=True)).get(mode)
+    heading = title(exhibit, subject) + (f" ({side})" if side and subject.diff is not None else "")
+    places = (drawn.nodes.get(path) or drawn.removed.get(path) for path in grave)
+    notices = [("notice", [drawn.notice])] if drawn.notice else []
+    return _geometry(drawn) | {
+        "marked": [_rect(rect) for rect in places if rect],
+        "frame": frame(drawn, heading),
+        "banners": [*banners(subject), *notices],
+        "about": step_panel(exhibit, subject),
+    }
+
+
+def _marks(exhibit: Exhibit, subject: Subject, mode: Mode) -> dict[str, Severity]:
+    """The nodes with a finding of this step, the gravest first, by their paths in the picture."""
+    marks: dict[str, Severity] = {}
+    own = [finding for finding in exhibit.findings if finding.step == subject.index]
+    for finding in sorted(own, key=lambda finding: GRAVITY[finding.severity]):
+        for path in finding.nodes:
+            if mode == "diff":
+                marks.setdefault(path, finding.severity)
+            elif (found := subject.locate(either(path))) and mode in found.selection:
+                marks.setdefault(found.selection[mode], finding.severity)
+    return marks
+
+
+def _geometry(drawn: Picture) -> Json:
+    def places(rects: Mapping[str, Rect]) -> list[tuple[str, list[float]]]:
+        return [(key, _rect(rect)) for key, rect in rects.items()]
+
+    return {
+        "width": drawn.width,
+        "height": drawn.height,
+        "defs": drawn.defs,
+        "parts": [(_rect(rect), markup) for rect, markup in drawn.parts],
+        "nodes": places(drawn.nodes),
+        "removed": places(drawn.removed),
+        "groups": places(drawn.groups),
+        "changes": [_rect(rect) for rect in drawn.changes],
+        "outline": [(_rect(rect), kind) for rect, kind in drawn.outline],
+    }
+
+
+def _rect(rect: Rect) -> list[float]:
+    return [round(number) for number in rect]
+
+
+def code(subject: Subject, mode: Mode) -> list[tuple[str, str, str | None, Json | None]]:
+    shown = subject.shown(mode)
+    lines = diff_lines(shown) if isinstance(shown, Diff) else graph_lines(shown)
+    selections: dict[tuple[str | None, bool], Json] = {}
+    for found in subject.nodes():
+        selection = found.selection
+        if (path := found.path if mode == "diff" else selection.get(mode)) is not None:
+            selections[path, mode == "diff" and found.side == "before"] = selection
+    return [
+        (line.sign, line.text, line.change, selections.get((line.path, line.change == "removed")))
+        for line in lines
+    ]

@@ -1,0 +1,149 @@
+"""What the inspector and the banners say about a step."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, section, styled
+from graphscope.explorer.subject import Subject, either
+from graphscope.explorer.tables import sentence, severity
+from graphscope.model import Check, Failure, Graph
+
+MOST_ROWS = 60
+OUTCOME_STYLES = {"same": "added", "differs": "error", "quantized": "note", "not checked": "note"}
+KINDS = {
+    "round": "partitioner round",
+    "query": "call to a partitioner outside its round",
+    "unattributed": "change that no hook saw",
+}
+
+
+def step_panel(exhibit: Exhibit, subject: Subject) -> Json:
+    step = subject.step
+    graph = [*section("Changes", _changes(subject)), *section("Graph", _sizes(exhibit, subject))]
+    if subject.first is not None:
+        where = f"steps {subject.first} to {step.index}"
+        return {"title": title(exhibit, subject), "subtitle": where, "sections": graph}
+    findings = [finding for finding in exhibit.findings if finding.step == step.index]
+    refusals = [
+        ("", [link(refusal.node, node=either(refusal.node)), f": {clipped(refusal.reason)}"])
+        for refusal in step.refusals[:MOST_ROWS]
+    ]
+    if (more := len(step.refusals) - MOST_ROWS) > 0:
+        refusals.append(("", [f"and {more} more; see Not delegated"]))
+    versions = exhibit.analysis.recording.versions
+    sections = [
+        *section("Error", _failure(step.error) if step.error else ()),
+        *section(
+            "Findings",
+            (("", [severity(f), " ", *sentence(exhibit, f)]) for f in findings[:MOST_ROWS]),
+        ),
+        *section("Value checks", (("", _check(check)) for check in _checks(subject))),
+        *section("Not recorded", (("", [gap]) for gap in step.gaps)),
+        *graph,
+        *section("Refused", refusals, folded=len(refusals) > 5),
+        *section("Signature", _signature(subject.after), folded=True),
+        *section("Recorded with", ((name, [v]) for name, v in versions.items()), folded=True),
+    ]
+    kind = KINDS.get(step.kind, step.kind)
+    subtitle = f"{kind} · step {step.index}" if exhibit.has_history else ""
+    return {"title": step.name, "subtitle": subtitle, "sections": sections}
+
+
+def title(exhibit: Exhibit, subject: Subject) -> str:
+    if subject.first is None:
+        return exhibit.label(subject.step)
+    return f"{exhibit.label(exhibit.analysis.steps[subject.first])} … {exhibit.label(subject.step)}"
+
+
+def banners(subject: Subject) -> Iterator[tuple[str, list[Span]]]:
+    """What must not be missed even while the inspector is shut or shows a node."""
+    step = subject.step
+    if subject.first is not None:
+        return
+    if step.error:
+        line = str(step.error.root).strip().partition("\n")[0][:300]
+        yield "error", [styled("● Raised ", "error"), line]
+    if step.after is None:
+        what = "the graph that it was given" if step.before else "no graph"
+        yield "plain", [f"This step left no graph behind; there is {what} to show."]
+    checks = _checks(subject)
+    # Of many delegates' checks, the ones that failed; else the last, which is the whole method's.
+    failed = [check for check in checks if check.outcome == "differs"]
+    for check in checks if len(checks) <= 2 else failed[:2] or checks[-1:]:
+        yield "error" if check.outcome == "differs" else "plain", _check(check)
+    for gap in step.gaps:
+        yield "warning", [styled("Not recorded: ", "warning"), gap]
+
+
+def _checks(subject: Subject) -> list[Check]:
+    checks = subject.analysis.recording.checks
+    return [check for check in checks if check.step == subject.index and check.kind != "types"]
+
+
+def _check(check: Check) -> list[Span]:
+    what = "Values" if check.kind == "values" else "Runtime"
+    spans = [f"{what}: ", styled(check.outcome, OUTCOME_STYLES[check.outcome])]
+    if check.detail:
+        spans.append(f" · {clipped(check.detail)}")
+    if check.sqnr is not None and "dB" not in check.detail:
+        spans.append(f" · SQNR {check.sqnr:.1f} dB")
+    if check.nodes:
+        spans += [" · ", *joined((link(p, node=either(p)) for p in check.nodes), most=3)]
+    return spans
+
+
+def _failure(failure: Failure) -> Iterator[Row]:
+    yield "", [styled(str(failure), "error")]
+    if failure.cause:
+        yield "root cause", [styled(str(failure.root), "error")]
+    if node := failure.node or failure.root.node:
+        yield "at node", [link(node, node=either(node)), " (inferred)"]
+    if traceback := failure.root.traceback or failure.traceback:
+        yield "", [styled(traceback[-3000:], "code")]
+
+
+def _changes(subject: Subject) -> Iterator[Row]:
+    if subject.diff is None:
+        return
+    counts = subject.diff.counts
+    if not counts:
+        yield "", ["Nothing but names differs." if _renames(subject) else "None."]
+    for change, count in (
+        ("added", counts.added),
+        ("removed", counts.removed),
+        ("changed", counts.changed),
+    ):
+        if count:
+            nodes = islice((found for found in subject.nodes() if found.change == change), 8)
+            links = [link(found.node.name, node=found.selection) for found in nodes]
+            more = [f"\nand {count - len(links)} more"] if count > len(links) else []
+            yield f"{count} {change}", [*joined(links, "\n"), *more]
+    if counts.edges:
+        yield "edges", [f"{counts.edges} added or removed"]
+
+
+def _renames(subject: Subject) -> bool:
+    return subject.diff is not None and any(a != b for a, b in subject.diff.matches.items())
+
+
+def _sizes(exhibit: Exhibit, subject: Subject) -> Iterator[Row]:
+    def size(graph: Graph) -> list[Span]:
+        total = sum(len(level.nodes) for _, level in graph.graphs())
+        inner = total - len(graph.nodes) if graph.nodes else 0
+        return [f"{total - inner:,} nodes" + (f", {inner:,} more in subgraphs" if inner else "")]
+
+    if subject.diff is None:
+        yield "size", size(subject.after)
+    else:
+        yield exhibit.sides[0], size(subject.diff.before)
+        yield exhibit.sides[1], size(subject.diff.after)
+
+
+def _signature(graph: Graph) -> Iterator[Row]:
+    specs = (*graph.signature.inputs, *graph.signature.outputs) if graph.signature else ()
+    # The weights are many, and have a table of their own.
+    for spec in specs:
+        if spec.kind not in ("parameter", "buffer", "constant_tensor"):
+            name = link(spec.name, node={"after": spec.name}) if spec.name else "a literal"
+            yield spec.kind.replace("_", " "), [name, f" → {spec.target}" if spec.target else ""]

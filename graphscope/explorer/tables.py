@@ -1,0 +1,65 @@
+"""The tables below the picture, with their links."""
+
+from graphscope.analysis.tables import Cell, Table
+from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.spans import Json, Span, clipped, joined, link, linked, styled
+from graphscope.explorer.subject import either
+from graphscope.model import Finding
+
+GRAVITY = {"error": 0, "warning": 1, "note": 2}
+SIGNS = {"error": "●", "warning": "▲", "note": "○"}
+MOST_LINKED = 200
+
+
+def findings_table(exhibit: Exhibit) -> Json:
+    """The gravest first; what could not be recorded stands with them, since it limits them."""
+    rows = [
+        [
+            [severity(finding)],
+            [*sentence(exhibit, finding), styled(f" {finding.rule}", "muted")],
+        ]
+        for finding in sorted(exhibit.findings, key=lambda finding: GRAVITY[finding.severity])
+    ]
+    rows += [[[styled("◌ gap", "warning")], [gap]] for gap in exhibit.analysis.recording.gaps]
+    return {"title": "Findings", "columns": [], "rows": rows, "empty": "No rule found anything."}
+
+
+def severity(finding: Finding) -> Span:
+    return styled(f"{SIGNS[finding.severity]} {finding.severity}", finding.severity)
+
+
+def sentence(exhibit: Exhibit, finding: Finding) -> list[Span]:
+    """A finding's message with its step and nodes as links; those that it omits follow it."""
+    step = exhibit.analysis.steps[finding.step]
+    links: dict[str, Span] = {step.name: link(step.name, step.index)}
+    for path in reversed(finding.nodes[:MOST_LINKED]):
+        for word in (path.rpartition("/")[2], path):
+            links[word] = link(word, step.index, either(path))
+    spans = linked(clipped(finding.message), links)
+    named = [span.get("node") for span in spans if isinstance(span, dict)]
+    rest = [link(exhibit.label(step), step.index)] if None not in named else []
+    rest += [link(p, step.index, either(p)) for p in finding.nodes if either(p) not in named]
+    return [*spans, " (", *joined(rest, most=4), ")"] if rest else spans
+
+
+def other_tables(exhibit: Exhibit) -> list[Json]:
+    if exhibit.tables is not None:
+        return [_table(table) for table in exhibit.tables]
+    tables = exhibit.analysis.tables() if exhibit.tree else ()
+    return [_table(table) for table in tables if table.title != "Findings"]
+
+
+def _table(table: Table) -> Json:
+    """Leaves out the columns that are empty throughout."""
+    kept = [at for at in range(len(table.columns)) if any(row[at].text for row in table.rows)]
+    return {
+        "title": table.title,
+        "columns": [table.columns[at] for at in kept],
+        "rows": [[[_cell(row[at])] for at in kept] for row in table.rows],
+    }
+
+
+def _cell(cell: Cell) -> Span:
+    if cell.step is None or not cell.text:
+        return clipped(cell.text)
+    return link(clipped(cell.text), cell.step, None if cell.path is None else either(cell.path))

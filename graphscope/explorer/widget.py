@@ -1,0 +1,151 @@
+"""The Explorer: the ipywidgets widget that shows an exhibit in a notebook."""
+
+from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
+from operator import index as as_index
+from typing import Any
+from uuid import uuid4
+
+import anywidget
+import traitlets
+
+from graphscope.drawing.draw import warm
+from graphscope.drawing.view import View
+from graphscope.explorer import lifetime
+from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.messages import encode, reply
+from graphscope.explorer.opening import NO_STEPS, first_step, opening
+from graphscope.explorer.pictures import picture
+from graphscope.explorer.spans import Json
+from graphscope.explorer.still import still
+from graphscope.explorer.subject import Mode, Subject, either
+from graphscope.model import GraphscopeError
+
+
+class _BadValue(GraphscopeError, traitlets.TraitError):
+    """Both what graphscope raises for bad input and what code written for widgets expects."""
+
+
+@cache
+def _script() -> str:
+    return files("graphscope").joinpath("static", "widget.js").read_text("utf-8")
+
+
+class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
+    """Shows a trace, a diff or a graph. `step` and `selected` can be read, set and observed."""
+
+    step = traitlets.Any(0, help="The index of the step on show.").tag(sync=True)
+    selected = traitlets.Any(None, help="The selected node's path, or None.").tag(sync=True)
+
+    # A trait, because anywidget watches a file through a callback that would keep the widget alive.
+    _esm = traitlets.Unicode().tag(sync=True)
+    _opening = traitlets.Unicode().tag(sync=True)
+    _ready = traitlets.Unicode("[]").tag(sync=True)
+    _still = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, exhibit: Exhibit) -> None:
+        warm()
+        self._exhibit = exhibit
+        self._first: tuple[int, Json] | None = None
+        start = first_step(exhibit)
+        # The server may drop later messages, but not the one that opens the widget.
+        super().__init__(
+            step=start,
+            _esm=_script(),
+            _opening=encode(opening(exhibit, start)),
+            _ready=self._prepare(start),
+            _still=f"graphscope-still-{uuid4().hex[:12]}",
+        )
+
+    def __repr__(self) -> str:
+        steps = self._exhibit.analysis.steps
+        if not steps:
+            return "<Explorer: no steps>"
+        where = f"step {self.step}, " if self._exhibit.tree else ""
+        selected = "" if self.selected is None else f", {self.selected} selected"
+        return f"<Explorer: {where}{steps[self.step].name}{selected}>"
+
+    def close(self) -> None:
+        """Closes the widget and removes its views."""
+        if self.comm is not None:
+            super().close()
+            self.layout.close()
+
+    def _prepare(self, step: int) -> str:
+        """Draws a step, and gives the answer that a new view starts from."""
+        if not self._exhibit.analysis.steps:
+            return "[]"
+        subject = Subject(self._exhibit.analysis, step)
+        mode: Mode = "after" if subject.diff is None else "diff"
+        self._first = step, picture(self._exhibit, subject, mode, View())
+        return encode([("picture", {"step": step, "mode": mode, "view": {}}, self._first[1])])
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import publish_display_data
+
+        def publish(data: Json) -> None:
+            publish_display_data(data)  # type: ignore[no-untyped-call]
+
+        if self._first is None:
+            publish({"text/plain": NO_STEPS})
+            return
+        if self._first[0] != self.step:
+            self._ready = self._prepare(self.step)
+        if self.comm is not None:
+            lifetime.hold(self)
+            publish(self._repr_mimebundle_()[0])
+        # A reopened notebook shows none of a widget's fallbacks, so this is an output of its own.
+        html = still(self._exhibit, self.step, self._first[1], self._still)
+        publish({"text/html": html, "text/plain": "" if self.comm else repr(self)})
+
+    def _handle_custom_msg(self, content: Json, buffers: list[bytes]) -> None:
+        if content.get("kind") == "shown":
+            lifetime.hold(self)
+        elif content.get("kind") == "hidden":
+            lifetime.let_go(self)
+        else:
+            answer = reply(self._exhibit, content["kind"], content["question"])
+            self.send({"id": content["id"]}, [encode(answer).encode()])
+
+    @traitlets.validate("step")
+    def _check_step(self, proposal: Any) -> int:
+        value, count = proposal["value"], len(self._exhibit.analysis.steps)
+        if isinstance(value, bool) or not hasattr(value, "__index__"):
+            raise _BadValue(
+                f"step is an index into trace.steps, not a {type(value).__name__}; "
+                "pass trace.find(name).index"
+            )
+        if not -count <= as_index(value) < max(count, 1):
+            raise _BadValue(f"there is no step {value}; the last is {count - 1}")
+        return as_index(value) % max(count, 1)
+
+    @traitlets.validate("selected")
+    def _check_selected(self, proposal: Any) -> str | None:
+        path = proposal["value"]
+        if path is not None and not isinstance(path, str):
+            raise _BadValue(f"selected is a node's path or None, not a {type(path).__name__}")
+        # The browser may show a range of steps, and knows best what is in it.
+        if path is None or "selected" in self._property_lock:
+            return path
+        if not self._exhibit.analysis.steps:
+            raise _BadValue(f"there is no node {path!r} in a trace with no steps")
+        subject = Subject(self._exhibit.analysis, self.step)
+        if subject.locate(either(path)) is None:
+            paths = [found.path for found in subject.nodes()]
+            near = [p for p in paths if p.endswith(f"/{path}")][:3] or get_close_matches(
+                path, paths
+            )
+            hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
+            raise _BadValue(f"step {self.step} ({subject.step.name}) has no node {path!r}{hint}")
+        return str(path)
+
+    @traitlets.observe("step")
+    def _carry_selection(self, change: Any) -> None:
+        """The browser does this itself when the user steps."""
+        if self.selected is None or "step" in self._property_lock:
+            return
+        old, new = (Subject(self._exhibit.analysis, change[key]) for key in ("old", "new"))
+        if old.locate(either(self.selected)) or not new.locate(either(self.selected)):
+            found = old.follow(either(self.selected), new)
+            self.selected = found.path if found else None

@@ -1,0 +1,82 @@
+"""Finds Chromium or Chrome; `python -m tests.browser.chromium` installs one if there is none."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+SETTING = "GRAPHSCOPE_CHROMIUM"
+NAMES = (
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+    "chrome",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+)
+FLAGS = (
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+)
+
+
+def find(playwright):
+    """The browser that the setting names, else one on PATH, else Playwright's own, else None."""
+    if chosen := os.environ.get(SETTING):
+        if path := shutil.which(chosen):
+            return path
+        raise RuntimeError(f"{SETTING} is {chosen!r}, which is no program")
+    # Ubuntu's chromium-browser may be a stub that only asks for a snap to be installed.
+    for path in filter(None, map(shutil.which, NAMES)):
+        if subprocess.run([path, "--version"], capture_output=True).returncode == 0:
+            return path
+    own = playwright.chromium.executable_path
+    return own if Path(own).exists() else None
+
+
+@contextmanager
+def launch():
+    with sync_playwright() as playwright:
+        path = find(playwright)
+        if path is None:
+            raise RuntimeError("found no Chromium or Chrome; run python -m tests.browser.chromium")
+        browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+def installers():
+    """Each is a list of commands, to be tried in turn."""
+    if shutil.which("apt-get") and (os.geteuid() == 0 or shutil.which("sudo")):
+        sudo = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
+        apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+        packages = ["--no-install-recommends", "chromium", "fonts-liberation", "fonts-dejavu-core"]
+        yield [[*apt, "update"], [*apt, "install", "--yes", *packages]]
+    yield [[sys.executable, "-m", "playwright", "install", "chromium"]]
+
+
+def main():
+    with sync_playwright() as playwright:
+        remaining = installers()
+        while (path := find(playwright)) is None:
+            commands = next(remaining, None)
+            if commands is None:
+                sys.exit(f"could not install Chromium; install it, or name one in {SETTING}")
+            for command in commands:
+                subprocess.run(command)
+    print(path)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+/** Builds elements. Text only ever enters as text nodes and attribute values. */
+
+type Child = Node | string | false | null | undefined;
+type Attributes = Record<string, string | number | boolean | undefined>;
+
+/** `element("div.x-row.x-muted", ...)` makes a div with those classes. */
+export function element<K extends keyof HTMLElementTagNameMap>(
+  selector: K | `${K}.${string}`,
+  attributes: Attributes = {},
+  ...children: Child[]
+): HTMLElementTagNameMap[K] {
+  const [tag, ...classes] = selector.split(".");
+  const made = document.createElement(tag as K);
+  if (classes.length) made.className = classes.join(" ");
+  assign(made, attributes);
+  fill(made, ...children);
+  return made;
+}
+
+export function shape<K extends keyof SVGElementTagNameMap>(
+  tag: K,
+  attributes: Attributes = {},
+): SVGElementTagNameMap[K] {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  assign(made, attributes);
+  return made;
+}
+
+export function assign(target: Element, attributes: Attributes): void {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value === undefined) target.removeAttribute(name);
+    else target.setAttribute(name, String(value));
+  }
+}
+
+/** Replaces the children. If one held the focus, the keyboard stays within the explorer. */
+export function fill(target: Element, ...children: Child[]): void {
+  const active = (target.getRootNode() as ShadowRoot).activeElement;
+  const held = active && active !== target && target.contains(active);
+  target.replaceChildren(...children.filter((child): child is Node | string => Boolean(child)));
+  if (held) target.closest<HTMLElement>("[tabindex]")?.focus({ preventScroll: true });
+}
+
+export function button(label: Child, action: () => void, attributes: Attributes = {}) {
+  const made = element("button", { type: "button", ...attributes }, label);
+  made.addEventListener("click", action);
+  return made;
+}
+
+const ICONS = {
+  previous: "M10.5 3.5 5 8l5.5 4.5z",
+  next: "M5.5 3.5 11 8l-5.5 4.5z",
+  caret: "m6 4 4 4-4 4",
+  plus: "M8 3.5v9M3.5 8h9",
+  minus: "M3.5 8h9",
+  screen: "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10",
+  left: "M2.5 3h11v10h-11zM6.5 3v10",
+  right: "M2.5 3h11v10h-11zM9.5 3v10",
+  close: "m4 4 8 8M12 4l-8 8",
+  help: "M5.8 6a2.2 2.2 0 1 1 3.3 1.9C8.4 8.4 8 8.8 8 9.7M8 12v.4",
+};
+
+export function icon(name: keyof typeof ICONS): SVGSVGElement {
+  const made = shape("svg", {
+    viewBox: "0 0 16 16",
+    class: `x-icon x-${name}`,
+    "aria-hidden": true,
+  });
+  made.append(shape("path", { d: ICONS[name] }));
+  return made;
+}
+
+export function iconButton(name: keyof typeof ICONS, label: string, action: () => void) {
+  return button(icon(name), action, { class: "x-square", "aria-label": label, title: label });
+}
+
+/** Reports a drag on `target` as offsets from where it began, and a press without one as a tap. */
+export function onDrag(
+  target: HTMLElement,
+  begin: (event: PointerEvent) => (dx: number, dy: number) => void,
+  tap?: (event: PointerEvent, target: Element) => void,
+): void {
+  target.addEventListener("pointerdown", (down) => {
+    if (down.button !== 0) return;
+    const pressed = down.target as Element;
+    const move = begin(down);
+    const over = new AbortController();
+    let dragged = false;
+    const listen = (
+      type: `pointer${"move" | "up" | "cancel"}`,
+      on: (event: PointerEvent) => void,
+    ) => window.addEventListener(type, on, { signal: over.signal });
+    listen("pointermove", (event) => {
+      const [dx, dy] = [event.clientX - down.clientX, event.clientY - down.clientY];
+      dragged ||= Math.hypot(dx, dy) > 3;
+      if (dragged) move(dx, dy);
+    });
+    listen("pointercancel", () => over.abort());
+    listen("pointerup", () => {
+      over.abort();
+      if (!dragged) tap?.(down, pressed);
+    });
+  });
+}
+
+export function clamp(value: number, low: number, high: number): number {
+  return Math.max(low, Math.min(high, value));
+}
+
+export function plural(count: number, word: string): string {
+  return `${count.toLocaleString("en")} ${word}${count === 1 ? "" : "s"}`;
+}

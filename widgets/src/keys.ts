@@ -1,0 +1,38 @@
+/** The keys, and the list of them that `?` shows. */
+
+import { element, iconButton } from "./dom";
+
+/** The keys as they are listed, what they do, and an action for each `KeyboardEvent.key`. */
+export type Binding = [keys: string, does: string, actions?: Record<string, () => void>];
+
+export function keyList(bindings: Binding[], close: () => void): HTMLElement {
+  const rows = bindings.flatMap(([keys, does]) => [
+    element("dt", {}, element("kbd", {}, keys)),
+    element("dd", {}, does),
+  ]);
+  return element(
+    "div.x-popup.x-keys",
+    { role: "dialog", "aria-label": "Keys", hidden: true },
+    element("h3", {}, "Keys", iconButton("close", "Close", close)),
+    element("dl", {}, ...rows),
+  );
+}
+
+export function listen(root: HTMLElement, bindings: Binding[]): void {
+  const actions = new Map(bindings.flatMap(([, , own]) => Object.entries(own ?? {})));
+  root.addEventListener("keydown", (event) => {
+    const { key, shiftKey } = event;
+    const target = event.target as Element;
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const typing = target.matches("input[type=search], select") && key !== "Escape";
+    const pressing = key === "Enter" && target.matches("button, summary");
+    const scrolling =
+      /Up|Down|Home|End/.test(key) && target.closest(".x-inspector, .x-table, .x-menu");
+    const action = actions.get(shiftKey && key.length > 1 ? `Shift+${key}` : key);
+    // A notebook front end that ignores data-lm-suppress-shortcuts must not take these for its own.
+    if (!(shiftKey && key === "Enter") && key !== "Tab") event.stopPropagation();
+    if (!action || typing || pressing || scrolling) return;
+    event.preventDefault();
+    action();
+  });
+}

@@ -1,0 +1,97 @@
+/** The View menu: how the graph is folded and coloured, and which steps are listed. */
+
+import { assign, button, element, icon } from "../dom";
+import type { View } from "../protocol";
+import type { Session } from "../state/session";
+
+const SWITCHES = {
+  inline_constants: "Weights inside their reader",
+  stubs: "Stubs for values with many readers",
+  badges: "Quantize pairs as badges",
+  repeats_once: "A repeated rewrite once",
+} as const;
+
+export function viewMenu(session: Session): HTMLElement {
+  const updates: (() => void)[] = [];
+
+  function check(label: string, read: () => boolean, write: (on: boolean) => void) {
+    const box = element("input", { type: "checkbox" });
+    box.addEventListener("change", () => write(box.checked));
+    updates.push(() => Object.assign(box, { checked: read() }));
+    return element("label", {}, box, label);
+  }
+
+  function choice<K extends "expand" | "colour">(
+    title: string,
+    key: K,
+    options: [string, View[K]][],
+  ) {
+    const buttons = options.map(([label, value]) => {
+      const made = button(label, () => session.setView({ [key]: value }));
+      updates.push(() => assign(made, { "aria-pressed": session.view[key] === value }));
+      return made;
+    });
+    return element(
+      "div",
+      { role: "group", "aria-label": title },
+      element("h4", {}, title),
+      element("div.x-segments", {}, ...buttons),
+    );
+  }
+
+  const { live } = session.source;
+  const switches = (Object.keys(SWITCHES) as (keyof typeof SWITCHES)[]).map((key) =>
+    check(
+      SWITCHES[key],
+      () => session.view[key] !== false,
+      (on) => session.setView({ [key]: on ? undefined : false }),
+    ),
+  );
+  const folds: [string, View["expand"]][] = [
+    ["Auto", undefined],
+    ["Expand all", "all"],
+    ["Collapse all", "none"],
+  ];
+  const popup = element(
+    "div.x-popup.x-menu",
+    { hidden: true, tabindex: -1 },
+    check(
+      "Show as FX code",
+      () => session.asText,
+      (on) => session.setText(on),
+    ),
+    session.opening.tree &&
+      check(
+        "List steps that changed nothing",
+        () => session.list.everything,
+        (everything) =>
+          session.relist((list) => {
+            list.everything = everything;
+            list.asked.clear();
+          }),
+      ),
+    choice("Groups", "expand", live ? folds : folds.slice(0, 2)),
+    live &&
+      choice("Colour by", "colour", [
+        ["Category", undefined],
+        ["Partition", "partition"],
+        ["Dtype", "dtype"],
+      ]),
+    live && element("div", {}, element("h4", {}, "Simplify"), ...switches),
+    !live && element("p", {}, "Other views need Python: open the trace with gs.load."),
+  );
+  const show = (shown: boolean) => {
+    popup.hidden = !shown;
+    assign(opener, { "aria-expanded": shown });
+  };
+  const opener = button("View", () => show(Boolean(popup.hidden)), { "aria-expanded": false });
+  opener.append(icon("caret"));
+  const menu = element("div.x-anchor", {}, opener, popup);
+  menu.addEventListener("focusout", (event) => {
+    if (!menu.contains(event.relatedTarget as Node | null)) show(false);
+  });
+  session.on(["place", "steps"], () => {
+    for (const update of updates) update();
+  });
+  return menu;
+}

@@ -1,0 +1,138 @@
+/** The bar above the picture: stepping, Before / Diff / After, changes, search, view and export. */
+
+import { assign, button, element, fill, iconButton } from "../dom";
+import { downloadSvg } from "../picture/download";
+import type { Stage } from "../picture/stage";
+import type { Mode } from "../protocol";
+import type { Session } from "../state/session";
+import type { Listing } from "./listing";
+import { viewMenu } from "./menu";
+import type { Search } from "./search";
+
+function duration(seconds: number): string {
+  if (seconds >= 1) return `${seconds.toFixed(1)} s`;
+  return seconds >= 0.001 ? `${Math.round(seconds * 1000)} ms` : "under 1 ms";
+}
+
+function stepper(session: Session): HTMLElement[] {
+  const slider = element("input", { type: "range", min: 0, "aria-label": "Step" });
+  const position = element("span.x-position");
+  slider.addEventListener("input", () => {
+    const step = session.list.stops[slider.valueAsNumber];
+    if (step !== undefined) session.go({ step });
+  });
+  const previous = iconButton("previous", "Previous step", () => session.advance(-1));
+  const next = iconButton("next", "Next step", () => session.advance(1));
+  session.on(["place", "steps"], () => {
+    const { list, place } = session;
+    const at = list.stops.findLastIndex((stop) => stop <= place.step);
+    slider.max = String(Math.max(0, list.stops.length - 1));
+    slider.value = String(at);
+    assign(slider, { "aria-valuetext": list.steps[place.step]?.label });
+    position.textContent = `${list.stops[at] === place.step ? at + 1 : "–"} / ${list.stops.length}`;
+    position.title = `Step ${place.step} in trace.steps`;
+    position.style.minWidth = `${2 * String(list.stops.length).length + 2}ch`;
+    // A disabled button would drop the keyboard focus.
+    assign(previous, { "aria-disabled": list.neighbour(place.step, -1) === undefined });
+    assign(next, { "aria-disabled": list.neighbour(place.step, 1) === undefined });
+  });
+  return [previous, next, slider, position];
+}
+
+function title(session: Session): HTMLElement {
+  const made = element("div.x-title", { "aria-live": "polite" });
+  session.on("place", () => {
+    const { steps } = session.opening;
+    const { first, step: index } = session.place;
+    const step = steps[index];
+    const name = first === undefined ? step?.label : `${steps[first]?.label} … ${step?.label}`;
+    const facts =
+      first === undefined
+        ? [step?.method, step?.seconds && duration(step.seconds)]
+        : [`${index - first + 1} steps`];
+    fill(
+      made,
+      element("b", { title: name }, name),
+      element("span", {}, facts.filter(Boolean).join(" · ")),
+    );
+  });
+  return made;
+}
+
+function methodPicker(session: Session): HTMLElement {
+  const options = session.opening.methods.map((name) => element("option", { value: name }, name));
+  const picker = element(
+    "select",
+    { "aria-label": "Method" },
+    element("option", { value: "" }, "All methods"),
+    ...options,
+  );
+  picker.addEventListener("change", () => session.setView({ method: picker.value || undefined }));
+  return picker;
+}
+
+function modeSwitch(session: Session): HTMLElement {
+  const [before, after] = session.opening.sides;
+  const modes: [Mode, string][] = [
+    ["before", before],
+    ["diff", "Diff"],
+    ["after", after],
+  ];
+  const made = element("div.x-segments", { role: "group", "aria-label": "Side" });
+  for (const [mode, label] of modes) {
+    const choice = made.appendChild(button(label, () => session.setMode(mode)));
+    session.on("place", () => {
+      assign(choice, { "aria-pressed": session.mode === mode, "aria-disabled": session.plain });
+    });
+  }
+  made.hidden = session.opening.steps.every((step) => step.plain);
+  return made;
+}
+
+function changeStepper(session: Session, stage: Stage, listing: Listing): HTMLElement {
+  const move = (direction: 1 | -1) => (session.lines ? listing : stage).nextChange(direction);
+  const next = button("", () => move(1), { title: "Next change (n)" });
+  const previous = button("‹", () => move(-1), {
+    "aria-label": "Previous change",
+    title: "Previous change (p)",
+  });
+  const made = element("div.x-segments.x-changes", {}, previous, next);
+  stage.onChange = listing.onChange = () => {
+    const [at, total] = session.lines
+      ? [listing.change, listing.changes.length]
+      : [stage.change, session.scene?.picture.changes.length];
+    next.textContent = total
+      ? `change ${at + 1} of ${total} ›`
+      : session.mode === "diff"
+        ? "no change"
+        : "changes ›";
+    for (const part of [previous, next]) assign(part, { "aria-disabled": !total });
+  };
+  made.hidden = session.opening.steps.every((step) => step.plain);
+  return made;
+}
+
+export function toolbar(session: Session, stage: Stage, listing: Listing, search: Search) {
+  const { tree, methods } = session.opening;
+  return element(
+    "header.x-toolbar",
+    {},
+    element(
+      "div.x-where",
+      {},
+      ...(tree ? stepper(session) : []),
+      title(session),
+      methods.length > 1 && methodPicker(session),
+    ),
+    element(
+      "div.x-tools",
+      {},
+      modeSwitch(session),
+      changeStepper(session, stage, listing),
+      search.element,
+      viewMenu(session),
+      button("Fit", () => stage.fit(), { title: "Fit the whole graph (f)" }),
+      button("Export SVG", () => downloadSvg(session)),
+    ),
+  );
+}

@@ -1,0 +1,294 @@
+/** The picture on the screen: it pans, zooms, takes clicks, and keeps its place across steps. */
+
+import { assign, element, onDrag, shape } from "../dom";
+import type { Rect } from "../protocol";
+import { overlaps, type Scene } from "../state/scene";
+import type { Aim, Session } from "../state/session";
+import { Camera } from "./camera";
+import { Minimap } from "./minimap";
+import { type Palette, paintOutline, paletteOf } from "./outline";
+import { Parts } from "./parts";
+
+const HINT_MS = 1400;
+
+export class Stage {
+  readonly camera = new Camera();
+  /** Called when the picture, or the change in view, is another. */
+  onChange = () => {};
+  change = 0;
+  /** The group that the keyboard is on. */
+  cursor?: string;
+  private readonly parts = new Parts();
+  private readonly defs = shape("defs");
+  private readonly ring = shape("rect", { class: "x-ring", rx: 11 });
+  private readonly world = shape("g");
+  private readonly svg = shape("svg", { class: "x-svg" });
+  private readonly far = element("canvas.x-far", { hidden: true });
+  private readonly minimap = new Minimap(this.camera, () => this.moved());
+  private readonly hint = element(
+    "div.x-hint",
+    {},
+    "Ctrl + scroll zooms · Shift + scroll or drag pans",
+  );
+  private readonly surface = element("div.x-surface", {}, this.far, this.svg);
+  readonly element = element(
+    "div.x-stage",
+    { tabindex: 0, role: "group", "aria-label": "Graph" },
+    this.surface,
+    this.minimap.element,
+    this.hint,
+  );
+  private scene?: Scene;
+  private ringed?: Rect;
+  private palette?: Palette;
+  private frame = 0;
+  private hintTimer = 0;
+  /** Set until the user moves the view: a resize then aims again. */
+  private aim?: Aim;
+
+  constructor(
+    private readonly session: Session,
+    /** Whether nothing around the explorer scrolls, so that the wheel is free. */
+    private readonly alone: () => boolean,
+    signal: AbortSignal,
+  ) {
+    this.world.append(this.parts.element, this.ring);
+    this.svg.append(this.defs, this.world);
+    session.on("scene", (aim) => this.show(aim));
+    session.on("selection", () => {
+      if (session.selection) this.cursor = undefined;
+      this.paint();
+    });
+    onDrag(
+      this.surface,
+      () => {
+        const { x, y } = this.camera;
+        return (dx, dy) => this.pan(x + dx - this.camera.x, y + dy - this.camera.y);
+      },
+      (event, target) => this.tap(event, target),
+    );
+    this.element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
+    const observer = new ResizeObserver(() => this.resize());
+    observer.observe(this.element);
+    signal.addEventListener("abort", () => {
+      observer.disconnect();
+      cancelAnimationFrame(this.frame);
+    });
+  }
+
+  pan(dx: number, dy: number): void {
+    this.camera.moveTo(this.camera.x + dx, this.camera.y + dy);
+    this.moved();
+  }
+
+  zoom(factor: number, x?: number, y?: number): void {
+    this.camera.zoom(factor, x, y);
+    this.moved();
+  }
+
+  fit(): void {
+    this.camera.fit();
+    this.moved();
+  }
+
+  bringIntoView(rect: Rect): void {
+    if (this.camera.readable) this.camera.include(rect);
+    else this.camera.open(rect);
+    this.moved();
+  }
+
+  nextChange(direction: 1 | -1): void {
+    const changes = this.scene?.picture.changes ?? [];
+    const shown = changes[this.change];
+    if (!shown) return;
+    // The change that is counted comes first, if the view has left it.
+    if (overlaps(this.camera.window, shown)) {
+      this.change = (this.change + direction + changes.length) % changes.length;
+    }
+    const rect = changes[this.change] as Rect;
+    this.camera.open(rect);
+    this.moved();
+    this.flash(rect);
+    this.onChange();
+  }
+
+  /** Repaints what is not styled by CSS, after the theme has changed. */
+  recolour(): void {
+    this.palette = undefined;
+    this.paint();
+  }
+
+  private flash([x, y, width, height]: Rect): void {
+    const box = { x: x - 8, y: y - 8, width: width + 16, height: height + 16 };
+    const flash = shape("rect", { class: "x-flash", rx: 14, ...box });
+    flash.addEventListener("animationend", () => flash.remove());
+    this.world.append(flash);
+  }
+
+  private moved(): void {
+    this.aim = undefined;
+    this.frame ||= requestAnimationFrame(() => this.paint());
+  }
+
+  private show(aim: Aim): void {
+    const [old, scene] = [this.scene, this.session.scene];
+    this.scene = scene;
+    this.element.hidden = !scene || Boolean(this.session.lines);
+    if (scene?.picture !== old?.picture) {
+      this.defs.innerHTML = scene?.picture.defs ?? "";
+      this.parts.reset(scene?.picture.parts ?? []);
+      this.palette = undefined;
+      this.change = 0;
+    }
+    if (aim.at !== "group") this.cursor = undefined;
+    this.measure();
+    this.point(aim, old);
+    this.paint();
+    this.onChange();
+  }
+
+  /** Moves the camera for a new picture, so that what the user was looking at stays put. */
+  private point(aim: Aim, old?: Scene): void {
+    const { camera, scene } = this;
+    if (!scene) return;
+    const window = camera.window;
+    camera.bounds = scene.bounds;
+    const selected = scene.rectOf(this.session.selection);
+    const was = old && this.ringed && overlaps(window, this.ringed) ? this.ringed : undefined;
+    const pin = (target?: Rect, from?: Rect, share?: 0) => {
+      if (target && from) camera.pin(target, camera.toScreen(from), share);
+      return Boolean(target && from);
+    };
+    this.aim = undefined;
+    if (aim.at === "group" && pin(scene.groups.get(aim.key), old?.groups.get(aim.key), 0)) return;
+    if (aim.at === "selection" && selected && old?.picture === scene.picture && camera.readable) {
+      camera.include(selected);
+      return;
+    }
+    if ((aim.at === "step" || aim.at === "view") && pin(selected, was)) return;
+    if (aim.at === "view" && old) {
+      const kept = old.picture.nodes.find(
+        ([path, rect]) => overlaps(window, rect) && scene.nodes.has(path),
+      );
+      const small = old.picture !== scene.picture && scene.bounds[3] * camera.scale < camera.height;
+      if (!small && kept && pin(scene.nodes.get(kept[0]), kept[1])) return;
+    }
+    this.aim = aim;
+    const { marked, changes, outline } = scene.picture;
+    const top = outline.reduce<Rect | undefined>(
+      (best, [rect]) => (best && best[1] <= rect[1] ? best : rect),
+      undefined,
+    );
+    camera.open(selected ?? this.together(marked) ?? this.startOf(changes[0]) ?? top);
+  }
+
+  /** As many of the rectangles, from the first on, as one readable view can hold. */
+  private together([first, ...others]: Rect[]): Rect | undefined {
+    let union = first;
+    for (const [x, y, width, height] of others) {
+      if (!union) break;
+      const [left, top] = [Math.min(union[0], x), Math.min(union[1], y)];
+      const across = Math.max(union[0] + union[2], x + width) - left;
+      const down = Math.max(union[1] + union[3], y + height) - top;
+      if (this.camera.holds(across, down)) union = [left, top, across, down];
+    }
+    return union;
+  }
+
+  /** The middle of a change too large for the view may be empty: take its first nodes instead. */
+  private startOf(change?: Rect): Rect | undefined {
+    if (!change || this.camera.holds(change[2], change[3])) return change;
+    const boxes = (this.scene?.picture.outline ?? [])
+      .filter(([rect, kind]) => kind !== "node" && kind !== "group" && overlaps(change, rect))
+      .map(([rect]) => rect);
+    return this.together(boxes.sort((a, b) => a[1] - b[1])) ?? change;
+  }
+
+  private measure(): boolean {
+    const { clientWidth, clientHeight } = this.element;
+    if (clientWidth) Object.assign(this.camera, { width: clientWidth, height: clientHeight });
+    return clientWidth > 0;
+  }
+
+  private resize(): void {
+    const { camera } = this;
+    const seen = this.ringed && overlaps(camera.window, this.ringed) ? this.ringed : undefined;
+    if (!this.measure()) return;
+    if (this.aim) this.point(this.aim);
+    else if (seen) camera.include(seen);
+    this.paint();
+  }
+
+  private paint(): void {
+    cancelAnimationFrame(this.frame);
+    this.frame = 0;
+    const { camera, scene } = this;
+    const group = this.cursor === undefined ? undefined : scene?.groups.get(this.cursor);
+    this.ringed = scene?.rectOf(this.session.selection);
+    if (!scene || !camera.width) return;
+    const { x, y, scale } = camera;
+    assign(this.world, { transform: `translate(${x} ${y}) scale(${scale})` });
+    const [left = 0, top = 0, width = -8, height = -8] = group ?? this.ringed ?? [];
+    assign(this.ring, { x: left - 4, y: top - 4, width: width + 8, height: height + 8 });
+    if (!this.palette) {
+      this.palette = paletteOf(this.element);
+      this.minimap.paint(scene.picture, this.palette);
+    }
+    this.far.hidden = this.parts.cover(camera.window, scale);
+    if (!this.far.hidden) {
+      const projection = { x, y, scaleX: scale, scaleY: scale };
+      paintOutline(
+        this.far,
+        [camera.width, camera.height],
+        scene.picture.outline,
+        projection,
+        this.palette,
+      );
+    }
+    this.minimap.track();
+  }
+
+  private tap(event: PointerEvent, target: Element): void {
+    const { scene, session, camera } = this;
+    if (!scene) return;
+    this.aim = undefined;
+    const hit = target.closest("[data-node], [data-group]");
+    const [path, key] = [hit?.getAttribute("data-node"), hit?.getAttribute("data-group")];
+    if (!this.far.hidden) {
+      const box = this.element.getBoundingClientRect();
+      this.zoom(0.8 / camera.scale, event.clientX - box.left, event.clientY - box.top);
+    } else if (typeof key === "string") {
+      // The bar of a delegate or a branch is a node as well.
+      const named = target.closest("[data-node]");
+      const own = named?.getAttribute("data-node");
+      if (own) session.select(scene.nodeAt(own, named?.getAttribute("data-change") === "removed"));
+      session.toggleGroup(key, hit?.getAttribute("aria-expanded") !== "true");
+    } else if (typeof path === "string") {
+      session.select(scene.nodeAt(path, hit?.getAttribute("data-change") === "removed"));
+    } else if (!session.focused) {
+      session.select(null);
+    }
+  }
+
+  private wheel(event: WheelEvent): void {
+    const unit = event.deltaMode ? 16 : 1;
+    const [dx, dy] = [event.deltaX * unit, event.deltaY * unit];
+    if (event.ctrlKey || event.metaKey) {
+      const box = this.element.getBoundingClientRect();
+      // A pinch comes as many small turns of the wheel, a mouse as a few large ones.
+      const turn = Math.sign(dy) * Math.min(Math.abs(dy), 25);
+      this.zoom(Math.exp(-turn / 100), event.clientX - box.left, event.clientY - box.top);
+    } else if (this.alone()) {
+      this.pan(-dx, -dy);
+    } else if (event.shiftKey) {
+      this.pan(0, -(dy || dx));
+    } else {
+      this.hint.classList.add("x-shown");
+      clearTimeout(this.hintTimer);
+      this.hintTimer = setTimeout(() => this.hint.classList.remove("x-shown"), HINT_MS);
+      return;
+    }
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}

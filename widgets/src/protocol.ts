@@ -1,0 +1,137 @@
+/** What Python and the browser say to each other; graphscope/explorer/ is the other side. */
+
+export type Side = "before" | "after";
+export type Mode = Side | "diff";
+export type Severity = "error" | "warning" | "note";
+export type Change = "added" | "removed" | "changed";
+export type Rect = [x: number, y: number, width: number, height: number];
+
+/** A step, or the range of steps from `first` to it. */
+export interface Place {
+  step: number;
+  first?: number;
+}
+
+/** One node, by its path on each side of a step; a side that lacks it is left out. */
+export interface Selection {
+  before?: string;
+  after?: string;
+}
+
+/** A run of text, which is a link if it has a step or a node. */
+export type Span = string | { text: string; style?: string; step?: number; node?: Selection };
+
+export interface Section {
+  title: string;
+  rows: [label: string, value: Span[]][];
+  folded?: boolean;
+}
+
+export interface Panel {
+  title: string;
+  subtitle: string;
+  change?: Change;
+  sections: Section[];
+  selection?: Selection;
+}
+
+export interface Table {
+  title: string;
+  columns: string[];
+  rows: Span[][][];
+  /** What stands in place of no rows. */
+  empty?: string;
+}
+
+/** The options of drawing.view.View that differ from its defaults. */
+export interface View {
+  expand?: "all" | "none";
+  opened?: string[];
+  closed?: string[];
+  reveal?: string[];
+  focus?: string;
+  method?: string;
+  inline_constants?: false;
+  stubs?: false;
+  badges?: false;
+  repeats_once?: false;
+  colour?: "partition" | "dtype";
+}
+
+export interface Picture {
+  width: number;
+  height: number;
+  defs: string;
+  parts: [Rect, string][];
+  nodes: [string, Rect][];
+  removed: [string, Rect][];
+  groups: [string, Rect][];
+  changes: Rect[];
+  outline: [Rect, string][];
+  /** Where the nodes with a finding are, the gravest first. */
+  marked: Rect[];
+  /** What goes around the parts to make a standalone file. */
+  frame: [head: string, tail: string];
+  banners: [style: string, text: Span[]][];
+  /** The inspector's contents while no node is selected. */
+  about: Panel;
+}
+
+export type Line = [sign: string, text: string, change: Change | null, node: Selection | null];
+
+export interface Hits {
+  total: number;
+  hits: [title: string, detail: string, node: Selection][];
+}
+
+export interface Step {
+  label: string;
+  parent?: number;
+  method?: string;
+  seconds?: number;
+  counts?: [added: number, removed: number, changed: number, edges: number];
+  /** The gravest finding; a step that raised is an error. */
+  mark?: Severity;
+  gap?: true;
+  /** It has one graph only, so there is no Before and After to choose from. */
+  plain?: true;
+}
+
+interface Questions {
+  picture: [Place & { mode: Mode; view: View }, Picture];
+  text: [Place & { mode: Mode }, Line[]];
+  node: [Place & { node: Selection }, Panel];
+  follow: [Place & { node: Selection; to: Place }, Selection | null];
+  search: [Place & { mode: Mode; query: string }, Hits];
+  touching: [Place & { node: Selection }, number[]];
+  tables: [Record<string, never>, Table[]];
+}
+
+export type Kind = keyof Questions;
+export type Question<K extends Kind> = Questions[K][0];
+export type Answer<K extends Kind> = Questions[K][1];
+
+/** All that is needed to show an explorer without asking anything. */
+export interface Opening {
+  steps: Step[];
+  start: number;
+  /** Said in place of everything, if there are no steps. */
+  empty: string | null;
+  tree: boolean;
+  /** Whether the steps are those of one lowering, so that ranges and histories make sense. */
+  history: boolean;
+  sides: [string, string];
+  methods: string[];
+  findings: Table | null;
+  styles: { light: string; dark: string };
+}
+
+/** Where answers come from: the kernel, or the page itself. */
+export interface Source {
+  /** False when only ready pictures can be shown. */
+  readonly live: boolean;
+  /** A question that has to queue is dropped, with a rejection, once it is no longer `wanted`. */
+  ask<K extends Kind>(kind: K, question: Question<K>, wanted?: () => boolean): Promise<Answer<K>>;
+  /** What to tell the user while an answer is overdue. */
+  delay(): string;
+}

@@ -1,0 +1,314 @@
+/** The state of one explorer, and every way of changing it. The panes listen, and draw. */
+
+import type { Line, Mode, Opening, Panel, Place, Selection, Source, View } from "../protocol";
+import { prefetch } from "./prefetch";
+import { contains, pathIn, Scene } from "./scene";
+import { StepList } from "./steps";
+
+/** What should stay put, or come into view, when the next picture replaces this one. */
+export type Aim = { at: "step" | "view" | "whole" | "selection" } | { at: "group"; key: string };
+
+interface Events {
+  /** The step, the mode or an option changed; its picture may still be on its way. */
+  place: [];
+  steps: [];
+  scene: [aim: Aim];
+  /** The user picked a node of the picture as it stands, or none. */
+  pick: [];
+  selection: [];
+  panel: [];
+  waiting: [];
+}
+
+/** How long a ready picture waits for the selection to be followed into it. */
+const PATIENCE_MS = 350;
+const OVERDUE_MS = 500;
+
+function sleep(ms: number): Promise<undefined> {
+  return new Promise((resolve) => setTimeout(resolve, ms));
+}
+
+export class Session {
+  readonly list: StepList;
+  place: Place;
+  view: View = {};
+  asText = false;
+  focused = false;
+  selection: Selection | null = null;
+  scene?: Scene;
+  lines?: Line[];
+  panel?: Panel;
+  /** Why there is no picture. */
+  failure?: string;
+  overdue = 0;
+  /** The last selection and where it held, so that it outlasts steps that lack the node. */
+  anchor?: Place & { node: Selection };
+  private chosenMode: Mode = "diff";
+  private revealed: string[] = [];
+  private focus?: string;
+  private turn = 0;
+  private cancel?: (reason: Error) => void;
+  private readonly listeners: { [E in keyof Events]?: ((...args: Events[E]) => void)[] } = {};
+
+  constructor(
+    readonly opening: Opening,
+    readonly source: Source,
+  ) {
+    this.list = new StepList(opening.steps);
+    this.place = { step: opening.start };
+  }
+
+  get plain(): boolean {
+    return this.isPlain(this.place);
+  }
+
+  get mode(): Mode {
+    return this.modeAt(this.place);
+  }
+
+  get selectedPath(): string | null {
+    return (
+      this.selection &&
+      (pathIn(this.selection, this.mode) ?? pathIn(this.selection, "diff") ?? null)
+    );
+  }
+
+  modeAt(place: Place): Mode {
+    return this.isPlain(place) ? "after" : this.chosenMode;
+  }
+
+  on<E extends keyof Events>(events: E | E[], listener: (...args: Events[E]) => void): void {
+    for (const event of [events].flat() as E[]) {
+      const list = (this.listeners[event] ?? []) as (typeof listener)[];
+      Object.assign(this.listeners, { [event]: [...list, listener] });
+    }
+  }
+
+  /** Goes to a step. Given no node, the selection is carried along. */
+  go(place: Place, node?: Selection | null): void {
+    const moved = place.step !== this.place.step || place.first !== this.place.first;
+    if (moved) this.revealed = [];
+    this.place = place;
+    this.list.openTo(place.step);
+    if (node !== undefined) this.anchor = node ? { ...place, node } : undefined;
+    if (node && pathIn(node, this.chosenMode) === undefined) this.chosenMode = "diff";
+    void this.load({ at: node ? "selection" : moved || !this.scene ? "step" : "view" });
+  }
+
+  advance(direction: 1 | -1): void {
+    const step = this.list.neighbour(this.place.step, direction);
+    if (step !== undefined) this.go({ step });
+  }
+
+  /** Diffs across the steps from the current one to `other`. */
+  extend(other: number): void {
+    const from = this.place.first ?? this.place.step;
+    const [first, step] = [Math.min(from, other), Math.max(from, other)];
+    const possible = first < step && this.opening.history && this.source.live;
+    this.go(possible ? { step, first } : { step: other });
+  }
+
+  /** Selects a node of the picture as it stands. */
+  select(node: Selection | null): void {
+    this.anchor = node ? { ...this.place, node } : undefined;
+    if (!node && this.focused) {
+      this.setFocus(false);
+      return;
+    }
+    this.emit("pick");
+    this.adopt(node);
+    this.lookAhead();
+  }
+
+  setMode(mode: Mode): void {
+    this.chosenMode = mode;
+    this.revealed = [];
+    this.focus = undefined;
+    void this.load({ at: "view" });
+  }
+
+  setText(asText: boolean): void {
+    this.asText = asText;
+    void this.load({ at: this.selection ? "selection" : "step" });
+  }
+
+  setView(options: View): void {
+    if ("expand" in options) {
+      this.view = { ...this.view, opened: undefined, closed: undefined };
+      this.revealed = [];
+    }
+    this.view = { ...this.view, ...options };
+    if ("method" in options) this.relist((list) => Object.assign(list, { method: options.method }));
+    void this.load(
+      { at: "expand" in options || "method" in options ? "step" : "view" },
+      options.expand !== "none",
+    );
+  }
+
+  setFocus(focused: boolean): void {
+    this.focused = focused && this.selection !== null && this.source.live;
+    this.focus = undefined;
+    void this.load({ at: this.focused ? "whole" : "view" });
+  }
+
+  toggleGroup(key: string, open: boolean): void {
+    const without = (keys: string[] = []) => keys.filter((other) => other !== key);
+    const [opened, closed] = [without(this.view.opened), without(this.view.closed)];
+    (open ? opened : closed).push(key);
+    const frame = this.scene?.groups.get(key);
+    if (!open && frame) {
+      this.revealed = this.revealed.filter((path) => {
+        const rect = this.scene?.nodes.get(path) ?? this.scene?.removed.get(path);
+        return rect && !contains(frame, rect);
+      });
+    }
+    // A page has two ready pictures, so there one group opens or closes all.
+    this.view = this.source.live
+      ? { ...this.view, opened, closed }
+      : { expand: open ? "all" : undefined };
+    if (!this.source.live) this.revealed = [];
+    void this.load({ at: "group", key }, false);
+  }
+
+  relist(edit: (list: StepList) => void): void {
+    edit(this.list);
+    this.list.refresh();
+    this.emit("steps");
+    this.lookAhead();
+  }
+
+  /** Counts an answer as overdue if it takes long, so that the user is told. */
+  async awaiting<T>(answer: Promise<T>): Promise<T> {
+    let late = 0;
+    const timer = setTimeout(() => {
+      late = 1;
+      this.overdue += 1;
+      this.emit("waiting");
+    }, OVERDUE_MS);
+    try {
+      return await answer;
+    } finally {
+      clearTimeout(timer);
+      this.overdue -= late;
+      if (late) this.emit("waiting");
+    }
+  }
+
+  stop(): void {
+    this.turn += 1;
+  }
+
+  private isPlain(place: Place): boolean {
+    return place.first === undefined && Boolean(this.opening.steps[place.step]?.plain);
+  }
+
+  private emit<E extends keyof Events>(event: E, ...args: Events[E]): void {
+    for (const listener of this.listeners[event] ?? []) listener(...args);
+  }
+
+  private async load(aim: Aim, reveal = true): Promise<void> {
+    const turn = ++this.turn;
+    const current = () => turn === this.turn;
+    const { place, mode, anchor } = this;
+    // An overdue answer to a question that is no longer asked must not keep the notice up.
+    const over = new Promise<never>((_, reject) => this.supersede(reject));
+    const wait = <T>(answer: Promise<T>) => this.awaiting(Promise.race([answer, over]));
+    const draw = async (view: View) =>
+      new Scene(await wait(this.source.ask("picture", { ...place, mode, view }, current)), mode);
+    const known = anchor && anchor.step === place.step && anchor.first === place.first;
+    const settled = known && anchor.node === this.selection;
+    const following = !anchor
+      ? Promise.resolve(null)
+      : settled && pathIn(anchor.node, mode) !== undefined
+        ? Promise.resolve(anchor.node)
+        : this.source.ask("follow", { ...anchor, to: place }, current).catch(() => null);
+    if (!settled) this.focus = undefined;
+    this.emit("place");
+    over.catch(() => {});
+    try {
+      const base = { ...this.view, reveal: this.revealed.length ? this.revealed : undefined };
+      let scene = await draw(base);
+      const lines = this.asText
+        ? await wait(this.source.ask("text", { ...place, mode }, current))
+        : undefined;
+      // While the kernel is busy, a prefetched picture is shown without its selection.
+      const meanwhile = async <T>(answer: Promise<T>): Promise<T> => {
+        const late = (await Promise.race([answer.then(() => false), sleep(PATIENCE_MS)])) ?? true;
+        if (late && current() && this.scene?.picture !== scene.picture) {
+          this.present(scene, lines, null, aim);
+          aim = { at: "selection" };
+        }
+        return answer;
+      };
+      const node = await meanwhile(wait(following));
+      if (!current()) return;
+      const path = node ? pathIn(node, mode) : undefined;
+      if (path !== undefined && this.focused) {
+        this.focus ??= path;
+        scene = await meanwhile(draw({ ...this.view, focus: this.focus }));
+      }
+      if (path !== undefined && reveal && !scene.rectOf(node)) {
+        const revealed = [...this.revealed, path];
+        this.focus = this.focused ? path : undefined;
+        scene = await meanwhile(
+          draw({ ...this.view, ...(this.focused ? { focus: path } : { reveal: revealed }) }),
+        );
+        if (current()) this.revealed = revealed;
+      }
+      if (!current()) return;
+      // A node clicked while this picture was on its way stays selected.
+      const clicked = this.anchor !== anchor;
+      if (node && !clicked) this.anchor = { ...place, node };
+      this.present(scene, lines, clicked ? this.selection : node, aim);
+      this.lookAhead();
+    } catch (error) {
+      if (!current()) return;
+      this.failure = (error as Error).message;
+      this.scene = this.lines = undefined;
+      this.adopt(null);
+      this.emit("scene", aim);
+    }
+  }
+
+  private supersede(cancel: (reason: Error) => void): void {
+    this.cancel?.(new Error("Superseded."));
+    this.cancel = cancel;
+  }
+
+  private present(scene: Scene, lines: Line[] | undefined, node: Selection | null, aim: Aim): void {
+    this.scene = scene;
+    this.lines = lines;
+    this.failure = undefined;
+    this.selection = node;
+    this.emit("scene", aim);
+    this.adopt(node);
+  }
+
+  private adopt(node: Selection | null): void {
+    this.selection = node;
+    this.emit("selection");
+    const show = (panel: Panel | undefined) => {
+      this.panel = panel;
+      this.emit("panel");
+    };
+    if (!node) {
+      show(this.scene?.picture.about);
+      return;
+    }
+    const current = () => this.selection === node;
+    const blank = { title: "", subtitle: this.selectedPath ?? "", sections: [] };
+    const say = (text: string) =>
+      show({ ...blank, sections: [{ title: "", rows: [["", [text]]] }] });
+    const timer = setTimeout(() => current() && say(this.source.delay()), PATIENCE_MS);
+    this.source
+      .ask("node", { ...this.place, node }, current)
+      .then((panel) => current() && show(panel))
+      .catch((error: Error) => current() && say(error.message))
+      .finally(() => clearTimeout(timer));
+  }
+
+  private lookAhead(): void {
+    const { turn, anchor } = this;
+    void prefetch(this, () => turn === this.turn && anchor === this.anchor);
+  }
+}

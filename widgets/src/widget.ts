@@ -1,0 +1,98 @@
+/** The notebook's entry point: an anywidget whose `step` and `selected` follow the explorer. */
+
+import { mount } from "./app";
+import { element } from "./dom";
+import type { Kind, Opening } from "./protocol";
+import { type Comm, KernelSource } from "./sources/kernel";
+import { Session } from "./state/session";
+
+interface Traits {
+  step: number;
+  selected: string | null;
+  _opening: string;
+  /** The answers that the first picture needs, so that it shows even if the kernel is busy. */
+  _ready: string;
+  /** The class of the static picture in the next output. */
+  _still: string;
+}
+
+interface Model extends Comm {
+  get<K extends keyof Traits>(name: K): Traits[K];
+  set<K extends keyof Traits>(name: K, value: Traits[K]): void;
+  save_changes(): void;
+}
+
+/** Moving a cell removes its view and makes another. */
+const GRACE_MS = 1500;
+
+/** Keeps the traits and the session in step, whichever of them changes. */
+function link(model: Model, session: Session): void {
+  let writing = false;
+  /** What Python or another view asked for needs no echo, which might undo a later request. */
+  let asked = false;
+  const write = <K extends "step" | "selected">(name: K, value: Traits[K]) => {
+    if (model.get(name) === value) return;
+    writing = true;
+    model.set(name, value);
+    writing = false;
+    model.save_changes();
+  };
+  const read = () => {
+    if (writing) return;
+    const [step, selected] = [model.get("step"), model.get("selected")];
+    session.go({ step }, selected === null ? null : { after: selected, before: selected });
+    asked = true;
+  };
+  session.on(["place", "pick"], () => {
+    asked = false;
+    write("step", session.place.step);
+  });
+  session.on("selection", () => {
+    if (!asked) write("selected", session.selectedPath);
+  });
+  model.on("change:step", read);
+  model.on("change:selected", read);
+  read();
+}
+
+export default () => {
+  let views = 0;
+  let leaving = 0;
+  return {
+    render({ model, el }: { model: Model; el: HTMLElement }) {
+      const opening: Opening = JSON.parse(model.get("_opening"));
+      if (opening.empty) return el.append(element("p", {}, opening.empty));
+      const over = new AbortController();
+      const source = new KernelSource(model);
+      for (const [kind, question, answer] of JSON.parse(model.get("_ready"))) {
+        source.seed(kind as Kind, question, answer);
+      }
+      const session = new Session(opening, source);
+      const host = element("div", { "data-lm-suppress-shortcuts": true });
+      const still = `.${model.get("_still")}`;
+      const hiding = `${still}, .jp-OutputArea-child:has(${still}) { display: none !important }`;
+      const style = document.head.appendChild(element("style", {}, hiding));
+      el.append(host);
+      mount(host, session, over.signal);
+      link(model, session);
+      const report = (kind: "shown" | "hidden") => {
+        try {
+          model.send({ kind });
+        } catch {
+          // The kernel has gone, and with it all that there was to free.
+        }
+      };
+      views += 1;
+      clearTimeout(leaving);
+      report("shown");
+      return () => {
+        over.abort();
+        source.stop();
+        style.remove();
+        host.remove();
+        views -= 1;
+        if (!views) leaving = setTimeout(() => report("hidden"), GRACE_MS);
+      };
+    },
+  };
+};
