@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+LATEST = .venv-latest
+# The Arm backends need the ethos-u extra; two notebooks and several tests use them.
+PACKAGES = -e '.[lab,executorch,dev]' 'executorch[ethos-u]'
+PYTEST = -m pytest -n 2 --dist loadfile $(ARGS)
+
+.PHONY: lab test test-latest lint widgets bench
+
+lab: $(VENV)/.installed
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter lab $(ARGS) notebooks/01-tour.ipynb
+
+test: $(VENV)/.installed
+	$(BIN)/python -m tests.browser.chromium
+	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
+
+test-latest: $(LATEST)/.installed
+	$(LATEST)/bin/python -m tests.browser.chromium
+	PATH="$(abspath $(LATEST)/bin):$$PATH" OMP_NUM_THREADS=1 $(LATEST)/bin/python $(PYTEST)
+
+lint: $(VENV)/.installed widgets/node_modules/.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	cd widgets && npm run --silent lint && npm run --silent typecheck
+
+widgets: widgets/node_modules/.installed
+	cd widgets && npm run --silent build
+
+bench: $(VENV)/.installed
+	$(BIN)/python -m tests.browser.chromium
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m benchmarks $(ARGS)
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"graphscope needs Python 3.11 or later: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -c constraints.txt $(PACKAGES)
+	touch $@
+
+$(LATEST)/.installed: pyproject.toml | $(VENV)/.installed
+	$(PYTHON) -m venv $(LATEST)
+	$(BIN)/uv pip install --python $(LATEST) $(PACKAGES) 'executorch==1.6.*' 'torch==2.15.*'
+	touch $@
+
+widgets/node_modules/.installed: widgets/package.json widgets/package-lock.json
+	cd widgets && npm ci --no-audit --no-fund
+	touch $@
