@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import itertools
+import os
 import weakref
 from collections.abc import Hashable
 from typing import Any, Literal, TypeAlias
@@ -21,7 +22,8 @@ _CHUNK, _CHUNKS = 4096, 64
 _GLANCE = 64
 _MAX_COPY = 1 << 26
 
-_serials = itertools.count(1)
+# From a random base, because traces of different processes are compared with each other.
+_serials = itertools.count(int.from_bytes(os.urandom(6)) << 3)
 _storages: dict[int, tuple[weakref.ref[Any], int]] = {}
 
 

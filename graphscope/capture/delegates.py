@@ -3,7 +3,7 @@
 from typing import Any
 
 from graphscope.capture.plain import plain, shortened
-from graphscope.model import Lowered
+from graphscope.model import Lowered, spec_text
 
 
 def read_lowered(module: Any) -> Lowered:
@@ -18,11 +18,6 @@ def read_lowered(module: Any) -> Lowered:
 
 
 def _spec_text(value: object) -> str:
-    """A compile spec is bytes: text for some backends, packed numbers for others."""
     if not isinstance(value, bytes | bytearray):
         return shortened(str(value))
-    try:
-        text = value.decode()
-    except UnicodeDecodeError:
-        text = "\0"
-    return shortened(text if "".join(text.split()).isprintable() else f"0x{value.hex()}")
+    return shortened(spec_text(bytes(value)))

@@ -1,20 +1,24 @@
 """Reads a node's meta, through one table of readers for the keys that need their own."""
 
-import os
-import re
-import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
-import torch
 from torch import fx
 
 from graphscope.capture.plain import plain, text_of
 from graphscope.capture.quantization import read_annotation
 from graphscope.capture.value_types import type_mark, type_of
-from graphscope.model import FrozenDict, Plain, Source, Text, ValueType, with_dim_order
+from graphscope.model import (
+    FrozenDict,
+    Plain,
+    Source,
+    Text,
+    ValueType,
+    modules_in,
+    source_in,
+    with_dim_order,
+)
 
 Fault = Callable[[str, Exception], None]
 """Told what could not be read, and why."""
@@ -147,8 +151,8 @@ class MetaReader:
             values,
             type_of(meta["val"]) if "val" in meta else None,
             None if tag is None else str(tag),
-            _modules(values.get("nn_module_stack")),
-            _source(trace) if isinstance(trace, str) else None,
+            modules_in(values.get("nn_module_stack")),
+            source_in(trace) if isinstance(trace, str) else None,
         )
 
 
@@ -159,39 +163,3 @@ def _mark(key: Any, value: object, graph: fx.Graph) -> Hashable:
     if reader is None:
         return (repr(plain(value, graph)),)
     return (reader.mark(value) if reader.mark else repr(reader.read(value)),)
-
-
-_INDEXED = re.compile(r"\[['\"]?([^\]'\"]*)['\"]?\]")
-
-
-@lru_cache(maxsize=4096)
-def _modules(stack: Plain) -> tuple[str, ...]:
-    if not isinstance(stack, dict):
-        return ()
-    paths = (entry[0] for entry in stack.values() if isinstance(entry, tuple) and entry)
-    names = (_module_name(path) for path in paths if isinstance(path, str))
-    return tuple(dict.fromkeys(name for name in names if name))
-
-
-def _module_name(path: str) -> str:
-    """Dynamo writes `L['self'].layers[0]` for `layers.0`, and export has a name for no module."""
-    if path.startswith("_empty_nn_module_stack"):
-        return ""
-    if path.startswith("L['"):
-        path = _INDEXED.sub(r".\1", path.partition("]")[2]).replace("._modules", "").lstrip(".")
-    return sys.intern(path)
-
-
-_FRAME = re.compile(r'File "(.*)", line (\d+), in .*(?:\n +(?!File ")(\S.*))?')
-_TORCH = os.path.dirname(torch.__file__) + os.sep
-
-
-@lru_cache(maxsize=4096)
-def _source(stack_trace: str) -> Source | None:
-    """The innermost frame outside torch; for a model of torch's own modules, the innermost."""
-    frames = _FRAME.findall(stack_trace)
-    own = [frame for frame in frames if not frame[0].startswith((_TORCH, "<eval_with_key>"))]
-    if not frames:
-        return None
-    file, line, code = (own or frames)[-1]
-    return Source(sys.intern(file), int(line), code.strip())

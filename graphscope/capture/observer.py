@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from graphscope.model import Check, Graph, Kind
+from graphscope.model import EMPTY, Check, Graph, Kind, Lineage
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +16,8 @@ class Live:
     program: Any
     """The ExportedProgram that holds the weights of a bare GraphModule, or None."""
     snapshot: Graph
+    lineage: Lineage = EMPTY  # type: ignore[assignment]
+    """As observed so far; it goes on growing."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from graphscope.capture.meta import Fault, Meta, MetaReader
 from graphscope.capture.operators import describe, describe_method
 from graphscope.capture.plain import plain_argument
 from graphscope.capture.quantization import observer_meta
-from graphscope.capture.subjects import Bodies, Body, body_of, require_bodies
+from graphscope.capture.subjects import Body, body_of, require_bodies
 from graphscope.capture.weights import Weights, attribute, lifted_inputs
 from graphscope.model import (
     EMPTY,
@@ -46,7 +46,9 @@ def snapshot(x: object, method: str | None = None) -> Graph:
             raise NotFoundError(f"no method named {method!r}; this program has {names}")
         bodies = {method: bodies[method]}
     faults: dict[str, Exception] = {}
-    graph = Camera(faults.__setitem__).take(bodies)
+    camera = Camera(faults.__setitem__)
+    graph = camera.join({name: camera.read(body) for name, body in bodies.items()})
+    assert graph is not None
     for what, error in faults.items():
         warnings.warn(f"graphscope: {what} failed: {error!r}", RuntimeWarning, stacklevel=2)
     return graph
@@ -70,14 +72,24 @@ class Camera:
         self._signatures: dict[Hashable, Signature] = {}
         self._lowered: weakref.WeakKeyDictionary[fx.Graph, Graph] = weakref.WeakKeyDictionary()
 
-    def take(self, bodies: Bodies, weights: ExportedProgram | None = None) -> Graph:
+    def read(self, body: Body, weights: ExportedProgram | None = None) -> Graph:
         """`weights` is the program that holds the constants of a bare graph."""
         # A tracer may be active, and would record each look at a tensor.
         with torch._C.DisableTorchFunction():
-            graphs = {name: self._graph(body, weights, ()) for name, body in bodies.items()}
-        if len(graphs) == 1:
-            return next(iter(graphs.values()))
-        return self._shared(Graph((), subgraphs=FrozenDict({str(k): v for k, v in graphs.items()})))
+            return self._graph(body, weights, ())
+
+    def read_node(self, node: fx.Node) -> Node:
+        """One node, without its constant or its module: the same object while it is unchanged."""
+        with torch._C.DisableTorchFunction():
+            return self._node(node, self._meta.read(node.meta, node.graph), None, None)
+
+    def join(self, methods: dict[str | None, Graph]) -> Graph | None:
+        """One graph for a program of any number of methods."""
+        if len(methods) <= 1:
+            return next(iter(methods.values()), None)
+        return self._shared(
+            Graph((), subgraphs=FrozenDict({str(k): v for k, v in methods.items()}))
+        )
 
     def reread_delegates(self) -> None:
         """A delegate's graph is read once, and again only after this call."""

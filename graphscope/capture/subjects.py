@@ -1,5 +1,6 @@
 """Tells which live objects are graphs, and finds the FX graphs and programs inside them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -19,6 +20,22 @@ class Body:
     program: ExportedProgram | None = None
     lowered: Any = None
     """The LoweredBackendModule that was made of this graph."""
+
+    @property
+    def subject(self) -> Any:
+        """The outermost object in hand."""
+        holders = self.lowered, self.program, self.module, self.graph
+        return next(holder for holder in holders if holder is not None)
+
+    def refreshed(self) -> "Body":
+        """A program may have been given another module, and a module another graph."""
+        return body_of(self.subject) or self
+
+    def all_nodes(self) -> Iterator[fx.Node]:
+        """The nodes of this graph and of its branches."""
+        for module in self.module.modules() if self.module is not None else ():
+            if isinstance(module, fx.GraphModule):
+                yield from module.graph.nodes
 
 
 Bodies: TypeAlias = dict[str | None, Body]

@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 
-from graphscope.model import OtherType, TensorType, TupleType, ValueType, short_dtype
+from graphscope.model import OtherType, TensorType, TupleType, ValueType, dim_order_of, short_dtype
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
-_CHANNELS_LAST = {4: (0, 2, 3, 1), 5: (0, 2, 3, 4, 1)}
 
 
 def type_of(value: object) -> ValueType:
@@ -61,20 +60,4 @@ def _type_from(mark: Any) -> ValueType:
     if mark[0] is None:
         return TupleType(tuple(map(_type_from, mark[1:])))
     dtype, shape, strides = mark
-    return TensorType(short_dtype(str(dtype)), tuple(shape), _dim_order(shape, strides))
-
-
-def _dim_order(shape: tuple[int | str, ...], strides: tuple[Any, ...]) -> tuple[int, ...] | None:
-    """The order of the dimensions in memory, or None for the default one."""
-    if len(strides) != len(shape) or None in strides or 0 in shape:
-        return None
-    # The stride of a dimension of one element is arbitrary, and varies from one trace to the next.
-    telling = [dim for dim, size in enumerate(shape) if size != 1 and strides[dim] != 0]
-    ordered = sorted(telling, key=lambda dim: -strides[dim])
-    if ordered == telling:
-        return None
-    channels_last = _CHANNELS_LAST.get(len(shape), ())
-    if [dim for dim in channels_last if dim in telling] == ordered:
-        return channels_last
-    moved = dict(zip(telling, ordered, strict=True))
-    return tuple(moved.get(dim, dim) for dim in range(len(shape)))
+    return TensorType(short_dtype(str(dtype)), tuple(shape), dim_order_of(shape, strides))

@@ -5,6 +5,7 @@ from graphscope.model.errors import GraphscopeError, NotFoundError
 from graphscope.model.finding import Finding, Severity
 from graphscope.model.graph import Graph, Lowered, Partition, Signature, Spec
 from graphscope.model.node import Constant, Dialect, Node, Operator, Source
+from graphscope.model.provenance import modules_in, source_in
 from graphscope.model.quant import QuantArgs, quant_args, quant_op
 from graphscope.model.recording import Lineage, Recording, Summary
 from graphscope.model.step import Counts, Failure, Kind, Refusal, Step
@@ -13,10 +14,11 @@ from graphscope.model.value_types import (
     TensorType,
     TupleType,
     ValueType,
+    dim_order_of,
     short_dtype,
     with_dim_order,
 )
-from graphscope.model.values import EMPTY, FrozenDict, Plain, Ref, Text, printed, refs
+from graphscope.model.values import EMPTY, FrozenDict, Plain, Ref, Text, printed, refs, spec_text
 
 __all__ = [
     "EMPTY",
@@ -52,10 +54,14 @@ __all__ = [
     "Text",
     "TupleType",
     "ValueType",
+    "dim_order_of",
+    "modules_in",
     "printed",
     "quant_args",
     "quant_op",
     "refs",
     "short_dtype",
+    "source_in",
+    "spec_text",
     "with_dim_order",
 ]

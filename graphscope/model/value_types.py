@@ -1,7 +1,7 @@
 """The type of the value that a node gives, as read from `meta["val"]`."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,3 +58,22 @@ def with_dim_order(value_type: ValueType) -> str:
     if isinstance(value_type, TensorType) and value_type.dim_order is not None:
         return f"{value_type} order {','.join(map(str, value_type.dim_order))}"
     return str(value_type)
+
+
+_CHANNELS_LAST = {4: (0, 2, 3, 1), 5: (0, 2, 3, 4, 1)}
+
+
+def dim_order_of(shape: tuple[int | str, ...], strides: tuple[Any, ...]) -> tuple[int, ...] | None:
+    """The order of the dimensions in memory, or None for the default one."""
+    if len(strides) != len(shape) or None in strides or 0 in shape:
+        return None
+    # The stride of a dimension of one element is arbitrary, and varies from one trace to the next.
+    telling = [dim for dim, size in enumerate(shape) if size != 1 and strides[dim] != 0]
+    ordered = sorted(telling, key=lambda dim: -strides[dim])
+    if ordered == telling:
+        return None
+    channels_last = _CHANNELS_LAST.get(len(shape), ())
+    if [dim for dim in channels_last if dim in telling] == ordered:
+        return channels_last
+    moved = dict(zip(telling, ordered, strict=True))
+    return tuple(moved.get(dim, dim) for dim in range(len(shape)))

@@ -68,3 +68,12 @@ def printed(value: Plain) -> str:
     if isinstance(value, dict):
         return f"{{{', '.join(f'{key}: {printed(item)}' for key, item in value.items())}}}"
     return repr(value)
+
+
+def spec_text(value: bytes) -> str:
+    """A compile spec is bytes: text for some backends, packed numbers for others."""
+    try:
+        text = value.decode()
+    except UnicodeDecodeError:
+        text = "\0"
+    return text if "".join(text.split()).isprintable() else f"0x{value.hex()}"

@@ -1,0 +1,135 @@
+"""Puts the table's hooks in place for the first recording, and removes them after the last."""
+
+import inspect
+import threading
+from types import ModuleType
+from typing import Any, Self
+
+from graphscope.capture import hooks
+from graphscope.capture.calls import Begin, Hooked
+from graphscope.capture.hooks import Hook
+from graphscope.capture.journal import Frame
+from graphscope.capture.listeners import THREAD, Listener
+from graphscope.capture.passes import begin_pass
+from graphscope.capture.patching import Function, Patches
+from graphscope.capture.rounds import begin_batch, begin_partition, begin_preprocess
+
+OTHER_THREAD = "steps ran in another thread, and were not recorded: use gs.record() in that thread"
+
+_lock = threading.RLock()
+_patches = Patches()
+_listeners: list[Listener] = []
+_missing: list[str] = []
+
+
+def attach(listener: Listener) -> None:
+    with _lock:
+        _listeners.append(listener)
+        for text in _missing:
+            listener.gap(text)
+        if len(_listeners) == 1:
+            _patches.each_module(list(dict.fromkeys(h.module for h in hooks.HOOKS)), _hook_module)
+    THREAD.listeners += (listener,)
+
+
+def detach(listener: Listener) -> None:
+    THREAD.listeners = tuple(other for other in THREAD.listeners if other is not listener)
+    with _lock:
+        if listener in _listeners:
+            _listeners.remove(listener)
+        if not _listeners:
+            _missing.clear()
+            try:
+                _patches.undo()
+            except BaseException:  # An interrupt must not leave half of the hooks behind.
+                _patches.undo()
+                raise
+
+
+def _hook_module(module: ModuleType) -> None:
+    with _lock:
+        for hook in hooks.HOOKS:
+            if hook.module == module.__name__ and _listeners:
+                try:
+                    found = _place(hook, module)
+                except Exception:  # noqa: BLE001
+                    found = False
+                if not (found or hook.optional):
+                    _missing.append(f"{hook.module}.{hook.path} is not there to be hooked")
+                    for listener in _listeners:
+                        listener.gap(_missing[-1])
+
+
+def _place(hook: Hook, module: ModuleType) -> bool:
+    holder, _, name = hook.path.rpartition(".")
+    if not holder:
+        return _redirect(getattr(module, name), hook, name, None)
+    base = getattr(module, holder)
+    if hook.nodes:
+        return _redirect(vars(base)[name], hook, name, base)
+
+    def visit(cls: type) -> None:
+        # The class that defines it may be a mixin from outside the family.
+        definer = next((each for each in cls.__mro__ if name in vars(each)), None)
+        with _lock:
+            if definer is not None and _listeners:
+                _redirect(vars(definer)[name], hook, name, definer)
+
+    _patches.each_subclass(base, visit)
+    return inspect.getattr_static(base, name, None) is not None
+
+
+def _redirect(function: Any, hook: Hook, name: str, cls: type | None) -> bool:
+    function = getattr(function, "__func__", function)
+    if hook.nodes:
+        return _patches.redirect(function, hook.nodes)
+    begin = hook.begin
+    assert begin is not None
+    if cls is not None and begin in (begin_preprocess, begin_batch):
+        return _follow(function, cls.__name__, begin)
+    return _patches.redirect(function, lambda f: _recorded(f, name, begin, cls is not None))
+
+
+def _follow(function: Any, name: str, begin: Begin) -> Any:
+    with _lock:
+        return _patches.redirect(function, lambda f: _recorded(f, name, begin, begin is begin_pass))
+
+
+def _recorded(original: Function, name: str, begin: Begin, is_method: bool) -> Function:
+    # `__call__`, `call` and `run` of one object are one step; a quantizer's phases are several.
+    part = None if begin in (begin_pass, begin_partition) else name
+
+    def _hooked(*args: Any, **kwargs: Any) -> Any:
+        if not THREAD.listeners:
+            _note_other_thread()
+            return original(*args, **kwargs)
+        owner = (id(args[0] if is_method and args else original), part)
+        with Listening(begin, Hooked(name, owner, args, kwargs, _follow)) as call:
+            call.result = original(*args, **kwargs)
+        return call.result
+
+    return _hooked
+
+
+class Listening:
+    """Tells this thread's recordings of a call, and then of its `result` or its exception."""
+
+    def __init__(self, begin: Begin, call: Hooked) -> None:
+        self.result: Any = None
+        self._begin, self._call = begin, call
+        self._frames: list[tuple[Listener, Frame | None]] = []
+
+    def __enter__(self) -> Self:
+        self._frames = [(each, each.begin(self._begin, self._call)) for each in THREAD.listeners]
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        for listener, frame in reversed(self._frames):
+            if frame is not None:
+                listener.end(frame, self.result, error)
+
+
+def _note_other_thread() -> None:
+    if not THREAD.suspended:
+        for listener in tuple(_listeners):
+            listener.gap(OTHER_THREAD, warn=False)

@@ -1,0 +1,84 @@
+"""The hooks that observe lineage. They run for every node, so each does as little as it can."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from graphscope.capture.lineage import Genealogy
+from graphscope.capture.listeners import THREAD
+from graphscope.capture.patching import Function
+
+NodeHook: TypeAlias = Callable[[Function], Function]
+
+
+def _tell(event: Callable[..., None], *arguments: Any) -> None:
+    for listener in THREAD.listeners:
+        try:
+            event(listener.journal.genealogy, *arguments)
+        except Exception as error:  # noqa: BLE001
+            listener.fault("observing lineage", error)
+
+
+def create_node(original: Function) -> Function:
+    def _hooked(*args: Any, **kwargs: Any) -> Any:
+        node = original(*args, **kwargs)
+        _tell(Genealogy.created, node)
+        return node
+
+    return _hooked
+
+
+def node_copy(original: Function) -> Function:
+    def _hooked(graph: Any, node: Any, *args: Any, **kwargs: Any) -> Any:
+        copy = original(graph, node, *args, **kwargs)
+        _tell(Genealogy.copied, node, copy)
+        return copy
+
+    return _hooked
+
+
+def deepcopy(original: Function) -> Function:
+    def _hooked(graph: Any, *args: Any, **kwargs: Any) -> Any:
+        copy = original(graph, *args, **kwargs)
+        _tell(Genealogy.copied_graph, graph, copy)
+        return copy
+
+    return _hooked
+
+
+def erase_node(original: Function) -> Function:
+    def _hooked(graph: Any, *args: Any, **kwargs: Any) -> Any:
+        _tell(Genealogy.erasing, *args, *kwargs.values())
+        return original(graph, *args, **kwargs)
+
+    return _hooked
+
+
+def replace_all_uses_with(original: Function) -> Function:
+    def _hooked(node: Any, replace_with: Any, *args: Any, **kwargs: Any) -> Any:
+        users = original(node, replace_with, *args, **kwargs)
+        _tell(Genealogy.replaced, node, replace_with)
+        return users
+
+    return _hooked
+
+
+def run_node(original: Function) -> Function:
+    def _hooked(interpreter: Any, n: Any, *args: Any, **kwargs: Any) -> Any:
+        result = None
+        _tell(Genealogy.take_in_hand)
+        try:
+            result = original(interpreter, n, *args, **kwargs)
+        finally:
+            _tell(Genealogy.put_down, n, result)
+        return result
+
+    return _hooked
+
+
+def fuse(original: Function) -> Function:
+    def _hooked(*args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        _tell(lambda genealogy: genealogy.fused(result[0].graph, result[1]))
+        return result
+
+    return _hooked

@@ -1,0 +1,177 @@
+"""Redirects calls of other packages' functions, and undoes that.
+
+A function is patched in place, by exchanging its code. Every name for it then leads to the hook,
+whether imported before or after, bound or kept in a list, and no wrapper outlives the patch.
+"""
+
+import importlib.abc
+import sys
+import types
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+Function = Callable[..., Any]
+Wrap = Callable[[Function], Function]
+"""Given the original function, gives the one to call in its place."""
+
+_NOT_PLAIN = 0x20 | 0x80 | 0x200  # The code flags of generators and coroutines.
+_MISSING = object()
+
+# The frames of the hook are cut from a traceback, so that it reads as it does without recording.
+_REDIRECT = """
+def outer({free}):
+    def redirect(*args, **kwargs):
+        if False:
+            [{free}]
+        try:
+            return "hook".__call__(*args, **kwargs)
+        except BaseException as error:
+            "trim".__call__(error)
+            raise
+    return redirect
+"""
+
+
+@cache
+def _redirect_code(cells: int) -> types.CodeType:
+    """New code must have as many free variables as the function has cells."""
+    scope: dict[str, Any] = {}
+    source = _REDIRECT.format(free=", ".join(f"cell{n}" for n in range(cells)))
+    exec(compile(source, "<graphscope hook>", "exec"), scope)
+    code: types.CodeType = scope["outer"](*range(cells)).__code__
+    return code
+
+
+def _trim(error: BaseException) -> None:
+    entry = error.__traceback__
+    while entry and entry.tb_next and _is_hook_frame(entry.tb_frame):
+        entry = entry.tb_next
+    error.with_traceback(entry)
+
+
+def _is_hook_frame(frame: types.FrameType) -> bool:
+    return frame.f_code.co_filename == "<graphscope hook>" or frame.f_code.co_name == "_hooked"
+
+
+class Patches:
+    """Everything that is patched at the moment."""
+
+    def __init__(self) -> None:
+        # Weak, because a user's function may close over a graph.
+        self._functions: weakref.WeakKeyDictionary[types.FunctionType, tuple[types.CodeType, bool]]
+        self._functions = weakref.WeakKeyDictionary()
+        self._bases: list[tuple[type, object]] = []
+        self._finder: _ImportWatch | None = None
+
+    def redirect(self, function: object, wrap: Wrap) -> bool:
+        """Patches a function, once. False if it is not a plain Python function."""
+        if not isinstance(function, types.FunctionType) or function.__code__.co_flags & _NOT_PLAIN:
+            return False
+        if function in self._functions:
+            return True
+        code = function.__code__
+        original = types.FunctionType(
+            code,
+            function.__globals__,
+            function.__name__,
+            function.__defaults__,
+            function.__closure__,
+        )
+        original.__kwdefaults__ = function.__kwdefaults__
+        original.__annotations__ = function.__annotations__
+        original.__qualname__ = function.__qualname__
+        template = _redirect_code(len(code.co_freevars))
+        constants: dict[object, object] = {"hook": wrap(original), "trim": _trim}
+        self._functions[function] = code, "__wrapped__" in vars(function)
+        # `inspect.signature` and `inspect.getsource` follow this to the real code.
+        vars(function).setdefault("__wrapped__", original)
+        function.__code__ = template.replace(
+            co_consts=tuple(constants.get(value, value) for value in template.co_consts),
+            co_freevars=code.co_freevars,
+            co_name=code.co_name,
+        )
+        return True
+
+    def each_subclass(self, base: type, visit: Callable[[type], None]) -> None:
+        """Visits `base`, its subclasses, and those that are defined from now on."""
+        own = vars(base).get("__init_subclass__", _MISSING)
+
+        def _hooked(cls: Any, /, **kwargs: Any) -> None:
+            if isinstance(own, classmethod):
+                own.__get__(None, cls)(**kwargs)
+            else:
+                super(base, cls).__init_subclass__(**kwargs)  # type: ignore[arg-type]
+            visit(cls)
+
+        self._bases.append((base, own))
+        base.__init_subclass__ = classmethod(_hooked)  # type: ignore[assignment,method-assign]
+        for cls in set(_family(base)):
+            visit(cls)
+
+    def each_module(self, names: Sequence[str], visit: Callable[[types.ModuleType], None]) -> None:
+        """Visits those modules that are imported, and the others if they ever are."""
+        self._finder = _ImportWatch(frozenset(names), visit)
+        sys.meta_path.insert(0, self._finder)
+        for name in names:
+            if module := sys.modules.get(name):
+                visit(module)
+
+    def undo(self) -> None:
+        if self._finder in sys.meta_path:
+            sys.meta_path.remove(self._finder)
+        for base, own in reversed(self._bases):
+            if own is not _MISSING:
+                base.__init_subclass__ = own  # type: ignore[assignment,method-assign]
+            elif "__init_subclass__" in vars(base):
+                del base.__init_subclass__
+        for function, (code, was_wrapper) in list(self._functions.items()):
+            function.__code__ = code
+            if not was_wrapper:
+                vars(function).pop("__wrapped__", None)
+        self._finder = None
+        self._bases.clear()
+        self._functions.clear()
+
+
+def _family(base: type) -> Iterator[type]:
+    yield base
+    for subclass in type.__subclasses__(base):
+        yield from _family(subclass)
+
+
+class _ImportWatch(importlib.abc.MetaPathFinder):
+    """Finds no module itself: it has the real loader report when one has been executed."""
+
+    def __init__(self, names: frozenset[str], visit: Callable[[types.ModuleType], None]) -> None:
+        self._names = names
+        self._visit = visit
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name not in self._names:
+            return None
+        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            spec.loader = _ReportingLoader(spec.loader, self)  # type: ignore[assignment]
+        return spec
+
+    def executed(self, module: types.ModuleType) -> None:
+        if self in sys.meta_path:
+            self._visit(module)
+
+
+class _ReportingLoader:
+    def __init__(self, loader: Any, watch: _ImportWatch) -> None:
+        self._loader = loader
+        self._watch = watch
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        self._watch.executed(module)

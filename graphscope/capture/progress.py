@@ -1,0 +1,46 @@
+"""Shows that a long recording is under way, in a notebook or a terminal but never in a log."""
+
+import sys
+import time
+from typing import Any
+
+QUIET_SECONDS = 2.0
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._start = time.monotonic()
+        self._wanted = _is_watched()
+        self._bar: Any = None
+
+    def show(self, steps: int, name: str) -> None:
+        if not self._wanted or time.monotonic() - self._start < QUIET_SECONDS:
+            return
+        if self._bar is None:
+            self._bar = _new_bar(steps)
+        self._bar.set_postfix_str("".join(filter(str.isprintable, name)), refresh=False)
+        self._bar.update(steps - self._bar.n)
+
+    def close(self) -> None:
+        bar, self._bar, self._wanted = self._bar, None, False
+        if bar is not None:
+            bar.close()
+
+
+def _is_watched() -> bool:
+    ipython = sys.modules.get("IPython")
+    if ipython is not None and hasattr(ipython.get_ipython(), "kernel"):
+        return True
+    try:
+        return sys.stderr.isatty()
+    except (AttributeError, ValueError):  # There is no stream, or it is closed.
+        return False
+
+
+def _new_bar(steps: int) -> Any:
+    from tqdm.auto import tqdm
+
+    # tqdm's monitor is a thread that would outlive the recording.
+    bar = type("Bar", (tqdm,), {"monitor_interval": 0})
+    layout = "graphscope: {n_fmt} steps{postfix}"
+    return bar(initial=steps, bar_format=layout, leave=False, miniters=1, mininterval=0.25)

@@ -1,0 +1,44 @@
+"""Where in the user's model a node came from, read from its plain meta."""
+
+import re
+import sys
+from functools import lru_cache
+
+from graphscope.model.node import Source
+from graphscope.model.values import Plain
+
+_INDEXED = re.compile(r"\[['\"]?([^\]'\"]*)['\"]?\]")
+
+
+@lru_cache(maxsize=4096)
+def modules_in(stack: Plain) -> tuple[str, ...]:
+    """The modules of an `nn_module_stack`, outermost first, without the root."""
+    if not isinstance(stack, dict):
+        return ()
+    paths = (entry[0] for entry in stack.values() if isinstance(entry, tuple) and entry)
+    names = (_module_name(path) for path in paths if isinstance(path, str))
+    return tuple(dict.fromkeys(name for name in names if name))
+
+
+def _module_name(path: str) -> str:
+    """Dynamo writes `L['self'].layers[0]` for `layers.0`, and export has a name for no module."""
+    if path.startswith("_empty_nn_module_stack"):
+        return ""
+    if path.startswith("L['"):
+        path = _INDEXED.sub(r".\1", path.partition("]")[2]).replace("._modules", "").lstrip(".")
+    return sys.intern(path)
+
+
+_FRAME = re.compile(r'File "(.*)", line (\d+), in .*(?:\n +(?!File ")(\S.*))?')
+_NOT_THE_MODEL = re.compile(r"-packages[/\\]torch[/\\]|[/\\]torch[/\\]nn[/\\]|^<eval_with_key>")
+
+
+@lru_cache(maxsize=4096)
+def source_in(stack_trace: str) -> Source | None:
+    """The innermost frame outside torch; for a model of torch's own modules, the innermost."""
+    frames = _FRAME.findall(stack_trace)
+    own = [frame for frame in frames if not _NOT_THE_MODEL.search(frame[0])]
+    if not frames:
+        return None
+    file, line, code = (own or frames)[-1]
+    return Source(sys.intern(file), int(line), code.strip())
