@@ -65,13 +65,15 @@ class Archive:
                 if watch:
                     watch(chunk)
                 data += chunk
-        limits.JSON_NESTING.check(_depth(data))
-        try:
-            return json.loads(data.decode("utf-8-sig"))
-        except ValueError as error:
-            raise DamagedError(f"{quoted(name)} is not JSON ({error})") from None
+        return _parsed(data, quoted(name))
 
-    def _count(self, chunk: bytes) -> None:
+    def embedded_json(self, text: str) -> Any:
+        """Parses JSON that a member holds as a string."""
+        data = bytearray(text, "utf-8", "replace")
+        self._count(data)
+        return _parsed(data, quoted(text))
+
+    def _count(self, chunk: bytes | bytearray) -> None:
         """Parsed JSON can take twenty times its size, so its parts are counted beforehand."""
         self._bytes += len(chunk)
         self._values += chunk.count(b",")
@@ -127,6 +129,15 @@ def _is_litter(name: str) -> bool:
     """Folders, and what macOS adds to a zip."""
     base = name.rpartition("/")[2]
     return base in ("", ".DS_Store") or base.startswith("._") or "__MACOSX/" in name
+
+
+def _parsed(data: bytearray, what: str) -> Any:
+    if data.count(b"[") + data.count(b"{") > limits.JSON_NESTING.most:
+        limits.JSON_NESTING.check(_depth(data))
+    try:
+        return json.loads(data.decode("utf-8-sig"))
+    except ValueError as error:
+        raise DamagedError(f"{what} is not JSON ({error})") from None
 
 
 def _depth(data: bytearray) -> int:

@@ -1,6 +1,8 @@
 """How a reader says what is wrong with a file, and where in it."""
 
 import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class BadFileError(Exception):
@@ -24,6 +26,15 @@ class DamagedError(BadFileError):
         places = self.places if len(self.places) < 8 else [*self.places[:4], "…", self.places[-1]]
         where = f" at {' > '.join(places)}" if places else ""
         return f"it is damaged{where}: {self.problem}"
+
+
+@contextmanager
+def reading(place: str) -> Iterator[None]:
+    """Names `place` in any damage that is found inside the block."""
+    try:
+        yield
+    except DamagedError as error:
+        raise error.within(place) from None
 
 
 def quoted(value: object) -> str:

@@ -8,12 +8,18 @@ from pathlib import Path
 from graphscope.formats import foreign
 from graphscope.formats.archive import open_archive
 from graphscope.formats.errors import BadFileError
+from graphscope.formats.exported import etrecord, pt2
 from graphscope.formats.gscope import reader as gscope
 from graphscope.formats.paths import StrPath, cause_of, expanded, shown
 from graphscope.model import GraphscopeError, Recording
 
 # For each format, the member that marks it and its reader.
-_READERS = ((gscope.MANIFEST, gscope.read),)
+_READERS = (
+    (gscope.MANIFEST, gscope.read),
+    (etrecord.MARKER, etrecord.read),
+    (pt2.MARKER, pt2.read),
+    (pt2.FLAT_PROGRAM, pt2.read_flat),
+)
 
 
 def load(path: StrPath) -> Recording:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphscope.formats import limits
+from graphscope.formats.codecs import DELTAS, member
 from graphscope.formats.errors import DamagedError, expected, quoted
-from graphscope.formats.gscope.codecs import DELTAS, member
 from graphscope.formats.gscope.tables import Table, ValueTable
 from graphscope.model import FrozenDict, Node
 

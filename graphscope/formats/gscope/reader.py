@@ -1,13 +1,11 @@
 """Reads a `.gscope` file, and refuses one whose parts do not fit together."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from graphscope.formats import limits
 from graphscope.formats.archive import Archive
-from graphscope.formats.errors import BadFileError, DamagedError, expected, quoted
-from graphscope.formats.gscope.codecs import INTEGER, as_array, dangling, member
+from graphscope.formats.codecs import INTEGER, as_array, dangling, member
+from graphscope.formats.errors import BadFileError, DamagedError, expected, quoted, reading
 from graphscope.formats.gscope.schema import FORMAT, MANIFEST, VERSION, Schema
 from graphscope.formats.soundness import check_extent, fault_in
 from graphscope.model import Graph, Recording
@@ -18,38 +16,30 @@ _MEMBERS = ("nodes.json", "recording.json", "tables.json", "graphs.json")
 
 
 def read(archive: Archive, folder: str) -> Recording:
-    with _reading(MANIFEST):
+    with reading(MANIFEST):
         _check_version(archive.json(folder + MANIFEST))
     archive.expect([folder + name for name in _MEMBERS])
     schema = Schema()
     nodes = archive.json(folder + "nodes.json", schema.nodes.watcher())
     content, tables, graphs = (archive.json(folder + name) for name in _MEMBERS[1:])
-    with _reading("recording.json"):
+    with reading("recording.json"):
         step_count = len(member(content, "steps", as_array))
         limits.STEPS.check(step_count)
-    with _reading("tables.json"):
+    with reading("tables.json"):
         for name, table in schema.shared.items():
             member(tables, name, table.fill)
-    with _reading("nodes.json"):
+    with reading("nodes.json"):
         schema.nodes.fill(nodes)
-    with _reading("graphs.json"):
+    with reading("graphs.json"):
         schema.graphs.fill(graphs)
         check_extent(schema.graphs.objects.values())
         for number, graph in schema.graphs.objects.items():
-            with _reading(f"graph {number}"):
+            with reading(f"graph {number}"):
                 _check_graph(graph, graphs[number].get("unsound") is True, step_count)
-    with _reading("recording.json"):
+    with reading("recording.json"):
         recording: Recording = schema.recording.read(content)
         _check_steps(recording)
     return recording
-
-
-@contextmanager
-def _reading(place: str) -> Iterator[None]:
-    try:
-        yield
-    except DamagedError as error:
-        raise error.within(place) from None
 
 
 def _check_version(manifest: Any) -> None:

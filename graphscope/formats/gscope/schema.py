@@ -5,8 +5,7 @@ from itertools import chain, islice, repeat
 from typing import Any
 
 from graphscope import model
-from graphscope.formats.errors import DamagedError, expected
-from graphscope.formats.gscope.codecs import (
+from graphscope.formats.codecs import (
     BOOLEAN,
     DELTAS,
     INTEGER,
@@ -22,6 +21,7 @@ from graphscope.formats.gscope.codecs import (
     pair,
     record,
 )
+from graphscope.formats.errors import DamagedError, expected
 from graphscope.formats.gscope.nodes import NodeTable
 from graphscope.formats.gscope.tables import Table, ValueTable
 
@@ -91,6 +91,8 @@ _CHECK = record(
     nodes=_STRINGS,
     error=optional(NUMBER),
     sqnr=optional(NUMBER),
+    secondary=BOOLEAN,
+    outputs=many(optional(_TYPE)),
 )
 _FINDING = record(
     model.Finding,

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from graphscope.formats import limits
+from graphscope.formats.codecs import Codec, as_array, dangling
 from graphscope.formats.errors import DamagedError, expected
-from graphscope.formats.gscope.codecs import Codec, as_array, dangling
 from graphscope.model import FrozenDict, Plain, Ref, Text
 
 

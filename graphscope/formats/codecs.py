@@ -1,4 +1,4 @@
-"""The parts of the schema: each writes one kind of value, and checks it on reading."""
+"""Codecs: each writes one kind of value as JSON, and checks it on reading."""
 
 import dataclasses
 import math
@@ -150,3 +150,11 @@ def dangling(noun: str, number: object) -> DamagedError:
     return DamagedError(
         f"{noun} {quoted(number)} is not defined before this use (a dangling reference or a cycle)"
     )
+
+
+def union(data: Any) -> tuple[str, Any]:
+    """The kind and the content of a choice, which torch saves as an object of one entry."""
+    if type(data) is not dict or len(data) != 1:
+        raise expected("an object with one entry", data)
+    ((kind, content),) = data.items()
+    return kind, content

@@ -1,0 +1,44 @@
+"""The `graphscope` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from graphscope.cli import reports, script
+from graphscope.cli.arguments import parser
+from graphscope.cli.terminal import tell
+from graphscope.model import GraphscopeError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+_REPORTS = {
+    "steps": reports.steps,
+    "diff": reports.diff,
+    "html": reports.html,
+    "compare": reports.compare,
+    "check": reports.check,
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command, and returns its exit status."""
+    options = parser().parse_args(argv)
+    try:
+        if options.command == "record":
+            return script.record(options)
+        status = _REPORTS[options.command](options)
+        sys.stdout.flush()
+    except GraphscopeError as error:
+        tell(str(error))
+        return BAD_INPUT
+    except BrokenPipeError:
+        # Python flushes once more on its way out, and would report the same closed pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except KeyboardInterrupt:
+        if options.command == "record":
+            raise
+        return INTERRUPTED
+    return status

@@ -1,0 +1,77 @@
+"""The commands and their options."""
+
+import argparse
+from typing import Any, NoReturn
+
+from graphscope.cli.terminal import escaped
+
+_FILE = "a .gscope, .pt2 or ETRecord file"
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # A script's own options must never be taken for abbreviations of these.
+        super().__init__(**options, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {escaped(message)}; see {self.prog} --help\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="graphscope",
+        description="Records the lowering of a PyTorch program, and reports on the trace.",
+        epilog="Exit status 2 means bad input: an option, a file or a step's name.",
+    )
+    commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, does: str, more: str = "", **options: Any) -> argparse.ArgumentParser:
+        description = f"{does[0].upper()}{does[1:]}. {more}"
+        return commands.add_parser(name, help=does, description=description, **options)
+
+    record = command(
+        "record",
+        "run a script unchanged and save its trace",
+        "The trace is saved even if the script raises or exits, and its exit status is kept.",
+        usage="%(prog)s [-o FILE] [--verify] [--no-source] (SCRIPT | -m MODULE) [ARGS ...]",
+    )
+    record.add_argument(
+        "-o", "--output", metavar="FILE", default="run.gscope", help="default: %(default)s"
+    )
+    record.add_argument("--verify", action="store_true", help="check values around each step")
+    record.add_argument("-m", dest="module", action="store_true", help="run a module, as python -m")
+    record.add_argument(
+        "program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="and the arguments for it"
+    )
+
+    steps = command("steps", "list the steps, with what each added, removed and changed")
+    steps.add_argument("--changed", action="store_true", help="only steps that changed or raised")
+
+    diff = command("diff", "print one step's diff, or draw it as SVG")
+    diff.add_argument("--step", metavar="NAME", required=True, help="a step's name or index")
+    diff.add_argument("-o", "--output", metavar="SVG", help="write the picture to this file")
+    diff.add_argument(
+        "--expand", choices=("auto", "all"), default="auto", help="'all' folds nothing"
+    )
+
+    html = command("html", "write the explorer as one page that works offline")
+    html.add_argument("-o", "--output", metavar="HTML", help="default: FILE, ending in .html")
+
+    compare = command("compare", "find the first step at which two lowerings differ")
+    compare.add_argument("a", metavar="A", help=_FILE)
+    compare.add_argument("b", metavar="B", help="another")
+
+    check = command("check", "print the findings", "The exit status is 1 if one is an error.")
+
+    for reader in (steps, diff, html, check):
+        reader.add_argument("file", metavar="FILE", help=_FILE)
+    for table in (steps, diff, compare, check):
+        table.add_argument("--json", action="store_true", help="print JSON")
+    for writer in (record, html):
+        writer.add_argument(
+            "--no-source",
+            dest="source",
+            action="store_false",
+            help="leave out source lines, file paths and tracebacks",
+        )
+    return top

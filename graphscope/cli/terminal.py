@@ -1,0 +1,47 @@
+"""Prints text from files so that it stays text, in any terminal and any encoding."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import TextIO
+
+_WIDEST_PADDING = 60
+_IN_ASCII = str.maketrans({"−": "-", "–": "-", "→": "->", "…": "...", "·": "-", "×": "x"})
+
+
+def escaped(text: str) -> str:
+    """One line, with each control character written as Python would write it."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def say(text: str = "") -> None:
+    _write(text, sys.stdout)
+
+
+def tell(text: str) -> None:
+    """A remark beside the output. A recorded script may have closed the stream."""
+    with suppress(OSError, ValueError):
+        _write(f"graphscope: {text}", sys.stderr)
+
+
+def say_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
+
+
+def say_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [[escaped(cell) for cell in row] for row in (columns, *rows)]
+    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*lines, strict=True)]
+    for line in lines:
+        say("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _write(text: str, stream: TextIO) -> None:
+    line, encoding = escaped(text), getattr(stream, "encoding", None) or "utf-8"
+    try:
+        line.encode(encoding)
+    except UnicodeEncodeError:
+        line = line.translate(_IN_ASCII).encode(encoding, "backslashreplace").decode(encoding)
+    print(line, file=stream)

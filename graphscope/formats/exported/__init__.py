@@ -1,0 +1,1 @@
+"""The JSON in which torch and ExecuTorch save programs: `.pt2` and ETRecord files."""

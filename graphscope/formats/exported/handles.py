@@ -1,0 +1,69 @@
+"""Infers from an ETRecord's debug handles which nodes each delegate took."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from graphscope.formats import limits
+from graphscope.formats.codecs import INTEGER, STRING, as_object, member
+from graphscope.formats.errors import expected, reading
+from graphscope.formats.exported.program import GETITEM
+from graphscope.model import Graph, Node
+
+
+@dataclass(frozen=True, slots=True)
+class Claims:
+    backends: tuple[str, ...]
+    """Of the delegates, in the order in which they are called."""
+    by_handle: dict[int, list[int | None]]
+    """For each use of a handle, in order: the delegate's position, or None for a plain operator."""
+
+
+def claims_in(handles: Any, backends: Any) -> Claims:
+    """Both maps are keyed by the number of an instruction."""
+    with reading("'delegate_map'"):
+        calls = _in_order(backends)
+        limits.GRAPH_NODES.check(len(calls))
+        names = tuple(member(backends[call], "name", STRING.read) for call in calls)
+    positions = {call: position for position, call in enumerate(calls)}
+    by_handle = defaultdict(list)
+    with reading("'debug_handle_map'"):
+        for instruction in _in_order(handles):
+            used = handles[instruction]
+            for handle in used if isinstance(used, list) else [used]:
+                by_handle[INTEGER.read(handle)].append(positions.get(instruction))
+    return Claims(names, dict(by_handle))
+
+
+def members_of(graph: Graph, claims: Claims) -> dict[str, int]:
+    """For the name of each delegated node, its delegate's position.
+
+    The nodes that one operator was decomposed into share its handle, and may have been divided
+    among delegates. They are then dealt out in the order in which they run.
+    """
+    sharing: dict[int, list[Node]] = defaultdict(list)
+    for node in graph.nodes:
+        if isinstance(handle := node.meta.get("debug_handle"), int):
+            sharing[handle].append(node)
+    members: dict[str, int] = {}
+    for handle, nodes in sharing.items():
+        owners = claims.by_handle.get(handle, [])
+        if len(nodes) > len(owners):
+            # A view that is left outside needs no instruction, so its handle is not listed.
+            nodes = [node for node in nodes if not node.target.startswith("aten.view")] or nodes
+        if len(set(owners)) == 1:
+            owners = owners[:1] * len(nodes)
+        for node, owner in zip(nodes, owners, strict=False):
+            if owner is not None:
+                members[node.name] = owner
+    for node in graph.nodes:
+        if node.operator == GETITEM and node.operands and node.operands[0] in members:
+            members[node.name] = members[node.operands[0]]
+    return members
+
+
+def _in_order(instructions: Any) -> list[str]:
+    for key in as_object(instructions):
+        if not (key.isdecimal() and len(key) < 19):
+            raise expected("the number of an instruction", key)
+    return sorted(instructions, key=int)

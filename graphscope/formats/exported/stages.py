@@ -1,0 +1,31 @@
+"""Makes a step of the programs that a file holds for one moment of a lowering."""
+
+from collections.abc import Iterator, Mapping
+
+from graphscope.formats.soundness import check_extent
+from graphscope.model import FrozenDict, Graph, Step
+
+
+def stage(
+    index: int,
+    name: str,
+    before: Mapping[str, Graph],
+    after: Mapping[str, Graph],
+    gaps: tuple[str, ...] = (),
+) -> Step:
+    """`before` and `after` are by method."""
+    if len(after) == 1:
+        ((method, last),) = after.items()
+        step = Step(index, name, "stage", None, method, before.get(method), last, gaps=gaps)
+    else:
+        first = Graph((), subgraphs=FrozenDict(before)) if before else None
+        last = Graph((), subgraphs=FrozenDict(after))
+        step = Step(index, name, "stage", None, None, first, last, gaps=gaps)
+    check_extent(_innermost_first(last))
+    return step
+
+
+def _innermost_first(graph: Graph) -> Iterator[Graph]:
+    for subgraph in graph.subgraphs.values():
+        yield from _innermost_first(subgraph)
+    yield graph
