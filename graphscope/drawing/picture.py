@@ -38,3 +38,5 @@ class Picture:
     """For a minimap: boxes with a kind, which is node, group, added, removed or changed."""
     notice: str | None = None
     """Set when the layout fell back to something plainer."""
+    legend: tuple[tuple[str, str], ...] = ()
+    """The changes and the hues that occur, each with what it means."""

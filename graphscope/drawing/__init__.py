@@ -1,0 +1,1 @@
+"""The one painter: a graph or a diff becomes a scene, a layout and SVG."""

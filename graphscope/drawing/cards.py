@@ -1,0 +1,212 @@
+"""Draws the boxes of a picture: ops, folded groups, badges and stubs."""
+
+from typing import NamedTuple
+
+from graphscope.drawing import markup, rows
+from graphscope.drawing.captions import op_name, quant_text
+from graphscope.drawing.markup import PAD, SIGNS, Figure, node_element, rect, styled, text
+from graphscope.drawing.palette import Swatch
+from graphscope.drawing.picture import Rect
+from graphscope.drawing.rows import BAR, ROW, Bar, Row
+from graphscope.drawing.spotlight import is_quiet
+from graphscope.drawing.tally import Tally
+from graphscope.drawing.text import CODE, HEADER, TITLE, short, tooltip, width
+from graphscope.drawing.union import Change, Item
+
+HEAD = 42
+_INDENT = 20
+_NARROWEST = 120
+_GRAIN = 10
+_MOST_CHANGES = 4
+_PILL = 20
+_FOLD = 36
+_SHADOW = 4
+
+
+class Card(NamedTuple):
+    """What an op's box says. It can be drawn at any size that is large enough."""
+
+    item: Item
+    title: str
+    name: str
+    changes: list[Row]
+    constants: list[Row]
+    bars: list[Bar]
+    swatch: Swatch
+    tinted: bool
+    muted: bool
+    repeats: str
+
+    def size(self) -> tuple[int, int]:
+        # Room for three digits in every name, so that all the layers of a model have equal boxes.
+        name = max(width(self.name, CODE), width(self.name.rstrip("0123456789_") + "_000", CODE))
+        signs = 22 * bool(self.item.change) + (width(self.repeats, HEADER) + 18) * bool(
+            self.repeats
+        )
+        widths = [_NARROWEST, _INDENT + max(width(self.title, TITLE) + signs, name) + PAD]
+        widths += (line.width for line in (*self.changes, *self.constants, *self.bars))
+        lines = len(self.changes) + len(self.constants)
+        height = (
+            HEAD + (ROW * lines + 6) * bool(lines) + (BAR * len(self.bars) + 3) * bool(self.bars)
+        )
+        return -(-max(widths) // _GRAIN) * _GRAIN, height
+
+
+def card(
+    item: Item, bars: list[Bar], swatch: Swatch, *, tinted: bool, muted: bool, repeats: int
+) -> Card:
+    # The frame around a node that was just tagged already says so.
+    fields = [f for f in item.fields if f.field != "tag" or (item.old and item.old.tag)]
+    changes = [rows.change_row(change) for change in fields[:_MOST_CHANGES]]
+    if len(fields) > _MOST_CHANGES:
+        rest = fields[_MOST_CHANGES - 1 :]
+        changes[-1] = Row(
+            f"{len(rest)} more changes", "", "changed", tip=tooltip(*rows.changes(item))
+        )
+    backends = [level.graph.lowered.backend for level in item.levels() if level.graph.lowered]
+    return Card(
+        item,
+        short(backends[0] if backends else op_name(item.node), 32),
+        short(item.node.name, 34),
+        changes,
+        rows.constant_rows(item) if item.rows else [],
+        bars,
+        swatch,
+        tinted,
+        muted,
+        f"×{repeats}" if repeats else "",
+    )
+
+
+def paint_card(card: Card, size: tuple[int, int]) -> Figure:
+    item, (w, h) = card.item, size
+    whole = Rect(0, 0, w, h)
+    figure = Figure(w, h, "", [(item, whole)])
+    quiet = item.change == "changed" and is_quiet(item)
+    classes = f"g-box g-of-{card.swatch.hue}" if card.tinted else "g-box"
+    if quiet:
+        classes += " g-quiet"
+    elif item.change:
+        classes = styled(classes, "on" if card.tinted else "is", item.change)
+    cut = card.name != item.node.name or "…" in card.title
+    muted = " g-muted" if card.muted else ""
+    head = (
+        (tooltip(item.node.name, item.node.target) if cut else "")
+        + f'<rect x="9" y="10" width="4" height="22" rx="2" class="g-{card.swatch.hue}{muted}"/>'
+        + text(_INDENT, 19, f"g-t{muted}", card.title)
+        + text(_INDENT, 33, "g-c", card.name)
+    )
+    if item.change:
+        head += markup.disc(w - 15, 14, f"g-{item.change}", SIGNS[item.change])
+    if card.repeats:
+        head += _repeats(card.repeats, w - 7 - 21 * bool(item.change), 6)
+    y = HEAD
+    if card.changes or card.constants:
+        head += f'<path d="M0 {y}h{w}" class="g-rule"/>'
+        y += 3
+    for row in card.changes:
+        head += rows.paint_row(figure, row, y)
+        y += ROW
+    if h - y <= 3:
+        figure.markup = node_element(item, rect(whole, classes, 7) + head)
+        return figure
+    # The op's own element ends above its rows, so that a click in its middle is a click on it.
+    figure.markup = rect(whole, classes, 7)
+    figure.markup += node_element(item, rect(Rect(0, 0, w, y), "g-hit") + head)
+    for row in card.constants:
+        figure.markup += rows.paint_row(figure, row, y)
+        y += ROW
+    y += 3 * bool(card.changes or card.constants)
+    for closed in card.bars:
+        figure.markup += rows.paint_bar(figure, closed, y)
+        y += BAR
+    return figure
+
+
+def _repeats(label: str, right: float, top: float) -> str:
+    w = width(label, HEADER) + 10
+    return (
+        f"<g>{tooltip(f'This change occurs {label[1:]} times, and is shown once')}"
+        f"{rect(Rect(right - w, top, w, 16), 'g-ink', 8)}"
+        f"{text(right - w / 2, top + 12, 'g-sign', label)}</g>"
+    )
+
+
+def paint_fold(key: str, title: str, name: str, tally: Tally, hue: str | None) -> Figure:
+    """A closed group, as a stack of two cards."""
+    shown, counts = short(title, 48), markup.counts(tally)
+    w = -(-(2 * PAD + 34 + width(shown, TITLE) + counts.width) // _GRAIN) * _GRAIN
+    front = Rect(0, 0, w, _FOLD)
+    content = (
+        (tooltip(name or title) if shown != (name or title) else "")
+        + rect(Rect(_SHADOW, _SHADOW, w, _FOLD), "g-under", 8)
+        + rect(front, styled(f"g-fold g-in-{hue}" if hue else "g-fold", "is", fate(tally)), 8)
+        + markup.chevron(PAD, _FOLD // 2, False, f"g-{hue or 'ink'}")
+        + text(PAD + 14, 22.5, f"g-t g-{hue}" if hue else "g-t", shown)
+        + markup.counts_text(w - PAD, 22, counts)
+    )
+    whole = Rect(0, 0, w + _SHADOW, _FOLD + _SHADOW)
+    content = markup.group_element(key, False, content)
+    return Figure(w + _SHADOW, _FOLD + _SHADOW, content, groups=[(key, whole)])
+
+
+def fate(tally: Tally) -> Change:
+    """Whether all that is behind a fold came or went."""
+    if not tally.nodes:
+        return None
+    return (
+        "added"
+        if tally.added == tally.nodes
+        else "removed"
+        if tally.removed == tally.nodes
+        else None
+    )
+
+
+def paint_badge(item: Item, repeats: int) -> Figure:
+    """The quant args between a cap for the quantize and a cap for each dequantize."""
+    label = quant_text(item.node)
+    if item.old and item.change == "changed" and (old := quant_text(item.old)) != label:
+        label = f"{old} → {label}"
+    others = dict.fromkeys(quant_text(reader.node) for reader in item.dequantizes)
+    label = " ≠ ".join([label, *(other for other in others if other != quant_text(item.node))][:2])
+    if item.change:
+        label = f"{SIGNS[item.change]} {label}"
+    before = dict(rows.chips_of(item))
+    after = {m: word for dq in item.dequantizes for m, word in rows.chips_of(dq) if m not in before}
+    del before[item]
+    count = f"×{repeats}" if repeats else ""
+    left = 3 + sum(rows.chip_width(word) + 2 for word in before.values())
+    middle = rows.chip_width("q") + width(label, CODE) + 12
+    w = left + middle + sum(rows.chip_width(word) + 2 for word in after.values()) + 1
+    w += (width(count, HEADER) + 12) * bool(count)
+    w += w % 2
+    whole = Rect(0, 0, w, _PILL)
+    figure = Figure(w, _PILL, "", [(item, whole)])
+    figure.markup = node_element(
+        item,
+        tooltip(item.node.name, *rows.changes(item))
+        + rect(whole, styled("g-pill", "is", item.change), _PILL // 2)
+        + text(left + 5, 13.5, f"g-c g-{item.change or 'violet'}", f"q {label}"),
+    )
+    for x, chips in ((3, before), (left + middle, after)):
+        for member, word in chips.items():
+            area = Rect(x, 3, rows.chip_width(word), _PILL - 6)
+            figure.markup += rows.paint_chip(figure, member, word, area, 7)
+            x += rows.chip_width(word) + 2
+    if count:
+        figure.markup += _repeats(count, w - 2, 2)
+    return figure
+
+
+def paint_stub(source: Item, change: Change) -> Figure:
+    """Stands for a value that is drawn elsewhere. Its node's place is there, not here."""
+    label = short(source.node.name, 24)
+    room = max(width(label, CODE), width(label.rstrip("0123456789_") + "_00", CODE))
+    w = (room + 17) // 2 * 2
+    content = (
+        tooltip(f"{source.node.name}, drawn elsewhere")
+        + rect(Rect(0, 0, w, 18), styled("g-stub", "on", change), 9)
+        + text(w // 2, 12.5, markup.inked("g-c g-mid", change), label)
+    )
+    return Figure(w, 18, node_element(source, content))

@@ -1,0 +1,33 @@
+"""Draws a graph or a diff."""
+
+from graphscope.analysis.diff import Diff
+from graphscope.drawing.layout.engine import ENGINE
+from graphscope.drawing.painting import paint
+from graphscope.drawing.picture import Picture
+from graphscope.drawing.placing import place
+from graphscope.drawing.scene import compose
+from graphscope.drawing.union import Level
+from graphscope.drawing.view import View
+from graphscope.model import Graph
+
+
+def draw(subject: Graph | Diff, view: View) -> Picture:
+    """Paths and group keys in `view` that `subject` lacks are ignored: a view outlives a step."""
+    scene = compose(_start(Level(subject), view), view)
+    return paint(scene, place(scene), view)
+
+
+def warm() -> None:
+    """Starts the layout worker without waiting for it."""
+    ENGINE.warm()
+
+
+def _start(level: Level, view: View) -> Level:
+    """The subgraph that holds the focus, else the chosen method, else the whole."""
+    if view.focus is not None and level.holds(view.focus):
+        while inner := next((sub for sub in level.sublevels() if sub.holds(view.focus)), None):
+            level = inner
+        return level
+    if view.method is not None and not level.graph.nodes:
+        return next((sub for sub in level.sublevels() if sub.name == view.method), level)
+    return level

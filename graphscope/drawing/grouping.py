@@ -1,0 +1,266 @@
+"""Nests the items of one level in groups: modules, partitions, and bands of what has neither."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, groupby
+from typing import Literal, TypeAlias
+
+from graphscope.drawing.captions import op_name, partition_title
+from graphscope.drawing.convex import gather
+from graphscope.drawing.inlining import users_of
+from graphscope.drawing.union import Item, Level
+from graphscope.model import Graph
+
+FRAMELESS = 20
+"""A graph of so few boxes is clearer without frames for its modules."""
+_SMALLEST_MODULE = 3
+_WRAPPER_SHARE = 0.9
+_MOST_CHILDREN = 90
+_BAND = 32
+_MOST_BANDS = 12
+
+Module: TypeAlias = tuple[str, ...]
+Part: TypeAlias = "Item | Group"
+
+
+@dataclass(eq=False)
+class Group:
+    key: str
+    kind: Literal["module", "partition", "band", "run"]
+    title: str
+    items: list[Item]
+    make_children: Callable[[], list[Part]]
+    """Most groups of a large graph are never opened."""
+    name: str = ""
+    """A module's full name, or a partition's tag."""
+
+    @cached_property
+    def children(self) -> list[Part]:
+        """In topological order."""
+        return self.make_children()
+
+    @property
+    def series(self) -> str | None:
+        """What like siblings have in common: `layers.` for `layers.7`."""
+        if self.kind == "band":
+            return ""
+        stem = self.name.rstrip("0123456789")
+        return stem if self.kind == "module" and stem != self.name else None
+
+
+def items_of(parts: Iterable[Part]) -> list[Item]:
+    items: list[Item] = []
+    for part in parts:
+        if isinstance(part, Item):
+            items.append(part)
+        else:
+            items += part.items
+    return items
+
+
+def stretch(level: Level, kind: Literal["band", "run"], parts: list[Part]) -> Group:
+    """A group of neighbours in topological order, named for its first and its last."""
+    named = [part for part in parts if isinstance(part, Group) and part.series] or parts
+    first, last = _title(named[0]).partition(" … ")[0], _title(named[-1]).rpartition(" … ")[2]
+    stem = first.rstrip("0123456789")
+    if stem != first and last.rstrip("0123456789") == stem and stem.endswith("."):
+        last = last[len(stem) :]
+    title = first if len(named) == 1 else f"{first} … {last}"
+    ends = (p.key if isinstance(p, Group) else p.node.name for p in (parts[0], parts[-1]))
+    key = f"{level.key}{kind}:{'..'.join(ends)}"
+    return Group(key, kind, title, items_of(parts), lambda: parts)
+
+
+def _title(part: Part) -> str:
+    if isinstance(part, Item):
+        return op_name(part.node)
+    return part.name if part.kind == "partition" else part.title
+
+
+def grouped(level: Level, items: list[Item], *, modules: bool = True) -> list[Part]:
+    """The outermost parts of a level, in topological order."""
+    nesting = _Nesting(level, items, modules and len(items) > FRAMELESS)
+    return nesting.nest(nesting.partitioned(items), 0, "")
+
+
+class _Nesting:
+    """Partitions are gathered first and then move as one, so that no module cuts one in two."""
+
+    def __init__(self, level: Level, items: list[Item], modules: bool) -> None:
+        self.level = level
+        self.reads: dict[Part, Sequence[Part]] = {
+            item: [link.source for link in item.inputs] for item in items
+        }
+        self.outer_reads = self.reads
+        self.modules: dict[Part, Module] = dict.fromkeys(items, ())
+        if modules:
+            self.modules.update(_homes(items).items())
+
+    def partitioned(self, items: list[Item]) -> list[Part]:
+        graph = self.level.graph
+        own_tag = graph.lowered.tag if graph.lowered else None
+        tags = [None if item.node.tag == own_tag else item.node.tag for item in items]
+        if graph.lowered and not own_tag:
+            return list(items)
+        if not any(tags):
+            return list(items)
+        pieces = gather(items, tags, self.reads)  # type: ignore[misc]
+        totals = Counter(tag for tag, _ in pieces)
+        seen: Counter[str] = Counter()
+        parts: list[Part] = []
+        part_of: dict[Part, Part] = {}
+        for tag, members in pieces:
+            part = members[0]
+            if tag is not None:
+                seen[tag] += 1
+                part = self._partition(tag, members, seen[tag], totals[tag])
+            parts.append(part)
+            part_of.update(dict.fromkeys(members, part))
+        self.outer_reads = {
+            part: [part_of[s] for m in members for s in self.reads[m] if part_of[s] is not part]
+            for part, (_, members) in zip(parts, pieces, strict=True)
+        }
+        return parts
+
+    def _partition(self, tag: str, members: list[Part], piece: int, pieces: int) -> Group:
+        subject = self.level.subject
+        sides = [subject] if isinstance(subject, Graph) else [subject.after, subject.before]
+        origin = next((side.partitions[tag] for side in sides if tag in side.partitions), None)
+        title = partition_title(tag, origin) + (f" · part {piece} of {pieces}" * (pieces > 1))
+        module = _common(self.modules[member] for member in members)
+        key = f"{self.level.key}tag:{origin.round if origin else None}:{tag}"
+
+        def children() -> list[Part]:
+            if len(members) <= FRAMELESS:
+                return members
+            return self.nest(members, len(module), module[-1] if module else "", key + "/")
+
+        group = Group(_numbered(key, piece), "partition", title, items_of(members), children, tag)
+        self.modules[group] = module
+        return group
+
+    def nest(self, parts: list[Part], depth: int, parent: str, within: str = "") -> list[Part]:
+        """`within` starts the keys of the modules inside a partition, or inside a later piece."""
+        return _banded(self.level, self._by_module(parts, depth, parent, within))
+
+    def _by_module(self, parts: list[Part], depth: int, parent: str, within: str) -> list[Part]:
+        names = [m[depth] if len(m := self.modules[part]) > depth else None for part in parts]
+        if not any(names):
+            return parts
+        reads = self.reads if "tag:" in within else self.outer_reads
+        total = len(items_of(parts))
+        seen: Counter[str] = Counter()
+        children: list[Part] = []
+        for name, members in gather(parts, names, reads):
+            items = items_of(members)
+            if name is None or len(members) == 1 or len(items) < _SMALLEST_MODULE:
+                children += members
+                continue
+            seen[name] += 1
+            inner = within if seen[name] == 1 else f"{within or self.level.key}{name}#{seen[name]}/"
+            if len(items) >= _WRAPPER_SHARE * total:
+                children += self._by_module(members, depth + 1, name, inner)
+                continue
+            key = _numbered(f"{within or self.level.key}module:{name}", seen[name])
+            title = name.removeprefix(f"{parent}.") if parent else name
+            if title.isdigit():
+                title = ".".join(name.split(".")[-2:])
+            children.append(
+                Group(key, "module", title, items, self._later(members, depth, name, inner), name)
+            )
+        return children
+
+    def _later(
+        self, members: list[Part], depth: int, name: str, within: str
+    ) -> Callable[[], list[Part]]:
+        return lambda: self.nest(members, depth + 1, name, within)
+
+
+def _numbered(key: str, piece: int) -> str:
+    return key if piece == 1 else f"{key}#{piece}"
+
+
+def _common(modules: Iterable[Module]) -> Module:
+    distinct = set(modules)
+    first, last = min(distinct, default=()), max(distinct, default=())
+    size = 0
+    while size < len(first) and first[size] == last[size]:
+        size += 1
+    return first[:size]
+
+
+def _homes(items: list[Item]) -> Mapping[Item, Module]:
+    """A node that names no module is drawn in the innermost one that holds all its neighbours."""
+    homes = {item: item.node.module for item in items}
+    strays = []
+    for item in items:
+        node = item.node
+        if levels := (item.levels() if item.rows or item.inner else ()):
+            inside = (n.module for lv in levels for n in lv.graph.nodes if n.module and n.operands)
+            homes[item] = _common(inside) if levels[0].graph.lowered else node.module
+        elif node.op == "output" or (node.op == "placeholder" and node.constant is None):
+            homes[item] = ()
+        elif node.constant or (not node.module and "nn_module_stack" not in node.meta):
+            strays.append(item)
+    if not strays or not any(homes.values()):
+        return homes
+    users = users_of(items)
+    above: dict[Item, Module | None] = {}
+    for item in strays:
+        found = [above.get(link.source, homes[link.source]) for link in item.inputs]
+        known = [module for module in found if module is not None]
+        above[item] = _common(known) if known else None
+    for item in reversed(strays):
+        around = [homes[user] for user in users.get(item, ())]
+        if (module := above[item]) is not None:
+            # A delegate's results belong with it, wherever they go.
+            around = [module] if op_name(item.node) == "getitem" else [*around, module]
+        homes[item] = _common(around)
+    return homes
+
+
+def _banded(level: Level, parts: list[Part]) -> list[Part]:
+    """Cuts a long list into bands. A series of like modules is left whole: it folds as a run."""
+    if len(parts) <= _MOST_CHILDREN:
+        return parts
+    series = [i for i, part in enumerate(parts) if isinstance(part, Group) and part.series]
+    in_series = len(items_of(parts[index] for index in series))
+    if len(series) < 3 or 2 * in_series < len(items_of(parts)):
+        return _bands(level, parts)
+    banded: list[Part] = []
+    for like, run in groupby(parts, lambda part: isinstance(part, Group) and bool(part.series)):
+        others = list(run)
+        banded += others if like or len(others) <= _MOST_CHILDREN else _bands(level, others)
+    return banded
+
+
+def _bands(level: Level, parts: list[Part]) -> list[Part]:
+    """Each cut is near its even share, where the fewest values are live."""
+    if len(parts) < 2 * _BAND:
+        return parts
+    position = {item: index for index, part in enumerate(parts) for item in items_of([part])}
+    last_read = {
+        link.source: index
+        for item, index in position.items()
+        for link in item.inputs
+        if link.source in position
+    }
+    births = [0] * (len(parts) + 1)
+    for source, index in last_read.items():
+        births[position[source] + 1] += 1
+        births[index + 1] -= 1
+    live = list(accumulate(births))
+    count = min(_MOST_BANDS, len(parts) // _BAND)
+    play = len(parts) // count // 3
+    cuts = [0]
+    for even in (len(parts) * band // count for band in range(1, count)):
+        near = sorted(range(even - play, even + play + 1), key=lambda cut: abs(cut - even))
+        cuts.append(min(near, key=live.__getitem__))
+    bands: list[Part] = []
+    for start, stop in zip(cuts, [*cuts[1:], len(parts)], strict=True):
+        band = stretch(level, "band", parts[start:stop])
+        band.make_children = lambda members=parts[start:stop]: _bands(level, members)  # type: ignore[misc]
+        bands.append(band)
+    return bands

@@ -1,0 +1,188 @@
+"""The lines inside an op's box: what changed, the constants that it reads, its subgraphs."""
+
+from typing import NamedTuple
+
+from graphscope.analysis.fields import FieldChange
+from graphscope.drawing import markup
+from graphscope.drawing.captions import number, op_name, quant_text, roles, type_text, value_type
+from graphscope.drawing.inlining import is_allocation
+from graphscope.drawing.markup import PAD, SIGNS, Figure, inked, node_element, rect, styled, text
+from graphscope.drawing.picture import Rect
+from graphscope.drawing.tally import Tally, tally_level
+from graphscope.drawing.text import CODE, HEADER, short, tooltip, width
+from graphscope.drawing.union import Change, Item, Level, Link
+from graphscope.model import quant_op
+
+ROW = 17
+BAR = 26
+_CHIP_LETTERS = {"quantize": "q", "dequantize": "dq"}
+_LONGEST_CHANGE = 22
+
+
+class Row(NamedTuple):
+    left: str
+    right: str
+    change: Change = None
+    item: Item | None = None
+    chips: tuple[tuple[Item, str], ...] = ()
+    tip: str = ""
+
+    @property
+    def width(self) -> int:
+        chips = sum(chip_width(letters) + 3 for _, letters in self.chips)
+        return 2 * PAD + width(self.left, CODE) + 14 + chips + width(self.right, CODE)
+
+
+class Bar(NamedTuple):
+    """A subgraph that is closed."""
+
+    level: Level
+    item: Item | None
+    """Its `get_attr`, unless that is the box itself."""
+    title: str
+    tally: Tally
+
+    @property
+    def width(self) -> int:
+        return 2 * PAD + 28 + width(self.title, HEADER) + markup.counts(self.tally).width
+
+
+def bar(level: Level, item: Item | None) -> Bar:
+    return Bar(level, item, short(level.name, 32), tally_level(level))
+
+
+def change_row(change: FieldChange) -> Row:
+    before, after = _differing(change.before, change.after)
+    cut = (before, after) != (change.before, change.after)
+    tip = tooltip(f"{change.name}: {change.before} → {change.after}") if cut else ""
+    return Row(short(change.name, 24), f"{before} → {after}", "changed", tip=tip)
+
+
+def _differing(before: str, after: str) -> tuple[str, str]:
+    """Shortens two texts, keeping the place where they part in sight."""
+    most = max(_LONGEST_CHANGE, 2 * _LONGEST_CHANGE - 8 - min(len(before), len(after)))
+    if before != after and short(before, most) == short(after, most):
+        pairs = enumerate(zip(before, after, strict=False))
+        at = next((i for i, (a, b) in pairs if a != b), min(len(before), len(after)))
+        if at > 6:
+            before, after = f"…{before[at - 6 :]}", f"…{after[at - 6 :]}"
+    return short(before, most), short(after, most)
+
+
+def constant_rows(item: Item) -> list[Row]:
+    """In the order of the op's parameters, with a removed constant above its replacement."""
+    links = [link for link in item.rows if not link.source.inner]
+    if not links:
+        return []
+    order = {name: index for index, name in enumerate(_parameters(item))}
+    named = [(role(item, link), link) for link in links]
+    named.sort(key=lambda pair: (order.get(pair[0], len(order)), pair[1].change != "removed"))
+    return [_constant_row(item, name, link) for name, link in named]
+
+
+def _parameters(item: Item) -> tuple[str, ...]:
+    return item.node.operator.parameters if item.node.operator else ()
+
+
+def role(reader: Item, link: Link) -> str:
+    if link.change == "removed" and reader.old and link.source.old:
+        return roles(reader.old).get(link.source.old.name, "")
+    return roles(reader.node).get(link.source.node.name, "")
+
+
+def _constant_row(reader: Item, name: str, link: Link) -> Row:
+    """A quantized weight is a chain of nodes: the row is the tensor, the others are chips."""
+    tensor = link.source
+    while tensor.rows:
+        tensor = tensor.rows[0].source
+    node = tensor.node
+    full = node.constant.name if node.constant else op_name(node) if node.operator else node.target
+    change = link.change or link.source.change or tensor.change
+    own = link.change is not None and link.change != reader.change
+    tail = ".".join(full.split(".")[-2:])
+    if not name or name in ("self", "input", "other", "tensors"):
+        left = tail
+    elif own and not is_allocation(node):
+        left = f"{name} {tail}"
+    else:
+        left = name
+    if change and change != reader.change or change == "changed":
+        left = f"{SIGNS[change]} {left}"
+    else:
+        change = None
+    right = type_text(value_type(node) or reader.node.type if node.operator else value_type(node))
+    values = node.constant.values if node.constant else None
+    if isinstance(values, int | float) or (isinstance(values, tuple) and len(values) == 1):
+        right = f"{short(number(values[0] if isinstance(values, tuple) else values), 12)} {right}"
+    tip = tooltip(full, *changes(tensor)) if left != full or tensor.fields else ""
+    chips = tuple(chip for chip in chips_of(link.source) if chip[0] is not tensor)
+    return Row(short(left, 30), right, change, tensor, chips, tip)
+
+
+def chips_of(item: Item) -> list[tuple[Item, str]]:
+    """`item` after all the constants in it, each with a letter or two for what it is."""
+    found: dict[Item, str] = {}
+    for link in item.rows:
+        if link.source.rows:
+            found.update(chips_of(link.source))
+        else:
+            found.setdefault(link.source, short(role(item, link), 9)[:1] or "c")
+    found[item] = _CHIP_LETTERS.get(quant_op(item.node) or "", "c")
+    return list(found.items())
+
+
+def changes(item: Item) -> list[str]:
+    return [f"{change.name}: {change.before} → {change.after}" for change in item.fields]
+
+
+def chip_width(letters: str) -> int:
+    return width(letters, CODE) + 8
+
+
+def paint_chip(figure: Figure, item: Item, letters: str, area: Rect, radius: int = 4) -> str:
+    figure.nodes.append((item, area))
+    about = [quant_text(item.node)] if quant_op(item.node) else []
+    return node_element(
+        item,
+        tooltip(item.node.name, *about, *changes(item))
+        + rect(area, styled("g-chip", "is", item.change), radius)
+        + text(
+            area.x + area.width / 2,
+            area.y + area.height / 2 + 3,
+            f"g-c g-mid g-{item.change or 'violet'}",
+            letters,
+        ),
+    )
+
+
+def paint_row(figure: Figure, row: Row, y: int) -> str:
+    classes = inked("g-c", row.change)
+    right = figure.width - PAD
+    line = text(PAD, y + 12, classes, row.left) + text(right, y + 12, f"{classes} g-end", row.right)
+    if row.item is None:
+        return f"<g>{row.tip}{line}</g>" if row.tip else line
+    area = Rect(3, y, figure.width - 6, ROW)
+    figure.nodes.append((row.item, area))
+    line = node_element(row.item, row.tip + rect(area, "g-hit") + line)
+    x = right - width(row.right, CODE) - 2 - sum(chip_width(word) + 3 for _, word in row.chips)
+    for item, letters in row.chips:
+        line += paint_chip(figure, item, letters, Rect(x, y + 2, chip_width(letters), ROW - 3))
+        x += chip_width(letters) + 3
+    return line
+
+
+def paint_bar(figure: Figure, closed: Bar, y: int) -> str:
+    area = Rect(5, y + 1, figure.width - 10, BAR - 3)
+    figure.groups.append((closed.level.key, area))
+    content = markup.group_element(
+        closed.level.key,
+        False,
+        rect(area, styled("g-fold", "on", closed.level.change), 5)
+        + markup.chevron(PAD, y + 12.5, False)
+        + text(PAD + 13, y + 17, "g-h", closed.title)
+        + markup.counts_text(figure.width - PAD - 2, y + 16.5, markup.counts(closed.tally)),
+    )
+    if closed.item is None:
+        return content
+    figure.nodes.append((closed.item, area))
+    return node_element(closed.item, content)

@@ -1,0 +1,264 @@
+"""Turns a graph or a diff into what is to be drawn: boxes in frames, and wires between them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from graphscope.drawing import cards, rows
+from graphscope.drawing.captions import partition_title, plural, type_text, value_type
+from graphscope.drawing.folding import SMALL, Folding, Opened, Shown
+from graphscope.drawing.grouping import Group, grouped
+from graphscope.drawing.inlining import inline
+from graphscope.drawing.markup import Figure
+from graphscope.drawing.palette import Swatch, partition_hue, swatch
+from graphscope.drawing.spotlight import Spotlight, around, differs, on_changes
+from graphscope.drawing.tally import Tally, tally_items, tally_level
+from graphscope.drawing.union import Change, Item, Level, Link, merge
+from graphscope.drawing.view import View
+from graphscope.model import Graph, Partition
+
+_MANY_READERS = 6
+_FEWEST_STUBS = 4
+
+
+@dataclass(slots=True, eq=False)
+class Box:
+    """An element with its place in the nesting: it has a figure, or is a frame around others."""
+
+    parent: "Box | None"
+    figure: Figure | None = None
+    kind: str = "node"
+    """node, badge, stub, fold, or for a frame: module, partition, band, run, graph, host, root."""
+    change: Change = None
+    label: str = ""
+    """Stands by the wires that leave it."""
+    children: "list[Box]" = field(default_factory=list)
+    key: str = ""
+    title: str = ""
+    hue: str | None = None
+    item: Item | None = None
+    """The `get_attr` of a frame that shows a subgraph."""
+    card: cards.Card | None = None
+    """For a host: the op in which subgraphs are open."""
+
+
+class Wire(NamedTuple):
+    source: Box
+    user: Box
+    change: Change
+    drawn: bool = True
+
+
+@dataclass
+class Scene:
+    root: Box
+    wires: list[Wire] = field(default_factory=list)
+    hiding: dict[str, Box] = field(default_factory=dict)
+    """For each marked path, the innermost box that is drawn around it."""
+    swatches: dict[Swatch, None] = field(default_factory=dict)
+
+
+def compose(level: Level, view: View) -> Scene:
+    scene = Scene(Box(None, kind="root"))
+    small = tally_level(level).nodes <= SMALL
+    _Composer(scene, level, view, small).fill(scene.root)
+    return scene
+
+
+class _Composer:
+    """Fills one frame with one level. A subgraph that is open gets a composer of its own."""
+
+    def __init__(self, scene: Scene, level: Level, view: View, small: bool) -> None:
+        self.scene, self.level, self.view, self.small = scene, level, view, small
+        merged, self.unnamed = merge(level)
+        self.items = inline(merged, view)
+        self.in_diff = not isinstance(level.subject, Graph) and bool(level.subject)
+        self.spotlight = Spotlight()
+        if self.in_diff and view.expand == "auto" and view.focus is None and not level.change:
+            self.spotlight = on_changes(self.items, view.repeats_once)
+        self.wanted = (*view.reveal, *([view.focus] if view.focus else []))
+        self.holders = _holders(merged, (*self.wanted, *(path for path, _ in view.marks)))
+        self.box_of: dict[Item, Box] = {}
+
+    def fill(self, frame: Box) -> None:
+        view, items = self.view, self.items
+        centres = self.holders.get(view.focus or "")
+        if centres:
+            near = around(centres[0], items)
+            items = self.items = [item for item in items if item in near]
+            for item in items:
+                item.inputs = [link for link in item.inputs if link.source in near]
+        revealed = {item for path in self.wanted for item in self.holders.get(path, ())}
+        folding = Folding(self.level, view, self.spotlight.lit, set(items) if centres else revealed)
+        self._add(frame, folding.fold(grouped(self.level, items, modules=not centres)))
+        for path, _ in view.marks:
+            if boxes := [self.box_of[i] for i in self.holders.get(path, ()) if i in self.box_of]:
+                self.scene.hiding.setdefault(path, boxes[0])
+        self._wire()
+        for level in self.unnamed:
+            if view.focus and not level.holds(view.focus) and self.level.holds(view.focus):
+                continue
+            if self._is_open(level, True):
+                self._open(frame, level, None)
+            else:
+                tally = tally_level(level)
+                box = _fold(frame, cards.paint_fold(level.key, level.name, "", tally, None), tally)
+                self.scene.hiding.update((path, box) for path, _ in view.marks if level.holds(path))
+
+    def _add(self, frame: Box, parts: list[Shown]) -> None:
+        for part in parts:
+            if isinstance(part, Item):
+                self.box_of[part] = self._node(frame, part)
+                continue
+            group = part.group if isinstance(part, Opened) else part
+            hue = partition_hue(group.name) if group.kind == "partition" else None
+            if isinstance(part, Group):
+                tally = tally_items(group.items)
+                name = group.name if group.kind == "module" else ""
+                box = _fold(
+                    frame, cards.paint_fold(group.key, group.title, name, tally, hue), tally
+                )
+                self.box_of.update(dict.fromkeys(group.items, box))
+            else:
+                box = Box(frame, kind=group.kind, key=group.key, title=group.title, hue=hue)
+                frame.children.append(box)
+                self._add(box, part.children)
+
+    def _node(self, frame: Box, item: Item) -> Box:
+        repeats = self.spotlight.repeats.get(item, 0)
+        changed = self.in_diff and differs(item)
+        box = Box(frame, change=item.change or ("changed" if changed and _shows(item) else None))
+        frame.children.append(box)
+        if item.dequantizes:
+            box.kind, box.figure = "badge", cards.paint_badge(item, repeats)
+            return box
+        inner = [(level, None) for level in item.inner]
+        inner += [(level, link.source) for link in item.rows for level in link.source.inner]
+        opened = [pair for pair in inner if self._is_open(pair[0], item in self.spotlight.lit)]
+        colour = swatch(item.node, self.view.colour)
+        self.scene.swatches[colour] = None
+        card = cards.card(
+            item,
+            [rows.bar(*pair) for pair in inner if pair not in opened],
+            colour,
+            tinted=self.view.colour != "category",
+            muted=self.in_diff and not box.change,
+            repeats=repeats,
+        )
+        if not opened:
+            box.figure = cards.paint_card(card, card.size())
+            return box
+        box.kind, box.card = "host", card
+        for level, attribute in opened:
+            self._open(box, level, attribute)
+        return box
+
+    def _is_open(self, level: Level, lit: bool) -> bool:
+        view = self.view
+        if any(level.holds(path) for path in self.wanted):
+            return True
+        if level.key in view.closed or level.key in view.opened:
+            return level.key not in view.closed
+        if view.expand != "auto":
+            return view.expand == "all"
+        if level.change and level.graph.lowered:
+            return False
+        if level in self.unnamed:
+            return not self.in_diff or bool(level.subject)
+        if self.in_diff and not level.change:
+            return lit and bool(level.subject)
+        return self.small
+
+    def _open(self, frame: Box, level: Level, attribute: Item | None) -> None:
+        box = Box(frame, kind="graph", key=level.key, title=level.name, item=attribute)
+        if (lowered := level.graph.lowered) is not None:
+            box.hue = partition_hue(lowered.tag or "0")
+            origin = partition_title(lowered.tag or "", Partition(lowered.round))
+            box.title += f" · {origin}" if origin else ""
+        frame.children.append(box)
+        for path, _ in self.view.marks:
+            if level.holds(path):
+                self.scene.hiding.pop(path, None)
+        _Composer(self.scene, level, self.view, self.small).fill(box)
+
+    def _wire(self) -> None:
+        box_of = self.box_of
+        readers: dict[Item, dict[tuple[Box, Change], None]] = {}
+        for item in self.items:
+            box = box_of[item]
+            for source, change in item.inputs:
+                if box_of[source] is not box:
+                    readers.setdefault(source, {})[box, change] = None
+            for link in item.late if box.kind != "fold" else ():
+                self._stub(link, box)
+        popular = self._popular(readers)
+        fed = {box for source, ends in readers.items() if source not in popular for box, _ in ends}
+        wires: dict[Wire, None] = {}
+        values: dict[Box, list[Item]] = {}
+        for source, ends in readers.items():
+            origin = box_of[source]
+            values.setdefault(origin, []).append(source)
+            # A reader with no other input keeps its edge, or it would float free of the flow.
+            stubbed = [end for end in ends if end[0] in fed] if source in popular else []
+            for box, change in stubbed:
+                self._stub(Link(source, change), box)
+            if len(stubbed) == len(ends):
+                wires[Wire(origin, stubbed[0][0], None, drawn=False)] = None
+            direct = [end for end in ends if end[0] not in fed] if stubbed else ends
+            wires.update((Wire(origin, box, change), None) for box, change in direct)
+        self.scene.wires += wires
+        bare = {wire.source for wire in wires if wire.user.kind != "badge"}
+        for box, sources in values.items():
+            if box in bare:
+                box.label = _label(sources)
+
+    def _popular(self, readers: dict[Item, dict[tuple[Box, Change], None]]) -> set[Item]:
+        if not self.view.stubs:
+            return set()
+        wide = [source for source, ends in readers.items() if len(ends) >= _FEWEST_STUBS]
+        reads = Counter(link.source for item in self.items for link in item.inputs) if wide else {}
+        return {source for source in wide if reads[source] >= _MANY_READERS}
+
+    def _stub(self, link: Link, reader: Box) -> None:
+        assert reader.parent is not None
+        stub = Box(reader.parent, cards.paint_stub(*link), "stub")
+        reader.parent.children.insert(reader.parent.children.index(reader), stub)
+        self.scene.wires.append(Wire(stub, reader, link.change))
+
+
+def _fold(frame: Box, figure: Figure, tally: Tally) -> Box:
+    change = cards.fate(tally) or ("changed" if tally.differs else None)
+    frame.children.append(Box(frame, figure, "fold", change))
+    return frame.children[-1]
+
+
+def _shows(item: Item) -> bool:
+    """Whether its box has a change in it, apart from those on its edges."""
+    inside = any(link.change or differs(link.source) for link in item.rows)
+    return inside or any(m.change for m in item.dequantizes) or any(lv.subject for lv in item.inner)
+
+
+def _label(sources: list[Item]) -> str:
+    if len(sources) > 1:
+        return plural(len(sources), "value")
+    source = sources[0].dequantizes[0] if sources[0].dequantizes else sources[0]
+    return type_text(value_type(source.node))
+
+
+def _holders(items: list[Item], paths: Iterable[str]) -> dict[str, list[Item]]:
+    """For each path in or under this level, the boxes that hold it: a removed namesake's too."""
+    wanted = set(paths)
+    holders: dict[str, list[Item]] = {}
+    for item in items if wanted else ():
+        found = [item.path] if item.path in wanted else []
+        for level in item.inner:
+            found += [path for path in wanted if level.holds(path)]
+        for path in found:
+            box = item
+            while box.owner is not None:
+                box = box.owner
+            holders.setdefault(path, []).append(box)
+    for boxes in holders.values():
+        boxes.sort(key=lambda box: box.change == "removed")
+    return holders

@@ -1,0 +1,99 @@
+"""Measures, shortens and escapes text, without a font at hand."""
+
+import unicodedata
+from functools import lru_cache
+from html import escape
+from math import ceil
+from typing import NamedTuple
+
+
+class Font(NamedTuple):
+    size: float
+    mono: bool = False
+
+
+TITLE = Font(13)
+HEADER = Font(12)
+PLAIN = Font(11)
+CODE = Font(10.5, mono=True)
+
+# In ems, rounded up from bold Arial, with which Helvetica and Liberation Sans share their metrics.
+_EMS = {
+    letter: em
+    for letters, em in (
+        (" ijlI,./\\'|·", 0.29),
+        ("!():;[]`ft-", 0.34),
+        ("r*{}", 0.4),
+        ('aceksvxyzJ0123456789_#$"', 0.56),
+        ("bdghnopquFLTZ?+<=>~^−×", 0.62),
+        ("EPSVXY&ABCDHKNRU", 0.73),
+        ("GOQw", 0.78),
+        ("Mm%", 0.89),
+        ("W@…→", 1.0),
+    )
+    for letter in letters
+}
+_MONO_EM = 0.61
+_FOREIGN_EM = 1.1
+_EMOJI_EM = 1.4
+_SLACK = 1.04
+
+
+@lru_cache(maxsize=8192)
+def width(text: str, font: Font) -> int:
+    """No less than what a viewer's font will take."""
+    if font.mono and text.isascii():
+        return ceil(len(text) * _MONO_EM * font.size)
+    return ceil(sum(_em(letter, font) for letter in text) * font.size)
+
+
+def _em(letter: str, font: Font) -> float:
+    if letter in _EMS:
+        return _MONO_EM if font.mono else _EMS[letter] * _SLACK
+    wide = unicodedata.category(letter) == "So" or ord(letter) > 0xFFFF
+    return _EMOJI_EM if wide else _FOREIGN_EM
+
+
+def visible(text: str) -> str:
+    """Writes control characters, which XML cannot hold or which reorder text, as Python would."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def short(text: str, most: int) -> str:
+    """At most that many visible characters. The middle goes, since names differ at their ends."""
+    if len(text) > 2 * most:
+        text = text[:most] + text[-most:]
+    text = visible(text)
+    if len(text) <= most:
+        return text
+    end = (most - 1) * 2 // 5
+    return f"{text[: most - 1 - end]}…{text[-end:]}"
+
+
+def xml(text: str) -> str:
+    return escape(visible(text), quote=False)
+
+
+def attribute(text: str) -> str:
+    """Keeps `text` exactly, but for the characters that XML has no way to write."""
+    if text.isprintable():
+        return escape(text)
+    return "".join(
+        escape(letter)
+        if letter.isprintable()
+        else f"&#{ord(letter)};"
+        if _is_xml(ord(letter))
+        else visible(letter)
+        for letter in text
+    )
+
+
+def _is_xml(code: int) -> bool:
+    return code in (9, 10, 13) or 32 <= code < 0xD800 or 0xE000 <= code <= 0xFFFD or code > 0xFFFF
+
+
+def tooltip(*lines: str) -> str:
+    text = "&#10;".join(xml(short(line, 300)) for line in lines)
+    return f"<title>{text}</title>" if lines else ""
