@@ -20,14 +20,7 @@ from graphscope.explorer.spans import (
 )
 from graphscope.explorer.subject import Located, Subject
 from graphscope.explorer.tables import sentence, severity
-from graphscope.model import (
-    Lowered,
-    Node,
-    printed,
-    quant_args,
-    quant_op,
-    refs,
-)
+from graphscope.model import Lowered, Node, Partition, printed, quant_args, quant_op, refs
 
 MOST_OPERANDS = 24
 
@@ -79,11 +72,9 @@ def _edits(found: Located) -> Iterator[Row]:
 def _delegation(exhibit: Exhibit, subject: Subject, found: Located) -> Iterator[Row]:
     node, step, analysis = found.node, subject.step, subject.analysis
     if node.tag:
-        partition = found.graph.partitions.get(node.tag)
-        known = (
-            [partition.round and f"round {partition.round}", partition.backend] if partition else []
-        )
-        yield "tag", [node.tag + (f" ({', '.join(filter(None, known))})" if any(known) else "")]
+        partition = found.graph.partitions.get(node.tag, Partition())
+        known = f"round {partition.round}" if partition.round else None, partition.backend
+        yield "tag", [" · ".join(filter(None, (node.tag, *known)))]
     for holder in (node, *_operands(found)[:1]):
         graph = found.graph.subgraph_of(holder)
         if graph and graph.lowered:

@@ -38,8 +38,8 @@ def words(node: Node) -> str:
     known = (
         node.target if node.operator else node.op,
         node.tag,
-        node.type and str(node.type),
-        node.constant and f"{node.constant.kind} {node.constant.name}",
-        node.source and node.source.code,
+        str(node.type) if node.type else None,
+        f"{node.constant.kind} {node.constant.name}" if node.constant else None,
+        node.source.code if node.source else None,
     )
     return "\n".join((*filter(None, known), *node.module[-1:], *classes, *handle, *meta)).lower()
