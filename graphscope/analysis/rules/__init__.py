@@ -13,6 +13,8 @@ from graphscope.analysis.rules.pass_raised import pass_raised, with_earlier_faul
 from graphscope.analysis.rules.quant_mismatch import quant_mismatch
 from graphscope.analysis.rules.signature_mismatch import signature_mismatch
 from graphscope.analysis.rules.stale_tag import stale_tag
+from graphscope.analysis.rules.stale_val import stale_val
+from graphscope.analysis.rules.values_changed import values_changed
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Finding
 
@@ -26,9 +28,11 @@ RULES: dict[str, Rule] = {
     "partition-cycle": partition_cycle,
     "signature-mismatch": signature_mismatch,
     "io-changed": io_changed,
+    "stale-val": stale_val,
     "lost-mutation": lost_mutation,
     "frozen-randomness": frozen_randomness,
     "quant-mismatch": quant_mismatch,
+    "values-changed": values_changed,
 }
 SEVERITIES = ("error", "warning", "note")
 

@@ -1,0 +1,92 @@
+"""`values-changed`: a step changed a graph's results, or the runtime disagrees with PyTorch.
+
+The graphs are run during recording, under `verify`. Quantization's error, and what could not be
+checked, are notes.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from graphscope.analysis.rules.wording import counted, who
+from graphscope.analysis.timeline import Timeline
+from graphscope.model import Check, Finding, Severity, Step
+
+
+def values_changed(timeline: Timeline) -> Iterator[Finding]:
+    checks = [c for c in timeline.recording.checks if c.kind != "types" and not c.secondary]
+    wrong = [check for check in checks if (check.kind, check.outcome) == ("values", "differs")]
+    for check in checks:
+        culprit = who(timeline, timeline.steps[check.step])
+        if check in wrong:
+            message = f"{culprit} changed the results: {check.detail}.{_first(check)}"
+            yield _finding("error", check, message)
+        elif check.outcome == "differs":
+            yield from _miscompiled(timeline, check, wrong)
+        elif check.outcome == "quantized" and check.kind == "values":
+            yield _finding("note", check, f"{culprit} quantized the graph: {check.detail}.")
+        elif check.outcome == "quantized" and not check.nodes:
+            yield _finding("note", check, f"In ExecuTorch's runtime, quantized {check.detail}.")
+    yield from _not_checked(timeline, checks)
+
+
+def _finding(severity: Severity, check: Check, message: str) -> Finding:
+    nodes = check.nodes if severity == "error" else ()
+    return Finding("values-changed", severity, check.step, nodes, message)
+
+
+def _first(check: Check) -> str:
+    if not check.nodes:
+        return ""
+    reader = f", read by {check.nodes[1]}" if len(check.nodes) > 1 else ""
+    return f" The first node that differs is {check.nodes[0]}{reader}."
+
+
+def _miscompiled(timeline: Timeline, check: Check, wrong: list[Check]) -> Iterator[Finding]:
+    """A delegate's fault is its backend's, unless a pass inside that already answers for it."""
+    backend = _preprocess(timeline, check)
+    seen = f"ExecuTorch's runtime disagrees with PyTorch on {check.detail}"
+    if backend is None:
+        yield _finding("error", check, f"{seen}.")
+    elif not any(backend in (timeline.steps[c.step], *timeline.ancestors(c.step)) for c in wrong):
+        graph = backend.after
+        nodes = graph.nodes[-1].inputs if graph and graph.nodes else ()
+        message = f"{who(timeline, backend)} miscompiled its graph: {seen}."
+        yield Finding("values-changed", "error", backend.index, nodes, message)
+
+
+def _preprocess(timeline: Timeline, check: Check) -> Step | None:
+    """The step that compiled the delegate whose call a runtime check names."""
+    after = timeline.steps[check.step].after
+    found = after.locate(check.nodes[0]) if after and check.nodes else None
+    if found is None or not found[1].inputs:
+        return None
+    graph, call = found
+    held = graph.by_name.get(call.inputs[0])
+    delegate = held and graph.subgraph_of(held)
+    if not delegate or not delegate.lowered or delegate.lowered.round_step is None:
+        return None
+    method = check.nodes[0].partition("/")[0] if after and after.methods else None
+    for step in timeline.children(delegate.lowered.round_step):
+        same_method = method is None or step.method in (None, method)
+        if step.kind == "preprocess" and step.tag == delegate.lowered.tag and same_method:
+            return step
+    return None
+
+
+def _not_checked(timeline: Timeline, checks: list[Check]) -> Iterator[Finding]:
+    """One note for each outermost step, on the first check in it that could not be made."""
+    groups: dict[tuple[str, int], list[Check]] = defaultdict(list)
+    for check in checks:
+        if check.outcome == "not checked":
+            outermost = min(
+                step.index for step in (timeline.steps[check.step], *timeline.ancestors(check.step))
+            )
+            groups[check.kind, outermost].append(check)
+    for (kind, _), (first, *rest) in groups.items():
+        if kind == "runtime":
+            what, unit = "The results in ExecuTorch's runtime were not checked for", "other part"
+        else:
+            culprit = who(timeline, timeline.steps[first.step])
+            what, unit = f"The values after {culprit} were not checked:", "later step"
+        others = f" The same holds for {counted(len(rest), unit)}." if rest else ""
+        yield _finding("note", first, f"{what} {first.detail.rstrip('.')}.{others}")

@@ -1,0 +1,104 @@
+"""Follows stale `meta["val"]` through a recording, to find the steps after which it lasts."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from graphscope.capture.checks.graph_types import GraphTypes, Mismatch, Typer
+from graphscope.capture.observer import Call, Live
+from graphscope.capture.subjects import bodies_of
+from graphscope.model import Check, ValueType
+
+
+@dataclass(frozen=True, slots=True)
+class _Claim:
+    step: int
+    path: str
+    mismatch: Mismatch
+
+
+class TypeObserver:
+    def __init__(self) -> None:
+        self._typer = Typer()
+        self._before: dict[int, GraphTypes | None] = {}
+        """For each open step."""
+        self._open: list[_Claim] = []
+        """Stale types that a later step of the same stage may still repair."""
+        self._lasting: list[_Claim] = []
+        self._outputs: dict[int, tuple[ValueType | None, ...]] = {}
+        self._backends: list[int] = []
+
+    def opened(self, call: Call, before: Live | None) -> None:
+        if call.kind == "preprocess":
+            self._backends.append(call.index)
+        self._before[call.index] = None if self._backends else self._types(before)
+
+    def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None:
+        before = self._before.pop(call.index, None)
+        if self._backends:
+            # A backend's private copy follows conventions of its own, and is thrown away.
+            self._backends = [index for index in self._backends if index != call.index]
+            return
+        types = None if raised else self._types(after)
+        if types is not None and before is not None:
+            self._settle(call, before, types)
+        if types is not None and types.outputs:
+            self._outputs[call.index] = types.outputs
+        if call.kind in ("stage", "round") and not self._before:
+            self._lasting += self._open
+            self._open = []
+
+    def finish(self) -> tuple[Check, ...]:
+        claims = sorted(self._lasting + self._open, key=lambda claim: claim.step)
+        by_step = {step: list(group) for step, group in groupby(claims, lambda claim: claim.step)}
+        self._typer = Typer()
+        return tuple(
+            _check(step, by_step.get(step, []), self._outputs.get(step, ()))
+            for step in sorted({*by_step, *self._outputs})
+        )
+
+    def _settle(self, call: Call, before: GraphTypes, after: GraphTypes) -> None:
+        """Drops the claims that this step repaired, and adds those that no inner step made."""
+        if not (after.stale or self._open):
+            return
+        was = Counter(mismatch for _, mismatch in before.stale)
+        now = Counter(mismatch for _, mismatch in after.stale)
+        self._open = [
+            claim
+            for claim in self._open
+            if claim.mismatch in now or not (claim.step > call.index or claim.mismatch in was)
+        ]
+        new = now - was - Counter(c.mismatch for c in self._open if c.step > call.index)
+        for path, mismatch in sorted(after.stale, key=lambda entry: entry in before.stale):
+            if new[mismatch] > 0:
+                new[mismatch] -= 1
+                self._open.append(_Claim(call.index, path, mismatch))
+
+    def _types(self, live: Live | None) -> GraphTypes | None:
+        if live is None:
+            return None
+        graph = live.snapshot
+        if not graph.methods and (known := self._typer.known(graph)):
+            return known
+        bodies = bodies_of(live.subject)
+        if not graph.methods:
+            return self._typer.of(graph, *bodies.values()) if len(bodies) == 1 else None
+        stale = []
+        for name, method in graph.subgraphs.items():
+            types = self._typer.of(method, bodies[name]) if name in bodies else None
+            if (types := types or self._typer.known(method)) is None:
+                return None
+            stale += [(f"{name}/{path}", mismatch) for path, mismatch in types.stale]
+        return GraphTypes(tuple(stale))
+
+
+def _check(step: int, claims: list[_Claim], outputs: tuple[ValueType | None, ...]) -> Check:
+    lines = [
+        f"{claim.path} says {claim.mismatch.stated}, "
+        f"but {claim.mismatch.target} gives {claim.mismatch.inferred}"
+        for claim in claims
+    ]
+    nodes = tuple(claim.path for claim in claims)
+    outcome: Any = "differs" if claims else "same"
+    return Check(step, "types", outcome, "\n".join(lines), nodes, outputs=outputs)

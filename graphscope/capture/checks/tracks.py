@@ -1,0 +1,95 @@
+"""Keeps apart the models of a recording: which inputs and weights go with which graph."""
+
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphscope.capture.checks.copies import UnrunnableError
+from graphscope.capture.checks.inputs import Inputs
+from graphscope.capture.checks.meta import FOLDED_QUANTIZATION, carrier
+from graphscope.capture.checks.program import Program
+from graphscope.capture.checks.run import Result, run
+from graphscope.capture.checks.weights import Weights, weights_of
+from graphscope.model import Graph
+
+
+@dataclass(eq=False)
+class Track:
+    """One model's, or one delegate's, way through its steps."""
+
+    inputs: Inputs | str
+    """Or why there are none."""
+    latest: "State | None" = None
+    meaningful: frozenset[str] = FOLDED_QUANTIZATION
+    """Meta keys that change what a node computes and are not emulated."""
+    _program: Any = None
+    _results: list[tuple[Any, Result | str]] = field(default_factory=list)
+
+    def saw(self, state: "State", program: Any) -> None:
+        self.latest = state
+        if program is not None:
+            self._program = weakref.ref(program)
+
+    def sources(self) -> list[Weights]:
+        """The weights for a bare graph: live if their program still is, else as last seen."""
+        program = self._program and self._program()
+        found = [weights_of(program)] if program is not None else []
+        if self.latest and isinstance(self.latest.program, Program):
+            found.append(self.latest.program.weights)
+        return found
+
+    def release(self) -> None:
+        """Lets go of the copies of weights."""
+        self.latest = None
+        self._results.clear()
+
+    def result(self, state: "State") -> tuple[Program, Inputs, Result]:
+        """Runs a graph, unless one that computes the same has just been run."""
+        if isinstance(self.inputs, str):
+            raise UnrunnableError(self.inputs)
+        if found := carrier(state.snapshot, self.meaningful):
+            raise UnrunnableError(f"the meaning of some ops is in meta[{found[1]!r}]")
+        if isinstance(state.program, str):
+            raise UnrunnableError(state.program)
+        key = state.program.key
+        outcome = next((known for other, known in self._results if other == key), None)
+        if outcome is None:
+            try:
+                outcome = run(state.program, self.inputs)
+            except UnrunnableError as error:
+                outcome = str(error)
+            self._results = [(key, outcome), *self._results[:2]]
+        if isinstance(outcome, str):
+            raise UnrunnableError(outcome)
+        return state.program, self.inputs, outcome
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """One method's graph at one moment."""
+
+    track: Track
+    snapshot: Graph
+    program: Program | str
+    """Or why it could not be copied."""
+
+
+def placeholder_names(graph: Graph) -> list[str]:
+    return [node.name for node in graph.nodes if node.op == "placeholder"]
+
+
+def likest(graph: Graph, tracks: Sequence[Track]) -> Track | None:
+    """The first of `tracks` whose latest graph has this one's inputs: by identity, else by type."""
+
+    def ids(of: Graph) -> set[int]:
+        return {i for i, node in zip(of.ids, of.nodes, strict=False) if node.op == "placeholder"}
+
+    def types(of: Graph) -> list[tuple[str, str]]:
+        return [(name, str(of.by_name[name].type)) for name in placeholder_names(of)]
+
+    seen = [(track, track.latest.snapshot) for track in tracks if track.latest]
+    own_ids, own_types = ids(graph), types(graph)
+    return next((track for track, old in seen if own_ids & ids(old)), None) or next(
+        (track for track, old in seen if own_types == types(old)), None
+    )
