@@ -44,7 +44,8 @@ class Card(NamedTuple):
             self.repeats
         )
         widths = [_NARROWEST, _INDENT + max(width(self.title, TITLE) + signs, name) + PAD]
-        widths += (line.width for line in (*self.changes, *self.constants, *self.bars))
+        widths += [row.width for row in self.changes + self.constants]
+        widths += [bar.width for bar in self.bars]
         lines = len(self.changes) + len(self.constants)
         height = (
             HEAD + (ROW * lines + 6) * bool(lines) + (BAR * len(self.bars) + 3) * bool(self.bars)
@@ -57,7 +58,7 @@ def card(
 ) -> Card:
     # The frame around a node that was just tagged already says so.
     fields = [f for f in item.fields if f.field != "tag" or (item.old and item.old.tag)]
-    changes = [rows.change_row(change) for change in fields[:_MOST_CHANGES]]
+    changes = [rows.change_row(change, is_quiet(item)) for change in fields[:_MOST_CHANGES]]
     if len(fields) > _MOST_CHANGES:
         rest = fields[_MOST_CHANGES - 1 :]
         changes[-1] = Row(
@@ -82,7 +83,7 @@ def paint_card(card: Card, size: tuple[int, int]) -> Figure:
     item, (w, h) = card.item, size
     whole = Rect(0, 0, w, h)
     figure = Figure(w, h, "", [(item, whole)])
-    quiet = item.change == "changed" and is_quiet(item)
+    quiet = is_quiet(item)
     classes = f"g-box g-of-{card.swatch.hue}" if card.tinted else "g-box"
     if quiet:
         classes += " g-quiet"
@@ -165,35 +166,37 @@ def fate(tally: Tally) -> Change:
 
 def paint_badge(item: Item, repeats: int) -> Figure:
     """The quant args between a cap for the quantize and a cap for each dequantize."""
-    label = quant_text(item.node)
-    if item.old and item.change == "changed" and (old := quant_text(item.old)) != label:
+    args = quant_text(item.node)
+    differing = (other for dq in item.dequantizes if (other := quant_text(dq.node)) != args)
+    label = " ≠ ".join([args, *differing][:2])
+    if item.old and item.change == "changed" and (old := quant_text(item.old)) != args:
         label = f"{old} → {label}"
-    others = dict.fromkeys(quant_text(reader.node) for reader in item.dequantizes)
-    label = " ≠ ".join([label, *(other for other in others if other != quant_text(item.node))][:2])
     if item.change:
         label = f"{SIGNS[item.change]} {label}"
-    before = dict(rows.chips_of(item))
-    after = {m: word for dq in item.dequantizes for m, word in rows.chips_of(dq) if m not in before}
-    del before[item]
+    first = dict(rows.chips_of(item))
+    last = {m: word for dq in item.dequantizes for m, word in rows.chips_of(dq) if m not in first}
     count = f"×{repeats}" if repeats else ""
-    left = 3 + sum(rows.chip_width(word) + 2 for word in before.values())
-    middle = rows.chip_width("q") + width(label, CODE) + 12
-    w = left + middle + sum(rows.chip_width(word) + 2 for word in after.values()) + 1
+    left = 3 + sum(rows.chip_width(word) + 2 for word in first.values())
+    right = left + width(label, CODE) + 8
+    w = right + sum(rows.chip_width(word) + 2 for word in last.values()) + 1
     w += (width(count, HEADER) + 12) * bool(count)
     w += w % 2
     whole = Rect(0, 0, w, _PILL)
     figure = Figure(w, _PILL, "", [(item, whole)])
-    figure.markup = node_element(
-        item,
+    own = (
         tooltip(item.node.name, *rows.changes(item))
-        + rect(whole, styled("g-pill", "is", item.change), _PILL // 2)
-        + text(left + 5, 13.5, f"g-c g-{item.change or 'violet'}", f"q {label}"),
+        + rect(whole, rows.tinted("g-pill", item), _PILL // 2)
+        + text(left + 3, 13.5, f"g-c g-{rows.loud_change(item) or 'violet'}", label)
     )
-    for x, chips in ((3, before), (left + middle, after)):
+    for x, chips in ((3, first), (right, last)):
         for member, word in chips.items():
             area = Rect(x, 3, rows.chip_width(word), _PILL - 6)
-            figure.markup += rows.paint_chip(figure, member, word, area, 7)
+            if member is item:
+                own += rows.chip(item, word, area, 7)
+            else:
+                figure.markup += rows.paint_chip(figure, member, word, area, 7)
             x += rows.chip_width(word) + 2
+    figure.markup = node_element(item, own) + figure.markup
     if count:
         figure.markup += _repeats(count, w - 2, 2)
     return figure

@@ -43,7 +43,8 @@ class Folding:
 
     def _arrange(self, parts: list[Part], *, whole: bool, asked: bool) -> list[Shown]:
         if whole:
-            plan = [(part, True) for part in parts]
+            every = self.view.expand == "all"
+            plan = [(p, every or not _is_aside(p) or self._meets([p], self.lit)) for p in parts]
         elif self._meets(parts, self.lit):
             plan = list(self._spotlit(parts))
         else:
@@ -65,7 +66,7 @@ class Folding:
                 for child in run if forced else self._folded(list(run)):
                     yield from self._show(child, False, False)
         elif is_open or self._is_forced(part):
-            small = len(part.items) <= _SMALL_GROUP and self.view.expand == "auto"
+            small = not is_open and len(part.items) <= _SMALL_GROUP and self.view.expand == "auto"
             whole = whole or (small and not self._meets([part], self.lit))
             yield Opened(part, self._arrange(part.children, whole=whole, asked=not is_open))
         else:
@@ -96,7 +97,7 @@ class Folding:
         return [stretch(self.level, "run", parts)]
 
     def _spotlit(self, parts: list[Part]) -> Iterator[tuple[Part, bool]]:
-        for lit, run in groupby(parts, lambda part: self._meets([part], self.lit)):
+        for (lit, _), run in groupby(parts, lambda p: (self._meets([p], self.lit), _is_aside(p))):
             for part in run if lit else self._folded(list(run)):
                 yield part, lit
 
@@ -127,11 +128,15 @@ class Folding:
                 yield from ((part, False) for part in self._folded(members))
                 continue
             for part in members:
-                if isinstance(part, Item) or self.view.expand == "none":
+                if isinstance(part, Item) or _is_aside(part) or self.view.expand == "none":
                     yield part, False
                 else:
-                    main = part in leaders or 3 * len(part.items) > total
+                    main = part in leaders or len(part.items) > max(SMALL, total // 3)
                     yield part, main and _is_brief(part)
+
+
+def _is_aside(part: Part) -> bool:
+    return isinstance(part, Group) and part.kind == "unused"
 
 
 def _is_clutter(part: Part) -> bool:

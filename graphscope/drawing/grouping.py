@@ -28,7 +28,7 @@ Part: TypeAlias = "Item | Group"
 @dataclass(eq=False)
 class Group:
     key: str
-    kind: Literal["module", "partition", "band", "run"]
+    kind: Literal["module", "partition", "band", "run", "unused"]
     title: str
     items: list[Item]
     make_children: Callable[[], list[Part]]
@@ -81,8 +81,15 @@ def _title(part: Part) -> str:
 
 def grouped(level: Level, items: list[Item], *, modules: bool = True) -> list[Part]:
     """The outermost parts of a level, in topological order."""
+    read = {link.source for item in items for link in item.inputs}
+    unused = [i for i in items if i.node.constant and not i.inputs and i not in read]
+    aside: list[Part] = []
+    if len(unused) >= _SMALLEST_MODULE:
+        key, members = f"{level.key}unused:", set(unused)
+        aside = [Group(key, "unused", "unused constants", unused, lambda: [*unused])]
+        items = [item for item in items if item not in members]
     nesting = _Nesting(level, items, modules and len(items) > FRAMELESS)
-    return nesting.nest(nesting.partitioned(items), 0, "")
+    return nesting.nest(nesting.partitioned(items), 0, "") + aside
 
 
 class _Nesting:
@@ -106,7 +113,7 @@ class _Nesting:
             return list(items)
         if not any(tags):
             return list(items)
-        pieces = gather(items, tags, self.reads)  # type: ignore[misc]
+        pieces = gather(items, tags, self.reads)
         totals = Counter(tag for tag, _ in pieces)
         seen: Counter[str] = Counter()
         parts: list[Part] = []

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from graphscope.analysis.fields import FieldChange
+from graphscope.analysis.fields import ABSENT, FieldChange
 from graphscope.drawing import markup
 from graphscope.drawing.captions import number, op_name, quant_text, roles, type_text, value_type
 from graphscope.drawing.inlining import is_allocation
 from graphscope.drawing.markup import PAD, SIGNS, Figure, inked, node_element, rect, styled, text
 from graphscope.drawing.picture import Rect
+from graphscope.drawing.spotlight import is_quiet
 from graphscope.drawing.tally import Tally, tally_level
 from graphscope.drawing.text import CODE, HEADER, short, tooltip, width
 from graphscope.drawing.union import Change, Item, Level, Link
@@ -16,7 +17,7 @@ from graphscope.model import quant_op
 ROW = 17
 BAR = 26
 _CHIP_LETTERS = {"quantize": "q", "dequantize": "dq"}
-_LONGEST_CHANGE = 22
+_LONGEST_CHANGE = 20
 
 
 class Row(NamedTuple):
@@ -51,16 +52,21 @@ def bar(level: Level, item: Item | None) -> Bar:
     return Bar(level, item, short(level.name, 32), tally_level(level))
 
 
-def change_row(change: FieldChange) -> Row:
+def change_row(change: FieldChange, quiet: bool) -> Row:
     before, after = _differing(change.before, change.after)
     cut = (before, after) != (change.before, change.after)
     tip = tooltip(f"{change.name}: {change.before} → {change.after}") if cut else ""
-    return Row(short(change.name, 24), f"{before} → {after}", "changed", tip=tip)
+    name = short(change.name, 24)
+    if change.before == ABSENT:
+        return Row(f"+ {name}", after, None if quiet else "added", tip=tip)
+    if change.after == ABSENT:
+        return Row(f"− {name}", before, None if quiet else "removed", tip=tip)
+    return Row(name, f"{before} → {after}", None if quiet else "changed", tip=tip)
 
 
 def _differing(before: str, after: str) -> tuple[str, str]:
     """Shortens two texts, keeping the place where they part in sight."""
-    most = max(_LONGEST_CHANGE, 2 * _LONGEST_CHANGE - 8 - min(len(before), len(after)))
+    most = max(_LONGEST_CHANGE, 30 - min(len(before), len(after)))
     if before != after and short(before, most) == short(after, most):
         pairs = enumerate(zip(before, after, strict=False))
         at = next((i for i, (a, b) in pairs if a != b), min(len(before), len(after)))
@@ -106,9 +112,11 @@ def _constant_row(reader: Item, name: str, link: Link) -> Row:
         left = f"{name} {tail}"
     else:
         left = name
-    if change and change != reader.change or change == "changed":
+    if change and (change != reader.change or change == "changed"):
         left = f"{SIGNS[change]} {left}"
     else:
+        change = None
+    if change == "changed" and is_quiet(tensor) and is_quiet(link.source):
         change = None
     right = type_text(value_type(node) or reader.node.type if node.operator else value_type(node))
     values = node.constant.values if node.constant else None
@@ -139,20 +147,25 @@ def chip_width(letters: str) -> int:
     return width(letters, CODE) + 8
 
 
+def loud_change(item: Item) -> Change:
+    return None if is_quiet(item) else item.change
+
+
+def tinted(base: str, item: Item) -> str:
+    return f"{base} g-quiet" if is_quiet(item) else styled(base, "is", item.change)
+
+
+def chip(item: Item, letters: str, area: Rect, radius: int) -> str:
+    x, y = area.x + area.width / 2, area.y + area.height / 2 + 3
+    classes = f"g-c g-mid g-{loud_change(item) or 'violet'}"
+    return rect(area, f"{tinted('g-chip', item)} g-thin", radius) + text(x, y, classes, letters)
+
+
 def paint_chip(figure: Figure, item: Item, letters: str, area: Rect, radius: int = 4) -> str:
     figure.nodes.append((item, area))
     about = [quant_text(item.node)] if quant_op(item.node) else []
-    return node_element(
-        item,
-        tooltip(item.node.name, *about, *changes(item))
-        + rect(area, styled("g-chip", "is", item.change), radius)
-        + text(
-            area.x + area.width / 2,
-            area.y + area.height / 2 + 3,
-            f"g-c g-mid g-{item.change or 'violet'}",
-            letters,
-        ),
-    )
+    tip = tooltip(item.node.name, *about, *changes(item))
+    return node_element(item, tip + chip(item, letters, area, radius))
 
 
 def paint_row(figure: Figure, row: Row, y: int) -> str:

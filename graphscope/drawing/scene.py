@@ -133,7 +133,7 @@ class _Composer:
         if item.dequantizes:
             box.kind, box.figure = "badge", cards.paint_badge(item, repeats)
             return box
-        inner = [(level, None) for level in item.inner]
+        inner: list[tuple[Level, Item | None]] = [(level, None) for level in item.inner]
         inner += [(level, link.source) for link in item.rows for level in link.source.inner]
         opened = [pair for pair in inner if self._is_open(pair[0], item in self.spotlight.lit)]
         colour = swatch(item.node, self.view.colour)

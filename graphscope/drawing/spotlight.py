@@ -72,10 +72,13 @@ def differs(item: Item) -> bool:
 
 
 def is_quiet(item: Item) -> bool:
-    """Whether it only took part in what a step does to every node."""
-    return item.change == "changed" and all(
-        change.field in ("dialect", "tag") for change in item.fields
-    )
+    """Whether it only took part in what a step does wholesale: a new dialect, or a first tag."""
+    if item.change != "changed":
+        return False
+    kinds = {change.field for change in item.fields}
+    if "tag" in kinds and item.old is not None and item.old.tag is None:
+        kinds -= {"tag", "meta"}  # a partitioner leaves its own notes with the tag
+    return kinds <= {"dialect"}
 
 
 def around(centre: Item, items: list[Item]) -> set[Item]:

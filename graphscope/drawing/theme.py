@@ -61,7 +61,7 @@ def stylesheet(dark: bool) -> str:
         ".g-rule": f"fill:none;stroke:{c['border']};stroke-opacity:.6",
         ".g-fold": f"fill:{tint('faint', 0.08)};stroke:{c['border']}",
         ".g-under": f"fill:{c['page']};stroke:{c['border']};stroke-opacity:.7",
-        ".g-frame": f"fill:{c['faint']};fill-opacity:.045;stroke:{c['border']};stroke-opacity:.8",
+        ".g-frame": f"fill:{c['faint']};fill-opacity:.028;stroke:{c['border']};stroke-opacity:.8",
         ".g-run": "fill:none;stroke-dasharray:2 4",
         ".g-stub": f"fill:{c['page']};stroke:{c['edge']};stroke-dasharray:1 2",
         ".g-pill": f"fill:{tint('violet', 0.1)};stroke:{tint('violet', 0.45)}",
@@ -83,6 +83,7 @@ def stylesheet(dark: bool) -> str:
         rules[f".g-is-{change}"] = f"fill:{fill};fill-opacity:1;{stroke}"
         rules[f".g-on-{change}"] = stroke
     rules[".g-quiet"] = f"stroke:{tint('changed', 0.55)}"
+    rules[".g-thin"] = "stroke-width:.8;stroke-dasharray:none"
     rules[".g-sign"] = f"font-size:12px;font-weight:700;text-anchor:middle;fill:{c['page']}"
     rules[".g-halo"] = f"stroke:{c['page']};stroke-width:2"
     rules[".g-page"] = f"fill:{c['page']}"

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from graphscope.drawing.layout.tile import ANYWHERE, BORDER, End, Tile
 
 LANE_WIDTH = 2
+_ROW_OF_LONERS = 4
+_TALL = 120
 
 
 class Hop(NamedTuple):
@@ -86,16 +88,24 @@ def _block_ranks(tile: Tile) -> list[int]:
     for block in range(count):
         for reader in readers[block]:
             ranks[reader] = max(ranks[reader], ranks[block] + 1)
-    # A side branch sinks to where it is read, unless that would draw out several edges for one.
-    needed = [bool(above) and min(above) < 0 for above in sources]
+    # What hangs from no fork, as a chain from a weight does, sinks to where it is read.
+    held = [bool(above) and min(above) < 0 for above in sources]
     for block in range(count):
-        needed[block] |= any(s >= 0 and (needed[s] or len(readers[s]) > 1) for s in sources[block])
+        held[block] |= any(s >= 0 and (held[s] or len(readers[s]) > 1) for s in sources[block])
     for block in reversed(range(count)):
-        if readers[block] and (len(sources[block]) <= 1 or not needed[block]):
+        if readers[block] and not held[block]:
             ranks[block] = min(ranks[reader] for reader in readers[block]) - 1
-    # Blocks with no edge at all fill columns, not one endless row.
+    # Blocks with no edge at all fill columns, not one endless row. Beside a flow they must not
+    # stretch its ranks, so a tall one goes below.
     loners = [block for block in range(count) if block not in linked]
-    column = max(*ranks, 1, 2 * isqrt(len(loners)) if len(loners) > 4 else 1) if loners else 1
+    depth = max(ranks, default=1)
+    column = max(depth, 2 * isqrt(len(loners)) if len(loners) > _ROW_OF_LONERS else 1)
     for position, block in enumerate(loners):
-        ranks[block] = 1 + position % column
-    return ranks
+        below = linked and tile.blocks[block].height > _TALL
+        ranks[block] = depth + 1 if below else 1 + position % column
+    return _without_gaps(ranks)
+
+
+def _without_gaps(ranks: list[int]) -> list[int]:
+    renumbered = {rank: index for index, rank in enumerate(sorted(set(ranks)), 1)}
+    return [renumbered[rank] for rank in ranks]

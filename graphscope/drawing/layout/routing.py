@@ -9,6 +9,7 @@ from graphscope.drawing.layout.tile import STEM_GAP, Layout, Route, Tile
 from graphscope.drawing.picture import Rect
 
 _TIP = 7
+_CHANNEL = 14
 _LANDING_GAP = 18
 
 
@@ -121,7 +122,7 @@ def _heights(
     heights = [0] * (ranking.last + 1)
     for block, rank in zip(tile.blocks, ranking.ranks, strict=False):
         heights[rank] = max(heights[rank], block.height + block.tail)
-    channels = [0, 0, *[12] * (ranking.last - 1)][: ranking.last] + [0]
+    channels = [_CHANNEL if 1 < rank < ranking.last else 0 for rank in range(ranking.last + 1)]
     for hop, start, end in zip(hops, starts, ends, strict=True):
         lands = hop.lower_port is None and tile.blocks[hop.lower].arrow
         swing = abs(start - end)

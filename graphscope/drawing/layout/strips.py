@@ -89,7 +89,11 @@ def join(ranking: Ranking, bands: list[Band], answers: Mapping[Strip, Sequence[i
             [(vertex, xs[up]) for vertex in vertices for up in feeds.get(vertex, ()) if up in xs]
             for vertices, _ in band
         ]
-        order = sorted(range(len(band)), key=lambda i: median([x for _, x in above[i]] or [0]))
+        keys = [
+            (median([x for _, x in pairs] or [0]), len(vertices) == 1)
+            for pairs, (vertices, _) in zip(above, band, strict=True)
+        ]
+        order = sorted(range(len(band)), key=keys.__getitem__)
         skyline: dict[int, int] = {}
         for vertices, strip in (band[index] for index in order):
             spots = list(zip(vertices, answers[strip], strip.widths, strict=True))
