@@ -13,23 +13,26 @@ MAX_FRAMES = 30
 _LOOP_NAMES = ("node", "n")
 
 
-def failure_of(
-    error: BaseException, graph: Graph | None, id_of: Callable[[fx.Node], int]
-) -> Failure:
-    chain = [error]
-    while len(chain) < MAX_CAUSES and (cause := _cause(chain[-1])) and cause not in chain:
-        chain.append(cause)
-    paths = paths_by_id(graph) if graph else {}
+def node_in_hand(
+    error: BaseException, before: Graph | None, after: Graph | None, id_of: Callable[[fx.Node], int]
+) -> int | None:
+    """The id of the node that was being worked on, inferred from the traceback's variables."""
+    old, left = (paths_by_id(graph) if graph else {} for graph in (before, after))
+    for link in reversed(chain(error)):
+        # A variable that holds the output node is most often that of a loop that has finished.
+        nodes = sorted(_nodes(link), key=lambda node: node.op == "output")
+        ids = [id_ for id_ in map(id_of, nodes) if id_ in left]
+        if ids:
+            return next((id_ for id_ in ids if id_ in old), ids[0])
+    return None
+
+
+def failure_of(error: BaseException, graph: Graph | None, in_hand: int | None) -> Failure:
+    path = paths_by_id(graph).get(in_hand) if graph and in_hand else None
     failure = None
-    for link in reversed(chain):
-        in_hand = next((paths[id_] for id_ in map(id_of, _nodes(link)) if id_ in paths), None)
-        failure = Failure(
-            type(link).__name__,
-            _message(link),
-            failure,
-            (failure and failure.node) or in_hand,
-            "".join(traceback.format_tb(link.__traceback__, limit=-MAX_FRAMES)),
-        )
+    for link in reversed(chain(error)):
+        frames = "".join(traceback.format_tb(link.__traceback__, limit=-MAX_FRAMES))
+        failure = Failure(type(link).__name__, _message(link), failure, path, frames)
     assert failure is not None
     return failure
 
@@ -43,8 +46,18 @@ def paths_by_id(graph: Graph) -> dict[int, str]:
     return paths
 
 
-def _cause(error: BaseException) -> BaseException | None:
-    return error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+def chain(error: BaseException) -> list[BaseException]:
+    """The exception and its causes, the root last."""
+    links = [error]
+    while len(links) < MAX_CAUSES:
+        last = links[-1]
+        cause = last.__cause__
+        if cause is None and not last.__suppress_context__:
+            cause = last.__context__
+        if cause is None or any(cause is link for link in links):
+            break
+        links.append(cause)
+    return links
 
 
 def _message(error: BaseException) -> str:

@@ -34,10 +34,12 @@ def _functions(module: str, *names: str, optional: bool = False) -> list[Hook]:
 
 def _quantization(flow: str, quantizer: str, *, optional: bool) -> list[Hook]:
     stages = ("prepare_pt2e", "prepare_qat_pt2e", "convert_pt2e")
-    phases = ("transform_for_annotation", "annotate", "validate")
     return [
         *(Hook(flow, name, passes.begin_stage, optional=optional) for name in stages),
-        *_functions(quantizer, *(f"Quantizer.{name}" for name in phases), optional=optional),
+        *(
+            Hook(quantizer, f"Quantizer.{name}", passes.begin_phase, optional=optional)
+            for name in passes.PHASES
+        ),
         *_functions(flow, "_fuse_conv_bn_", "_fuse_conv_bn_qat", "prepare", optional=optional),
         *_functions(flow, "_convert_to_reference_decomposed_fx", optional=optional),
         *_functions(flow, "_fold_conv_bn_qat", "constant_fold", optional=optional),

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.export import ExportedProgram
 
-from graphscope.capture.failures import failure_of
+from graphscope.capture.failures import chain, failure_of, node_in_hand
 from graphscope.capture.lineage import Genealogy
 from graphscope.capture.meta import Fault
 from graphscope.capture.observer import Call, Live, Observer
@@ -47,7 +47,9 @@ class Frame:
     given: list[Body] = field(default_factory=list)
     call: Call | None = None
     start: float = 0.0
-    child_raised: bool = False
+    raised_below: BaseException | None = None
+    in_hand: int | None = None
+    """The id of the node that was in hand at the last exception here or below."""
     error: BaseException | None = None
 
 
@@ -112,7 +114,7 @@ class Journal:
         finally:
             self.frames.remove(frame)
             # The hooks' closures and the frame hold each other, and with that, graphs.
-            frame.returned = frame.ended = frame.context = frame.error = None
+            frame.returned = frame.ended = frame.context = frame.error = frame.raised_below = None
             self.genealogy.hands_on = self.innermost is None
 
     def settle(self) -> None:
@@ -193,24 +195,28 @@ class Journal:
         self, frame: Frame, index: int, result: object, error: BaseException | None
     ) -> None:
         self.amend(index, seconds=max(0.0, self.clock - frame.start))
-        outermost = self.steps[index].parent is None
-        if outermost:
+        step = self.steps[index]
+        if step.parent is None:
             self.camera.reread_delegates()
-        subject = None if error else subject_of(result)
+        subject = subject_of(result)
+        passed_on = error is not None and any(each is frame.raised_below for each in chain(error))
         if subject is not None:
             frame.strands = self._continued(frame, bodies_of(subject))
-        elif not (error and (frame.child_raised or frame.kind == "round")):
+        elif error is None or not (passed_on or frame.kind == "round"):
             subject = self._reread(frame, error)
         after = self._joined(frame.strands)
-        failure = error and failure_of(error, after, self.genealogy.id_of)
-        self.amend(index, after=after, error=failure)
+        self.amend(index, after=after)
+        if error is not None:
+            if not passed_on:
+                frame.in_hand = node_in_hand(error, step.before, after, self.genealogy.id_of)
+            self.amend(index, error=failure_of(error, after, frame.in_hand))
+            for outer in self.frames:
+                outer.raised_below, outer.in_hand = error, frame.in_hand
         self.genealogy.turn_page()
-        if error and (parent := self.steps[index].parent) is not None:
-            next(outer for outer in self.frames if outer.index == parent).child_raised = True
-        if outermost or not frame.apart:
+        if step.parent is None or not frame.apart:
             self.leave(frame.given, frame.strands, error is not None)
         if frame.call is not None:
-            live = self._live(subject or frame.subject, frame.strands) if subject else None
+            live = None if subject is None else self._live(subject, frame.strands)
             self._tell("closed", frame.call, live, result, error is not None)
 
     def _reread(self, frame: Frame, error: BaseException | None) -> Any:

@@ -50,6 +50,8 @@ class Genealogy:
         self._outputs: WeakKeyDictionary[fx.Graph, int] = WeakKeyDictionary()
         self._inserted: WeakSet[fx.Node] = WeakSet()
         self._heirs: WeakKeyDictionary[fx.Node, int] = WeakKeyDictionary()
+        self._moved: set[int] = set()
+        """The nodes that live on in a partition's graph."""
 
     def id_of(self, node: fx.Node) -> int:
         known = self._ids.get(node)
@@ -95,6 +97,7 @@ class Genealogy:
         """A step begins or ends: edits before and after it have nothing to do with each other."""
         self._inserted.clear()
         self._heirs.clear()
+        self._moved.clear()
 
     def created(self, node: fx.Node) -> None:
         if self._hands:
@@ -122,6 +125,7 @@ class Genealogy:
 
     def fused(self, graph: fx.Graph, inputs: Iterable[fx.Node]) -> None:
         """A partition was copied into a graph of its own, with a new placeholder for each input."""
+        self._moved.update(filter(None, map(self._ids.get, graph.nodes)))
         new = [node for node in graph.nodes if node.op == "placeholder" and node not in self._ids]
         for placeholder, source in zip(new, inputs, strict=False):
             self.derived(placeholder, source)
@@ -142,7 +146,7 @@ class Genealogy:
     def erasing(self, node: fx.Node) -> None:
         """A node that is erased along with a replaced one has gone into the same replacement."""
         heir = self._heirs.get(node) if self._heirs else None
-        if heir is not None and not node.users:
+        if heir is not None and not node.users and self.id_of(node) not in self._moved:
             self._link(heir, self.id_of(node))
             for operand in node.all_input_nodes:
                 self._heirs.setdefault(operand, heir)

@@ -6,11 +6,14 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
+from torch.fx.passes.infra.pass_base import PassBase
 
 from graphscope.capture.calls import Hooked
 from graphscope.capture.journal import Frame, Journal
 from graphscope.capture.rounds import imply_preprocess
 from graphscope.capture.subjects import body_of
+
+PHASES = ("transform_for_annotation", "annotate", "validate")
 
 
 def begin_stage(journal: Journal, call: Hooked) -> Frame:
@@ -46,6 +49,13 @@ def begin_outer_stage(journal: Journal, call: Hooked) -> Frame | None:
 
 def begin_function(journal: Journal, call: Hooked) -> Frame | None:
     return _open_pass(journal, call, call.name, call.subject, call.values)
+
+
+def begin_phase(journal: Journal, call: Hooked) -> Frame | None:
+    """A quantizer may hand a phase on to others, which are then told apart by their classes."""
+    nested = any(frame.name in PHASES for frame in journal.frames)
+    name = f"{type(call.args[0]).__name__}.{call.name}" if nested else call.name
+    return _open_pass(journal, call, name, call.subject, ())
 
 
 def begin_pass(journal: Journal, call: Hooked) -> Frame | None:
@@ -93,6 +103,16 @@ def _lend_program(journal: Journal, call: Hooked) -> Frame:
     return journal.aside(Frame(call.owner, weights=body.program if body else None))
 
 
+def _only_calls_a_pass(callee: Any) -> bool:
+    """A lambda around a pass would be a second step for the same change, and a nameless one."""
+    if not inspect.isfunction(callee) or callee.__name__ != "<lambda>":
+        return False
+    held = (*(callee.__defaults__ or ()), *inspect.getclosurevars(callee).nonlocals.values())
+    return any(
+        issubclass(each if isinstance(each, type) else type(each), PassBase) for each in held
+    )
+
+
 def _follow(call: Hooked, callee: Any) -> None:
     """Hooks whatever a pass manager is about to call, if it is not hooked already."""
     while True:
@@ -102,6 +122,8 @@ def _follow(call: Hooked, callee: Any) -> None:
             callee = vars(callee)["__wrapped__"]
         else:
             break
+    if _only_calls_a_pass(callee):
+        return
     if inspect.isroutine(callee):
         call.follow(getattr(callee, "__func__", callee), callee.__name__, begin_function)
     elif callable(callee):

@@ -78,7 +78,7 @@ class _Conversion:
 
     def convert(self, value: Any, depth: int) -> Plain:
         self._room -= 1
-        if type(value) in _SCALARS:
+        if type(value) in _SCALARS or type(value) is Text:
             return value  # type: ignore[no-any-return]
         if type(value) is str:
             return shortened(value)
@@ -110,6 +110,14 @@ class _Conversion:
             return Text(shortened(f"{type(value).__name__}({{{', '.join(items)}}})"))
         if dataclasses.is_dataclass(value):
             fields = [(f.name, getattr(value, f.name)) for f in dataclasses.fields(value)]
+            return self._mapping(fields, len(fields), depth)
+        if (
+            type(value).__repr__ is object.__repr__
+            and depth <= 2
+            and getattr(value, "__dict__", None)
+        ):
+            # Its `repr` says nothing, and would hide an edit of the object.
+            fields = [("class", Text(type(value).__name__)), *vars(value).items()]
             return self._mapping(fields, len(fields), depth)
         return text_of(value)
 

@@ -77,7 +77,9 @@ class _Run:
                 if read(live) is not old:
                     self._as_before.setdefault(live.name, old)
             if frame.error is not None:
-                failure = failure_of(frame.error, self._strand.graph, self._journal.genealogy.id_of)
+                failure = failure_of(
+                    frame.error, self._strand.graph, self._journal.genealogy.id_of(node)
+                )
                 self._journal.amend(self._index, error=failure)
 
         frame.ended = ended

@@ -111,7 +111,7 @@ def _refusals(
     if after is None or not tagging.refusals:
         return ()
     paths = paths_by_id(after)
-    left_out = {path for path, node in after.walk() if node.tag not in taken}
+    left_out = {path for path, node in after.walk() if node.operator and node.tag not in taken}
     return tuple(
         Refusal(paths[id_], reason)
         for id_, reason in tagging.refusals

@@ -100,7 +100,8 @@ class Watch:
                 known.graph = self._camera.read(strand.body, strand.weights)
         for strand in left:
             if raised:  # Its snapshot may be of the last whole state, not of how it was left.
-                strand = replace(strand, graph=self._camera.read(strand.body, strand.weights))
+                body = strand.body.refreshed()
+                strand = replace(strand, body=body, graph=self._camera.read(body, strand.weights))
             self.remember(strand)
 
     def _differs(self, known: Known, graph: Graph) -> bool:
