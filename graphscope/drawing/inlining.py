@@ -5,6 +5,10 @@ from graphscope.drawing.view import View
 from graphscope.model import Node, quant_op
 
 
+_MANY_READERS = 6
+_LONG_EDGE = 5
+
+
 def inline(items: list[Item], view: View) -> list[Item]:
     """The items that remain boxes or badges of their own, in the same order."""
     users = users_of(items)
@@ -29,6 +33,23 @@ def users_of(items: list[Item]) -> dict[Item, list[Item]]:
             else:
                 users[source] = [item]
     return users
+
+
+def far_reaching(candidates: list[Item], items: list[Item]) -> set[Item]:
+    """Those with many readers, most of them far down the graph: a mask, not a router's input."""
+    heights = dict.fromkeys(items, 0)
+    for item in reversed(items):
+        above = heights[item] + 1
+        for source, _ in item.inputs:
+            if heights[source] < above:
+                heights[source] = above
+    users = users_of(items)
+    return {
+        source
+        for source in candidates
+        if len(readers := users[source]) >= _MANY_READERS
+        and 2 * sum(heights[source] - heights[r] >= _LONG_EDGE for r in readers) > len(readers)
+    }
 
 
 def is_allocation(node: Node) -> bool:

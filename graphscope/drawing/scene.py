@@ -1,6 +1,5 @@
 """Turns a graph or a diff into what is to be drawn: boxes in frames, and wires between them."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from graphscope.drawing import cards, rows
 from graphscope.drawing.captions import partition_title, plural, type_text, value_type
 from graphscope.drawing.folding import SMALL, Folding, Opened, Shown
 from graphscope.drawing.grouping import Group, grouped
-from graphscope.drawing.inlining import inline
+from graphscope.drawing.inlining import far_reaching, inline
 from graphscope.drawing.markup import Figure
 from graphscope.drawing.palette import Swatch, partition_hue, swatch
 from graphscope.drawing.spotlight import Spotlight, around, differs, on_changes
@@ -18,7 +17,6 @@ from graphscope.drawing.union import Change, Item, Level, Link, merge
 from graphscope.drawing.view import View
 from graphscope.model import Graph, Partition
 
-_MANY_READERS = 6
 _FEWEST_STUBS = 4
 
 
@@ -192,33 +190,25 @@ class _Composer:
                     readers.setdefault(source, {})[box, change] = None
             for link in item.late if box.kind != "fold" else ():
                 self._stub(link, box)
-        popular = self._popular(readers)
-        fed = {box for source, ends in readers.items() if source not in popular for box, _ in ends}
+        wide = [source for source, ends in readers.items() if len(ends) >= _FEWEST_STUBS]
+        stubbed = far_reaching(wide, self.items) if self.view.stubs and wide else set()
         wires: dict[Wire, None] = {}
         values: dict[Box, list[Item]] = {}
         for source, ends in readers.items():
             origin = box_of[source]
             values.setdefault(origin, []).append(source)
-            # A reader with no other input keeps its edge, or it would float free of the flow.
-            stubbed = [end for end in ends if end[0] in fed] if source in popular else []
-            for box, change in stubbed:
-                self._stub(Link(source, change), box)
-            if len(stubbed) == len(ends):
-                wires[Wire(origin, stubbed[0][0], None, drawn=False)] = None
-            direct = [end for end in ends if end[0] not in fed] if stubbed else ends
-            wires.update((Wire(origin, box, change), None) for box, change in direct)
+            if source in stubbed:
+                wires[Wire(origin, next(iter(ends))[0], None, drawn=False)] = None
+                for box, change in ends:
+                    self._stub(Link(source, change), box)
+            else:
+                wires.update((Wire(origin, box, change), None) for box, change in ends)
         self.scene.wires += wires
         bare = {wire.source for wire in wires if wire.user.kind != "badge"}
         for box, sources in values.items():
             if box in bare:
-                box.label = _label(sources)
-
-    def _popular(self, readers: dict[Item, dict[tuple[Box, Change], None]]) -> set[Item]:
-        if not self.view.stubs:
-            return set()
-        wide = [source for source, ends in readers.items() if len(ends) >= _FEWEST_STUBS]
-        reads = Counter(link.source for item in self.items for link in item.inputs) if wide else {}
-        return {source for source in wide if reads[source] >= _MANY_READERS}
+                stubs = sum(len(readers[source]) for source in sources if source in stubbed)
+                box.label = _label(sources) + (f" → {stubs} stubs" if stubs else "")
 
     def _stub(self, link: Link, reader: Box) -> None:
         assert reader.parent is not None

@@ -11,7 +11,9 @@ from graphscope.drawing.union import Item
 
 _MOST_LIT = 90
 _MOST_LIT_WITH_REPEATS = 2000
-_FEWEST_REPEATS = 3
+_MOST_LIT_AS_SAMPLE = 30
+"""When not all the changes would fit."""
+_FEW_DELEGATES = 2
 _REPEATS_FROM = 24
 """With fewer changed boxes than this, all are shown."""
 _MOST_IN_FOCUS = 40
@@ -35,31 +37,25 @@ def on_changes(items: list[Item], repeats_once: bool) -> Spotlight:
     for rewrite in rewrites:
         once = repeats_once and len(changed) >= _REPEATS_FROM
         alike.setdefault(_likeness(rewrite) if once else rewrite[0], []).append(rewrite)
-    chosen = [
-        (rewrite, count)
-        for copies in alike.values()
-        for rewrite, count in (
-            [(copies[0], len(copies))]
-            if len(copies) >= _FEWEST_REPEATS
-            else [(copy, 1) for copy in copies]
-        )
-    ]
+    chosen = [(copies[0], len(copies)) for copies in alike.values()]
     chosen.sort(key=lambda choice: all(map(is_quiet, choice[0])))
-    most = _MOST_LIT if repeats_once else _MOST_LIT_WITH_REPEATS
+    if all(map(is_quiet, changed)) and len(changed) > _MOST_LIT:
+        return Spotlight()
+    everything = _ringed([item for rewrite, _ in chosen for item in rewrite], users)
+    fits = len(everything) <= (_MOST_LIT if repeats_once else _MOST_LIT_WITH_REPEATS)
+    most = len(everything) if fits else _MOST_LIT_AS_SAMPLE
     lit: set[Item] = set()
     repeats = {}
     for rewrite, count in chosen:
         loud = [item for item in rewrite if not is_quiet(item)]
         made = [item for item in loud if item.change == "added" and item.levels()]
         # Of a rewrite too large to show whole, what says the most.
-        for core in (rewrite, loud, made):
+        for core in (rewrite if fits else loud, made if len(made) <= _FEW_DELEGATES else []):
             if core and len(core) <= most and len(lit | (ring := _ringed(core, users))) <= most:
                 lit |= ring
                 if count > 1:
                     repeats[next((i for i in core if not i.dequantizes), core[0])] = count
                 break
-    if len(changed) > most and all(is_quiet(item) for item in lit if differs(item)):
-        return Spotlight()
     return Spotlight(lit, repeats)
 
 

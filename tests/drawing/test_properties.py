@@ -1,0 +1,91 @@
+from random import Random
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from graphscope.analysis.diff import diff
+from graphscope.drawing.convex import gather
+from graphscope.drawing.draw import draw
+from graphscope.drawing.tally import tally_level
+from graphscope.drawing.union import Level
+from graphscope.drawing.view import View
+from tests.drawing.geometry import drawn, faults, groups, sides, words
+from tests.drawing.graphs import edited, random_graph, seeds
+
+switches = st.fixed_dictionaries(
+    {"inline_constants": st.booleans(), "stubs": st.booleans(), "badges": st.booleans()}
+)
+
+
+def random_diff(seed, most=70):
+    random = Random(seed)
+    before = random_graph(random, random.randrange(most))
+    return diff(before, edited(before, random))
+
+
+@settings(max_examples=40)
+@given(seeds, switches)
+def test_a_whole_graph_has_every_node_and_sound_geometry(seed, chosen):
+    graph = random_diff(seed).after
+    picture = draw(graph, View(expand="all", **chosen))
+    assert drawn(picture) == {(path, None) for path, _ in graph.walk()}
+    assert set(picture.nodes) == {path for path, _ in graph.walk()}
+    assert (faults(picture), picture.notice) == ([], None)
+
+
+@settings(max_examples=40)
+@given(seeds, switches)
+def test_a_whole_diff_has_every_node_of_both_sides_and_sound_geometry(seed, chosen):
+    change = random_diff(seed)
+    picture = draw(change, View(expand="all", **chosen))
+    assert drawn(picture) == sides(change)
+    assert faults(picture) == []
+
+
+@settings(max_examples=40)
+@given(seeds, st.sampled_from(["auto", "none"]))
+def test_a_folded_diff_loses_no_node_and_reveals_any(seed, expand):
+    change = random_diff(seed, 150)
+    path, kind = Random(seed).choice(sorted(sides(change), key=str))
+    picture = draw(change, View(expand=expand, reveal=(path,)))
+    assert path in (picture.removed if kind == "removed" else picture.nodes)
+    assert faults(picture) == []
+    folded = sum(int(line.split()[0]) for line in words(picture) if " node" in line)
+    assert len(drawn(picture)) + folded >= tally_level(Level(change)).nodes
+
+
+@settings(max_examples=25)
+@given(seeds)
+def test_each_click_on_a_group_toggles_it(seed):
+    change, random = random_diff(seed, 120), Random(seed)
+    opened, closed = set(), set()
+    state = groups(draw(change, View()))
+    for _ in range(6 if state else 0):
+        key = random.choice(sorted(state))
+        was_open = state[key]
+        (closed if was_open else opened).add(key)
+        (opened if was_open else closed).discard(key)
+        state = groups(draw(change, View(opened=frozenset(opened), closed=frozenset(closed))))
+        assert not state.get(key) if was_open else state[key]
+
+
+@settings(max_examples=25)
+@given(seeds)
+def test_any_node_can_be_the_focus(seed):
+    change = random_diff(seed)
+    focus = Random(seed).choice(sorted(sides(change), key=str))
+    picture = draw(change, View(focus=focus[0]))
+    assert focus[0] in picture.nodes or focus[0] in picture.removed
+    assert faults(picture) == []
+
+
+@given(seeds)
+def test_gathered_groups_can_be_drawn_one_after_another(seed):
+    random = Random(seed)
+    reads = {v: random.sample(range(v), min(v, random.randrange(3))) for v in range(30)}
+    keys = [random.choice([None, "a", "b", "c"]) for _ in reads]
+    pieces = gather(list(reads), keys, reads)
+    order = [vertex for _, members in pieces for vertex in members]
+    assert sorted(order) == list(reads)
+    assert all(order.index(source) < order.index(v) for v in reads for source in reads[v])
+    assert all(keys[vertex] == key for key, members in pieces for vertex in members)
