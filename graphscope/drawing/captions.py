@@ -36,14 +36,20 @@ def _last_word(name: str) -> str:
     return word.removeprefix("executorch_")
 
 
-def type_text(value_type: ValueType | None) -> str:
+def type_lines(value_type: ValueType | None) -> tuple[str, ...]:
+    """The dtype and the shape, then the dim order where it is not the default."""
     if value_type is None:
-        return ""
-    if isinstance(value_type, TupleType) and len(value_type.items) > 1:
+        return ()
+    plain = str(value_type)
+    order = with_dim_order(value_type).removeprefix(plain).strip()
+    if isinstance(value_type, TupleType) and len(value_type.items) > 1 and len(plain) > 24:
         first, *others = value_type.items
-        if len(str(value_type)) > _LONGEST_TYPE:
-            return f"({short(str(first or '?'), _LONGEST_TYPE - 12)}, {len(others)} more)"
-    return short(with_dim_order(value_type), _LONGEST_TYPE)
+        return f"({short(str(first or '?'), _LONGEST_TYPE)},", f"{len(others)} more)"
+    return tuple(short(line, _LONGEST_TYPE) for line in (plain, order) if line)
+
+
+def type_text(value_type: ValueType | None) -> str:
+    return " ".join(type_lines(value_type))
 
 
 def value_type(node: Node) -> ValueType | None:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from graphscope.analysis.fields import ABSENT, FieldChange
 from graphscope.drawing import markup, rows
 from graphscope.drawing.captions import op_name, quant_text
 from graphscope.drawing.markup import PAD, SIGNS, Figure, node_element, rect, styled, text
@@ -56,8 +57,7 @@ class Card(NamedTuple):
 def card(
     item: Item, bars: list[Bar], swatch: Swatch, *, tinted: bool, muted: bool, repeats: int
 ) -> Card:
-    # The frame around a node that was just tagged already says so.
-    fields = [f for f in item.fields if f.field != "tag" or (item.old and item.old.tag)]
+    fields = [change for change in item.fields if not _is_said_elsewhere(item, change)]
     changes = [rows.change_row(change, is_quiet(item)) for change in fields[:_MOST_CHANGES]]
     if len(fields) > _MOST_CHANGES:
         rest = fields[_MOST_CHANGES - 1 :]
@@ -77,6 +77,14 @@ def card(
         muted,
         f"×{repeats}" if repeats else "",
     )
+
+
+def _is_said_elsewhere(item: Item, change: FieldChange) -> bool:
+    """A first tag is on the frame around the box, and a new constant has a row of its own."""
+    if change.before not in (ABSENT, "None"):
+        return False
+    new_rows = (link.source.node.name for link in item.rows if link.change == "added")
+    return change.field == "tag" or change.after in new_rows
 
 
 def paint_card(card: Card, size: tuple[int, int]) -> Figure:

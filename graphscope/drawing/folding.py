@@ -97,9 +97,25 @@ class Folding:
         return [stretch(self.level, "run", parts)]
 
     def _spotlit(self, parts: list[Part]) -> Iterator[tuple[Part, bool]]:
+        parts = list(self._unbanded(parts))
         for (lit, _), run in groupby(parts, lambda p: (self._meets([p], self.lit), _is_aside(p))):
-            for part in run if lit else self._folded(list(run)):
-                yield part, lit
+            members = list(run)
+            if lit:
+                yield from ((part, True) for part in members)
+                continue
+            # A series keeps a fold of its own, which can then be named for it.
+            like = [i for i, part in enumerate(members) if isinstance(part, Group) and part.series]
+            start, stop = (like[0], like[-1] + 1) if len(like) >= _SHORTEST_RUN else (0, 0)
+            for piece in (members[:start], members[start:stop], members[stop:]):
+                yield from ((part, False) for part in self._folded(piece))
+
+    def _unbanded(self, parts: list[Part]) -> Iterator[Part]:
+        """A band means nothing to the reader, so changes are not shown in one."""
+        for part in parts:
+            if isinstance(part, Group) and part.kind == "band":
+                yield from self._unbanded(part.children)
+            else:
+                yield part
 
     def _overview(self, parts: list[Part], asked: bool) -> Iterator[tuple[Part, bool]]:
         """Shows the first of each series of like siblings, and folds the others as one."""

@@ -1,7 +1,7 @@
 """Nests the items of one level in groups: modules, partitions, and bands of what has neither."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, groupby
@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from graphscope.drawing.captions import op_name, partition_title
 from graphscope.drawing.convex import gather
-from graphscope.drawing.inlining import users_of
+from graphscope.drawing.homes import Homes, Module, common, series_of
 from graphscope.drawing.union import Item, Level
 from graphscope.model import Graph
 
@@ -21,7 +21,6 @@ _MOST_CHILDREN = 90
 _BAND = 32
 _MOST_BANDS = 12
 
-Module: TypeAlias = tuple[str, ...]
 Part: TypeAlias = "Item | Group"
 
 
@@ -41,13 +40,16 @@ class Group:
         """In topological order."""
         return self.make_children()
 
-    @property
+    @cached_property
     def series(self) -> str | None:
-        """What like siblings have in common: `layers.` for `layers.7`."""
+        """Equal for like siblings. All bands are alike, but they do not fold as a run."""
         if self.kind == "band":
             return ""
-        stem = self.name.rstrip("0123456789")
-        return stem if self.kind == "module" and stem != self.name else None
+        return (
+            f"{stem}#"
+            if self.kind == "module" and (stem := series_of(self.name)) is not None
+            else None
+        )
 
 
 def items_of(parts: Iterable[Part]) -> list[Item]:
@@ -62,15 +64,21 @@ def items_of(parts: Iterable[Part]) -> list[Item]:
 
 def stretch(level: Level, kind: Literal["band", "run"], parts: list[Part]) -> Group:
     """A group of neighbours in topological order, named for its first and its last."""
-    named = [part for part in parts if isinstance(part, Group) and part.series] or parts
+    named = [part for part in parts if _is_landmark(part)] or parts
     first, last = _title(named[0]).partition(" … ")[0], _title(named[-1]).rpartition(" … ")[2]
     stem = first.rstrip("0123456789")
     if stem != first and last.rstrip("0123456789") == stem and stem.endswith("."):
         last = last[len(stem) :]
-    title = first if len(named) == 1 else f"{first} … {last}"
+    title = f"{first} …" if first == last else f"{first} … {last}"
     ends = (p.key if isinstance(p, Group) else p.node.name for p in (parts[0], parts[-1]))
     key = f"{level.key}{kind}:{'..'.join(ends)}"
     return Group(key, kind, title, items_of(parts), lambda: parts)
+
+
+def _is_landmark(part: Part) -> bool:
+    if isinstance(part, Group):
+        return True
+    return not (part.dequantizes or part.node.constant or part.node.target == "operator.getitem")
 
 
 def _title(part: Part) -> str:
@@ -79,7 +87,7 @@ def _title(part: Part) -> str:
     return part.name if part.kind == "partition" else part.title
 
 
-def grouped(level: Level, items: list[Item], *, modules: bool = True) -> list[Part]:
+def grouped(level: Level, items: list[Item], homes: Homes) -> list[Part]:
     """The outermost parts of a level, in topological order."""
     read = {link.source for item in items for link in item.inputs}
     unused = [i for i in items if i.node.constant and not i.inputs and i not in read]
@@ -88,22 +96,20 @@ def grouped(level: Level, items: list[Item], *, modules: bool = True) -> list[Pa
         key, members = f"{level.key}unused:", set(unused)
         aside = [Group(key, "unused", "unused constants", unused, lambda: [*unused])]
         items = [item for item in items if item not in members]
-    nesting = _Nesting(level, items, modules and len(items) > FRAMELESS)
+    nesting = _Nesting(level, items, homes if len(items) > FRAMELESS else {})
     return nesting.nest(nesting.partitioned(items), 0, "") + aside
 
 
 class _Nesting:
     """Partitions are gathered first and then move as one, so that no module cuts one in two."""
 
-    def __init__(self, level: Level, items: list[Item], modules: bool) -> None:
+    def __init__(self, level: Level, items: list[Item], homes: Homes) -> None:
         self.level = level
         self.reads: dict[Part, Sequence[Part]] = {
             item: [link.source for link in item.inputs] for item in items
         }
         self.outer_reads = self.reads
-        self.modules: dict[Part, Module] = dict.fromkeys(items, ())
-        if modules:
-            self.modules.update(_homes(items).items())
+        self.modules: dict[Part, Module] = {item: homes.get(item, ()) for item in items}
 
     def partitioned(self, items: list[Item]) -> list[Part]:
         graph = self.level.graph
@@ -136,7 +142,7 @@ class _Nesting:
         sides = [subject] if isinstance(subject, Graph) else [subject.after, subject.before]
         origin = next((side.partitions[tag] for side in sides if tag in side.partitions), None)
         title = partition_title(tag, origin) + (f" · part {piece} of {pieces}" * (pieces > 1))
-        module = _common(self.modules[member] for member in members)
+        module = common(self.modules[member] for member in members)
         key = f"{self.level.key}tag:{origin.round if origin else None}:{tag}"
 
         def children() -> list[Part]:
@@ -187,45 +193,6 @@ class _Nesting:
 
 def _numbered(key: str, piece: int) -> str:
     return key if piece == 1 else f"{key}#{piece}"
-
-
-def _common(modules: Iterable[Module]) -> Module:
-    distinct = set(modules)
-    first, last = min(distinct, default=()), max(distinct, default=())
-    size = 0
-    while size < len(first) and first[size] == last[size]:
-        size += 1
-    return first[:size]
-
-
-def _homes(items: list[Item]) -> Mapping[Item, Module]:
-    """A node that names no module is drawn in the innermost one that holds all its neighbours."""
-    homes = {item: item.node.module for item in items}
-    strays = []
-    for item in items:
-        node = item.node
-        if levels := (item.levels() if item.rows or item.inner else ()):
-            inside = (n.module for lv in levels for n in lv.graph.nodes if n.module and n.operands)
-            homes[item] = _common(inside) if levels[0].graph.lowered else node.module
-        elif node.op == "output" or (node.op == "placeholder" and node.constant is None):
-            homes[item] = ()
-        elif node.constant or (not node.module and "nn_module_stack" not in node.meta):
-            strays.append(item)
-    if not strays or not any(homes.values()):
-        return homes
-    users = users_of(items)
-    above: dict[Item, Module | None] = {}
-    for item in strays:
-        found = [above.get(link.source, homes[link.source]) for link in item.inputs]
-        known = [module for module in found if module is not None]
-        above[item] = _common(known) if known else None
-    for item in reversed(strays):
-        around = [homes[user] for user in users.get(item, ())]
-        if (module := above[item]) is not None:
-            # A delegate's results belong with it, wherever they go.
-            around = [module] if op_name(item.node) == "getitem" else [*around, module]
-        homes[item] = _common(around)
-    return homes
 
 
 def _banded(level: Level, parts: list[Part]) -> list[Part]:

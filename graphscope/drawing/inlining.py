@@ -43,12 +43,18 @@ def far_reaching(candidates: list[Item], items: list[Item]) -> set[Item]:
         for source, _ in item.inputs:
             if heights[source] < above:
                 heights[source] = above
-    users = users_of(items)
+    # A diff may hold each reader twice, as it was and as it is.
+    lengths: dict[tuple[Item, bool], list[int]] = {}
+    wanted = set(candidates)
+    for item in items:
+        for source, change in item.inputs:
+            if source in wanted:
+                side = lengths.setdefault((source, change == "removed"), [])
+                side.append(heights[source] - heights[item])
     return {
         source
-        for source in candidates
-        if len(readers := users[source]) >= _MANY_READERS
-        and 2 * sum(heights[source] - heights[r] >= _LONG_EDGE for r in readers) > len(readers)
+        for (source, _), side in lengths.items()
+        if len(side) >= _MANY_READERS and 2 * sum(n >= _LONG_EDGE for n in side) > len(side)
     }
 
 

@@ -5,19 +5,21 @@ from graphscope.drawing.markup import Figure, inked, rect, styled, text
 from graphscope.drawing.picture import Picture, Rect
 from graphscope.drawing.placing import (
     HEADER_HEIGHT,
+    LABEL_LINE,
     Placed,
     Placing,
     frame_title,
     label_offset,
     title_width,
 )
-from graphscope.drawing.scene import Box, Scene
+from graphscope.drawing.scene import Box, Scene, Wire
 from graphscope.drawing.text import CODE, tooltip, width
 from graphscope.drawing.union import Item
 from graphscope.drawing.view import View
 
 _SEVERITIES = ("note", "warning", "error")
 _MARK = 9
+_SCREEN = Rect(0, 0, 900, 560)
 
 
 def paint(scene: Scene, placing: Placing, view: View) -> Picture:
@@ -98,10 +100,10 @@ class _Canvas:
     def _label(self, box: Box, middle: int) -> None:
         area = self.areas[box]
         x = middle + label_offset(box, self.placing.stems.get(box, 0))
-        y = area.y + 14 if box.kind == "badge" else area.y + area.height + 14
-        self.boxes.append(
-            (Rect(x, y - 11, width(box.label, CODE), 14), text(x, y, "g-c", box.label))
-        )
+        top = area.y + 3 if box.kind == "badge" else area.y + area.height + 3
+        for index, line in enumerate(box.label):
+            y = top + index * LABEL_LINE
+            self.boxes.append((Rect(x, y, width(line, CODE), 14), text(x, y + 11, "g-c", line)))
 
     def _lines(self, placed: Placed, x: int, y: int) -> None:
         layout = placed.layout
@@ -162,28 +164,38 @@ def _marks(scene: Scene, canvas: _Canvas, view: View) -> list[tuple[Rect, str]]:
 
 
 def _places(scene: Scene, areas: dict[Box, Rect]) -> tuple[Rect, ...]:
-    """Changed boxes that a wire joins are one place, as long as it would fit on a screen."""
-    sources: dict[Box, list[Box]] = {}
-    rewired = set()
+    """Changed boxes that are joined, or replace each other, are one place while that fits a screen."""
+    incoming: dict[Box, list[Wire]] = {}
     for wire in scene.wires:
-        sources.setdefault(wire.user, []).append(wire.source)
-        if wire.change and not wire.source.change:
-            rewired.add(wire.user)
+        incoming.setdefault(wire.user, []).append(wire)
     places: list[Rect] = []
+    folds: list[Rect] = []
     place_of: dict[Box, int] = {}
     for box, area in sorted(areas.items(), key=lambda pair: (pair[1].y, pair[1].x)):
-        if not (box.change or box in rewired) or (box.kind == "host" and box.change == "changed"):
+        wires = incoming.get(box, ())
+        if not box.change and not any(w.change and not w.source.change for w in wires):
             continue
-        for index in (place_of[source] for source in sources.get(box, ()) if source in place_of):
+        if box.kind == "fold":
+            # A fold that only takes the edges of a change above it is no place of its own.
+            if box.holds_changes or not any(wire.source in place_of for wire in wires):
+                folds.append(area)
+            continue
+        if box.card is not None:
+            if not any(member.change or member.rewired for member in box.card.item.members()):
+                continue
+            area = area._replace(height=box.card.size()[1])
+        joined = [wire.source for wire in wires if wire.change or wire.source.change]
+        for index in (place_of[source] for source in joined if source in place_of):
             both = _around(places[index], area)
-            if box.kind != "fold" and both.width <= 900 and both.height <= 560:
-                places[index], place_of[box] = both, index
+            if both.width <= _SCREEN.width and both.height <= _SCREEN.height:
+                places[index] = both
                 break
         else:
-            if box.kind != "fold":
-                place_of[box] = len(places)
+            index = len(places)
             places.append(area)
-    return tuple(places)
+        place_of[box] = index
+        place_of.update((source, index) for source in joined if not source.change)
+    return (*places, *folds)
 
 
 def _around(a: Rect, b: Rect) -> Rect:

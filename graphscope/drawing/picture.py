@@ -33,7 +33,7 @@ class Picture:
     removed: Mapping[str, Rect]
     groups: Mapping[str, Rect]
     changes: tuple[Rect, ...]
-    """The separate places where a diff has changes, in reading order."""
+    """The separate places where a diff has changes, in reading order; then the folds with more."""
     outline: tuple[tuple[Rect, str], ...]
     """For a minimap: boxes with a kind, which is node, group, added, removed or changed."""
     notice: str | None = None

@@ -12,7 +12,7 @@ from graphscope.drawing.union import Change
 HEADER_HEIGHT = 28
 MARGIN = 14
 LABEL_GAP = 7
-_LABEL_HEIGHT = 17
+LABEL_LINE = 12
 _LONGEST_TITLE = 64
 
 
@@ -155,12 +155,16 @@ def _tile(frame: Box, ends: _Ends, frames: dict[Box, Placed], stems: dict[Box, i
 
 
 def _block(box: Box, w: int, h: int, stems: int) -> Block:
-    room = 2 * (label_offset(box, stems) + width(box.label, CODE)) if box.label else 0
+    room = (
+        2 * (label_offset(box, stems) + max(width(line, CODE) for line in box.label))
+        if box.label
+        else 0
+    )
     badge = box.kind == "badge"
     return Block(
         max(w, -(-room // 10) * 10),
         h,
-        _LABEL_HEIGHT if box.label and not badge else 0,
+        max(0, len(box.label) * LABEL_LINE + 5 - h * badge) if box.label else 0,
         12 if badge else min(w // 2 - 18, max(30, w // 4)),
         arrow=not badge,
     )

@@ -1,5 +1,6 @@
 """The lines inside an op's box: what changed, the constants that it reads, its subgraphs."""
 
+from os.path import commonprefix
 from typing import NamedTuple
 
 from graphscope.analysis.fields import ABSENT, FieldChange
@@ -67,12 +68,20 @@ def change_row(change: FieldChange, quiet: bool) -> Row:
 def _differing(before: str, after: str) -> tuple[str, str]:
     """Shortens two texts, keeping the place where they part in sight."""
     most = max(_LONGEST_CHANGE, 30 - min(len(before), len(after)))
-    if before != after and short(before, most) == short(after, most):
-        pairs = enumerate(zip(before, after, strict=False))
-        at = next((i for i, (a, b) in pairs if a != b), min(len(before), len(after)))
-        if at > 6:
-            before, after = f"…{before[at - 6 :]}", f"…{after[at - 6 :]}"
+    if max(len(before), len(after)) > most and min(len(before), len(after)) > 8:
+        shared = commonprefix([before, after])
+        if shared in (before, after):
+            rest = f"…{max(before, after, key=len)[len(shared) :]}"
+            before, after = (before, rest) if shared == before else (rest, after)
+        else:
+            start = max(shared.rfind(", ") + 2 * (", " in shared), len(shared) - 12, 0)
+            before, after = (_item_at(text, start, len(shared)) for text in (before, after))
     return short(before, most), short(after, most)
+
+
+def _item_at(text: str, start: int, parting: int) -> str:
+    stop = text.find(", ", parting)
+    return "…" * (start > 0) + (text[start:] if stop < 0 else f"{text[start:stop]}…")
 
 
 def constant_rows(item: Item) -> list[Row]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from graphscope.drawing import cards, rows
-from graphscope.drawing.captions import partition_title, plural, type_text, value_type
+from graphscope.drawing.captions import partition_title, plural, type_lines, value_type
 from graphscope.drawing.folding import SMALL, Folding, Opened, Shown
 from graphscope.drawing.grouping import Group, grouped
+from graphscope.drawing.homes import find_homes
 from graphscope.drawing.inlining import far_reaching, inline
 from graphscope.drawing.markup import Figure
 from graphscope.drawing.palette import Swatch, partition_hue, swatch
-from graphscope.drawing.spotlight import Spotlight, around, differs, on_changes
+from graphscope.drawing.spotlight import Spotlight, around, has_change_inside, on_changes
 from graphscope.drawing.tally import Tally, tally_items, tally_level
 from graphscope.drawing.union import Change, Item, Level, Link, merge
 from graphscope.drawing.view import View
@@ -29,7 +30,9 @@ class Box:
     kind: str = "node"
     """node, badge, stub, fold, or for a frame: module, partition, band, run, graph, host, root."""
     change: Change = None
-    label: str = ""
+    holds_changes: bool = False
+    """For a fold: whether nodes in it differ, and not only their edges."""
+    label: tuple[str, ...] = ()
     """Stands by the wires that leave it."""
     children: "list[Box]" = field(default_factory=list)
     key: str = ""
@@ -72,9 +75,10 @@ class _Composer:
         merged, self.unnamed = merge(level)
         self.items = inline(merged, view)
         self.in_diff = not isinstance(level.subject, Graph) and bool(level.subject)
+        self.homes = find_homes(self.items)
         self.spotlight = Spotlight()
         if self.in_diff and view.expand == "auto" and view.focus is None and not level.change:
-            self.spotlight = on_changes(self.items, view.repeats_once)
+            self.spotlight = on_changes(self.items, self.homes, view.repeats_once)
         self.wanted = (*view.reveal, *([view.focus] if view.focus else []))
         self.holders = _holders(merged, (*self.wanted, *(path for path, _ in view.marks)))
         self.box_of: dict[Item, Box] = {}
@@ -89,7 +93,7 @@ class _Composer:
                 item.inputs = [link for link in item.inputs if link.source in near]
         revealed = {item for path in self.wanted for item in self.holders.get(path, ())}
         folding = Folding(self.level, view, self.spotlight.lit, set(items) if centres else revealed)
-        self._add(frame, folding.fold(grouped(self.level, items, modules=not centres)))
+        self._add(frame, folding.fold(grouped(self.level, items, {} if centres else self.homes)))
         for path, _ in view.marks:
             if boxes := [self.box_of[i] for i in self.holders.get(path, ()) if i in self.box_of]:
                 self.scene.hiding.setdefault(path, boxes[0])
@@ -125,8 +129,8 @@ class _Composer:
 
     def _node(self, frame: Box, item: Item) -> Box:
         repeats = self.spotlight.repeats.get(item, 0)
-        changed = self.in_diff and differs(item)
-        box = Box(frame, change=item.change or ("changed" if changed and _shows(item) else None))
+        changed = self.in_diff and has_change_inside(item)
+        box = Box(frame, change=item.change or ("changed" if changed else None))
         frame.children.append(box)
         if item.dequantizes:
             box.kind, box.figure = "badge", cards.paint_badge(item, repeats)
@@ -203,12 +207,12 @@ class _Composer:
                     self._stub(Link(source, change), box)
             else:
                 wires.update((Wire(origin, box, change), None) for box, change in ends)
-        self.scene.wires += wires
+        self.scene.wires += _merged(wires) if self.in_diff else wires
         bare = {wire.source for wire in wires if wire.user.kind != "badge"}
         for box, sources in values.items():
             if box in bare:
-                stubs = sum(len(readers[source]) for source in sources if source in stubbed)
-                box.label = _label(sources) + (f" → {stubs} stubs" if stubs else "")
+                stubs = {reader for s in sources if s in stubbed for reader, _ in readers[s]}
+                box.label = _label(sources) + ((f"to {len(stubs)} readers",) if stubs else ())
 
     def _stub(self, link: Link, reader: Box) -> None:
         assert reader.parent is not None
@@ -219,21 +223,26 @@ class _Composer:
 
 def _fold(frame: Box, figure: Figure, tally: Tally) -> Box:
     change = cards.fate(tally) or ("changed" if tally.differs else None)
-    frame.children.append(Box(frame, figure, "fold", change))
+    frame.children.append(Box(frame, figure, "fold", change, any(tally[1:4])))
     return frame.children[-1]
 
 
-def _shows(item: Item) -> bool:
-    """Whether its box has a change in it, apart from those on its edges."""
-    inside = any(link.change or differs(link.source) for link in item.rows)
-    return inside or any(m.change for m in item.dequantizes) or any(lv.subject for lv in item.inner)
+def _merged(wires: Iterable[Wire]) -> list[Wire]:
+    """A fold stands for many edges. Where those to one box fared differently, one says so."""
+    merged: dict[tuple[Box, Box, bool], Wire] = {}
+    for wire in wires:
+        key = wire.source, wire.user, wire.drawn
+        merged[key] = wire._replace(change="changed") if key in merged else wire
+    return list(merged.values())
 
 
-def _label(sources: list[Item]) -> str:
+def _label(sources: list[Item]) -> tuple[str, ...]:
+    """In lines, since a long label would keep its box's neighbours far away."""
+    sources = [source for source in sources if source.change != "removed"] or sources
     if len(sources) > 1:
-        return plural(len(sources), "value")
+        return (plural(len(sources), "value"),)
     source = sources[0].dequantizes[0] if sources[0].dequantizes else sources[0]
-    return type_text(value_type(source.node))
+    return type_lines(value_type(source.node))
 
 
 def _holders(items: list[Item], paths: Iterable[str]) -> dict[str, list[Item]]:

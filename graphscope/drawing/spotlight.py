@@ -2,20 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from graphscope.analysis.diff import Diff
+from graphscope.drawing.homes import Homes, series_of
 from graphscope.drawing.inlining import users_of
-from graphscope.drawing.union import Item
+from graphscope.drawing.union import Item, Level
 
-_MOST_LIT = 90
+_SMALL_GRAPH = 48
+_REPEATS_FROM = 12
+"""In a smaller graph, or with fewer changed boxes, every repeat is shown."""
+_MOST_LIT = 64
+_MOST_LIT_BY_PLACE = 48
+_MOST_LIT_SCATTERED = 120
 _MOST_LIT_WITH_REPEATS = 2000
-_MOST_LIT_AS_SAMPLE = 30
-"""When not all the changes would fit."""
-_FEW_DELEGATES = 2
-_REPEATS_FROM = 24
-"""With fewer changed boxes than this, all are shown."""
+_SAMPLE = 5
+"""The boxes that stand for a change to much of the graph."""
+_FEW_DELEGATES = 4
+_MOST_READERS = 6
 _MOST_IN_FOCUS = 40
 _NUMBER = re.compile(r"\d+")
 
@@ -28,43 +34,97 @@ class Spotlight(NamedTuple):
     """For the first item of a rewrite that is shown once, how often it occurs."""
 
 
-def on_changes(items: list[Item], repeats_once: bool) -> Spotlight:
+Rewrite = list[Item]
+"""A connected set of changed items, in topological order."""
+
+
+def on_changes(items: list[Item], homes: Homes, repeats_once: bool) -> Spotlight:
     """Lights as many changes as stay readable; the rest are left to the counts on the folds."""
     changed = [item for item in items if differs(item)]
-    users = users_of(items) if changed else {}
-    rewrites = _rewrites(changed, users)
-    alike: dict[Hashable, list[list[Item]]] = {}
-    for rewrite in rewrites:
-        once = repeats_once and len(changed) >= _REPEATS_FROM
-        alike.setdefault(_likeness(rewrite) if once else rewrite[0], []).append(rewrite)
-    chosen = [(copies[0], len(copies)) for copies in alike.values()]
-    chosen.sort(key=lambda choice: all(map(is_quiet, choice[0])))
-    if all(map(is_quiet, changed)) and len(changed) > _MOST_LIT:
+    if not changed or (len(changed) > _MOST_LIT and _is_wholesale(changed, items)):
         return Spotlight()
-    everything = _ringed([item for rewrite, _ in chosen for item in rewrite], users)
-    fits = len(everything) <= (_MOST_LIT if repeats_once else _MOST_LIT_WITH_REPEATS)
-    most = len(everything) if fits else _MOST_LIT_AS_SAMPLE
+    users = users_of(items)
+    rewrites = _rewrites(changed, homes)
+
+    def lit_by(chosen: list[tuple[Rewrite, int]]) -> set[Item]:
+        return _ringed([item for rewrite, _ in chosen for item in rewrite], users)
+
+    chosen = [(rewrite, 1) for rewrite in rewrites]
+    if repeats_once and len(changed) >= _REPEATS_FROM and len(items) > _SMALL_GRAPH:
+        kinds = {item: _kind(item) for item in changed}
+        chosen = _once(rewrites, lambda item: (kinds[item], _place(homes[item])))
+        if len(lit_by(chosen)) > _MOST_LIT_BY_PLACE:
+            chosen = _once(rewrites, kinds.__getitem__)
+    if len(lit_by(chosen)) > (_MOST_LIT if repeats_once else _MOST_LIT_WITH_REPEATS):
+        chosen = _sample(chosen, users, scattered=4 * len(changed) < len(items))
+    repeats = {
+        next((item for item in rewrite if item.change and not item.dequantizes), rewrite[0]): count
+        for rewrite, count in chosen
+        if count > 1
+    }
+    return Spotlight(lit_by(chosen), repeats)
+
+
+def _is_wholesale(changed: list[Item], items: list[Item]) -> bool:
+    """Whether no part of the change is more telling than another."""
+    if len(changed) == len(items) and {item.change for item in items} in ({"added"}, {"removed"}):
+        return True
+    return all(is_quiet(item) for item in changed if item.change or item.rewired) and any(
+        item.change for item in changed
+    )
+
+
+def _once(rewrites: list[Rewrite], kind: Callable[[Item], Hashable]) -> list[tuple[Rewrite, int]]:
+    alike: dict[Hashable, list[Rewrite]] = {}
+    for rewrite in rewrites:
+        alike.setdefault(frozenset(Counter(map(kind, rewrite)).items()), []).append(rewrite)
+    return [(copies[0], len(copies)) for copies in alike.values()]
+
+
+def _sample(
+    chosen: list[tuple[Rewrite, int]], users: Users, *, scattered: bool
+) -> list[tuple[Rewrite, int]]:
+    """The rewrites that say the most. Of one that is too large, its start."""
+
+    def weight(choice: tuple[Rewrite, int]) -> tuple[bool, int]:
+        rewrite, count = choice
+        reshapes = any(item.change in ("added", "removed") for item in rewrite)
+        return reshapes, count * sum(not is_quiet(item) for item in rewrite)
+
+    made = [(i, n) for rewrite, n in chosen for i in rewrite if i.change == "added" and i.levels()]
+    if not scattered and 0 < len(made) <= _FEW_DELEGATES and all(n == 1 for _, n in made):
+        return [([item], 1) for item, _ in made]
     lit: set[Item] = set()
-    repeats = {}
-    for rewrite, count in chosen:
-        loud = [item for item in rewrite if not is_quiet(item)]
-        made = [item for item in loud if item.change == "added" and item.levels()]
-        # Of a rewrite too large to show whole, what says the most.
-        for core in (rewrite if fits else loud, made if len(made) <= _FEW_DELEGATES else []):
-            if core and len(core) <= most and len(lit | (ring := _ringed(core, users))) <= most:
-                lit |= ring
-                if count > 1:
-                    repeats[next((i for i in core if not i.dequantizes), core[0])] = count
-                break
-    return Spotlight(lit, repeats)
+    sample = []
+    for rewrite, count in sorted(chosen, key=weight, reverse=True):
+        core = [item for item in rewrite if not is_quiet(item)]
+        if len(core) > (_MOST_LIT if scattered else _SAMPLE):
+            reshaping = [item for item in core if item.change in ("added", "removed")]
+            delegates = [item for item in reshaping if item.levels()]
+            core = list(dict.fromkeys(delegates[:1] + (reshaping or core)))[:_SAMPLE]
+        ring = _ringed(core, users)
+        if lit and len(lit | ring) > (_MOST_LIT_SCATTERED if scattered else 3 * _SAMPLE):
+            break
+        if core:
+            lit |= ring
+            sample.append((core, count))
+    return sample
 
 
 def differs(item: Item) -> bool:
-    if item.change or item.rewired:
+    return item.rewired or has_change_inside(item)
+
+
+def has_change_inside(item: Item) -> bool:
+    """Whether its box has a change to show, apart from those of its edges."""
+    if item.change:
         return True
-    if item.inner and any(level.subject for level in item.inner):
+    for source, change in item.rows:
+        if change or differs(source):
+            return True
+    if item.dequantizes and any(map(has_change_inside, item.dequantizes)):
         return True
-    return any(differs(row.source) for row in item.rows) or any(map(differs, item.dequantizes))
+    return bool(item.inner) and any(level.subject for level in item.inner)
 
 
 def is_quiet(item: Item) -> bool:
@@ -90,8 +150,8 @@ def around(centre: Item, items: list[Item]) -> set[Item]:
     return shown
 
 
-def _rewrites(changed: list[Item], users: Users) -> list[list[Item]]:
-    """Connected sets of changes. None reaches from one numbered module into the next."""
+def _rewrites(changed: list[Item], homes: Homes) -> list[Rewrite]:
+    """None reaches from one numbered module into the next."""
     roots = {item: item for item in changed}
 
     def root(item: Item) -> Item:
@@ -100,28 +160,30 @@ def _rewrites(changed: list[Item], users: Users) -> list[list[Item]]:
             item = roots[item]
         return item
 
-    layers: dict[Item, str] = {}
+    layers = {item: _layer(homes[item]) for item in changed if not _only_follows(item)}
     for item in changed:
-        layer = _layer(item.node.module)
-        if not item.node.module:
-            inner = (n.module for level in item.levels() for n in level.graph.nodes if n.module)
-            nearby = (layers[link.source] for link in item.inputs if link.source in layers)
-            after = (user.node.module for user in users.get(item, ()))
-            module = next(inner, None)
-            layer = _layer(module) if module else next(nearby, None) or _layer(next(after, ()))
-        layers[item] = layer
-        for source, _ in item.inputs:
-            if layers.get(source) == layer:
-                roots[root(item)] = root(source)
-    rewrites: dict[Item, list[Item]] = {}
-    for item in changed:
+        joined = [s for s, change in item.inputs if s in layers and (change or item in layers)]
+        if item in layers:
+            joined = [item, *(source for source in joined if layers[source] == layers[item])]
+        for other in joined[1:]:
+            if layers[other] == layers[joined[0]]:
+                roots[root(other)] = root(joined[0])
+    rewrites: dict[Item, Rewrite] = {}
+    for item in layers:
         rewrites.setdefault(root(item), []).append(item)
     return list(rewrites.values())
 
 
+def _only_follows(item: Item) -> bool:
+    """Whether all that happened to it is that a node which it reads came or went."""
+    return not has_change_inside(item) and any(
+        change and change == source.change for source, change in item.inputs
+    )
+
+
 @lru_cache(maxsize=4096)
 def _layer(module: tuple[str, ...]) -> str:
-    return next((name for name in module if name[-1:].isdigit()), "")
+    return next((name for name in module if series_of(name) is not None), "")
 
 
 @lru_cache(maxsize=4096)
@@ -130,37 +192,33 @@ def _place(module: tuple[str, ...]) -> str:
     return _NUMBER.sub("", module[-1]) if _layer(module) else ""
 
 
-def _likeness(rewrite: list[Item]) -> Hashable:
-    """The same ops changed in the same way at the same place; sizes and names may differ."""
-    kinds = Counter(
-        (
-            member.change,
-            member.node.target if member.node.op == "call_function" else member.node.op,
-            _place(member.node.module) if member is item else "",
-            tuple(change.name for change in member.fields),
-        )
-        for item in rewrite
-        for member in (item.members() if item.rows or item.dequantizes else (item,))
+def _kind(item: Item) -> Hashable:
+    """Equal for the same op changed in the same way; sizes and names may differ."""
+    node = item.node
+    return (
+        item.change,
+        node.target if node.op == "call_function" else node.operator or node.op,
+        tuple([change.name for change in item.fields]) if item.fields else (),
+        tuple([(change, _kind(source)) for source, change in item.rows]) if item.rows else (),
+        tuple([_level_kind(level) for level in item.inner]) if item.inner else (),
     )
-    return frozenset(kinds.items())
+
+
+def _level_kind(level: Level) -> Hashable:
+    return level.subject.counts if isinstance(level.subject, Diff) else None
 
 
 def _ringed(core: list[Item], users: Users) -> set[Item]:
     """A badge is part of an edge, so the ring goes on past it."""
     ring = set(core)
     for item in core:
-        # The change to a node that only follows a replaced input is on its way in.
-        readers = users.get(item, []) if item.change or item.rows or item.dequantizes else []
+        readers = users.get(item, [])
         for source, _ in item.inputs:
             ring.add(source)
             if source.dequantizes:
                 ring.update(link.source for link in source.inputs)
-        for reader in _first_few(readers):
+        for reader in readers[:_MOST_READERS]:
             ring.add(reader)
             if reader.dequantizes:
-                ring.update(_first_few(users.get(reader, [])))
+                ring.update(users.get(reader, [])[:_MOST_READERS])
     return ring
-
-
-def _first_few(readers: list[Item]) -> Iterable[Item]:
-    return readers[:6]

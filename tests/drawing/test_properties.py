@@ -1,3 +1,4 @@
+from dataclasses import replace
 from random import Random
 
 from hypothesis import given, settings
@@ -10,7 +11,7 @@ from graphscope.drawing.tally import tally_level
 from graphscope.drawing.union import Level
 from graphscope.drawing.view import View
 from tests.drawing.geometry import drawn, faults, groups, sides, words
-from tests.drawing.graphs import edited, random_graph, seeds
+from tests.drawing.graphs import edited, graph, op, random_graph, seeds, source
 
 switches = st.fixed_dictionaries(
     {"inline_constants": st.booleans(), "stubs": st.booleans(), "badges": st.booleans()}
@@ -89,3 +90,13 @@ def test_gathered_groups_can_be_drawn_one_after_another(seed):
     assert sorted(order) == list(reads)
     assert all(order.index(source) < order.index(v) for v in reads for source in reads[v])
     assert all(keys[vertex] == key for key, members in pieces for vertex in members)
+
+
+def test_the_geometry_check_sees_a_box_that_is_out_of_place():
+    picture = draw(graph(source("x"), op("relu", "relu", "x")), View())
+    box = picture.nodes["relu"]
+    bounds, markup = next(part for part in picture.parts if 'data-node="relu"' in part[1])
+    moved = markup.replace(f" {box.y})", f" {box.y - 50})"), bounds._replace(y=bounds.y - 50)
+    found = " ".join(faults(replace(picture, parts=(*picture.parts, moved[::-1]))))
+    assert "overlaps" in found
+    assert "an edge crosses box" in found
