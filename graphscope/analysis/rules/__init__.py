@@ -56,7 +56,7 @@ def culprit(timeline: Timeline, findings: Sequence[Finding]) -> str | None:
     if top and top[-1].error:
         raised = [f for f in faults if f.rule == "pass-raised" and f.step >= top[-1].index]
         if raised:
-            return f"graphscope: at step {raised[-1].step}, {raised[-1].message}"
+            return f"graphscope, step {raised[-1].step}: {raised[-1].message}"
     earlier = [f for f in faults if f.rule not in ("pass-raised", "not-delegated")]
     if not earlier:
         return None

@@ -64,16 +64,18 @@ def blame(
 
     `whole`: the kinds of step that answer for their children.
     """
-    reported: dict[Hashable, list[Blame]] = defaultdict(list)
+    reported: dict[Hashable, dict[Step, Blame]] = defaultdict(dict)
     for stretch in stretches(timeline) if within is None else within:
         faults = [f for f in test(Move(stretch.before, stretch.after, stretch)) if f.severity]
         found = [
             each
             for each in _descend(timeline, test, stretch, stretch.steps, faults, whole)
-            if not any(_repeats(timeline, each, other) for other in reported[each.fault.key])
+            if not any(
+                _repeats(timeline, each, other) for other in reported[each.fault.key].values()
+            )
         ]
         for each in found:
-            reported[each.fault.key].append(each)
+            reported[each.fault.key][each.step] = each
         yield from found
 
 

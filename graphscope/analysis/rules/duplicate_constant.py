@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 from graphscope.analysis.rules.blame import (
     Blame,
     Fault,
+    Move,
     appearing,
     blame,
     by_step,
@@ -13,6 +14,7 @@ from graphscope.analysis.rules.blame import (
     nodes_of,
     scanning,
 )
+from graphscope.analysis.rules.kin import origins
 from graphscope.analysis.rules.wording import first_few, listed, who
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Constant, Finding, Graph, Node
@@ -22,9 +24,14 @@ RULE = "duplicate-constant"
 
 def duplicate_constant(timeline: Timeline) -> Iterator[Finding]:
     scan = scanning(_duplicates)
+    sharing = appearing(timeline, scan)
+
+    def test(move: Move) -> list[Fault]:
+        return [*sharing(move), *_lifted_apart(timeline, move)]
+
     blames = [
         each
-        for each in blame(timeline, appearing(timeline, scan), whole=("round",))
+        for each in blame(timeline, test, whole=("round",))
         # A round copies a constant for each reader, so that every partition can have its own.
         if each.step.kind != "round" and not _tied(timeline, each)
     ]
@@ -51,9 +58,33 @@ def _duplicates(graph: Graph) -> Iterator[Fault]:
             inputs[tensor].append(node)
     for nodes in inputs.values():
         if len(nodes) > 1 and (constant := nodes[0].constant):
-            text = f"one tensor ({constant.type})" if constant.type else "one tensor"
-            # Not by storage: a deep copy of the program has the same fault in other memory.
-            yield Fault(constant.type, tuple(node.name for node in nodes), text, "warning")
+            yield _fault(constant, nodes)
+
+
+def _lifted_apart(timeline: Timeline, move: Move) -> Iterator[Fault]:
+    """Inputs that took the place of reads of one attribute, with a copy each or with no data."""
+    reads = {
+        id_: node.constant
+        for id_, node in zip(move.before.ids, move.before.nodes, strict=False)
+        if node.op == "get_attr" and node.constant
+    }
+    inputs: dict[Constant, list[Node]] = defaultdict(list)
+    known = set(move.before.ids) if reads else set()
+    for id_, node in zip(move.after.ids if reads else (), move.after.nodes, strict=False):
+        sources = origins(timeline, (id_,), known) if node.op == "placeholder" else ()
+        read = reads.get(sources[0]) if len(sources) == 1 else None
+        if read and (node.constant is None or node.constant.digest in (None, read.digest)):
+            inputs[read].append(node)
+    for constant, nodes in inputs.items():
+        tensors = [_identity(node.constant) or node.name for node in nodes]
+        if len(nodes) > 1 and len(set(tensors)) == len(tensors):
+            yield _fault(constant, nodes)
+
+
+def _fault(constant: Constant, nodes: list[Node]) -> Fault:
+    text = f"one tensor ({constant.type})" if constant.type else "one tensor"
+    # Not keyed by storage: a deep copy of the program has the same fault in other memory.
+    return Fault(constant.type, tuple(node.name for node in nodes), text, "warning")
 
 
 def _identity(constant: Constant | None) -> Hashable:
@@ -67,6 +98,8 @@ def _tied(timeline: Timeline, each: Blame) -> bool:
     """Whether the model itself has a name for each of the inputs."""
     constants = _constants(each.step.after, each.fault) if each.step.after else []
     tensors = {_identity(constant) for constant in constants}
+    if len(tensors) != 1:
+        return False
     lifted = _names(constants)
     for step in timeline.steps[: each.step.index + 1]:
         if step.parent is None and (given := step.before or step.after):

@@ -91,7 +91,11 @@ def _frozen(diff: Diff, draw: Node) -> tuple[str, str] | None:
             queue += [user for user in diff.before.users[name] if user not in seen]
             seen.update(queue)
         if constant := _new_constant(diff, [heir for heir in heirs if heir in live]):
-            return constant, f"the constant {constant}"
+            node = diff.after.by_name[constant]
+            return (
+                constant,
+                f"{node.target}, a constant" if node.operator else f"the constant {constant}",
+            )
     return None
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Literal
 
 from graphscope.analysis.rules.blame import Blame, Fault, Move, blame, by_step, nodes_of
 from graphscope.analysis.rules.kin import grew_from
 from graphscope.analysis.rules.ops import output_node
 from graphscope.analysis.rules.ports import Ports, port_reader
+from graphscope.analysis.rules.stretches import backend_of
 from graphscope.analysis.rules.wording import first_few, listed, who
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import (
@@ -52,10 +54,12 @@ def io_changed(timeline: Timeline) -> Iterator[Finding]:
 
     def test(move: Move) -> Sequence[Fault]:
         old, new = read(move.before, move.stretch), read(move.after, move.stretch)
-        faults = list(_changes("input", _inputs(old), _inputs(new), move))
         was = _outputs(old, move.before, inferred.get(move.before, ()))
         now = _outputs(new, move.after, inferred.get(move.after, ()))
-        return faults + list(_changes("output", was, now, move))
+        faults = list(_changes("output", was, now, move))
+        if backend_of(timeline, move.stretch.steps[0]):
+            return [fault for fault in faults if _breaks_a_delegate(fault.key)]
+        return [*_changes("input", _inputs(old), _inputs(new), move), *faults]
 
     blames: list[Blame] = []
     for each in sorted(blame(timeline, test), key=lambda each: each.step.index):
@@ -108,6 +112,8 @@ def _changes(
         severity: Severity | None = None if unknown else "error"
         if _quantized(side, was, now, move):
             severity = "note"
+        elif _specialized(was.type, now.type):
+            severity = "warning"
         aspects = _aspects(now.type)
         for aspect, value in _aspects(was.type).items():
             if aspects.get(aspect) != value:
@@ -141,6 +147,16 @@ def _sizes(tensor: TensorType) -> tuple[int | None, ...]:
     return tuple(size if isinstance(size, int) else None for size in tensor.shape)
 
 
+def _specialized(was: TensorType, now: ValueType | None) -> bool:
+    """Whether symbolic sizes became fixed, and nothing else differs: the example still runs."""
+    if not isinstance(now, TensorType) or (was.dtype, len(was.shape)) != (
+        now.dtype,
+        len(now.shape),
+    ):
+        return False
+    return all(old in (None, new) for old, new in zip(_sizes(was), _sizes(now), strict=True))
+
+
 def _quantized(side: str, was: Port, now: Port, move: Move) -> bool:
     """Whether the quantize behind an input, or the dequantize before an output, was moved out."""
     if not (was.node and isinstance(was.type, TensorType) and isinstance(now.type, TensorType)):
@@ -151,6 +167,21 @@ def _quantized(side: str, was: Port, now: Port, move: Move) -> bool:
         users = [move.before.by_name[name] for name in move.before.users[was.node.name]]
         return bool(users) and all(quant_op(user) == "quantize" for user in users)
     return quant_op(was.node) == "dequantize"
+
+
+def _breaks_a_delegate(change: object) -> bool:
+    """Backends choose their own layouts and integer types, and convert at run time."""
+    if not isinstance(change, Change):
+        return False
+    if isinstance(change.was, tuple) and isinstance(change.now, tuple):
+        return prod(filter(None, change.was)) != prod(filter(None, change.now))
+    return change.aspect != "dtype" or {change.was, change.now} <= {
+        "f16",
+        "bf16",
+        "f32",
+        "f64",
+        None,
+    }
 
 
 def _is_export(step: Step) -> bool:

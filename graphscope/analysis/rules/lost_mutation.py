@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from graphscope.analysis.rules.blame import Blame, Fault, Move, blame, by_step, nodes_of
+from graphscope.analysis.rules.ops import is_planned
 from graphscope.analysis.rules.ports import port_reader
 from graphscope.analysis.rules.stretches import Stretch
 from graphscope.analysis.rules.wording import first_few, listed, who
@@ -66,7 +67,7 @@ def _lost(move: Move, was: Writes, now: Writes) -> list[str]:
     returned = now.returned
     # Once outputs are written back in place, and for the runtime, returning one is not enough.
     written_back = was.in_place and was.returned and move.step is not None
-    if returned and (written_back or (move.step is None and _is_final(move.after))):
+    if returned and (written_back or is_planned(move.after)):
         returned = []
     if not (now.in_place or returned or now.delegated):
         return was.in_place or was.returned or was.delegated
@@ -75,10 +76,6 @@ def _lost(move: Move, was: Writes, now: Writes) -> list[str]:
     ):
         return [path for path in was.in_place if path not in now.in_place]
     return []
-
-
-def _is_final(graph: Graph) -> bool:
-    return any("spec" in node.meta and node.target.endswith("alloc") for node in graph.nodes)
 
 
 def _vanished(state: State, holder: tuple[str, ...], writers: list[str]) -> Fault:

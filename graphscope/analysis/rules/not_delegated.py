@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Literal, TypeAlias
 
 from graphscope.analysis import delegation
-from graphscope.analysis.delegation import NO_REASON, NOT_THERE, LeftOut
+from graphscope.analysis.delegation import NO_REASON, NOT_THERE, LeftOut, is_operator
 from graphscope.analysis.rules.kin import grew_from
 from graphscope.analysis.rules.ops import family, is_delegate_call
+from graphscope.analysis.rules.stretches import part
 from graphscope.analysis.rules.wording import listed, who
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Finding, Graph, Node, Severity, Step, quant_op
@@ -29,11 +31,18 @@ PHRASES: dict[Cost, str] = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One method's share of a round."""
+
+    round: Step
+    tagging: Step
+    took: bool
+
+
 def not_delegated(timeline: Timeline) -> Iterator[Finding]:
-    rounds = [s for s in timeline.steps if s.kind == "round" and s.after and not s.error]
-    for step in rounds:
-        if not _took_something(timeline, step):
-            yield _took_nothing(timeline, step, rounds)
+    turns = list(_turns(timeline))
+    yield from (_took_nothing(timeline, turn, turns) for turn in turns if not turn.took)
     between = cache(_between_delegates)
     groups: dict[tuple[int, Cost, Severity, str], list[LeftOut]] = defaultdict(list)
     for row in delegation.not_delegated(timeline):
@@ -54,42 +63,52 @@ def not_delegated(timeline: Timeline) -> Iterator[Finding]:
                 groups[row.step, "splits", "note", ""].append(row)
     for (index, cost, severity, _), rows in groups.items():
         subject = who(timeline, timeline.steps[index])
-        message = f"{subject} left {_ops(rows)} {PHRASES[cost]}; {_quoted(_reasons(rows))}."
+        message = f"{subject} left {_ops(rows)} {PHRASES[cost]}; {_explained(rows)}."
         yield Finding(RULE, severity, index, tuple(row.path for row in rows), message)
 
 
-def _took_something(timeline: Timeline, step: Step) -> bool:
-    if any(child.kind == "preprocess" for child in timeline.children(step.index)):
-        return True
-    before, after = (
-        sum(level.lowered is not None for _, level in graph.graphs()) if graph else 0
-        for graph in (step.before, step.after)
+def _turns(timeline: Timeline) -> Iterator[Turn]:
+    for step in timeline.steps:
+        if step.kind == "tagging" and step.parent is not None:
+            round_ = timeline.steps[step.parent]
+            before, after = (part(graph, step.method)[1] for graph in (round_.before, round_.after))
+            if before and after and not round_.error and any(map(is_operator, before.nodes)):
+                yield Turn(round_, step, _delegates(after) > _delegates(before))
+
+
+def _delegates(graph: Graph) -> int:
+    return sum(level.lowered is not None for _, level in graph.graphs())
+
+
+def _follows(timeline: Timeline, later: Turn, earlier: Turn) -> bool:
+    """Whether two turns are on one program. Two lowerings of one model each count from 1."""
+    return (
+        later.round.index > earlier.round.index
+        and (later.tagging.round or 1) > (earlier.tagging.round or 1)
+        and later.tagging.method == earlier.tagging.method
+        and grew_from(timeline, later.tagging.before, earlier.round.after)
     )
-    return after > before
 
 
-def _took_nothing(timeline: Timeline, step: Step, rounds: Sequence[Step]) -> Finding:
+def _took_nothing(timeline: Timeline, turn: Turn, turns: Sequence[Turn]) -> Finding:
+    prefix, graph = part(turn.round.after, turn.tagging.method)
     refusals = [
         refusal
-        for child in timeline.children(step.index)
-        for refusal in child.refusals
-        if step.after and (found := step.after.locate(refusal.node)) and not _is_glue(found[1])
+        for refusal in turn.tagging.refusals
+        if graph and (found := graph.locate(refusal.node)) and not _is_glue(found[1])
     ]
     # Partitioners are often listed in case they apply, the most specific first.
     others = any(
-        _took_something(timeline, other)
-        and other.method == step.method
-        and (other.round != 1 if other.index > step.index else step.round != 1)
-        and grew_from(timeline, *(s.after for s in sorted((step, other), key=lambda s: -s.index)))
-        for other in rounds
-        if other is not step
+        other.took and (_follows(timeline, other, turn) or _follows(timeline, turn, other))
+        for other in turns
     )
-    nodes = tuple(dict.fromkeys(refusal.node for refusal in refusals))
-    refused = f"it refused {listed(nodes)}; " if nodes else ""
+    nodes = tuple(dict.fromkeys(prefix + refusal.node for refusal in refusals))
     reasons = list(dict.fromkeys(refusal.reason for refusal in refusals))
-    number = f" in round {step.round}" if step.round else ""
-    message = f"{who(timeline, step)} delegated nothing{number}: {refused}{_quoted(reasons)}."
-    return Finding(RULE, "note" if others else "warning", step.index, nodes, message)
+    method = f" of method {turn.tagging.method}" if prefix else ""
+    number = f" in round {turn.tagging.round}" if turn.tagging.round else ""
+    refused = f"it refused {listed(nodes)}; " if nodes else ""
+    message = f"{turn.tagging.name} delegated nothing{method}{number}: {refused}{_quoted(reasons)}."
+    return Finding(RULE, "note" if others else "warning", turn.round.index, nodes, message)
 
 
 def _is_glue(node: Node) -> bool:
@@ -149,8 +168,15 @@ def _reasons(rows: Sequence[LeftOut]) -> list[str]:
     return list(dict.fromkeys(reason for reason in given if reason not in (NO_REASON, NOT_THERE)))
 
 
+def _explained(rows: Sequence[LeftOut]) -> str:
+    explained = [row for row in rows if _reasons([row])]
+    if explained and len({row.node.target for row in rows}) > 1:
+        return f"for {explained[0].path} {_quoted(_reasons(explained[:1]))}"
+    return _quoted(_reasons(rows))
+
+
 def _quoted(reasons: Sequence[str]) -> str:
     if not reasons:
         return NO_REASON
-    more = f" (and {len(reasons) - 1} more)" if len(reasons) > 1 else ""
-    return f'the reason given was "{reasons[0].rstrip(".")}"{more}'
+    which = "the reason given" if len(reasons) == 1 else f"one of {len(reasons)} reasons given"
+    return f'{which} was "{reasons[0].rstrip(".")}"'

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from graphscope.model import Graph, Node, Plain, Ref
+from graphscope.model import Graph, Node, Plain, Ref, Signature
 
 VIEWS = frozenset(
     {
@@ -48,6 +48,20 @@ def results(graph: Graph) -> list[Plain]:
     """What a graph returns, flattened: references to nodes, and literals."""
     output = output_node(graph)
     return list(_leaves(output.args)) if output else []
+
+
+def is_planned(graph: Graph) -> bool:
+    """Whether it is a finished program, with its memory plan."""
+    return graph.signature is not None and any("spec" in node.meta for node in graph.nodes)
+
+
+def signature_of(graph: Graph) -> Signature | None:
+    """The emitter stops returning written buffers, and leaves the signature as it was."""
+    signature = graph.signature
+    if signature and len(results(graph)) < len(signature.outputs) and is_planned(graph):
+        outputs = tuple(spec for spec in signature.outputs if spec.kind != "buffer_mutation")
+        return Signature(signature.inputs, outputs)
+    return signature
 
 
 def _leaves(value: Plain) -> Iterator[Plain]:

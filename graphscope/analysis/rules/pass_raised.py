@@ -44,7 +44,7 @@ def with_earlier_fault(timeline: Timeline, raised: Finding, found: Sequence[Find
         return finding.severity == "error", on_its_nodes, finding.step
 
     cause = max(suspects, key=rank)
-    pointer = f"The cause is probably earlier, at step {cause.step} ({cause.rule}): {cause.message}"
+    pointer = f"A fault from step {cause.step} ({cause.rule}) may be the cause: {cause.message}"
     return replace(raised, message=f"{raised.message} {pointer}")
 
 
@@ -65,7 +65,8 @@ def _finding(timeline: Timeline, step: Step, error: Failure) -> Finding:
     around = [step, *timeline.ancestors(step.index)]
     catcher = next((s for s in around[:-1] if not _passed_on(timeline, s)), None)
     node = error.node or error.root.node
-    message = f"{who(timeline, step)} raised {_quoted(error.root)}"
+    subject = f"The round of {step.name}" if step.kind == "round" else who(timeline, step)
+    message = f"{subject} raised {_quoted(error.root)}"
     if node:
         located = next(filter(None, (g.locate(node) for g in (step.after, step.before) if g)), None)
         target = f" ({located[1].target})" if located and located[1].operator else ""
@@ -79,6 +80,6 @@ def _finding(timeline: Timeline, step: Step, error: Failure) -> Finding:
 
 
 def _quoted(error: Failure) -> str:
-    """On one line; the whole message stays on the step."""
-    text = " ".join(str(error).split()).rstrip(".")
+    """Its first paragraph, on one line; the whole message stays on the step."""
+    text = " ".join(str(error).split("\n\n")[0].split()).rstrip(".")
     return text if len(text) <= QUOTED_CHARACTERS else f"{text[:QUOTED_CHARACTERS]}…"

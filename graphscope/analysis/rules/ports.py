@@ -6,7 +6,7 @@ from functools import cache
 from typing import TypeAlias
 
 from graphscope.analysis.rules.kin import ids_of, origins
-from graphscope.analysis.rules.ops import placeholders, results
+from graphscope.analysis.rules.ops import placeholders, results, signature_of
 from graphscope.analysis.rules.stretches import Stretch, methods, same_nodes
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Node, Plain, Ref, Spec
@@ -76,7 +76,7 @@ def _inputs(timeline: Timeline, graph: Graph, start: Graph, program: Graph | Non
 def _outputs(timeline: Timeline, graph: Graph, program: Graph | None) -> list[tuple[Spec, Plain]]:
     values = results(graph)
     earlier = program.signature.outputs if program and program.signature else ()
-    specs = graph.signature.outputs if graph.signature else earlier
+    specs = own.outputs if (own := signature_of(graph)) else earlier
     if len(specs) == len(values) and not cut_short(specs, earlier):
         return list(zip(specs, values, strict=True))
     state = [spec for spec in earlier if spec.kind != "user_output" and spec.name]

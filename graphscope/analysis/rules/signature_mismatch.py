@@ -1,25 +1,29 @@
 """The rule `signature-mismatch`: a program's inputs or outputs disagree with its signature."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TypeAlias
 
 from graphscope.analysis.rules.kin import grew_from
+from graphscope.analysis.rules.ops import signature_of
 from graphscope.analysis.rules.signatures import (
     SIDES,
     Mismatch,
     Side,
+    fitting,
     miscounted,
     mismatch,
     shifted,
 )
-from graphscope.analysis.rules.stretches import methods, part, stretches
+from graphscope.analysis.rules.stretches import backend_of, methods, part, stretches
 from graphscope.analysis.rules.wording import who
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Finding, Graph, Severity, Signature, Step
 
 RULE = "signature-mismatch"
+COMPLAINT = re.compile("number of (graph )?(in|out)put|signature", re.IGNORECASE)
 Test: TypeAlias = Callable[[Graph], Mismatch | None]
 
 
@@ -50,33 +54,35 @@ def _sightings(timeline: Timeline) -> Iterator[Sighting]:
     """Programs at the end of a stretch, those that stages are given, and those that failed."""
     moment = {(step.index, side): at for at, (step, side) in enumerate(timeline.moments)}
     for stretch in stretches(timeline):
-        if stretch.after.signature and stretch.steps[0].kind != "preprocess":
+        if signature := signature_of(stretch.after):
             end = moment[stretch.steps[-1].index, "after"]
-            yield Sighting(
-                stretch.after, stretch.after.signature, stretch.method, end, stretch.before
-            )
+            yield Sighting(stretch.after, signature, stretch.method, end, stretch.before)
     for step in timeline.steps:
-        for prefix, graph in methods(step.before) if step.before else ():
-            method = prefix.removesuffix("/") or step.method
-            if graph.signature and step.parent is None:
-                yield Sighting(graph, graph.signature, method, moment[step.index, "before"])
-            if graph.signature and step.error and (last := _last_pass(timeline, step, method)):
-                _, left = part(last.after, method)
-                if left and not left.signature and miscounted(left, graph.signature):
-                    yield Sighting(left, graph.signature, method, moment[last.index, "after"])
+        given = step.parent is None and step.kind != "unattributed"
+        for prefix, graph in methods(step.before) if step.before and given else ():
+            if signature := signature_of(graph):
+                method = prefix.removesuffix("/") or step.method
+                yield Sighting(graph, signature, method, moment[step.index, "before"])
+        if last := _last_pass(timeline, step):
+            yield from _unbuilt(step, last, moment[last.index, "after"])
 
 
-def _last_pass(timeline: Timeline, failed: Step, method: str | None) -> Step | None:
-    """The pass after which a stage could not build its program."""
-    children = timeline.children(failed.index)
-    if (
-        failed.kind not in ("stage", "pass")
-        or not children
-        or children[-1].method not in (None, method)
-    ):
-        return None
-    last = children[-1]
-    return last if last.kind == "pass" and not last.error else None
+def _last_pass(timeline: Timeline, failed: Step) -> Step | None:
+    """The pass after which a step failed over the inputs or outputs of the program it built."""
+    if failed.error and COMPLAINT.search(failed.error.root.message):
+        for last in timeline.children(failed.index)[-1:]:
+            return last if last.kind == "pass" and not last.error else None
+    return None
+
+
+def _unbuilt(failed: Step, last: Step, moment: int) -> Iterator[Sighting]:
+    """A signature is renewed after each pass, or after the last; neither was seen."""
+    _, program = part(failed.before, last.method)
+    if last.before and last.after and not last.after.signature:
+        for signature in (fitting(last.before), program and signature_of(program)):
+            if signature and miscounted(last.after, signature):
+                yield Sighting(last.after, signature, last.method, moment)
+                return
 
 
 def _judge(timeline: Timeline, sighting: Sighting, side: Side) -> Finding | None:
@@ -89,11 +95,15 @@ def _judge(timeline: Timeline, sighting: Sighting, side: Side) -> Finding | None
     if step and after:
         found = test(after) or found
     severity: Severity = "error"
-    if found.aspect == "names" and side == "output" and not sighted.error:
+    named = sighted.error and any(name in str(sighted.error.root) for name in found.nodes)
+    if found.aspect == "names" and side == "output" and not named:
         # Most of torch reads outputs by position, and a bare GraphModule has no signature to mend.
-        if not (step and step.kind != "stage" and after and after.signature):
+        had_program = (
+            step and step.kind not in ("stage", "unattributed") and after and after.signature
+        )
+        if not had_program and (sighting.earlier or step is None):
             return None
-        severity = "warning"
+        severity = "warning" if had_program else "note"
     if step:
         message = f"{who(timeline, step)} left a graph that does not fit its signature"
     else:
@@ -110,7 +120,7 @@ def _test(timeline: Timeline, sighting: Sighting, side: Side) -> Test | None:
         return cache(partial(shifted, timeline, side, earlier)) if earlier else None
 
     def test(graph: Graph) -> Mismatch | None:
-        found = mismatch(graph, graph.signature or sighting.signature, side)
+        found = mismatch(graph, signature_of(graph) or sighting.signature, side)
         return found if found and (seen.aspect == "names" or found.aspect == "count") else None
 
     return cache(test)
@@ -119,6 +129,7 @@ def _test(timeline: Timeline, sighting: Sighting, side: Side) -> Test | None:
 def _origin(timeline: Timeline, sighting: Sighting, test: Test) -> Step | None:
     """The innermost of the last steps that turned a graph that fits into one that does not."""
     found: Step | None = None
+    backend = backend_of(timeline, timeline.moments[sighting.moment][0])
     for step, side in reversed(timeline.moments[: sighting.moment + 1]):
         if found and step.index <= found.index:
             break
@@ -129,11 +140,7 @@ def _origin(timeline: Timeline, sighting: Sighting, test: Test) -> Step | None:
             continue
         before, after = (part(graph, sighting.method)[1] for graph in (step.before, step.after))
         broke = after and test(after) and not (before and test(before))
-        if broke and _is_whole(timeline, step) and grew_from(timeline, sighting.graph, after):
+        same_part = backend_of(timeline, step) is backend
+        if broke and same_part and grew_from(timeline, sighting.graph, after):
             found = step
     return found
-
-
-def _is_whole(timeline: Timeline, step: Step) -> bool:
-    """A backend's passes see only a part of the program."""
-    return all(each.kind != "preprocess" for each in (step, *timeline.ancestors(step.index)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from graphscope.analysis.rules.kin import ids_of, origins
-from graphscope.analysis.rules.ops import output_node, placeholders, results
+from graphscope.analysis.rules.ops import output_node, placeholders, results, signature_of
 from graphscope.analysis.rules.wording import counted, listed
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Ref, Signature, Spec
@@ -19,6 +19,11 @@ class Mismatch:
     aspect: Literal["count", "names", "roles"]
     nodes: tuple[str, ...]
     text: str
+
+
+def fitting(graph: Graph) -> Signature:
+    """A signature with the graph's own names, for one that is known to have fitted."""
+    return Signature(*(tuple(Spec("unknown", n) for n in _names(graph, side)) for side in SIDES))
 
 
 def miscounted(graph: Graph, signature: Signature) -> bool:
@@ -62,7 +67,7 @@ def shifted(timeline: Timeline, side: Side, earlier: Graph, graph: Graph) -> Mis
     if earlier.signature is None:
         return None
     old = _specs(earlier.signature, side)
-    new = _specs(graph.signature, side) if graph.signature else old
+    new = _specs(own_signature, side) if (own_signature := signature_of(graph)) else old
     roles = [(spec.kind, spec.target) for spec in old]
     names = _names(graph, side)
     if roles[: len(new)] != [(spec.kind, spec.target) for spec in new] or len(set(roles)) < 2:

@@ -14,7 +14,7 @@ from graphscope.analysis.rules.blame import (
 )
 from graphscope.analysis.rules.kin import grew_from
 from graphscope.analysis.rules.stretches import Stretch, by_method, stretches
-from graphscope.analysis.rules.wording import listed, who
+from graphscope.analysis.rules.wording import first_few, listed, who
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Finding, Graph, Severity, Step
 
@@ -61,9 +61,9 @@ def _up_to_rounds(timeline: Timeline) -> Iterator[Stretch]:
 def _left_by_round(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:
     following = _next_round(timeline, step)
     taken = following is not None and _claims(timeline, following, faults)[0]
-    ending = f"its round {step.round}" if step.round else "its round"
+    ending = f"round {step.round}" if step.round else "its round"
     message = (
-        f"{who(timeline, step)} left {_placed(faults)} outside any delegate when {ending} ended; "
+        f"{who(timeline, step)} ended {ending} with tags outside any delegate: {_placed(faults)}; "
         f"{_consequence(following, taken)}."
     )
     return Finding(RULE, "error" if taken else "warning", step.index, nodes_of(faults), message)
@@ -126,7 +126,7 @@ def _placed(faults: list[Fault]) -> str:
     by_tag: dict[object, list[str]] = defaultdict(list)
     for fault in faults:
         by_tag[fault.key] += fault.nodes
-    return "delegation_tag " + listed([f"{tag!r} on {listed(at)}" for tag, at in by_tag.items()])
+    return "delegation_tag " + first_few([f"{tag!r} on {listed(at)}" for tag, at in by_tag.items()])
 
 
 def _delegates(graph: Graph) -> list[Graph]:

@@ -70,6 +70,13 @@ def same_nodes(first: Graph | None, second: Graph | None) -> bool:
     return list(first.by_name) == list(second.by_name)
 
 
+def backend_of(timeline: Timeline, step: Step) -> Step | None:
+    """The `preprocess` that a step is, or is inside."""
+    return next(
+        (s for s in (step, *timeline.ancestors(step.index)) if s.kind == "preprocess"), None
+    )
+
+
 def _judged(timeline: Timeline, step: Step) -> bool:
     """A stage that a pass or a backend runs for its own ends is a part of that pass or backend."""
     return step.kind != "stage" or all(

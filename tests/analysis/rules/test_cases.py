@@ -1,0 +1,73 @@
+import pytest
+
+import graphscope as gs
+from graphscope.analysis import rules
+from graphscope.analysis.timeline import Timeline
+from graphscope.model import Recording
+from tests.analysis.rules import pipelines as p
+from tests.analysis.rules.healthy import HEALTHY
+from tests.cases import faults, lowerings
+
+BRANCH_TAGS = [f"submodule_{n}/{name}" for n in (0, 1) for name in ("getitem", "getitem_1")]
+LIFTED = ["_lifted_tensor_constant0", "_lifted_tensor_constant1"]
+FROZEN = ["aten_randn_default", "_prop_tensor_constant0"]
+FAULTY = {
+    "stale_tag_faulty": [
+        ("stale-delegation-tag", "restore_provenance", ["getitem_2", "getitem_3"]),
+        ("pass-raised", "XnnpackBackend", []),
+    ],
+    "stale_tag_in_branch": [("stale-delegation-tag", "TOSAPartitioner", BRANCH_TAGS)],
+    "qualcomm_lift_faulty": [("pass-raised", "LiftConstantScalarOperands", ["cos"])],
+    "schema_pass_faulty": [("pass-raised", "ScalarsToTensors", ["cos"])],
+    "constant_lift_faulty": [("duplicate-constant", "lift_each_read", ["c_table_0", "c_table_1"])],
+    "constant_lift_executorch": [("duplicate-constant", "lift_constant_tensor_pass", LIFTED)],
+    "arm_div_faulty": [("not-delegated", "TOSAPartitioner", ["aten_div_tensor"])] * 2,
+    "dtype_drift": [
+        ("io-changed", "XNNPACKQuantizer.transform_for_annotation", ["mul"]),
+        ("stale-val", "XNNPACKQuantizer.transform_for_annotation", ["mul"]),
+    ],
+    "frozen_randomness": [("frozen-randomness", "constant_prop_pass", FROZEN)],
+    "quant_mismatch": [("quant-mismatch", "XNNPACKQuantizer.annotate", ["slice_1"])],
+    "not_delegated": [("not-delegated", "XnnpackPartitioner", ["aten_avg_pool2d_default"])],
+    "pass_raises": [("pass-raised", "FuseBatchNormPass", ["_0_weight_fused_bn"])],
+    "mutated_buffer_tagged": [("lost-mutation", "tag_constant_data", ["b_h"])],
+}
+
+
+@pytest.mark.parametrize("name", [*lowerings.CASES, *faults.CASES])
+def test_each_case_has_the_findings_of_its_docstring_and_no_others(recorded, name):
+    trace, _ = recorded(name)
+    found = [f for f in trace.findings if f.severity != "note" or "could not finish" in f.message]
+    assert [(f.rule, f.step.name, f.nodes) for f in found] == FAULTY.get(name, [])
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_lowering_raises_no_alarm(name):
+    with gs.record() as trace:
+        HEALTHY[name]()
+    assert trace.steps
+    assert [finding.message for finding in p.faults(trace)] == []
+
+
+def test_an_exception_names_the_pass_that_caused_it_a_stage_earlier(recorded):
+    _, error = recorded("stale_tag_faulty")
+    (note,) = error.__notes__
+    assert "restore_provenance put delegation_tag 'tag0' on getitem_2 and getitem_3" in note
+
+
+def test_an_op_that_splits_two_delegates_comes_with_the_backends_reason(recorded):
+    (finding,) = recorded("not_delegated")[0].findings
+    assert finding.message == (
+        "XnnpackPartitioner left aten_avg_pool2d_default (aten.avg_pool2d.default) between two "
+        'delegates; the reason given was "zero-padding in the averaging calculation is not '
+        'supported".'
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["stale_tag_in_branch", "frozen_randomness", "mutated_buffer_tagged", "quant_mismatch"]
+)
+def test_a_trace_without_lineage_gives_the_same_rules(recorded, name):
+    trace, _ = recorded(name)
+    found = rules.findings(Timeline(Recording(trace._analysis.recording.steps)))
+    assert [(f.rule, f.severity) for f in found] == [(f.rule, f.severity) for f in trace.findings]

@@ -1,0 +1,27 @@
+from graphscope.analysis import rules
+from graphscope.analysis.timeline import Timeline
+from graphscope.model import Recording
+from tests.analysis.rules import pipelines as p
+from tests.analysis.rules.test_io_changed import drop_output, two_results
+
+
+def test_a_rule_that_raises_says_so_and_the_others_still_run(monkeypatch):
+    def broken(timeline):
+        raise KeyError("odd data")
+
+    monkeypatch.setitem(rules.RULES, "pass-raised", broken)
+    trace = p.record(p.under_pass_manager, two_results(), [drop_output])
+    assert [(f.rule, f.severity) for f in trace.findings] == [
+        ("pass-raised", "note"),
+        ("io-changed", "error"),
+    ]
+    assert trace.findings[0].message == (
+        "graphscope could not finish checking pass-raised (KeyError: 'odd data'); "
+        "faults of that kind may be missing here."
+    )
+
+
+def test_an_empty_recording_has_no_finding_and_no_culprit():
+    timeline = Timeline(Recording(()))
+    assert rules.findings(timeline) == ()
+    assert rules.culprit(timeline, ()) is None
