@@ -8,12 +8,21 @@ from collections.abc import Iterator
 
 from graphscope.analysis.rules.wording import first_few, who
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Finding
+from graphscope.model import Finding, Severity, Step
 
 
 def stale_val(timeline: Timeline) -> Iterator[Finding]:
     for check in timeline.recording.checks:
         if check.kind == "types" and check.outcome == "differs":
-            culprit = who(timeline, timeline.steps[check.step])
-            message = f'{culprit} left meta["val"] stale: {first_few(check.detail.splitlines())}.'
-            yield Finding("stale-val", "warning", check.step, check.nodes, message)
+            step = timeline.steps[check.step]
+            seen = first_few(check.detail.splitlines())
+            message = f'{who(timeline, step)} left meta["val"] stale: {seen}.'
+            severity: Severity = "note" if _rewrites_patterns(timeline, step) else "warning"
+            yield Finding("stale-val", severity, check.step, check.nodes, message)
+
+
+def _rewrites_patterns(timeline: Timeline, step: Step) -> bool:
+    """torch's rewriter copies in a replacement with the types of its own example inputs."""
+    return step.name.startswith("replace_pattern") or any(
+        child.name.startswith("replace_pattern") for child in timeline.children(step.index)
+    )

@@ -74,19 +74,22 @@ def _preprocess(timeline: Timeline, check: Check) -> Step | None:
 
 
 def _not_checked(timeline: Timeline, checks: list[Check]) -> Iterator[Finding]:
-    """One note for each outermost step, on the first check in it that could not be made."""
+    """One note for each stage or run of loose passes, on its first check that was not made."""
+    stretch: dict[int, int] = {}
+    start: Step | None = None
+    for step in timeline.steps:
+        if step.parent is None and not (start and start.kind == step.kind == "pass"):
+            start = step
+        stretch[step.index] = start.index if start else 0
     groups: dict[tuple[str, int], list[Check]] = defaultdict(list)
     for check in checks:
         if check.outcome == "not checked":
-            outermost = min(
-                step.index for step in (timeline.steps[check.step], *timeline.ancestors(check.step))
-            )
-            groups[check.kind, outermost].append(check)
+            groups[check.kind, stretch[check.step]].append(check)
     for (kind, _), (first, *rest) in groups.items():
         if kind == "runtime":
-            what, unit = "The results in ExecuTorch's runtime were not checked for", "other part"
+            what, unit = "ExecuTorch's runtime was not checked for", "other part"
         else:
             culprit = who(timeline, timeline.steps[first.step])
-            what, unit = f"The values after {culprit} were not checked:", "later step"
-        others = f" The same holds for {counted(len(rest), unit)}." if rest else ""
+            what, unit = f"{culprit} was not checked for changed values:", "later step"
+        others = f" {counted(len(rest), unit)} could not be checked either." if rest else ""
         yield _finding("note", first, f"{what} {first.detail.rstrip('.')}.{others}")

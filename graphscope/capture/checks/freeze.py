@@ -3,6 +3,7 @@
 import copy
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,8 +14,8 @@ from graphscope.capture.checks.copies import Copies, Held, UnrunnableError, has_
 from graphscope.capture.checks.meta import fused_activation
 from graphscope.capture.checks.program import Op, Program, Slot
 from graphscope.capture.checks.weights import Weight, Weights, assign, weights_of
-
-_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+from graphscope.capture.subjects import is_lowered
+from graphscope.capture.value_types import SYMBOLIC
 
 
 def freeze(graph: fx.Graph, root: Any, sources: Sequence[Weights], copies: Copies) -> Program:
@@ -22,8 +23,17 @@ def freeze(graph: fx.Graph, root: Any, sources: Sequence[Weights], copies: Copie
     return _Freezer(copies).program(graph, root, sources)
 
 
-def is_delegate(value: Any) -> bool:
-    return type(value).__name__ == "LoweredBackendModule"
+def grafted(program: Program, branch: Sequence[str], new: Program) -> Program:
+    """`program` with `new` in place of the subgraph that the names in `branch` lead to."""
+    if not branch:
+        return new
+    ops = list(program.ops)
+    for index, op in enumerate(ops):
+        if op.kind == "subgraph" and op.attribute == branch[0]:
+            inner = grafted(op.target, branch[1:], new)
+            ops[index] = replace(op, target=inner, key=inner.key)
+            return replace(program, ops=tuple(ops))
+    raise UnrunnableError(f"the graph around the branch {branch[0]} is unknown")
 
 
 class _Freezer:
@@ -88,7 +98,7 @@ class _Freezer:
         return Op(node.name, "weight", Held(copy.deepcopy(value)), attribute=name, key=repr(value))
 
     def _subgraph(self, value: Any) -> Program | None:
-        if is_delegate(value):
+        if is_lowered(value):
             inner = value.original_module
             sources = [weights_of(inner)]
             return self.program(inner.graph, inner.graph_module, sources, value.backend_id)
@@ -97,7 +107,8 @@ class _Freezer:
     def _call(self, node: fx.Node, root: Any, slots: dict[fx.Node, Slot]) -> Op:
         kind: Any = node.op.removeprefix("call_")
         target: Any = node.target
-        args, kwargs, name = node.args, node.kwargs, ""
+        kwargs: Any = node.kwargs
+        args, name = node.args, ""
         identity = target
         if kind == "function":
             target, kwargs = operators.runnable(target, kwargs)
@@ -116,7 +127,9 @@ class _Freezer:
                     raise UnrunnableError(f"{node.name} reads {value.name} before it is defined")
                 reads.append(slots[value].index)
                 return slots[value]
-            if isinstance(value, _SYMBOLIC):
+            if isinstance(value, SYMBOLIC):
+                if target is operators.alloc:
+                    return None
                 raise UnrunnableError(f"{node.name} has a symbolic size as a literal argument")
             if isinstance(value, torch.Tensor):
                 literals.append(self._hold(f"{node.name} {len(literals)}", value))

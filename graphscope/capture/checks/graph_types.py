@@ -1,5 +1,6 @@
 """The inferred types of a whole snapshot, worked out only where something is new."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -8,14 +9,17 @@ from typing import Any, NamedTuple
 from torch import fx
 
 from graphscope.capture.checks.inference import infer
+from graphscope.capture.checks.meta import FOLDED_QUANTIZATION
 from graphscope.capture.subjects import Body, body_of
-from graphscope.model import Graph, Node, Plain, Ref, TupleType, ValueType, quant_op
+from graphscope.model import Graph, Node, Plain, Ref, TensorType, TupleType, ValueType, quant_op
 
 
 class Mismatch(NamedTuple):
     target: str
     stated: str
     inferred: str
+    conventional: bool
+    """It may be a backend's way to state a memory layout or folded quantization."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +68,7 @@ class Typer:
             # A node that follows from the stale type of its input only repeats that fault.
             stated = [wrong.get(name, true.get(name)) for name in node.operands]
             if str(self._gives(node, stated, live)) != str(node.type):
-                stale.append((node.name, Mismatch(node.target, str(node.type), str(found))))
+                stale.append((node.name, _mismatch(node, found)))
             wrong[node.name] = node.type
         for name, subgraph in graph.subgraphs.items():
             if inner := body_of(_attribute(body.module, name)):
@@ -89,6 +93,15 @@ class Typer:
             types = dict(zip(node.operands, inputs, strict=True))
             self._calls[key] = infer(live()[node.name], types, node.type)
         return self._calls[key]
+
+
+def _mismatch(node: Node, found: ValueType | None) -> Mismatch:
+    stated = node.type
+    conventional = any(node.meta.get(key) for key in FOLDED_QUANTIZATION)
+    if isinstance(stated, TensorType) and isinstance(found, TensorType):
+        permuted = stated.dtype == found.dtype and Counter(stated.shape) == Counter(found.shape)
+        conventional |= permuted
+    return Mismatch(node.target, str(stated), str(found), conventional)
 
 
 def _bare(known: Any) -> Any:
@@ -136,7 +149,7 @@ def _outputs(graph: Graph, true: Mapping[str, ValueType | None]) -> tuple[ValueT
         return ()
     leaves = _leaves(graph.nodes[-1].args)
     nodes = [graph.by_name.get(leaf) if isinstance(leaf, Ref) else None for leaf in leaves]
-    found = tuple(node and true[node.name] for node in nodes)
+    found = tuple(true[node.name] if node else None for node in nodes)
     agree = all(str(node and node.type) == str(t) for node, t in zip(nodes, found, strict=True))
     return () if agree else found
 

@@ -11,7 +11,7 @@ from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 
 from graphscope.capture.checks.isolation import isolated, seeded
-from graphscope.capture.checks.operators import unwrapped
+from graphscope.capture.checks.operators import is_stand_in, unwrapped
 from graphscope.capture.value_types import SYMBOLIC, size_of, type_of
 from graphscope.model import TensorType, TupleType, ValueType, short_dtype
 
@@ -30,7 +30,7 @@ def infer(
     """
     op = unwrapped(node.target)
     vals = [each.meta.get("val") for each in (node, *node.all_input_nodes)]
-    if not isinstance(op, OpOverload) or not all(map(_is_ordinary, vals)):
+    if not isinstance(op, OpOverload) or is_stand_in(op) or not all(map(_is_ordinary, vals)):
         return stated
     hints = _hints(vals)
     try:
@@ -118,14 +118,14 @@ def _with_symbols(
     return None
 
 
-def _without_order(found: Any) -> Any:
+def _without_order(found: Any) -> ValueType:
     if isinstance(found, TupleType):
         return TupleType(tuple(map(_without_order, found.items)))
     return replace(found, dim_order=None) if isinstance(found, TensorType) else found
 
 
 def _hints(vals: Any) -> dict[str, Any]:
-    hints = {}
+    hints: dict[str, Any] = {}
     for val in vals:
         if isinstance(val, tuple | list):
             hints |= _hints(val)

@@ -15,7 +15,7 @@ def isolated() -> Iterator[None]:
     """Plain eager torch, silent and without autograd, even if the step runs under a tracer."""
     with (
         _no_function_modes(),
-        _disable_current_modes(),  # type: ignore[no-untyped-call]
+        _disable_current_modes(),
         no_python_dispatcher(),
         torch.inference_mode(False),
         torch.no_grad(),

@@ -26,6 +26,10 @@ class Ledger:
                 return found[-1]
         return None
 
+    def in_doubt(self, step: int, track: object) -> bool:
+        """Whether some step inside `step` did not come out the same."""
+        return any(entry.check.outcome != "same" for entry in self._inside(step, track))
+
     def add(self, check: Check, track: object) -> None:
         inside = self._inside(check.step, track)
         if check.outcome == "same":

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-_PRINTS = ("aten::_print",)
+from graphscope.capture.checks.copies import UnrunnableError
 
 
 def unwrapped(target: Any) -> Any:
@@ -22,15 +22,18 @@ def runnable(target: Any, kwargs: Mapping[str, Any]) -> tuple[Any, Mapping[str, 
     """The function to call in place of `target`, and the keyword arguments that it takes."""
     target = unwrapped(target)
     if isinstance(target, OpOverload):
-        if target._schema.name in _PRINTS:
+        if target._schema.name == "aten::_print":
             return nothing, {}
+        if target.namespace == "tosa":
+            # Where these have a kernel, it starts Arm's simulator, which may print or abort.
+            raise UnrunnableError(f"{target} does not run in PyTorch")
         if (functional := _functional_variant(target)) is not None:
             outs = _out_parameters(target)
             return functional, {name: value for name, value in kwargs.items() if name not in outs}
-    elif target is print:
+    elif target is print or getattr(target, "_name", None) == "print":
         return nothing, {}
     elif getattr(target, "__module__", None) == "executorch.exir.memory":
-        return (_view if target.__name__ == "view" else nothing), {}
+        return {"view": _view, "alloc": alloc}.get(target.__name__, nothing), {}
     return target, kwargs
 
 
@@ -40,6 +43,14 @@ def nothing(*args: Any) -> None:
 
 def unchanged(value: Any, *args: Any) -> Any:
     return value
+
+
+def alloc(spec: Any) -> Any:
+    """Memory for an out variant that has no functional twin; the op resizes it if need be."""
+    if isinstance(spec, list):
+        return [alloc(each) for each in spec]
+    shape, dtype = spec
+    return torch.zeros((0,) if None in shape else shape, dtype=dtype)
 
 
 def _view(base: torch.Tensor, size: list[int]) -> torch.Tensor:
@@ -64,7 +75,7 @@ def _functional_variant(op: OpOverload) -> OpOverload | None:
     twins: list[OpOverload] = [getattr(packet, name) for name in packet.overloads()]
     twins = [twin for twin in twins if not _out_parameters(twin)]
     wanted = parameters(op)
-    # A factory's out variant lacks the trailing dtype, layout and device.
+    # The two variants do not always name their parameters alike.
     tests: tuple[Callable[[OpOverload], bool], ...] = (
         lambda twin: parameters(twin) == wanted,
         lambda twin: [kind for _, kind in parameters(twin)] == [kind for _, kind in wanted],
@@ -86,7 +97,7 @@ def only_reads(target: Any) -> bool:
         # In training these update their running statistics, and their schemas do not say so.
         hidden = target._schema.name.endswith(("batch_norm", "instance_norm", "_impl_index"))
         return not (target._schema.is_mutable or hidden)
-    return target in (operator.getitem, nothing, unchanged, _view)
+    return target in (operator.getitem, nothing, unchanged, alloc, _view)
 
 
 def quantizes(target: Any) -> bool:
@@ -101,5 +112,5 @@ def gives_quantized(target: Any) -> bool:
 @functools.cache
 def is_stand_in(op: OpOverload) -> bool:
     """Whether a backend registered this operator's PyTorch kernel, to stand in for its own."""
-    registrations = torch._C._dispatch_dump(op.name()).replace("\\", "/")
+    registrations = torch._C._dispatch_dump(op._name).replace("\\", "/")
     return "executorch/backends/" in registrations and op.namespace != "aten"

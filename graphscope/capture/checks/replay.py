@@ -72,6 +72,9 @@ def replay(
             if close(old, value, relative) or _one_step_off(op, old, value):
                 agrees.setdefault(path, True)
                 return _take(old, value, in_place) if op.reads else value
+        if agrees.get(path, True):
+            # In a loop, a node takes its place in the order when it first goes wrong.
+            visits[path] = visits.pop(path)
         agrees[path] = False
         return value
 
@@ -82,7 +85,7 @@ def replay(
 
 def suspects(program: Program, seen: Replay) -> list[str]:
     """The nodes, in order, through which a difference reaches the results without being undone."""
-    reads = {path: sources for path, sources in _dependencies(program)}
+    reads = dict(_dependencies(program))
     ends = [
         prefix + op.name
         for prefix, _, op in program.walk()
@@ -96,9 +99,7 @@ def suspects(program: Program, seen: Replay) -> list[str]:
         for branch in (owner.ops[read] for read in op.reads)
         if branch.kind == "subgraph"
     ]
-    pending = [path for path in ends if not seen.agrees.get(path)]
-    pending += [source for path in ends[:1] for source in reads[path]]
-    reached = set()
+    pending, reached = ends, set()
     while pending:
         path = pending.pop()
         if path not in reached and not seen.agrees.get(path):

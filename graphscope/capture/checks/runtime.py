@@ -85,7 +85,8 @@ class RuntimeChecks:
         program, inputs, expected = state.track.result(state)
         backends = {owner.backend for _, owner, _ in program.walk() if owner.backend}
         foreign = sorted(backends - {_RUNNABLE_BACKEND})
-        whole, drawn = object(), set()
+        whole = object()
+        drawn: set[str] = set()
         if _RUNNABLE_BACKEND in backends or not foreign:
             values, drawn = node_values(program, inputs)
             root = manager.exported_program(method).graph_module
@@ -100,7 +101,7 @@ class RuntimeChecks:
                     given = Inputs(tuple(call.inputs), {})
                     self._jobs.append(_Job(own, job, inner, given, run(inner, given), whole))
         if foreign:
-            raise UnrunnableError(f"{foreign[0]} does not run on this machine's runtime")
+            raise UnrunnableError(f"{foreign[0]} does not run in ExecuTorch's Python runtime")
         if drawn:
             raise UnrunnableError("it draws random numbers")
         stated = [node.meta.get("val") for node in _user_inputs(manager.exported_program(method))]
@@ -134,7 +135,7 @@ class RuntimeChecks:
 def _delegates(
     program: Program, root: Any, values: Mapping[str, list[Any]]
 ) -> Iterator[tuple[tuple[str, str], Program, DelegateCall]]:
-    """Each runnable delegate that the inputs reach: the paths of its call and of itself, and more."""
+    """Each runnable delegate that the inputs reach, with the paths of its call and its graph."""
     for prefix, owner, op in program.walk():
         if getattr(op.target, "_name", None) != "executorch_call_delegate":
             continue
@@ -194,7 +195,9 @@ def _compare(job: _Job, answer: list[Any] | str) -> Check:
     check = replace(check, error=found[0].error, sqnr=found[0].sqnr)
     quantized = is_quantized(job.program)
     if found[0].close:
-        text = f"within rounding: {found[0]}" if found[0].error else "the results are identical"
+        text = (
+            f"{found[0]}, as rounding explains" if found[0].error else "the results are identical"
+        )
         return outcome("same", text)
     if any(name.startswith("buffer") for name in job.expected.writes):
         return outcome("not checked", "the runtime does not start from a mutated buffer's contents")
@@ -206,4 +209,4 @@ def _compare(job: _Job, answer: list[Any] | str) -> Check:
         if not each.close and (each.sqnr is None or each.sqnr < floors.get(each.what, 1e9)):
             check = replace(check, error=each.error, sqnr=each.sqnr)
             return outcome("differs", str(each))
-    return outcome("quantized" if quantized else "same", f"within rounding: {found[0]}")
+    return outcome("quantized" if quantized else "same", f"{found[0]}, as rounding explains")

@@ -28,26 +28,25 @@ class TypeObserver:
         self._lasting: list[_Claim] = []
         self._outputs: dict[int, tuple[ValueType | None, ...]] = {}
         self._backends: list[int] = []
+        """The open preprocess steps."""
 
     def opened(self, call: Call, before: Live | None) -> None:
         if call.kind == "preprocess":
             self._backends.append(call.index)
-        self._before[call.index] = None if self._backends else self._types(before)
+        self._before[call.index] = self._types(before)
 
     def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None:
         before = self._before.pop(call.index, None)
-        if self._backends:
-            # A backend's private copy follows conventions of its own, and is thrown away.
-            self._backends = [index for index in self._backends if index != call.index]
-            return
         types = None if raised else self._types(after)
         if types is not None and before is not None:
             self._settle(call, before, types)
-        if types is not None and types.outputs:
+        if types is not None and types.outputs and not self._backends:
             self._outputs[call.index] = types.outputs
-        if call.kind in ("stage", "round") and not self._before:
-            self._lasting += self._open
-            self._open = []
+        if call.kind == "preprocess":
+            self._backends = [index for index in self._backends if index != call.index]
+            self._seal(call.index)
+        elif call.kind in ("stage", "round") and not self._before:
+            self._seal(0)
 
     def finish(self) -> tuple[Check, ...]:
         claims = sorted(self._lasting + self._open, key=lambda claim: claim.step)
@@ -57,6 +56,10 @@ class TypeObserver:
             _check(step, by_step.get(step, []), self._outputs.get(step, ()))
             for step in sorted({*by_step, *self._outputs})
         )
+
+    def _seal(self, first_step: int) -> None:
+        self._lasting += [claim for claim in self._open if claim.step >= first_step]
+        self._open = [claim for claim in self._open if claim.step < first_step]
 
     def _settle(self, call: Call, before: GraphTypes, after: GraphTypes) -> None:
         """Drops the claims that this step repaired, and adds those that no inner step made."""
@@ -71,12 +74,12 @@ class TypeObserver:
         ]
         new = now - was - Counter(c.mismatch for c in self._open if c.step > call.index)
         for path, mismatch in sorted(after.stale, key=lambda entry: entry in before.stale):
-            if new[mismatch] > 0:
+            if new[mismatch] > 0 and not (self._backends and mismatch.conventional):
                 new[mismatch] -= 1
                 self._open.append(_Claim(call.index, path, mismatch))
 
     def _types(self, live: Live | None) -> GraphTypes | None:
-        if live is None:
+        if live is None or getattr(live, "branch", ()):
             return None
         graph = live.snapshot
         if not graph.methods and (known := self._typer.known(graph)):

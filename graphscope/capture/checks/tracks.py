@@ -23,11 +23,16 @@ class Track:
     latest: "State | None" = None
     meaningful: frozenset[str] = FOLDED_QUANTIZATION
     """Meta keys that change what a node computes and are not emulated."""
+    unfaithful: frozenset[str] = frozenset()
+    """Namespaces whose PyTorch kernels have given wrong values."""
     _program: Any = None
+    _weights: Weights | None = None
     _results: list[tuple[Any, Result | str]] = field(default_factory=list)
 
     def saw(self, state: "State", program: Any) -> None:
         self.latest = state
+        if isinstance(state.program, Program):
+            self._weights = state.program.weights
         if program is not None:
             self._program = weakref.ref(program)
 
@@ -35,13 +40,11 @@ class Track:
         """The weights for a bare graph: live if their program still is, else as last seen."""
         program = self._program and self._program()
         found = [weights_of(program)] if program is not None else []
-        if self.latest and isinstance(self.latest.program, Program):
-            found.append(self.latest.program.weights)
-        return found
+        return [*found, self._weights] if self._weights else found
 
     def release(self) -> None:
         """Lets go of the copies of weights."""
-        self.latest = None
+        self.latest = self._weights = None
         self._results.clear()
 
     def result(self, state: "State") -> tuple[Program, Inputs, Result]:
@@ -52,6 +55,9 @@ class Track:
             raise UnrunnableError(f"the meaning of some ops is in meta[{found[1]!r}]")
         if isinstance(state.program, str):
             raise UnrunnableError(state.program)
+        for _, _, op in state.program.walk() if self.unfaithful else ():
+            if getattr(op.target, "namespace", None) in self.unfaithful:
+                raise UnrunnableError(f"the PyTorch kernels of {op.target.namespace} are stand-ins")
         key = state.program.key
         outcome = next((known for other, known in self._results if other == key), None)
         if outcome is None:

@@ -9,7 +9,7 @@ from torch import fx
 
 from graphscope.capture.checks.boundary import boundary_inputs, origin
 from graphscope.capture.checks.copies import Copies, UnrunnableError
-from graphscope.capture.checks.freeze import freeze
+from graphscope.capture.checks.freeze import freeze, grafted
 from graphscope.capture.checks.inputs import Inputs, example_inputs, fit
 from graphscope.capture.checks.isolation import isolated
 from graphscope.capture.checks.ledger import Ledger
@@ -60,11 +60,13 @@ class ValueObserver:
         self._frames.append(frame)
         with isolated():
             for method, snapshot, body in _methods(before):
-                if body is not None:
+                if body is not None and not _branch(before):
                     frame.before[method] = self._arrived(snapshot, body)
-                elif (track := likest(snapshot, self._candidates())) and track.latest:
-                    # The graph has been edited since; the last copy of it stands in.
-                    frame.before[method] = track.latest
+                elif (track := likest(snapshot, self._candidates())) and (last := track.latest):
+                    # The graph has been edited since, or is not at hand: its last copy stands in.
+                    if body is not None:
+                        last = self._with_branch(last, snapshot, _branch(before), body)
+                    frame.before[method] = last
 
     def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None:
         frame = next((each for each in self._frames if each.call.index == call.index), None)
@@ -101,15 +103,22 @@ class ValueObserver:
             old = frame.before.get(method)
             if old is None and len(sides) == len(frame.before) == 1:
                 (old,) = frame.before.values()
-            track = old and old.track
+            track = old.track if old else None
+            new: State | None
             if frame.call.name == "export" and body and (inputs := example_inputs(body.program)):
                 # The same module may be exported again with other inputs.
                 new = self._begin(Track(inputs), snapshot, body)
+            elif branch := _branch(after):
+                new = self._with_branch(old, snapshot, branch, body) if old and body else None
             elif body is None:
-                new = track and track.latest
+                new = track.latest if track else None
             else:
                 new = self._state(track, snapshot, body) if track else self._arrived(snapshot, body)
-            if old and new and _changed(old, new):
+            if (
+                old
+                and new
+                and (_changed(old, new) or self._ledger.in_doubt(frame.call.index, track))
+            ):
                 prefix = f"{method}/" if after.snapshot.methods else ""
                 self._compare(frame.call.index, old, new, prefix, after.lineage)
         if type(result).__name__ == "ExecutorchProgramManager":
@@ -127,6 +136,7 @@ class ValueObserver:
             explained = self._ledger.explanation(step, old.track) is not None
             verdict = judge(step, before, after, inputs, lineage, explained)
             track.meaningful |= verdict.meaningful
+            track.unfaithful |= verdict.unfaithful
             check = verdict.check
         except UnrunnableError as error:
             check = Check(step, "values", "not checked", str(error))
@@ -201,7 +211,7 @@ class ValueObserver:
         for frame in self._scope():
             programs += frame.programs
         distinct = {id(program): program for program in programs}.values()
-        sources = [*map(weights_of, distinct), *(() if body.program else track.sources())]
+        sources = [*map(weights_of, distinct), *track.sources()]
         try:
             program: Program | str = freeze(body.graph, body.module, sources, self._copies)
         except UnrunnableError as error:
@@ -209,6 +219,22 @@ class ValueObserver:
         state = State(track, snapshot, program)
         track.saw(state, body.program)
         self._by_graph[body.graph] = track
+        return state
+
+    def _with_branch(
+        self, whole: State, snapshot: Graph, branch: tuple[str, ...], body: Body
+    ) -> State:
+        """A pass on a branch is judged by what it does to the graph around it."""
+        program = whole.program
+        try:
+            if isinstance(program, Program):
+                program = grafted(
+                    program, branch, freeze(body.graph, body.module, (), self._copies)
+                )
+        except UnrunnableError as error:
+            program = str(error)
+        state = State(whole.track, snapshot, program)
+        whole.track.saw(state, None)
         return state
 
     def _scope(self) -> Iterator[_Frame]:
@@ -243,6 +269,10 @@ def _methods(live: Live | None) -> Iterator[tuple[str | None, Graph, Body | None
         yield method, live.snapshot, body
     else:
         yield None, live.snapshot, None
+
+
+def _branch(live: Live | None) -> tuple[str, ...]:
+    return getattr(live, "branch", ())
 
 
 def _changed(old: State, new: State) -> bool:

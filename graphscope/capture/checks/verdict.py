@@ -37,6 +37,8 @@ class Verdict:
     check: Check
     meaningful: frozenset[str] = frozenset()
     """Meta keys that were found to carry meaning."""
+    unfaithful: frozenset[str] = frozenset()
+    """Namespaces whose PyTorch kernels were found not to give what the backend's should."""
 
 
 def judge(
@@ -51,7 +53,7 @@ def judge(
     worst = found[0]
     check = Check(step, "values", "differs", str(worst), (), worst.error, worst.sqnr)
     if worst.close:
-        detail = f"within rounding: {worst}" if worst.error else "the results are identical"
+        detail = f"{worst}, as rounding explains" if worst.error else "the results are identical"
         return Verdict(replace(check, outcome="same", detail=detail))
     if explained:
         return Verdict(replace(check, secondary=True))
@@ -59,7 +61,7 @@ def judge(
     seen = replay(before.program, after.program, inputs, pairs, relative)
     left = differences(before.result, seen.result, relative)
     if left[0].close or _is_float_noise(before, inputs, left):
-        return Verdict(replace(check, outcome="same", detail=f"rounding alone: {worst}"))
+        return Verdict(replace(check, outcome="same", detail=f"{worst}, as rounding explains"))
     return _blame(check, worst, before, after, pairs, seen)
 
 
@@ -69,9 +71,9 @@ def _require_comparable(before: Result, after: Result) -> None:
         raise UnrunnableError(f"the number of outputs went from {counts}")
     for old, new in zip(before.outputs, after.outputs, strict=True):
         both = isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)
-        if both and {old.dtype, new.dtype} & {torch.int8, torch.uint8, torch.int16}:
-            if old.is_floating_point() != new.is_floating_point():
-                raise UnrunnableError(f"an output went from {old.dtype} to {new.dtype}")
+        quantized = both and {old.dtype, new.dtype} & {torch.int8, torch.uint8, torch.int16}
+        if quantized and old.is_floating_point() != new.is_floating_point():
+            raise UnrunnableError(f"an output went from {old.dtype} to {new.dtype}")
 
 
 def _is_float_noise(before: Side, inputs: Inputs, left: Sequence[Difference]) -> bool:
@@ -115,10 +117,10 @@ def _blame(
         op = new[path].target
         if isinstance(op, OpOverload) and op not in targets and operators.is_stand_in(op):
             reason = f"{path} calls {op}, whose PyTorch kernel only stands in for the backend's"
-            return Verdict(unchecked(reason))
+            return Verdict(unchecked(reason), unfaithful=frozenset({op.namespace}))
     if drawn := [path for path in upto if path in seen.random]:
         return Verdict(unchecked(f"the random numbers at {drawn[0]} are drawn in another way"))
-    if _in_training(old) > 0 == _in_training(new) or _in_training(new) > 0 == _in_training(old):
+    if _in_training(old) != _in_training(new):
         return Verdict(unchecked("the step switches between training and evaluation"))
     return Verdict(check)
 
@@ -161,7 +163,7 @@ def _quantized(
 def _meta_written(
     before: Graph, after: Graph, upto: Sequence[str], pairs: Mapping[str, Sequence[str]]
 ) -> set[str]:
-    """The unknown keys that the step wrote where the difference begins, or on what is read there."""
+    """The unknown keys that the step wrote where the difference begins, or on its inputs."""
     keys: set[str] = set()
     for path in upto:
         if found := after.locate(path):
@@ -174,12 +176,12 @@ def _meta_written(
     return keys
 
 
-def _in_training(ops: Mapping[str, Op]) -> int:
-    """How many ops are told that the model is being trained."""
-    count = 0
+def _in_training(ops: Mapping[str, Op]) -> bool:
+    """Whether some op is told that the model is being trained."""
     for op in ops.values():
         if isinstance(op.target, OpOverload):
             names = (argument.name for argument in op.target._schema.arguments)
             given: dict[str, Any] = dict(zip(names, op.args, strict=False)) | op.kwargs
-            count += given.get("training") is True or given.get("train") is True
-    return count
+            if given.get("training") is True or given.get("train") is True:
+                return True
+    return False
