@@ -16,8 +16,9 @@ _PATH_KEY = re.compile(r"(^|_)(path|dir|directory|folder|file|filename)s?$", re.
 # Names of nodes, which may hold a slash; and fields that hold numbers alone.
 _KEPT = {"node", "delegate", "ids", "lineage", "counts"}
 
-_SUFFIX = r"\.(?:py[ciwx]?|ipynb|c|cc|cpp|cu|h|hpp|mm|so|dylib|dll)\b"
-_ROOT = r"(?:file://|~[\w.-]*|\.\.?)?/(?=[^\W\d]|[.<])|[A-Za-z]:[\\/]|\\\\(?=\w)"
+# Not `.c`, `.h` or `.mm`, in which the names of modules and operators end too.
+_SUFFIX = r"\.(?:py[ciwx]?|ipynb|cpp|hpp|dylib|dll|(?:c|cc|cu|h|mm)(?=:\d))\b"
+_ROOT = r"(?:file://|~[\w.-]*|\.\.?)?/(?=[^\W\d]|\.|\d[\w.-]*/)|[A-Za-z]:[\\/]|\\\\(?=\w)"
 _SEGMENT = r"[^\s'\"`,;:()\[\]{}<>]"
 _RULES = tuple(
     (re.compile(pattern), replacement)
@@ -32,7 +33,8 @@ _RULES = tuple(
         (rf"(['\"`])(?:{_ROOT})[^'\"`\n]*\1", rf"\1{_PATH}\1"),
         # A space is within a path if a separator follows in the next few words.
         (rf"(?<![\w)\]/\\<>.])(?:{_ROOT}){_SEGMENT}*"
-         rf"(?:(?: {_SEGMENT}+?){{1,3}}?(?:[/\\]{_SEGMENT}*|{_SUFFIX}))*(?::\d+)*", _PATH),
+         rf"(?:(?: (?![-./~]){_SEGMENT}+?){{1,3}}?"
+         rf"(?:[/\\]{_SEGMENT}*|{_SUFFIX}))*(?::\d+)*", _PATH),
         (rf"(?<!{_SEGMENT}){_SEGMENT}+{_SUFFIX}(?![.\w]\w)(?::\d+)*", _PATH),
     )
 )  # fmt: skip

@@ -18,7 +18,7 @@ def write_atomically(path: StrPath, data: bytes) -> None:
         if _is_stream(target):
             target.write_bytes(data)
             return
-        with _draft_beside(target) as (draft, final):
+        with _draft_beside(path) as (draft, final):
             with draft.open("wb") as file:
                 file.write(data)
                 file.flush()
@@ -33,7 +33,7 @@ def check_writable(path: StrPath) -> None:
     with _explained(path):
         target = expanded(path)
         if not _is_stream(target):
-            with _draft_beside(target):
+            with _draft_beside(path):
                 pass
 
 
@@ -43,10 +43,11 @@ def _is_stream(target: Path) -> bool:
 
 
 @contextmanager
-def _draft_beside(target: Path) -> Iterator[tuple[Path, Path]]:
+def _draft_beside(path: StrPath) -> Iterator[tuple[Path, Path]]:
     """Yields an empty file and the file that it is to become, behind any symbolic link."""
+    target = expanded(path)
     final = Path(os.path.realpath(target))
-    if final.is_dir():
+    if final.is_dir() or os.fsdecode(path).endswith(("/", os.sep)):
         raise OSError(errno.EISDIR, "it is a folder; give a file name")
     if not final.parent.is_dir():
         raise OSError(errno.ENOENT, f"the folder {shown(target.parent)} does not exist")

@@ -5,10 +5,12 @@ import json
 import math
 import zipfile
 from array import array
+from pathlib import Path
 
 from graphscope import model as m
 from graphscope.model import FrozenDict, Ref, Text
 
+FIXTURES = Path(__file__).parent / "fixtures"
 MATRIX = m.TensorType("f32", (2, "s0"), (1, 0))
 AWKWARD = FrozenDict(
     numbers=(1, 1.0, True, 0, -0.0, False, None, 0.1, 10**30, -(2**53) - 1),
@@ -85,7 +87,10 @@ def every_field():
     return m.Recording(
         steps,
         lineage={10: (3, 2), 5: (1,), 9: ()},
-        checks=(m.Check(0, "values", "differs", "by much", ("run",), math.nan, math.inf),),
+        checks=(
+            m.Check(0, "values", "differs", "by much", ("run",), math.nan, math.inf, True),
+            m.Check(0, "types", "same", outputs=(MATRIX, None)),
+        ),
         versions=FrozenDict(torch="2.13.0"),
         gaps=("another thread was not recorded",),
         summary=m.Summary(

@@ -23,8 +23,10 @@ _TRANSFORMED = "edge_after_transform"
 _PICKLES = ("_state_dict", "_constants", "_example_inputs")
 _INFERRED = (
     "An ETRecord does not keep the delegated graph. Each delegate's nodes are inferred from debug "
-    "handles, and its name from the order of the calls. Sizes, compile specs, rounds and the "
-    "weights that a delegate took are unknown, and delegates inside branches may be missing."
+    "handles, and its name from the order of the calls. The nodes of one decomposed operator share "
+    "a handle, so where they were divided among delegates some may be misplaced. Sizes, compile "
+    "specs, rounds and the weights that a delegate took are unknown, and delegates inside branches "
+    "may be missing."
 )
 _NO_PASSES = "An ETRecord keeps a few graphs, and none of the passes between them."
 

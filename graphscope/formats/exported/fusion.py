@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 
 from graphscope.formats.exported.program import CALL_DELEGATE, GETITEM
 from graphscope.model import FrozenDict, Graph, Lowered, Node, Operator, Ref, TupleType
@@ -17,17 +17,13 @@ class Fusion:
         self._ids, self._lineage = ids, lineage
 
     def fused(self, graph: Graph, members: Mapping[str, int], backends: Sequence[str]) -> Graph:
-        """If `members` cannot be right, because they form a cycle, the delegates are left empty."""
-        try:
-            units = _units_in_order(graph, members)
-        except CycleError:
-            members, units = {}, _units_in_order(graph, {})
+        """`members` gives the position in `backends` of each delegated node's delegate."""
         ids = {node.name: id_ for node, id_ in zip(graph.nodes, graph.ids, strict=True)}
         taken = {*graph.by_name, *graph.subgraphs}
         names = [_unused(f"lowered_module_{n}", taken) for n in range(len(backends))]
         placed: list[Placed] = []
         delegates: dict[str, Graph] = {}
-        for unit in units:
+        for unit in _units_in_order(graph, members):
             if (position := members.get(unit[0].name)) is None:
                 placed.append((unit[0], ids[unit[0].name]))
                 continue

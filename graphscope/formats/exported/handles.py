@@ -56,10 +56,25 @@ def members_of(graph: Graph, claims: Claims) -> dict[str, int]:
         for node, owner in zip(nodes, owners, strict=False):
             if owner is not None:
                 members[node.name] = owner
+    return _runnable(graph, members)
+
+
+def _runnable(graph: Graph, members: dict[str, int]) -> dict[str, int]:
+    """Leaves outside each node that reads what is computed only after its delegate has run."""
+    kept: dict[str, int] = {}
+    # For each node, the first delegate that could read it.
+    earliest: dict[str, int] = {}
     for node in graph.nodes:
-        if node.operator == GETITEM and node.operands and node.operands[0] in members:
-            members[node.name] = members[node.operands[0]]
-    return members
+        after = max((earliest[name] + (name in kept) for name in node.operands), default=0)
+        ready = max((earliest[name] for name in node.operands), default=0)
+        owner = members.get(node.name)
+        if node.operator == GETITEM and node.operands:
+            owner = kept.get(node.operands[0])
+        if owner is not None and owner >= ready:
+            kept[node.name] = earliest[node.name] = owner
+        else:
+            earliest[node.name] = after
+    return kept
 
 
 def _in_order(instructions: Any) -> list[str]:

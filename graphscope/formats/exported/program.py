@@ -12,7 +12,6 @@ from graphscope.formats.archive import Archive
 from graphscope.formats.codecs import INTEGER, STRING, as_array, as_object, member, union
 from graphscope.formats.errors import BadFileError, DamagedError, expected, quoted, reading
 from graphscope.formats.exported.arguments import argument
-from graphscope.formats.exported.live import modules_in, source_in, spec_text
 from graphscope.formats.exported.meta import Origin, read_meta
 from graphscope.formats.exported.operators import describe, is_keyword
 from graphscope.formats.exported.signature import read_signature, with_constants
@@ -32,7 +31,10 @@ from graphscope.model import (
     Text,
     TupleType,
     ValueType,
+    modules_in,
     refs,
+    source_in,
+    spec_text,
     with_dim_order,
 )
 

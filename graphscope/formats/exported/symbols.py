@@ -59,8 +59,9 @@ def _call(name: str, operands: list[tuple[str, int]]) -> tuple[str, int]:
     if name == "Mul":
         return re.sub(r"^-1\*", "-", joined("*", _PRODUCT)), _PRODUCT
     if name in ("FloorDiv", "CleanDiv"):
-        return f"({joined('//', _ATOM)})", _SUM
+        return f"({joined('//', _ATOM)})", _RELATION
     if name in _INFIX:
         sign, binding = _INFIX[name]
         return joined(sign, binding + 1), binding
-    return f"{_FUNCTION_NAMES.get(name, name)}({joined(', ', _LOGIC)})", _ATOM
+    binding = _RELATION if name.endswith("Mod") else _ATOM
+    return f"{_FUNCTION_NAMES.get(name, name)}({joined(', ', _LOGIC)})", binding

@@ -5,9 +5,8 @@ import re
 from typing import Any
 
 from graphscope.formats.codecs import INTEGER, STRING, as_array, as_object, member, union
-from graphscope.formats.exported.live import dim_order_of
 from graphscope.formats.exported.symbols import printed_expression
-from graphscope.model import OtherType, TensorType, ValueType, short_dtype
+from graphscope.model import OtherType, TensorType, ValueType, dim_order_of, short_dtype
 
 # ExecuTorch's copy of the schema numbers the newer dtypes from 14, and torch's own from 28.
 _DTYPES = {

@@ -1,0 +1,103 @@
+"""`source=False` leaves no source line, file path or traceback, and everything else."""
+
+import dataclasses
+
+import pytest
+
+import graphscope as gs
+from graphscope import formats
+from graphscope.model import Failure, FrozenDict, Lowered
+from tests.formats.samples import FIXTURES, call, described, every_field, members, one_step
+
+
+def in_a_message(text):
+    recording = one_step(*every_field().steps[0].before.nodes, error=Failure("Error", text))
+    return formats.without_source(recording).steps[0].error.message
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        (
+            'bad\nOriginal traceback:\n  File "/a b/net.py", line 3, in forward\n    y = f(x)\n'
+            '        ^^^^\n  File "<string>", line 1, in f\nUse tlparse',
+            "bad\nOriginal traceback:\nUse tlparse",
+        ),
+        ('at\nFile "net.py", line 3, in forward\n    return secret', "at\n"),
+        ("# File: /src/net.py:3 in forward, code: y = secret(x)\nadd = 1", "# <source>\nadd = 1"),
+        (
+            "Caused by: if secret > 0:  # src/net.py:3 in forward (x.py:1 in y)",
+            "Caused by: <source>",
+        ),
+        ("No such file: '/data/my models/w.bin'", "No such file: '<path>'"),
+        ("see /opt/my work/vela.ini for more", "see <path> for more"),
+        (r"cannot read C:\Users\me\My Files\net.onnx today", "cannot read <path> today"),
+        ("wrote ~/out/a.tosa, ./b and ../c/d", "wrote <path>, <path> and <path>"),
+        ("from /2024/runs and --config=/etc/vela", "from <path> and --config=<path>"),
+        (
+            "check failed at kernels/op_add.cpp:41 (models/net.py)",
+            "check failed at <path> (<path>)",
+        ),
+        ("made by `return x.normal_(std=self.table)`.", "made by `<source>`."),
+    ],
+)
+def test_source_is_taken_out_of_a_message(text, left):
+    assert in_a_message(text) == left
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "forward/lowered_module_0/aten_add_tensor reads submodule_1/x",
+        "expected (s0 + 1)//2 or s0/2, got 3 / 4; input/output differ",
+        "layers.0.c and transformer.h.0.attn call aten.mm.default and aten.mm",
+        "see https://pytorch.org/docs/stable/export.html",
+    ],
+)
+def test_what_only_looks_like_a_path_stays(text):
+    assert in_a_message(text) == text
+
+
+def test_meta_and_compile_specs_lose_their_paths():
+    meta = FrozenDict(
+        stack_trace="anything", custom=FrozenDict(dump_dir="out", notes=("/var/x/y", 3)), seq_nr=4
+    )
+    recording = one_step(call("relu", "relu", meta=meta))
+    specs = (("debug_artifact_path", "dumps"), ("flags", "--config=/etc/vela.ini -O"))
+    graph = dataclasses.replace(recording.steps[0].after, lowered=Lowered("Arm", 1, specs))
+    step = dataclasses.replace(recording.steps[0], after=graph)
+    left = formats.without_source(dataclasses.replace(recording, steps=(step,))).steps[0].after
+    assert left.nodes[0].meta == {
+        "custom": {"dump_dir": "<path>", "notes": ("<path>", 3)},
+        "seq_nr": 4,
+    }
+    assert left.lowered.compile_specs == (
+        ("debug_artifact_path", "<path>"),
+        ("flags", "--config=<path> -O"),
+    )
+
+
+def test_nothing_else_is_lost_and_sharing_is_kept():
+    expected = described(every_field())
+    expected["steps"][0]["before"]["nodes"][2]["source"] = described(None)
+    expected["steps"][1]["error"]["traceback"] = described("")
+    assert described(formats.without_source(every_field())) == expected
+
+
+def text_of(path):
+    return b"".join(members(path).values()).decode()
+
+
+@pytest.mark.parametrize("case", ["schema_pass_faulty", "stale_tag_faulty"])
+def test_a_recorded_failure_is_saved_without_source(case, recorded, tmp_path):
+    trace, _ = recorded(case)
+    trace.save(tmp_path / "with")
+    trace.save(tmp_path / "without", source=False)
+    secrets = [str(FIXTURES.parents[1]), "lowerings.py", "site-packages", "return "]
+    assert [secret for secret in secrets if secret in text_of(tmp_path / "with")] == secrets
+    assert [secret for secret in secrets if secret in text_of(tmp_path / "without")] == []
+    opened = gs.load(tmp_path / "without")
+    assert [(f.rule, f.step.index, f.nodes) for f in opened.findings] == [
+        (f.rule, f.step.index, f.nodes) for f in trace.findings
+    ]
+    assert gs.compare(trace, opened).first_difference is None
