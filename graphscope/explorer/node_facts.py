@@ -6,7 +6,7 @@ from graphscope.analysis.tables import byte_size
 from graphscope.explorer.spans import Json, Row, clipped, section, styled
 from graphscope.model import Constant, Node, Plain, QuantArgs, printed, with_dim_order
 
-ORIGINS = {"annotation": "annotated", "observer": "observer", "folded": "folded into meta"}
+ORIGINS = {"annotation": "(annotated)", "observer": "(observer)", "folded": "(folded into meta)"}
 
 
 def short_name(node: Node) -> str:
@@ -19,20 +19,27 @@ def short_name(node: Node) -> str:
 
 
 def quant_text(args: QuantArgs) -> str:
-    limits = None if args.quant_min is None else f"{args.quant_min}…{args.quant_max}"
-    facts = (
-        ("", args.dtype),
-        ("per ", None if args.granularity == "tensor" else args.granularity),
-        ("", "dynamic" if args.dynamic else None),
-        ("axis ", args.axis),
-        ("group size ", _number(args.group_size)),
-        ("scale ", _number(args.scale)),
-        ("zero point ", _number(args.zero_point)),
-        ("range ", limits),
-        ("shared with ", args.shared_with),
+    """A few short lines, without what is not known."""
+    lines = (
+        (
+            ("", args.dtype),
+            ("range ", None if args.quant_min is None else f"{args.quant_min}…{args.quant_max}"),
+        ),
+        (
+            ("", "dynamic" if args.dynamic else None),
+            ("per ", None if args.granularity == "tensor" else args.granularity),
+            ("axis ", args.axis),
+            ("size ", _number(args.group_size)),
+        ),
+        (("scale ", _number(args.scale)),),
+        (("zero point ", _number(args.zero_point)),),
+        (("shared with ", args.shared_with),),
+        (("", ORIGINS.get(args.origin)),),
     )
-    text = ", ".join(f"{word}{value}" for word, value in facts if value is not None)
-    return clipped(f"{text} ({ORIGINS[args.origin]})" if args.origin in ORIGINS else text)
+    texts = (
+        ", ".join(f"{word}{value}" for word, value in line if value is not None) for line in lines
+    )
+    return clipped("\n".join(filter(None, texts)))
 
 
 def _number(value: Plain) -> str | None:

@@ -71,10 +71,11 @@ def _edits(found: Located) -> Iterator[Row]:
 
 def _delegation(exhibit: Exhibit, subject: Subject, found: Located) -> Iterator[Row]:
     node, step, analysis = found.node, subject.step, subject.analysis
+    backend = None
     if node.tag:
         partition = found.graph.partitions.get(node.tag, Partition())
-        known = f"round {partition.round}" if partition.round else None, partition.backend
-        yield "tag", [" · ".join(filter(None, (node.tag, *known)))]
+        yield "tag", [node.tag + (f" (round {partition.round})" if partition.round else "")]
+        backend = partition.backend
     for holder in (node, *_operands(found)[:1]):
         graph = found.graph.subgraph_of(holder)
         if graph and graph.lowered:
@@ -91,6 +92,8 @@ def _delegation(exhibit: Exhibit, subject: Subject, found: Located) -> Iterator[
             yield "inside", [link(key, around.parent, {"after": around.delegate})]
             yield "backend", [around.name]
             return
+    if backend:
+        yield "backend", [backend]
     if exhibit.has_history and node.op == "call_function" and not node.tag:
         yield from _refusals(subject, found)
 

@@ -41,7 +41,7 @@ def _entry(exhibit: Exhibit, step: Step, mark: str | None) -> Json:
     entry = {
         "label": exhibit.label(step),
         "method": step.method,
-        "seconds": round(step.seconds, 4) if exhibit.has_history else None,
+        "seconds": round(step.seconds, 6) if exhibit.has_history else None,
         "counts": counts and (counts.added, counts.removed, counts.changed, counts.edges),
         "mark": "error" if step.error else mark,
         "gap": bool(step.gaps),
@@ -52,23 +52,28 @@ def _entry(exhibit: Exhibit, step: Step, mark: str | None) -> Json:
 
 
 def first_step(exhibit: Exhibit) -> int:
-    """The step asked for; else the first error, failed step or warning; else the first rewrite."""
+    """The step asked for, else what went wrong, else what was partitioned, else a rewrite."""
     if exhibit.start is not None:
         return exhibit.start
     analysis = exhibit.analysis
+    changing = [step for step in analysis.steps if analysis.changed(step.index)]
     candidates = (
         (finding.step for finding in exhibit.findings if finding.severity == "error"),
         (step.index for step, side in analysis.moments if side == "after" and step.error),
         (finding.step for finding in exhibit.findings if finding.severity == "warning"),
-        (step.index for step in analysis.steps if _rewrites(analysis, step)),
-        (step.index for step in analysis.steps if analysis.changed(step.index)),
+        (step.index for step in changing if step.kind == "tagging"),
+        (step.index for step in changing if _rewrites(analysis, step)),
+        (step.index for step in changing),
     )
     return next((index for indices in candidates for index in indices), 0)
 
 
 def _rewrites(analysis: Analysis, step: Step) -> bool:
-    """Whether a step itself, and no step inside it, added or removed nodes."""
+    """Whether a step itself, and no step inside it, added or removed nodes.
+
+    `ExportedProgram.module` does, but only to put the weights back.
+    """
     counts = analysis.counts(step.index)
-    if is_plain(step) or not (counts.added or counts.removed):
+    if is_plain(step) or step.name == "module" or not (counts.added or counts.removed):
         return False
     return not any(analysis.changed(child.index) for child in analysis.children(step.index))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from math import isfinite
 
 from graphscope.explorer.exhibit import Exhibit
 from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, section, styled
@@ -86,7 +87,7 @@ def _check(check: Check) -> list[Span]:
     spans = [f"{what}: ", styled(check.outcome, OUTCOME_STYLES[check.outcome])]
     if check.detail:
         spans.append(f" · {clipped(check.detail)}")
-    if check.sqnr is not None and "dB" not in check.detail:
+    if check.sqnr is not None and isfinite(check.sqnr) and "dB" not in check.detail:
         spans.append(f" · SQNR {check.sqnr:.1f} dB")
     if check.nodes:
         spans += [" · ", *joined((link(p, node=either(p)) for p in check.nodes), most=3)]
@@ -131,7 +132,7 @@ def _sizes(exhibit: Exhibit, subject: Subject) -> Iterator[Row]:
     def size(graph: Graph) -> list[Span]:
         total = sum(len(level.nodes) for _, level in graph.graphs())
         inner = total - len(graph.nodes) if graph.nodes else 0
-        return [f"{total - inner:,} nodes" + (f", {inner:,} more in subgraphs" if inner else "")]
+        return [f"{total - inner:,} nodes" + (f"\n+{inner:,} in subgraphs" if inner else "")]
 
     if subject.diff is None:
         yield "size", size(subject.after)

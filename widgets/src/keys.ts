@@ -25,7 +25,7 @@ export function listen(root: HTMLElement, bindings: Binding[]): void {
     const target = event.target as Element;
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     const typing = target.matches("input[type=search], select") && key !== "Escape";
-    const pressing = key === "Enter" && target.matches("button, summary");
+    const pressing = key === "Enter" && target.matches("button, summary, a");
     const scrolling =
       /Up|Down|Home|End/.test(key) && target.closest(".x-inspector, .x-table, .x-menu");
     const action = actions.get(shiftKey && key.length > 1 ? `Shift+${key}` : key);

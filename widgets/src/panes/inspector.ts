@@ -17,7 +17,7 @@ export function inspector(session: Session): HTMLElement {
       "dl",
       {},
       ...rows.flatMap(([label, value]) => [
-        label && element("dt", {}, label),
+        label && element(label.length > 12 ? "dt.x-long" : "dt", {}, label),
         element(label ? "dd" : "dd.x-wide", {}, ...spans(session, value)),
       ]),
     );

@@ -27,7 +27,11 @@ export function viewMenu(session: Session): HTMLElement {
     options: [string, View[K]][],
   ) {
     const buttons = options.map(([label, value]) => {
-      const made = button(label, () => session.setView({ [key]: value }));
+      const made = button(label, () => {
+        session.setView({ [key]: value });
+        opener.focus();
+        show(false);
+      });
       updates.push(() => assign(made, { "aria-pressed": session.view[key] === value }));
       return made;
     });

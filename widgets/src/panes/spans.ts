@@ -1,17 +1,34 @@
 /** Runs of text with links to steps and nodes, as the inspector, banners and tables show them. */
 
-import { button, element } from "../dom";
+import { element } from "../dom";
 import type { Span, Step } from "../protocol";
 import type { Session } from "../state/session";
 
+/** Lets a long name break between its words rather than anywhere. */
+export function breakable(text: string): (Node | string)[] {
+  if (text.length < 14 || text.length > 400) return [text];
+  return text
+    .split(/(?<=[a-z0-9][_./])(?=[A-Za-z])|(?<=[a-z])(?=[A-Z])/)
+    .flatMap((word) => [word, element("wbr")])
+    .slice(0, -1);
+}
+
 export function spans(session: Session, runs: Span[]): (Node | string)[] {
-  return runs.map((run) => {
-    if (typeof run === "string") return run;
+  return runs.flatMap((run) => {
+    if (typeof run === "string") return breakable(run);
     const { text, style, step, node } = run;
-    const classes = style ? `x-${style}` : "";
-    if (step === undefined && !node) return element("span", { class: classes }, text);
-    const go = () => session.go(step === undefined ? session.place : { step }, node);
-    return button(text, go, { class: `x-link ${classes}` });
+    if (step === undefined && !node) return element(`span.x-${style}`, {}, ...breakable(text));
+    // Unlike a button, this wraps with the text around it.
+    const link = element(
+      "a.x-link",
+      { role: "link", tabindex: 0, "aria-label": text },
+      ...breakable(text),
+    );
+    link.addEventListener("click", () =>
+      session.go(step === undefined ? session.place : { step }, node),
+    );
+    link.addEventListener("keydown", (event) => event.key === "Enter" && link.click());
+    return link;
   });
 }
 

@@ -1,0 +1,279 @@
+"""The explorer in a real JupyterLab. One server, one page and one kernel serve all these tests."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser import lab
+from tests.browser.controls import (
+    button,
+    centre,
+    current_step,
+    export,
+    go_to,
+    graph,
+    inspector,
+    node,
+    step,
+)
+from tests.browser.subjects import HOSTILE
+
+PRELUDE = """
+import gc, pathlib, time, weakref
+import graphscope as gs
+from tests.browser import subjects
+from tests.cases import lowerings
+
+with gs.record() as trace:
+    lowerings.torch_only()
+"""
+WIDE = {"width": 1440, "height": 960}
+
+
+@pytest.fixture(scope="module")
+def session(browser, tmp_path_factory):
+    with lab.open_notebook(browser, tmp_path_factory.mktemp("lab"), viewport=WIDE) as notebook:
+        notebook.execute(PRELUDE)
+        yield notebook
+
+
+@pytest.fixture
+def notebook(session):
+    session.clear()
+    session.errors.clear()
+    yield session
+    assert [error for error in session.errors if "blob:" in error] == []
+
+
+@pytest.fixture
+def explorer(notebook):
+    return notebook.show("explorer = gs.show(trace)\nexplorer")
+
+
+def test_record_a_faulty_executorch_lowering_and_find_the_culprit(notebook):
+    notebook.run(
+        "import contextlib\n"
+        "with contextlib.suppress(Exception), gs.record() as faulty:\n"
+        "    lowerings.stale_tag_faulty()"
+    )
+    explorer = notebook.show("faulty")
+    expect(current_step(explorer)).to_contain_text("restore_provenance")
+    expect(current_step(explorer).get_by_role("img", name="error")).to_be_visible()
+    expect(node(explorer, "getitem_2", "changed")).to_be_in_viewport()
+    expect(explorer.locator("[data-mark=error]")).to_have_count(2)
+
+    explorer.get_by_role("tabpanel").get_by_role("link", name="getitem_3").first.click()
+    expect(inspector(explorer).get_by_role("heading")).to_have_text("getitem ~ changed")
+
+    explorer.locator("[data-group][aria-expanded=false]").first.click()
+    node(explorer, "lowered_module_0/aten_linear_default").get_by_text("linear", exact=True).click()
+    expect(inspector(explorer)).to_contain_text("per channel, axis 0")
+    expect(inspector(explorer)).to_contain_text("forward/lowered_module_0")
+    inspector(explorer).get_by_role("link", name=re.compile("^round 1")).last.click()
+    expect(current_step(explorer)).to_contain_text(re.compile("tagging|round 1"))
+
+    explorer.get_by_role("tab", name="Delegates 1").click()
+    expect(explorer.get_by_role("tabpanel")).to_contain_text("XnnpackBackend")
+
+
+def test_step_by_tree_keys_and_slider_and_python_knows(notebook, explorer):
+    go_to(explorer, "remove_clones")
+    notebook.expect("trace.steps[explorer.step].name", "remove_clones")
+    expect(node(explorer, "clone", "removed")).to_be_visible()
+    notebook.page.keyboard.press("ArrowRight")
+    notebook.expect("trace.steps[explorer.step].name", "ReluToClamp")
+    node(explorer, "clamp_default", "added").click()
+    notebook.expect("explorer.selected", "clamp_default")
+    expect(inspector(explorer)).to_contain_text("aten.clamp.default")
+    assert export(explorer) == ("ReluToClamp.svg", {"relu": "removed", "clamp_default": "added"})
+    explorer.get_by_role("slider").fill("0")
+    notebook.expect("explorer.step, explorer.selected", (0, "relu"))
+
+
+def test_python_steps_and_selects(notebook, explorer):
+    notebook.run("explorer.step = trace.find('replace_pattern').index\nexplorer.selected = 'mul'")
+    expect(current_step(explorer)).to_contain_text("replace_pattern")
+    expect(inspector(explorer).get_by_role("heading")).to_have_text("mul − removed")
+    notebook.expect("explorer.selected", "mul")
+    notebook.run("explorer.selected = None")
+    expect(inspector(explorer).get_by_role("heading")).to_have_text("replace_pattern")
+
+
+def test_the_selection_stays_still_and_follows_its_replacement(notebook, explorer):
+    go_to(explorer, "remove_clones")
+    node(explorer, "relu").click()
+    place = centre(node(explorer, "relu"))
+    notebook.page.keyboard.press("ArrowRight")
+    notebook.page.keyboard.press("ArrowRight")
+    notebook.expect("explorer.step, explorer.selected", (5, "clamp_default"))
+    assert centre(node(explorer, "clamp_default")) == pytest.approx(place, abs=2)
+
+
+def test_before_after_code_and_a_range(notebook, explorer):
+    go_to(explorer, "remove_clones")
+    button(explorer, "After").click()
+    expect(node(explorer, "clone")).to_have_count(0)
+    button(explorer, "Before").click()
+    expect(node(explorer, "clone")).to_be_visible()
+    expect(explorer.locator("[data-change]")).to_have_count(0)
+    button(explorer, "Diff").click()
+    step(explorer, "replace_pattern").click(modifiers=["Shift"])
+    expect(node(explorer, "silu_default", "added")).to_be_visible()
+    expect(node(explorer, "clone", "removed")).to_be_visible()
+    button(explorer, "View").click()
+    explorer.get_by_label("Show as FX code").check()
+    explorer.get_by_label("Code", exact=True).get_by_text(re.compile(r"^\+ +silu_default")).click()
+    notebook.expect("explorer.selected", "silu_default")
+
+
+def test_the_tree_filters_by_name_and_by_node(explorer):
+    explorer.get_by_label("Filter steps").fill("clamp")
+    expect(explorer.get_by_role("treeitem")).to_contain_text(["PassManager", "ReluToClamp"])
+    expect(explorer.get_by_role("treeitem")).to_have_count(2)
+    explorer.get_by_label("Filter steps").fill("")
+    node(explorer, "clone").click()
+    button(explorer, "Steps that touch it").click()
+    expect(step(explorer, "ReluToClamp")).to_have_count(0)
+    expect(step(explorer, "remove_clones")).to_be_visible()
+
+
+def test_search_opens_the_way_into_a_large_graph(notebook):
+    explorer = notebook.show("explorer = gs.show(subjects.deep())\nexplorer")
+    expect(button(explorer, "Before")).to_be_hidden()
+    expect(node(explorer, "_41_5")).to_have_count(0)
+    explorer.get_by_label("Search nodes").fill("tanh 41.5")
+    explorer.get_by_role("option").click()
+    expect(node(explorer, "_41_5")).to_be_in_viewport()
+    notebook.expect("explorer.selected", "_41_5")
+
+    button(explorer, "View").click()
+    button(explorer, "Expand all").click()
+    expect(node(explorer, "_42_0")).to_be_in_viewport()
+    assert explorer.locator("[data-node]").count() < 100
+    button(explorer, "Focus").click()
+    expect(node(explorer, "_41_0")).to_have_count(0)
+    expect(node(explorer, "_41_4")).to_be_in_viewport()
+
+
+def test_the_keyboard_reaches_nodes_and_does_not_reach_the_notebook(notebook, explorer):
+    graph(explorer).focus()
+    for key in ("End", "a", "b", "d", "d", "ArrowDown"):
+        notebook.page.keyboard.press(key)
+        lab.settle(explorer)
+    notebook.expect("explorer.step, explorer.selected is None", (5, False))
+    expect(notebook.page.locator(".jp-CodeCell")).to_have_count(1)
+    notebook.page.keyboard.press("?")
+    expect(explorer.get_by_role("dialog", name="Keys")).to_contain_text("Previous or next step")
+
+
+def test_the_wheel_scrolls_the_notebook_and_zooms_only_with_ctrl(notebook):
+    explorer = notebook.show("display(trace)\nprint('\\n' * 40)")
+    page, box = notebook.page, node(explorer, "relu")
+    size, top = box.bounding_box()["width"], explorer.bounding_box()["y"]
+    graph(explorer).hover()
+    page.mouse.wheel(0, 60)
+    lab.until(lambda: explorer.bounding_box()["y"] < top - 30, "the notebook to scroll", 30)
+    assert box.bounding_box()["width"] == pytest.approx(size)
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -120)
+    page.keyboard.up("Control")
+    lab.until(lambda: box.bounding_box()["width"] > 1.2 * size, "the zoom", 30)
+
+
+def test_a_narrow_dark_cell_keeps_most_room_for_the_graph(notebook, explorer):
+    notebook.page.set_viewport_size({"width": 1080, "height": 800})
+    notebook.theme("Dark")
+    try:
+        expect(explorer).to_have_attribute("data-theme", "dark")
+        node(explorer, "addmm").get_by_text("addmm").first.click()
+        expect(inspector(explorer)).to_contain_text("aten.addmm.default")
+        expect(button(explorer, "Export SVG")).to_be_in_viewport(ratio=1)
+        room = graph(explorer).bounding_box()["width"]
+        assert room > explorer.bounding_box()["width"] / 2
+        button(explorer, "Show or hide the step tree").click()
+        assert graph(explorer).bounding_box()["width"] > room + 150
+    finally:
+        notebook.theme("Light")
+        notebook.page.set_viewport_size(WIDE)
+
+
+def test_prefetched_steps_work_while_the_kernel_is_busy(notebook, explorer):
+    go_to(explorer, "remove_clones")
+    # The kernel answers in order, so the next step has been fetched once the search is answered.
+    explorer.get_by_label("Search nodes").fill("relu")
+    expect(explorer.get_by_role("option").first).to_be_visible()
+    flags = notebook.folder / "notebooks"
+    busy = "pathlib.Path('busy').touch()\nwhile pathlib.Path('busy').exists(): time.sleep(0.05)"
+    notebook.run(busy, wait=False)
+    lab.until((flags / "busy").exists, "the cell to start")
+    try:
+        button(explorer, "Next step").click()
+        expect(node(explorer, "clamp_default", "added")).to_be_visible()
+        assert export(explorer)[0] == "ReluToClamp.svg"
+        button(explorer, "Before").click()
+        expect(explorer.get_by_role("status")).to_have_text("Waiting for the kernel…")
+    finally:
+        (flags / "busy").unlink()
+    expect(explorer.get_by_role("status")).to_be_hidden()
+    expect(node(explorer, "clamp_default")).to_have_count(0)
+
+
+def test_one_explorer_shown_twice_keeps_in_step_and_another_does_not(notebook, explorer):
+    twin, other = notebook.show("explorer"), notebook.show("trace")
+    go_to(twin, "ReluToClamp")
+    expect(current_step(explorer)).to_contain_text("ReluToClamp")
+    expect(current_step(other)).to_contain_text("run_decompositions")
+
+
+def test_a_cleared_or_rerun_output_frees_its_trace_but_a_held_explorer_lives(notebook, explorer):
+    notebook.execute("trace.save('run.gscope')\nshown = []")
+    notebook.show(
+        "fresh = gs.load('run.gscope')\n"
+        "shown.append(weakref.ref(fresh._analysis))\n"
+        "display(fresh)\n"
+        "del fresh"
+    )
+    alive = "gc.collect() * 0 or [ref() is not None for ref in shown]"
+    notebook.command("notebook:run-cell")
+    notebook.expect(alive, [False, True])
+    notebook.command("notebook:clear-all-cell-outputs")
+    notebook.expect(alive, [False, False])
+    go_to(notebook.show("explorer"), "ReluToClamp")
+    notebook.expect("explorer.step", 4)
+
+
+def test_a_comparison_opens_on_the_first_difference(notebook):
+    notebook.execute(
+        "import torch\n"
+        "def exported(module):\n"
+        "    with gs.record() as recorded:\n"
+        "        torch.export.export(module, (torch.ones(2),))\n"
+        "    return recorded"
+    )
+    explorer = notebook.show("gs.compare(exported(torch.nn.ReLU()), exported(torch.nn.Tanh()))")
+    expect(node(explorer, "tanh", "added")).to_be_visible()
+    expect(explorer.get_by_role("tabpanel")).to_contain_text("aten.relu")
+    button(explorer, "A").click()
+    expect(node(explorer, "tanh")).to_have_count(0)
+
+
+def test_users_text_stays_text(notebook):
+
+    explorer = notebook.show("gs.show(subjects.hostile())")
+    explorer.locator("[data-change=changed]").first.click()
+    expect(inspector(explorer)).to_contain_text(HOSTILE)
+    expect(current_step(explorer)).to_contain_text(HOSTILE)
+    expect(explorer.locator("img")).to_have_count(0)
+    assert notebook.page.evaluate("window.struck") is None
+
+
+def test_the_static_picture_shows_once_the_widget_is_gone(notebook, explorer):
+    still = notebook.page.get_by_alt_text("run_decompositions")
+    expect(still).to_be_attached()
+    expect(still).to_be_hidden()
+    notebook.command("docmanager:save")
+    assert notebook.path.stat().st_size < 30_000
+    notebook.run("explorer.close()")
+    expect(still).to_be_visible()
+    assert still.evaluate("image => image.naturalWidth") > 100
