@@ -57,7 +57,8 @@ def delegates(timeline: Timeline) -> tuple[Delegate, ...]:
                 if graph is None or graph.lowered is None:
                     continue
                 lowered, key = graph.lowered, delegate_key(step, prefix + node.target)
-                identity = key if lowered.round_step is None else (lowered.round_step, lowered.tag)
+                made = (lowered.round_step, lowered.tag, key.partition("/")[0])
+                identity = key if lowered.round_step is None else made
                 found.pop(lowered, None)
                 found[identity] = Delegate(key, lowered, graph, step.index, prefix + node.name)
     return tuple(found.values())

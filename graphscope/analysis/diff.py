@@ -8,7 +8,7 @@ from typing import NamedTuple
 from graphscope.analysis.fields import FieldChange, changed_fields
 from graphscope.analysis.matching import match
 from graphscope.analysis.order import reordered
-from graphscope.analysis.replacement import replacements
+from graphscope.analysis.replacement import heirs, replacements
 from graphscope.model import EMPTY, Counts, Graph, Lineage, Signature
 
 NO_GRAPH = Graph(())
@@ -68,7 +68,12 @@ class Diff:
     @cached_property
     def replaced_by(self) -> Mapping[str, str]:
         """From a removed node to the node of `after` that took its place, where there is one."""
-        return replacements(self.before, self.after, self.matches, self.lineage)
+        return replacements(self.before, self.after, self.matches, self.heirs)
+
+    @cached_property
+    def heirs(self) -> Mapping[str, list[str]]:
+        """From a node of `before` to those that were seen to come from it or to replace it."""
+        return heirs(self.before, self.after, self.lineage)
 
     def levels(self, before: str = "", after: str = "") -> "Iterator[tuple[str, str, Diff]]":
         """Yields this level and all below it, each with its path prefix before and after."""

@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from graphscope.analysis.ancestry import nearest_ancestors
 from graphscope.analysis.diff import Diff
-from graphscope.analysis.fields import FieldChange, changed_fields
+from graphscope.analysis.fields import ABSENT, FieldChange, changed_fields
 from graphscope.analysis.sightings import Sighting, Sightings
 from graphscope.analysis.timeline import Side
 from graphscope.model import Step
 
 EventKind: TypeAlias = Literal[
-    "created", "changed", "annotated", "tagged", "rewired", "delegated", "replaced", "fused",
-    "removed",
-]  # fmt: skip
+    "created", "changed", "annotated", "tagged", "delegated", "replaced", "fused", "removed"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +55,11 @@ def kept(seen: Sightings, step: Step, old: Sighting, new: Sighting) -> Event | N
     level = _level(seen, step, new.prefix, "after")
     if level is None:
         return None
-    fresh = [edge.source for edge in level.added_edges if edge.user == new.node.name]
-    rewired = Event("rewired", step.index, new.path, "after", f"reads {', '.join(fresh[:3])}")
-    return _edited(step, new, level.changed.get(new.node.name, ())) or (rewired if fresh else None)
+    name = new.node.name
+    absorbed = _calls(level, _stood_in_for(level, name)) if _reworked(level, name) else []
+    if absorbed:
+        return Event("fused", step.index, new.path, "after", f"with {', '.join(absorbed[:3])}")
+    return _edited(step, new, level.changed.get(name, ()))
 
 
 def arrived(seen: Sightings, step: Step, new: Sighting) -> Passage:
@@ -69,7 +69,7 @@ def arrived(seen: Sightings, step: Step, new: Sighting) -> Passage:
     if level is not None and name in level.sources:
         event = _edited(step, new, level.changed.get(name, ()))
         return Passage(event, seen.id_of(level.before, level.sources[name]), same=True)
-    replaced = [] if level is None else _stood_in_for(seen, level, name)
+    replaced = [] if level is None else _stood_in_for(level, name)
     if level is None or not replaced:
         return Passage(Event("created", step.index, new.path, "after", f"as {name}"))
     detail = f"as {name}, in place of {', '.join(replaced[:3])}"
@@ -91,26 +91,28 @@ def departed(seen: Sightings, step: Step, old: Sighting) -> Passage:
     if level is None or heir is None:
         return Passage(event("removed"))
     heir_id = seen.id_of(level.after, heir)
-    old_id = seen.id_of(level.before, name)
-    observed = old_id in nearest_ancestors(heir_id or 0, level.lineage or {}, {old_id})
-    words = heir if observed else f"{heir} (inferred)"
-    if heir not in level.sources:
-        calls = [n for n in _stood_in_for(seen, level, heir) if level.before.by_name[n].operator]
-        if len(calls) > 1:
-            return Passage(event("fused", f"into {words}"), heir_id)
-        return Passage(event("replaced", f"by {words}"), heir_id)
-    if heir in level.changed or any(edge.user == heir for edge in level.added_edges):
+    words = heir if heir in level.heirs.get(name, ()) else f"{heir} (inferred)"
+    if heir in level.sources and not _reworked(level, heir):
+        return Passage(event("removed", f"its users now read {heir}"))
+    if heir in level.sources or len(_calls(level, _stood_in_for(level, heir))) > 1:
         return Passage(event("fused", f"into {words}"), heir_id)
-    return Passage(event("removed", f"its users now read {heir}"))
+    return Passage(event("replaced", f"by {words}"), heir_id)
 
 
-def _stood_in_for(seen: Sightings, level: Diff, name: str) -> list[str]:
-    """The removed nodes that a new one was made from, or else took the place of."""
-    before = seen.nodes(level.before)
-    id_ = seen.id_of(level.after, name) or 0
-    made_from = [before[old].name for old in nearest_ancestors(id_, level.lineage or {}, before)]
+def _stood_in_for(level: Diff, name: str) -> list[str]:
+    """The removed nodes that a node took the place of, or was made from: operators first."""
     displaced = [old for old, new in level.replaced_by.items() if new == name]
-    return [old for old in dict.fromkeys(made_from + displaced) if old not in level.matches]
+    made_from = [old for old in reversed(level.removed) if name in level.heirs.get(old, ())]
+    names = list(dict.fromkeys(displaced + made_from))
+    return list(dict.fromkeys(_calls(level, names) + names))
+
+
+def _reworked(level: Diff, name: str) -> bool:
+    return name in level.changed or any(edge.user == name for edge in level.added_edges)
+
+
+def _calls(level: Diff, names: list[str]) -> list[str]:
+    return [name for name in names if level.before.by_name[name].operator]
 
 
 def _level(seen: Sightings, step: Step, prefix: str, side: Side) -> Diff | None:
@@ -127,7 +129,7 @@ def _edited(step: Step, new: Sighting, fields: tuple[FieldChange, ...]) -> Event
     categories = {field.field for field in fields}
     if "tag" in categories and new.node.tag:
         return Event("tagged", step.index, new.path, "after", new.node.tag)
-    if categories == {"quant"} and "quantization_annotation" in new.node.meta:
+    if any(f.name == "quantization_annotation" and f.before == ABSENT for f in fields):
         return Event("annotated", step.index, new.path, "after")
     detail = ", ".join(
         f"{field.name} {field.before} → {field.after}"

@@ -77,9 +77,9 @@ def _arrived_unseen(
     born = first_seen[id_]
     parents = [p for p in nearest_ancestors(id_, lineage, first_seen) if first_seen[p] < born]
     old = seen.find(seen.graph_at(first_seen[parents[0]]), parents[0]) if parents else None
-    if old and old.node.operator and compatible(old.node, new.node):
-        if side == "before" or new.graph.lowered:
-            return Passage(None, parents[0], same=True)
+    moved = side == "before" or new.graph.lowered is not None
+    if moved and old and old.node.operator and compatible(old.node, new.node):
+        return Passage(None, parents[0], same=True)
     if side == "after" or step.parent is None:
         return None
     maker = seen.timeline.steps[step.parent]
@@ -139,7 +139,7 @@ def _innermost(seen: Sightings, events: dict[tuple[int, int], Event]) -> tuple[E
     for _, event in sorted(events.items(), key=lambda item: (item[0][0], item[1].side == "after")):
         if (event.step, event.kind) not in told:
             found.append(event)
-        kinds = (event.kind, "changed", "rewired")
+        kinds = (event.kind, "changed")
         steps = (event.step, *(step.index for step in seen.timeline.ancestors(event.step)))
         told.update((index, kind) for index in steps for kind in kinds)
 

@@ -6,7 +6,7 @@ Names are next to no evidence: passes rename most nodes and give old names to ot
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
-from graphscope.analysis.ancestry import names_by_id, nearest_ancestors
+from graphscope.analysis.ancestry import Descent
 from graphscope.analysis.likeness import compatible, label
 from graphscope.analysis.structure import Growth, Side
 from graphscope.model import Graph, Lineage, Node
@@ -38,7 +38,8 @@ def _join(old: Side, new: Side, before: str, after: str) -> None:
 
 def _by_lineage(old: Side, new: Side, lineage: Lineage) -> set[str]:
     """Joins what was observed, and returns the new nodes that came from some other node."""
-    old_names, new_names = names_by_id(old.graph), names_by_id(new.graph)
+    descent = Descent(old.graph, new.graph, lineage)
+    old_names, new_names = descent.old, descent.new
     for id_, name in new_names.items():
         if id_ in old_names:
             _join(old, new, old_names[id_], name)
@@ -47,9 +48,9 @@ def _by_lineage(old: Side, new: Side, lineage: Lineage) -> set[str]:
         if name in new.partner:
             continue
         node = new.nodes[name]
-        for rank, ancestor in enumerate(nearest_ancestors(id_, lineage, old_names)):
+        for rank, parent in enumerate(descent.parents(id_)):
             accounted.add(name)
-            origin = old.nodes[old_names[ancestor]]
+            origin = old.nodes[parent]
             if origin.name not in old.partner and compatible(origin, node):
                 unlike = (label(origin) != label(node)) + (origin.type != node.type)
                 # Of several like nodes made from one, the last is the one that gives its value.

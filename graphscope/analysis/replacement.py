@@ -3,15 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from graphscope.analysis.ancestry import names_by_id, nearest_ancestors
+from graphscope.analysis.ancestry import Descent
 from graphscope.model import Graph, Lineage, Node, refs
 
 
 def replacements(
-    before: Graph, after: Graph, matches: Mapping[str, str], lineage: Lineage | None
+    before: Graph, after: Graph, matches: Mapping[str, str], observed: Mapping[str, list[str]]
 ) -> dict[str, str]:
     """Maps removed names to names in `after`: what its users read now, else what it went into."""
-    heirs = _heirs(before, after, lineage) if lineage else {}
     found: dict[str, str] = {}
     for node in reversed(before.nodes):
         if node.name in matches:
@@ -23,7 +22,7 @@ def replacements(
             if user in matches
         ]
         read = [name for name in successors if name in after.by_name]
-        made = heirs.get(node.name, [])
+        made = observed.get(node.name, [])
         fused = [found[user] for user in users if user in found and node.op.startswith("call_")]
         options = [*(name for name in read if name in made), *reversed(made), *read, *fused]
         if options:
@@ -31,14 +30,15 @@ def replacements(
     return found
 
 
-def _heirs(before: Graph, after: Graph, lineage: Lineage) -> dict[str, list[str]]:
-    old = names_by_id(before)
-    heirs = defaultdict(list)
-    for id_, name in names_by_id(after).items():
-        if id_ in lineage:
-            for ancestor in nearest_ancestors(id_, lineage, old):
-                heirs[old[ancestor]].append(name)
-    return heirs
+def heirs(before: Graph, after: Graph, lineage: Lineage | None) -> dict[str, list[str]]:
+    """For names in `before`, the nodes of `after` that were seen to come from or replace them."""
+    descent = Descent(before, after, lineage)
+    found = defaultdict(list)
+    for id_, name in descent.new.items():
+        if id_ in descent.lineage:
+            for parent in descent.parents(id_):
+                found[parent].append(name)
+    return dict(found)
 
 
 def _read_instead(name: str, old_user: Node, new_user: Node) -> str:

@@ -21,7 +21,7 @@ class Sighting(NamedTuple):
 
 
 class Sightings:
-    """Without observed lineage each graph's nodes get ids of their own, and only diffs link them."""
+    """Without lineage each graph's nodes get ids of their own, and only diffs link them."""
 
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline

@@ -31,7 +31,7 @@ class Explorable(ABC):
         from IPython.core.getipython import get_ipython
         from IPython.display import display
 
-        if not hasattr(get_ipython(), "kernel"):  # type: ignore[no-untyped-call]
+        if not hasattr(get_ipython(), "kernel"):
             print(repr(self))
             return
         from graphscope.explorer.widget import Explorer
@@ -59,8 +59,9 @@ class Rows(list[Row], Generic[Row]):
         more = len(table.rows) - MOST_ROWS_SHOWN
         # The class keeps MathJax from reading dollar signs in users' text as formulas.
         return (
-            f'<table class="tex2jax_ignore mathjax_ignore"><thead>{row("th", table.columns)}</thead>'
-            f"<tbody>{body}</tbody></table>" + (f"<p>… and {more} more.</p>" if more > 0 else "")
+            f'<table class="tex2jax_ignore mathjax_ignore"><thead>{row("th", table.columns)}'
+            f"</thead><tbody>{body}</tbody></table>"
+            + (f"<p>… and {more} more.</p>" if more > 0 else "")
         )
 
 

@@ -1,0 +1,92 @@
+import pytest
+import torch
+from torch import nn
+from torch.export import export
+from torch.fx.passes.infra.pass_base import PassResult
+from torch.fx.passes.infra.pass_manager import PassManager
+
+import graphscope as gs
+from tests.cases import lowerings
+
+
+def do_nothing(module):
+    return PassResult(module, False)
+
+
+def scale_weights(factor):
+    def rescale(module):
+        with torch.no_grad():
+            module.get_parameter("linear.weight").mul_(factor)
+        return PassResult(module, True)
+
+    return rescale
+
+
+def run(*passes, seed=0):
+    torch.manual_seed(seed)
+    with gs.record() as trace:
+        program = export(lowerings.SwishBlock().eval(), (torch.randn(2, 8),))
+        PassManager(list(passes))(program.run_decompositions().module())
+    return trace
+
+
+def difference(a, b):
+    pair = gs.compare(a, b).first_difference
+    return pair and tuple(step and step.name for step in pair)
+
+
+def test_two_runs_of_the_same_code_have_no_difference(recorded, tmp_path):
+    with gs.record() as again:
+        lowerings.stale_tag_healthy()
+    again.save(tmp_path / "again.gscope")
+    comparison = gs.compare(recorded("stale_tag_healthy")[0], tmp_path / "again.gscope")
+    assert comparison.first_difference is None
+    assert repr(comparison) == "<Comparison: no difference>"
+
+
+def test_other_random_weights_are_no_difference():
+    assert difference(run(lowerings.remove_clones), run(lowerings.remove_clones, seed=1)) is None
+
+
+def test_the_same_weights_edited_otherwise_are_a_difference():
+    assert difference(run(scale_weights(2)), run(scale_weights(3))) == ("rescale", "rescale")
+
+
+def test_a_pass_that_one_side_lacks_is_paired_with_none():
+    short, long = (
+        run(lowerings.ReluToClamp()),
+        run(lowerings.remove_clones, lowerings.ReluToClamp()),
+    )
+    assert difference(short, long) == (None, "remove_clones")
+    assert difference(long, short) == ("remove_clones", None)
+
+
+def test_an_extra_pass_that_changes_nothing_is_no_difference():
+    assert (
+        difference(run(lowerings.remove_clones), run(do_nothing, lowerings.remove_clones)) is None
+    )
+
+
+def test_a_fault_is_found_at_the_pass_that_only_one_run_has(recorded):
+    healthy, faulty = recorded("stale_tag_healthy")[0], recorded("stale_tag_faulty")[0]
+    assert difference(healthy, faulty) == (None, "restore_provenance")
+
+
+def test_other_models_differ_from_export_on(recorded):
+    assert difference(recorded("torch_only")[0], recorded("constant_lift_torch")[0]) == (
+        "export",
+        "export",
+    )
+
+
+def test_what_only_one_side_delegates_is_listed(recorded):
+    comparison = gs.compare(recorded("not_delegated")[0], recorded("not_delegated_control")[0])
+    rows = comparison._data.delegation_table().rows
+    assert [[cell.text for cell in row] for row in rows] == [
+        ["aten.avg_pool2d", "1 not delegated", "1 in XnnpackBackend"]
+    ]
+
+
+def test_graphs_are_sent_to_diff():
+    with pytest.raises(gs.GraphscopeError, match=r"for two graphs use gs\.diff"):
+        gs.compare(nn.ReLU(), nn.ReLU())
