@@ -36,6 +36,7 @@ def _last_word(name: str) -> str:
     return word.removeprefix("executorch_")
 
 
+@lru_cache(maxsize=2048)
 def type_lines(value_type: ValueType | None) -> tuple[str, ...]:
     """The dtype and the shape, then the dim order where it is not the default."""
     if value_type is None:
@@ -44,7 +45,8 @@ def type_lines(value_type: ValueType | None) -> tuple[str, ...]:
     order = with_dim_order(value_type).removeprefix(plain).strip()
     if isinstance(value_type, TupleType) and len(value_type.items) > 1 and len(plain) > 24:
         first, *others = value_type.items
-        return f"({short(str(first or '?'), _LONGEST_TYPE)},", f"{len(others)} more)"
+        rest = str(others[0] or "?") if len(others) == 1 else f"{len(others)} more"
+        return f"({short(str(first or '?'), _LONGEST_TYPE)},", f"{short(rest, _LONGEST_TYPE)})"
     return tuple(short(line, _LONGEST_TYPE) for line in (plain, order) if line)
 
 

@@ -12,7 +12,7 @@ from graphscope.drawing.rows import BAR, ROW, Bar, Row
 from graphscope.drawing.spotlight import is_quiet
 from graphscope.drawing.tally import Tally
 from graphscope.drawing.text import CODE, HEADER, TITLE, short, tooltip, width
-from graphscope.drawing.union import Change, Item
+from graphscope.drawing.union import Change, Item, Link
 
 HEAD = 42
 _INDENT = 20
@@ -55,7 +55,14 @@ class Card(NamedTuple):
 
 
 def card(
-    item: Item, bars: list[Bar], swatch: Swatch, *, tinted: bool, muted: bool, repeats: int
+    item: Item,
+    constants: list[Link],
+    bars: list[Bar],
+    swatch: Swatch,
+    *,
+    tinted: bool,
+    muted: bool,
+    repeats: int,
 ) -> Card:
     fields = [change for change in item.fields if not _is_said_elsewhere(item, change)]
     changes = [rows.change_row(change, is_quiet(item)) for change in fields[:_MOST_CHANGES]]
@@ -70,7 +77,7 @@ def card(
         short(backends[0] if backends else op_name(item.node), 32),
         short(item.node.name, 34),
         changes,
-        rows.constant_rows(item) if item.rows else [],
+        rows.constant_rows(item, constants) if constants else [],
         bars,
         swatch,
         tinted,

@@ -1,5 +1,10 @@
 """Draws a graph or a diff."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
 from graphscope.analysis.diff import Diff
 from graphscope.drawing.layout.engine import ENGINE
 from graphscope.drawing.painting import paint
@@ -13,8 +18,12 @@ from graphscope.model import Graph
 
 def draw(subject: Graph | Diff, view: View) -> Picture:
     """Paths and group keys in `view` that `subject` lacks are ignored: a view outlives a step."""
-    scene = compose(_start(Level(subject), view), view)
-    return paint(scene, place(scene), view)
+    whole = Level(subject)
+    if view.focus is not None and not whole.holds(view.focus):
+        view = replace(view, focus=None)
+    with _collector_paused():
+        scene = compose(_start(whole, view), view)
+        return paint(scene, place(scene), view)
 
 
 def warm() -> None:
@@ -22,9 +31,21 @@ def warm() -> None:
     ENGINE.warm()
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A scene is many small objects that all live to the end; scanning them doubles the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def _start(level: Level, view: View) -> Level:
     """The subgraph that holds the focus, else the chosen method, else the whole."""
-    if view.focus is not None and level.holds(view.focus):
+    if view.focus is not None:
         while inner := next((sub for sub in level.sublevels() if sub.holds(view.focus)), None):
             level = inner
         return level

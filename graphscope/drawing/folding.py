@@ -1,6 +1,6 @@
 """Decides which groups are open, and folds what lies between the interesting parts."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
@@ -33,8 +33,8 @@ class Folding:
 
     level: Level
     view: View
-    lit: Collection[Item]
-    revealed: Collection[Item]
+    lit: Set[Item]
+    revealed: Set[Item]
 
     def fold(self, parts: list[Part]) -> list[Shown]:
         size = len(items_of(parts))
@@ -44,8 +44,8 @@ class Folding:
     def _arrange(self, parts: list[Part], *, whole: bool, asked: bool) -> list[Shown]:
         if whole:
             every = self.view.expand == "all"
-            plan = [(p, every or not _is_aside(p) or self._meets([p], self.lit)) for p in parts]
-        elif self._meets(parts, self.lit):
+            plan = [(p, every or not _is_aside(p) or _meets(p, self.lit)) for p in parts]
+        elif any(_meets(part, self.lit) for part in parts):
             plan = list(self._spotlit(parts))
         else:
             plan = list(self._overview(parts, asked))
@@ -56,7 +56,7 @@ class Folding:
             yield part
             return
         asked = part.key in self.view.opened
-        if part.key in self.view.closed and not self._meets([part], self.revealed):
+        if part.key in self.view.closed and not _meets(part, self.revealed):
             yield part
         elif part.kind == "run" and asked:
             children = [s for child in part.children for s in self._show(child, False, False)]
@@ -67,7 +67,7 @@ class Folding:
                     yield from self._show(child, False, False)
         elif is_open or self._is_forced(part):
             small = not is_open and len(part.items) <= _SMALL_GROUP and self.view.expand == "auto"
-            whole = whole or (small and not self._meets([part], self.lit))
+            whole = whole or (small and not _meets(part, self.lit))
             yield Opened(part, self._arrange(part.children, whole=whole, asked=not is_open))
         else:
             yield part
@@ -75,7 +75,7 @@ class Folding:
     def _is_forced(self, part: Part) -> bool:
         """Whether it is, or holds, something that the user revealed or opened."""
         opened = self.view.opened
-        if self._meets([part], self.revealed):
+        if _meets(part, self.revealed):
             return True
         if not opened:
             return False
@@ -87,10 +87,6 @@ class Folding:
             return any(map(self._is_forced, part.children))
         return part.key in opened or any(key.startswith(f"{part.key}.") for key in opened)
 
-    @staticmethod
-    def _meets(parts: list[Part], items: Collection[Item]) -> bool:
-        return bool(items) and any(item in items for item in items_of(parts))
-
     def _folded(self, parts: list[Part]) -> list[Part]:
         if len(parts) == 1 or len(items_of(parts)) < _SHORTEST_RUN:
             return parts
@@ -98,7 +94,7 @@ class Folding:
 
     def _spotlit(self, parts: list[Part]) -> Iterator[tuple[Part, bool]]:
         parts = list(self._unbanded(parts))
-        for (lit, _), run in groupby(parts, lambda p: (self._meets([p], self.lit), _is_aside(p))):
+        for (lit, _), run in groupby(parts, lambda p: (_meets(p, self.lit), _is_aside(p))):
             members = list(run)
             if lit:
                 yield from ((part, True) for part in members)
@@ -151,8 +147,14 @@ class Folding:
                     yield part, main and _is_brief(part)
 
 
+def _meets(part: Part, items: Set[Item]) -> bool:
+    if isinstance(part, Item):
+        return part in items
+    return bool(items) and not items.isdisjoint(part.items)
+
+
 def _is_aside(part: Part) -> bool:
-    return isinstance(part, Group) and part.kind == "unused"
+    return isinstance(part, Group) and part.kind == "aside"
 
 
 def _is_clutter(part: Part) -> bool:

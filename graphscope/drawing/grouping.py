@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, groupby
 from typing import Literal, TypeAlias
 
@@ -18,6 +18,7 @@ FRAMELESS = 20
 _SMALLEST_MODULE = 3
 _WRAPPER_SHARE = 0.9
 _MOST_CHILDREN = 90
+_MOST_ABREAST = 12
 _BAND = 32
 _MOST_BANDS = 12
 
@@ -27,7 +28,7 @@ Part: TypeAlias = "Item | Group"
 @dataclass(eq=False)
 class Group:
     key: str
-    kind: Literal["module", "partition", "band", "run", "unused"]
+    kind: Literal["module", "partition", "band", "run", "aside"]
     title: str
     items: list[Item]
     make_children: Callable[[], list[Part]]
@@ -64,12 +65,12 @@ def items_of(parts: Iterable[Part]) -> list[Item]:
 
 def stretch(level: Level, kind: Literal["band", "run"], parts: list[Part]) -> Group:
     """A group of neighbours in topological order, named for its first and its last."""
-    named = [part for part in parts if _is_landmark(part)] or parts
+    named = [part for part in parts if _is_landmark(part)] or parts[:1]
     first, last = _title(named[0]).partition(" … ")[0], _title(named[-1]).rpartition(" … ")[2]
     stem = first.rstrip("0123456789")
     if stem != first and last.rstrip("0123456789") == stem and stem.endswith("."):
         last = last[len(stem) :]
-    title = f"{first} …" if first == last else f"{first} … {last}"
+    title = f"{first} …" if len(named) == 1 else f"{first} … {last}"
     ends = (p.key if isinstance(p, Group) else p.node.name for p in (parts[0], parts[-1]))
     key = f"{level.key}{kind}:{'..'.join(ends)}"
     return Group(key, kind, title, items_of(parts), lambda: parts)
@@ -94,10 +95,10 @@ def grouped(level: Level, items: list[Item], homes: Homes) -> list[Part]:
     aside: list[Part] = []
     if len(unused) >= _SMALLEST_MODULE:
         key, members = f"{level.key}unused:", set(unused)
-        aside = [Group(key, "unused", "unused constants", unused, lambda: [*unused])]
+        aside = [Group(key, "aside", "unused constants", unused, lambda: [*unused])]
         items = [item for item in items if item not in members]
     nesting = _Nesting(level, items, homes if len(items) > FRAMELESS else {})
-    return nesting.nest(nesting.partitioned(items), 0, "") + aside
+    return nesting.nest(nesting.partitioned(items), 0) + aside
 
 
 class _Nesting:
@@ -112,13 +113,13 @@ class _Nesting:
         self.modules: dict[Part, Module] = {item: homes.get(item, ()) for item in items}
 
     def partitioned(self, items: list[Item]) -> list[Part]:
-        graph = self.level.graph
-        own_tag = graph.lowered.tag if graph.lowered else None
-        tags = [None if item.node.tag == own_tag else item.node.tag for item in items]
-        if graph.lowered and not own_tag:
+        # A delegate's frame already stands for its tag. Its inputs copy their producers' tags.
+        lowered = self.level.graph.lowered
+        used = {item.node.tag for item in items if item.node.op != "placeholder"}
+        used -= {None, lowered.tag if lowered else None}
+        if not used or (lowered and not lowered.tag):
             return list(items)
-        if not any(tags):
-            return list(items)
+        tags = [item.node.tag if item.node.tag in used else None for item in items]
         pieces = gather(items, tags, self.reads)
         totals = Counter(tag for tag, _ in pieces)
         seen: Counter[str] = Counter()
@@ -148,55 +149,99 @@ class _Nesting:
         def children() -> list[Part]:
             if len(members) <= FRAMELESS:
                 return members
-            return self.nest(members, len(module), module[-1] if module else "", key + "/")
+            return self.nest(members, len(module), key + "/")
 
         group = Group(_numbered(key, piece), "partition", title, items_of(members), children, tag)
         self.modules[group] = module
         return group
 
-    def nest(self, parts: list[Part], depth: int, parent: str, within: str = "") -> list[Part]:
+    def nest(self, parts: list[Part], depth: int, within: str = "") -> list[Part]:
         """`within` starts the keys of the modules inside a partition, or inside a later piece."""
-        return _banded(self.level, self._by_module(parts, depth, parent, within))
-
-    def _by_module(self, parts: list[Part], depth: int, parent: str, within: str) -> list[Part]:
-        names = [m[depth] if len(m := self.modules[part]) > depth else None for part in parts]
-        if not any(names):
-            return parts
+        modules = [self.modules[part] for part in parts]
+        depths = _depths_past_wrappers(parts, modules, depth)
+        named = {module: module[at] if at < len(module) else None for module, at in depths.items()}
+        if not any(named.values()):
+            return _banded(self.level, parts)
         reads = self.reads if "tag:" in within else self.outer_reads
-        total = len(items_of(parts))
         seen: Counter[str] = Counter()
         children: list[Part] = []
-        for name, members in gather(parts, names, reads):
-            items = items_of(members)
-            if name is None or len(members) == 1 or len(items) < _SMALLEST_MODULE:
+        for name, members in gather(parts, [named[module] for module in modules], reads):
+            if name is None or len(members) == 1 or len(items_of(members)) < _SMALLEST_MODULE:
                 children += members
-                continue
-            seen[name] += 1
-            inner = within if seen[name] == 1 else f"{within or self.level.key}{name}#{seen[name]}/"
-            if len(items) >= _WRAPPER_SHARE * total:
-                children += self._by_module(members, depth + 1, name, inner)
-                continue
-            key = _numbered(f"{within or self.level.key}module:{name}", seen[name])
-            title = name.removeprefix(f"{parent}.") if parent else name
-            if title.isdigit():
-                title = ".".join(name.split(".")[-2:])
-            children.append(
-                Group(key, "module", title, items, self._later(members, depth, name, inner), name)
-            )
-        return children
+            else:
+                seen[name] += 1
+                module = self.modules[members[0]]
+                children.append(
+                    self._module(module[: depths[module] + 1], members, within, seen[name])
+                )
+        return _banded(self.level, children)
 
-    def _later(
-        self, members: list[Part], depth: int, name: str, within: str
-    ) -> Callable[[], list[Part]]:
-        return lambda: self.nest(members, depth + 1, name, within)
+    def _module(self, module: Module, members: list[Part], within: str, piece: int) -> Group:
+        name = module[-1]
+        key = _numbered(f"{within or self.level.key}module:{name}", piece)
+        inner = within if piece == 1 else f"{key}/"
+        title = name.removeprefix(f"{module[-2]}.") if len(module) > 1 else name
+        if title.isdigit():
+            title = ".".join(name.split(".")[-2:])
+        children = partial(self.nest, members, len(module), inner)
+        return Group(key, "module", title, items_of(members), children, name)
+
+
+def _depths_past_wrappers(
+    parts: list[Part], modules: list[Module], depth: int
+) -> dict[Module, int]:
+    """A module that holds nearly everything gets no frame: what is in it moves up."""
+    sizes = Counter(modules)
+    for part, module in zip(parts, modules, strict=True):
+        if isinstance(part, Group):
+            sizes[module] += len(part.items) - 1
+        elif not module and part.node.op in ("placeholder", "output"):
+            sizes[module] -= 1
+    total = sizes.total()
+    depths = dict.fromkeys(sizes, depth)
+    while True:
+        shares: Counter[str] = Counter()
+        for module, size in sizes.items():
+            if depths[module] == depth < len(module):
+                shares[module[depth]] += size
+        if not shares or max(shares.values()) < _WRAPPER_SHARE * total:
+            return depths
+        ((wrapper, total),) = shares.most_common(1)
+        for module, at in depths.items():
+            if at == depth < len(module) and module[depth] == wrapper:
+                depths[module] += 1
+        depth += 1
 
 
 def _numbered(key: str, piece: int) -> str:
     return key if piece == 1 else f"{key}#{piece}"
 
 
+def _abreast(part: Part) -> tuple[str, Item | None] | None:
+    """Equal for boxes that would stand side by side: a cache's inputs, a delegate's results."""
+    if isinstance(part, Group):
+        return None
+    if part.node.op == "placeholder" and part.node.constant is None:
+        return "inputs", None
+    if part.node.target == "operator.getitem" and len(part.inputs) == 1:
+        return "results", part.inputs[0].source
+    return None
+
+
+def _row(level: Level, kind: tuple[str, Item | None] | None, parts: list[Part]) -> list[Part]:
+    if kind is None or len(parts) <= _MOST_ABREAST:
+        return parts
+    items = items_of(parts)
+    key = f"{level.key}{kind[0]}:{items[0].node.name}"
+    return [Group(key, "aside", kind[0], items, lambda: parts)]
+
+
 def _banded(level: Level, parts: list[Part]) -> list[Part]:
     """Cuts a long list into bands. A series of like modules is left whole: it folds as a run."""
+    if len(parts) > _MOST_ABREAST:
+        parts = [
+            part for kind, run in groupby(parts, _abreast) for part in _row(level, kind, [*run])
+        ]
     if len(parts) <= _MOST_CHILDREN:
         return parts
     series = [i for i, part in enumerate(parts) if isinstance(part, Group) and part.series]

@@ -4,13 +4,12 @@ from graphscope.drawing.union import Item, Link
 from graphscope.drawing.view import View
 from graphscope.model import Node, quant_op
 
-
 _MANY_READERS = 6
 _LONG_EDGE = 5
 
 
 def inline(items: list[Item], view: View) -> list[Item]:
-    """The items that remain boxes or badges of their own, in the same order."""
+    """The items that remain boxes or badges of their own, in topological order."""
     users = users_of(items)
     inside: set[Item] = set()
     for item in items:
@@ -21,6 +20,8 @@ def inline(items: list[Item], view: View) -> list[Item]:
             inside.add(item)
             item.owner = users[item][0]
     boxes = [item for item in items if item not in inside]
+    if not view.inline_constants:
+        boxes = _constants_by_their_readers(boxes, users)
     return _with_badges(boxes, users) if view.badges else boxes
 
 
@@ -35,8 +36,8 @@ def users_of(items: list[Item]) -> dict[Item, list[Item]]:
     return users
 
 
-def far_reaching(candidates: list[Item], items: list[Item]) -> set[Item]:
-    """Those with many readers, most of them far down the graph: a mask, not a router's input."""
+def far_reaching(candidates: list[Item], items: list[Item]) -> dict[Item, int]:
+    """Counts the readers of those that have many, mostly far away: a mask, not a router's input."""
     heights = dict.fromkeys(items, 0)
     for item in reversed(items):
         above = heights[item] + 1
@@ -52,7 +53,7 @@ def far_reaching(candidates: list[Item], items: list[Item]) -> set[Item]:
                 side = lengths.setdefault((source, change == "removed"), [])
                 side.append(heights[source] - heights[item])
     return {
-        source
+        source: len(side)
         for (source, _), side in lengths.items()
         if len(side) >= _MANY_READERS and 2 * sum(n >= _LONG_EDGE for n in side) > len(side)
     }
@@ -74,6 +75,17 @@ def _is_row(item: Item, users: list[Item], view: View) -> bool:
     if item.rows:
         return view.badges and quant_op(node) is not None
     return node.constant is not None or node.op == "get_attr" or is_allocation(node)
+
+
+def _constants_by_their_readers(boxes: list[Item], users: dict[Item, list[Item]]) -> list[Item]:
+    """FX declares all weights at the top, from where each would need a long edge."""
+    waiting = {box for box in boxes if box.node.constant and not box.inputs and box in users}
+    ordered: dict[Item, None] = {}
+    for box in boxes:
+        if box not in waiting:
+            ordered.update((source, None) for source, _ in box.inputs if source in waiting)
+            ordered[box] = None
+    return list(ordered)
 
 
 def _with_badges(boxes: list[Item], users: dict[Item, list[Item]]) -> list[Item]:

@@ -164,7 +164,7 @@ def _marks(scene: Scene, canvas: _Canvas, view: View) -> list[tuple[Rect, str]]:
 
 
 def _places(scene: Scene, areas: dict[Box, Rect]) -> tuple[Rect, ...]:
-    """Changed boxes that are joined, or replace each other, are one place while that fits a screen."""
+    """Changed boxes that are joined or replace each other are one place, up to a screenful."""
     incoming: dict[Box, list[Wire]] = {}
     for wire in scene.wires:
         incoming.setdefault(wire.user, []).append(wire)

@@ -30,7 +30,11 @@ _CATEGORIES = tuple(
         ("orange", "activation", r"[cs]?elu|glu|mish|clamp.*"),
         ("cyan", "pooling, reduction", r".*pool.*|mean|sum|prod|var|std|a?max|a?min|arg(max|min)"),
         ("cyan", "pooling, reduction", r"any|all|topk|sort|cumsum|var_mean|upsample.*|resize"),
-        ("grey", "data movement", r"(as_)?(view|reshape|permute|transpose|expand|strided).*|t|to"),
+        (
+            "grey",
+            "data movement",
+            r"(as_|unsafe_)?(view|reshape|permute|transpose|expand|strided).*|t|to",
+        ),
         ("grey", "data movement", r"(un)?(squeeze|flatten|bind|fold).*|(slice|select|split).*"),
         ("grey", "data movement", r"getitem|cat|concat|stack|chunk|clone.*|contiguous|.*copy"),
         ("grey", "data movement", r"(index|gather|scatter|repeat|alias|detach|dropout).*|.*pad.*"),

@@ -1,6 +1,5 @@
 """The lines inside an op's box: what changed, the constants that it reads, its subgraphs."""
 
-from os.path import commonprefix
 from typing import NamedTuple
 
 from graphscope.analysis.fields import ABSENT, FieldChange
@@ -36,13 +35,15 @@ class Row(NamedTuple):
 
 
 class Bar(NamedTuple):
-    """A subgraph that is closed."""
+    """Opens something inside a box: a subgraph, or the rest of a long list of constants."""
 
-    level: Level
-    item: Item | None
-    """Its `get_attr`, unless that is the box itself."""
+    key: str
     title: str
     tally: Tally
+    change: Change = None
+    item: Item | None = None
+    """A subgraph's `get_attr`, unless that is the box itself."""
+    is_open: bool = False
 
     @property
     def width(self) -> int:
@@ -50,7 +51,7 @@ class Bar(NamedTuple):
 
 
 def bar(level: Level, item: Item | None) -> Bar:
-    return Bar(level, item, short(level.name, 32), tally_level(level))
+    return Bar(level.key, short(level.name, 32), tally_level(level), level.change, item)
 
 
 def change_row(change: FieldChange, quiet: bool) -> Row:
@@ -69,7 +70,8 @@ def _differing(before: str, after: str) -> tuple[str, str]:
     """Shortens two texts, keeping the place where they part in sight."""
     most = max(_LONGEST_CHANGE, 30 - min(len(before), len(after)))
     if max(len(before), len(after)) > most and min(len(before), len(after)) > 8:
-        shared = commonprefix([before, after])
+        pairs = enumerate(zip(before, after, strict=False))
+        shared = before[: next((i for i, (a, b) in pairs if a != b), len(after))]
         if shared in (before, after):
             rest = f"…{max(before, after, key=len)[len(shared) :]}"
             before, after = (before, rest) if shared == before else (rest, after)
@@ -84,11 +86,8 @@ def _item_at(text: str, start: int, parting: int) -> str:
     return "…" * (start > 0) + (text[start:] if stop < 0 else f"{text[start:stop]}…")
 
 
-def constant_rows(item: Item) -> list[Row]:
+def constant_rows(item: Item, links: list[Link]) -> list[Row]:
     """In the order of the op's parameters, with a removed constant above its replacement."""
-    links = [link for link in item.rows if not link.source.inner]
-    if not links:
-        return []
     order = {name: index for index, name in enumerate(_parameters(item))}
     named = [(role(item, link), link) for link in links]
     named.sort(key=lambda pair: (order.get(pair[0], len(order)), pair[1].change != "removed"))
@@ -193,18 +192,18 @@ def paint_row(figure: Figure, row: Row, y: int) -> str:
     return line
 
 
-def paint_bar(figure: Figure, closed: Bar, y: int) -> str:
+def paint_bar(figure: Figure, bar: Bar, y: int) -> str:
     area = Rect(5, y + 1, figure.width - 10, BAR - 3)
-    figure.groups.append((closed.level.key, area))
+    figure.groups.append((bar.key, area))
     content = markup.group_element(
-        closed.level.key,
-        False,
-        rect(area, styled("g-fold", "on", closed.level.change), 5)
-        + markup.chevron(PAD, y + 12.5, False)
-        + text(PAD + 13, y + 17, "g-h", closed.title)
-        + markup.counts_text(figure.width - PAD - 2, y + 16.5, markup.counts(closed.tally)),
+        bar.key,
+        bar.is_open,
+        rect(area, styled("g-fold", "on", bar.change), 5)
+        + markup.chevron(PAD, y + 12.5, bar.is_open)
+        + text(PAD + 13, y + 17, "g-h", bar.title)
+        + markup.counts_text(figure.width - PAD - 2, y + 16.5, markup.counts(bar.tally)),
     )
-    if closed.item is None:
+    if bar.item is None:
         return content
-    figure.nodes.append((closed.item, area))
-    return node_element(closed.item, content)
+    figure.nodes.append((bar.item, area))
+    return node_element(bar.item, content)

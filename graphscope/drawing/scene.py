@@ -18,7 +18,8 @@ from graphscope.drawing.union import Change, Item, Level, Link, merge
 from graphscope.drawing.view import View
 from graphscope.model import Graph, Partition
 
-_FEWEST_STUBS = 4
+_FEWEST_STUBS = 3
+_MOST_ROWS = 12
 
 
 @dataclass(slots=True, eq=False)
@@ -99,8 +100,6 @@ class _Composer:
                 self.scene.hiding.setdefault(path, boxes[0])
         self._wire()
         for level in self.unnamed:
-            if view.focus and not level.holds(view.focus) and self.level.holds(view.focus):
-                continue
             if self._is_open(level, True):
                 self._open(frame, level, None)
             else:
@@ -140,9 +139,11 @@ class _Composer:
         opened = [pair for pair in inner if self._is_open(pair[0], item in self.spotlight.lit)]
         colour = swatch(item.node, self.view.colour)
         self.scene.swatches[colour] = None
+        constants, more = self._constants(item)
         card = cards.card(
             item,
-            [rows.bar(*pair) for pair in inner if pair not in opened],
+            constants,
+            more + [rows.bar(*pair) for pair in inner if pair not in opened],
             colour,
             tinted=self.view.colour != "category",
             muted=self.in_diff and not box.change,
@@ -155,6 +156,23 @@ class _Composer:
         for level, attribute in opened:
             self._open(box, level, attribute)
         return box
+
+    def _constants(self, item: Item) -> tuple[list[Link], list[rows.Bar]]:
+        """The rows to show, and a bar for the others if there are too many."""
+        links = [link for link in item.rows if not link.source.inner]
+        if len(links) <= _MOST_ROWS:
+            return links, []
+        key, view = f"{self.level.key}rows:{item.node.name}", self.view
+        telling = sorted(links, key=lambda link: not (link.change or link.source.change))
+        first, rest = (
+            telling[: _MOST_ROWS // 2],
+            [link.source for link in telling[_MOST_ROWS // 2 :]],
+        )
+        is_open = any(member.path in self.wanted for s in rest for member in s.members()) or (
+            key not in view.closed and (key in view.opened or view.expand == "all")
+        )
+        bar = rows.Bar(key, "more constants", tally_items(rest), is_open=is_open)
+        return links if is_open else first, [bar]
 
     def _is_open(self, level: Level, lit: bool) -> bool:
         view = self.view
@@ -186,33 +204,36 @@ class _Composer:
 
     def _wire(self) -> None:
         box_of = self.box_of
-        readers: dict[Item, dict[tuple[Box, Change], None]] = {}
+        readers: dict[Item, dict[Box, Change]] = {}
         for item in self.items:
             box = box_of[item]
             for source, change in item.inputs:
                 if box_of[source] is not box:
-                    readers.setdefault(source, {})[box, change] = None
+                    _join(readers.setdefault(source, {}), box, change)
             for link in item.late if box.kind != "fold" else ():
                 self._stub(link, box)
         wide = [source for source, ends in readers.items() if len(ends) >= _FEWEST_STUBS]
-        stubbed = far_reaching(wide, self.items) if self.view.stubs and wide else set()
-        wires: dict[Wire, None] = {}
+        stubbed = far_reaching(wide, self.items) if self.view.stubs and wide else {}
         values: dict[Box, list[Item]] = {}
-        for source, ends in readers.items():
-            origin = box_of[source]
-            values.setdefault(origin, []).append(source)
-            if source in stubbed:
-                wires[Wire(origin, next(iter(ends))[0], None, drawn=False)] = None
-                for box, change in ends:
-                    self._stub(Link(source, change), box)
-            else:
-                wires.update((Wire(origin, box, change), None) for box, change in ends)
-        self.scene.wires += _merged(wires) if self.in_diff else wires
-        bare = {wire.source for wire in wires if wire.user.kind != "badge"}
-        for box, sources in values.items():
-            if box in bare:
-                stubs = {reader for s in sources if s in stubbed for reader, _ in readers[s]}
-                box.label = _label(sources) + ((f"to {len(stubs)} readers",) if stubs else ())
+        for source in readers:
+            values.setdefault(box_of[source], []).append(source)
+        for origin, sources in values.items():
+            ends: dict[Box, Change] = {}
+            notes = []
+            for source in sources:
+                for box, change in readers[source].items():
+                    if source in stubbed:
+                        self._stub(Link(source, change), box)
+                    else:
+                        _join(ends, box, change)
+                if source in stubbed:
+                    first = next(iter(readers[source]))
+                    self.scene.wires.append(Wire(origin, first, None, drawn=False))
+                    notes.append(stubbed[source])
+            self.scene.wires += [Wire(origin, box, change) for box, change in ends.items()]
+            # A badge has the label of the value that it takes.
+            if notes or any(box.kind != "badge" for box in ends):
+                origin.label = _label(sources) + ((plural(sum(notes), "reader"),) if notes else ())
 
     def _stub(self, link: Link, reader: Box) -> None:
         assert reader.parent is not None
@@ -227,13 +248,10 @@ def _fold(frame: Box, figure: Figure, tally: Tally) -> Box:
     return frame.children[-1]
 
 
-def _merged(wires: Iterable[Wire]) -> list[Wire]:
-    """A fold stands for many edges. Where those to one box fared differently, one says so."""
-    merged: dict[tuple[Box, Box, bool], Wire] = {}
-    for wire in wires:
-        key = wire.source, wire.user, wire.drawn
-        merged[key] = wire._replace(change="changed") if key in merged else wire
-    return list(merged.values())
+def _join(ends: dict[Box, Change], box: Box, change: Change) -> None:
+    """One wire may stand for many edges. It is `changed` if they did not all fare alike."""
+    if ends.setdefault(box, change) != change:
+        ends[box] = "changed"
 
 
 def _label(sources: list[Item]) -> tuple[str, ...]:

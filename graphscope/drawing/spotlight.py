@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Set
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ _REPEATS_FROM = 12
 """In a smaller graph, or with fewer changed boxes, every repeat is shown."""
 _MOST_LIT = 64
 _MOST_LIT_BY_PLACE = 48
-_MOST_LIT_SCATTERED = 120
+_MOST_LIT_SCATTERED = 72
 _MOST_LIT_WITH_REPEATS = 2000
 _SAMPLE = 5
 """The boxes that stand for a change to much of the graph."""
@@ -29,7 +29,7 @@ Users = Mapping[Item, list[Item]]
 
 
 class Spotlight(NamedTuple):
-    lit: Collection[Item] = ()
+    lit: Set[Item] = frozenset()
     repeats: Mapping[Item, int] = {}
     """For the first item of a rewrite that is shown once, how often it occurs."""
 
@@ -217,8 +217,16 @@ def _ringed(core: list[Item], users: Users) -> set[Item]:
             ring.add(source)
             if source.dequantizes:
                 ring.update(link.source for link in source.inputs)
-        for reader in readers[:_MOST_READERS]:
+        for reader in _nearest(readers):
             ring.add(reader)
             if reader.dequantizes:
-                ring.update(users.get(reader, [])[:_MOST_READERS])
+                ring.update(_nearest(users.get(reader, [])))
     return ring
+
+
+def _nearest(readers: list[Item]) -> list[Item]:
+    """Of a value that every layer reads, the readers in the first."""
+    if len(readers) <= _MOST_READERS:
+        return readers
+    layer = _layer(readers[0].node.module)
+    return [reader for reader in readers[:_MOST_READERS] if _layer(reader.node.module) == layer]

@@ -72,6 +72,7 @@ def short(text: str, most: int) -> str:
     return f"{text[: most - 1 - end]}…{text[-end:]}"
 
 
+@lru_cache(maxsize=4096)
 def xml(text: str) -> str:
     return escape(visible(text), quote=False)
 

@@ -115,7 +115,8 @@ import os, sys
 from graphscope.drawing.export import to_svg
 from graphscope.drawing.layout.engine import ENGINE
 ENGINE.solve(["digraph{0->1}"], 60)
-print(ENGINE.process.pid, {"torch", "graphviz", "pygraphviz", "networkx"} & set(sys.modules), flush=True)
+heavy = {"torch", "graphviz", "pygraphviz", "networkx"}
+print(ENGINE.process.pid, heavy & set(sys.modules), flush=True)
 os._exit(0)
 """
     done = subprocess.run(

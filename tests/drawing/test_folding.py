@@ -130,3 +130,24 @@ def test_two_ops_that_a_pass_swapped_are_drawn_without_a_cycle():
     picture = draw(diff(before, after, {}), View())
     assert set(picture.nodes) == {"x", "a", "b", "output"}
     assert (words(picture).count("a") + words(picture).count("b"), faults(picture)) == (3, [])
+
+
+def test_a_focus_that_this_step_lacks_is_ignored():
+    assert draw(gelu_in(17), View(focus="gone")) == draw(gelu_in(17), View())
+
+
+def test_a_long_list_of_constants_is_cut_short_until_one_is_wanted():
+    weights = [weight(f"w{index}") for index in range(100)]
+    joined = graph(*weights, op("joined", "cat", *(w.name for w in weights)))
+    short = draw(joined, View())
+    assert (len(short.nodes), groups(short)) == (2 + 6, {"rows:joined": False})
+    assert "94 nodes" in words(short)
+    for view in (View(reveal=("w70",)), View(opened=frozenset({"rows:joined"})), View("all")):
+        assert len(draw(joined, view).nodes) == 102
+
+
+def test_the_many_inputs_of_a_cache_fold_into_one_box():
+    cache = [source(f"cache{index}") for index in range(64)]
+    picture = draw(graph(*cache, op("joined", "cat", *(c.name for c in cache))), View())
+    assert set(picture.nodes) == {"joined", "output"}
+    assert {"inputs", "64 nodes", "64 values"} <= set(words(picture))
