@@ -32,18 +32,23 @@ class _Record(AbstractContextManager[Trace, None]):
         recorder.__exit__(kind, error, traceback)
         recording = recorder.recording()
         trace._source = lambda: recording
-        if isinstance(error, Exception):
-            _name_culprit(trace, error)
+        if error is None or isinstance(error, Exception):
+            _conclude(trace, error)
 
 
-def _name_culprit(trace: Trace, error: Exception) -> None:
+def _conclude(trace: Trace, error: Exception | None) -> None:
+    """Works out counts and findings now, beside minutes of lowering, so that display is instant."""
     try:
-        note = rules.culprit(trace._analysis, trace._analysis.findings)
-        if note and note not in getattr(error, "__notes__", ()):
-            error.add_note(note)
-    except Exception as fault:  # noqa: BLE001 - the user's exception must be the one that is seen
+        settled = trace._analysis.settled()
+        if error is not None:
+            note = rules.culprit(trace._analysis, trace._analysis.findings)
+            if note and note not in getattr(error, "__notes__", ()):
+                error.add_note(note)
+        # Letting go of the analysis frees its diffs.
+        trace._source, trace._latest = (lambda: settled), None
+    except Exception as fault:  # noqa: BLE001 - recording never raises into the user's code
         with suppress(Warning):
-            warnings.warn(f"graphscope could not name a culprit: {fault!r}", stacklevel=3)
+            warnings.warn(f"graphscope could not analyse the trace: {fault!r}", stacklevel=3)
 
 
 def record(verify: object = False) -> AbstractContextManager[Trace, None]:

@@ -1,0 +1,53 @@
+"""Runs the Python examples of the README and of every page of the manual."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+import graphscope as gs
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+def conv_net():
+    torch.manual_seed(0)
+    layers = {"conv": nn.Conv2d(3, 8, 3), "norm": nn.BatchNorm2d(8), "relu": nn.ReLU()}
+    model = nn.Sequential()
+    for name, layer in layers.items():
+        model.add_module(name, layer)
+    return model.eval(), (torch.randn(1, 3, 8, 8),)
+
+
+@pytest.fixture(scope="module")
+def trace():
+    from tests.cases.lowerings import _lower_to_xnnpack
+
+    with gs.record() as trace:
+        _lower_to_xnnpack(torch.export.export(*conv_net())).to_executorch()
+    return trace
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
+def test_the_examples_of_a_page_run(page, trace, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, inputs = conv_net()
+    given = {"gs": gs, "torch": torch, "model": model, "inputs": inputs, "trace": trace}
+    # The README's example must stand alone.
+    names = {"__name__": "example", **({} if page.name == "README.md" else given)}
+    for example in examples(page):
+        exec(compile(example, str(page), "exec"), names)
+    assert all(path.stat().st_size for path in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_of_a_page_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

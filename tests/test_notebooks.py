@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+FOLDER = Path(__file__).parent.parent / "notebooks"
+ENDINGS = {
+    "01-tour": ["<svg", "addmm"],
+    "02-stale-tag": ["stale-delegation-tag", "restore_provenance", "getitem_2"],
+    "03-delegate-info": ["forward/submodule_1/lowered_module_0", "a4c19eba"],
+    "04-pass-crash": ["pass-raised", "ScalarsToTensors", "cos"],
+    "05-constant-lifted-twice": ["duplicate-constant", "lift_constant_tensor_pass"],
+    "06-arm-division": ["not-delegated", "aten_div_tensor", "BaseTOSASupportList"],
+}
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_runs_and_ends_on_its_answer(path, tmp_path):
+    notebook = nbformat.read(path, as_version=4)
+    assert "widgets" not in notebook.metadata
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    ending = str(cells[-1].outputs)
+    assert [words for words in ENDINGS[path.stem] if words not in ending] == []
+    printed = [output.get("text", "") for cell in cells for output in cell.outputs]
+    assert "graphscope could not" not in "".join(printed)
