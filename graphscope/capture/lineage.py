@@ -3,9 +3,9 @@
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary, WeakSet, ref
 
 import torch
 from torch import fx
@@ -39,7 +39,9 @@ class Genealogy:
         self.sources: WeakKeyDictionary[fx.Graph, Any] = WeakKeyDictionary()
         """Anything that the recorder knows of a graph. It is handed on to a copy."""
         self.hands_on = True
-        self._ids: WeakKeyDictionary[fx.Node, int] = WeakKeyDictionary()
+        # Not a WeakKeyDictionary, whose Python code would run several times for every node.
+        self._ids: dict[ref[fx.Node], int] = {}
+        self._forget = self._ids.pop
         self._serials = itertools.count(1)
         self._parents: dict[int, dict[int, None]] = {}
         self._seen: set[int] = set()
@@ -47,6 +49,7 @@ class Genealogy:
         self._hands: list[list[fx.Node]] = []
         """For each node that an interpreter has in hand, the nodes created meanwhile."""
         self._retraces: WeakKeyDictionary[fx.Graph, WeakSet[fx.Graph]] = WeakKeyDictionary()
+        self._last_retrace: Callable[[], fx.Graph | None] = lambda: None
         self._outputs: WeakKeyDictionary[fx.Graph, int] = WeakKeyDictionary()
         self._inserted: WeakSet[fx.Node] = WeakSet()
         self._heirs: WeakKeyDictionary[fx.Node, int] = WeakKeyDictionary()
@@ -54,10 +57,10 @@ class Genealogy:
         """The nodes that live on in a partition's graph."""
 
     def id_of(self, node: fx.Node) -> int:
-        known = self._ids.get(node)
+        known = self._ids.get(ref(node))
         if known is None:
             retraced = self._outputs.get(node.graph) if node.op == "output" else None
-            known = self._ids[node] = retraced or next(self._serials)
+            known = self._ids[ref(node, self._forget)] = retraced or next(self._serials)
         return known
 
     def output_id(self, graph: fx.Graph) -> int | None:
@@ -66,14 +69,14 @@ class Genealogy:
 
     def identify(self, nodes: list[fx.Node]) -> tuple[int, ...]:
         """The ids for a snapshot of one graph. Of several copies of a node, the first keeps it."""
-        known = self._ids.get
-        ids = [known(node) or self.id_of(node) for node in nodes]
+        known = map(self._ids.get, map(ref, nodes))
+        ids = [id_ or self.id_of(node) for id_, node in zip(known, nodes, strict=True)]
         if len(set(ids)) < len(ids):
             times: Counter[int] = Counter()
             for position, (node, shared) in enumerate(zip(nodes, tuple(ids), strict=True)):
                 times[shared] += 1
                 if times[shared] > 1:
-                    ids[position] = self._ids[node] = next(self._serials)
+                    ids[position] = self._ids[ref(node, self._forget)] = next(self._serials)
                     self._link(ids[position], shared)
         self._seen.update(ids)
         return tuple(ids)
@@ -112,21 +115,23 @@ class Genealogy:
             if source.graph is graph:
                 self.derived(copy, source)
             return
-        self._ids[copy] = self.id_of(source)
+        self._ids[ref(copy, self._forget)] = self.id_of(source)
         if self.hands_on and graph._len == 1:
             self._hand_on(source.graph, graph)
 
     def copied_graph(self, source: fx.Graph, copy: fx.Graph) -> None:
         if (output := self.output_id(source)) and _is_complete(copy):
-            self._ids[copy._root.prev] = output
+            self._ids[ref(copy._root.prev, self._forget)] = output
 
     def derived(self, node: fx.Node, source: fx.Node) -> None:
         self._link(self.id_of(node), self.id_of(source))
 
     def fused(self, graph: fx.Graph, inputs: Iterable[fx.Node]) -> None:
         """A partition was copied into a graph of its own, with a new placeholder for each input."""
-        self._moved.update(filter(None, map(self._ids.get, graph.nodes)))
-        new = [node for node in graph.nodes if node.op == "placeholder" and node not in self._ids]
+        self._moved.update(filter(None, map(self._ids.get, map(ref, graph.nodes))))
+        new = [
+            node for node in graph.nodes if node.op == "placeholder" and ref(node) not in self._ids
+        ]
         for placeholder, source in zip(new, inputs, strict=False):
             self.derived(placeholder, source)
 
@@ -157,8 +162,11 @@ class Genealogy:
     def put_down(self, node: fx.Node, result: object) -> None:
         """An interpreter has run `node`. What a tracer created meanwhile was made from it."""
         made = self._hands.pop()
-        if made:
-            self._settle(node, [new for new in made if new not in self._ids])
+        if len(made) == 1 and made[0].target is node.target and made[0].graph is not node.graph:
+            self._ids.setdefault(ref(made[0], self._forget), self.id_of(node))
+            self._note_retrace(node.graph, made[0].graph)
+        elif made:
+            self._settle(node, [new for new in made if ref(new) not in self._ids])
         elif node.op == "output":
             # A tracer creates its output after the interpreter has finished.
             for graph in self._retraces.pop(node.graph, ()):
@@ -170,15 +178,16 @@ class Genealogy:
         source = self.id_of(node)
         same = next((new for new in reversed(made) if _is_retrace(new, node)), None)
         if same is not None:
-            self._ids[same] = source
+            self._ids[ref(same, self._forget)] = source
         if len(made) > (same is not None):
             # A tracer creates a `get_attr` only when a node reads it.
             reads = [new for new in made if new.op == "get_attr" and new is not same]
             old_reads = [operand for operand in node.all_input_nodes if operand.op == "get_attr"]
             if len(reads) == len(old_reads):
-                self._ids.update(zip(reads, map(self.id_of, old_reads), strict=True))
+                for new, old in zip(reads, old_reads, strict=True):
+                    self._ids[ref(new, self._forget)] = self.id_of(old)
             for new in made:
-                if new not in self._ids:
+                if ref(new) not in self._ids:
                     self._link(self.id_of(new), source)
         if made and node.op != "output":
             self._note_retrace(node.graph, made[-1].graph)
@@ -189,14 +198,17 @@ class Genealogy:
             return
         if node.target is operator.getitem:
             if traced.target is operator.getitem:
-                self._ids[traced] = self.id_of(node)
+                self._ids[ref(traced, self._forget)] = self.id_of(node)
         elif traced.op in ("placeholder", "get_attr"):
-            if traced.op == node.op and traced not in self._ids:
-                self._ids[traced] = self.id_of(node)
+            if traced.op == node.op and ref(traced) not in self._ids:
+                self._ids[ref(traced, self._forget)] = self.id_of(node)
             elif node.op == "get_attr":
                 self.derived(traced, node)
 
     def _note_retrace(self, source: fx.Graph, graph: fx.Graph) -> None:
+        if graph is self._last_retrace():
+            return
+        self._last_retrace = ref(graph)
         retraces = self._retraces.get(source)
         if retraces is None:
             retraces = self._retraces[source] = WeakSet()

@@ -1,34 +1,22 @@
-"""Reads a node's meta, through one table of readers for the keys that need their own."""
+"""Reads a node's meta, and gives the same object for equal meta so that snapshots share it."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import fx
 
+from graphscope.capture.meta_readers import READERS
 from graphscope.capture.plain import plain, text_of
-from graphscope.capture.quantization import read_annotation
-from graphscope.capture.value_types import type_mark, type_of
-from graphscope.model import (
-    FrozenDict,
-    Plain,
-    Source,
-    Text,
-    ValueType,
-    modules_in,
-    source_in,
-    with_dim_order,
-)
+from graphscope.capture.value_types import type_of
+from graphscope.model import FrozenDict, Plain, Source, ValueType, modules_in, source_in
 
 Fault = Callable[[str, Exception], None]
 """Told what could not be read, and why."""
 
-
-@dataclass(frozen=True, slots=True)
-class Reader:
-    read: Callable[[Any], Plain]
-    mark: Callable[[Any], Hashable] | None = None
-    """A cheap key, equal only for values that read the same. It spares reading them again."""
+MAX_SIGHTINGS = 20_000
+_ATOMS = frozenset({str, int, float, bool, type(None)})
+_ABSENT = object()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -42,100 +30,78 @@ class Meta:
     source: Source | None
 
 
-def _read_value(value: object) -> Plain:
-    if value is None or isinstance(value, bool | int | float | str):
-        return plain(value)
-    return Text(with_dim_order(type_of(value)))
+@dataclass(slots=True)
+class Sighting:
+    """Some live meta values, which copies and retraces of a node hand on as the same objects."""
 
-
-def _mark_value(value: object) -> Hashable:
-    mark = type_mark(value)
-    return (mark, repr(_read_value(value))) if type(mark) is str else mark
-
-
-def _mark_sources(sources: Any) -> Hashable:
-    return tuple([(source.name, source.pass_name) for source in sources])
-
-
-def _read_sources(sources: Any) -> Plain:
-    """One level only: each source holds a copy of all the sources before it."""
-    return tuple(Text(f"{s.name} in {s.pass_name}" if s.pass_name else s.name) for s in sources)
-
-
-_SPEC_FIELDS = (
-    "scalar_type", "shape", "dim_order", "const", "shape_dynamism", "alignment", "lifetime",
-    "mem_id", "mem_obj_id", "mem_offset",
-)  # fmt: skip
-
-
-def _read_spec(spec: Any) -> Plain:
-    if isinstance(spec, tuple | list):
-        return tuple(map(_read_spec, spec))
-    if type(spec).__name__ != "TensorSpec":
-        return plain(spec)
-    fields = {name: getattr(spec, name) for name in _SPEC_FIELDS if hasattr(spec, name)}
-    if extra := getattr(spec, "extra_tensor_info", None):
-        fields["extra_tensor_info"] = extra
-    return plain(fields)
-
-
-def _mark_spec(spec: Any) -> Hashable:
-    if isinstance(spec, tuple | list):
-        return tuple(map(_mark_spec, spec))
-    if type(spec).__name__ != "TensorSpec":
-        return repr(plain(spec))
-    return repr([getattr(spec, name, None) for name in (*_SPEC_FIELDS, "extra_tensor_info")])
-
-
-READERS: dict[str, Reader] = {
-    "val": Reader(_read_value, _mark_value),
-    "example_value": Reader(_read_value, _mark_value),
-    "tensor_meta": Reader(plain, repr),
-    "nn_module_stack": Reader(plain, lambda stack: tuple(stack.items())),
-    "source_fn_stack": Reader(plain, tuple),
-    "torch_fn": Reader(plain, tuple),
-    "original_aten": Reader(plain, str),
-    "from_node": Reader(_read_sources, _mark_sources),
-    "quantization_annotation": Reader(read_annotation),
-    "spec": Reader(_read_spec, _mark_spec),
-}
+    values: tuple[Any, ...]
+    """Held, so that no other object can come to have the address of one."""
+    containers: list[Any] = field(default_factory=list)
+    copies: list[Any] = field(default_factory=list)
+    """Equal to `containers` until one of those is edited."""
+    volatile: list[Any] = field(default_factory=list)
+    """The keys of values in which only reading them would show an edit."""
+    marks: dict[Any, Hashable] = field(default_factory=dict)
+    metas: dict[Hashable, Meta] = field(default_factory=dict)
 
 
 class MetaReader:
-    """Gives the same Meta for equal meta, so that snapshots share it."""
-
     def __init__(self, fault: Fault) -> None:
         self._fault = fault
+        self._sightings: dict[Hashable, Sighting] = {}
         self._metas: dict[Hashable, Meta] = {}
         self._values: dict[Hashable, Plain] = {}
 
-    def read(self, meta: dict[Any, Any], graph: fx.Graph) -> Meta:
-        try:
-            marks = [
-                value if type(value) is str or type(value) is int else _mark(key, value, graph)
-                for key, value in meta.items()
-            ]
-            whole = (*meta, *marks)
-            known = self._metas.get(whole)
-        except Exception:  # noqa: BLE001
-            # A well-known key holds something else than usual: nothing is shared.
-            return self._assemble(meta, [self._value(*item, graph) for item in meta.items()])
-        if known is None:
-            values = [
-                self._shared(key, mark, value, graph)
-                for (key, value), mark in zip(meta.items(), marks, strict=True)
-            ]
-            known = self._metas[whole] = self._assemble(meta, values)
-        return known
+    def let_go(self) -> None:
+        """Drops every live value."""
+        self._sightings.clear()
 
-    def _shared(self, key: Any, mark: Hashable, value: object, graph: fx.Graph) -> Plain:
-        if (key, mark) not in self._values:
-            self._values[key, mark] = self._value(key, value, graph)
-        return self._values[key, mark]
+    def read(self, meta: dict[Any, Any], graph: fx.Graph) -> tuple[Meta, Sighting]:
+        rest = meta.copy()
+        # Each retrace makes these two anew.
+        value, layout = rest.pop("val", _ABSENT), rest.pop("tensor_meta", _ABSENT)
+        addresses = (*rest, *map(id, rest.values()))
+        seen = self._sightings.get(addresses)
+        if seen is None or not same_items(seen.containers, seen.copies):
+            if len(self._sightings) > MAX_SIGHTINGS:
+                self.let_go()
+            seen = self._sightings[addresses] = _sight(rest, graph)
+        marks = (
+            {key: _mark(key, rest[key], graph) for key in seen.volatile} if seen.volatile else {}
+        )
+        if value is not _ABSENT:
+            marks["val"] = _mark("val", value, graph)
+        if layout is not _ABSENT:
+            marks["tensor_meta"] = None if layout is None else _mark("tensor_meta", layout, graph)
+        changing = (value is _ABSENT, *marks.values())
+        known = seen.metas.get(changing)
+        if known is None:
+            known = seen.metas[changing] = self._shared(meta, seen.marks | marks, graph)
+        return known, seen
+
+    def _shared(self, meta: dict[Any, Any], marks: dict[Any, Hashable], graph: fx.Graph) -> Meta:
+        whole = (*marks, *marks.values())
+        if (known := self._metas.get(whole)) is not None:
+            return known
+        read = {}
+        for key, value in meta.items():
+            if (item := self._values.get((key, marks[key]), _ABSENT)) is _ABSENT:
+                item = self._values[key, marks[key]] = self._value(key, value, graph)
+            read[key if type(key) is str else str(text_of(key))] = item
+        values: FrozenDict[Any] = FrozenDict(read)
+        tag, trace = values.get("delegation_tag"), values.get("stack_trace")
+        known = self._metas[whole] = Meta(
+            values,
+            type_of(meta["val"]) if "val" in meta else None,
+            None if tag is None else str(tag),
+            modules_in(values.get("nn_module_stack")),
+            source_in(trace) if isinstance(trace, str) else None,
+        )
+        return known
 
     def _value(self, key: Any, value: object, graph: fx.Graph) -> Plain:
         reader = READERS.get(key)
-        if reader is None or value is None or isinstance(value, str):
+        if reader is None or type(value) in _ATOMS:
             return plain(value, graph)
         try:
             return reader.read(value)
@@ -143,23 +109,51 @@ class MetaReader:
             self._fault(f"reading meta[{key!r}]", error)
             return text_of(value)
 
-    def _assemble(self, meta: dict[Any, Any], read: list[Plain]) -> Meta:
-        keys = (key if type(key) is str else str(text_of(key)) for key in meta)
-        values = FrozenDict(zip(keys, read, strict=True))
-        tag, trace = values.get("delegation_tag"), values.get("stack_trace")
-        return Meta(
-            values,
-            type_of(meta["val"]) if "val" in meta else None,
-            None if tag is None else str(tag),
-            modules_in(values.get("nn_module_stack")),
-            source_in(trace) if isinstance(trace, str) else None,
-        )
+
+def same_items(containers: list[Any], copies: list[Any]) -> bool:
+    """Items that are still the same objects are not compared, so this is quick."""
+    try:
+        return containers == copies
+    except Exception:  # noqa: BLE001
+        return False
+
+
+def _sight(values: dict[Any, Any], graph: fx.Graph) -> Sighting:
+    seen = Sighting(tuple(values.values()))
+    for key, value in values.items():
+        kind = type(value)
+        if kind is str or kind is int:
+            seen.marks[key] = value
+            continue
+        edits = "none" if kind in _ATOMS else _edits(key, value)
+        if edits == "any":
+            seen.volatile.append(key)
+            continue
+        seen.marks[key] = _mark(key, value, graph)
+        if edits == "shallow" and isinstance(value, dict | list):
+            seen.containers.append(value)
+            seen.copies.append(value.copy())
+    return seen
+
+
+def _edits(key: Any, value: Any) -> str:
+    if reader := READERS.get(key):
+        return reader.edits
+    if type(value) not in (list, dict, tuple):
+        return "any"
+    # Only text is safe to compare: comparing a number with a symbolic one would add a guard.
+    items = value.values() if type(value) is dict else value
+    return "shallow" if all(type(item) is str for item in items) else "any"
 
 
 def _mark(key: Any, value: object, graph: fx.Graph) -> Hashable:
-    if value is None:
-        return None
-    reader = READERS.get(key)
-    if reader is None:
-        return (repr(plain(value, graph)),)
-    return (reader.mark(value) if reader.mark else repr(reader.read(value)),)
+    """Equal for values that read the same. It is in a tuple, unlike a plain text or integer."""
+    if (reader := READERS.get(key)) is not None:
+        try:
+            mark = (reader.mark(value) if reader.mark else repr(reader.read(value)),)
+            hash(mark)
+        except Exception:  # noqa: BLE001
+            pass  # The key holds something else than usual.
+        else:
+            return mark
+    return repr(plain(value, graph)), None

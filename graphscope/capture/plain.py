@@ -23,6 +23,7 @@ MAX_DEPTH = 8
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _SCALARS = frozenset({bool, int, float, type(None)})
+_CONTAINERS = frozenset({dict, list, tuple})
 _PRINTED = (torch.dtype, torch.device, torch.layout, torch.memory_format, torch.qscheme)
 
 
@@ -96,7 +97,7 @@ class _Conversion:
         if isinstance(value, fx.Node):
             here = value.graph is self._graph and not value._erased
             return Ref(value.name) if here else Text(value.name)
-        if (leaf := _leaf(value)) is not None:
+        if type(value) not in _CONTAINERS and (leaf := _leaf(value)) is not None:
             return leaf
         if isinstance(value, Mapping):
             return self._mapping(value.items(), len(value), depth)

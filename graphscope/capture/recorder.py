@@ -125,6 +125,8 @@ class Recorder:
             self.fault(what, error)
             return None
         finally:
+            if not self.journal.frames:
+                self.journal.camera.let_go()
             self._spent += time.perf_counter() - start
 
     def _mark(self, index: int | None) -> None:

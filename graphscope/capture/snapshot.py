@@ -1,6 +1,5 @@
 """Takes a snapshot of a live graph, sharing with earlier ones whatever has not changed."""
 
-import operator
 import warnings
 import weakref
 from collections.abc import Callable, Hashable
@@ -10,29 +9,26 @@ from typing import Any
 import torch
 from torch import fx
 from torch.export import ExportedProgram
-from torch.fx.node import map_arg
 
 from graphscope.capture.delegates import read_lowered
-from graphscope.capture.meta import Fault, Meta, MetaReader
-from graphscope.capture.operators import describe, describe_method
-from graphscope.capture.plain import plain_argument
+from graphscope.capture.glance import Glance, parts_of
+from graphscope.capture.meta import Fault, MetaReader
+from graphscope.capture.nodes import NodeReader
 from graphscope.capture.quantization import observer_meta
 from graphscope.capture.subjects import Body, body_of, require_bodies
 from graphscope.capture.weights import Weights, attribute, lifted_inputs
 from graphscope.model import (
     EMPTY,
-    Constant,
     FrozenDict,
     Graph,
     Node,
     NotFoundError,
-    Operator,
     Partition,
     Signature,
     Spec,
 )
 
-_name_of = operator.attrgetter("name")
+GLANCES = 8
 
 
 def snapshot(x: object, method: str | None = None) -> Graph:
@@ -55,7 +51,7 @@ def snapshot(x: object, method: str | None = None) -> Graph:
 
 
 class Camera:
-    """Takes the snapshots of one recording. It keeps no live graph or tensor."""
+    """Takes the snapshots of one recording. It holds live graphs and meta until `let_go`."""
 
     def __init__(
         self, fault: Fault, identify: Callable[[list[fx.Node]], tuple[int, ...]] | None = None
@@ -67,7 +63,8 @@ class Camera:
         self._identify = identify
         self._meta = MetaReader(fault)
         self._weights = Weights()
-        self._nodes: dict[Hashable, Node] = {}
+        self._nodes = NodeReader()
+        self._glances: dict[fx.Graph, Glance] = {}
         self._graphs: dict[Hashable, Graph] = {}
         self._signatures: dict[Hashable, Signature] = {}
         self._lowered: weakref.WeakKeyDictionary[fx.Graph, Graph] = weakref.WeakKeyDictionary()
@@ -81,7 +78,7 @@ class Camera:
     def read_node(self, node: fx.Node) -> Node:
         """One node, without its constant or its module: the same object while it is unchanged."""
         with torch._C.DisableTorchFunction():
-            return self._node(node, self._meta.read(node.meta, node.graph), None, None)
+            return self._nodes.read(node, self._meta.read(node.meta, node.graph)[0], None, None)
 
     def join(self, methods: dict[str | None, Graph]) -> Graph | None:
         """One graph for a program of any number of methods."""
@@ -90,6 +87,10 @@ class Camera:
         return self._shared(
             Graph((), subgraphs=FrozenDict({str(k): v for k, v in methods.items()}))
         )
+
+    def let_go(self) -> None:
+        self._glances.clear()
+        self._meta.let_go()
 
     def reread_delegates(self) -> None:
         """A delegate's graph is read once, and again only after this call."""
@@ -101,20 +102,21 @@ class Camera:
         if body.lowered is not None:
             return self._delegate(body, around)
         graph = body.graph
-        live = list(graph.nodes)
-        ids = self._identify(live) if self._identify else ()
+        glance, fresh = self._glance(graph)
+        live, ids, nodes = glance.parts, glance.ids, glance.nodes
         program = body.program or weights
         lifted = lifted_inputs(program) if program else {}
         subgraphs: dict[str, Graph] = {}
-        nodes = []
-        for position, node in enumerate(live):
+        for position in (
+            range(glance.size) if fresh else sorted(glance.volatile.union(glance.outside))
+        ):
+            node = live[position]
             op, meta, constant, module_class = node.op, node.meta, None, None
             if op == "placeholder":
                 node_id = ids[position] if ids else None
                 constant = self._weights.of_input(node, node_id, lifted, body.program is not None)
-            elif op in ("get_attr", "call_module"):
-                target = str(node.target)
-                value, owner = attribute(body.module, target)
+            elif op == "get_attr" or op == "call_module":
+                value, owner = attribute(body.module, target := str(node.target))
                 module_class = type(value).__name__ if value is not None else "Module"
                 if isinstance(value, torch.Tensor):
                     constant = self._weights.of_attribute(node, value, owner)
@@ -123,16 +125,35 @@ class Camera:
                         subgraphs[target] = self._graph(inner, None, (*around, graph))
                 elif op == "call_module" and value is not None:
                     meta = meta | observer_meta(value)
-            nodes.append(self._node(node, self._meta.read(meta, graph), constant, module_class))
+            if fresh:
+                read, seen = self._meta.read(meta, graph)
+                nodes.append(self._nodes.read(node, read, constant, module_class))
+                glance.note(position, meta.get("val"), seen)
+                if op in ("placeholder", "get_attr", "call_module"):
+                    glance.outside.append(position)
+            elif (
+                op == "call_module"
+                or position in glance.volatile
+                or constant is not nodes[position].constant
+            ):
+                read, _ = self._meta.read(meta, graph)
+                nodes[position] = self._nodes.read(node, read, constant, module_class)
+        self._glances[graph] = glance
+        signature = self._signature(body.program) if body.program else None
+        below = FrozenDict(subgraphs) if subgraphs else EMPTY
         return self._shared(
-            Graph(
-                tuple(nodes),
-                ids,
-                FrozenDict(subgraphs) if subgraphs else EMPTY,
-                self._signature(body.program) if body.program else None,
-                self._partitions(nodes, ids),
-            )
+            Graph(tuple(nodes), ids, below, signature, self._partitions(nodes, ids))
         )
+
+    def _glance(self, graph: fx.Graph) -> tuple[Glance, bool]:
+        """The last reading of `graph` if that still holds, else a fresh one to be filled."""
+        live = list(graph.nodes)
+        parts, last = parts_of(live), self._glances.pop(graph, None)
+        if last is not None and last.holds_for(parts):
+            return last, False
+        if len(self._glances) >= GLANCES:
+            del self._glances[next(iter(self._glances))]
+        return Glance(parts, len(live), self._identify(live) if self._identify else ()), True
 
     def _delegate(self, body: Body, around: tuple[fx.Graph, ...]) -> Graph:
         graph = self._lowered.get(body.graph)
@@ -144,47 +165,6 @@ class Camera:
         if not known and len(tags) == 1:
             known = {"tag": tags.pop()}
         return self._shared(replace(graph, lowered=replace(read_lowered(body.lowered), **known)))
-
-    def _node(
-        self, node: fx.Node, meta: Meta, constant: Constant | None, module_class: str | None
-    ) -> Node:
-        op, target, args, kwargs = node.op, node.target, node._args, node._kwargs
-        called: Operator | None = None
-        if op == "call_function":
-            target, called = describe(target)
-        try:
-            # As text, because comparing live arguments would confuse 1 with 1.0, and add guards.
-            arguments = (
-                repr(map_arg((args, kwargs) if kwargs else args, _name_of))
-                if args or kwargs
-                else ""
-            )
-        except Exception:  # noqa: BLE001
-            arguments = repr(plain_argument((args, kwargs)))
-        dialect = called.dialect if called else module_class
-        key = node.name, op, target, dialect, arguments, meta, id(constant)
-        known = self._nodes.get(key)
-        if known is not None:
-            return known
-        if op == "call_method":
-            called = describe_method(str(target))
-        elif op == "call_module":
-            called = Operator(str(module_class), "module")
-        known = self._nodes[key] = Node(
-            node.name,
-            op,
-            str(target),
-            tuple(map(plain_argument, args)),
-            FrozenDict({k: plain_argument(v) for k, v in kwargs.items()}) if kwargs else EMPTY,
-            called,
-            meta.type,
-            meta.values,
-            meta.tag,
-            constant,
-            meta.module,
-            meta.source,
-        )
-        return known
 
     def _signature(self, program: ExportedProgram) -> Signature:
         signature = program.graph_signature
