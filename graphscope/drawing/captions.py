@@ -78,8 +78,16 @@ def roles(node: Node) -> dict[str, str]:
 def quant_text(node: Node) -> str:
     """`i8 s=0.021 z=-3`, or the granularity where there is more than one scale."""
     args = next(iter(quant_args(node)), None)
-    if args is None:
-        return "quantized"
+    return "quantized" if args is None else _quant_text(args)
+
+
+def quant_texts(node: Node) -> dict[str, str]:
+    """The quant args that `node` has in its meta, by the tensor that they are for."""
+    in_meta = (args for args in quant_args(node) if args.origin in ("annotation", "folded"))
+    return {args.role: _quant_text(args) for args in in_meta}
+
+
+def _quant_text(args: QuantArgs) -> str:
     return short(" ".join(word for word in (args.dtype, *_quant_words(args)) if word), 32)
 
 

@@ -1,10 +1,11 @@
 """Draws the boxes of a picture: ops, folded groups, badges and stubs."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from graphscope.analysis.fields import ABSENT, FieldChange
 from graphscope.drawing import markup, rows
-from graphscope.drawing.captions import op_name, quant_text
+from graphscope.drawing.captions import op_name, quant_text, quant_texts
 from graphscope.drawing.markup import PAD, SIGNS, Figure, node_element, rect, styled, text
 from graphscope.drawing.palette import Swatch
 from graphscope.drawing.picture import Rect
@@ -18,7 +19,7 @@ HEAD = 42
 _INDENT = 20
 _NARROWEST = 120
 _GRAIN = 10
-_MOST_CHANGES = 4
+_MOST_CHANGES = 5
 _PILL = 20
 _FOLD = 36
 _SHADOW = 4
@@ -64,7 +65,7 @@ def card(
     muted: bool,
     repeats: int,
 ) -> Card:
-    fields = [change for change in item.fields if not _is_said_elsewhere(item, change)]
+    fields = [change for change in _legible(item) if not _is_said_elsewhere(item, change)]
     changes = [rows.change_row(change, is_quiet(item)) for change in fields[:_MOST_CHANGES]]
     if len(fields) > _MOST_CHANGES:
         rest = fields[_MOST_CHANGES - 1 :]
@@ -84,6 +85,19 @@ def card(
         muted,
         f"×{repeats}" if repeats else "",
     )
+
+
+def _legible(item: Item) -> Sequence[FieldChange]:
+    """Quant args in meta are long dicts: a few words for each tensor say more."""
+    if item.old is None or not any(change.field == "quant" for change in item.fields):
+        return item.fields
+    old, new = quant_texts(item.old), quant_texts(item.node)
+    brief = [
+        FieldChange(f"{role} quant", old.get(role, ABSENT), new.get(role, ABSENT), "quant")
+        for role in old | new
+        if old.get(role) != new.get(role)
+    ]
+    return [*(f for f in item.fields if f.field != "quant"), *brief] if brief else item.fields
 
 
 def _is_said_elsewhere(item: Item, change: FieldChange) -> bool:
@@ -150,7 +164,7 @@ def _repeats(label: str, right: float, top: float) -> str:
 
 def paint_fold(key: str, title: str, name: str, tally: Tally, hue: str | None) -> Figure:
     """A closed group, as a stack of two cards."""
-    shown, counts = short(title, 48), markup.counts(tally)
+    shown, counts = short(title, 56), markup.counts(tally)
     w = -(-(2 * PAD + 34 + width(shown, TITLE) + counts.width) // _GRAIN) * _GRAIN
     front = Rect(0, 0, w, _FOLD)
     content = (

@@ -166,6 +166,6 @@ def _is_clutter(part: Part) -> bool:
 def _is_brief(group: Group) -> bool:
     """Whether opening it adds only a few boxes, given that a series folds."""
     if group.kind == "band":
-        return True
+        return len(group.items) <= SMALL
     apart = [child for child in group.children if isinstance(child, Item) or not child.series]
     return len(apart) <= _MOST_CHILDREN or 2 * len(items_of(apart)) < len(group.items)

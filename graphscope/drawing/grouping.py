@@ -66,7 +66,8 @@ def items_of(parts: Iterable[Part]) -> list[Item]:
 def stretch(level: Level, kind: Literal["band", "run"], parts: list[Part]) -> Group:
     """A group of neighbours in topological order, named for its first and its last."""
     named = [part for part in parts if _is_landmark(part)] or parts[:1]
-    first, last = _title(named[0]).partition(" … ")[0], _title(named[-1]).rpartition(" … ")[2]
+    first = _title(named[0], kind).partition(" … ")[0]
+    last = _title(named[-1], kind).rpartition(" … ")[2]
     stem = first.rstrip("0123456789")
     if stem != first and last.rstrip("0123456789") == stem and stem.endswith("."):
         last = last[len(stem) :]
@@ -82,9 +83,10 @@ def _is_landmark(part: Part) -> bool:
     return not (part.dequantizes or part.node.constant or part.node.target == "operator.getitem")
 
 
-def _title(part: Part) -> str:
+def _title(part: Part, within: str) -> str:
     if isinstance(part, Item):
-        return op_name(part.node)
+        # Bands tend to begin and end with the same ops, so only the nodes' names tell them apart.
+        return part.node.name if within == "band" else op_name(part.node)
     return part.name if part.kind == "partition" else part.title
 
 

@@ -188,6 +188,9 @@ def _framed(frame: Box, layout: Layout, signals: list[Signal]) -> Placed:
         free = [a for a, b in zip(starts, stops, strict=True) if b - a >= need + 6]
         if entries and free:
             title_x = free[0] + left
+        elif entries and entries[0] < layout.width - entries[-1]:
+            title_x = left + starts[-1]
+            right = starts[-1] + need + 6 - layout.width
         elif entries:
             left = need + PAD + 6 - entries[0]
             right = max(right, min(left, 3 * MARGIN))

@@ -212,7 +212,12 @@ class _Composer:
                     _join(readers.setdefault(source, {}), box, change)
             for link in item.late if box.kind != "fold" else ():
                 self._stub(link, box)
-        wide = [source for source, ends in readers.items() if len(ends) >= _FEWEST_STUBS]
+        wide = [
+            source
+            for source, ends in readers.items()
+            if len(ends) >= _FEWEST_STUBS
+            and sum(box.kind != "fold" for box in ends) >= _FEWEST_STUBS
+        ]
         stubbed = far_reaching(wide, self.items) if self.view.stubs and wide else {}
         values: dict[Box, list[Item]] = {}
         for source in readers:
@@ -222,7 +227,7 @@ class _Composer:
             notes = []
             for source in sources:
                 for box, change in readers[source].items():
-                    if source in stubbed:
+                    if source in stubbed and box.kind != "fold":
                         self._stub(Link(source, change), box)
                     else:
                         _join(ends, box, change)

@@ -51,7 +51,7 @@ def test_collapsing_all_leaves_no_group_open():
 def test_a_graph_without_modules_folds_into_bands():
     plain = transformer(200, modules=False)
     picture = draw(plain, View())
-    assert 10 < len(picture.nodes) < 80
+    assert list(groups(picture).values()) == [False] * 12
     assert faults(picture) == []
     assert "act150" in draw(plain, View(reveal=("act150",))).nodes
 
@@ -151,3 +151,8 @@ def test_the_many_inputs_of_a_cache_fold_into_one_box():
     picture = draw(graph(*cache, op("joined", "cat", *(c.name for c in cache))), View())
     assert set(picture.nodes) == {"joined", "output"}
     assert {"inputs", "64 nodes", "64 values"} <= set(words(picture))
+
+
+def test_the_first_band_of_a_shorter_graph_is_open():
+    picture = draw(transformer(20, modules=False), View())
+    assert list(groups(picture).values()) == [True, False, False]
