@@ -55,7 +55,8 @@ def measure(what: str, expected: Any, actual: Any, relative: float) -> Differenc
     if old is None or new is None:
         if _leaf_close(expected, actual, relative):
             return Difference(what, True, 0.0, math.inf)
-        return Difference(what, False, None, None, _other_change(expected, actual))
+        remark = f"is another value ({type(actual).__name__}, was {type(expected).__name__})"
+        return Difference(what, False, None, None, remark)
     if old.shape != new.shape:
         remark = f"has shape {list(new.shape)} instead of {list(old.shape)}"
         return Difference(what, False, None, None, remark)
@@ -65,9 +66,8 @@ def measure(what: str, expected: Any, actual: Any, relative: float) -> Differenc
         return Difference(what, True, 0.0, math.inf)
     noise = (old - new)[unequal]
     if lost := int((~noise.isfinite()).sum()):
-        kind = "NaN" if (new[unequal].isnan()).any() else "infinite"
-        verb = "has become" if not new[unequal].isfinite().all() else "is no longer NaN or"
-        remark = f"{verb} {kind} in {lost} of {old.numel()} elements"
+        verb = "is no longer" if new[unequal].isfinite().all() else "has become"
+        remark = f"{verb} NaN or infinite in {lost} of {old.numel()} elements"
         return Difference(what, False, None, None, remark)
     signal = float(old[_ordinary(old)].square().sum())
     ratio = signal / max(float(noise.square().sum()), math.ulp(0.0))
@@ -82,25 +82,14 @@ def _pairs(expected: Result, actual: Result) -> Iterator[tuple[str, Any, Any]]:
     spare = [name for name in actual.writes if name not in expected.writes]
     for name, old in expected.writes.items():
         twin = name if name in actual.writes else spare.pop(0) if spare else None
-        yield name, old, actual.writes[twin] if twin else _UNWRITTEN
+        yield name, old, actual.writes[twin] if twin else expected.initial[name]
     for name in spare:
-        yield name, _UNWRITTEN, actual.writes[name]
+        yield name, actual.initial[name], actual.writes[name]
     if len(expected.untaken) == len(actual.untaken):
         for was, now in zip(expected.untaken, actual.untaken, strict=True):
             if was is not None and now is not None and len(was) == len(now):
                 for old, new in zip(was, now, strict=True):
                     yield "the result of a branch that these inputs do not take", old, new
-
-
-_UNWRITTEN = object()
-
-
-def _other_change(expected: Any, actual: Any) -> str:
-    if actual is _UNWRITTEN:
-        return "is no longer written"
-    if expected is _UNWRITTEN:
-        return "is now written"
-    return f"is another value ({type(actual).__name__}, was {type(expected).__name__})"
 
 
 def _leaf_close(expected: Any, actual: Any, relative: float) -> bool:

@@ -13,7 +13,7 @@ from graphscope.capture.checks import operators
 from graphscope.capture.checks.copies import Copies, Held, UnrunnableError, has_data, module_copy
 from graphscope.capture.checks.meta import fused_activation
 from graphscope.capture.checks.program import Op, Program, Slot
-from graphscope.capture.checks.weights import Weight, Weights, assign, weights_of
+from graphscope.capture.checks.weights import Weight, Weights, assign, weights_of, written_by
 from graphscope.capture.subjects import is_lowered
 from graphscope.capture.value_types import SYMBOLIC
 
@@ -21,19 +21,6 @@ from graphscope.capture.value_types import SYMBOLIC
 def freeze(graph: fx.Graph, root: Any, sources: Sequence[Weights], copies: Copies) -> Program:
     """`root` owns the attributes that `graph` reads, and `sources` know its lifted inputs."""
     return _Freezer(copies).program(graph, root, sources)
-
-
-def grafted(program: Program, branch: Sequence[str], new: Program) -> Program:
-    """`program` with `new` in place of the subgraph that the names in `branch` lead to."""
-    if not branch:
-        return new
-    ops = list(program.ops)
-    for index, op in enumerate(ops):
-        if op.kind == "subgraph" and op.attribute == branch[0]:
-            inner = grafted(op.target, branch[1:], new)
-            ops[index] = replace(op, target=inner, key=inner.key)
-            return replace(program, ops=tuple(ops))
-    raise UnrunnableError(f"the graph around the branch {branch[0]} is unknown")
 
 
 class _Freezer:
@@ -65,8 +52,7 @@ class _Freezer:
             if node.op == "output" and isinstance(node.args[0], tuple | list):
                 outputs = len(node.args[0])
             slots[node] = Slot(len(slots))
-        writes = next((known.writes for known in sources if len(known.writes) == outputs), ())
-        return Program(tuple(ops), Weights(lifted, writes), backend)
+        return Program(tuple(ops), Weights(lifted, written_by(outputs, sources)), backend)
 
     def _hold(self, name: str, value: Any) -> Held:
         if isinstance(value, Held):
@@ -140,7 +126,10 @@ class _Freezer:
         clamp = fused_activation(node)
         # The repr tells 1 from 1.0 and True, which compare equal.
         key = (kind, identity, repr(own), clamp, *literals)
-        return Op(node.name, kind, target, own[0], own[1], tuple(reads), name, None, clamp, key)
+        op = Op(node.name, kind, target, own[0], own[1], tuple(reads), name, clamp=clamp, key=key)
+        if getattr(target, "_name", None) == "executorch_call_delegate":
+            return replace(op, unpacks=isinstance(node.meta.get("val"), torch.Tensor))
+        return op
 
     def _module(self, name: str, module: Any) -> tuple[str, Any, Any]:
         """The kind, target and identity of a call to `module`."""

@@ -1,13 +1,15 @@
 """Keeps graphscope's own tensor work apart from the state of the user's process."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch._dispatch.python import no_python_dispatcher
 from torch.utils._python_dispatch import _disable_current_modes
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -36,6 +38,22 @@ def seeded(seed: int = 0) -> Iterator[None]:
         # A graph that fails between its own enter and exit of autocast would leave it on.
         stack.enter_context(torch.autocast("cpu", enabled=False))
         yield
+
+
+def quietly(work: Callable[[], T]) -> T:
+    """Calls `work` so that warnings from C++ become Python's, which `isolated` drops.
+
+    Under `torch.ops` they go straight to stderr. A tensor method installs a handler for as long as
+    it runs, and `apply_` is one that calls back into Python.
+    """
+    results: list[T] = []
+
+    def call(element: float) -> float:
+        results.append(work())
+        return element
+
+    torch.zeros(1).apply_(call)
+    return results[0]
 
 
 @contextmanager

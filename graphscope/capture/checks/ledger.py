@@ -39,6 +39,11 @@ class Ledger:
         elif check.secondary and (cause := self.explanation(check.step, track)):
             detail = cause.detail if cause.outcome == "not checked" else check.detail
             check = replace(check, outcome=cause.outcome, detail=detail)
+        elif check.outcome == "not checked" and check.nodes:
+            # The step is meant to change the values, and its parts are stages of that change.
+            for entry in inside:
+                if entry.check.outcome == "differs":
+                    entry.check = replace(entry.check, secondary=True)
         elif check.outcome == "not checked":
             repeats = any(entry.check.outcome == "not checked" for entry in inside)
             check = replace(check, secondary=repeats)

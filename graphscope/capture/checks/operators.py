@@ -46,11 +46,10 @@ def unchanged(value: Any, *args: Any) -> Any:
 
 
 def alloc(spec: Any) -> Any:
-    """Memory for an out variant that has no functional twin; the op resizes it if need be."""
+    """Memory for an out variant that has no functional twin; the op gives it its size."""
     if isinstance(spec, list):
         return [alloc(each) for each in spec]
-    shape, dtype = spec
-    return torch.zeros((0,) if None in shape else shape, dtype=dtype)
+    return torch.empty(0, dtype=spec[1])
 
 
 def _view(base: torch.Tensor, size: list[int]) -> torch.Tensor:

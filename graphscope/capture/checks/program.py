@@ -1,12 +1,13 @@
 """A graph frozen for running: its ops and its own copies of the weights, safe from later edits."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import torch
 
+from graphscope.capture.checks.copies import UnrunnableError
 from graphscope.capture.checks.weights import Weights
 
 
@@ -34,6 +35,8 @@ class Op:
     """For an input, its stated dtype and shape, with None for a symbolic size."""
     clamp: tuple[float, float] | None = None
     """An activation that a backend has fused into this op."""
+    unpacks: bool = False
+    """A delegate that was called as a module gives its only result bare."""
     key: Any = None
     """Equal for ops that compute the same from the same slots."""
 
@@ -65,3 +68,29 @@ class Program:
             yield prefix, self, op
             if isinstance(op.target, Program):
                 yield from op.target.walk(f"{prefix}{op.attribute}/")
+
+
+def grafted(program: Program, branch: Sequence[str], new: Program) -> Program:
+    """`program` with `new` in place of the subgraph that the names in `branch` lead to."""
+    if not branch:
+        return new
+    ops = list(program.ops)
+    for index, op in enumerate(ops):
+        if op.kind == "subgraph" and op.attribute == branch[0]:
+            inner = grafted(op.target, branch[1:], new)
+            ops[index] = replace(op, target=inner, key=inner.key)
+            return replace(program, ops=tuple(ops))
+    raise UnrunnableError(f"the graph around the branch {branch[0]} is unknown")
+
+
+def reweighted(program: Program, source: Program, names: Container[str] | None) -> Program:
+    """`program` with the tensors and modules of `source` that have these names, or with all."""
+    newer = {op.attribute: op for op in source.ops if op.kind in ("weight", "module")}
+    ops = []
+    for op in program.ops:
+        twin = newer.get(op.attribute)
+        if twin and twin.kind == op.kind and (names is None or op.attribute in names):
+            key = twin.key if op.kind == "weight" else (op.kind, twin.key[1], *op.key[2:])
+            op = replace(op, target=twin.target, key=key)
+        ops.append(op)
+    return replace(program, ops=tuple(ops))

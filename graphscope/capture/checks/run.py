@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 from graphscope.capture.checks import operators
 from graphscope.capture.checks.copies import Held, UnrunnableError, identical, module_copy
 from graphscope.capture.checks.inputs import Inputs, arguments, copied
-from graphscope.capture.checks.isolation import seeded
+from graphscope.capture.checks.isolation import quietly, seeded
 from graphscope.capture.checks.program import Op, Program, Slot
 
 Tap: TypeAlias = Callable[[str, Op, Any], Any]
@@ -25,6 +25,8 @@ class Result:
     outputs: tuple[Any, ...]
     writes: Mapping[str, torch.Tensor]
     """The buffers and inputs that the run changed, by a phrase that names them."""
+    initial: Mapping[str, torch.Tensor]
+    """What those held before."""
     untaken: tuple[tuple[Any, ...] | None, ...]
     """For each `cond`, what the other branch gives; None if it cannot run on these operands."""
     epsilon: float
@@ -37,18 +39,19 @@ def run(program: Program, inputs: Inputs, tap: Tap | None = None) -> Result:
     state = _Run(writes_in_place(program), tap)
     own = copied(originals)
     with seeded():
-        outputs = state.program(program, own, "")
-    writes = {}
+        outputs = quietly(lambda: state.program(program, own, ""))
+    writes, initial = {}, {}
     for position, (old, new) in enumerate(zip(originals, own, strict=True)):
         pairs = zip(pytree.tree_leaves(old), pytree.tree_leaves(new), strict=False)
         for count, (was, now) in enumerate(pairs):
             if isinstance(was, torch.Tensor) and not identical(was, now):
-                writes[f"input {position}" + (f".{count}" if count else "")] = now
+                name = f"input {position}" + (f".{count}" if count else "")
+                writes[name], initial[name] = now, was
     for held, (name, now) in state.weights.items():
         if not identical(held.value, now):
-            writes[f"buffer {name}"] = now
+            writes[f"buffer {name}"], initial[f"buffer {name}"] = now, held.value
     leaves = tuple(pytree.tree_leaves(outputs))
-    return Result(leaves, writes, tuple(state.untaken), state.epsilon)
+    return Result(leaves, writes, initial, tuple(state.untaken), state.epsilon)
 
 
 def writes_in_place(program: Program) -> bool:
@@ -124,7 +127,8 @@ class _Run:
             return module_copy(op.target, op.attribute, swap).forward(*args, **kwargs)
         control = getattr(op.target, "_name", None)
         if control == "executorch_call_delegate":
-            return args[0](*args[1:])
+            results = args[0](*args[1:])
+            return results[0] if op.unpacks else results
         if control == "cond":
             return self._cond(*args)
         value = op.target(*args, **kwargs)

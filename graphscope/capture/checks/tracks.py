@@ -2,13 +2,14 @@
 
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from graphscope.capture.checks.copies import UnrunnableError
 from graphscope.capture.checks.inputs import Inputs
 from graphscope.capture.checks.meta import FOLDED_QUANTIZATION, carrier
-from graphscope.capture.checks.program import Program
+from graphscope.capture.checks.operators import quantizes
+from graphscope.capture.checks.program import Program, reweighted
 from graphscope.capture.checks.run import Result, run
 from graphscope.capture.checks.weights import Weights, weights_of
 from graphscope.model import Graph
@@ -79,6 +80,20 @@ class State:
     snapshot: Graph
     program: Program | str
     """Or why it could not be copied."""
+
+
+def as_trained(old: State, new: State) -> State:
+    """`old` with what running the model since then has done to its state, which is no edit."""
+    if isinstance(old.program, str) or isinstance(new.program, str):
+        return old
+    try:
+        written = [*old.track.result(old)[2].writes, *new.track.result(new)[2].writes]
+    except UnrunnableError:
+        return old
+    # A graph with fake quantizers is there to be trained, so any weight may have moved.
+    training = any(op.kind == "module" and quantizes(op.target) for op in new.program.ops)
+    names = None if training else {name.removeprefix("buffer ") for name in written}
+    return replace(old, program=reweighted(old.program, new.program, names))
 
 
 def placeholder_names(graph: Graph) -> list[str]:

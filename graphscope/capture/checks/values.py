@@ -9,14 +9,14 @@ from torch import fx
 
 from graphscope.capture.checks.boundary import boundary_inputs, origin
 from graphscope.capture.checks.copies import Copies, UnrunnableError
-from graphscope.capture.checks.freeze import freeze, grafted
+from graphscope.capture.checks.freeze import freeze
 from graphscope.capture.checks.inputs import Inputs, example_inputs, fit
 from graphscope.capture.checks.isolation import isolated
 from graphscope.capture.checks.ledger import Ledger
-from graphscope.capture.checks.program import Program
+from graphscope.capture.checks.program import Program, grafted
 from graphscope.capture.checks.replay import node_values
 from graphscope.capture.checks.runtime import RuntimeChecks
-from graphscope.capture.checks.tracks import State, Track, likest
+from graphscope.capture.checks.tracks import State, Track, as_trained, likest
 from graphscope.capture.checks.verdict import Side, judge
 from graphscope.capture.checks.weights import programs_held_by, weights_of
 from graphscope.capture.observer import Call, Live
@@ -119,6 +119,8 @@ class ValueObserver:
                 and new
                 and (_changed(old, new) or self._ledger.in_doubt(frame.call.index, track))
             ):
+                if frame.call.kind == "unattributed":
+                    old = as_trained(old, new)
                 prefix = f"{method}/" if after.snapshot.methods else ""
                 self._compare(frame.call.index, old, new, prefix, after.lineage)
         if type(result).__name__ == "ExecutorchProgramManager":

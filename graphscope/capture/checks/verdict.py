@@ -55,6 +55,10 @@ def judge(
     if worst.close:
         detail = f"{worst}, as rounding explains" if worst.error else "the results are identical"
         return Verdict(replace(check, outcome="same", detail=detail))
+    if _training_norms(before.program) != _training_norms(after.program):
+        detail = f"a batch norm is switched between training and evaluation ({worst})"
+        nodes = (_output(after.program),)
+        return Verdict(replace(check, outcome="not checked", detail=detail, nodes=nodes))
     if explained:
         return Verdict(replace(check, secondary=True))
     pairs = counterparts(diff(before.snapshot, after.snapshot, lineage))
@@ -120,8 +124,6 @@ def _blame(
             return Verdict(unchecked(reason), unfaithful=frozenset({op.namespace}))
     if drawn := [path for path in upto if path in seen.random]:
         return Verdict(unchecked(f"the random numbers at {drawn[0]} are drawn in another way"))
-    if _in_training(old) != _in_training(new):
-        return Verdict(unchecked("the step switches between training and evaluation"))
     return Verdict(check)
 
 
@@ -176,12 +178,12 @@ def _meta_written(
     return keys
 
 
-def _in_training(ops: Mapping[str, Op]) -> bool:
-    """Whether some op is told that the model is being trained."""
-    for op in ops.values():
-        if isinstance(op.target, OpOverload):
+def _training_norms(program: Program) -> int:
+    """How many batch norms use the batch's own statistics; decomposing one keeps it a norm."""
+    count = 0
+    for _, _, op in program.walk():
+        if isinstance(op.target, OpOverload) and "batch_norm" in op.target._schema.name:
             names = (argument.name for argument in op.target._schema.arguments)
             given: dict[str, Any] = dict(zip(names, op.args, strict=False)) | op.kwargs
-            if given.get("training") is True or given.get("train") is True:
-                return True
-    return False
+            count += given.get("training") is True
+    return count

@@ -62,6 +62,16 @@ def assign(placeholders: Sequence[fx.Node], sources: Sequence[Weights]) -> list[
     return [_find(node, at, len(placeholders), sources) for at, node in enumerate(placeholders)]
 
 
+def written_by(outputs: int, sources: Sequence[Weights]) -> tuple[str | int | None, ...]:
+    """Where each of a graph's outputs is written to; empty if no signature has that many."""
+    for known in sources:
+        # The emitter drops the outputs that stand for buffers, and leaves the signature as it is.
+        emitted = tuple(write for write in known.writes if not isinstance(write, str))
+        if outputs in (len(known.writes), len(emitted)):
+            return known.writes if outputs == len(known.writes) else emitted
+    return ()
+
+
 def _find(node: fx.Node, position: int, count: int, sources: Sequence[Weights]) -> Weight | None:
     empty = None
     for weight in _candidates(node, position, count, sources):
