@@ -19,7 +19,7 @@ from graphscope.explorer.spans import (
     styled,
 )
 from graphscope.explorer.subject import Located, Subject
-from graphscope.explorer.tables import sentence, severity
+from graphscope.explorer.tables import finding_rows
 from graphscope.model import Lowered, Node, Partition, printed, quant_args, quant_op, refs
 
 MOST_OPERANDS = 24
@@ -29,7 +29,7 @@ def node_panel(exhibit: Exhibit, subject: Subject, found: Located) -> Json:
     node = found.node
     findings = [f for f in exhibit.findings if f.step == subject.index and found.path in f.nodes]
     sections = [
-        *section("Findings", (("", [severity(f), " ", *sentence(exhibit, f)]) for f in findings)),
+        *section("Findings", finding_rows(exhibit, findings)),
         *section("What this step did" if exhibit.has_history else "Difference", _edits(found)),
         *section("Delegation", _delegation(exhibit, subject, found)),
         *section("Quantization", _quantization(found)),

@@ -7,7 +7,7 @@ from math import isfinite
 from graphscope.explorer.exhibit import Exhibit
 from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, section, styled
 from graphscope.explorer.subject import Subject, either
-from graphscope.explorer.tables import sentence, severity
+from graphscope.explorer.tables import finding_rows
 from graphscope.model import Check, Failure, Graph
 
 MOST_ROWS = 60
@@ -25,7 +25,7 @@ def step_panel(exhibit: Exhibit, subject: Subject) -> Json:
     if subject.first is not None:
         where = f"steps {subject.first} to {step.index}"
         return {"title": title(exhibit, subject), "subtitle": where, "sections": graph}
-    findings = [finding for finding in exhibit.findings if finding.step == step.index]
+    findings = finding_rows(exhibit, (f for f in exhibit.findings if f.step == step.index))
     refusals = [
         ("", [link(refusal.node, node=either(refusal.node)), f": {clipped(refusal.reason)}"])
         for refusal in step.refusals[:MOST_ROWS]
@@ -35,13 +35,10 @@ def step_panel(exhibit: Exhibit, subject: Subject) -> Json:
     versions = exhibit.analysis.recording.versions
     sections = [
         *section("Error", _failure(step.error) if step.error else ()),
-        *section(
-            "Findings",
-            (("", [severity(f), " ", *sentence(exhibit, f)]) for f in findings[:MOST_ROWS]),
-        ),
         *section("Value checks", (("", _check(check)) for check in _checks(subject))),
         *section("Not recorded", (("", [gap]) for gap in step.gaps)),
         *graph,
+        *section("Findings", findings[:MOST_ROWS], folded=True),
         *section("Refused", refusals, folded=len(refusals) > 5),
         *section("Signature", _signature(subject.after), folded=True),
         *section("Recorded with", ((name, [v]) for name, v in versions.items()), folded=True),

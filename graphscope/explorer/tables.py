@@ -1,8 +1,10 @@
 """The tables below the picture, with their links."""
 
+from collections.abc import Iterable
+
 from graphscope.analysis.tables import Cell, Table
 from graphscope.explorer.exhibit import Exhibit
-from graphscope.explorer.spans import Json, Span, clipped, joined, link, linked, styled
+from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, linked, styled
 from graphscope.explorer.subject import either
 from graphscope.model import Finding
 
@@ -15,8 +17,8 @@ def findings_table(exhibit: Exhibit) -> Json:
     """The gravest first; what could not be recorded stands with them, since it limits them."""
     rows = [
         [
-            [severity(finding)],
-            [*sentence(exhibit, finding), styled(f" {finding.rule}", "muted")],
+            [_severity(finding)],
+            [*_sentence(exhibit, finding), styled(f" {finding.rule}", "muted")],
         ]
         for finding in sorted(exhibit.findings, key=lambda finding: GRAVITY[finding.severity])
     ]
@@ -24,11 +26,15 @@ def findings_table(exhibit: Exhibit) -> Json:
     return {"title": "Findings", "columns": [], "rows": rows, "empty": "No rule found anything."}
 
 
-def severity(finding: Finding) -> Span:
+def finding_rows(exhibit: Exhibit, findings: Iterable[Finding]) -> list[Row]:
+    return [("", [_severity(finding), " ", *_sentence(exhibit, finding)]) for finding in findings]
+
+
+def _severity(finding: Finding) -> Span:
     return styled(f"{SIGNS[finding.severity]} {finding.severity}", finding.severity)
 
 
-def sentence(exhibit: Exhibit, finding: Finding) -> list[Span]:
+def _sentence(exhibit: Exhibit, finding: Finding) -> list[Span]:
     """A finding's message with its step and nodes as links; those that it omits follow it."""
     step = exhibit.analysis.steps[finding.step]
     links: dict[str, Span] = {step.name: link(step.name, step.index)}

@@ -4,7 +4,9 @@ import { clamp } from "../dom";
 import type { Rect } from "../protocol";
 
 const MARGIN = 20;
-const READABLE = 0.72;
+const READABLE = 0.85;
+/** Seeing the whole picture is worth somewhat smaller text. */
+const LEGIBLE = 0.72;
 const CLOSEST = 3;
 
 export class Camera {
@@ -52,7 +54,7 @@ export class Camera {
 
   /** Shows `target` at a readable zoom: the whole picture if that is readable, else its start. */
   open(target?: Rect): void {
-    if (this.scaleFor(this.bounds) >= READABLE) {
+    if (this.scaleFor(this.bounds) >= LEGIBLE) {
       this.fit();
       return;
     }
@@ -96,7 +98,7 @@ export class Camera {
   }
 
   get readable(): boolean {
-    return this.scale >= READABLE / 2;
+    return this.scale >= LEGIBLE / 2;
   }
 
   private scaleFor([, , width, height]: Rect): number {
