@@ -9,7 +9,7 @@ import torch
 
 class Twice(torch.nn.Module):
     def forward(self, x):
-        return x + x
+        return torch.nn.functional.silu(x + x)
 """
 EXPORT = "program = torch.export.export(Twice(), (torch.ones(2),))\n"
 
@@ -28,7 +28,7 @@ def shell(tmp_path_factory):
 
 def test_the_cell_runs_as_usual_and_its_trace_is_shown(shell, capsys):
     result = shell.run_cell(f"%%graphscope\n{EXPORT}%pwd\nlen(program.graph.nodes)")
-    assert result.result == 3
+    assert result.result == 4
     assert "program" in shell.user_ns
     assert capsys.readouterr().out.count("<Trace of ") == 1
 
@@ -46,7 +46,7 @@ def test_verify_checks_values(shell):
     cell = f"%%graphscope --verify checked  # slow\n{EXPORT}program.run_decompositions();"
     assert shell.run_cell(cell).result is None
     checks = shell.user_ns["checked"]._analysis.recording.checks
-    assert {check.outcome for check in checks} <= {"same"}
+    assert ("values", "same") in {(check.kind, check.outcome) for check in checks}
 
 
 @pytest.mark.parametrize("line", ["--fast", "my-trace", "one two"])

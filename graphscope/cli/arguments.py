@@ -41,7 +41,10 @@ def parser() -> argparse.ArgumentParser:
     record.add_argument("--verify", action="store_true", help="check values around each step")
     record.add_argument("-m", dest="module", action="store_true", help="run a module, as python -m")
     record.add_argument(
-        "program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="and the arguments for it"
+        "program",
+        nargs=argparse.REMAINDER,
+        metavar="SCRIPT",
+        help="a script or module, then its arguments",
     )
 
     steps = command("steps", "list the steps, with what each added, removed and changed")

@@ -5,11 +5,11 @@ import json
 import zipfile
 import zlib
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphscope.formats import limits
 from graphscope.formats.errors import BadFileError, DamagedError, quoted
@@ -18,6 +18,15 @@ _CHUNK = 1 << 20
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OSError)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _DEPTH_CHANGES = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+
+
+class Tally(NamedTuple):
+    """Counts things in JSON while it is unpacked, so that too many are refused before parsing."""
+
+    limit: limits.Limit
+    mark: bytes
+    each: int = 1
+    """How often `mark` occurs for one of them."""
 
 
 class Archive:
@@ -55,15 +64,15 @@ class Archive:
         with self._opened(name) as member:
             return member.read(size)
 
-    def json(self, name: str, watch: Callable[[bytes], None] | None = None) -> Any:
-        """Parses a member. `watch` sees each piece as it is unpacked, and may refuse early."""
+    def json(self, name: str, tally: Tally | None = None) -> Any:
         self.expect([name])
-        data = bytearray()
+        data, marks = bytearray(), 0
         with self._opened(name) as member:
             while chunk := member.read(_CHUNK):
                 self._count(chunk)
-                if watch:
-                    watch(chunk)
+                if tally:
+                    marks += chunk.count(tally.mark)
+                    tally.limit.check(marks // tally.each)
                 data += chunk
         return _parsed(data, quoted(name))
 

@@ -15,7 +15,7 @@ class Limit:
             raise BadFileError(f"it is past the limit of {self.most:,} {self.of}")
 
 
-UNPACKED = Limit(400_000_000, "bytes of unpacked JSON")
+UNPACKED = Limit(250_000_000, "bytes of unpacked JSON")
 DIRECTORY = Limit(8_000_000, "bytes in the zip's list of entries")
 JSON_VALUES = Limit(50_000_000, "JSON values")
 JSON_CONTAINERS = Limit(6_000_000, "JSON arrays and objects")

@@ -179,7 +179,7 @@ def peak_of(refusal):
 
 @pytest.mark.parametrize(
     ("claimed", "words"),
-    [(2**31, "past the limit of 400,000,000 bytes of unpacked JSON"), (100, "cannot be unpacked")],
+    [(2**31, "past the limit of 250,000,000 bytes of unpacked JSON"), (100, "cannot be unpacked")],
 )
 def test_a_zip_bomb_is_not_unpacked_whatever_size_it_claims(claimed, words, path):
     write_zip(path, members(path) | {"tables.json": b" " * 30_000_000})
@@ -238,12 +238,26 @@ def test_subgraphs_that_sharing_blows_up(path):
 
 
 def test_steps_nested_too_deeply(path):
-    steps = tuple(Step(n, "again", "pass", n - 1 if n else None) for n in range(101))
-    formats.save(Recording(steps), path)
-    assert "100 levels of nesting" in cause(path)
+    def nest(recording):
+        for step in recording["steps"][1:]:
+            step["parent"] = step["index"] - 1
+
+    formats.save(Recording(tuple(Step(n, "again", "pass") for n in range(101))), path)
+    assert "100 levels of nesting" in cause(edited(path, "recording.json", nest))
 
 
 def test_a_pt2_of_too_many_nodes(path):
     nodes = json.dumps({"graph_module": {"graph": {"nodes": [{"target": "f"}] * 510_000}}})
     write_zip(path, {"m/archive_format": "pt2", "m/models/model.json": nodes}, zipfile.ZIP_STORED)
     assert "500,000 nodes in one graph" in cause(path)
+
+
+def test_too_many_steps(path):
+    steps = b'{"steps":[' + b'{"index":0},' * 210_000 + b"0]}"
+    write_zip(path, members(path) | {"recording.json": steps})
+    assert cause(path) == "it is past the limit of 200,000 steps"
+
+
+def test_too_many_entries_are_refused_before_they_are_listed(path):
+    write_zip(path, members(path) | {f"{n:060000}": b"" for n in range(150)})
+    assert "8,000,000 bytes in the zip's list of entries" in cause(path)

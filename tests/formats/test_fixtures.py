@@ -8,7 +8,7 @@ import pytest
 
 from tests.formats.samples import FIXTURES
 
-PAIRS = sorted(path.name for path in FIXTURES.glob("torch-*"))
+PAIRS = ["torch-2.13.0-executorch-1.4.1", "torch-2.15.0-executorch-1.6.0"]
 
 WITHOUT_TORCH = """
 import json, sys

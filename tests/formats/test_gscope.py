@@ -73,6 +73,13 @@ def test_the_half_edited_graph_of_a_pass_that_raised_opens(nodes, path):
     assert described(reopened(one_step(*nodes), path)) == described(one_step(*nodes))
 
 
+def test_the_trace_of_a_pass_that_called_itself_without_end_opens(path):
+    steps = tuple(Step(n, "Again", "pass", n - 1 if n else None) for n in range(300))
+    opened = reopened(Recording(steps), path).steps
+    assert [opened[n].parent for n in (99, 100, 299)] == [98, 98, 98]
+    assert opened[100].gaps == ("steps nested over 100 deep are saved side by side",)
+
+
 def test_a_file_is_a_zip_of_strict_json_and_the_same_every_time(path):
     formats.save(every_field(), path)
     first = path.read_bytes()

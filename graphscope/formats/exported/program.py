@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from graphscope.formats import limits
-from graphscope.formats.archive import Archive
+from graphscope.formats.archive import Archive, Tally
 from graphscope.formats.codecs import INTEGER, STRING, as_array, as_object, member, union
 from graphscope.formats.errors import BadFileError, DamagedError, expected, quoted, reading
 from graphscope.formats.exported.arguments import argument
@@ -56,14 +56,7 @@ class ProgramReader:
         self._nodes = 0
 
     def read(self, name: str, storages: Mapping[str, int] = EMPTY) -> Graph:
-        calls = 0
-
-        def watch(chunk: bytes) -> None:
-            nonlocal calls
-            calls += chunk.count(b'"target"')
-            limits.GRAPH_NODES.check(calls)
-
-        data = self.archive.json(name, watch)
+        data = self.archive.json(name, Tally(limits.GRAPH_NODES, b'"target"'))
         with reading(quoted(name)):
             return self.program(data, storages)
 

@@ -1,9 +1,10 @@
 """The table of nodes, stored by column: it holds most of a trace, and columns read fastest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from graphscope.formats import limits
+from graphscope.formats.archive import Tally
 from graphscope.formats.codecs import DELTAS, member
 from graphscope.formats.errors import DamagedError, expected, quoted
 from graphscope.formats.gscope.tables import Table, ValueTable
@@ -33,23 +34,13 @@ class NodeTable(Table):
             "module": (values, (tuple,)),
             "source": (sources, ()),
         }
+        self.tally = Tally(limits.NODES, b",", len(self._columns))
 
     def columns(self) -> dict[str, list[int]]:
         return {
             name: DELTAS.write(row[position] for row in self.rows)
             for position, name in enumerate(self._columns)
         }
-
-    def watcher(self) -> Callable[[bytes], None]:
-        """Counts the nodes in the table's JSON while it is unpacked."""
-        commas = 0
-
-        def watch(chunk: bytes) -> None:
-            nonlocal commas
-            commas += chunk.count(b",")
-            limits.NODES.check(commas // len(self._columns))
-
-        return watch
 
     def fill(self, rows: Any) -> None:
         numbers = {name: member(rows, name, DELTAS.read) for name in self._columns}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from graphscope.formats import limits
-from graphscope.formats.archive import Archive
+from graphscope.formats.archive import Archive, Tally
 from graphscope.formats.codecs import INTEGER, as_array, dangling, member
 from graphscope.formats.errors import BadFileError, DamagedError, expected, quoted, reading
 from graphscope.formats.gscope.schema import FORMAT, MANIFEST, VERSION, Schema
@@ -19,12 +19,18 @@ def read(archive: Archive, folder: str) -> Recording:
     with reading(MANIFEST):
         _check_version(archive.json(folder + MANIFEST))
     archive.expect([folder + name for name in _MEMBERS])
+    # Every count is held against its limit before anything is built, so that refusal is quick.
+    graphs = archive.json(folder + "graphs.json")
+    with reading("graphs.json"):
+        for row in as_array(graphs):
+            limits.GRAPH_NODES.check(len(member(row, "nodes", as_array)))
     schema = Schema()
-    nodes = archive.json(folder + "nodes.json", schema.nodes.watcher())
-    content, tables, graphs = (archive.json(folder + name) for name in _MEMBERS[1:])
+    nodes = archive.json(folder + "nodes.json", schema.nodes.tally)
+    content = archive.json(folder + "recording.json", Tally(limits.STEPS, b'"index":'))
     with reading("recording.json"):
         step_count = len(member(content, "steps", as_array))
         limits.STEPS.check(step_count)
+    tables = archive.json(folder + "tables.json")
     with reading("tables.json"):
         for name, table in schema.shared.items():
             member(tables, name, table.fill)

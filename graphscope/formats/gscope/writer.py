@@ -6,6 +6,7 @@ import zipfile
 from typing import Any
 
 from graphscope.formats.gscope.schema import FORMAT, MANIFEST, VERSION, Schema
+from graphscope.formats.limits import NESTING
 from graphscope.formats.paths import StrPath
 from graphscope.formats.soundness import fault_in
 from graphscope.formats.writing import write_atomically
@@ -27,6 +28,7 @@ def save(recording: Recording, path: StrPath) -> None:
 def _members(recording: Recording) -> dict[str, Any]:
     schema = Schema()
     content = schema.recording.write(recording)
+    _flatten_deepest(content["steps"])
     for number, graph in schema.graphs.objects.items():
         row = schema.graphs.rows[number]
         # A pass may leave its graph broken; the mark tells that from damage to the file.
@@ -39,3 +41,14 @@ def _members(recording: Recording) -> dict[str, Any]:
         "nodes.json": schema.nodes.columns(),
         "tables.json": {name: table.rows for name, table in schema.shared.items()},
     }
+
+
+def _flatten_deepest(steps: list[dict[str, Any]]) -> None:
+    """A pass that calls itself without end nests its steps deeper than a reader would accept."""
+    depths: list[int] = []
+    for step in steps:
+        parent = step["parent"]
+        if parent is not None and depths[parent] == NESTING.most:
+            step["parent"] = parent = steps[parent]["parent"]
+            step["gaps"].append(f"steps nested over {NESTING.most} deep are saved side by side")
+        depths.append(1 if parent is None else depths[parent] + 1)
