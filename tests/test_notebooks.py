@@ -6,7 +6,7 @@ from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parent.parent / "notebooks"
 ENDINGS = {
-    "01-tour": ["<svg", "addmm"],
+    "01-tour": ["widget-view+json", "data:image/svg+xml"],
     "02-stale-tag": ["stale-delegation-tag", "restore_provenance", "getitem_2"],
     "03-delegate-info": ["forward/submodule_1/lowered_module_0", "a4c19eba"],
     "04-pass-crash": ["pass-raised", "ScalarsToTensors", "cos"],

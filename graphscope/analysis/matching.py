@@ -43,6 +43,9 @@ def _by_lineage(old: Side, new: Side, lineage: Lineage) -> set[str]:
     for id_, name in new_names.items():
         if id_ in old_names:
             _join(old, new, old_names[id_], name)
+    gone = old_names.keys() - new_names.keys()
+    for _, inner in new.graph.graphs() if gone else ():
+        old.elsewhere.update(old_names[id_] for id_ in gone.intersection(inner.ids))
     accounted, offers = set(), []
     for position, (id_, name) in enumerate(new_names.items()):
         if name in new.partner:
@@ -51,7 +54,7 @@ def _by_lineage(old: Side, new: Side, lineage: Lineage) -> set[str]:
         for rank, parent in enumerate(descent.parents(id_)):
             accounted.add(name)
             origin = old.nodes[parent]
-            if origin.name not in old.partner and compatible(origin, node):
+            if old.unmatched([parent]) and compatible(origin, node):
                 unlike = (label(origin) != label(node)) + (origin.type != node.type)
                 # Of several like nodes made from one, the last is the one that gives its value.
                 offers.append((unlike, rank, -position, origin.name, name))
@@ -116,8 +119,8 @@ def _inputs_by_position(old: Side, new: Side) -> None:
     firsts, seconds = (
         [
             node
-            for node in side.graph.nodes
-            if node.op == "placeholder" and node.name not in side.partner
+            for node in map(side.nodes.__getitem__, side.unmatched(side.nodes))
+            if node.op == "placeholder"
         ]
         for side in (old, new)
     )

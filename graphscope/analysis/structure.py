@@ -22,6 +22,8 @@ class Side:
         self.graph = graph
         self.nodes = graph.by_name
         self.partner = partner
+        self.elsewhere: set[str] = set()
+        """Nodes that were seen to move into a subgraph, and so have no partner here."""
         self._labels: dict[str, int] = {}
 
     @cached_property
@@ -51,7 +53,7 @@ class Side:
         return self.graph.users[name]
 
     def unmatched(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if name not in self.partner]
+        return [name for name in names if name not in self.partner and name not in self.elsewhere]
 
     def nearby(self, name: str, step: Callable[[str], Sequence[str]]) -> dict[str, int]:
         """Unmatched nodes in one direction, with their distance."""

@@ -37,11 +37,15 @@ class Trace(Explorable):
         return [self._step(step.index) for step in self._analysis.steps]
 
     def find(self, name: str) -> Step:
-        """The first step of that name that changed the graph or raised, else the first."""
+        """The first step of that name that changed the graph or raised, else the first.
+
+        A method's step, such as `XNNPACKQuantizer.annotate`, is also found by its last part.
+        """
         analysis = self._analysis
         if not analysis.steps:
             raise model.NotFoundError(f"no step named {name!r}; the trace has {NO_STEPS}")
         named = [step for step in analysis.steps if step.name == name]
+        named = named or [step for step in analysis.steps if step.name.rpartition(".")[2] == name]
         if not named:
             raise not_found("step", name, (step.name for step in analysis.steps))
         telling = (step for step in named if step.error or analysis.changed(step.index))

@@ -183,3 +183,11 @@ def test_torch_only_gives_the_edits_in_its_docstring(recorded):
     assert edits("remove_clones") == (["clone"], [], [])
     assert edits("ReluToClamp") == (["relu"], ["clamp_default"], [])
     assert edits("replace_pattern") == (["sigmoid", "mul"], ["silu_default"], [])
+
+
+def test_a_node_that_went_into_a_delegate_is_not_taken_for_a_new_one_outside(recorded):
+    trace, _ = recorded("stale_tag_healthy")
+    diff = trace.delegates[0].round.diff
+    assert "getitem_1" in names(diff.removed)
+    assert {"getitem_2", "getitem_3", "lowered_module_0/getitem_1"} <= {n.path for n in diff.added}
+    assert diff.changed == []
