@@ -101,7 +101,12 @@ def _legible(item: Item) -> Sequence[FieldChange]:
 
 
 def _is_said_elsewhere(item: Item, change: FieldChange) -> bool:
-    """A first tag is on the frame around the box, and a new constant has a row of its own."""
+    """A first tag is on the frame, and the notes that come with it are left to the inspector.
+
+    A new constant has a row of its own.
+    """
+    if change.field == "meta" and is_quiet(item):
+        return True
     if change.before not in (ABSENT, "None"):
         return False
     new_rows = (link.source.node.name for link in item.rows if link.change == "added")
@@ -170,7 +175,11 @@ def paint_fold(key: str, title: str, name: str, tally: Tally, hue: str | None) -
     content = (
         (tooltip(name or title) if shown != (name or title) else "")
         + rect(Rect(_SHADOW, _SHADOW, w, _FOLD), "g-under", 8)
-        + rect(front, styled(f"g-fold g-in-{hue}" if hue else "g-fold", "is", fate(tally)), 8)
+        + rect(
+            front,
+            styled(f"g-fold g-in-{hue}" if hue else "g-fold", "on" if hue else "is", fate(tally)),
+            8,
+        )
         + markup.chevron(PAD, _FOLD // 2, False, f"g-{hue or 'ink'}")
         + text(PAD + 14, 22.5, f"g-t g-{hue}" if hue else "g-t", shown)
         + markup.counts_text(w - PAD, 22, counts)

@@ -94,7 +94,15 @@ class Folding:
 
     def _spotlit(self, parts: list[Part]) -> Iterator[tuple[Part, bool]]:
         parts = list(self._unbanded(parts))
-        for (lit, _), run in groupby(parts, lambda p: (_meets(p, self.lit), _is_aside(p))):
+        delegates = {level for item in self.lit for level in item.levels()}
+
+        def stands_alone(part: Part) -> "Part | None":
+            """A partition keeps its own fold beside the delegate that it became."""
+            taken = isinstance(part, Group) and part.kind == "partition"
+            alone = _is_aside(part) or (taken and items_of([part])[0].taken_by in delegates)
+            return part if alone else None
+
+        for (lit, _), run in groupby(parts, lambda p: (_meets(p, self.lit), stands_alone(p))):
             members = list(run)
             if lit:
                 yield from ((part, True) for part in members)

@@ -11,10 +11,11 @@ from graphscope.drawing.captions import op_name, partition_title
 from graphscope.drawing.convex import gather
 from graphscope.drawing.homes import Homes, Module, common, series_of
 from graphscope.drawing.union import Item, Level
-from graphscope.model import Graph
+from graphscope.model import Graph, Partition
 
 FRAMELESS = 20
 """A graph of so few boxes is clearer without frames for its modules."""
+FEWEST_UNUSED = 3
 _SMALLEST_MODULE = 3
 _WRAPPER_SHARE = 0.9
 _MOST_CHILDREN = 90
@@ -95,7 +96,7 @@ def grouped(level: Level, items: list[Item], homes: Homes) -> list[Part]:
     read = {link.source for item in items for link in item.inputs}
     unused = [i for i in items if i.node.constant and not i.inputs and i not in read]
     aside: list[Part] = []
-    if len(unused) >= _SMALLEST_MODULE:
+    if len(unused) >= FEWEST_UNUSED:
         key, members = f"{level.key}unused:", set(unused)
         aside = [Group(key, "aside", "unused constants", unused, lambda: [*unused])]
         items = [item for item in items if item not in members]
@@ -119,12 +120,14 @@ class _Nesting:
         lowered = self.level.graph.lowered
         used = {item.node.tag for item in items if item.node.op != "placeholder"}
         used -= {None, lowered.tag if lowered else None}
-        if not used or (lowered and not lowered.tag):
+        if lowered and not lowered.tag:
+            used = set()
+        tags = [i.taken_by or (i.node.tag if i.node.tag in used else None) for i in items]
+        if not any(tags):
             return list(items)
-        tags = [item.node.tag if item.node.tag in used else None for item in items]
         pieces = gather(items, tags, self.reads)
         totals = Counter(tag for tag, _ in pieces)
-        seen: Counter[str] = Counter()
+        seen: Counter[str | Level] = Counter()
         parts: list[Part] = []
         part_of: dict[Part, Part] = {}
         for tag, members in pieces:
@@ -140,13 +143,22 @@ class _Nesting:
         }
         return parts
 
-    def _partition(self, tag: str, members: list[Part], piece: int, pieces: int) -> Group:
-        subject = self.level.subject
-        sides = [subject] if isinstance(subject, Graph) else [subject.after, subject.before]
-        origin = next((side.partitions[tag] for side in sides if tag in side.partitions), None)
-        title = partition_title(tag, origin) + (f" · part {piece} of {pieces}" * (pieces > 1))
+    def _partition(self, of: str | Level, members: list[Part], piece: int, pieces: int) -> Group:
+        """Of a tag, or of what went into a delegate."""
+        if isinstance(of, str):
+            subject = self.level.subject
+            sides = [subject] if isinstance(subject, Graph) else [subject.after, subject.before]
+            origin = next((side.partitions[of] for side in sides if of in side.partitions), None)
+            tag, title = of, partition_title(of, origin)
+        else:
+            lowered = of.graph.lowered
+            assert lowered is not None
+            tag, origin = lowered.tag or of.name, Partition(lowered.round)
+            title = f"{partition_title(lowered.tag or 'partition', origin)} → {of.name}"
+        title += f" · part {piece} of {pieces}" * (pieces > 1)
         module = common(self.modules[member] for member in members)
         key = f"{self.level.key}tag:{origin.round if origin else None}:{tag}"
+        key += "" if isinstance(of, str) else f":{of.name}"
 
         def children() -> list[Part]:
             if len(members) <= FRAMELESS:

@@ -108,7 +108,7 @@ def _pairs_with(quantize: Item, reader: Item) -> bool:
     fate = None if quantize.change == "changed" else quantize.change
     return (
         quant_op(reader.node) == "dequantize"
-        and reader.node.tag == quantize.node.tag
+        and (reader.node.tag, reader.taken_by) == (quantize.node.tag, quantize.taken_by)
         and (None if reader.change == "changed" else reader.change) == fate
         and not reader.late
         and all(link == (quantize, fate) or link in quantize.inputs for link in reader.inputs)

@@ -140,7 +140,11 @@ def _tile(frame: Box, ends: _Ends, frames: dict[Box, Placed], stems: dict[Box, i
         for ports, xs in ((entry, placed.layout.entries), (exit_, placed.layout.exits)):
             ports.update(((box, placed.signals[net]), port) for port, net in enumerate(xs))
             offsets.append(tuple(placed.left + x - placed.width // 2 for x in xs.values()))
-        blocks.append(Block(placed.width, placed.height, entries=offsets[0], exits=offsets[1]))
+        blocks.append(
+            Block(
+                placed.width, placed.height, aside=box.aside, entries=offsets[0], exits=offsets[1]
+            )
+        )
     index: dict[Box | None, int] = {box: i for i, box in enumerate(frame.children)}
     index[None] = BORDER
 
@@ -167,6 +171,7 @@ def _block(box: Box, w: int, h: int, stems: int) -> Block:
         max(0, len(box.label) * LABEL_LINE + 5 - h * badge) if box.label else 0,
         12 if badge else min(w // 2 - 18, max(30, w // 4)),
         arrow=not badge,
+        aside=box.aside,
     )
 
 

@@ -33,6 +33,8 @@ class Box:
     change: Change = None
     holds_changes: bool = False
     """For a fold: whether nodes in it differ, and not only their edges."""
+    aside: bool = False
+    """Whether it may go under the flow, should no wire reach it."""
     label: tuple[str, ...] = ()
     """Stands by the wires that leave it."""
     children: "list[Box]" = field(default_factory=list)
@@ -125,11 +127,13 @@ class _Composer:
                 box = Box(frame, kind=group.kind, key=group.key, title=group.title, hue=hue)
                 frame.children.append(box)
                 self._add(box, part.children)
+            box.aside = group.kind == "aside"
 
     def _node(self, frame: Box, item: Item) -> Box:
         repeats = self.spotlight.repeats.get(item, 0)
         changed = self.in_diff and has_change_inside(item)
         box = Box(frame, change=item.change or ("changed" if changed else None))
+        box.aside = item.node.constant is not None
         frame.children.append(box)
         if item.dequantizes:
             box.kind, box.figure = "badge", cards.paint_badge(item, repeats)

@@ -1,12 +1,12 @@
 """Chooses the items worth showing: a diff's changes with their neighbours, or one node's."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Set
+from collections.abc import Hashable, Mapping, Set
 from functools import lru_cache
 from typing import NamedTuple
 
 from graphscope.analysis.diff import Diff
+from graphscope.drawing.grouping import FEWEST_UNUSED
 from graphscope.drawing.homes import Homes, series_of
 from graphscope.drawing.inlining import users_of
 from graphscope.drawing.union import Item, Level
@@ -15,7 +15,6 @@ _SMALL_GRAPH = 48
 _REPEATS_FROM = 12
 """In a smaller graph, or with fewer changed boxes, every repeat is shown."""
 _MOST_LIT = 64
-_MOST_LIT_BY_PLACE = 48
 _MOST_LIT_SCATTERED = 72
 _MOST_LIT_WITH_REPEATS = 2000
 _SAMPLE = 5
@@ -23,7 +22,6 @@ _SAMPLE = 5
 _FEW_DELEGATES = 4
 _MOST_READERS = 6
 _MOST_IN_FOCUS = 40
-_NUMBER = re.compile(r"\d+")
 
 Users = Mapping[Item, list[Item]]
 
@@ -44,6 +42,9 @@ def on_changes(items: list[Item], homes: Homes, repeats_once: bool) -> Spotlight
     if not changed or (len(changed) > _MOST_LIT and _is_wholesale(changed, items)):
         return Spotlight()
     users = users_of(items)
+    in_use = [i for i in changed if i.inputs or i in users or not i.node.constant]
+    if in_use and len(changed) - len(in_use) >= FEWEST_UNUSED:
+        changed = in_use
     rewrites = _rewrites(changed, homes)
 
     def lit_by(chosen: list[tuple[Rewrite, int]]) -> set[Item]:
@@ -51,10 +52,7 @@ def on_changes(items: list[Item], homes: Homes, repeats_once: bool) -> Spotlight
 
     chosen = [(rewrite, 1) for rewrite in rewrites]
     if repeats_once and len(changed) >= _REPEATS_FROM and len(items) > _SMALL_GRAPH:
-        kinds = {item: _kind(item) for item in changed}
-        chosen = _once(rewrites, lambda item: (kinds[item], _place(homes[item])))
-        if len(lit_by(chosen)) > _MOST_LIT_BY_PLACE:
-            chosen = _once(rewrites, kinds.__getitem__)
+        chosen = _once(rewrites)
     if len(lit_by(chosen)) > (_MOST_LIT if repeats_once else _MOST_LIT_WITH_REPEATS):
         chosen = _sample(chosen, users, scattered=4 * len(changed) < len(items))
     repeats = {
@@ -74,10 +72,10 @@ def _is_wholesale(changed: list[Item], items: list[Item]) -> bool:
     )
 
 
-def _once(rewrites: list[Rewrite], kind: Callable[[Item], Hashable]) -> list[tuple[Rewrite, int]]:
+def _once(rewrites: list[Rewrite]) -> list[tuple[Rewrite, int]]:
     alike: dict[Hashable, list[Rewrite]] = {}
     for rewrite in rewrites:
-        alike.setdefault(frozenset(Counter(map(kind, rewrite)).items()), []).append(rewrite)
+        alike.setdefault(frozenset(Counter(map(_kind, rewrite)).items()), []).append(rewrite)
     return [(copies[0], len(copies)) for copies in alike.values()]
 
 
@@ -100,8 +98,8 @@ def _sample(
         core = [item for item in rewrite if not is_quiet(item)]
         if len(core) > (_MOST_LIT if scattered else _SAMPLE):
             reshaping = [item for item in core if item.change in ("added", "removed")]
-            delegates = [item for item in reshaping if item.levels()]
-            core = list(dict.fromkeys(delegates[:1] + (reshaping or core)))[:_SAMPLE]
+            delegates = [item for item in reshaping if item.change == "added" and item.levels()]
+            core = delegates[:1] or (reshaping or core)[:_SAMPLE]
         ring = _ringed(core, users)
         if lit and len(lit | ring) > (_MOST_LIT_SCATTERED if scattered else 3 * _SAMPLE):
             break
@@ -184,12 +182,6 @@ def _only_follows(item: Item) -> bool:
 @lru_cache(maxsize=4096)
 def _layer(module: tuple[str, ...]) -> str:
     return next((name for name in module if series_of(name) is not None), "")
-
-
-@lru_cache(maxsize=4096)
-def _place(module: tuple[str, ...]) -> str:
-    """Where in its layer a node is; outside the numbered modules, all places are alike."""
-    return _NUMBER.sub("", module[-1]) if _layer(module) else ""
 
 
 def _kind(item: Item) -> Hashable:

@@ -77,6 +77,8 @@ class Item:
     """Inputs that would close a cycle, as when a pass swaps two ops. They are drawn as stubs."""
     inner: tuple[Level, ...] = ()
     """The branches or the delegate that it names."""
+    taken_by: Level | None = None
+    """For a removed node, the new delegate in which it was seen to live on."""
     rows: tuple[Link, ...] = ()
     """Inputs that are drawn inside it."""
     dequantizes: "tuple[Item, ...]" = ()
@@ -109,6 +111,8 @@ def merge(level: Level) -> tuple[list[Item], list[Level]]:
             if source in new
         ]
     items = _with_before(diff, level.before, new) if diff else list(new.values())
+    if diff and diff.removed and diff.lineage is not None and diff.before.ids:
+        _note_takers(level, diff, items)
     return _sorted(items), _attach_subgraphs(level, items)
 
 
@@ -138,6 +142,20 @@ def _with_before(diff: Diff, prefix: str, new: dict[str, Item]) -> list[Item]:
         items.append(item)
         items += following.get(item, ())
     return items
+
+
+def _note_takers(level: Level, diff: Diff, items: list[Item]) -> None:
+    takers = {
+        id_: delegate
+        for delegate in level.sublevels()
+        if delegate.change == "added" and delegate.graph.lowered
+        for id_, node in zip(delegate.graph.ids, delegate.graph.nodes, strict=False)
+        if node.op != "placeholder" or node.constant
+    }
+    ids = dict(zip(diff.before.by_name, diff.before.ids, strict=False)) if takers else {}
+    for item in items if takers else ():
+        if item.change == "removed":
+            item.taken_by = takers.get(ids[item.node.name])
 
 
 def _sorted(items: list[Item]) -> list[Item]:

@@ -101,6 +101,7 @@ def test_unused_constants_are_set_aside():
     picture = draw(graph(*unused, source("x"), op("relu", "relu", "x")), View())
     assert set(picture.nodes) == {"x", "relu", "output"}
     assert {"unused constants", "50 nodes"} <= set(words(picture))
+    assert picture.groups["unused:"].y > picture.nodes["output"].y
 
 
 def test_a_partition_with_a_cycle_is_drawn_in_parts():
@@ -156,3 +157,7 @@ def test_the_many_inputs_of_a_cache_fold_into_one_box():
 def test_the_first_band_of_a_shorter_graph_is_open():
     picture = draw(transformer(20, modules=False), View())
     assert list(groups(picture).values()) == [True, False, False]
+
+
+def test_a_stack_of_layers_does_not_drift_sideways():
+    assert draw(transformer(32), View("all")).width < 400

@@ -45,6 +45,7 @@ def test_a_round_shows_its_delegate_closed_until_it_is_opened_in_place(recorded)
     closed = draw(change, View())
     assert groups(closed)["lowered_module_0/"] is False
     assert {"XnnpackBackend", "22 nodes +22"} <= set(words(closed))
+    assert "round 1 · tag0 → lowered_module_0" in words(closed)
     opened = draw(change, View(opened=frozenset({"lowered_module_0/"})))
     assert ("lowered_module_0/aten_relu_default", "added") in drawn(opened)
     assert ("aten_relu_default", "removed") in drawn(opened)

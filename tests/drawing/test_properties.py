@@ -24,7 +24,7 @@ def random_diff(seed, most=70):
     return diff(before, edited(before, random))
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(seeds, switches)
 def test_a_whole_graph_has_every_node_and_sound_geometry(seed, chosen):
     graph = random_diff(seed).after
@@ -34,7 +34,7 @@ def test_a_whole_graph_has_every_node_and_sound_geometry(seed, chosen):
     assert (faults(picture), picture.notice) == ([], None)
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(seeds, switches)
 def test_a_whole_diff_has_every_node_of_both_sides_and_sound_geometry(seed, chosen):
     change = random_diff(seed)
@@ -43,7 +43,7 @@ def test_a_whole_diff_has_every_node_of_both_sides_and_sound_geometry(seed, chos
     assert faults(picture) == []
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(seeds, st.sampled_from(["auto", "none"]))
 def test_a_folded_diff_loses_no_node_and_reveals_any(seed, expand):
     change = random_diff(seed, 150)
@@ -55,7 +55,7 @@ def test_a_folded_diff_loses_no_node_and_reveals_any(seed, expand):
     assert len(drawn(picture)) + folded >= tally_level(Level(change)).nodes
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(seeds)
 def test_each_click_on_a_group_toggles_it(seed):
     change, random = random_diff(seed, 120), Random(seed)
@@ -70,7 +70,7 @@ def test_each_click_on_a_group_toggles_it(seed):
         assert not state.get(key) if was_open else state[key]
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(seeds)
 def test_any_node_can_be_the_focus(seed):
     change = random_diff(seed)

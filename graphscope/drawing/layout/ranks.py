@@ -100,9 +100,13 @@ def _block_ranks(tile: Tile) -> list[int]:
     loners = [block for block in range(count) if block not in linked]
     depth = max(ranks, default=1)
     column = max(depth, 2 * isqrt(len(loners)) if len(loners) > _ROW_OF_LONERS else 1)
+    below = [
+        b for b in loners if linked and (tile.blocks[b].aside or tile.blocks[b].height > _TALL)
+    ]
     for position, block in enumerate(loners):
-        below = linked and tile.blocks[block].height > _TALL
-        ranks[block] = depth + 1 if below else 1 + position % column
+        ranks[block] = 1 + position % column
+    for position, block in enumerate(below):
+        ranks[block] = depth + 1 + position
     return _without_gaps(ranks)
 
 

@@ -15,7 +15,6 @@ _LANDING_GAP = 18
 
 def route(tile: Tile, ranking: Ranking, xs: list[int]) -> Layout:
     hops = [hop for hop in ranking.hops if tile.nets[hop.net].drawn]
-    xs = _with_exit_under_entry(ranking, xs)
     starts = _starts(hops, xs)
     ends = _ends(tile, hops, xs, starts)
     tops, bottoms = _heights(tile, ranking, hops, starts, ends)
@@ -63,17 +62,6 @@ def route(tile: Tile, ranking: Ranking, xs: list[int]) -> Layout:
 
     width = max((x + w // 2 for x, w in zip(xs, ranking.widths, strict=True)), default=0)
     return Layout(width, tops[-1], tuple(zip(xs, ys, strict=False)), routes, entries, exits)
-
-
-def _with_exit_under_entry(ranking: Ranking, xs: list[int]) -> list[int]:
-    """Otherwise a stack of like layers would drift sideways, one step for each."""
-    entries = [x for x, rank in zip(xs, ranking.ranks, strict=True) if rank == 0]
-    exits = [vertex for vertex, rank in enumerate(ranking.ranks) if rank == ranking.last]
-    if not entries or len(exits) != 1:
-        return xs
-    moved = list(xs)
-    moved[exits[0]] = min(entries, key=lambda x: abs(x - xs[exits[0]]))
-    return moved
 
 
 def _starts(hops: list[Hop], xs: list[int]) -> list[int]:

@@ -8,6 +8,7 @@ from graphscope.drawing.layout import engine
 from graphscope.drawing.layout.ranks import ranking
 from graphscope.drawing.layout.routing import route
 from graphscope.drawing.layout.strips import Strip, cut, join, place_plainly, to_dot
+from graphscope.drawing.layout.tidying import tidy
 from graphscope.drawing.layout.tile import Layout, Tile
 
 _CACHE_SIZE = 1000
@@ -39,7 +40,8 @@ class Solver:
         bands = {tile: cut(ranked) for tile, ranked in rankings.items()}
         answers = self._place(s for parts in bands.values() for band in parts for _, s in band)
         for tile, ranked in rankings.items():
-            known[tile] = route(tile, ranked, join(ranked, bands[tile], answers))
+            xs = tidy(ranked, len(tile.blocks), join(ranked, bands[tile], answers))
+            known[tile] = route(tile, ranked, xs)
         if self.notice is None:
             with _cache_lock:
                 for tile, layout in known.items():

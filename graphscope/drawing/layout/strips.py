@@ -9,7 +9,6 @@ from graphscope.drawing.layout.ranks import Hop, Ranking
 
 GAP = 20
 """Between neighbours in a rank."""
-_PLAY = 200
 BAND_SIZE = 500
 """The most vertices, lanes included, in a band of several ranks."""
 
@@ -107,30 +106,7 @@ def join(ranking: Ranking, bands: list[Band], answers: Mapping[Strip, Sequence[i
         for vertices, _ in band:
             for vertex in vertices:
                 xs[vertex] += drift
-    _stop_drift(ranking, xs)
-    left = min((x - ranking.widths[vertex] // 2 for vertex, x in xs.items()), default=0)
-    return [xs[vertex] - left for vertex in range(len(xs))]
-
-
-def _stop_drift(ranking: Ranking, xs: dict[int, int]) -> None:
-    """Straight edges can lead a long graph ever further sideways. This calls it back."""
-    rows: list[list[int]] = [[] for _ in range(ranking.last + 1)]
-    for vertex, rank in enumerate(ranking.ranks):
-        rows[rank].append(vertex)
-    rows = [row for row in rows if row]
-    halves = [width // 2 for width in ranking.widths]
-    spans = [
-        (min(xs[v] - halves[v] for v in row), max(xs[v] + halves[v] for v in row)) for row in rows
-    ]
-    room = max((right - left for left, right in spans), default=0) * 5 // 4 + _PLAY
-    shift = 0
-    low, high = spans[0] if spans else (0, 0)
-    for row, (left, right) in zip(rows, spans, strict=True):
-        if max(high, right + shift) - min(low, left + shift) > room:
-            shift = (low + high) // 2 - (left + right) // 2
-        low, high = min(low, left + shift), max(high, right + shift)
-        for vertex in row:
-            xs[vertex] += shift
+    return [xs[vertex] for vertex in range(len(xs))]
 
 
 def place_plainly(strip: Strip) -> list[int]:

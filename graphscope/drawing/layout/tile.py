@@ -21,6 +21,8 @@ class Block(NamedTuple):
     reach: int = 0
     """How far from its centre an edge may land."""
     arrow: bool = True
+    aside: bool = False
+    """Whether it goes under the flow, having no part in it."""
     entries: tuple[int, ...] = ()
     exits: tuple[int, ...] = ()
     """The ports of an open group, as offsets from its centre."""
