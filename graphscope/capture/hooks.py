@@ -56,6 +56,7 @@ HOOKS: tuple[Hook, ...] = (
     Hook("torch.fx.node", "Node.replace_all_uses_with", nodes=node_hooks.replace_all_uses_with),
     Hook("torch.fx.interpreter", "Interpreter.run_node", nodes=node_hooks.run_node),
     Hook(f"{_FX_PASSES}.utils.fuser_utils", "fuse_as_graphmodule", nodes=node_hooks.fuse),
+    Hook("torch._dynamo.output_graph", "SubgraphTracer.create_proxy", nodes=node_hooks.dynamo),
     # torch
     Hook("torch.export", "export", passes.begin_tracing),
     Hook("torch.export", "export_for_training", passes.begin_tracing, optional=True),
@@ -84,6 +85,7 @@ HOOKS: tuple[Hook, ...] = (
     # ExecuTorch's passes
     Hook(f"{_EXIR}.pass_base", "ExportedProgramPassBase.__call__", passes.begin_pass),
     Hook(f"{_EXIR}.pass_base", "ExportedProgramPassBase.call", passes.begin_pass),
+    Hook(_PROGRAM, "edge_to_executorch_passes", passes.begin_pass_list),
     Hook(f"{_PASSES}.memory_planning_pass", "MemoryPlanningPass.run", passes.begin_pass),
     *_functions(
         _PROGRAM,

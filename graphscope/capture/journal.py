@@ -12,7 +12,7 @@ from graphscope.capture.meta import Fault
 from graphscope.capture.observer import Call, Live, Observer
 from graphscope.capture.progress import Progress
 from graphscope.capture.snapshot import Camera
-from graphscope.capture.strands import Strand, find_strand, grafted
+from graphscope.capture.strands import UNREAD, Strand, find_strand, grafted
 from graphscope.capture.subjects import Bodies, Body, bodies_of, subject_of
 from graphscope.capture.watch import Watch
 from graphscope.model import Graph, Kind, Step
@@ -54,17 +54,17 @@ class Frame:
 
 
 class Journal:
-    def __init__(self, observers: tuple[Observer, ...], fault: Fault) -> None:
+    def __init__(self, genealogy: Genealogy, observers: tuple[Observer, ...], fault: Fault) -> None:
         self.steps: list[Step] = []
         self.frames: list[Frame] = []
-        self.genealogy = Genealogy()
+        self.genealogy = genealogy
         self.camera = Camera(fault, self.genealogy.identify)
         self.progress = Progress()
         self.clock = 0.0
         """The time in seconds. It stands still while the recorder works."""
         self.unfinished: Any = None
         """A run of small calls that make one step. It has `finish()`, called when any other is."""
-        self._watch = Watch(self.camera, self.genealogy)
+        self._watch = Watch(self.camera, self.genealogy, fault)
         self._observers = observers
         self._fault = fault
 
@@ -92,8 +92,7 @@ class Journal:
         self.frames.append(frame)
         self.genealogy.turn_page()
         self.genealogy.hands_on = False
-        if not any(strand.branch for strand in strands):
-            frame.call = self._announce(step, frame, self._live(frame.subject, strands))
+        frame.call = self._announce(step, frame, self._live(frame.subject, strands))
         return frame
 
     def close(self, frame: Frame, result: object, error: BaseException | None) -> None:
@@ -159,7 +158,7 @@ class Journal:
                 return None
             else:
                 known = None if frame.apart else self._watch.recall(body)
-                strand = (known and known.strand(body)) or Strand(body, Graph(()))
+                strand = (known and known.strand(body)) or Strand(body, UNREAD)
             strand.method = method or strand.method or frame.method
             if not strand.branch:
                 strand.weights = frame.weights or self._weights_around() or strand.weights
@@ -184,17 +183,20 @@ class Journal:
         return None
 
     def read(self, strand: Strand, body: Body) -> None:
-        if strand.branch:
-            strand.graph = grafted(strand.graph, strand.branch, self.camera.read(body, None))
-        else:
-            strand.weights = body.program or strand.weights
-            strand.graph = self.camera.read(body, strand.weights)
         strand.body = body
+        try:
+            if strand.branch:
+                strand.graph = grafted(strand.graph, strand.branch, self.camera.read(body))
+            else:
+                strand.weights = body.program or strand.weights
+                strand.graph = self.camera.read(body, strand.weights)
+        except Exception as error:  # noqa: BLE001
+            self._fault("taking a snapshot", error)
+            strand.graph = UNREAD
 
     def _end_step(
         self, frame: Frame, index: int, result: object, error: BaseException | None
     ) -> None:
-        self.amend(index, seconds=max(0.0, self.clock - frame.start))
         step = self.steps[index]
         if step.parent is None:
             self.camera.reread_delegates()
@@ -205,7 +207,7 @@ class Journal:
         elif error is None or not (passed_on or frame.kind == "round"):
             subject = self._reread(frame, error)
         after = self._joined(frame.strands)
-        self.amend(index, after=after)
+        self.amend(index, after=after, seconds=max(0.0, self.clock - frame.start))
         if error is not None:
             if not passed_on:
                 frame.in_hand = node_in_hand(error, step.before, after, self.genealogy.id_of)
@@ -232,21 +234,24 @@ class Journal:
         for method, body in bodies.items():
             same = (s for s in frame.strands if s.method == method or len(frame.strands) == 1)
             old = next(same, None)
-            strand = replace(old) if old else Strand(body, Graph(()))
+            strand = replace(old) if old else Strand(body, UNREAD)
             strand.method = method or strand.method
             self.read(strand, body)
             strands.append(strand)
         return strands
 
     def _joined(self, strands: list[Strand]) -> Graph | None:
+        if any(strand.graph is UNREAD for strand in strands):
+            return None
         return self.camera.join({strand.method: strand.graph for strand in strands})
 
     def _live(self, subject: Any, strands: list[Strand]) -> Live | None:
-        graph = self._joined(strands)
-        bare = len(strands) == 1 and strands[0].body.program is None
-        return graph and Live(
-            subject, strands[0].weights if bare else None, graph, self.genealogy.so_far
-        )
+        if (graph := self._joined(strands)) is None:
+            return None
+        if len(strands) > 1:
+            return Live(subject, None, graph, self.genealogy.so_far)
+        weights = strands[0].weights if strands[0].body.program is None else None
+        return Live(subject, weights, graph, self.genealogy.so_far, strands[0].branch)
 
     def _announce(self, step: Step, frame: Frame, before: Live | None) -> Call:
         call = Call(

@@ -53,6 +53,7 @@ class Genealogy:
         self._outputs: WeakKeyDictionary[fx.Graph, int] = WeakKeyDictionary()
         self._inserted: WeakSet[fx.Node] = WeakSet()
         self._heirs: WeakKeyDictionary[fx.Node, int] = WeakKeyDictionary()
+        self._listed: WeakKeyDictionary[fx.Graph, list[ref[fx.Node]]] = WeakKeyDictionary()
         self._moved: set[int] = set()
         """The nodes that live on in a partition's graph."""
 
@@ -101,6 +102,7 @@ class Genealogy:
         self._inserted.clear()
         self._heirs.clear()
         self._moved.clear()
+        self._listed.clear()
 
     def created(self, node: fx.Node) -> None:
         if self._hands:
@@ -173,6 +175,14 @@ class Genealogy:
                 self._outputs[graph] = self.id_of(node)
         elif node.op in ("placeholder", "get_attr") or node.target is operator.getitem:
             self._settle_earlier(node, _traced_node(result))
+
+    def rerun(self, graph: fx.Graph, position: int, new: fx.Node) -> None:
+        """A tracer created `new` while it ran the generated code of the node at `position`."""
+        nodes = self._listed.get(graph)
+        if nodes is None:
+            nodes = self._listed[graph] = list(map(ref, graph.nodes))
+        if position < len(nodes) and (node := nodes[position]()) and new.op != "placeholder":
+            self._settle(node, [new])
 
     def _settle(self, node: fx.Node, made: list[fx.Node]) -> None:
         source = self.id_of(node)

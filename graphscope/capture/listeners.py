@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from graphscope.capture.calls import Begin, Hooked
-from graphscope.capture.journal import Frame, Journal
+from graphscope.capture.journal import Frame
+from graphscope.capture.lineage import Genealogy
 
 
 class Listener(Protocol):
-    @property
-    def journal(self) -> Journal: ...
+    genealogy: Genealogy
 
     def begin(self, begin: Begin, call: Hooked) -> Frame | None: ...
 

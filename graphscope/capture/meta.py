@@ -4,7 +4,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import fx
+from torch._subclasses.fake_tensor import FakeTensor
 
 from graphscope.capture.meta_readers import READERS
 from graphscope.capture.plain import plain, text_of
@@ -34,8 +36,9 @@ class Meta:
 class Sighting:
     """Some live meta values, which copies and retraces of a node hand on as the same objects."""
 
-    values: tuple[Any, ...]
-    """Held, so that no other object can come to have the address of one."""
+    values: list[Any] = field(default_factory=list)
+    """Held, so that no other object can come to have the address of one. Volatile ones,
+    which may be graphs or tensors, are not held: they are read each time."""
     containers: list[Any] = field(default_factory=list)
     copies: list[Any] = field(default_factory=list)
     """Equal to `containers` until one of those is edited."""
@@ -52,10 +55,6 @@ class MetaReader:
         self._metas: dict[Hashable, Meta] = {}
         self._values: dict[Hashable, Plain] = {}
 
-    def let_go(self) -> None:
-        """Drops every live value."""
-        self._sightings.clear()
-
     def read(self, meta: dict[Any, Any], graph: fx.Graph) -> tuple[Meta, Sighting]:
         rest = meta.copy()
         # Each retrace makes these two anew.
@@ -64,12 +63,18 @@ class MetaReader:
         seen = self._sightings.get(addresses)
         if seen is None or not same_items(seen.containers, seen.copies):
             if len(self._sightings) > MAX_SIGHTINGS:
-                self.let_go()
+                self._sightings.clear()
             seen = self._sightings[addresses] = _sight(rest, graph)
         marks = (
             {key: _mark(key, rest[key], graph) for key in seen.volatile} if seen.volatile else {}
         )
-        if value is not _ABSENT:
+        if (
+            type(value) is FakeTensor
+            and not value._has_symbolic_sizes_strides
+            and value.layout is torch.strided
+        ):
+            marks["val"] = value.dtype, value.shape, value.stride()
+        elif value is not _ABSENT:
             marks["val"] = _mark("val", value, graph)
         if layout is not _ABSENT:
             marks["tensor_meta"] = None if layout is None else _mark("tensor_meta", layout, graph)
@@ -119,17 +124,19 @@ def same_items(containers: list[Any], copies: list[Any]) -> bool:
 
 
 def _sight(values: dict[Any, Any], graph: fx.Graph) -> Sighting:
-    seen = Sighting(tuple(values.values()))
+    seen = Sighting()
     for key, value in values.items():
         kind = type(value)
         if kind is str or kind is int:
             seen.marks[key] = value
+            seen.values.append(value)
             continue
         edits = "none" if kind in _ATOMS else _edits(key, value)
         if edits == "any":
             seen.volatile.append(key)
             continue
         seen.marks[key] = _mark(key, value, graph)
+        seen.values.append(value)
         if edits == "shallow" and isinstance(value, dict | list):
             seen.containers.append(value)
             seen.copies.append(value.copy())

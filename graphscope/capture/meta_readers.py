@@ -31,6 +31,15 @@ def _mark_value(value: object) -> Hashable:
     return (mark, repr(_read_value(value))) if type(mark) is str else mark
 
 
+def _mark_layout(layout: Any) -> Hashable:
+    """Symbolic sizes have no hash, and a quantized tensor's last field is a dict."""
+    try:
+        hash(mark := layout if type(layout) is tuple or layout[-1] else layout[:-1])
+    except (TypeError, LookupError):
+        return repr(layout)
+    return mark  # type: ignore[no-any-return]
+
+
 def _mark_sources(sources: Any) -> Hashable:
     return tuple([(source.name, source.pass_name) for source in sources])
 
@@ -72,8 +81,8 @@ def _mark_spec(spec: Any) -> Hashable:
 
 READERS: dict[str, Reader] = {
     "val": Reader(_read_value, _mark_value),
-    "example_value": Reader(_read_value, _mark_value, "none"),
-    "tensor_meta": Reader(plain, repr, "none"),
+    "example_value": Reader(_read_value, _mark_value),
+    "tensor_meta": Reader(plain, _mark_layout),
     "eager_input_vals": Reader(_read_inputs, lambda inputs: type_mark(inputs[0]), "none"),
     "nn_module_stack": Reader(plain, lambda stack: tuple(stack.items()), "shallow"),
     "source_fn_stack": Reader(plain, repr, "shallow"),

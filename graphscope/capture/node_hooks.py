@@ -13,7 +13,7 @@ NodeHook: TypeAlias = Callable[[Function], Function]
 def _tell(event: Callable[..., None], *arguments: Any) -> None:
     for listener in THREAD.listeners:
         try:
-            event(listener.journal.genealogy, *arguments)
+            event(listener.genealogy, *arguments)
         except Exception as error:  # noqa: BLE001
             listener.fault("observing lineage", error)
 
@@ -21,7 +21,11 @@ def _tell(event: Callable[..., None], *arguments: Any) -> None:
 def create_node(original: Function) -> Function:
     def _hooked(*args: Any, **kwargs: Any) -> Any:
         node = original(*args, **kwargs)
-        _tell(Genealogy.created, node)
+        for listener in THREAD.listeners:
+            try:
+                listener.genealogy.created(node)
+            except Exception as error:  # noqa: BLE001
+                listener.fault("observing lineage", error)
         return node
 
     return _hooked
@@ -73,6 +77,37 @@ def run_node(original: Function) -> Function:
         return result
 
     return _hooked
+
+
+def dynamo(original: Function) -> Function:
+    def _hooked(tracer: Any, *args: Any, **kwargs: Any) -> Any:
+        proxy = original(tracer, *args, **kwargs)
+        _tell(_traced_by_dynamo, tracer, proxy)
+        return proxy
+
+    return _hooked
+
+
+def _traced_by_dynamo(genealogy: Genealogy, tracer: Any, proxy: Any) -> None:
+    """A strict export runs a GraphModule's generated code, in which each line is one node."""
+    frame = tracer.output_graph.current_tx
+    while frame is not None:
+        module = _module_of(frame.f_code)
+        if module is not None and frame.lineno is not None:
+            position = module._lineno_map.get(frame.lineno - frame.f_code.co_firstlineno)
+            if position is not None:
+                genealogy.rerun(module.graph, position, proxy.node)
+            return
+        frame = getattr(frame, "parent", None)
+
+
+def _module_of(code: Any) -> Any:
+    from torch._dynamo.code_context import code_context
+
+    if not code_context.has_context(code):
+        return None
+    module = code_context.get_context(code).get("orig_graphmodule")
+    return module and module()
 
 
 def fuse(original: Function) -> Function:

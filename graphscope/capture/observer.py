@@ -18,6 +18,8 @@ class Live:
     snapshot: Graph
     lineage: Lineage = EMPTY  # type: ignore[assignment]
     """As observed so far; it goes on growing."""
+    branch: tuple[str, ...] = ()
+    """The subgraphs that lead from `snapshot` to `subject`, for a step on a branch alone."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -98,6 +98,16 @@ def begin_pass_manager(journal: Journal, call: Hooked) -> Frame | None:
     return journal.open(call.frame(type(call.args[0]).__name__, "stage"))
 
 
+def begin_pass_list(journal: Journal, call: Hooked) -> Frame:
+    """For a function that gives the passes which a stage is about to call in a loop of its own."""
+
+    def returned(passes: Any) -> None:
+        for each in passes:
+            _follow(call, each)
+
+    return journal.aside(Frame(returned=returned))
+
+
 def _lend_program(journal: Journal, call: Hooked) -> Frame:
     body = body_of(call.subject)
     return journal.aside(Frame(call.owner, weights=body.program if body else None))

@@ -12,6 +12,7 @@ from typing import Self, TypeVar
 from graphscope.capture import install
 from graphscope.capture.calls import Begin, Hooked
 from graphscope.capture.journal import Frame, Journal
+from graphscope.capture.lineage import Genealogy
 from graphscope.capture.listeners import suspended
 from graphscope.capture.observer import Observer
 from graphscope.capture.subjects import require_bodies, subject_of
@@ -33,6 +34,7 @@ class Recorder:
     def __init__(self, observers: Iterable[Observer] = ()) -> None:
         self._observers = tuple(observers)
         self._journal: Journal | None = None
+        self.genealogy = Genealogy()
         self._used = False
         self._recording = Recording((), {})
         self._checks: tuple[Check, ...] = ()
@@ -52,7 +54,7 @@ class Recorder:
                 "this recording has been used; call gs.record() again for another"
             )
         self._used = True
-        self._journal = Journal(self._observers, self.fault)
+        self._journal = Journal(self.genealogy, self._observers, self.fault)
         try:
             install.attach(self)
         except BaseException:
@@ -76,7 +78,7 @@ class Recorder:
             self._work("showing progress", journal.progress.close)
             self._mark(None)
             self.recording()
-            self._journal, self._observers = None, ()
+            self._journal, self._observers, self.genealogy = None, (), Genealogy()
 
     def recording(self) -> Recording:
         """All that is recorded so far: the same object until there is more."""

@@ -1,5 +1,6 @@
 """Takes a snapshot of a live graph, sharing with earlier ones whatever has not changed."""
 
+import operator
 import warnings
 import weakref
 from collections.abc import Callable, Hashable
@@ -29,6 +30,7 @@ from graphscope.model import (
 )
 
 GLANCES = 8
+_tag_of = operator.attrgetter("tag")
 
 
 def snapshot(x: object, method: str | None = None) -> Graph:
@@ -51,7 +53,7 @@ def snapshot(x: object, method: str | None = None) -> Graph:
 
 
 class Camera:
-    """Takes the snapshots of one recording. It holds live graphs and meta until `let_go`."""
+    """Takes the snapshots of one recording. It holds live graphs until `let_go`."""
 
     def __init__(
         self, fault: Fault, identify: Callable[[list[fx.Node]], tuple[int, ...]] | None = None
@@ -90,7 +92,6 @@ class Camera:
 
     def let_go(self) -> None:
         self._glances.clear()
-        self._meta.let_go()
 
     def reread_delegates(self) -> None:
         """A delegate's graph is read once, and again only after this call."""
@@ -156,15 +157,19 @@ class Camera:
         return Glance(parts, len(live), self._identify(live) if self._identify else ()), True
 
     def _delegate(self, body: Body, around: tuple[fx.Graph, ...]) -> Graph:
-        graph = self._lowered.get(body.graph)
-        if graph is None:
-            graph = self._graph(replace(body, lowered=None), None, around)
-            self._lowered[body.graph] = graph
+        if (graph := self._lowered.get(body.graph)) is not None:
+            return graph
+        graph = self._graph(replace(body, lowered=None), None, around)
         known = self.delegates.get(graph.ids[-1], {}) if graph.ids else {}
-        tags = {node.tag for node in graph.nodes if node.operator and node.tag}
-        if not known and len(tags) == 1:
+        if not known and len(tags := {n.tag for n in graph.nodes if n.operator and n.tag}) == 1:
             known = {"tag": tags.pop()}
-        return self._shared(replace(graph, lowered=replace(read_lowered(body.lowered), **known)))
+        lowered = replace(read_lowered(body.lowered), **known)
+        partitions = graph.partitions
+        if lowered.tag is not None:
+            partitions = FrozenDict({lowered.tag: Partition(lowered.round, lowered.backend)})
+        graph = self._shared(replace(graph, lowered=lowered, partitions=partitions))
+        self._lowered[body.graph] = graph
+        return graph
 
     def _signature(self, program: ExportedProgram) -> Signature:
         signature = program.graph_signature
@@ -184,11 +189,10 @@ class Camera:
         """A tag that two rounds gave, as a stale one may be, is shown as the later round's."""
         found: dict[str, Partition] = {}
         if self.partitions:
-            for node, node_id in zip(nodes, ids, strict=True):
-                if node.tag and (partition := self.partitions.get((node_id, node.tag))):
-                    other = found.setdefault(node.tag, partition)
-                    if (partition.round or 0) > (other.round or 0):
-                        found[node.tag] = partition
+            for key in sorted(self.partitions.keys() & zip(ids, map(_tag_of, nodes), strict=True)):
+                partition, other = self.partitions[key], found.get(key[1])
+                if other is None or (partition.round or 0) > (other.round or 0):
+                    found[key[1]] = partition
         return FrozenDict(found) if found else EMPTY
 
     def _shared(self, graph: Graph) -> Graph:

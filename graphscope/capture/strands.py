@@ -9,6 +9,9 @@ from graphscope.capture.lineage import Genealogy
 from graphscope.capture.subjects import Body
 from graphscope.model import FrozenDict, Graph
 
+UNREAD = Graph(())
+"""Stands for a snapshot that could not be taken."""
+
 
 @dataclass(slots=True, eq=False)
 class Strand:

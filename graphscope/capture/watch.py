@@ -7,8 +7,9 @@ from typing import Any
 
 from graphscope.analysis.diff import Diff, diff
 from graphscope.capture.lineage import Genealogy
+from graphscope.capture.meta import Fault
 from graphscope.capture.snapshot import Camera
-from graphscope.capture.strands import Strand
+from graphscope.capture.strands import UNREAD, Strand
 from graphscope.capture.subjects import Body, body_of
 from graphscope.model import Graph
 
@@ -44,7 +45,8 @@ class Change:
 
 
 class Watch:
-    def __init__(self, camera: Camera, genealogy: Genealogy) -> None:
+    def __init__(self, camera: Camera, genealogy: Genealogy, fault: Fault) -> None:
+        self._fault = fault
         self._camera = camera
         self._genealogy = genealogy
         self._known: weakref.WeakKeyDictionary[Any, Known] = weakref.WeakKeyDictionary()
@@ -79,7 +81,7 @@ class Watch:
         for known, body in pairs + [(self.recall(body), body) for body in bodies]:
             if known is None or (strand := known.strand(body)) is None:
                 continue
-            before, strand.graph = known.graph, self._camera.read(strand.body, strand.weights)
+            before, strand.graph = known.graph, self._read(strand)
             changed = before is not strand.graph and self._differs(known, strand.graph)
             if body is None:
                 known.graph, known.current = strand.graph, True
@@ -90,21 +92,29 @@ class Watch:
 
     def after_step(self, given: list[Body], left: list[Strand], raised: bool) -> None:
         """A step may edit the graphs that it was given, and others that share parts with them."""
-        self._camera.reread_delegates()
         fresh = [_key(strand.body) for strand in left]
         touched = [_key(body) for body in given]
         others = [(key, known) for key, known in self._known.items() if key not in fresh]
         for position, (key, known) in enumerate(reversed(others)):
             known.current = position < RECENT or key in touched
             if known.current and (strand := known.strand()):
-                known.graph = self._camera.read(strand.body, strand.weights)
+                known.graph = self._read(strand)
         for strand in left:
             if raised:  # Its snapshot may be of the last whole state, not of how it was left.
-                body = strand.body.refreshed()
-                strand = replace(strand, body=body, graph=self._camera.read(body, strand.weights))
+                strand = replace(strand, body=strand.body.refreshed())
+                strand.graph = self._read(strand)
             self.remember(strand)
 
+    def _read(self, strand: Strand) -> Graph:
+        try:
+            return self._camera.read(strand.body, strand.weights)
+        except Exception as error:  # noqa: BLE001
+            self._fault("taking a snapshot", error)
+            return UNREAD
+
     def _differs(self, known: Known, graph: Graph) -> bool:
+        if UNREAD in (known.graph, graph):
+            return False
         found = diff(known.graph, graph, {})
         return any(_is_edited(level, known.current) for _, _, level in found.levels())
 

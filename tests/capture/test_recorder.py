@@ -1,0 +1,203 @@
+import gc
+import inspect
+import io
+import subprocess
+import sys
+import threading
+import traceback
+import warnings
+import weakref
+
+import pytest
+import torch
+from torch import fx, nn
+from torch.export import export
+from torch.fx.passes.infra.pass_base import PassBase, PassResult
+from torch.fx.passes.infra.pass_manager import PassManager
+
+from graphscope.capture import hooks, meta_readers, passes, progress
+from graphscope.capture.recorder import Recorder
+from graphscope.capture.snapshot import Camera
+from graphscope.model import GraphscopeError
+from tests.capture.small import ReluToTanh, outline, record, retarget, traced
+from tests.cases import lowerings
+
+
+class Raise(PassBase):
+    def __init__(self, error):
+        self.error = error
+
+    def call(self, graph_module):
+        retarget(graph_module)
+        raise self.error
+
+
+class OwnPass(PassBase):
+    def call(self, graph_module):
+        return PassResult(graph_module, False)
+
+
+def hooked_state():
+    functions = (export, fx.Graph.create_node, PassBase.__call__, Raise.call)
+    return (
+        [(f.__code__, dict(vars(f))) for f in functions],
+        list(sys.meta_path),
+        set(vars(PassBase)),
+    )
+
+
+@pytest.mark.parametrize("error", [ValueError("mine"), KeyboardInterrupt(), SystemExit(3)])
+def test_the_users_exception_propagates_and_every_hook_is_removed(error):
+    before = hooked_state()
+    with pytest.raises(type(error)) as caught, Recorder() as recorder:
+        Raise(error)(traced())
+    (failed,) = recorder.recording().steps
+    assert caught.value is error
+    assert (failed.error.type, failed.after.nodes[1].target) == (type(error).__name__, "torch.tanh")
+    assert hooked_state() == before
+
+
+def test_a_traceback_and_a_signature_read_as_they_do_without_recording():
+    def frames():
+        with pytest.raises(ValueError) as caught:
+            Raise(ValueError())(traced())
+        return [frame.name for frame in traceback.extract_tb(caught.tb)], inspect.signature(export)
+
+    with Recorder():
+        recorded = frames()
+    assert recorded == frames()
+
+
+@pytest.mark.parametrize("case", ["stale_tag_healthy", "delegate_info_one_call", "backend_vulkan"])
+def test_the_pte_is_the_same_bytes(recorded, case):
+    assert recorded(case)[1].buffer == lowerings.CASES[case]().buffer
+
+
+def test_no_random_state_is_used_and_nothing_is_kept_alive():
+    model = nn.Linear(4, 4)
+    state = torch.get_rng_state()
+    with Recorder() as recorder:
+        module = PassManager([ReluToTanh()])(export(model, (torch.ones(4),)).module()).graph_module
+        held = [weakref.ref(each) for each in (module, module.graph)]
+        del module
+        gc.collect()
+        assert [ref() for ref in held] == [None, None]
+    weight = weakref.ref(model.weight)
+    del model
+    gc.collect()
+    assert weight() is None
+    assert torch.equal(torch.get_rng_state(), state)
+    assert len(recorder.recording().steps) == 4
+
+
+def test_nested_recordings_both_see_the_inner_steps():
+    with Recorder() as outer:
+        with Recorder() as inner:
+            ReluToTanh()(traced())
+        PassManager([retarget])(traced())
+    assert outline(inner.recording()) == ["ReluToTanh"]
+    assert outline(outer.recording()) == ["ReluToTanh", "PassManager", "  retarget"]
+
+
+def test_a_recording_is_entered_once_and_can_be_read_meanwhile():
+    with Recorder() as recorder:
+        ReluToTanh()(traced())
+        assert recorder.recording() is recorder.recording()
+        assert outline(recorder.recording()) == ["ReluToTanh"]
+    with pytest.raises(GraphscopeError, match="has been used"), recorder:
+        pass
+
+
+def test_each_thread_has_its_own_recording_and_an_unrecorded_one_is_noted():
+    own = []
+
+    def run(work):
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+
+    with Recorder() as recorder:
+        run(lambda: own.append(record(lambda: ReluToTanh()(traced()))))
+        assert recorder.recording().gaps == ()
+        run(lambda: ReluToTanh()(traced()))
+        PassManager([retarget])(traced())
+    assert outline(own[0]) == ["ReluToTanh"]
+    assert outline(recorder.recording()) == ["PassManager", "  retarget"]
+    assert "another thread" in recorder.recording().gaps[0]
+
+
+def test_torch_compile_works_inside_a_recording():
+    def backend(module, inputs):
+        return ReluToTanh()(module).graph_module
+
+    with Recorder() as recorder:
+        result = torch.compile(lambda x: torch.relu(x), backend=backend)(-torch.ones(1))
+    assert result.item() == pytest.approx(-0.7616, abs=1e-4)
+    assert outline(recorder.recording())[0] == "ReluToTanh"
+
+
+def test_a_broken_hook_is_one_warning_and_a_gap(monkeypatch):
+    monkeypatch.setattr(Camera, "read", lambda *args: 1 / 0)
+    module = traced()
+    with pytest.warns(RuntimeWarning, match="ZeroDivisionError") as caught:
+        recording = record(lambda: PassManager([retarget, OwnPass()])(module))
+    assert len(caught) == 1
+    assert list(module.graph.nodes)[1].target is torch.tanh
+    assert "ZeroDivisionError" in recording.steps[0].gaps[0]
+    assert outline(recording) == ["PassManager", "  retarget", "  OwnPass"]
+
+
+def test_a_broken_reader_marks_its_step_even_when_warnings_are_errors(monkeypatch, capsys):
+    monkeypatch.setitem(meta_readers.READERS, "mine", meta_readers.Reader(lambda value: 1 / 0))
+    module = traced()
+    next(iter(module.graph.nodes)).meta["mine"] = [1]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        (step,) = record(lambda: ReluToTanh()(module)).steps
+    assert step.gaps == ("reading meta['mine'] failed: ZeroDivisionError: division by zero",)
+    assert capsys.readouterr().err.count("graphscope:") == 1
+
+
+def test_an_internal_that_has_moved_is_one_warning_and_a_gap(monkeypatch):
+    moved = hooks.Hook("torch.export", "moved_away", passes.begin_function)
+    monkeypatch.setattr(hooks, "HOOKS", (*hooks.HOOKS, moved))
+    with pytest.warns(RuntimeWarning, match="moved_away") as caught:
+        recording = record(lambda: ReluToTanh()(traced()))
+    assert len(caught) == 1
+    assert recording.gaps == ("torch.export.moved_away is not there to be hooked",)
+    assert outline(recording) == ["ReluToTanh"]
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_shows_in_a_terminal_and_not_in_a_log(monkeypatch, terminal):
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    record(lambda: ReluToTanh()(traced()))
+    assert ("graphscope: 1 steps" in stream.getvalue()) is terminal
+
+
+IMPORTS_INSIDE = """
+import sys, torch
+from graphscope.capture.recorder import Recorder
+
+with Recorder():
+    program = torch.export.export(torch.nn.ReLU(), (torch.ones(2),))
+print("executorch" in sys.modules)
+with Recorder() as first:
+    from executorch.exir import to_edge
+    to_edge(program)
+to_edge(program)
+with Recorder() as second:
+    to_edge(program)
+for recording in (first.recording(), second.recording()):
+    print([step.name for step in recording.steps if step.parent is None], recording.gaps)
+"""
+
+
+def test_executorch_is_hooked_when_the_user_imports_it_and_not_before():
+    run = subprocess.run(
+        [sys.executable, "-c", IMPORTS_INSIDE], capture_output=True, text=True, check=True
+    )
+    assert run.stdout.splitlines() == ["False", "['to_edge'] ()", "['to_edge'] ()"]
