@@ -33,12 +33,13 @@ def _functions(module: str, *names: str, optional: bool = False) -> list[Hook]:
 
 
 def _quantization(flow: str, quantizer: str, *, optional: bool) -> list[Hook]:
+    phases = ("transform_for_annotation", "annotate", "validate")
     stages = ("prepare_pt2e", "prepare_qat_pt2e", "convert_pt2e")
     return [
         *(Hook(flow, name, passes.begin_stage, optional=optional) for name in stages),
         *(
             Hook(quantizer, f"Quantizer.{name}", passes.begin_phase, optional=optional)
-            for name in passes.PHASES
+            for name in phases
         ),
         *_functions(flow, "_fuse_conv_bn_", "_fuse_conv_bn_qat", "prepare", optional=optional),
         *_functions(flow, "_convert_to_reference_decomposed_fx", optional=optional),

@@ -13,8 +13,6 @@ from graphscope.capture.journal import Frame, Journal
 from graphscope.capture.rounds import imply_preprocess
 from graphscope.capture.subjects import body_of
 
-PHASES = ("transform_for_annotation", "annotate", "validate")
-
 
 def begin_stage(journal: Journal, call: Hooked) -> Frame:
     return journal.open(call.frame(call.name, "stage"))
@@ -52,9 +50,7 @@ def begin_function(journal: Journal, call: Hooked) -> Frame | None:
 
 
 def begin_phase(journal: Journal, call: Hooked) -> Frame | None:
-    """A quantizer may hand a phase on to others, which are then told apart by their classes."""
-    nested = any(frame.name in PHASES for frame in journal.frames)
-    name = f"{type(call.args[0]).__name__}.{call.name}" if nested else call.name
+    name = f"{type(call.args[0]).__name__}.{call.name}"
     return _open_pass(journal, call, name, call.subject, ())
 
 
