@@ -6,6 +6,7 @@ from graphscope.model import Node, quant_op
 
 _MANY_READERS = 6
 _LONG_EDGE = 5
+_MOST_CHIPS = 8
 
 
 def inline(items: list[Item], view: View) -> list[Item]:
@@ -73,7 +74,7 @@ def _is_row(item: Item, users: list[Item], view: View) -> bool:
     if not view.inline_constants:
         return False
     if item.rows:
-        return view.badges and quant_op(node) is not None
+        return view.badges and quant_op(node) is not None and len({*item.members()}) <= _MOST_CHIPS
     return node.constant is not None or node.op == "get_attr" or is_allocation(node)
 
 
