@@ -20,6 +20,9 @@ class Exhibit:
     tables: tuple[Table, ...] | None = None
     """Given for a comparison, in place of the analysis's own; it then has no history either."""
 
+    one_sided: frozenset[int] = frozenset()
+    """The steps of a comparison that only one trace has: each shows its own before and after."""
+
     @property
     def has_history(self) -> bool:
         """Whether the steps are those of one real lowering."""
@@ -29,12 +32,17 @@ class Exhibit:
     def findings(self) -> tuple[Finding, ...]:
         return self.analysis.findings if self.has_history else ()
 
+    def sides_of(self, step: Step) -> tuple[str, str]:
+        return ("Before", "After") if step.index in self.one_sided else self.sides
+
     def label(self, step: Step) -> str:
         """A step's name in the tree, where the round above it already names the partitioner."""
         if step.kind == "round":
             return round_name(step)
         if step.kind == "tagging":
             return "tagging" if self.has_history else f"tagging · {step.name}"
+        if step.kind == "query" and self.has_history:
+            return step.name.partition(".")[2] or step.name
         if step.kind == "preprocess" and step.tag:
             made = step.delegate if self.has_history else None
             return f"{step.tag} → {made or step.name}"

@@ -49,10 +49,12 @@ def _touching(exhibit: Exhibit, question: Json) -> tuple[int, ...]:
 
 ANSWERS: dict[str, Callable[[Exhibit, Json], object]] = {
     "picture": _picture,
-    "text": lambda exhibit, q: pictures.code(_subject(exhibit, q), q["mode"]),
+    "text": lambda exhibit, q: pictures.code(_subject(exhibit, q), q["mode"], q.get("method")),
     "node": _node,
     "follow": _follow,
-    "search": lambda exhibit, q: search(_subject(exhibit, q), q["mode"], q["query"]),
+    "search": lambda exhibit, q: search(
+        _subject(exhibit, q), q["mode"], q["query"], q.get("method")
+    ),
     "touching": _touching,
     "tables": lambda exhibit, _: other_tables(exhibit),
     "ping": lambda *_: None,

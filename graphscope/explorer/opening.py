@@ -46,6 +46,7 @@ def _entry(exhibit: Exhibit, step: Step, mark: str | None) -> Json:
         "mark": "error" if step.error else mark,
         "gap": bool(step.gaps),
         "plain": is_plain(step),
+        "sides": step.index in exhibit.one_sided and exhibit.sides_of(step),
     }
     kept: Json = {key: value for key, value in entry.items() if value}
     return kept if step.parent is None else kept | {"parent": step.parent}

@@ -2,6 +2,7 @@
 
 import gzip
 from base64 import b64encode
+from collections.abc import Iterator
 from hashlib import sha256
 from html import escape
 from importlib.resources import files
@@ -26,17 +27,15 @@ def page(exhibit: Exhibit, title: str) -> str:
     graphs = (exhibit.analysis.steps[index].after for index in wanted)
     size = sum(len(level.nodes) for graph in graphs if graph for _, level in graph.graphs())
     sheets = Sheets(exhibit, whole=size <= SMALL_TRACE)
-    blocks, room = [], MOST_SHEET_BYTES
-    for index in wanted:
-        block = _block(f"step-{index}", sheets.sheet(index))
-        room -= len(block)
-        if room < 0:
-            break
-        blocks.append(block)
+    steps = _fitting((_block(f"step-{at}", sheets.sheet(at)) for at in wanted), MOST_SHEET_BYTES)
+    expanded = _fitting(
+        (_block(f"expanded-{at}", sheets.expanded(at)) for at in wanted[: len(steps)]),
+        MOST_SHEET_BYTES - sum(map(len, steps)),
+    )
     contents = {
         "opening": opening(exhibit, start),
         "tables": other_tables(exhibit),
-        "omissions": _omissions(sheets.whole, len(wanted) - len(blocks)),
+        "omissions": _omissions(sheets.whole, len(wanted) - len(steps), len(steps) - len(expanded)),
     }
     script = files("graphscope").joinpath("static", "page.js").read_text("utf-8")
     digest = b64encode(sha256(script.encode()).digest()).decode()
@@ -54,7 +53,8 @@ def page(exhibit: Exhibit, title: str) -> str:
             '<div id="explorer"></div>',
             _block("contents", contents),
             _block("pool", sheets.pool),
-            *blocks,
+            *steps,
+            *expanded,
             f"<script>{script}</script></body></html>\n",
         )
     )
@@ -71,13 +71,26 @@ def _telling_steps(exhibit: Exhibit, start: int) -> list[int]:
     return list(dict.fromkeys(first + changing))
 
 
-def _omissions(whole: bool, steps_left_out: int) -> list[str]:
+def _fitting(blocks: Iterator[str], room: int) -> list[str]:
+    """Makes blocks only for as long as there is room."""
+    kept = []
+    for block in blocks:
+        room -= len(block)
+        if room < 0:
+            break
+        kept.append(block)
+    return kept
+
+
+def _omissions(whole: bool, steps_left_out: int, left_folded: int) -> list[str]:
     notes = ["This page leaves out the pictures of passes that changed nothing."]
     if not whole:
         notes.append(
-            "To stay small, it also leaves out Before, After, FX code, the pictures inside folded "
-            "groups, and the neighbours and history of nodes that are not drawn."
+            "To stay small, it also leaves out Before, After, FX code, and the neighbours and "
+            "history of nodes in folded groups."
         )
+    if left_folded:
+        notes.append(f"In the last {left_folded} steps, folded groups do not open.")
     if steps_left_out:
         notes.append(f"There was no room for the last {steps_left_out} changing steps.")
     return [*notes, "For everything, open the trace in a notebook with gs.load."]

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import groupby
 
 from graphscope.analysis.diff import Diff
-from graphscope.analysis.text import diff_lines, graph_lines
+from graphscope.analysis.text import Line, diff_lines, graph_lines
 from graphscope.drawing.draw import draw
 from graphscope.drawing.export import frame
 from graphscope.drawing.picture import Picture, Rect
@@ -40,7 +41,7 @@ def picture(exhibit: Exhibit, subject: Subject, mode: Mode, view: View) -> Json:
         method=view.method if view.method in graph.methods else None,
     )
     drawn = draw(subject.shown(mode), view)
-    side = dict(zip(("before", "after"), exhibit.sides, strict=True)).get(mode)
+    side = dict(zip(("before", "after"), exhibit.sides_of(subject.step), strict=True)).get(mode)
     heading = title(exhibit, subject) + (f" ({side})" if side and subject.diff is not None else "")
     places = (drawn.nodes.get(path) or drawn.removed.get(path) for path in grave)
     notices = [("notice", [drawn.notice])] if drawn.notice else []
@@ -86,9 +87,18 @@ def _rect(rect: Rect) -> list[float]:
     return [round(number) for number in rect]
 
 
-def code(subject: Subject, mode: Mode) -> list[tuple[str, str, str | None, Json | None]]:
+def code(
+    subject: Subject, mode: Mode, method: str | None = None
+) -> list[tuple[str, str, str | None, Json | None]]:
     shown = subject.shown(mode)
     lines = diff_lines(shown) if isinstance(shown, Diff) else graph_lines(shown)
+    if prefix := subject.prefix_of(method):
+        # An empty line parts one graph from the next.
+        blocks = [
+            list(block) for text, block in groupby(lines, lambda line: bool(line.text)) if text
+        ]
+        own = (block for block in blocks if (block[-1].path or "").startswith(prefix))
+        lines = [line for block in own for line in (Line(" ", ""), *block)][1:]
     selections: dict[tuple[str | None, bool], Json] = {}
     for found in subject.nodes():
         selection = found.selection

@@ -9,14 +9,14 @@ from graphscope.model import Node, printed
 MOST_HITS = 50
 
 
-def search(subject: Subject, mode: Mode, query: str) -> Json:
+def search(subject: Subject, mode: Mode, query: str, method: str | None = None) -> Json:
     """Nodes with every term of the query: the one of that name first, then matches by name."""
-    terms = query.lower().split()
+    terms, prefix = query.lower().split(), subject.prefix_of(method)
     ranked = []
     for found in subject.nodes():
         selection = found.selection
         path = found.path if mode == "diff" else selection.get(mode)
-        if path is None:
+        if path is None or not path.startswith(prefix):
             continue
         name = path.lower()
         missing = [term for term in terms if term not in name]

@@ -11,7 +11,7 @@ from graphscope.explorer.spans import Json, Row, section, styled
 from graphscope.explorer.subject import Located, Mode, Subject
 from graphscope.model import Graph, Node, quant_args
 
-NOT_DRAWN = "This node is folded away, so the page leaves out its neighbours and history."
+NOT_DRAWN = "To stay small, this page leaves out this node's neighbours and history."
 
 
 class Sheets:
@@ -22,20 +22,18 @@ class Sheets:
         self.pool: list[object] = []
         self._exhibit = exhibit
         self._positions: dict[str, int] = {}
+        self._folded: dict[int, list[Mode]] = {}
         self._briefs: dict[Node, tuple[int, int, list[int]]] = {}
 
     def sheet(self, index: int) -> Json:
         subject = Subject(self._exhibit.analysis, index)
-        modes: list[Mode] = ["after"] if subject.diff is None else ["diff"]
-        if self.whole and subject.diff is not None:
-            modes += ["before", "after"]
-        drawn: Json = {}
-        for mode in modes:
-            drawn[mode] = pictures.picture(self._exhibit, subject, mode, View())
-            if self.whole:
-                view = View(expand="all", repeats_once=False)
-                opened = pictures.picture(self._exhibit, subject, mode, view)
-                drawn[f"{mode} all"] = mode if opened == drawn[mode] else opened
+        modes = self._modes(subject)
+        drawn = {mode: pictures.picture(self._exhibit, subject, mode, View()) for mode in modes}
+        self._folded[index] = [
+            mode
+            for mode, picture in drawn.items()
+            if any('aria-expanded="false"' in part for _, part in picture["parts"])
+        ]
         shown = {("after", path) for path, _ in drawn[modes[0]]["nodes"]}
         shown |= {("before", path) for path, _ in drawn[modes[0]]["removed"]}
         ids: dict[Graph, dict[Node, int]] = {}
@@ -48,6 +46,17 @@ class Sheets:
             entries.append(self._entry(subject, found, ids[found.graph].get(found.node), full))
         text = {mode: pictures.code(subject, mode) for mode in modes if self.whole}
         return {"pictures": drawn, "text": text, "nodes": entries}
+
+    def expanded(self, index: int) -> Json:
+        """With every group open, those pictures of a step's sheet that have a folded one."""
+        subject, view = Subject(self._exhibit.analysis, index), View("all", repeats_once=False)
+        modes = self._folded[index]
+        return {mode: pictures.picture(self._exhibit, subject, mode, view) for mode in modes}
+
+    def _modes(self, subject: Subject) -> list[Mode]:
+        if subject.diff is None:
+            return ["after"]
+        return ["diff", "before", "after"] if self.whole else ["diff"]
 
     def _entry(self, subject: Subject, found: Located, id_: int | None, full: bool) -> list[object]:
         title, found_by, sections = self._brief(found.node)

@@ -1,22 +1,26 @@
 """What the inspector and the banners say about a step."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
 from math import isfinite
 
 from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.node_facts import short_name
 from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, section, styled
-from graphscope.explorer.subject import Subject, either
+from graphscope.explorer.subject import Located, Subject, either
 from graphscope.explorer.tables import finding_rows
 from graphscope.model import Check, Failure, Graph
 
 MOST_ROWS = 60
+MOST_FRAMES = 15
 OUTCOME_STYLES = {"same": "added", "differs": "error", "quantized": "note", "not checked": "note"}
 KINDS = {
     "round": "partitioner round",
     "query": "call to a partitioner outside its round",
     "unattributed": "change that no hook saw",
 }
+_FRAME = re.compile(r'File "(?:.*[/\\])?(.*)", line (\d+), in (.*)(?:\n +(?!File ")(\S.*))?')
 
 
 def step_panel(exhibit: Exhibit, subject: Subject) -> Json:
@@ -98,7 +102,10 @@ def _failure(failure: Failure) -> Iterator[Row]:
     if node := failure.node or failure.root.node:
         yield "at node", [link(node, node=either(node)), " (inferred)"]
     if traceback := failure.root.traceback or failure.traceback:
-        yield "", [styled(traceback[-3000:], "code")]
+        frames = _FRAME.findall(traceback)[: -MOST_FRAMES - 1 : -1]
+        lines = (f"{function}, {file}:{line}\n  {code}" for file, line, function, code in frames)
+        yield "", [styled("Innermost call first:", "muted")]
+        yield "", [styled("\n".join(lines) or traceback, "code")]
 
 
 def _changes(subject: Subject) -> Iterator[Row]:
@@ -107,18 +114,24 @@ def _changes(subject: Subject) -> Iterator[Row]:
     counts = subject.diff.counts
     if not counts:
         yield "", ["Nothing but names differs." if _renames(subject) else "None."]
-    for change, count in (
-        ("added", counts.added),
-        ("removed", counts.removed),
-        ("changed", counts.changed),
-    ):
-        if count:
-            nodes = islice((found for found in subject.nodes() if found.change == change), 8)
-            links = [link(found.node.name, node=found.selection) for found in nodes]
-            more = [f"\nand {count - len(links)} more"] if count > len(links) else []
-            yield f"{count} {change}", [*joined(links, "\n"), *more]
+    changed: dict[str | None, list[Located]] = defaultdict(list)
+    for found in subject.nodes() if counts else ():
+        changed[found.change].append(found)
+    for change in ("added", "removed", "changed"):
+        if nodes := changed[change]:
+            yield f"{len(nodes)} {change}", joined(_by_operator(nodes), "\n", most=8)
     if counts.edges:
         yield "edges", [f"{counts.edges} added or removed"]
+
+
+def _by_operator(nodes: list[Located]) -> Iterator[Span]:
+    """A link to the first node of each kind: operators before constants, the commonest first."""
+    kinds: dict[tuple[bool, str], list[Located]] = defaultdict(list)
+    for found in nodes:
+        node = found.node
+        kinds[not node.operator, "constant" if node.constant else short_name(node)].append(found)
+    for (_, name), alike in sorted(kinds.items(), key=lambda item: (item[0][0], -len(item[1]))):
+        yield link(f"{len(alike)} × {name}" if len(alike) > 1 else name, node=alike[0].selection)
 
 
 def _renames(subject: Subject) -> bool:
@@ -134,8 +147,8 @@ def _sizes(exhibit: Exhibit, subject: Subject) -> Iterator[Row]:
     if subject.diff is None:
         yield "size", size(subject.after)
     else:
-        yield exhibit.sides[0], size(subject.diff.before)
-        yield exhibit.sides[1], size(subject.diff.after)
+        yield exhibit.sides_of(subject.step)[0], size(subject.diff.before)
+        yield exhibit.sides_of(subject.step)[1], size(subject.diff.after)
 
 
 def _signature(graph: Graph) -> Iterator[Row]:

@@ -76,6 +76,10 @@ class Subject:
             return self.after
         return self.diff.before if mode == "before" else self.diff
 
+    def prefix_of(self, method: str | None) -> str:
+        """What the paths of a method's nodes begin with; empty unless there are several."""
+        return f"{method}/" if method in self.after.methods else ""
+
     def moment(self, side: Side) -> tuple[int, Side]:
         """The step, and the side of it, that this subject's `side` is."""
         if side == "after":

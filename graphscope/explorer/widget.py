@@ -1,5 +1,6 @@
 """The Explorer: the ipywidgets widget that shows an exhibit in a notebook."""
 
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
@@ -74,12 +75,14 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
 
     def _prepare(self, step: int) -> str:
         """Draws a step, and gives the answer that a new view starts from."""
-        if not self._exhibit.analysis.steps:
-            return "[]"
-        subject = Subject(self._exhibit.analysis, step)
-        mode: Mode = "after" if subject.diff is None else "diff"
-        self._first = step, picture(self._exhibit, subject, mode, View())
-        return encode([("picture", {"step": step, "mode": mode, "view": {}}, self._first[1])])
+        self._first = None
+        # With no ready picture the browser asks again, and shows the error beside a working tree.
+        with suppress(Exception):
+            subject = Subject(self._exhibit.analysis, step)
+            mode: Mode = "after" if subject.diff is None else "diff"
+            self._first = step, picture(self._exhibit, subject, mode, View())
+            return encode([("picture", {"step": step, "mode": mode, "view": {}}, self._first[1])])
+        return "[]"
 
     def _ipython_display_(self) -> None:
         from IPython.display import publish_display_data
@@ -87,17 +90,18 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         def publish(data: Json) -> None:
             publish_display_data(data)  # type: ignore[no-untyped-call]
 
-        if self._first is None:
+        if not self._exhibit.analysis.steps:
             publish({"text/plain": NO_STEPS})
             return
-        if self._first[0] != self.step:
+        if self._first is None or self._first[0] != self.step:
             self._ready = self._prepare(self.step)
         if self.comm is not None:
             lifetime.hold(self)
             publish(self._repr_mimebundle_()[0])
         # A reopened notebook shows none of a widget's fallbacks, so this is an output of its own.
-        html = still(self._exhibit, self.step, self._first[1], self._still)
-        publish({"text/html": html, "text/plain": "" if self.comm else repr(self)})
+        if self._first is not None:
+            html = still(self._exhibit, self.step, self._first[1], self._still)
+            publish({"text/html": html, "text/plain": "" if self.comm else repr(self)})
 
     def _handle_custom_msg(self, content: Json, buffers: list[bytes]) -> None:
         if content.get("kind") == "shown":

@@ -64,6 +64,18 @@ def test_a_large_traces_page_says_what_it_leaves_out(open_page, recorded, monkey
     expect(explorer.get_by_role("alert")).to_contain_text("leaves out this step")
 
 
+def test_search_opens_a_folded_group(open_page):
+    module = subjects.deep()
+    with gs.record() as trace, gs.step("mark", module):
+        list(module.graph.nodes)[1].meta["mark"] = True
+    explorer = open_page(trace)
+    settle(explorer)
+    expect(node(explorer, "_41_5")).to_have_count(0)
+    explorer.get_by_label("Search nodes").fill("tanh 41.5")
+    explorer.get_by_role("option").click()
+    expect(node(explorer, "_41_5")).to_be_in_viewport()
+
+
 def test_users_text_stays_text(open_page):
     explorer = open_page(subjects.hostile())
     explorer.locator("[data-change=changed]").first.click()

@@ -132,3 +132,24 @@ def test_the_browser_gets_an_answer_whatever_happens(trace, monkeypatch, fault, 
 
     monkeypatch.setitem(messages.ANSWERS, "tables", fail)
     assert messages.reply(trace._exhibit(), "tables", {}) == {"error": said}
+
+
+def test_a_step_sums_up_its_changes_by_operator(recorded):
+    trace, _ = recorded("backend_xnnpack")
+    step = trace.find("FuseActivationPass").index
+    about = ask(trace, "picture", step=step, mode="diff", view={})["about"]
+    assert sections(about)["Changes"][:2] == [
+        ("2 removed", "2 × relu"),
+        ("2 changed", "2 × convolution"),
+    ]
+
+
+def test_picking_a_method_narrows_the_picture_the_code_and_the_search(recorded):
+    trace, _ = recorded("multi_method")
+    at = {"step": trace.find("to_executorch").index, "mode": "after"}
+    drawn = ask(trace, "picture", **at, view={"method": "decode"})["nodes"]
+    lines = ask(trace, "text", **at, method="decode")
+    hits = ask(trace, "search", **at, method="decode", query="aten.linear")["hits"]
+    assert {path.partition("/")[0] for path, _ in drawn} == {"decode"}
+    assert {node["after"].partition("/")[0] for *_, node in lines if node} == {"decode"}
+    assert [path for _, path, _ in hits] == ["decode/lowered_module_0/aten_linear_default"]

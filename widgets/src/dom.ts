@@ -41,6 +41,17 @@ export function fill(target: Element, ...children: Child[]): void {
   if (held) target.closest<HTMLElement>("[tabindex]")?.focus({ preventScroll: true });
 }
 
+/** Makes `children` the children, touching none that is already in its place. */
+export function arrange(target: Element, children: Element[]): void {
+  const kept = new Set(children);
+  for (const child of [...target.children]) if (!kept.has(child)) child.remove();
+  let next: Element | null = null;
+  for (const child of children.toReversed()) {
+    if (child.parentNode !== target) target.insertBefore(child, next);
+    next = child;
+  }
+}
+
 export function button(label: Child, action: () => void, attributes: Attributes = {}) {
   const made = element("button", { type: "button", ...attributes }, label);
   made.addEventListener("click", action);

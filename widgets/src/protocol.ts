@@ -95,14 +95,16 @@ export interface Step {
   gap?: true;
   /** It has one graph only, so there is no Before and After to choose from. */
   plain?: true;
+  /** In place of the names that the sides have in the other steps. */
+  sides?: [string, string];
 }
 
 interface Questions {
   picture: [Place & { mode: Mode; view: View }, Picture];
-  text: [Place & { mode: Mode }, Line[]];
+  text: [Place & { mode: Mode; method?: string }, Line[]];
   node: [Place & { node: Selection }, Panel];
   follow: [Place & { node: Selection; to: Place }, Selection | null];
-  search: [Place & { mode: Mode; query: string }, Hits];
+  search: [Place & { mode: Mode; method?: string; query: string }, Hits];
   touching: [Place & { node: Selection }, number[]];
   tables: [Record<string, never>, Table[]];
 }

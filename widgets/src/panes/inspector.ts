@@ -1,8 +1,8 @@
 /** The inspector: all about the selected node, or about the step while none is selected. */
 
 import { button, element, fill, icon } from "../dom";
-import type { Section } from "../protocol";
-import type { Session } from "../state/session";
+import type { Panel, Section } from "../protocol";
+import { OVERDUE_MS, type Session } from "../state/session";
 import { spans } from "./spans";
 
 const SIGNS = { added: "+", removed: "−", changed: "~" };
@@ -43,7 +43,7 @@ export function inspector(session: Session): HTMLElement {
     session.relist((list) => Object.assign(list, { touching: { path: selectedPath, steps } }));
   }
 
-  function actions(): HTMLElement {
+  function actions(history: boolean): HTMLElement {
     const focus = () => session.setFocus(!session.focused);
     return element(
       "div.x-actions",
@@ -53,15 +53,12 @@ export function inspector(session: Session): HTMLElement {
           "aria-pressed": session.focused,
           title: "Show its neighbourhood alone (o)",
         }),
-      session.opening.history && button("Steps that touch it", () => void listTouching()),
+      history && button("Steps that touch it", () => void listTouching()),
     );
   }
 
   let subject = "";
-  session.on("panel", () => {
-    const { panel } = session;
-    if (!panel) return fill(pane);
-    const { title, subtitle, change, sections, selection } = panel;
+  function show({ title, subtitle, change, sections, selection }: Panel): void {
     fill(
       pane,
       element(
@@ -71,11 +68,26 @@ export function inspector(session: Session): HTMLElement {
         change && element(`small.x-${change}`, {}, ` ${SIGNS[change]} ${change}`),
       ),
       element("div.x-subtitle", {}, subtitle),
-      selection && actions(),
+      selection && actions(sections.some((part) => part.title === "History")),
       ...sections.map(section),
+      !selection && element("p.x-muted", {}, "Click a node to inspect it."),
     );
     if (subject !== title) pane.scrollTop = 0;
     subject = title;
+  }
+
+  session.on("selection", () => {
+    const { selection: node, place, source, scene, selectedPath } = session;
+    if (!node) return scene ? show(scene.picture.about) : fill(pane);
+    const current = () => session.selection === node;
+    const say = (text: string) =>
+      current() && fill(pane, element("div.x-subtitle", {}, selectedPath), element("p", {}, text));
+    const timer = setTimeout(() => say(source.delay()), OVERDUE_MS);
+    source
+      .ask("node", { ...place, node }, current)
+      .then((panel) => current() && show(panel))
+      .catch((error: Error) => say(error.message))
+      .finally(() => clearTimeout(timer));
   });
   return pane;
 }

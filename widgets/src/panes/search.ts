@@ -9,7 +9,7 @@ const TYPING_MS = 120;
 export class Search {
   readonly input = element("input", {
     type: "search",
-    placeholder: "Search op, module, tag…",
+    placeholder: "Search op, module, tag",
     "aria-label": "Search nodes",
     "aria-controls": "hits",
     "aria-autocomplete": "list",
@@ -57,7 +57,7 @@ export class Search {
     if (!query) return;
     let note: string;
     try {
-      const question = { ...session.place, mode: session.mode, query };
+      const question = { ...session.place, mode: session.mode, method: session.view.method, query };
       const { hits, total } = await session.awaiting(
         session.source.ask("search", question, wanted),
       );

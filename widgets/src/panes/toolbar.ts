@@ -3,7 +3,6 @@
 import { assign, button, element, fill, iconButton } from "../dom";
 import { downloadSvg } from "../picture/download";
 import type { Stage } from "../picture/stage";
-import type { Mode } from "../protocol";
 import type { Session } from "../state/session";
 import type { Listing } from "./listing";
 import { viewMenu } from "./menu";
@@ -72,16 +71,13 @@ function methodPicker(session: Session): HTMLElement {
 }
 
 function modeSwitch(session: Session): HTMLElement {
-  const [before, after] = session.opening.sides;
-  const modes: [Mode, string][] = [
-    ["before", before],
-    ["diff", "Diff"],
-    ["after", after],
-  ];
+  const { steps, sides } = session.opening;
   const made = element("div.x-segments", { role: "group", "aria-label": "Side" });
-  for (const [mode, label] of modes) {
-    const choice = made.appendChild(button(label, () => session.setMode(mode)));
+  for (const mode of ["before", "diff", "after"] as const) {
+    const choice = made.appendChild(button("", () => session.setMode(mode)));
     session.on("place", () => {
+      const [before, after] = steps[session.place.step]?.sides ?? sides;
+      choice.textContent = { before, diff: "Diff", after }[mode];
       assign(choice, { "aria-pressed": session.mode === mode, "aria-disabled": session.plain });
     });
   }

@@ -1,6 +1,6 @@
 /** The tree of steps. Of a long one, only the rows in view are in the DOM. */
 
-import { assign, button, element, fill, icon, plural } from "../dom";
+import { arrange, assign, button, element, fill, icon, plural } from "../dom";
 import type { Session } from "../state/session";
 import type { Row } from "../state/steps";
 import { counts } from "./spans";
@@ -19,6 +19,8 @@ export class Tree {
   private readonly chip = element("div.x-chip");
   readonly element: HTMLElement;
   private rows: Row[] = [];
+  /** The rows in the DOM, which are kept from step to step to spare their layout. */
+  private made = new Map<string, HTMLElement>();
   private first = 0;
 
   constructor(private readonly session: Session) {
@@ -97,18 +99,34 @@ export class Tree {
     const held = this.rows.length <= HELD_WHOLE ? HELD_WHOLE : 45 + innerHeight / ROW_HEIGHT;
     this.body.style.height = `${this.rows.length * ROW_HEIGHT}px`;
     this.body.style.paddingTop = `${this.first * ROW_HEIGHT}px`;
-    const rows = this.rows.slice(this.first, this.first + held).map((row) => {
-      const made = "step" in row ? this.stepRow(row.step, row.depth) : this.quietRow(row.quiet);
+    const { list, place } = this.session;
+    const old = this.made;
+    this.made = new Map();
+    for (const row of this.rows.slice(this.first, this.first + held)) {
+      const key =
+        "step" in row
+          ? `${row.step} ${list.open.has(row.step) || list.filtered}`
+          : String(row.quiet);
+      const made =
+        old.get(key) ??
+        ("step" in row ? this.stepRow(row.step, row.depth) : this.quietRow(row.quiet));
       made.style.paddingLeft = `${4 + row.depth * 12}px`;
-      return made;
-    });
-    fill(this.body, ...rows, !rows.length && element("p.x-empty", {}, "No step matches."));
+      if ("step" in row) {
+        const selected = row.step <= place.step && row.step >= (place.first ?? place.step);
+        assign(made, { "aria-selected": selected });
+      }
+      this.made.set(key, made);
+    }
+    arrange(
+      this.body,
+      this.rows.length ? [...this.made.values()] : [element("p.x-empty", {}, "No step matches.")],
+    );
     assign(this.scroller, { "aria-activedescendant": `step-${this.session.place.step}` });
   }
 
   private stepRow(index: number, depth: number): HTMLElement {
     const { session } = this;
-    const { list, place } = session;
+    const { list } = session;
     const step = list.steps[index];
     if (!step) return element("div");
     const parent = list.children(index).length > 0;
@@ -123,7 +141,7 @@ export class Tree {
         title: step.label,
         "data-step": index,
         "aria-level": depth + 1,
-        "aria-selected": index <= place.step && index >= (place.first ?? place.step),
+
         "aria-expanded": parent ? open : undefined,
       },
       caret,
@@ -137,6 +155,7 @@ export class Tree {
       counts(step),
     );
     row.addEventListener("click", (event) => {
+      const { place } = session;
       if (parent && caret.contains(event.target as Node)) this.fold(index);
       else if (event.shiftKey) session.extend(index);
       else if (parent && index === place.step && place.first === undefined) this.fold(index);
@@ -153,7 +172,8 @@ export class Tree {
       this.session.relist((list) => {
         for (const step of quiet) list.asked.add(step);
       });
-    const text = `${plural(quiet.length, "step")} changed nothing`;
+    const how = this.session.opening.history ? "changed nothing" : "with no difference";
+    const text = `${plural(quiet.length, "step")} ${how}`;
     const made = button(text, show, { class: "x-row x-quiet", tabindex: -1, title: "Show them" });
     made.addEventListener("pointerdown", (event) => event.preventDefault());
     made.prepend(element("span.x-fold"));

@@ -5,8 +5,8 @@ import type { Rect } from "../protocol";
 
 const MARGIN = 20;
 const READABLE = 0.85;
-/** Seeing the whole picture is worth somewhat smaller text. */
-const LEGIBLE = 0.72;
+/** Seeing the whole picture, or its whole width, is worth somewhat smaller text. */
+const LEGIBLE = 0.7;
 const CLOSEST = 3;
 
 export class Camera {
@@ -59,7 +59,8 @@ export class Camera {
       return;
     }
     const across = (this.width - 2 * MARGIN) / this.bounds[2];
-    this.scale = clamp(Math.min(across, target ? this.scaleFor(target) : 1), READABLE, 1);
+    const close = clamp(target ? this.scaleFor(target) : 1, READABLE, 1);
+    this.scale = across >= LEGIBLE ? Math.min(across, close) : READABLE;
     this.frame(target ?? [0, 0, this.bounds[2], 0]);
   }
 

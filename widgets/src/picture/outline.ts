@@ -37,6 +37,7 @@ export function paintOutline(
   context.clearRect(0, 0, width, height);
   for (const kind of KINDS) {
     context.fillStyle = palette[kind];
+    context.globalAlpha = kind === "group" || kind === "node" ? 1 : 0.65;
     // A change must show however small it comes out.
     const least = kind === "group" || kind === "node" ? 0.6 : 2.5;
     for (const [rect, own] of outline) {

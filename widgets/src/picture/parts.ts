@@ -1,6 +1,6 @@
 /** Holds in the DOM only those parts of a picture that are in view, in their painting order. */
 
-import { shape } from "../dom";
+import { arrange, shape } from "../dom";
 import type { Picture, Rect } from "../protocol";
 import { contains, overlaps } from "../state/scene";
 
@@ -49,22 +49,10 @@ export class Parts {
     // The markup is the painter's own, with users' text escaped.
     const parsed = shape("g");
     parsed.innerHTML = fresh.map((index) => `<g>${this.parts[index]?.[1]}</g>`).join("");
-    const made = [...parsed.children];
-    const kept = new Set(wanted);
-    for (const [index, part] of this.held) {
-      if (kept.has(index)) continue;
-      part.remove();
-      this.held.delete(index);
-    }
-    let next: Element | null = null;
-    for (const index of wanted.toReversed()) {
-      let part = this.held.get(index);
-      if (!part) {
-        part = made.pop() as Element;
-        this.element.insertBefore(part, next);
-        this.held.set(index, part);
-      }
-      next = part;
-    }
+    const made = [...parsed.children].reverse();
+    this.held = new Map(
+      wanted.map((index) => [index, this.held.get(index) ?? (made.pop() as Element)]),
+    );
+    arrange(this.element, [...this.held.values()]);
   }
 }

@@ -10,6 +10,8 @@ import { type Palette, paintOutline, paletteOf } from "./outline";
 import { Parts } from "./parts";
 
 const HINT_MS = 1400;
+/** Further out, text cannot be read and only costs time. */
+const TEXT_FROM = 0.3;
 
 export class Stage {
   readonly camera = new Camera();
@@ -228,6 +230,7 @@ export class Stage {
     if (!scene || !camera.width) return;
     const { x, y, scale } = camera;
     assign(this.world, { transform: `translate(${x} ${y}) scale(${scale})` });
+    this.svg.classList.toggle("x-distant", scale < TEXT_FROM);
     const [left = 0, top = 0, width = -8, height = -8] = group ?? this.ringed ?? [];
     assign(this.ring, { x: left - 4, y: top - 4, width: width + 8, height: height + 8 });
     if (!this.palette) {

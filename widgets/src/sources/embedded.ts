@@ -14,9 +14,10 @@ type Entry = [
   sections: number[],
 ];
 
+type Pictures = Partial<Record<protocol.Mode, protocol.Picture>>;
+
 interface Sheet {
-  /** By mode, and by mode and `all` with every group open; a name is an equal picture's. */
-  pictures: Record<string, protocol.Picture | string>;
+  pictures: Pictures;
   text: Partial<Record<protocol.Mode, protocol.Line[]>>;
   nodes: Entry[];
 }
@@ -29,7 +30,7 @@ export interface Contents {
 }
 
 const HITS = 50;
-const SHEETS_KEPT = 12;
+const BLOCKS_KEPT = 12;
 const NEEDS_PYTHON = "To see it, open the trace in a notebook with gs.load.";
 
 /** Reads one block of gzipped JSON. */
@@ -56,7 +57,7 @@ function find(sheet: Sheet, node: Selection): Entry | undefined {
 
 export class EmbeddedSource implements protocol.Source {
   readonly live = false;
-  private readonly sheets = new Map<number, Promise<Sheet | undefined>>();
+  private readonly blocks = new Map<string, Promise<unknown>>();
   private pool?: Promise<unknown[] | undefined>;
 
   constructor(private readonly contents: Contents) {}
@@ -70,16 +71,15 @@ export class EmbeddedSource implements protocol.Source {
   }
 
   async picture({ step, mode, view }: Question<"picture">): Promise<protocol.Picture> {
-    const { pictures } = await this.sheet(step);
-    const whole = view.expand === "all" || view.opened?.length || view.reveal?.length;
-    let picture = (whole && pictures[`${mode} all`]) || pictures[mode];
-    if (typeof picture === "string") picture = pictures[picture];
-    if (typeof picture === "object") {
-      if (!whole || pictures[`${mode} all`]) return picture;
-      const note = `This page holds no picture of what is folded here. ${NEEDS_PYTHON}`;
-      return { ...picture, banners: [...picture.banners, ["notice", [note]]] };
+    const picture = (await this.sheet(step)).pictures[mode];
+    if (!picture) {
+      throw new Error(`To stay small, this page holds this step's diff alone. ${NEEDS_PYTHON}`);
     }
-    throw new Error(`To stay small, this page holds this step's diff alone. ${NEEDS_PYTHON}`);
+    if (view.expand !== "all" && !view.reveal?.length) return picture;
+    const expanded = await this.block<Pictures>(`expanded-${step}`);
+    if (expanded) return expanded[mode] ?? picture;
+    const note = `This page had no room for what is folded here. ${NEEDS_PYTHON}`;
+    return { ...picture, banners: [...picture.banners, ["notice", [note]]] };
   }
 
   async text({ step, mode }: Question<"text">): Promise<protocol.Line[]> {
@@ -151,13 +151,17 @@ export class EmbeddedSource implements protocol.Source {
     return (await this.pool) ?? [];
   }
 
+  private block<T>(id: string): Promise<T | undefined> {
+    const pending = this.blocks.get(id) ?? unpack(id);
+    this.blocks.delete(id);
+    this.blocks.set(id, pending);
+    const [oldest = id] = this.blocks.keys();
+    if (this.blocks.size > BLOCKS_KEPT) this.blocks.delete(oldest);
+    return pending as Promise<T | undefined>;
+  }
+
   private async sheet(step: number): Promise<Sheet> {
-    const pending = this.sheets.get(step) ?? unpack<Sheet>(`step-${step}`);
-    this.sheets.delete(step);
-    this.sheets.set(step, pending);
-    const [oldest = step] = this.sheets.keys();
-    if (this.sheets.size > SHEETS_KEPT) this.sheets.delete(oldest);
-    const sheet = await pending;
+    const sheet = await this.block<Sheet>(`step-${step}`);
     if (sheet) return sheet;
     const why = this.contents.opening.steps[step]?.counts
       ? "To stay small, this page leaves out this step."

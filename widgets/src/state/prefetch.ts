@@ -23,7 +23,8 @@ export async function prefetch(session: Session, wanted: () => boolean): Promise
       const mode = session.modeAt({ step });
       const draw = (view: View) => source.ask("picture", { step, mode, view }, wanted);
       const scene = new Scene(await draw(session.view), mode);
-      if (session.asText) await source.ask("text", { step, mode }, wanted);
+      if (session.asText)
+        await source.ask("text", { step, mode, method: session.view.method }, wanted);
       const node =
         front.anchor && (await source.ask("follow", { ...front.anchor, to: { step } }, wanted));
       if (!node) continue;

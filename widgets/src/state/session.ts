@@ -1,6 +1,6 @@
 /** The state of one explorer, and every way of changing it. The panes listen, and draw. */
 
-import type { Line, Mode, Opening, Panel, Place, Selection, Source, View } from "../protocol";
+import type { Line, Mode, Opening, Place, Selection, Source, View } from "../protocol";
 import { prefetch } from "./prefetch";
 import { contains, pathIn, Scene } from "./scene";
 import { StepList } from "./steps";
@@ -16,16 +16,19 @@ interface Events {
   /** The user picked a node of the picture as it stands, or none. */
   pick: [];
   selection: [];
-  panel: [];
   waiting: [];
 }
 
 /** How long a ready picture waits for the selection to be followed into it. */
 const PATIENCE_MS = 350;
-const OVERDUE_MS = 500;
+export const OVERDUE_MS = 500;
 
 function sleep(ms: number): Promise<undefined> {
   return new Promise((resolve) => setTimeout(resolve, ms));
+}
+
+function samePlace(a: Place, b: Place): boolean {
+  return a.step === b.step && a.first === b.first;
 }
 
 export class Session {
@@ -37,12 +40,13 @@ export class Session {
   selection: Selection | null = null;
   scene?: Scene;
   lines?: Line[];
-  panel?: Panel;
   /** Why there is no picture. */
   failure?: string;
   overdue = 0;
   /** The last selection and where it held, so that it outlasts steps that lack the node. */
   anchor?: Place & { node: Selection };
+  /** The place of the picture on show, which lags behind `place`. */
+  private shown: Place;
   private chosenMode: Mode = "diff";
   private revealed: string[] = [];
   private focus?: string;
@@ -55,7 +59,7 @@ export class Session {
     readonly source: Source,
   ) {
     this.list = new StepList(opening.steps);
-    this.place = { step: opening.start };
+    this.place = this.shown = { step: opening.start };
   }
 
   get plain(): boolean {
@@ -86,7 +90,7 @@ export class Session {
 
   /** Goes to a step. Given no node, the selection is carried along. */
   go(place: Place, node?: Selection | null): void {
-    const moved = place.step !== this.place.step || place.first !== this.place.first;
+    const moved = !samePlace(place, this.place);
     if (moved) this.revealed = [];
     this.place = place;
     this.list.openTo(place.step);
@@ -110,7 +114,12 @@ export class Session {
 
   /** Selects a node of the picture as it stands. */
   select(node: Selection | null): void {
-    this.anchor = node ? { ...this.place, node } : undefined;
+    this.anchor = node ? { ...this.shown, node } : undefined;
+    if (!samePlace(this.shown, this.place)) {
+      // The picture on show is still the last step's: the node is followed from there.
+      void this.load({ at: "step" });
+      return;
+    }
     if (!node && this.focused) {
       this.setFocus(false);
       return;
@@ -215,11 +224,10 @@ export class Session {
     const wait = <T>(answer: Promise<T>) => this.awaiting(Promise.race([answer, over]));
     const draw = async (view: View) =>
       new Scene(await wait(this.source.ask("picture", { ...place, mode, view }, current)), mode);
-    const known = anchor && anchor.step === place.step && anchor.first === place.first;
-    const settled = known && anchor.node === this.selection;
+    const settled = anchor && samePlace(anchor, place) && anchor.node === this.selection;
     const following = !anchor
       ? Promise.resolve(null)
-      : settled && pathIn(anchor.node, mode) !== undefined
+      : settled && anchor.node[mode === "before" ? mode : "after"] !== undefined
         ? Promise.resolve(anchor.node)
         : this.source.ask("follow", { ...anchor, to: place }, current).catch(() => null);
     if (!settled) this.focus = undefined;
@@ -229,7 +237,7 @@ export class Session {
       const base = { ...this.view, reveal: this.revealed.length ? this.revealed : undefined };
       let scene = await draw(base);
       const lines = this.asText
-        ? await wait(this.source.ask("text", { ...place, mode }, current))
+        ? await wait(this.source.ask("text", { ...place, mode, method: base.method }, current))
         : undefined;
       // While the kernel is busy, a prefetched picture is shown without its selection.
       const meanwhile = async <T>(answer: Promise<T>): Promise<T> => {
@@ -276,6 +284,7 @@ export class Session {
   }
 
   private present(scene: Scene, lines: Line[] | undefined, node: Selection | null, aim: Aim): void {
+    this.shown = this.place;
     this.scene = scene;
     this.lines = lines;
     this.failure = undefined;
@@ -287,24 +296,6 @@ export class Session {
   private adopt(node: Selection | null): void {
     this.selection = node;
     this.emit("selection");
-    const show = (panel: Panel | undefined) => {
-      this.panel = panel;
-      this.emit("panel");
-    };
-    if (!node) {
-      show(this.scene?.picture.about);
-      return;
-    }
-    const current = () => this.selection === node;
-    const blank = { title: "", subtitle: this.selectedPath ?? "", sections: [] };
-    const say = (text: string) =>
-      show({ ...blank, sections: [{ title: "", rows: [["", [text]]] }] });
-    const timer = setTimeout(() => current() && say(this.source.delay()), PATIENCE_MS);
-    this.source
-      .ask("node", { ...this.place, node }, current)
-      .then((panel) => current() && show(panel))
-      .catch((error: Error) => current() && say(error.message))
-      .finally(() => clearTimeout(timer));
   }
 
   private lookAhead(): void {
