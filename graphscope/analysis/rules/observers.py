@@ -1,11 +1,15 @@
 """Finds the step that gave the two sides of an op an observer each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from graphscope.analysis.rules.kin import all_ids, ids_of, origins
 from graphscope.analysis.rules.ops import source
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Graph, Node, Plain, Step
+from graphscope.model import Graph, Node, Step, quant_args
+
+Place = tuple[str, Graph, Node]
+"""A node with its path and the graph that holds it."""
 
 
 def annotator(
@@ -13,68 +17,65 @@ def annotator(
 ) -> tuple[Step, tuple[str, ...]] | None:
     """The step at fault and the ops' paths there, if `converter` only read off their observers."""
     ids = ids_of(converter.after, paths) if converter.after else ()
-    if not _unshared(timeline, converter.before, ids):
+
+    @cache
+    def places(graph: Graph | None) -> list[Place]:
+        return _find(timeline, graph, ids)
+
+    def last_to_change(aspect: Callable[[list[Place]], object], end: int) -> Step | None:
+        """An inner step has a higher index than those around it, and so comes first."""
+        for step in reversed(timeline.steps[:end]):
+            if step.before is step.after or step in timeline.ancestors(end):
+                continue
+            if (now := aspect(places(step.after))) and now != aspect(places(step.before)):
+                return step
         return None
-    placers = [
-        step
-        for step, side in timeline.moments
-        if side == "after"
-        and step.index < converter.index
-        and step.before is not step.after
-        and _unshared(timeline, step.after, ids)
-        and not _unshared(timeline, step.before, ids)
-    ]
-    if not placers:
+
+    if not _observers(places(converter.before)):
         return None
-    # An inner step ends before those around it.
-    placer = next(s for s in placers if s is placers[-1] or _inside(timeline, s, placers[-1]))
-    stage = next(
-        (s for s in (placer, *timeline.ancestors(placer.index)) if s.kind == "stage"), placer
-    )
-    quantizers = [
-        step
-        for step in timeline.steps[stage.index + 1 : converter.index]
-        if _inside(timeline, step, stage)
-        and _annotations(timeline, step.after, ids) != _annotations(timeline, step.before, ids)
-        and any(_annotations(timeline, step.after, ids))
-        and not any(map(_is_observer, step.after.nodes if step.after else ()))
-    ]
-    step = quantizers[-1] if quantizers else placer
-    return step, tuple(path for path, _, _ in _find(timeline, step.after, ids))
+    step = last_to_change(_observers, converter.index)
+    if step and not _observers(places(step.before)):
+        # It placed them as the annotations said.
+        step = last_to_change(_annotations, step.index) or step
+    return (step, tuple(path for path, _, _ in places(step.after))) if step else None
 
 
-def _inside(timeline: Timeline, step: Step, outer: Step) -> bool:
-    return outer in timeline.ancestors(step.index)
-
-
-def _find(
-    timeline: Timeline, graph: Graph | None, ids: Sequence[int]
-) -> list[tuple[str, Graph, Node]]:
+def _find(timeline: Timeline, graph: Graph | None, ids: Sequence[int]) -> list[Place]:
     wanted = set(origins(timeline, ids, all_ids(graph)))
     return [
         (prefix + node.name, level, node)
         for prefix, level in (graph.graphs() if graph and wanted else ())
         for id_, node in zip(level.ids, level.nodes, strict=False)
-        if id_ in wanted
+        if id_ in wanted and not _is_observer(node)
     ]
 
 
-def _is_observer(node: Node) -> bool:
-    return node.op == "call_module" and node.target.startswith("activation_post_process")
+def _is_observer(node: Node | None) -> bool:
+    return node is not None and node.op == "call_module" and "observer" in node.meta
 
 
-def _unshared(timeline: Timeline, graph: Graph | None, ids: Sequence[int]) -> bool:
-    """Whether the ops, which are no observers themselves, read what an observer watches."""
-    found = _find(timeline, graph, ids)
-    sources = [source(level, node) for _, level, node in found if not _is_observer(node)]
-    return any(node is not None and _is_observer(node) for node in sources)
-
-
-def _annotations(timeline: Timeline, graph: Graph | None, ids: Sequence[int]) -> list[Plain]:
-    """Those of the ops and their neighbours, which decide on the observers between them."""
+def _neighbours(places: list[Place]) -> list[Node]:
     return [
-        level.by_name[name].meta.get("quantization_annotation")
-        for _, level, node in _find(timeline, graph, ids)
-        for name in (node.name, *node.inputs, *level.users[node.name])
-        if name in level.by_name
+        neighbour
+        for _, level, node in places
+        for neighbour in (
+            source(level, node),
+            node,
+            *map(level.by_name.get, level.users[node.name]),
+        )
+        if neighbour
+    ]
+
+
+def _observers(places: list[Place]) -> list[str]:
+    return [node.target for node in _neighbours(places) if _is_observer(node)]
+
+
+def _annotations(places: list[Place]) -> list[object]:
+    """Without the names in them, which any pass may change."""
+    return [
+        (args.role, args.dtype, args.shared_with is None)
+        for node in _neighbours(places)
+        for args in quant_args(node)
+        if args.origin == "annotation"
     ]

@@ -71,12 +71,23 @@ def _finding(timeline: Timeline, step: Step, error: Failure) -> Finding:
         located = next(filter(None, (g.locate(node) for g in (step.after, step.before) if g)), None)
         target = f" ({located[1].target})" if located and located[1].operator else ""
         message += f", with the node {node}{target} in hand (inferred from the traceback)"
+        if maker := _maker(timeline, step, node):
+            message += f"; {maker.name} had added that node at step {maker.index}"
     severity: Severity = "error"
     if error.type in INTERRUPTS:
         message, severity = f"{who(timeline, step)} was stopped by {error.type}", "note"
     elif catcher and catcher.parent is not None:
         message, severity = f"{message}; {timeline.steps[catcher.parent].name} caught it", "note"
     return Finding(RULE, severity, step.index, (node,) if node else (), f"{message}.")
+
+
+def _maker(timeline: Timeline, failed: Step, path: str) -> Step | None:
+    """A verifier raises in the enclosing step, over a node that one of its passes has left."""
+    ids = set(ids_of(failed.after, (path,)) if failed.after else ())
+    for child in reversed(timeline.children(failed.index) if ids else ()):
+        if child.before is not child.after and ids <= all_ids(child.after) - all_ids(child.before):
+            return child
+    return None
 
 
 def _quoted(error: Failure) -> str:

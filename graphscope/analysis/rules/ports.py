@@ -35,7 +35,7 @@ def port_reader(timeline: Timeline) -> PortReader:
         for step in reversed(timeline.steps[:index]):
             for snapshot in filter(None, (step.after, step.before)):
                 for _, graph in methods(snapshot):
-                    if graph.signature and same_nodes(graph, start):
+                    if graph.signature and _is_module_of(start, graph):
                         return graph
         return None
 
@@ -51,6 +51,15 @@ def cut_short(specs: Sequence[Spec], earlier: Sequence[Spec]) -> bool:
     """ExecuTorch renews a signature by position, whichever input or output a pass has removed."""
     roles, old = ([(spec.kind, spec.target) for spec in each] for each in (specs, earlier))
     return len(roles) < len(old) and roles == old[: len(roles)]
+
+
+def _is_module_of(bare: Graph, program: Graph) -> bool:
+    """Passes may have edited it since, but it still has the program's inputs and outputs."""
+    if not (bare.ids and program.ids):
+        return same_nodes(bare, program)
+    inputs = [[node.name for node in placeholders(graph)] for graph in (bare, program)]
+    related = not set(bare.ids).isdisjoint(program.ids)
+    return related and inputs[0] == inputs[1] and len(results(bare)) == len(results(program))
 
 
 def _inputs(timeline: Timeline, graph: Graph, start: Graph, program: Graph | None) -> list[Node]:
@@ -79,7 +88,9 @@ def _outputs(timeline: Timeline, graph: Graph, program: Graph | None) -> list[tu
     specs = own.outputs if (own := signature_of(graph)) else earlier
     if len(specs) == len(values) and not cut_short(specs, earlier):
         return list(zip(specs, values, strict=True))
-    state = [spec for spec in earlier if spec.kind != "user_output" and spec.name]
+    # One value may be both the new state and a result; if it is returned once, it is the result.
+    shown = {spec.name for spec in earlier if spec.kind == "user_output"}
+    state = [spec for spec in earlier if spec.name and spec.name not in shown]
     by_name = {spec.name: spec for spec in state}
     by_id = {id_: s for s in state if program for id_ in ids_of(program, (s.name or "",))}
 

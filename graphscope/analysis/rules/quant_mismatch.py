@@ -35,11 +35,14 @@ RANGE = ("quant_min", "quant_max")
 
 def quant_mismatch(timeline: Timeline) -> Iterator[Finding]:
     scan = scanning(_mismatches)
-    blames = [_traced_back(timeline, each) for each in blame(timeline, appearing(timeline, scan))]
-    for step, group in by_step(blames):
-        texts = first_few([each.fault.text for each in group])
+    made = list(blame(timeline, appearing(timeline, scan)))
+    converters = {each.step for each in made}
+    for step, group in by_step(_traced_back(timeline, each) for each in made):
+        deed = "made quant args disagree:"
+        if step not in converters:
+            deed = "let the two sides of an op have an observer each; once they are converted,"
+        message = f"{who(timeline, step)} {deed} {first_few([each.fault.text for each in group])}."
         nodes = nodes_of(each.fault for each in group)
-        message = f"{who(timeline, step)} made quant args disagree: {texts}."
         yield Finding(RULE, group[0].lasting.severity or "warning", step.index, nodes, message)
     for step, faults in inherited(timeline, scan):
         texts = first_few([fault.text for fault in faults])
@@ -54,12 +57,7 @@ def _traced_back(timeline: Timeline, each: Blame) -> Blame:
     if found is None:
         return each
     step, nodes = found
-    shown = next(
-        (s for s in (each.step, *timeline.ancestors(each.step.index)) if s.kind == "stage"),
-        each.step,
-    )
-    text = f"{each.fault.text} after {shown.name}, as its two sides do not share one observer"
-    return replace(each, step=step, fault=replace(each.fault, nodes=nodes, text=text))
+    return replace(each, step=step, fault=replace(each.fault, nodes=nodes))
 
 
 def _mismatches(graph: Graph) -> Iterator[Fault]:

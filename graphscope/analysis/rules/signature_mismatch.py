@@ -41,13 +41,20 @@ class Sighting:
 
 
 def signature_mismatch(timeline: Timeline) -> Iterator[Finding]:
-    reported: set[tuple[int, Side]] = set()
+    reported: set[object] = set()
     for sighting in _sightings(timeline):
         for side in SIDES:
-            if finding := _judge(timeline, sighting, side):
-                if (finding.step, side) not in reported:
-                    yield finding
-                reported.add((finding.step, side))
+            test = _test(timeline, sighting, side)
+            if test is None or (found := test(sighting.graph)) is None:
+                continue
+            step = _origin(timeline, sighting, test)
+            after = part(step.after, sighting.method)[1] if step else None
+            first = (test(after) if after else None) or found
+            key = (step, side, sighting.method or "forward") if step else found.text
+            severity = _severity(timeline, sighting, step, side, first)
+            if severity and key not in reported:
+                reported.add(key)
+                yield _finding(timeline, sighting, step, severity, first)
 
 
 def _sightings(timeline: Timeline) -> Iterator[Sighting]:
@@ -85,25 +92,28 @@ def _unbuilt(failed: Step, last: Step, moment: int) -> Iterator[Sighting]:
                 return
 
 
-def _judge(timeline: Timeline, sighting: Sighting, side: Side) -> Finding | None:
-    test = _test(timeline, sighting, side)
-    if test is None or (found := test(sighting.graph)) is None:
+def _severity(
+    timeline: Timeline, sighting: Sighting, step: Step | None, side: Side, found: Mismatch
+) -> Severity | None:
+    """Most of torch reads outputs by position, so a stale name for one is seldom a fault."""
+    error = timeline.moments[sighting.moment][0].error
+    named = error is not None and any(name in error.root.message for name in found.nodes)
+    if (found.aspect, side) != ("names", "output") or named:
+        return "error"
+    if step is None:
         return None
+    _, after = part(step.after, sighting.method)
+    if step.kind == "pass" and after and after.signature:
+        return "warning"
+    # A pass on a bare GraphModule has no signature to mend.
+    return None if sighting.earlier else "note"
+
+
+def _finding(
+    timeline: Timeline, sighting: Sighting, step: Step | None, severity: Severity, found: Mismatch
+) -> Finding:
     sighted, _ = timeline.moments[sighting.moment]
-    step = _origin(timeline, sighting, test)
-    prefix, after = part(step.after if step else sighted.before, sighting.method)
-    if step and after:
-        found = test(after) or found
-    severity: Severity = "error"
-    named = sighted.error and any(name in str(sighted.error.root) for name in found.nodes)
-    if found.aspect == "names" and side == "output" and not named:
-        # Most of torch reads outputs by position, and a bare GraphModule has no signature to mend.
-        had_program = (
-            step and step.kind not in ("stage", "unattributed") and after and after.signature
-        )
-        if not had_program and (sighting.earlier or step is None):
-            return None
-        severity = "warning" if had_program else "note"
+    prefix, _ = part(step.after if step else sighted.before, sighting.method)
     if step:
         message = f"{who(timeline, step)} left a graph that does not fit its signature"
     else:
@@ -121,7 +131,7 @@ def _test(timeline: Timeline, sighting: Sighting, side: Side) -> Test | None:
 
     def test(graph: Graph) -> Mismatch | None:
         found = mismatch(graph, signature_of(graph) or sighting.signature, side)
-        return found if found and (seen.aspect == "names" or found.aspect == "count") else None
+        return found if found and found.aspect == seen.aspect else None
 
     return cache(test)
 

@@ -16,7 +16,7 @@ SIDES: tuple[Side, ...] = ("input", "output")
 
 @dataclass(frozen=True, slots=True)
 class Mismatch:
-    aspect: Literal["count", "names", "roles"]
+    aspect: Literal["count", "names", "roles", "targets"]
     nodes: tuple[str, ...]
     text: str
 
@@ -43,7 +43,7 @@ def _specs(signature: Signature, side: Side) -> Sequence[Spec]:
 def mismatch(graph: Graph, signature: Signature, side: Side) -> Mismatch | None:
     names, declared = _names(graph, side), [spec.name for spec in _specs(signature, side)]
     if names == declared:
-        return None
+        return _dangling(graph, side) if graph.signature else None
     extra = [name for name in names if name and name not in declared]
     missing = [name for name in declared if name and name not in names]
     if len(names) != len(declared):
@@ -60,6 +60,26 @@ def mismatch(graph: Graph, signature: Signature, side: Side) -> Mismatch | None:
     at, name, spec = wrong[0]
     text = f"{side} {at} is {name}, but the signature says {spec}"
     return Mismatch("names", tuple(name for _, name, _ in wrong), text)
+
+
+def _dangling(graph: Graph, side: Side) -> Mismatch | None:
+    """A spec that names a tensor which the program does not hold."""
+    specs = graph.signature.inputs if graph.signature else ()
+    if side == "input":
+        held = [(node, node.constant) for node in placeholders(graph) if node.type]
+        lost = {n.name: c.name for n, c in held if c and c.type is None and c.size is None}
+    else:
+        inputs = {spec.target for spec in specs} | {spec.name for spec in specs}
+        lost = {
+            spec.name: spec.target
+            for spec in (graph.signature.outputs if graph.signature else ())
+            if spec.kind.endswith("_mutation") and spec.name and spec.target
+            if spec.target not in inputs
+        }
+    for name, target in lost.items():
+        text = f"the {side} {name} stands for {target!r}, which the program does not have"
+        return Mismatch("targets", tuple(lost), text)
+    return None
 
 
 def shifted(timeline: Timeline, side: Side, earlier: Graph, graph: Graph) -> Mismatch | None:

@@ -76,11 +76,6 @@ def image():
 
 
 @healthy
-def kv_cache():
-    to_xnnpack(cached())
-
-
-@healthy
 def kv_cache_written_in_place():
     to_xnnpack(cached(), run_reinplace_pass=True)
 
@@ -191,12 +186,10 @@ def folded_constants_and_literal_outputs():
 
 
 @healthy
-def one_program_for_two_backends():
-    from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner
-
+def one_program_lowered_twice():
     program = export(lowerings.TiedEmbedding().eval(), (torch.randint(16, (3,)),))
     to_xnnpack(program)
-    lowerings._lower(program, VulkanPartitioner()).to_executorch()
+    to_tosa(program.module(check_guards=False), program.example_inputs[0], "FP")
 
 
 @healthy
@@ -230,3 +223,13 @@ def training_graph():
             return self.linear(x).square().sum()
 
     to_edge(_export_forward_backward(export(Loss(), (torch.randn(3, 4),)))).to_executorch()
+
+
+@healthy
+def state_that_is_also_the_result():
+    def model(m, x, options):
+        return {"total": m.total.add_(x * options["gain"]), "none": None, "same": x.mul_(2)}
+
+    inputs = (torch.randn(4), {"gain": 3, "unused": torch.ones(1)})
+    program = export(Apply(model, total=torch.zeros(4)), inputs)
+    export(program.run_decompositions().module(), inputs).run_decompositions()

@@ -29,7 +29,7 @@ FAULTY = {
     "frozen_randomness": [("frozen-randomness", "constant_prop_pass", FROZEN)],
     "quant_mismatch": [("quant-mismatch", "XNNPACKQuantizer.annotate", ["slice_1"])],
     "not_delegated": [("not-delegated", "XnnpackPartitioner", ["aten_avg_pool2d_default"])],
-    "pass_raises": [("pass-raised", "FuseBatchNormPass", ["_0_weight_fused_bn"])],
+    "pass_raises": [("pass-raised", "FuseBatchNormPass", ["aten_convolution_default"])],
     "mutated_buffer_tagged": [("lost-mutation", "tag_constant_data", ["b_h"])],
 }
 

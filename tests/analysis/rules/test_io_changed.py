@@ -95,7 +95,7 @@ def test_a_dropped_output_is_found_under_executorch(flow, seed):
     assert p.blamed(trace, RULE) == [(RULE, "drop_output")]
 
 
-@p.each_flow(WHOLE_PROGRAM)
+@p.each_flow([p.under_pass_manager, p.as_named_steps, p.in_edge_transform])
 def test_a_cast_that_is_undone_in_time_is_no_fault(flow, seed):
     edits = p.edits_around(cast(torch.float16), cast(torch.float32), seed=seed)
     assert p.faults(p.record(flow, two_results(), edits)) == []

@@ -150,3 +150,12 @@ def test_a_batch_norm_that_stops_counting_is_a_note():
     program = torch.export.export(torch.nn.BatchNorm1d(4).train(), (torch.randn(2, 4),))
     (finding,) = p.record(p.under_pass_manager, program, [erase_write]).findings
     assert (finding.rule, finding.severity) == (RULE, "note")
+
+
+def test_a_second_pass_manager_on_a_programs_module_still_knows_its_state():
+    def lower():
+        program = stateful().run_decompositions()
+        p.on_the_programs_module(program, [p.remake_calls])
+        p.on_the_programs_module(program, [return_the_old_state])
+
+    assert p.blamed(p.record(lower)) == [(RULE, "return_the_old_state")]

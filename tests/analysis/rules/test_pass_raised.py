@@ -89,3 +89,20 @@ def test_an_exception_outside_any_step_gets_a_note_only_if_a_fault_is_known():
 
     assert "this may follow from step" in note_on(lambda: lower([cast(torch.float16)]))
     assert note_on(lambda: lower([p.remake_calls])) == ""
+
+
+def test_a_node_that_the_verifier_rejects_leads_to_the_pass_that_added_it():
+    from executorch.exir import to_edge
+
+    def add_an_aten_op(module):
+        (cos,) = p.calls(module, "cos")
+        with module.graph.inserting_before(cos):
+            relu = module.graph.call_function(p.aten.relu_.default, cos.args)
+        relu.meta["val"] = cos.meta["val"]
+        cos.args = (relu,)
+
+    passes = [p.as_pass(edit) for edit in (p.leave_a_note, add_an_aten_op, p.copy_graph)]
+    trace = p.record(lambda: to_edge(waves()).transform(passes), raises=Exception)
+    (finding,) = p.faults(trace)
+    assert (finding.step.name, finding.nodes) == ("transform", ["relu__default"])
+    assert "add_an_aten_op had added that node" in finding.message

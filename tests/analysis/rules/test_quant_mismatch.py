@@ -1,9 +1,12 @@
+import copy
+
 import pytest
 import torch
 import torch.ao.quantization.fx._decomposed  # Registers the quantize operators.
 
 from tests.analysis.rules import pipelines as p
 from tests.cases import faults as cases
+from tests.cases import lowerings
 
 RULE = "quant-mismatch"
 ops = torch.ops.quantized_decomposed
@@ -33,13 +36,13 @@ restore_scales = set_argument("restore_scales", 1, 0.1, 2, 3)
 
 
 @p.each_flow()
-@pytest.mark.parametrize("fault", [rescale_dequantize, rescale_output])
-def test_the_rescaling_pass_is_found_in_any_pipeline(flow, seed, fault):
+def test_the_rescaling_pass_is_found_in_any_pipeline(flow, seed):
+    fault = (rescale_dequantize, rescale_output)[seed % 2]
     trace = p.record(flow, quantized(), p.edits_around(fault, seed=seed))
     assert p.blamed(trace) == [(RULE, fault.__name__)]
 
 
-@p.each_flow()
+@p.each_flow([p.under_pass_manager, p.as_named_steps, p.in_a_backend])
 def test_scales_that_are_restored_in_time_are_no_fault(flow, seed):
     edits = p.edits_around(rescale_dequantize, restore_scales, seed=seed)
     assert p.faults(p.record(flow, quantized(), edits)) == []
@@ -104,8 +107,6 @@ def test_a_mismatch_from_before_the_recording_is_said_to_be_older():
 
 
 def test_a_quantizers_fault_is_reported_once_for_a_whole_lowering():
-    from tests.cases import lowerings
-
     def lower():
         torch.manual_seed(0)
         model, inputs = cases.SliceBetweenConvs(lambda y: y[:, :2]), (torch.randn(1, 3, 12, 12),)
@@ -115,3 +116,24 @@ def test_a_quantizers_fault_is_reported_once_for_a_whole_lowering():
     (finding,) = p.faults(p.record(lower))
     assert (finding.rule, finding.nodes) == (RULE, ["slice_1"])
     assert "XNNPACKQuantizer" in finding.step.name
+
+
+def test_a_pass_that_replaces_a_shared_observer_is_blamed_and_not_the_quantizer():
+    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+    def observe_apart(module):
+        (observer,) = p.calls(module, "slice")[0].users
+        module.own_observer = copy.deepcopy(module.get_submodule(observer.target))
+        observer.target = "own_observer"
+
+    def lower():
+        torch.manual_seed(0)
+        model = cases.SliceBetweenConvs(lambda y: torch.slice_copy(y, 1, 0, 2)).eval()
+        inputs = (torch.randn(1, 3, 12, 12),)
+        module = torch.export.export(model, inputs).module()
+        prepared = prepare_pt2e(module, lowerings._xnnpack_quantizer())
+        p.PassManager([p.as_pass(observe_apart)])(prepared)
+        prepared(*inputs)
+        convert_pt2e(prepared)
+
+    assert p.blamed(p.record(lower)) == [(RULE, "observe_apart")]

@@ -1,8 +1,15 @@
+import pathlib
+
+import pytest
+
+import graphscope as gs
 from graphscope.analysis import rules
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Recording
 from tests.analysis.rules import pipelines as p
 from tests.analysis.rules.test_io_changed import drop_output, two_results
+
+FILES = pathlib.Path(__file__).parents[2] / "formats" / "fixtures"
 
 
 def test_a_rule_that_raises_says_so_and_the_others_still_run(monkeypatch):
@@ -25,3 +32,8 @@ def test_an_empty_recording_has_no_finding_and_no_culprit():
     timeline = Timeline(Recording(()))
     assert rules.findings(timeline) == ()
     assert rules.culprit(timeline, ()) is None
+
+
+@pytest.mark.parametrize("path", sorted(FILES.glob("torch-*/*")), ids=lambda path: path.name)
+def test_pytorchs_own_files_have_no_fault(path):
+    assert p.faults(gs.load(path)) == []

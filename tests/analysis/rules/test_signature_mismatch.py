@@ -112,3 +112,24 @@ def test_a_backends_pass_that_adds_an_input_is_found(monkeypatch):
     monkeypatch.setattr(_passes, "FuseActivationPass", AddInput)
     trace = p.record(faults.pass_raises_control, raises=Exception)
     assert p.blamed(trace, RULE) == [(RULE, "AddInput")]
+
+
+def test_a_weight_that_only_the_signature_knows_is_found():
+    def lower():
+        program = weighted()
+        with gs.step("drop a buffer", program):
+            del program.state_dict["a"]
+
+    (finding,) = p.faults(p.record(lower))
+    assert (finding.rule, finding.step.name, finding.nodes) == (RULE, "drop a buffer", ["b_a"])
+
+
+def test_a_renamed_output_is_a_fault_only_of_a_step_that_had_the_program():
+    def lower(subject):
+        program = two_results()
+        with gs.step("remake", subject(program)):
+            p.remake_calls(program.graph_module)
+        program.run_decompositions()
+
+    assert p.blamed(p.record(lower, lambda program: program)) == [(RULE, "remake")]
+    assert p.blamed(p.record(lower, lambda program: program.graph_module)) == []

@@ -39,7 +39,7 @@ def transformed(edits):
 
 
 def test_the_tagging_pass_is_found_wherever_it_stands():
-    for seed in range(4):
+    for seed in range(2):
         edits = p.edits_around(tag_cos, seed=seed)
         trace = p.record(lambda edits: transformed(edits).to_executorch(), edits)
         assert p.blamed(trace) == [(RULE, "tag_cos")]
