@@ -28,13 +28,14 @@ def load_ipython_extension(ipython: Any) -> None:
 
         `%%graphscope NAME` keeps the trace in the variable NAME. `--verify` also checks values.
         """
+        __tracebackhide__ = True
         parser = _Options()
         options = parser.parse_args(line.partition("#")[0].split())
         if options.name and not options.name.isidentifier():
             parser.error(f"{options.name!r} cannot be the name of a variable")
         # Compiled as IPython would, so that tracebacks and the nodes' source lines show the cell.
         source = ipython.transform_cell(cell)
-        file = ipython.compile.cache(source, ipython.execution_count, raw_code=cell)
+        file = ipython.compile.cache(source, ipython.displayhook.prompt_count, raw_code=cell)
         body = ipython.compile.ast_parse(source, file)
         last = body.body.pop() if body.body and isinstance(body.body[-1], ast.Expr) else None
         statements = ipython.compile(body, file, "exec")

@@ -33,10 +33,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except GraphscopeError as error:
         tell(str(error))
         return BAD_INPUT
-    except BrokenPipeError:
-        # Python flushes once more on its way out, and would report the same closed pipe.
+    except OSError as error:
+        # Python flushes once more on its way out, and would fail in the same way.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PIPE_CLOSED
+        if isinstance(error, BrokenPipeError):
+            return PIPE_CLOSED
+        tell(str(error))
+        return BAD_INPUT
     except KeyboardInterrupt:
         if options.command == "record":
             raise
