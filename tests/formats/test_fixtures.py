@@ -49,3 +49,60 @@ answer = {
         ],
         "inside": [["aten.linear.default", "aten.relu.default"], ["aten.linear.default"]],
     }
+
+
+def test_a_version_1_trace_always_opens_whole():
+    """The file is never written again: it stands for every trace that users have kept.
+
+    It is one recording, with value checks, of delegate_info_one_call and then stale_tag_faulty.
+    """
+    code = """
+trace = gs.load("version-1.gscope")
+culprit, failed = trace.find("restore_provenance"), trace.steps[116]
+linear = trace.steps[48].before._graph.by_name["linear"]
+quant = trace.steps[61].after["dequantize_per_channel"].quant[0]
+history = trace.history(88, "lowered_module_0/aten_linear_default")
+checks = trace._analysis.recording.checks
+answer = {
+    "steps": [len(trace.steps), culprit.index, culprit.kind, culprit.parent.name],
+    "tags": [[row.after.name, row.before.tag, row.after.tag] for row in culprit.diff.changed],
+    "findings": [[row.severity, row.rule, row.step.index, row.nodes] for row in trace.findings],
+    "failure": [failed.name, failed.error.type, failed.error.root.type],
+    "delegates": [[row.key, row.backend, row.size, row.round.index] for row in trace.delegates],
+    "info": trace.delegates[1].info["sha256"][:8],
+    "refusal": [trace.not_delegated[-1].name, trace.not_delegated[-1].reasons],
+    "node": [str(linear.type), linear.args, linear.module, linear.source.code],
+    "quant": [quant.granularity, quant.dtype, quant.quant_min, quant.quant_max],
+    "origins": [node.name for node in history.origins],
+    "sqnr": [round(check.sqnr, 1) for check in checks if check.outcome == "quantized"],
+    "drawn": 'data-node="getitem_2"' in culprit.diff.to_svg(),
+}
+"""
+    assert answer(code, FIXTURES) == {
+        "steps": [119, 112, "pass", "transform"],
+        "tags": [["getitem_2", None, "tag0"], ["getitem_3", None, "tag0"]],
+        "findings": [
+            ["note", "values-changed", 30, []],
+            ["note", "values-changed", 56, []],
+            ["error", "stale-delegation-tag", 112, ["getitem_2", "getitem_3"]],
+            ["error", "pass-raised", 116, []],
+        ],
+        "failure": ["XnnpackBackend", "Exception", "AssertionError"],
+        "delegates": [
+            ["forward/lowered_module_0", "ChecksumBackend", 16, 24],
+            ["forward/submodule_1/lowered_module_0", "ChecksumBackend", 33, 24],
+            ["forward/lowered_module_0", "XnnpackBackend", 1616, 88],
+        ],
+        "info": "a4c19eba",
+        "refusal": ["aten_mul_tensor", ["not enabled precision types"]],
+        "node": [
+            "f32[2,8]",
+            ["x", "value_weight", "value_bias"],
+            ["value"],
+            "return self.value(x) * torch.sigmoid(self.gate(x))",
+        ],
+        "quant": ["channel", "i8", -127, 127],
+        "origins": ["linear"],
+        "sqnr": [50.5, 50.5],
+        "drawn": True,
+    }
