@@ -23,10 +23,10 @@ def match(before: Graph, after: Graph, lineage: Lineage | None = None) -> dict[s
     _by_key(old, new, lambda node: node.op if node.op == "output" else None)
     _by_key(old, new, _constant_name, only_unique=True)
     _inputs_by_position(old, new)
-    for leftovers in (_unread_source, _dead_start):
-        Growth(old, new, accounted).run()
-        matched = len(old.partner)
-        _by_key(old, new, leftovers, skip=accounted)
+    Growth(old, new, accounted).run()
+    matched = len(old.partner)
+    _unread_inputs(old, new, accounted)
+    _by_key(old, new, _leftover, skip=accounted)
     if len(old.partner) > matched:
         Growth(old, new, accounted).run()
     return old.partner
@@ -80,16 +80,30 @@ def _constant_name(node: Node) -> Hashable:
     return (node.op, node.constant.name) if node.constant else None
 
 
-def _unread_source(node: Node) -> Hashable:
-    """Inputs and attributes that no matched reader led to have only their names to go by."""
+def _unread_inputs(old: Side, new: Side, accounted: set[str]) -> None:
+    """An input that nothing reads is known only by its place among its like."""
+    firsts, seconds = (
+        [node for node in _inputs(side) if not node.constant and not side.users(node.name)]
+        for side in (old, new)
+    )
+    if [node.type for node in firsts] == [node.type for node in seconds]:
+        for first, second in zip(firsts, seconds, strict=True):
+            if second.name not in accounted:
+                _join(old, new, first.name, second.name)
+
+
+def _leftover(node: Node) -> Hashable:
+    """What no neighbour led to: inputs and attributes by name, and the starts of dead islands."""
     if node.op == "get_attr":
         return _constant_name(node) or (node.op, node.target)
-    return (_constant_name(node) or (node.op, node.name)) if node.op == "placeholder" else None
+    if node.op == "placeholder":
+        return _constant_name(node) or (node.op, node.name)
+    return None if node.operands else label(node)
 
 
-def _dead_start(node: Node) -> Hashable:
-    """Calls without operands may begin an island that nothing else is connected to."""
-    return label(node) if node.op.startswith("call_") and not node.operands else None
+def _inputs(side: Side) -> list[Node]:
+    nodes = (side.nodes[name] for name in side.unmatched(side.nodes))
+    return [node for node in nodes if node.op == "placeholder"]
 
 
 def _by_key(
@@ -116,14 +130,7 @@ def _by_key(
 
 def _inputs_by_position(old: Side, new: Side) -> None:
     """A caller passes inputs by position, so that is what makes one the same input."""
-    firsts, seconds = (
-        [
-            node
-            for node in map(side.nodes.__getitem__, side.unmatched(side.nodes))
-            if node.op == "placeholder"
-        ]
-        for side in (old, new)
-    )
+    firsts, seconds = _inputs(old), _inputs(new)
     if any(node.constant for node in (*firsts, *seconds)) and (
         old.graph.signature and new.graph.signature
     ):

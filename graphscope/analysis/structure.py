@@ -12,7 +12,7 @@ from graphscope.model import Graph, Node
 REACH = 4
 """How many unmatched nodes may lie between a known pair and the next one."""
 MOST_RIVALS = 400
-"""Beyond this many possible pairs among like neighbours, they are only tried in order."""
+"""Beyond this many possible pairs among like neighbours, only the likeliest are tried."""
 
 
 class Side:
@@ -141,6 +141,10 @@ class Growth:
             if len(firsts) * len(seconds) <= MOST_RIVALS:
                 yield from product(firsts, seconds)
             else:
+                by_future = {self.new.futures[name]: name for name in seconds}
+                for name in firsts:
+                    if self.old.futures[name] in by_future:
+                        yield name, by_future[self.old.futures[name]]
                 yield from zip(firsts, seconds, strict=False)
 
     def _offer(self, before: str, after: str, distance: int) -> None:

@@ -191,3 +191,16 @@ def test_a_node_that_went_into_a_delegate_is_not_taken_for_a_new_one_outside(rec
     assert "getitem_1" in names(diff.removed)
     assert {"getitem_2", "getitem_3", "lowered_module_0/getitem_1"} <= {n.path for n in diff.added}
     assert diff.changed == []
+
+
+def test_an_unread_input_is_kept_when_another_is_added():
+    diff = gs.diff(traced(lambda x, unread: x.neg()), traced(lambda a, b, c: a.neg() + b))
+    assert (names(diff.added), diff.removed) == (["b", "add"], [])
+
+
+def test_one_replaced_op_among_a_hundred_twins_is_that_one_op():
+    def fan(odd):
+        return traced(lambda x: [x.neg() if number == odd else x.relu() for number in range(100)])
+
+    diff = gs.diff(fan(None), fan(40))
+    assert (names(diff.removed), names(diff.added), diff.changed) == (["relu_40"], ["neg"], [])
