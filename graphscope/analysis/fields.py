@@ -145,6 +145,8 @@ def _moved(old: dict[str, Plain], new: dict[str, Plain], matches: Mapping[str, s
 
 def _type(old: ValueType, new: ValueType | None) -> Iterator[FieldChange]:
     """A type that becomes known is no change, but one that gets lost is."""
+    if new is None and str(old) == "None":
+        return
     before, after = with_dim_order(old), with_dim_order(new) if new else "unknown"
     # A retrace gives its size symbols new numbers.
     if _SYMBOL.sub("s", repr(old)) != _SYMBOL.sub("s", repr(new)):

@@ -39,6 +39,9 @@ class Comparison(Explorable):
             data.first_difference,
             sides=("A", "B"),
             tables=(data.delegation_table(),),
+            one_sided=frozenset(
+                at for at, pair in enumerate(data.pairs) if not (pair.a and pair.b)
+            ),
         )
 
     def __repr__(self) -> str:
