@@ -17,7 +17,7 @@ class Hooked:
     """Equal for a call and the calls that it makes of itself, through `super()` too."""
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
-    follow: "Callable[[Any, str, Begin], None]"
+    follow: "Callable[[Any, str, Begin], object]"
     """Hooks one more function that was found at run time, under a name."""
 
     @property

@@ -39,7 +39,7 @@ class ConstantReader:
             return self.shared(Constant(kind, name, mutated=mutated))
         key, state = id(tensor), _state(tensor)
         known = self._known.get(key)
-        if known is None or known[0]() is not tensor or known[1] != state:
+        if known is None or id(known[0]()) != key or known[1] != state:
             known = self._known[key] = weakref.ref(tensor), state, {}
         role = kind, name, mutated
         if role not in known[2]:

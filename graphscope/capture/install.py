@@ -90,7 +90,7 @@ def _redirect(function: Any, hook: Hook, name: str, cls: type | None) -> bool:
     return _patches.redirect(function, lambda f: _recorded(f, name, begin, cls is not None))
 
 
-def _follow(function: Any, name: str, begin: Begin) -> Any:
+def _follow(function: Any, name: str, begin: Begin) -> bool:
     with _lock:
         return _patches.redirect(function, lambda f: _recorded(f, name, begin, begin is begin_pass))
 

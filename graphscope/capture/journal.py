@@ -124,7 +124,7 @@ class Journal:
     def add(self, name: str, kind: Kind, strands: list[Strand], before: Graph | None) -> Step:
         parent = self.innermost
         method = strands[0].method if len(strands) == 1 else None
-        step = Step(len(self.steps), name, kind, parent and parent.index, method, before)
+        step = Step(len(self.steps), name, kind, parent.index if parent else None, method, before)
         self.steps.append(step)
         self.progress.show(len(self.steps), name)
         return step

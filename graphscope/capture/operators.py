@@ -29,7 +29,7 @@ def _describe(target: Any) -> tuple[str, Operator]:
         if isinstance(overload, torch._ops.OpOverload):
             return _registered(overload, _dialect(target))
     if isinstance(target, torch._ops.HigherOrderOperator):
-        name = f"higher_order.{target.name()}"
+        name = f"higher_order.{target._name}"
         return name, Operator(name, "higher_order")
     if isinstance(target, torch._ops.OpOverloadPacket):
         return str(target), Operator(str(target), "aten")

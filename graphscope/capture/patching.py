@@ -138,7 +138,8 @@ class Patches:
 
 def _family(base: type) -> Iterator[type]:
     yield base
-    for subclass in type.__subclasses__(base):
+    subclasses: list[type] = type.__subclasses__(base)
+    for subclass in subclasses:
         yield from _family(subclass)
 
 

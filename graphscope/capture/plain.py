@@ -113,7 +113,7 @@ class _Conversion:
             fields = [(f.name, getattr(value, f.name)) for f in dataclasses.fields(value)]
             return self._mapping(fields, len(fields), depth)
         if (
-            type(value).__repr__ is object.__repr__
+            getattr(type(value), "__repr__", None) is object.__repr__
             and depth <= 2
             and getattr(value, "__dict__", None)
         ):

@@ -90,7 +90,8 @@ class Recorder:
         return self._recording
 
     def begin(self, begin: Begin, call: Hooked) -> Frame | None:
-        journal = self.journal
+        if (journal := self._journal) is None:  # It was ended by another thread.
+            return None
         for frame in journal.frames:
             if frame.opaque or frame.owner == call.owner:
                 return None

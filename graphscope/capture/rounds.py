@@ -12,7 +12,7 @@ from graphscope.capture.failures import paths_by_id
 from graphscope.capture.journal import Frame, Journal
 from graphscope.capture.plain import shortened
 from graphscope.capture.subjects import body_of
-from graphscope.model import Partition, Refusal
+from graphscope.model import Kind, Partition, Refusal
 
 
 @dataclass(slots=True)
@@ -81,7 +81,7 @@ def begin_partition(journal: Journal, call: Hooked) -> Frame | None:
     partitioner, parent = call.args[0], journal.innermost
     state = parent.context if parent and isinstance(parent.context, Round) else None
     tagging = Tagging()
-    kind = "tagging" if state else "query"
+    kind: Kind = "tagging" if state else "query"
     frame = journal.open(call.frame(type(partitioner).__name__, kind, context=tagging))
     if (index := frame.index) is None or not frame.strands:
         return frame
@@ -111,12 +111,11 @@ def _refusals(
     if after is None or not tagging.refusals:
         return ()
     paths = paths_by_id(after)
-    left_out = {path for path, node in after.walk() if node.operator and node.tag not in taken}
-    return tuple(
-        Refusal(paths[id_], reason)
-        for id_, reason in tagging.refusals
-        if paths.get(id_) in left_out
-    )
+    reasons: dict[str | None, list[str]] = {}
+    for id_, reason in tagging.refusals:
+        reasons.setdefault(paths.get(id_), []).append(reason)
+    left_out = (path for path, node in after.walk() if node.operator and node.tag not in taken)
+    return tuple(Refusal(path, reason) for path in left_out for reason in reasons.get(path, ()))
 
 
 def note_refusal(journal: Journal, call: Hooked) -> None:

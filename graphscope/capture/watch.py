@@ -34,7 +34,9 @@ class Known:
         alive = (body_of(holder()) for holder in self.holders)
         body = body or next(filter(None, alive), None)
         weights = self.weights() if self.weights else None
-        return body and Strand(body, self.graph, body.program or weights, self.method, self.rounds)
+        if body is None:
+            return None
+        return Strand(body, self.graph, body.program or weights, self.method, self.rounds)
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,7 +24,7 @@ class Text(str):
         return str(self)
 
 
-class FrozenDict(dict[str, V_co]):
+class FrozenDict(dict[str, V_co]):  # type: ignore[type-var]
     """A dict that cannot be edited, so that many snapshots may share it."""
 
     __slots__ = ()

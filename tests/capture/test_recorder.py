@@ -68,7 +68,9 @@ def test_a_traceback_and_a_signature_read_as_they_do_without_recording():
     assert recorded == frames()
 
 
-@pytest.mark.parametrize("case", ["stale_tag_healthy", "delegate_info_one_call", "backend_vulkan"])
+@pytest.mark.parametrize(
+    "case", ["stale_tag_healthy", "delegate_info_one_call", "backend_cortex_m"]
+)
 def test_the_pte_is_the_same_bytes(recorded, case):
     assert recorded(case)[1].buffer == lowerings.CASES[case]().buffer
 

@@ -161,7 +161,7 @@ def batch_partitioner():
             calls = [n for n in exported_program.graph.nodes if n.op == "call_function"]
             for node in calls[-2:]:
                 node.meta["delegation_tag"] = node.name
-            tags = {node.name: DelegationSpec("BatchBackend", []) for node in calls[-2:]}
+            tags = {node.name: DelegationSpec(BatchBackend.__name__, []) for node in calls[-2:]}
             return PartitionResult(exported_program, tags)
 
     return BatchPartitioner()

@@ -76,7 +76,7 @@ def test_an_annotation_names_each_operand(recorded):
 
 def test_an_observer_shows_its_settings(recorded):
     graph = after(recorded, "backend_xnnpack", "prepare_pt2e")
-    (reader,) = graph.users["input"]
+    (reader,) = graph.users["input_1"]
     assert quant_args(graph.by_name[reader]) == (
         QuantArgs("output", "observer", "tensor", "i8", quant_min=-128, quant_max=127),
     )
