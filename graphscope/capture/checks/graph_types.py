@@ -38,17 +38,14 @@ class Typer:
         self._nodes: dict[Node, tuple[list[Any], ValueType | None]] = {}
         self._calls: dict[tuple[Any, ...], ValueType | None] = {}
 
-    def known(self, graph: Graph) -> GraphTypes | None:
-        return self._graphs.get(graph)
-
-    def of(self, graph: Graph, body: Body) -> GraphTypes:
-        """`graph` is the snapshot of `body` as it is now."""
+    def of(self, graph: Graph, body: Body | None) -> GraphTypes:
+        """`graph` is the snapshot of `body` as it is now; without one, nothing new is inferred."""
         if graph not in self._graphs:
             self._graphs[graph] = self._scan(graph, body)
         return self._graphs[graph]
 
-    def _scan(self, graph: Graph, body: Body) -> GraphTypes:
-        live = cache(lambda: {node.name: node for node in body.graph.nodes})
+    def _scan(self, graph: Graph, body: Body | None) -> GraphTypes:
+        live = cache(lambda: {node.name: node for node in body.graph.nodes} if body else {})
         true: dict[str, ValueType | None] = {}
         wrong: dict[str, ValueType | None] = {}
         stale = []
@@ -71,8 +68,8 @@ class Typer:
                 stale.append((node.name, _mismatch(node, found)))
             wrong[node.name] = node.type
         for name, subgraph in graph.subgraphs.items():
-            if inner := body_of(_attribute(body.module, name)):
-                stale += [(f"{name}/{path}", what) for path, what in self.of(subgraph, inner).stale]
+            inner = body_of(_attribute(body.module, name)) if body else None
+            stale += [(f"{name}/{path}", what) for path, what in self.of(subgraph, inner).stale]
         return GraphTypes(tuple(stale), _outputs(graph, true))
 
     def _gives(

@@ -9,10 +9,12 @@ from graphscope.model import Graph, Node
 # Keys that describe a node and have no say in its value.
 _DESCRIPTIVE = frozenset(
     {
-        "XNN_NHWC_NODE", "custom", "debug_handle", "delegation_tag", "desc", "eager_input_vals",
-        "example_value", "from_node", "mutation_region_id", "nn_module_stack", "original_aten",
-        "quantization_annotation", "seq_nr", "source_fn_stack", "spec", "stack_trace",
-        "tensor_meta", "torch_fn", "type", "unbacked_bindings", "val", "xnn_partitioner_config",
+        "IS_IMPLICIT_Q_DQ_TAG", "XNN_NHWC_NODE", "_arm_disallow_tfa", "custom", "debug_handle",
+        "delegation_tag", "desc", "eager_input_vals", "etvk_node_repsets", "etvk_tensorref",
+        "example_value", "from_node", "mutation_region_id", "nn_module_stack", "observed_max_val",
+        "observed_min_val", "observer", "original_aten", "quantization_annotation",
+        "quantizer_matched", "seq_nr", "source_fn_stack", "spec", "stack_trace", "tensor_meta",
+        "torch_fn", "type", "unbacked_bindings", "val", "xnn_partitioner_config",
     }
 )  # fmt: skip
 _FUSED_ACTIVATION = "XNN_FUSED_ACTIVATION"

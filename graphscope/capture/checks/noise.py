@@ -25,7 +25,8 @@ def rounding_floor(program: Program, inputs: Inputs, exact: Result) -> dict[str,
     for seed in range(_TRIALS):
         for found in differences(exact, _noisy_run(program, inputs, seed), 0.0):
             if found.sqnr is not None:
-                floor = found.sqnr - _MARGIN_DB
+                # Where rounding alone is loud, the full margin would let any result pass.
+                floor = found.sqnr - min(_MARGIN_DB, max(found.sqnr / 2, _MARGIN_DB / 4))
                 floors[found.what] = min(floor, floors.get(found.what, floor))
     return floors
 

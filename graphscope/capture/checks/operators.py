@@ -101,7 +101,8 @@ def only_reads(target: Any) -> bool:
 
 def quantizes(target: Any) -> bool:
     """Whether `target` rounds to a grid, or is a weight's or activation's way back from one."""
-    return bool(re.search("quant", name_of(target).removeprefix("quantized_decomposed."), re.I))
+    name = name_of(target).removeprefix("quantized_decomposed.")
+    return bool(re.search("quant(?!ile)", name, re.IGNORECASE))
 
 
 def gives_quantized(target: Any) -> bool:

@@ -16,7 +16,11 @@ def main(jobs: list[str]) -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    runtime = importlib.import_module("executorch.extension.pybindings.portable_lib")
+    try:
+        # The public module adds nothing that is needed here, and imports the whole compiler.
+        runtime = importlib.import_module("executorch.extension.pybindings._portable_lib")
+    except ImportError:
+        runtime = importlib.import_module("executorch.extension.pybindings.portable_lib")
     # The quantize and dequantize kernels for ops outside a delegate register on import.
     importlib.import_module("executorch.kernels.quantized")
     loaded: dict[str, Any] = {}

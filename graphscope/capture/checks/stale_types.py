@@ -7,6 +7,7 @@ from typing import Any
 
 from graphscope.capture.checks.graph_types import GraphTypes, Mismatch, Typer
 from graphscope.capture.observer import Call, Live
+from graphscope.capture.strands import part
 from graphscope.capture.subjects import bodies_of
 from graphscope.model import Check, ValueType
 
@@ -79,21 +80,20 @@ class TypeObserver:
                 self._open.append(_Claim(call.index, path, mismatch))
 
     def _types(self, live: Live | None) -> GraphTypes | None:
-        if live is None or getattr(live, "branch", ()):
+        if live is None:
             return None
-        graph = live.snapshot
-        if not graph.methods and (known := self._typer.known(graph)):
-            return known
-        bodies = bodies_of(live.subject)
-        if not graph.methods:
-            return self._typer.of(graph, *bodies.values()) if len(bodies) == 1 else None
-        stale = []
-        for name, method in graph.subgraphs.items():
-            types = self._typer.of(method, bodies[name]) if name in bodies else None
-            if (types := types or self._typer.known(method)) is None:
-                return None
-            stale += [(f"{name}/{path}", mismatch) for path, mismatch in types.stale]
-        return GraphTypes(tuple(stale))
+        graph, bodies = live.snapshot, bodies_of(live.subject)
+        if graph.methods:
+            stale = [
+                (f"{name}/{path}", mismatch)
+                for name, method in graph.subgraphs.items()
+                for path, mismatch in self._typer.of(method, bodies.get(name)).stale
+            ]
+            return GraphTypes(tuple(stale))
+        body = next(iter(bodies.values()), None)
+        if live.branch:
+            self._typer.of(part(graph, live.branch), body)
+        return self._typer.of(graph, None if live.branch else body)
 
 
 def _check(step: int, claims: list[_Claim], outputs: tuple[ValueType | None, ...]) -> Check:

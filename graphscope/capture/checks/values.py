@@ -58,14 +58,16 @@ class ValueObserver:
             programs.append(before.program)
         frame = _Frame(call, programs)
         self._frames.append(frame)
+        if before is None:
+            return
         with isolated():
             for method, snapshot, body in _methods(before):
-                if body is not None and not _branch(before):
+                if body is not None and not before.branch:
                     frame.before[method] = self._arrived(snapshot, body)
                 elif (track := likest(snapshot, self._candidates())) and (last := track.latest):
                     # The graph has been edited since, or is not at hand: its last copy stands in.
                     if body is not None:
-                        last = self._with_branch(last, snapshot, _branch(before), body)
+                        last = self._with_branch(last, snapshot, before.branch, body)
                     frame.before[method] = last
 
     def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None:
@@ -108,7 +110,7 @@ class ValueObserver:
             if frame.call.name == "export" and body and (inputs := example_inputs(body.program)):
                 # The same module may be exported again with other inputs.
                 new = self._begin(Track(inputs), snapshot, body)
-            elif branch := _branch(after):
+            elif branch := after.branch:
                 new = self._with_branch(old, snapshot, branch, body) if old and body else None
             elif body is None:
                 new = track.latest if track else None
@@ -259,9 +261,7 @@ class ValueObserver:
         return [*self._enclosing(), *self._tracks]
 
 
-def _methods(live: Live | None) -> Iterator[tuple[str | None, Graph, Body | None]]:
-    if live is None:
-        return
+def _methods(live: Live) -> Iterator[tuple[str | None, Graph, Body | None]]:
     bodies = bodies_of(live.subject)
     if live.snapshot.methods:
         for name, graph in live.snapshot.subgraphs.items():
@@ -271,10 +271,6 @@ def _methods(live: Live | None) -> Iterator[tuple[str | None, Graph, Body | None
         yield method, live.snapshot, body
     else:
         yield None, live.snapshot, None
-
-
-def _branch(live: Live | None) -> tuple[str, ...]:
-    return getattr(live, "branch", ())
 
 
 def _changed(old: State, new: State) -> bool:

@@ -17,7 +17,7 @@ from graphscope.capture.checks.noise import is_quantized, rounding_floor
 from graphscope.capture.checks.program import Op, Program
 from graphscope.capture.checks.replay import Replay, replay, suspects
 from graphscope.capture.checks.run import Result
-from graphscope.model import Check, Graph, Lineage
+from graphscope.model import Check, Graph, Lineage, Node
 
 # However ill-conditioned a graph is, an error this large is not put down to floating point.
 _LEAST_ROUNDING_DB = 40.0
@@ -113,7 +113,9 @@ def _blame(
 
     if worst.sqnr is not None and _quantized(old, new, upto, pairs):
         return Verdict(replace(check, outcome="quantized"))
-    if keys := _meta_written(before.snapshot, after.snapshot, upto, pairs):
+    # One pass may describe ops in meta, and a later one remove them.
+    earlier = None if _calls(new) < _calls(old) else before.snapshot
+    if keys := _meta_written(earlier, after.snapshot, upto, pairs):
         reason = f"meaning may have moved into meta[{min(keys)!r}], which PyTorch does not read"
         return Verdict(unchecked(reason), frozenset(keys))
     targets = {op.target for op in old.values() if isinstance(op.target, OpOverload)}
@@ -157,25 +159,35 @@ def _quantized(
         return True
     more = sum(map(rounds, new.values())) > sum(map(rounds, old.values()))
     return more and any(
-        rounds(new[path]) and not any(rounds(old.get(p)) for p in pairs.get(path, ()))
+        rounds(new[path]) and not any(rounds(old.get(p)) for p in pairs[path])
         for path in upto
+        if path in pairs
     )
 
 
 def _meta_written(
-    before: Graph, after: Graph, upto: Sequence[str], pairs: Mapping[str, Sequence[str]]
+    before: Graph | None, after: Graph, upto: Sequence[str], pairs: Mapping[str, Sequence[str]]
 ) -> set[str]:
-    """The unknown keys that the step wrote where the difference begins, or on its inputs."""
+    """The unknown keys where the difference begins, or on its inputs, that `before` lacked."""
     keys: set[str] = set()
     for path in upto:
         if found := after.locate(path):
             prefix = path.removesuffix(found[1].name)
             for near in (path, *(prefix + name for name in found[1].inputs)):
                 node = after.locate(near)
-                kin = [hit[1] for old in pairs.get(near, ()) if (hit := before.locate(old))]
-                earlier = kin or [each for _, each in before.walk()]
+                earlier = _kin(before, pairs.get(near, ())) if before else []
                 keys |= meta.newly_written(node[1], earlier) if node else set()
     return keys
+
+
+def _kin(before: Graph, paths: Sequence[str]) -> list[Node]:
+    """A node with no counterpart may have taken its meta from any other."""
+    found = [hit[1] for path in paths if (hit := before.locate(path))]
+    return found or [node for _, node in before.walk()]
+
+
+def _calls(ops: Mapping[str, Op]) -> int:
+    return sum(op.kind in ("function", "method", "module") for op in ops.values())
 
 
 def _training_norms(program: Program) -> int:

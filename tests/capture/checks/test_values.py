@@ -246,6 +246,26 @@ def test_meaning_that_moves_into_meta_is_not_checked_from_then_on():
     assert "meta['my_activation']" in notes(trace)[0]
 
 
+def test_one_pass_may_describe_an_op_in_meta_and_another_remove_it():
+    def describe(module):
+        calling(module, "aten.linear").meta["my_activation"] = "relu"
+
+    trace = verified(*block(), describe, drop_relu)
+
+    assert faults(trace) == []
+    assert outcomes(trace)["drop_relu"] == "not checked"
+
+
+def test_running_a_model_between_steps_changes_its_state_and_is_no_fault():
+    model, inputs = block()
+    with gs.record(verify=True) as trace, torch.no_grad():
+        module = export(model, inputs).module()
+        module(*inputs)
+        PassManager([as_pass(swap_operands)])(module)
+
+    assert faults(trace) == [("wrong", "sub")]
+
+
 def test_a_graph_that_cannot_run_is_not_checked():
     def break_shapes(module):
         calling(module, "aten.sub").target = aten.mm.default
