@@ -13,30 +13,33 @@ from tests.browser.controls import inspector
 
 IMAGES = lab.ROOT / "docs" / "images"
 SCREEN = {"viewport": {"width": 1540, "height": 1040}, "device_scale_factor": 1.25}
-SCENES = (
-    # image, workload, theme, step, the operator to select
-    ("explorer.png", "mobilenet", "Light", "FuseActivationPass", "convolution"),
-    ("llama.png", "llama32", "Dark", "ScalarToTensorPass", None),
-)
+RECORD = """
+from tests.cases import lowerings
+with gs.record(verify=True) as trace:
+    lowerings.backend_xnnpack()
+"""
 
 
 def main(workloads: Workloads) -> None:
-    paths = {name: workloads.trace_file(name).resolve() for _, name, *_ in SCENES}
+    load = f"trace = gs.load({str(workloads.trace_file('llama32').resolve())!r})"
+    scenes = (
+        ("explorer.png", "Light", RECORD, "FuseActivationPass", "convolution"),
+        ("llama.png", "Dark", load, "ScalarToTensorPass", "add"),
+    )
     IMAGES.mkdir(exist_ok=True)
     with (
         tempfile.TemporaryDirectory() as folder,
         chromium.launch() as browser,
         lab.open_notebook(browser, Path(folder), **SCREEN) as notebook,
     ):
-        for image, name, theme, step, operator in SCENES:
+        for image, theme, code, step, operator in scenes:
             notebook.clear()
             notebook.theme(theme)
-            notebook.execute(f"import graphscope as gs\ntrace = gs.load({str(paths[name])!r})")
+            notebook.execute(f"import graphscope as gs\n{code}")
             explorer = notebook.show(f"trace.find({step!r})")
             explorer.get_by_role("tab", name="Constants").wait_for()
-            if operator:
-                explorer.locator("[data-change]").get_by_text(operator, exact=True).first.click()
-                inspector(explorer).get_by_text("History").wait_for()
+            explorer.locator("[data-change]").get_by_text(operator, exact=True).first.click()
+            inspector(explorer).get_by_text("History").wait_for()
             notebook.page.mouse.move(0, 0)
             explorer.screenshot(path=IMAGES / image)
 

@@ -1,5 +1,6 @@
 """The explorer in a real JupyterLab. One server, one page and one kernel serve all these tests."""
 
+import json
 import re
 
 import pytest
@@ -156,6 +157,52 @@ def test_search_opens_the_way_into_a_large_graph(notebook):
     expect(node(explorer, "_41_4")).to_be_in_viewport()
 
 
+def test_groups_open_and_close_in_place_by_mouse_and_keyboard(notebook):
+    explorer = notebook.show("gs.show(subjects.deep())")
+    key = explorer.locator("[data-group][aria-expanded=false]").first.get_attribute("data-group")
+    group = explorer.locator(f"[data-group={json.dumps(key, ensure_ascii=False)}]").first
+    top = group.bounding_box()["y"]
+    group.click()
+    expect(group).to_have_attribute("aria-expanded", "true")
+    assert group.bounding_box()["y"] == pytest.approx(top, abs=4)
+    notebook.page.keyboard.press("Enter")
+    expect(group).to_have_attribute("aria-expanded", "false")
+
+
+def test_a_node_picked_in_before_is_the_same_node_in_the_diff(notebook, explorer):
+    button(explorer, "Before").click()
+    expect(node(explorer, "addmm")).to_have_count(0)
+    node(explorer, "sigmoid").click()
+    place = centre(node(explorer, "sigmoid"))
+    button(explorer, "Diff").click()
+    expect(node(explorer, "addmm")).to_be_visible()
+    assert centre(node(explorer, "sigmoid")) == pytest.approx(place, abs=2)
+
+
+def test_pan_fit_resize_and_full_screen(notebook, explorer):
+    def drag(start, dx):
+        notebook.page.mouse.move(*start)
+        notebook.page.mouse.down()
+        notebook.page.mouse.move(start[0] + dx, start[1], steps=3)
+        notebook.page.mouse.up()
+
+    def expect_relu_at(x):
+        lab.until(lambda: abs(centre(node(explorer, "relu"))[0] - x) < 2, "the picture to move", 30)
+
+    x, y = centre(node(explorer, "relu"))
+    drag((x, y), 90)
+    expect_relu_at(x + 90)
+    notebook.expect("explorer.selected", None)
+    button(explorer, "Fit").click()
+    expect_relu_at(x)
+    width = inspector(explorer).bounding_box()["width"]
+    drag(centre(explorer.get_by_label("Resize the side panel")), -70)
+    assert inspector(explorer).bounding_box()["width"] == pytest.approx(width + 70, abs=2)
+    for full in (True, False):
+        button(explorer, "Full screen").click()
+        notebook.page.wait_for_function("full => !!document.fullscreenElement == full", arg=full)
+
+
 def test_the_keyboard_reaches_nodes_and_does_not_reach_the_notebook(notebook, explorer):
     graph(explorer).focus()
     for key in ("End", "a", "b", "d", "d", "ArrowDown"):
@@ -219,6 +266,18 @@ def test_prefetched_steps_work_while_the_kernel_is_busy(notebook, explorer):
     expect(node(explorer, "clamp_default")).to_have_count(0)
 
 
+def test_an_answer_that_the_server_dropped_is_asked_for_again(notebook, explorer):
+    notebook.execute(
+        "def drop_code(content, buffers):\n"
+        "    if b'graph:' in buffers[0]: del explorer.send\n"
+        "    else: type(explorer).send(explorer, content, buffers)\n"
+        "explorer.send = drop_code"
+    )
+    graph(explorer).press("t")
+    expect(explorer.get_by_label("Code", exact=True)).to_contain_text("aten.addmm.default")
+    assert notebook.value("'send' in vars(explorer)") is False
+
+
 def test_one_explorer_shown_twice_keeps_in_step_and_another_does_not(notebook, explorer):
     twin, other = notebook.show("explorer"), notebook.show("trace")
     go_to(twin, "ReluToClamp")
@@ -241,6 +300,19 @@ def test_a_cleared_or_rerun_output_frees_its_trace_but_a_held_explorer_lives(not
     notebook.expect(alive, [False, False])
     go_to(notebook.show("explorer"), "ReluToClamp")
     notebook.expect("explorer.step", 4)
+
+
+def test_an_explorer_that_is_scrolled_away_lives_on(notebook):
+    explorer = notebook.show("display(trace)")
+    notebook.run("\n" * 200 + "print('far below')").get_by_text("far below").last.hover()
+    expect(explorer).not_to_be_in_viewport()
+    # Longer than the explorer takes to let go of a trace whose last view is gone.
+    notebook.page.wait_for_timeout(2000)
+    notebook.execute("gc.collect()")
+    explorer.evaluate("root => root.getRootNode().host.closest('.jp-Cell').scrollIntoView()")
+    button(explorer, "After").click()
+    expect(node(explorer, "dropout")).to_have_count(0)
+    expect(node(explorer, "addmm")).to_be_visible()
 
 
 def test_a_comparison_opens_on_the_first_difference(notebook):

@@ -24,6 +24,7 @@ export function moveCursor(session: Session, stage: Stage, direction: 1 | -1): v
       ? stops.find(({ rect }) => overlaps(window, [rect[0], rect[1], rect[2], 1]))
       : stops[at + direction];
   if (!stop) return;
+  stage.keyed = true;
   stage.cursor = stop.group;
   if (stop.node || !session.focused) session.select(stop.node ?? null);
   const [x, y, width, height] = stop.rect;
@@ -42,6 +43,7 @@ export function toggleAtCursor(session: Session, stage: Stage): void {
   const header = [...stage.element.querySelectorAll("[data-group]")].find(
     (candidate) => candidate.getAttribute("data-group") === key,
   );
+  stage.keyed = true;
   stage.cursor = key;
   session.toggleGroup(key, header?.getAttribute("aria-expanded") === "false");
 }

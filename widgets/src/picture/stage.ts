@@ -8,6 +8,7 @@ import { Camera } from "./camera";
 import { Minimap } from "./minimap";
 import { type Palette, paintOutline, paletteOf } from "./outline";
 import { Parts } from "./parts";
+import { spotOf, startOf } from "./spots";
 
 const HINT_MS = 1400;
 /** Further out, text cannot be read and only costs time. */
@@ -20,6 +21,8 @@ export class Stage {
   change = 0;
   /** The group that the keyboard is on. */
   cursor?: string;
+  /** Whether the keyboard was used last: only then is the cursor shown. */
+  keyed = false;
   private readonly parts = new Parts();
   private readonly defs = shape("defs");
   private readonly ring = shape("rect", { class: "x-ring", rx: 11 });
@@ -57,9 +60,9 @@ export class Stage {
     this.world.append(this.parts.element, this.ring);
     this.svg.append(this.defs, this.world);
     session.on("scene", (aim) => this.show(aim));
-    session.on("selection", () => {
+    session.on("selection", () => this.paint());
+    session.on("pick", () => {
       if (session.selection) this.cursor = undefined;
-      this.paint();
     });
     onDrag(
       this.surface,
@@ -108,7 +111,7 @@ export class Stage {
       this.change = (this.change + direction + changes.length) % changes.length;
     }
     const rect = changes[this.change] as Rect;
-    this.camera.open(rect);
+    this.camera.open(startOf(rect, this.scene?.picture.outline ?? [], this.camera));
     this.moved();
     this.flash(rect);
     this.onChange();
@@ -176,34 +179,7 @@ export class Stage {
       if (!small && kept && pin(scene.nodes.get(kept[0]), kept[1])) return;
     }
     this.aim = aim;
-    const { marked, changes, outline } = scene.picture;
-    const top = outline.reduce<Rect | undefined>(
-      (best, [rect]) => (best && best[1] <= rect[1] ? best : rect),
-      undefined,
-    );
-    camera.open(selected ?? this.together(marked) ?? this.startOf(changes[0]) ?? top);
-  }
-
-  /** As many of the rectangles, from the first on, as one readable view can hold. */
-  private together([first, ...others]: Rect[]): Rect | undefined {
-    let union = first;
-    for (const [x, y, width, height] of others) {
-      if (!union) break;
-      const [left, top] = [Math.min(union[0], x), Math.min(union[1], y)];
-      const across = Math.max(union[0] + union[2], x + width) - left;
-      const down = Math.max(union[1] + union[3], y + height) - top;
-      if (this.camera.holds(across, down)) union = [left, top, across, down];
-    }
-    return union;
-  }
-
-  /** The middle of a change too large for the view may be empty: take its first nodes instead. */
-  private startOf(change?: Rect): Rect | undefined {
-    if (!change || this.camera.holds(change[2], change[3])) return change;
-    const boxes = (this.scene?.picture.outline ?? [])
-      .filter(([rect, kind]) => kind !== "node" && kind !== "group" && overlaps(change, rect))
-      .map(([rect]) => rect);
-    return this.together(boxes.sort((a, b) => a[1] - b[1])) ?? change;
+    camera.open(selected ?? spotOf(scene.picture, camera));
   }
 
   private measure(): boolean {
@@ -225,7 +201,8 @@ export class Stage {
     cancelAnimationFrame(this.frame);
     this.frame = 0;
     const { camera, scene } = this;
-    const group = this.cursor === undefined ? undefined : scene?.groups.get(this.cursor);
+    const keyed = this.cursor !== undefined && this.keyed;
+    const group = keyed ? scene?.groups.get(this.cursor ?? "") : undefined;
     this.ringed = scene?.rectOf(this.session.selection);
     if (!scene || !camera.width) return;
     const { x, y, scale } = camera;
@@ -255,6 +232,7 @@ export class Stage {
     const { scene, session, camera } = this;
     if (!scene) return;
     this.aim = undefined;
+    this.keyed = false;
     const hit = target.closest("[data-node], [data-group]");
     const [path, key] = [hit?.getAttribute("data-node"), hit?.getAttribute("data-group")];
     if (!this.far.hidden) {
@@ -265,6 +243,7 @@ export class Stage {
       const named = target.closest("[data-node]");
       const own = named?.getAttribute("data-node");
       if (own) session.select(scene.nodeAt(own, named?.getAttribute("data-change") === "removed"));
+      this.cursor = key;
       session.toggleGroup(key, hit?.getAttribute("aria-expanded") !== "true");
     } else if (typeof path === "string") {
       session.select(scene.nodeAt(path, hit?.getAttribute("data-change") === "removed"));
