@@ -15,6 +15,8 @@ from graphscope.drawing.layout.solver import forget_layouts
 
 MOST_GROWTH = 12
 _RUNS = 5
+_QUICK = 5.0
+"""A baseline that takes more seconds than this is run once."""
 
 
 def run(workloads: Workloads) -> list[Figure]:
@@ -58,8 +60,11 @@ def _against_torch(name: str, program: Any, factor: int) -> Figure:
     if first >= cap:
         measured = f"{mine:.3f} s against over {cap:.0f} s (stopped): over {cap / mine:.0f}×"
         return Figure(work, measured, target, True)
-    runs = [first, *(_torch_seconds(program, cap) for _ in range(_RUNS - 1) if first < 5)]
-    theirs = median(runs)
+    theirs = first
+    if first < _QUICK:
+        # In turns, so that a busy spell on the machine falls on both.
+        turns = [(_seconds(ours), _torch_seconds(program, cap)) for _ in range(2 * _RUNS)]
+        mine, theirs = (median(times) for times in zip(*turns, strict=True))
     measured = f"{mine:.3f} s against {theirs:.3f} s: {theirs / mine:.1f}×"
     return Figure(work, measured, target, theirs >= factor * mine)
 

@@ -89,6 +89,8 @@ def _sample(
         reshapes = any(item.change in ("added", "removed") for item in rewrite)
         return reshapes, count * sum(not is_quiet(item) for item in rewrite)
 
+    if not scattered and not any(weight(choice)[0] for choice in chosen):
+        return []  # Much was edited and nothing reshaped: the overview shows that best.
     made = [(i, n) for rewrite, n in chosen for i in rewrite if i.change == "added" and i.levels()]
     if not scattered and 0 < len(made) <= _FEW_DELEGATES and all(n == 1 for _, n in made):
         return [([item], 1) for item, _ in made]
