@@ -54,7 +54,8 @@ def is_real(value: object) -> bool:
     """Whether `value` is a tensor with data, as opposed to a stand-in made for tracing."""
     if type(value) is FakeTensor or not isinstance(value, torch.Tensor):
         return False
-    return not value.is_meta and not torch._subclasses.fake_tensor.is_fake(value)
+    plain = type(value) in (torch.Tensor, torch.nn.Parameter)
+    return not value.is_meta and (plain or not torch._subclasses.fake_tensor.is_fake(value))
 
 
 def tiny_values(tensor: torch.Tensor) -> Plain:

@@ -19,8 +19,8 @@ def node_in_hand(
     """The id of the node that was being worked on, inferred from the traceback's variables."""
     old, left = (paths_by_id(graph) if graph else {} for graph in (before, after))
     for link in reversed(chain(error)):
-        # A variable that holds the output node is most often that of a loop that has finished.
-        nodes = sorted(_nodes(link), key=lambda node: node.op == "output")
+        # A variable that holds the output node is that of a loop that has finished.
+        nodes = (node for node in _nodes(link) if node.op != "output")
         ids = [id_ for id_ in map(id_of, nodes) if id_ in left]
         if ids:
             return next((id_ for id_ in ids if id_ in old), ids[0])

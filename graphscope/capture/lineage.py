@@ -107,12 +107,12 @@ class Genealogy:
     def created(self, node: fx.Node) -> None:
         if self._hands:
             self._hands[-1].append(node)
-        elif node.op != "output" and _is_complete(node.graph):
+        elif _is_inserted(node):
             self._inserted.add(node)
 
     def copied(self, source: fx.Node, copy: fx.Node) -> None:
         graph = copy.graph
-        if copy.op != "output" and _is_complete(graph):
+        if _is_inserted(copy):
             # Pasted into a finished graph, as a pattern's replacement is: one more node.
             if source.graph is graph:
                 self.derived(copy, source)
@@ -250,6 +250,11 @@ class Genealogy:
 
 def _is_complete(graph: fx.Graph) -> bool:
     return graph._root._prev.op == "output"
+
+
+def _is_inserted(node: fx.Node) -> bool:
+    """Whether a new node went into a finished graph, and not at the end of one being built."""
+    return node._next.op != "root" and _is_complete(node.graph)
 
 
 def _is_retrace(new: fx.Node, old: fx.Node) -> bool:

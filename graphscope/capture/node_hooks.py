@@ -34,7 +34,11 @@ def create_node(original: Function) -> Function:
 def node_copy(original: Function) -> Function:
     def _hooked(graph: Any, node: Any, *args: Any, **kwargs: Any) -> Any:
         copy = original(graph, node, *args, **kwargs)
-        _tell(Genealogy.copied, node, copy)
+        for listener in THREAD.listeners:
+            try:
+                listener.genealogy.copied(node, copy)
+            except Exception as error:  # noqa: BLE001
+                listener.fault("observing lineage", error)
         return copy
 
     return _hooked
@@ -69,7 +73,8 @@ def replace_all_uses_with(original: Function) -> Function:
 def run_node(original: Function) -> Function:
     def _hooked(interpreter: Any, n: Any, *args: Any, **kwargs: Any) -> Any:
         result = None
-        _tell(Genealogy.take_in_hand)
+        for listener in THREAD.listeners:
+            listener.genealogy.take_in_hand()
         try:
             result = original(interpreter, n, *args, **kwargs)
         finally:

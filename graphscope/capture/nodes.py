@@ -27,7 +27,8 @@ class NodeReader:
             target, called = describe(target)
         try:
             # As text, because comparing live arguments would confuse 1 with 1.0, and add guards.
-            arguments = repr(map_arg((args, kwargs) if kwargs else args, _name_of))
+            given = (args, kwargs) if kwargs else args
+            arguments = repr(map_arg(given, _name_of)) if given else ""
         except Exception:  # noqa: BLE001
             arguments = repr(plain_argument((args, kwargs)))
         dialect = called.dialect if called else module_class

@@ -17,8 +17,8 @@ def describe(target: Any) -> tuple[str, Operator]:
     if known := _described.get(id(target)):
         return known[1], known[2]
     text, operator = _describe(target)
-    # These live as long as the process. A Python function may hold a user's tensors.
-    if operator.dialect != "python" or inspect.isbuiltin(target):
+    # These live as long as the process. A user's function may hold tensors.
+    if operator.dialect != "python" or inspect.isbuiltin(target) or text.startswith("executorch."):
         _described[id(target)] = target, text, operator
     return text, operator
 

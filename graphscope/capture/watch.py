@@ -1,11 +1,10 @@
 """Watches graphs between the outermost steps, for changes that no hook saw."""
 
 import weakref
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from graphscope.analysis.diff import Diff, diff
+from graphscope.analysis.diff import diff
 from graphscope.capture.lineage import Genealogy
 from graphscope.capture.meta import Fault
 from graphscope.capture.snapshot import Camera
@@ -73,24 +72,28 @@ class Watch:
         self._known.pop(_key(body), None)
         self._known[_key(body)] = self._genealogy.sources[body.graph] = known
 
-    def changes(self, bodies: list[Body], *, everywhere: bool = False) -> Iterator[Change]:
-        """The changes to `bodies`, which a step is about to get, and to other known graphs."""
+    def changes(self, bodies: list[Body], *, everywhere: bool = False) -> list[Change]:
+        """The changes to other known graphs, then to `bodies`, which a step is about to get."""
         self._camera.reread_delegates()
         keys = [_key(body) for body in bodies]
         others = [known for key, known in self._known.items() if key not in keys]
         pairs: list[tuple[Known | None, Body | None]]
         pairs = [(known, None) for known in (others if everywhere else others[-RECENT:])]
-        for known, body in pairs + [(self.recall(body), body) for body in bodies]:
+        pairs += [(self.recall(body), body) for body in bodies]
+        found: list[Change] = []
+        # Graphs share their weights: an edit of one is shown once, on the latest graph.
+        shown: set[object] = set()
+        for known, body in reversed(pairs):
             if known is None or (strand := known.strand(body)) is None:
                 continue
-            before, strand.graph = known.graph, self._read(strand)
-            changed = before is not strand.graph and self._differs(known, strand.graph)
+            strand.graph = self._read(strand)
+            if known.graph is not strand.graph and _differs(known, strand.graph, shown):
+                found.append(Change(known.graph, strand))
             if body is None:
                 known.graph, known.current = strand.graph, True
             else:
                 self.remember(strand)
-            if changed:
-                yield Change(before, strand)
+        return found[::-1]
 
     def after_step(self, given: list[Body], left: list[Strand], raised: bool) -> None:
         """A step may edit the graphs that it was given, and others that share parts with them."""
@@ -114,29 +117,25 @@ class Watch:
             self._fault("taking a snapshot", error)
             return UNREAD
 
-    def _differs(self, known: Known, graph: Graph) -> bool:
-        if UNREAD in (known.graph, graph):
-            return False
-        found = diff(known.graph, graph, {})
-        return any(_is_edited(level, known.current) for _, _, level in found.levels())
-
 
 def _key(body: Body) -> object:
     """The module, where there is one: it may be given another FX graph."""
     return body.graph if body.module is None else body.module
 
 
-def _is_edited(level: Diff, current: bool) -> bool:
-    """Graphs share weights and meta values: a recorded step may have reached those since."""
-    if level.added or level.removed or level.added_edges or level.removed_edges:
-        return True
-    for name, fields in level.changed.items():
-        constant = level.after.by_name[name].constant
-        for field in fields:
-            if field.field == "constant":
-                # Running a model, as calibration does, moves its buffers.
-                if current and not (constant and constant.kind == "buffer" and constant.mutated):
-                    return True
-            elif current or field.name != "spec":
-                return True
-    return False
+def _differs(known: Known, graph: Graph, shown: set[object]) -> bool:
+    if UNREAD in (known.graph, graph):
+        return False
+    edited = False
+    for _, _, level in diff(known.graph, graph, {}).levels():
+        edited |= bool(level.added or level.removed or level.added_edges or level.removed_edges)
+        for name, fields in level.changed.items():
+            constant = level.after.by_name[name].constant
+            for field in fields:
+                # A step since the last reading may have edited a shared weight or memory plan.
+                if field.field != "constant":
+                    edited |= known.current or field.name != "spec"
+                elif known.current and constant and constant.storage not in shown:
+                    edited = True
+                    shown.add(constant.storage or name)
+    return edited

@@ -91,8 +91,14 @@ class Weights:
 def _is_written(node: fx.Node) -> bool:
     """Before functionalization a write is an in-place op, and the signature does not list it."""
     for user in node.users:
-        if user.op == "call_function" and (operator := describe(user.target)[1]).writes:
+        if user.op != "call_function":
+            continue
+        operator = describe(user.target)[1]
+        if operator.writes or "running_mean" in operator.parameters:
             arguments = dict(zip(operator.parameters, user.args, strict=False)) | user.kwargs
-            if any(arguments.get(name) is node for name in operator.writes):
+            # A norm in training moves its statistics, although its schema does not say so.
+            moves = arguments.get("training") is True and "functional" not in operator.name
+            written = operator.writes or (("running_mean", "running_var") if moves else ())
+            if any(arguments.get(name) is node for name in written):
                 return True
     return False

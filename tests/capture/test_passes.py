@@ -185,6 +185,17 @@ def test_running_a_model_that_moves_its_buffers_is_no_change():
     assert outline(recorder.recording()) == ["export", "module"]
 
 
+def test_an_edit_of_a_weight_is_shown_once_and_a_norm_in_training_not_at_all():
+    model, inputs = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2)), (torch.randn(4, 2),)
+    with Recorder() as recorder:
+        program = export(model, inputs)
+        module = program.module()
+        module(*inputs)
+        ReluToTanh()(module)
+        model[0].weight.data.zero_()
+    assert outline(recorder.recording()) == ["export", "module", "ReluToTanh", "unattributed"]
+
+
 def test_a_named_step_holds_the_passes_inside_it():
     module = traced()
     with Recorder() as recorder, named_step("tidy up", module):
