@@ -1,5 +1,6 @@
 """The rule `io-changed`: a user input or output changed in count, dtype or shape."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
@@ -27,6 +28,9 @@ from graphscope.model import (
 RULE = "io-changed"
 NARROWINGS = {("i64", "i32"), ("f64", "f32")}
 """What backends without 64-bit types do on purpose."""
+FLOATS = ("f16", "bf16", "f32", "f64")
+QUANTIZES_IO = re.compile(r"(?<!de)quant(ize)?_?(input|output|io)|io_?quant", re.IGNORECASE)
+"""Only its name tells a pass that quantizes the interface from one that loses a dequantize."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +115,7 @@ def _changes(
         unknown = now.type is None and now.node is not None
         severity: Severity | None = None if unknown else "error"
         if _quantized(side, was, now, move):
-            severity = "note"
+            severity = "note" if move.step and QUANTIZES_IO.search(move.step.name) else "warning"
         elif _specialized(was.type, now.type):
             severity = "warning"
         aspects = _aspects(now.type)
@@ -149,10 +153,9 @@ def _sizes(tensor: TensorType) -> tuple[int | None, ...]:
 
 def _specialized(was: TensorType, now: ValueType | None) -> bool:
     """Whether symbolic sizes became fixed, and nothing else differs: the example still runs."""
-    if not isinstance(now, TensorType) or (was.dtype, len(was.shape)) != (
-        now.dtype,
-        len(now.shape),
-    ):
+    if not isinstance(now, TensorType) or was.dtype != now.dtype:
+        return False
+    if len(was.shape) != len(now.shape):
         return False
     return all(old in (None, new) for old, new in zip(_sizes(was), _sizes(now), strict=True))
 
@@ -175,13 +178,7 @@ def _breaks_a_delegate(change: object) -> bool:
         return False
     if isinstance(change.was, tuple) and isinstance(change.now, tuple):
         return prod(filter(None, change.was)) != prod(filter(None, change.now))
-    return change.aspect != "dtype" or {change.was, change.now} <= {
-        "f16",
-        "bf16",
-        "f32",
-        "f64",
-        None,
-    }
+    return change.aspect != "dtype" or {change.was, change.now} <= {*FLOATS, None}
 
 
 def _is_export(step: Step) -> bool:

@@ -29,11 +29,22 @@ def origins(timeline: Timeline, ids: Iterable[int], among: Container[int]) -> li
     ]
 
 
+def descends(timeline: Timeline, ids: Iterable[int], among: Container[int]) -> bool:
+    """Whether any of the nodes `ids` is, or was made from, one in `among`."""
+    lineage = timeline.recording.lineage or {}
+    queue = list(ids)
+    seen = set(queue)
+    for id_ in queue:
+        if id_ in among:
+            return True
+        queue += [parent for parent in lineage.get(id_, ()) if parent not in seen]
+        seen.update(lineage.get(id_, ()))
+    return False
+
+
 def grew_from(timeline: Timeline, later: Graph | None, earlier: Graph | None) -> bool:
     """Whether `later` is a version, or a part, of `earlier`; assumed where that was not seen."""
     if later is None or earlier is None:
         return False
     new, old = all_ids(later), all_ids(earlier)
-    if timeline.recording.lineage is None or not (new and old) or not new.isdisjoint(old):
-        return True
-    return any(origins(timeline, (id_,), old) for id_ in new)
+    return timeline.recording.lineage is None or not (new and old) or descends(timeline, new, old)

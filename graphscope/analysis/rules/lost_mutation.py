@@ -71,9 +71,8 @@ def _lost(move: Move, was: Writes, now: Writes) -> list[str]:
         returned = []
     if not (now.in_place or returned or now.delegated):
         return was.in_place or was.returned or was.delegated
-    if not (was.returned or now.returned or now.delegated) and len(now.in_place) < len(
-        was.in_place
-    ):
+    only_in_place = not (was.returned or now.returned or now.delegated)
+    if only_in_place and len(now.in_place) < len(was.in_place):
         return [path for path in was.in_place if path not in now.in_place]
     return []
 

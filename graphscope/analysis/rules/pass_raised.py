@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from graphscope.analysis.rules.kin import all_ids, grew_from, ids_of, origins
+from graphscope.analysis.rules.kin import all_ids, descends, grew_from, ids_of
 from graphscope.analysis.rules.wording import who
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Failure, Finding, Graph, Severity, Step
+from graphscope.model import Failure, Finding, Severity, Step
 
 RULE = "pass-raised"
 INTERRUPTS = ("KeyboardInterrupt", "SystemExit")
@@ -24,32 +24,24 @@ def with_earlier_fault(timeline: Timeline, raised: Finding, found: Sequence[Find
     failed = timeline.steps[raised.step]
     around = (failed, *timeline.ancestors(failed.index))
     graph = next((step.before for step in around if step.before), None)
-    ended = {step.index for step in timeline.steps[: failed.index]}
-    ended |= {s.index for s in timeline.steps if failed in timeline.ancestors(s.index)}
-    suspects = [
-        finding
-        for finding in found
-        if finding.step in ended | {failed.index}
-        and finding.severity != "note"
-        and finding.rule not in (RULE, "not-delegated")
-        and grew_from(timeline, graph, _graph_of(timeline.steps[finding.step], failed))
-    ]
-    if raised.severity != "error" or not suspects:
-        return raised
+
+    def precedes(finding: Finding) -> bool:
+        step = timeline.steps[finding.step]
+        if failed in (step, *timeline.ancestors(step.index)):
+            return True
+        return step.index < failed.index and grew_from(timeline, graph, step.after or step.before)
 
     def rank(finding: Finding) -> tuple[bool, bool, int]:
-        step = timeline.steps[finding.step]
-        marked = set(ids_of(step.after, finding.nodes) if step.after else ())
-        on_its_nodes = bool(origins(timeline, all_ids(graph), marked)) if marked else False
-        return finding.severity == "error", on_its_nodes, finding.step
+        after = timeline.steps[finding.step].after
+        marked = set(ids_of(after, finding.nodes) if after else ())
+        return finding.severity == "error", descends(timeline, all_ids(graph), marked), finding.step
 
+    faults = [f for f in found if f.severity != "note" and f.rule not in (RULE, "not-delegated")]
+    if raised.severity != "error" or not (suspects := list(filter(precedes, faults))):
+        return raised
     cause = max(suspects, key=rank)
     pointer = f"A fault from step {cause.step} ({cause.rule}) may be the cause: {cause.message}"
     return replace(raised, message=f"{raised.message} {pointer}")
-
-
-def _graph_of(step: Step, failed: Step) -> Graph | None:
-    return step.before if step.index >= failed.index else step.after or step.before
 
 
 def _passed_on(timeline: Timeline, step: Step) -> bool:

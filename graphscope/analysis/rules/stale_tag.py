@@ -1,10 +1,11 @@
 """The rule `stale-delegation-tag`: a tag outside any delegate while no round is running."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from graphscope.analysis.rules.blame import (
     Fault,
+    Move,
     appearing,
     blame,
     by_step,
@@ -12,7 +13,7 @@ from graphscope.analysis.rules.blame import (
     nodes_of,
     scanning,
 )
-from graphscope.analysis.rules.kin import grew_from
+from graphscope.analysis.rules.kin import all_ids, descends, grew_from
 from graphscope.analysis.rules.stretches import Stretch, by_method, stretches
 from graphscope.analysis.rules.wording import first_few, listed, who
 from graphscope.analysis.timeline import Timeline
@@ -30,8 +31,18 @@ def stale_tag(timeline: Timeline) -> Iterator[Finding]:
         for stretch in (*_up_to_rounds(timeline), *stretches(timeline))
         if not any(s.kind in PARTITIONING for s in timeline.ancestors(stretch.steps[0].index))
     ]
-    blames = blame(timeline, appearing(timeline, scan), within=judged, whole=PARTITIONING)
-    for step, group in by_step(blames):
+    tagged = appearing(timeline, scan)
+
+    def test(move: Move) -> Sequence[Fault]:
+        """A new node that was given a stale node's meta does not have a fault of its own."""
+        faults = list(tagged(move))
+        stale = {fault.key for fault in scan(move.before)} if faults else set()
+        if not stale or timeline.recording.lineage is None:
+            return faults
+        old = all_ids(move.before)
+        return [f for f in faults if f.key not in stale or descends(timeline, f.ids, old)]
+
+    for step, group in by_step(blame(timeline, test, within=judged, whole=PARTITIONING)):
         faults = [each.fault for each in group]
         if step.kind == "round":
             yield _left_by_round(timeline, step, faults)

@@ -137,3 +137,13 @@ def test_a_pass_that_replaces_a_shared_observer_is_blamed_and_not_the_quantizer(
         convert_pt2e(prepared)
 
     assert p.blamed(p.record(lower)) == [(RULE, "observe_apart")]
+
+
+def test_a_lost_last_dequantize_is_not_taken_for_quantized_outputs():
+    def drop_dequantize_output(module):
+        last = p.calls(module, "dequantize")[-1]
+        last.replace_all_uses_with(last.args[0])
+        module.graph.erase_node(last)
+
+    trace = p.record(p.under_pass_manager, quantized(), [drop_dequantize_output])
+    assert p.blamed(trace) == [("io-changed", "drop_dequantize_output")]

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torch.export.graph_signature import InputKind, InputSpec, TensorArgument
 
 import graphscope as gs
 from tests.analysis.rules import pipelines as p
@@ -116,12 +117,15 @@ def test_a_backends_pass_that_adds_an_input_is_found(monkeypatch):
 
 def test_a_weight_that_only_the_signature_knows_is_found():
     def lower():
-        program = weighted()
-        with gs.step("drop a buffer", program):
-            del program.state_dict["a"]
+        program = two_results()
+        with gs.step("lift", program):
+            add_input(program.graph_module)
+            spec = InputSpec(InputKind.PARAMETER, TensorArgument("extra"), "fused.weight")
+            program.graph_signature.input_specs.append(spec)
 
     (finding,) = p.faults(p.record(lower))
-    assert (finding.rule, finding.step.name, finding.nodes) == (RULE, "drop a buffer", ["b_a"])
+    assert (finding.rule, finding.step.name, finding.nodes) == (RULE, "lift", ["extra"])
+    assert "stands for 'fused.weight', which the program does not have" in finding.message
 
 
 def test_a_renamed_output_is_a_fault_only_of_a_step_that_had_the_program():

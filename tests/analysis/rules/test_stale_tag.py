@@ -125,3 +125,13 @@ def test_asking_a_partitioner_for_its_tags_is_no_fault():
 def test_each_of_two_lowerings_has_its_own_finding():
     trace = p.record(lambda: [transformed(edits) for edits in ([tag_cos], [], [tag_cos])])
     assert p.blamed(trace) == [(RULE, "tag_cos")] * 2
+
+
+def test_a_pass_that_copies_a_stale_nodes_meta_is_not_blamed():
+    def add_a_zero(module):
+        (cos,) = p.calls(module, "cos")
+        with module.graph.inserting_before(cos):
+            module.graph.call_function(p.op(module, "full"), ([2, 4], 0.0)).meta = dict(cos.meta)
+
+    trace = p.record(lambda: transformed([tag_cos]).transform([p.as_pass(add_a_zero)]))
+    assert p.blamed(trace) == [(RULE, "tag_cos")]
