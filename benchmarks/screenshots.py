@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.workloads import Workloads
 from tests.browser import chromium, lab
-from tests.browser.controls import inspector
+from tests.browser.controls import button, inspector
 
 IMAGES = lab.ROOT / "docs" / "images"
 SCREEN = {"viewport": {"width": 1540, "height": 1040}, "device_scale_factor": 1.25}
@@ -24,7 +24,7 @@ def main(workloads: Workloads) -> None:
     load = f"trace = gs.load({str(workloads.trace_file('llama32').resolve())!r})"
     scenes = (
         ("explorer.png", "Light", RECORD, "FuseActivationPass", "convolution"),
-        ("llama.png", "Dark", load, "ScalarToTensorPass", "add"),
+        ("llama.png", "Dark", load, "MemoryFormatOpsPass", "layers.0 clone_dim_order"),
     )
     IMAGES.mkdir(exist_ok=True)
     with (
@@ -32,13 +32,19 @@ def main(workloads: Workloads) -> None:
         chromium.launch() as browser,
         lab.open_notebook(browser, Path(folder), **SCREEN) as notebook,
     ):
-        for image, theme, code, step, operator in scenes:
+        for image, theme, code, step, query in scenes:
             notebook.clear()
             notebook.theme(theme)
             notebook.execute(f"import graphscope as gs\n{code}")
             explorer = notebook.show(f"trace.find({step!r})")
             explorer.get_by_role("tab", name="Constants").wait_for()
-            explorer.locator("[data-change]").get_by_text(operator, exact=True).first.click()
+            if theme == "Dark":
+                button(explorer, "Show or hide the table").click()
+            search = explorer.get_by_label("Search nodes")
+            search.fill(query)
+            explorer.get_by_role("option").first.click()
+            search.fill("")
+            search.blur()
             inspector(explorer).get_by_text("History").wait_for()
             notebook.page.mouse.move(0, 0)
             explorer.screenshot(path=IMAGES / image)

@@ -81,7 +81,7 @@ export class Camera {
     const shift = (start: number, size: number, room: number) =>
       start >= 0 && start + size <= room
         ? 0
-        : clamp(start, MARGIN, Math.max(MARGIN, room - size - MARGIN)) - start;
+        : clamp(start, MARGIN, Math.max(MARGIN, room - size - 2 * MARGIN)) - start;
     this.x += shift(x, width, this.width);
     this.y += shift(y, height, this.height);
   }

@@ -2,7 +2,7 @@
 
 import { assign, element, onDrag, shape } from "../dom";
 import type { Rect } from "../protocol";
-import { overlaps, type Scene } from "../state/scene";
+import { contains, overlaps, type Scene } from "../state/scene";
 import type { Aim, Session } from "../state/session";
 import { Camera } from "./camera";
 import { Minimap } from "./minimap";
@@ -167,7 +167,7 @@ export class Stage {
     this.aim = undefined;
     if (aim.at === "group" && pin(scene.groups.get(aim.key), old?.groups.get(aim.key), 0)) return;
     if (aim.at === "selection" && selected && old?.picture === scene.picture && camera.readable) {
-      camera.include(selected);
+      if (!contains(window, selected)) camera.frame(selected);
       return;
     }
     if ((aim.at === "step" || aim.at === "view") && pin(selected, was)) return;
