@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from graphscope.model import Dialect, Operator
+from graphscope.model import Dialect, FrozenDict, Operator, printed
 
 _MODULE_NAMES = {"_operator": "operator", "torch._C._nn": "torch.nn.functional"}
 _described: dict[int, tuple[object, str, Operator]] = {}
@@ -54,8 +54,17 @@ def _registered(overload: Any, dialect: Dialect) -> tuple[str, Operator]:
         parameters=tuple(a.name for a in schema.arguments if not a.kwarg_only),
         writes=tuple(a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write),
         random=torch.Tag.nondeterministic_seeded in overload.tags,
+        defaults=FrozenDict(
+            {a.name: _printed_default(a) for a in schema.arguments if a.has_default_value()}
+        ),
     )
     return f"{name}.{schema.overload_name or 'default'}", operator
+
+
+def _printed_default(argument: Any) -> str:
+    """As `printed` gives the same value when a node passes it."""
+    value = argument.default_value
+    return printed(tuple(value) if isinstance(value, list) else value)
 
 
 def _dialect(target: Any) -> Dialect:

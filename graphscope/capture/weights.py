@@ -62,7 +62,12 @@ class Weights:
         if entry is not None:
             kind, name, tensor, mutated = entry
             mutated = mutated or (kind == "buffer" and _is_written(node))
-            if last is not None and last.name == name and not is_real(tensor):
+            if (
+                last is not None
+                and last.name == name
+                and tensor is not None
+                and not is_real(tensor)
+            ):
                 # A partitioner is given fakes of the weights that this node read a moment ago.
                 return self._reader.shared(replace(last, kind=kind, mutated=mutated))
             constant = self._reader.read(kind, name, tensor, mutated)

@@ -22,6 +22,8 @@ class Operator:
     writes: tuple[str, ...] = ()
     """The parameters, positional or keyword, that it mutates."""
     random: bool = False
+    defaults: FrozenDict[str] = EMPTY
+    """For each parameter that has a default, that value as printed."""
 
 
 @dataclass(frozen=True, slots=True)

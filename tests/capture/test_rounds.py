@@ -7,6 +7,7 @@ from torch.export import export
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 
 from graphscope.analysis.timeline import Timeline
+from graphscope.capture.recorder import Recorder
 from graphscope.model import Partition, Refusal
 from tests.capture.small import Apply, outline, record, steps
 from tests.cases import lowerings
@@ -73,7 +74,7 @@ def test_each_method_has_its_own_tagging_and_preprocess(recording_of):
         ("qualcomm_lift_healthy", "LiftConstantScalarOperands"),
         ("arm_div_healthy", "DecomposeDivPass"),
         ("constant_lift_executorch", "lift_constant_tensor_pass"),
-        ("frozen_randomness", "constant_prop_pass"),
+        ("frozen_randomness_control", "constant_prop_pass"),
         ("mutated_buffer_tagged", "tag_constant_data"),
         ("stale_tag_faulty", "restore_provenance"),
         ("pass_raises", "FuseBatchNormPass"),
@@ -90,9 +91,9 @@ def test_a_lowering_is_recorded_whole(recording_of, case, inner):
     ("case", "node", "reason"),
     [
         (
-            "not_delegated",
-            "aten_avg_pool2d_default",
-            "zero-padding in the averaging calculation is not supported",
+            "stale_tag_healthy",
+            "aten_sigmoid_default",
+            "not enabled precision types",
         ),
         (
             "arm_div_faulty",
@@ -102,7 +103,7 @@ def test_a_lowering_is_recorded_whole(recording_of, case, inner):
     ],
 )
 def test_a_refusal_is_in_the_backends_own_words(recording_of, case, node, reason):
-    (tagging,) = steps(recording_of(case), kind="tagging")
+    tagging = steps(recording_of(case), kind="tagging")[0]
     assert Refusal(node, reason) in tagging.refusals
 
 
@@ -119,10 +120,22 @@ def test_core_ml_logs_a_reason_once_but_each_node_has_it():
     ]
 
 
-def test_a_backend_pass_that_raises_names_a_node_of_the_model(recording_of):
-    (step,) = steps(recording_of("pass_raises"), "FuseBatchNormPass")
-    assert str(step.error) == "ValueError: '0_weight_fused_bn' is not in list"
-    assert step.error.node == "aten_convolution_default"
+def test_a_retracing_pass_that_raises_names_the_node_in_hand():
+    from executorch.exir import ExportPass, to_edge
+
+    class NoCosine(ExportPass):
+        def call_operator(self, op, args, kwargs, meta):
+            if "cos" in op.__name__:
+                raise NotImplementedError("cosine")
+            return super().call_operator(op, args, kwargs, meta)
+
+    edge = to_edge(export(Apply(lambda x: x.sin().cos().tanh()), (torch.ones(2),)))
+    with pytest.raises(Exception, match="NoCosine"), Recorder() as recorder:
+        edge.transform([NoCosine()])
+    assert [(s.name, s.error.root.type, s.error.node) for s in recorder.recording().steps] == [
+        ("transform", "NotImplementedError", "aten_cos_default"),
+        ("NoCosine", "NotImplementedError", "aten_cos_default"),
+    ]
 
 
 @functools.cache

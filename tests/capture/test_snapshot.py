@@ -24,6 +24,7 @@ def test_an_exported_program_gives_targets_types_constants_and_source():
     assert (mul.target, mul.inputs) == ("aten.mul.Tensor", ("linear", "sigmoid"))
     assert str(mul.type) == "f32[2,8]"
     assert mul.source.code == "return self.value(x) * torch.sigmoid(self.gate(x))"
+    assert graph.by_name["linear"].operator.defaults == {"bias": "None"}
     assert graph.by_name["linear_1"].module == ("gate",)
     assert (weight.kind, weight.name, weight.size) == ("parameter", "gate.weight", 256)
     assert weight.values is None
