@@ -65,6 +65,16 @@ def among_right_passes(wrong, position, count=4):
     return passes
 
 
+class Branches(nn.Module):
+    def forward(self, x, y):
+        return torch.cond(x.sum() > 0, lambda x, y: x - y, lambda x, y: y - x * 2, (x, y)).exp()
+
+
+def swap_operands(module):
+    node = calling(module, "aten.sub")
+    node.args = node.args[::-1]
+
+
 def drop(node):
     node.replace_all_uses_with(node.args[0])
     node.graph.erase_node(node)

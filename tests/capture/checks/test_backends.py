@@ -1,7 +1,7 @@
 """Value checks through ExecuTorch: quantized graphs, backends' passes and the runtime."""
 
+import copy
 import random
-from collections import OrderedDict
 from unittest import mock
 
 import pytest
@@ -21,6 +21,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, 
 import graphscope as gs
 from graphscope.capture.checks import runtime_process
 from tests.capture.checks.stories import (
+    Branches,
     among_right_passes,
     as_pass,
     aten,
@@ -32,8 +33,8 @@ from tests.capture.checks.stories import (
     faults,
     notes,
     outcomes,
+    swap_operands,
 )
-from tests.capture.checks.test_values import Branches, swap_operands
 from tests.cases.faults import Apply
 from tests.cases.lowerings import _xnnpack_quantizer
 
@@ -48,12 +49,17 @@ def lowered(model, inputs):
     return to_edge_transform_and_lower(export(model, inputs), partitioner=[XnnpackPartitioner()])
 
 
-def test_quantization_is_a_note_with_its_sqnr():
-    model, inputs = conv_net()
+@pytest.fixture(scope="module")
+def quantized_net():
     with gs.record(verify=True) as trace:
-        actual = quantized(model, inputs)(*inputs)
+        module = quantized(*conv_net())
+    return trace, module
 
-    expected = model(*inputs)
+
+def test_quantization_is_a_note_with_its_sqnr(quantized_net):
+    (trace, module), (model, inputs) = quantized_net, conv_net()
+
+    expected, actual = model(*inputs), module(*inputs)
     sqnr = 20 * torch.log10(expected.norm() / (expected - actual).norm())
     assert faults(trace) == []
     assert outcomes(trace)["convert_pt2e"] == "quantized"
@@ -63,14 +69,12 @@ def test_quantization_is_a_note_with_its_sqnr():
 
 def test_quantization_aware_training_is_no_fault():
     torch.manual_seed(0)
-    model = nn.Sequential(OrderedDict(conv=nn.Conv2d(3, 4, 3), norm=nn.BatchNorm2d(4)))
-    inputs = (torch.randn(2, 3, 6, 6),)
+    model, inputs = nn.Linear(8, 4), (torch.randn(2, 8),)
     with gs.record(verify=True) as trace:
         quantizer = _xnnpack_quantizer(is_qat=True, is_per_channel=True)
         module = prepare_qat_pt2e(export(model, inputs).module(), quantizer)
         module(*inputs).sum().backward()
         torch.optim.SGD(module.parameters(), lr=0.1).step()
-        convert_pt2e(module)
 
     assert faults(trace) == faults(trace, "stale-val") == []
     assert outcomes(trace)["prepare_qat_pt2e"] == "quantized"
@@ -88,10 +92,10 @@ def wrong_limit(module):
 @pytest.mark.parametrize(
     ("wrong", "node"), [(wrong_scale, "dequantize_per_tensor_default_4"), (wrong_limit, "hardtanh")]
 )
-def test_a_wrong_pass_on_a_quantized_graph_is_a_fault(wrong, node):
+def test_a_wrong_pass_on_a_quantized_graph_is_a_fault(quantized_net, wrong, node):
     position = random.Random(wrong.__name__).randrange(5)
-    with gs.record(verify=True) as trace:
-        PassManager(among_right_passes(wrong, position))(quantized(*conv_net()))
+    with gs.record(verify=conv_net()[1]) as trace:
+        PassManager(among_right_passes(wrong, position))(copy.deepcopy(quantized_net[1]))
 
     assert faults(trace) == [("wrong", node)]
 

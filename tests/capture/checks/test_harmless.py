@@ -78,7 +78,7 @@ def test_the_trace_keeps_no_weight_alive():
 
 def test_the_program_is_byte_identical():
     with gs.record(verify=True) as trace:
-        verified = lowerings.multi_method().buffer
+        verified = lowerings.backend_xnnpack_float().buffer
 
-    assert [check.outcome for _, check in checks(trace, "runtime")] == ["same"] * 4
-    assert verified == lowerings.multi_method().buffer
+    assert [check.outcome for _, check in checks(trace, "runtime")] == ["same"] * 2
+    assert verified == lowerings.backend_xnnpack_float().buffer

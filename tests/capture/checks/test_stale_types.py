@@ -5,12 +5,19 @@ import random
 import pytest
 import torch
 from torch.export import Dim, export
+from torch.fx import subgraph_rewriter
 from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 from torch.fx.passes.infra.pass_manager import PassManager
 
 import graphscope as gs
-from tests.capture.checks.stories import among_right_passes, as_pass, aten, calling, faults
-from tests.capture.checks.test_values import Branches
+from tests.capture.checks.stories import (
+    Branches,
+    among_right_passes,
+    as_pass,
+    aten,
+    calling,
+    faults,
+)
 from tests.cases.faults import Apply
 
 
@@ -54,7 +61,10 @@ def test_a_stale_val_is_pinned_on_its_pass_and_first_node(wrong, node):
 def test_the_quantizer_that_turns_integers_into_floats(recorded):
     (finding,) = [f for f in recorded("dtype_drift")[0].findings if f.rule == "stale-val"]
 
-    assert (finding.step.name, list(finding.nodes)) == ("transform_for_annotation", ["mul"])
+    assert (finding.step.name, list(finding.nodes)) == (
+        "XNNPACKQuantizer.transform_for_annotation",
+        ["mul"],
+    )
     assert "mul says i64[2,4], but aten.mul.Tensor gives f32[2,4]" in finding.message
     assert faults(recorded("dtype_drift_control")[0], "stale-val") == []
 
@@ -68,6 +78,19 @@ def test_a_val_that_a_later_pass_mends_is_not_reported():
         PassManager([as_pass(other_axis), as_pass(propagate, "mend")])(exported().graph_module)
 
     assert faults(trace, "stale-val") == []
+
+
+def test_the_types_that_a_replacement_pattern_brings_along_are_a_note():
+    def pattern(x):
+        return aten.relu.default(x)
+
+    replacement = export(Apply(lambda x: x.clamp(min=0)), (torch.ones(1),))
+    with gs.record() as trace:
+        subgraph_rewriter.replace_pattern(
+            exported().graph_module, pattern, replacement.graph_module
+        )
+
+    assert [f.severity for f in trace.findings if f.rule == "stale-val"] == ["note"]
 
 
 def test_a_missing_val_is_no_finding():

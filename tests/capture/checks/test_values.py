@@ -10,6 +10,7 @@ from torch.fx.passes.infra.pass_manager import PassManager
 
 import graphscope as gs
 from tests.capture.checks.stories import (
+    Branches,
     among_right_passes,
     as_pass,
     aten,
@@ -20,13 +21,9 @@ from tests.capture.checks.stories import (
     faults,
     notes,
     outcomes,
+    swap_operands,
 )
 from tests.cases.faults import Apply
-
-
-def swap_operands(module):
-    node = calling(module, "aten.sub")
-    node.args = node.args[::-1]
 
 
 def wrong_constant(module):
@@ -164,11 +161,6 @@ def test_a_users_own_step_and_an_edit_that_no_hook_saw():
     assert faults(trace) == [("mine", "sub"), ("unattributed", "mul")]
 
 
-class Branches(nn.Module):
-    def forward(self, x, y):
-        return torch.cond(x.sum() > 0, lambda x, y: x - y, lambda x, y: y - x * 2, (x, y)).exp()
-
-
 @pytest.mark.parametrize("branch", ["true_graph_0", "false_graph_0"])
 def test_a_fault_is_found_in_the_branch_taken_and_in_the_other(branch):
     def swap_in_branch(module):
@@ -264,6 +256,16 @@ def test_running_a_model_between_steps_changes_its_state_and_is_no_fault():
         PassManager([as_pass(swap_operands)])(module)
 
     assert faults(trace) == [("wrong", "sub")]
+
+
+def test_a_switch_from_training_to_evaluation_is_not_checked():
+    def evaluate(module):
+        calling(module, "aten.batch_norm").update_arg(5, False)
+
+    trace = verified(nn.BatchNorm1d(4).train(), (torch.randn(3, 4),), evaluate)
+
+    assert faults(trace) == []
+    assert "switched between training and evaluation" in notes(trace)[0]
 
 
 def test_a_graph_that_cannot_run_is_not_checked():
