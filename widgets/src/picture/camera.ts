@@ -1,7 +1,7 @@
 /** The geometry of panning and zooming: a point of the picture is at `point * scale + offset`. */
 
 import { clamp } from "../dom";
-import type { Rect } from "../protocol";
+import type { Picture, Rect } from "../protocol";
 
 const MARGIN = 20;
 const READABLE = 0.85;
@@ -16,6 +16,7 @@ export class Camera {
   width = 0;
   height = 0;
   bounds: Rect = [0, 0, 1, 1];
+  outline: Picture["outline"] = [];
 
   /** The part of the picture that is in view. */
   get window(): Rect {
@@ -73,6 +74,17 @@ export class Camera {
       size <= room - 2 * MARGIN ? (room - size) / 2 : clamp(offset, room - size - MARGIN, MARGIN);
     this.x = within(this.x, width, this.width);
     this.y = within(this.y, height, this.height);
+    if (width <= this.width) return;
+    // A picture may be wide only further down: what is at this height is what counts.
+    const [, top, , tall] = this.window;
+    const band = this.outline.filter(
+      ([[, y, , size], kind]) => kind !== "group" && y < top + tall && y + size > top,
+    );
+    if (!band.length) return;
+    const left = Math.min(target[0], ...band.map(([rect]) => rect[0])) * this.scale;
+    const right =
+      Math.max(target[0] + target[2], ...band.map(([rect]) => rect[0] + rect[2])) * this.scale;
+    this.x = within(this.x + left, right - left, this.width) - left;
   }
 
   /** Pans no further than it takes to bring `target` into view. */

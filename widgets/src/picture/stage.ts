@@ -158,6 +158,7 @@ export class Stage {
     if (!scene) return;
     const window = camera.window;
     camera.bounds = scene.bounds;
+    camera.outline = scene.picture.outline;
     const selected = scene.rectOf(this.session.selection);
     const was = old && this.ringed && overlaps(window, this.ringed) ? this.ringed : undefined;
     const pin = (target?: Rect, from?: Rect, share?: 0) => {
