@@ -121,7 +121,8 @@ def test_core_ml_logs_a_reason_once_but_each_node_has_it():
 
 
 def test_a_retracing_pass_that_raises_names_the_node_in_hand():
-    from executorch.exir import ExportPass, to_edge
+    from executorch.exir import to_edge
+    from executorch.exir.pass_base import ExportPass
 
     class NoCosine(ExportPass):
         def call_operator(self, op, args, kwargs, meta):
