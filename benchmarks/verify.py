@@ -34,7 +34,7 @@ def _figures(name: str) -> list[Figure]:
             f"{name}: CPU with verify=True, the runtime's process included",
             f"{verified / plain:.2f}× ({verified:.0f} s against {plain:.0f} s unrecorded)",
         ),
-        Figure(f"{name}: CPU of type inference", f"{share:.1%}", "about 1%", share < 0.015),
+        Figure(f"{name}: CPU of type inference", f"{share:.1%}", "under 1%", share < 0.01),
         Figure(f"{name}: errors and warnings with verify=True", str(len(alarms)), "0", not alarms),
     ]
 

@@ -59,14 +59,22 @@ def test_a_stale_val_is_pinned_on_its_pass_and_first_node(wrong, node):
 
 
 def test_the_quantizer_that_turns_integers_into_floats(recorded):
-    (finding,) = [f for f in recorded("dtype_drift")[0].findings if f.rule == "stale-val"]
+    trace, measured = recorded("dtype_drift")
 
-    assert (finding.step.name, list(finding.nodes)) == (
-        "XNNPACKQuantizer.transform_for_annotation",
-        ["mul"],
-    )
-    assert "mul says i64[2,4], but aten.mul.Tensor gives f32[2,4]" in finding.message
+    # Newer releases of ExecuTorch have mended this.
+    drifts = measured["returns"] != measured["meta"]
+    culprit = ("XNNPACKQuantizer.transform_for_annotation", "mul")
+    assert faults(trace, "stale-val") == ([culprit] if drifts else [])
     assert faults(recorded("dtype_drift_control")[0], "stale-val") == []
+
+
+def test_the_finding_gives_both_types():
+    with gs.record() as trace:
+        PassManager([as_pass(other_axis)])(exported().graph_module)
+
+    assert [f.message for f in trace.findings if f.rule == "stale-val"] == [
+        'wrong left meta["val"] stale: sum_1 says f32[3], but aten.sum.dim_IntList gives f32[4].'
+    ]
 
 
 def test_a_val_that_a_later_pass_mends_is_not_reported():

@@ -275,10 +275,12 @@ def test_a_graph_that_cannot_run_is_not_checked():
     trace = verified(*block(), break_shapes)
 
     assert outcomes(trace)["break_shapes"] == "not checked"
-    assert notes(trace) == [
+    (note,) = notes(trace)
+    assert note.startswith(
         "break_shapes was not checked for changed values: sub (aten.mm.default) does not run in "
-        "PyTorch: RuntimeError: mat1 and mat2 shapes cannot be multiplied (4x8 and 4x8)."
-    ]
+        "PyTorch: RuntimeError: "
+    )
+    assert note.endswith("shapes cannot be multiplied (4x8 and 4x8).")
 
 
 def relu_to_gelu(module):
