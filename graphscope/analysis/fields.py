@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from graphscope.analysis.likeness import same_tensor
 from graphscope.model import (
+    EMPTY,
     Constant,
     Node,
     Plain,
@@ -114,8 +115,14 @@ def _arguments(old: Node, new: Node, matches: Mapping[str, str]) -> Iterator[Fie
     firsts = (replace(old, operator=new.operator) if retargeted else old).arguments()
     seconds = new.arguments()
     moved = _moved(firsts, seconds, matches)
+    # A retrace writes out, or leaves out, the arguments that have their default value.
+    defaults = next(
+        (n.operator.defaults for n in (new, old) if n.operator and n.operator.defaults), EMPTY
+    )
     for name in {**firsts, **seconds}:
         both = name in firsts and name in seconds
+        if not both and printed(firsts.get(name, seconds.get(name))) == defaults.get(name):
+            continue
         if name in moved or not (both and _same_literals(firsts[name], seconds[name])):
             yield FieldChange(
                 "results" if new.op == "output" else name,

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 from graphscope.analysis.diff import Diff, diff
 from graphscope.model import Counts, Graph, Recording, Step
+from graphscope.model.collector import collector_paused
 
 Side: TypeAlias = Literal["before", "after"]
 
@@ -22,7 +23,8 @@ class Timeline:
 
         @lru_cache(DIFFS_KEPT)
         def between(before: Graph | None, after: Graph | None) -> Diff:
-            return diff(before, after, lineage, same_weights)
+            with collector_paused():
+                return diff(before, after, lineage, same_weights)
 
         self._between = between
         self._counts = dict(enumerate(recording.summary.counts)) if recording.summary else {}

@@ -1,8 +1,5 @@
 """Draws a graph or a diff."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from graphscope.analysis.diff import Diff
@@ -14,6 +11,7 @@ from graphscope.drawing.scene import compose
 from graphscope.drawing.union import Level
 from graphscope.drawing.view import View
 from graphscope.model import Graph
+from graphscope.model.collector import collector_paused
 
 
 def draw(subject: Graph | Diff, view: View) -> Picture:
@@ -21,7 +19,7 @@ def draw(subject: Graph | Diff, view: View) -> Picture:
     whole = Level(subject)
     if view.focus is not None and not whole.holds(view.focus):
         view = replace(view, focus=None)
-    with _collector_paused():
+    with collector_paused():
         scene = compose(_start(whole, view), view)
         return paint(scene, place(scene), view)
 
@@ -29,18 +27,6 @@ def draw(subject: Graph | Diff, view: View) -> Picture:
 def warm() -> None:
     """Starts the layout worker without waiting for it."""
     ENGINE.warm()
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A scene is many small objects that all live to the end; scanning them doubles the time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _start(level: Level, view: View) -> Level:

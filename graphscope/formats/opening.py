@@ -1,8 +1,5 @@
 """Opens a file by its content, whatever its name."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from graphscope.formats import foreign
@@ -12,6 +9,7 @@ from graphscope.formats.exported import etrecord, pt2
 from graphscope.formats.gscope import reader as gscope
 from graphscope.formats.paths import StrPath, cause_of, expanded, shown
 from graphscope.model import GraphscopeError, Recording
+from graphscope.model.collector import collector_paused
 
 # For each format, the member that marks it and its reader.
 _READERS = (
@@ -26,7 +24,7 @@ def load(path: StrPath) -> Recording:
     """Reads a `.gscope`, `.pt2` or ETRecord file. Nothing in it is unpickled or evaluated."""
     file = expanded(path)
     try:
-        with _collector_paused():
+        with collector_paused():
             return _read(file)
     except BadFileError as error:
         cause = str(error)
@@ -54,15 +52,3 @@ def _read(path: Path) -> Recording:
             if folders:
                 return read(archive, folders[0])
         raise BadFileError(foreign.describe_archive(archive.names))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes millions of objects and no garbage; collecting would double its time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

@@ -204,3 +204,11 @@ def test_one_replaced_op_among_a_hundred_twins_is_that_one_op():
 
     diff = gs.diff(fan(None), fan(40))
     assert (names(diff.removed), names(diff.added), diff.changed) == (["relu_40"], ["neg"], [])
+
+
+def test_a_default_that_is_written_out_is_no_change():
+    def add(**options):
+        return traced(lambda x: aten.add.Tensor(x, x, **options))
+
+    assert not gs.diff(add(), add(alpha=1))
+    assert gs.diff(add(), add(alpha=2)).changed[0].fields == {"kwargs": ("–", "alpha=2")}

@@ -39,7 +39,9 @@ def every_field():
         "normal_",
         Ref("x"),
         kwargs=FrozenDict(std=Ref("weight")),
-        operator=m.Operator("aten.normal_", "aten", ("self",), ("self",), True),
+        operator=m.Operator(
+            "aten.normal_", "aten", ("self",), ("self",), True, m.FrozenDict(std="1.0")
+        ),
         type=m.TupleType((MATRIX, None, m.OtherType("int"))),
         meta=AWKWARD,
         tag="tag0",

@@ -70,6 +70,7 @@ _OPERATOR = record(
     parameters=_STRINGS,
     writes=_STRINGS,
     random=BOOLEAN,
+    defaults=named(STRING),
 )
 _SOURCE = record(model.Source, file=STRING, line=INTEGER, code=STRING)
 _SPEC = record(model.Spec, kind=STRING, name=_MAYBE_STRING, target=_MAYBE_STRING)
