@@ -3,16 +3,15 @@
 import time
 from dataclasses import replace
 
-from benchmarks.workloads import Figure, Workloads
+from benchmarks.workloads import TITLES, Figure, Workloads
 from graphscope.analysis.analysis import Analysis
 from graphscope.model import quant_op
-
-MODELS = {"mobilenet": "MobileNetV2 int8", "llama32": "32-layer Llama"}
 
 
 def run(workloads: Workloads) -> list[Figure]:
     figures = []
-    for name, title in MODELS.items():
+    for name in ("mobilenet", "llama32"):
+        title = TITLES[name]
         analysis = Analysis(replace(workloads.trace(name)._analysis.recording, summary=None))
         start = time.process_time()
         analysis.settled()

@@ -2,45 +2,57 @@
 
 import gc
 import json
-import signal
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
-from types import FrameType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 
 import graphscope as gs
-from benchmarks.workloads import Figure, Workloads, lower
+from benchmarks.workloads import TITLES, Figure, Workloads, lower
 
-SAMPLE_SECONDS = 0.005
+MOST_ADDED = 0.05
+MOST_MEGABYTES = 200
 
 
 def run(workloads: Workloads) -> list[Figure]:
     """Leaves each trace in the workloads' folder, so that nothing has to lower it again."""
     workloads.folder.mkdir(parents=True, exist_ok=True)
-    figures = [_overhead(name, workloads.folder) for name in ("llama8", "mobilenet")]
-    megabytes = _child("llama32", workloads.folder)["bytes"] / 1e6
-    work = "the trace of llama32, in memory"
-    return [*figures, Figure(work, f"{megabytes:.0f} MB", "under 200 MB", megabytes < 200)]
+    figures = [overhead(name, workloads.folder) for name in ("llama8", "mobilenet")]
+    return [*figures, memory("llama32", workloads.folder)]
 
 
-def _overhead(name: str, folder: Path) -> Figure:
-    """Two runs differ by several percent anyway, so the samples of one run decide."""
-    plain, recorded = _child(name)["seconds"], _child(name, folder)
-    added = recorded["share"] / (1 - recorded["share"])
-    return Figure(
-        f"recording {name}, CPU",
-        f"{added:+.1%} by sampling ({recorded['seconds']:.1f} s against {plain:.1f} s unrecorded)",
-        "under 5%",
-        added < 0.05,
-    )
+def overhead(name: str, folder: Path) -> Figure:
+    """Both lowerings take turns on one core: run one after the other, they differ by 10% anyway."""
+    plain, recorded = (each["seconds"] for each in _together((name,), (name, str(folder))))
+    added = recorded / plain - 1
+    measured = f"{added:+.1%} ({recorded:.1f} s against {plain:.1f} s unrecorded)"
+    return Figure(f"CPU added by recording, {TITLES[name]}", measured, "5%", added < MOST_ADDED)
 
 
-def _child(name: str, *folder: Path) -> dict[str, float]:
-    command = [sys.executable, "-m", "benchmarks.recording", name, *map(str, folder)]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    measured: dict[str, float] = json.loads(output.splitlines()[-1])
-    return measured
+def memory(name: str, folder: Path) -> Figure:
+    megabytes = _together((name, str(folder)))[0]["bytes"] / 1e6
+    work = f"the trace in memory, {TITLES[name]}"
+    return Figure(work, f"{megabytes:.0f} MB", "200 MB", megabytes < MOST_MEGABYTES)
+
+
+def _together(*arguments: tuple[str, ...]) -> list[dict[str, float]]:
+    """Starts a process for each, and lets them go once all have warmed up."""
+    command = [sys.executable, "-m", "benchmarks.recording"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+    children = [
+        subprocess.Popen([*command, *each], text=True, env=environment, **pipes)
+        for each in arguments
+    ]
+    for child in children:
+        next(line for line in child.stdout if line == "ready\n")
+    for child in children:
+        if len(children) > 1 and hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(child.pid, {max(os.sched_getaffinity(0))})
+        print(file=child.stdin, flush=True)
+    return [json.loads(child.communicate()[0].splitlines()[-1]) for child in children]
 
 
 def _measure(name: str, folder: str | None = None) -> dict[str, float]:
@@ -48,32 +60,17 @@ def _measure(name: str, folder: str | None = None) -> dict[str, float]:
     with gs.record():
         lower("llama1")
     gc.collect()
+    print("ready", flush=True)
+    input()
     start = time.process_time()
     if folder is None:
         lower(name)
         return {"seconds": time.process_time() - start}
-    samples: list[bool] = []
-    signal.signal(signal.SIGPROF, lambda _, frame: samples.append(_is_recording(frame)))
-    signal.setitimer(signal.ITIMER_PROF, SAMPLE_SECONDS, SAMPLE_SECONDS)
     with gs.record() as trace:
         lower(name)
-    signal.setitimer(signal.ITIMER_PROF, 0)
     seconds, size = time.process_time() - start, _size(trace._analysis.recording)
     trace.save(Path(folder) / f"{name}.gscope")
-    return {"seconds": seconds, "share": sum(samples) / len(samples), "bytes": size}
-
-
-def _is_recording(frame: FrameType | None) -> bool:
-    """Whether graphscope is at work here, as opposed to the function that it has hooked."""
-    innermost = frame
-    while frame is not None:
-        code = frame.f_code
-        if code.co_name == "_hooked" or code.co_filename == "<graphscope hook>":
-            return frame is innermost
-        if frame.f_globals.get("__name__", "").startswith("graphscope."):
-            return True
-        frame = frame.f_back
-    return False
+    return {"seconds": seconds, "bytes": size}
 
 
 def _size(root: object) -> int:

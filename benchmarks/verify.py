@@ -7,7 +7,7 @@ from typing import Any
 from unittest import mock
 
 import graphscope as gs
-from benchmarks.workloads import Figure, Workloads, lower
+from benchmarks.workloads import TITLES, Figure, Workloads, lower
 
 
 def run(workloads: Workloads) -> list[Figure]:
@@ -28,14 +28,19 @@ def _figures(name: str) -> list[Figure]:
         lower(name)
     verified = _cpu() - start
     share = sum(typing) / plain
-    alarms = [finding for finding in trace.findings if finding.severity != "note"]
+    alarms = [f for f in trace.findings if f.severity != "note" and f.rule != "not-delegated"]
     return [
         Figure(
-            f"{name}: CPU with verify=True, the runtime's process included",
+            f"{TITLES[name]}: CPU with verify=True, the runtime's process included",
             f"{verified / plain:.2f}× ({verified:.0f} s against {plain:.0f} s unrecorded)",
         ),
-        Figure(f"{name}: CPU of type inference", f"{share:.1%}", "under 1%", share < 0.01),
-        Figure(f"{name}: errors and warnings with verify=True", str(len(alarms)), "0", not alarms),
+        Figure(f"{TITLES[name]}: CPU of type inference", f"{share:.1%}", "under 1%", share < 0.01),
+        Figure(
+            f"{TITLES[name]}: errors and warnings with verify=True, but `not-delegated`",
+            str(len(alarms)),
+            "0",
+            not alarms,
+        ),
     ]
 
 

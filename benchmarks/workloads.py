@@ -5,6 +5,8 @@ from pathlib import Path
 
 import graphscope as gs
 
+TITLES = {"mobilenet": "MobileNetV2 int8", "llama8": "8-layer Llama", "llama32": "32-layer Llama"}
+
 
 @dataclass(frozen=True)
 class Figure:
