@@ -36,8 +36,9 @@ bench: $(VENV)/.installed
 $(VENV)/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"graphscope needs Python 3.11 or later: try make PYTHON=python3.12")'
+	@echo "Installing torch, ExecuTorch and JupyterLab into $(VENV); this takes a few minutes."
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -c constraints.txt $(PACKAGES)
+	$(BIN)/python -m pip install --quiet -c constraints.txt $(PACKAGES)
 	touch $@
 
 $(LATEST)/.installed: pyproject.toml | $(VENV)/.installed

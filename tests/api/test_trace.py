@@ -108,10 +108,9 @@ def test_each_method_has_its_own_delegates(recorded):
 
 
 def test_an_op_left_outside_is_listed_with_the_backends_words(recorded):
-    (row,) = recorded("not_delegated")[0].not_delegated
+    (row,) = recorded("ceil_mode_refused")[0].not_delegated
     assert (row.name, row.target) == ("aten_avg_pool2d_default", "aten.avg_pool2d.default")
-    (reason,) = row.reasons
-    assert "zero-padding" in reason
+    assert row.reasons == ["ceil mode is not supported"]
     (row,) = recorded("constant_per_partition")[0].not_delegated
     assert (row.name, row.reasons) == ("aten_cumsum_default", ["no reason given"])
 

@@ -6,7 +6,7 @@ from graphscope.analysis.timeline import Timeline
 from graphscope.model import Recording
 from tests.analysis.rules import pipelines as p
 from tests.analysis.rules.healthy import HEALTHY
-from tests.cases import faults, lowerings
+from tests.cases import MENDED, faults, lowerings
 
 BRANCH_TAGS = [f"submodule_{n}/{name}" for n in (0, 1) for name in ("getitem", "getitem_1")]
 LIFTED = ["_lifted_tensor_constant0", "_lifted_tensor_constant1"]
@@ -29,6 +29,7 @@ FAULTY = {
     "frozen_randomness": [("frozen-randomness", "constant_prop_pass", FROZEN)],
     "quant_mismatch": [("quant-mismatch", "XNNPACKQuantizer.annotate", ["slice_1"])],
     "not_delegated": [("not-delegated", "XnnpackPartitioner", ["aten_avg_pool2d_default"])],
+    "ceil_mode_refused": [("not-delegated", "XnnpackPartitioner", ["aten_avg_pool2d_default"])],
     "pass_raises": [("pass-raised", "FuseBatchNormPass", ["aten_convolution_default"])],
     "mutated_buffer_tagged": [("lost-mutation", "tag_constant_data", ["b_h"])],
 }
@@ -38,7 +39,8 @@ FAULTY = {
 def test_each_case_has_the_findings_of_its_docstring_and_no_others(recorded, name):
     trace, _ = recorded(name)
     found = [f for f in trace.findings if f.severity != "note" or "could not finish" in f.message]
-    assert [(f.rule, f.step.name, f.nodes) for f in found] == FAULTY.get(name, [])
+    expected = [] if name in MENDED else FAULTY.get(name, [])
+    assert [(f.rule, f.step.name, f.nodes) for f in found] == expected
 
 
 @pytest.mark.parametrize("name", HEALTHY)
@@ -56,11 +58,10 @@ def test_an_exception_names_the_pass_that_caused_it_a_stage_earlier(recorded):
 
 
 def test_an_op_that_splits_two_delegates_comes_with_the_backends_reason(recorded):
-    (finding,) = recorded("not_delegated")[0].findings
+    (finding,) = recorded("ceil_mode_refused")[0].findings
     assert finding.message == (
         "XnnpackPartitioner left aten_avg_pool2d_default (aten.avg_pool2d.default) between two "
-        'delegates; the reason given was "zero-padding in the averaging calculation is not '
-        'supported".'
+        'delegates; the reason given was "ceil mode is not supported".'
     )
 
 
