@@ -275,11 +275,12 @@ def _label(sources: list[Item]) -> tuple[str, ...]:
 def _holders(items: list[Item], paths: Iterable[str]) -> dict[str, list[Item]]:
     """For each path in or under this level, the boxes that hold it: a removed namesake's too."""
     wanted = set(paths)
+    nested = [path for path in wanted if "/" in path]
     holders: dict[str, list[Item]] = {}
     for item in items if wanted else ():
         found = [item.path] if item.path in wanted else []
         for level in item.inner:
-            found += [path for path in wanted if level.holds(path)]
+            found += [path for path in nested if level.holds(path)]
         for path in found:
             box = item
             while box.owner is not None:
