@@ -5,11 +5,14 @@ LATEST = .venv-latest
 # The Arm backends need the ethos-u extra; two notebooks and several tests use them.
 PACKAGES = -e '.[lab,executorch,dev]' 'executorch[ethos-u]'
 PYTEST = -m pytest -n 2 --dist loadfile $(ARGS)
+# In a container the user is often root, which Jupyter refuses unless told.
+AS_ROOT = $(if $(filter 0,$(shell id -u)),--allow-root)
 
 .PHONY: lab test test-latest lint widgets bench
 
 lab: $(VENV)/.installed
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter lab $(ARGS) notebooks/01-tour.ipynb
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter lab $(AS_ROOT) \
+		--LabApp.default_url=/lab/tree/notebooks/01-tour.ipynb $(ARGS)
 
 test: $(VENV)/.installed
 	$(BIN)/python -m tests.browser.chromium
