@@ -23,7 +23,6 @@ MAX_DEPTH = 8
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _SCALARS = frozenset({bool, int, float, type(None)})
-_CONTAINERS = frozenset({dict, list, tuple})
 _PRINTED = (torch.dtype, torch.device, torch.layout, torch.memory_format, torch.qscheme)
 
 
@@ -65,6 +64,11 @@ def shortened(text: str) -> str:
     return f"{text[:half]}… {len(text) - 2 * half} more characters …{text[-half:]}"
 
 
+def _short_strings(values: tuple[Any, ...]) -> bool:
+    """Most meta is such tuples, which are plain as they are."""
+    return set(map(type, values)) == {str} and max(map(len, values)) <= MAX_TEXT
+
+
 def _key(key: object) -> str:
     if isinstance(key, str):
         return str.__str__(key)
@@ -83,6 +87,9 @@ class _Conversion:
             return value  # type: ignore[no-any-return]
         if type(value) is str:
             return shortened(value)
+        if type(value) is tuple and len(value) <= self._room and _short_strings(value):
+            self._room -= len(value)
+            return value
         if depth > MAX_DEPTH or id(value) in self._open:
             return Text("…")
         self._open.add(id(value))
@@ -94,10 +101,14 @@ class _Conversion:
             self._open.discard(id(value))
 
     def _object(self, value: Any, depth: int) -> Plain:
+        if type(value) in (tuple, list, torch.Size):
+            return self._sequence(value, depth)
+        if type(value) is dict:
+            return self._mapping(value.items(), len(value), depth)
         if isinstance(value, fx.Node):
             here = value.graph is self._graph and not value._erased
             return Ref(value.name) if here else Text(value.name)
-        if type(value) not in _CONTAINERS and (leaf := _leaf(value)) is not None:
+        if (leaf := _leaf(value)) is not None:
             return leaf
         if isinstance(value, Mapping):
             return self._mapping(value.items(), len(value), depth)
@@ -123,6 +134,9 @@ class _Conversion:
         return text_of(value)
 
     def _sequence(self, values: Any, depth: int) -> tuple[Plain, ...]:
+        if len(values) <= self._room and _SCALARS.issuperset(map(type, values)):
+            self._room -= len(values)
+            return tuple(values)
         fitting = itertools.takewhile(lambda _: self._room > 0, values)
         items = tuple(self.convert(item, depth) for item in fitting)
         left = len(values) - len(items)

@@ -28,6 +28,7 @@ from graphscope.model import (
     Signature,
     Spec,
 )
+from graphscope.model.collector import collector_paused
 
 GLANCES = 8
 _tag_of = operator.attrgetter("tag")
@@ -74,7 +75,7 @@ class Camera:
     def read(self, body: Body, weights: ExportedProgram | None = None) -> Graph:
         """`weights` is the program that holds the constants of a bare graph."""
         # A tracer may be active, and would record each look at a tensor.
-        with torch._C.DisableTorchFunction():
+        with torch._C.DisableTorchFunction(), collector_paused():
             return self._graph(body, weights, ())
 
     def read_node(self, node: fx.Node) -> Node:
