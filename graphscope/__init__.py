@@ -1,5 +1,6 @@
 """A JupyterLab explorer for the lowering of PyTorch programs."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from graphscope.api.comparison import Comparison
@@ -12,7 +13,8 @@ from graphscope.api.step import Step
 from graphscope.api.trace import Trace
 from graphscope.model import GraphscopeError
 
-if TYPE_CHECKING:
+# In a notebook the explorer is about to be shown, and its first picture should not wait for this.
+if TYPE_CHECKING or "ipykernel" in sys.modules:
     from graphscope.explorer.widget import Explorer
 
 __all__ = [

@@ -26,7 +26,7 @@ def run(*passes, seed=0):
     torch.manual_seed(seed)
     with gs.record() as trace:
         program = export(lowerings.SwishBlock().eval(), (torch.randn(2, 8),))
-        PassManager(list(passes))(program.run_decompositions().module())
+        PassManager(list(passes))(lowerings.decompose(program).module())
     return trace
 
 

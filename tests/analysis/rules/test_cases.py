@@ -6,7 +6,7 @@ from graphscope.analysis.timeline import Timeline
 from graphscope.model import Recording
 from tests.analysis.rules import pipelines as p
 from tests.analysis.rules.healthy import HEALTHY
-from tests.cases import MENDED, faults, lowerings
+from tests.cases import MENDED, RELEASE, faults, lowerings
 
 BRANCH_TAGS = [f"submodule_{n}/{name}" for n in (0, 1) for name in ("getitem", "getitem_1")]
 LIFTED = ["_lifted_tensor_constant0", "_lifted_tensor_constant1"]
@@ -33,6 +33,10 @@ FAULTY = {
     "pass_raises": [("pass-raised", "FuseBatchNormPass", ["aten_convolution_default"])],
     "mutated_buffer_tagged": [("lost-mutation", "tag_constant_data", ["b_h"])],
 }
+if RELEASE >= (1, 6):
+    # It leaves a tag in a branch after a delegate of one output too.
+    LEFT = [("stale-delegation-tag", "SinePartitioner", ["submodule_0/getitem"])]
+    FAULTY |= {"delegate_info_one_call": LEFT, "delegate_info_two_calls": LEFT}
 
 
 @pytest.mark.parametrize("name", [*lowerings.CASES, *faults.CASES])

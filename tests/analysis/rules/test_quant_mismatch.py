@@ -5,8 +5,8 @@ import torch
 import torch.ao.quantization.fx._decomposed  # Registers the quantize operators.
 
 from tests.analysis.rules import pipelines as p
+from tests.cases import MENDED, lowerings
 from tests.cases import faults as cases
-from tests.cases import lowerings
 
 RULE = "quant-mismatch"
 ops = torch.ops.quantized_decomposed
@@ -113,9 +113,9 @@ def test_a_quantizers_fault_is_reported_once_for_a_whole_lowering():
         program = lowerings._export_quantized(model.eval(), inputs, lowerings._xnnpack_quantizer())
         lowerings._lower_to_xnnpack(program).to_executorch()
 
-    (finding,) = p.faults(p.record(lower))
-    assert (finding.rule, finding.nodes) == (RULE, ["slice_1"])
-    assert "XNNPACKQuantizer" in finding.step.name
+    found = [(f.rule, f.step.name, f.nodes) for f in p.faults(p.record(lower))]
+    culprit = (RULE, "XNNPACKQuantizer.annotate", ["slice_1"])
+    assert found == ([] if "quant_mismatch" in MENDED else [culprit])
 
 
 def test_a_pass_that_replaces_a_shared_observer_is_blamed_and_not_the_quantizer():
