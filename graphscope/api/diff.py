@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from graphscope import model
 from graphscope.analysis import diff as analysis
 from graphscope.analysis.fields import ABSENT
-from graphscope.api.display import Expand, Explorable, StrPath, svg
+from graphscope.api.display import Expand, Explorable, svg
 from graphscope.api.naming import signs
 from graphscope.api.snapshot import Node, lone_exhibit
+from graphscope.formats.paths import StrPath
 
 if TYPE_CHECKING:
     from graphscope.explorer.exhibit import Exhibit

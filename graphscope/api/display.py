@@ -1,6 +1,5 @@
 """How the public objects appear in a notebook and leave it as files."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from html import escape
@@ -9,12 +8,12 @@ from typing import TYPE_CHECKING, Generic, Literal, TypeAlias, TypeVar
 from graphscope.analysis.diff import Diff
 from graphscope.analysis.tables import Table
 from graphscope.formats import write_atomically
+from graphscope.formats.paths import StrPath
 from graphscope.model import Graph, GraphscopeError
 
 if TYPE_CHECKING:
     from graphscope.explorer.exhibit import Exhibit
 
-StrPath: TypeAlias = str | os.PathLike[str]
 Expand: TypeAlias = Literal["auto", "all"]
 Row = TypeVar("Row")
 

@@ -7,11 +7,12 @@ from graphscope import formats
 from graphscope.analysis import diff as analysis
 from graphscope.api.comparison import Comparison
 from graphscope.api.diff import Diff
-from graphscope.api.display import Explorable, StrPath
+from graphscope.api.display import Explorable
 from graphscope.api.naming import not_found
 from graphscope.api.snapshot import Snapshot
 from graphscope.api.step import Step
 from graphscope.api.trace import Trace
+from graphscope.formats.paths import StrPath
 from graphscope.model import GraphscopeError
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from graphscope.analysis.rules.wording import counted
 from graphscope.model import Counts, NotFoundError
 
 
@@ -19,10 +20,6 @@ def not_found(what: str, name: object, known: Iterable[str]) -> NotFoundError:
     else:
         hint = f"there are no {what}s"
     return NotFoundError(f"no {what} named {name!r}; {hint}")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def signs(counts: Counts) -> str:

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from graphscope import model
 from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.rules.wording import counted
 from graphscope.analysis.text import to_text
-from graphscope.api.display import Expand, Explorable, StrPath, svg
-from graphscope.api.naming import counted, not_found
+from graphscope.api.display import Expand, Explorable, svg
+from graphscope.api.naming import not_found
+from graphscope.formats.paths import StrPath
 
 if TYPE_CHECKING:
     import graphviz

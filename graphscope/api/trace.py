@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 from graphscope import formats, model
 from graphscope.analysis import tables
 from graphscope.analysis.analysis import Analysis
-from graphscope.api.display import Explorable, Rows, StrPath
-from graphscope.api.naming import counted, not_found
+from graphscope.analysis.rules.wording import counted
+from graphscope.api.display import Explorable, Rows
+from graphscope.api.naming import not_found
 from graphscope.api.rows import ConstantRow, Delegate, Event, Finding, History, NotDelegated
 from graphscope.api.snapshot import Node, Snapshot
 from graphscope.api.step import Step
+from graphscope.formats.paths import StrPath
 
 if TYPE_CHECKING:
     from graphscope.explorer.exhibit import Exhibit

@@ -6,9 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from graphscope.analysis.rules.wording import counted
 from graphscope.analysis.text import Line, diff_lines
 from graphscope.api import functions
-from graphscope.api.naming import counted, signs
+from graphscope.api.naming import signs
 from graphscope.api.step import Step
 from graphscope.api.trace import NO_STEPS, Trace
 from graphscope.cli.outputs import output_path

@@ -15,8 +15,8 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
 
+from graphscope.analysis.rules.wording import counted
 from graphscope.api import recording
-from graphscope.api.naming import counted
 from graphscope.api.trace import NO_STEPS, Trace
 from graphscope.cli.outputs import output_path
 from graphscope.cli.terminal import tell

@@ -11,6 +11,7 @@ from torch import fx
 from graphscope.capture.checks.inference import infer
 from graphscope.capture.checks.meta import FOLDED_QUANTIZATION
 from graphscope.capture.subjects import Body, body_of
+from graphscope.capture.weights import attribute
 from graphscope.model import Graph, Node, Plain, Ref, TensorType, TupleType, ValueType, quant_op
 
 
@@ -68,7 +69,7 @@ class Typer:
                 stale.append((node.name, _mismatch(node, found)))
             wrong[node.name] = node.type
         for name, subgraph in graph.subgraphs.items():
-            inner = body_of(_attribute(body.module, name)) if body else None
+            inner = body_of(attribute(body.module, name)[0]) if body else None
             stale += [(f"{name}/{path}", what) for path, what in self.of(subgraph, inner).stale]
         return GraphTypes(tuple(stale), _outputs(graph, true))
 
@@ -133,12 +134,6 @@ def _item(node: Node, whole: ValueType) -> ValueType | None:
 def _is_static(*types: Any) -> bool:
     """Two traces may name one symbolic size differently."""
     return all(type(size) is int for each in types for size in getattr(each, "shape", ("",)))
-
-
-def _attribute(module: Any, name: str) -> Any:
-    for part in name.split("."):
-        module = getattr(module, part, None)
-    return module
 
 
 def _outputs(graph: Graph, true: Mapping[str, ValueType | None]) -> tuple[ValueType | None, ...]:
