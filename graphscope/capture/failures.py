@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from torch import fx
 
-from graphscope.capture.plain import shortened
 from graphscope.model import Failure, Graph
+from graphscope.model.long_text import shortened
 
 MAX_CAUSES = 16
 MAX_FRAMES = 30

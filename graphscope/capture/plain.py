@@ -15,8 +15,8 @@ from torch import fx
 from graphscope.capture.operators import describe
 from graphscope.capture.value_types import SYMBOLIC, size_of, type_of
 from graphscope.model import FrozenDict, Plain, Ref, Text, printed
+from graphscope.model.long_text import MAX_TEXT, shortened
 
-MAX_TEXT = 8000
 MAX_ITEMS = 4096
 """For one value, over all its containers. Nodes among a node's arguments are never left out."""
 MAX_DEPTH = 8
@@ -55,13 +55,6 @@ def text_of(value: object) -> Text:
         return Text(shortened(_ADDRESS.sub("", repr(value))))
     except Exception as error:  # noqa: BLE001
         return Text(f"<{type(value).__name__}: repr raised {type(error).__name__}>")
-
-
-def shortened(text: str) -> str:
-    if len(text) <= MAX_TEXT:
-        return text
-    half = MAX_TEXT // 2
-    return f"{text[:half]}… {len(text) - 2 * half} more characters …{text[-half:]}"
 
 
 def _short_strings(values: tuple[Any, ...]) -> bool:

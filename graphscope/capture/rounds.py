@@ -10,9 +10,9 @@ from torch import fx
 from graphscope.capture.calls import Hooked
 from graphscope.capture.failures import paths_by_id
 from graphscope.capture.journal import Frame, Journal
-from graphscope.capture.plain import shortened
 from graphscope.capture.subjects import body_of
 from graphscope.model import Kind, Partition, Refusal
+from graphscope.model.long_text import shortened
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from graphscope.model import Failure, FrozenDict, Graph, Lowered, Node, Recording, Ref, Source
+from graphscope.model.long_text import CUT
 
 _PATH = "<path>"
 _CODE = "<source>"
@@ -23,6 +24,8 @@ _SEGMENT = r"[^\s'\"`,;:()\[\]{}<>]"
 _RULES = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
+        # The cut in a long text may have taken the words that give a frame or a path away.
+        (rf'(?m)^[^\n]*?({CUT})[^\n]*(?:\n[ \t|](?![ \t|]*File ")[^\n]*)*', r"\1"),
         # A frame of a Python traceback, with the deeper-indented lines that quote its code.
         (r'(?m)^([ \t|]*)File "[^\n]*", line \d+[^\n]*(?:\n\1[ \t]+(?!File ")[^\n]*)*\n?', ""),
         (r'File \\?"[^"\n]*", line \d+[^\n]*(?:\n[ \t]+[^\n]*)?', _PATH),
@@ -38,7 +41,7 @@ _RULES = tuple(
         (rf"(?<!{_SEGMENT}){_SEGMENT}+{_SUFFIX}(?![.\w]\w)(?::\d+)*", _PATH),
     )
 )  # fmt: skip
-_SUSPECT = re.compile(rf'[/\\]|File "|Traceback|# |frame #|{_SUFFIX}')
+_SUSPECT = re.compile(rf'[/\\]|File "|Traceback|# |frame #|{CUT}|{_SUFFIX}')
 
 
 def without_source(recording: Recording) -> Recording:

@@ -7,6 +7,7 @@ import pytest
 import graphscope as gs
 from graphscope import formats
 from graphscope.model import Failure, FrozenDict, Lowered
+from graphscope.model.long_text import shortened
 from tests.formats.samples import FIXTURES, call, described, every_field, members, one_step
 
 
@@ -56,6 +57,16 @@ def test_source_is_taken_out_of_a_message(text, left):
 )
 def test_what_only_looks_like_a_path_stays(text):
     assert in_a_message(text) == text
+
+
+def test_no_cut_in_a_long_message_lets_source_through():
+    frame = '  File "/qq/qq qq/qq.py", line 33, in qq\n    return qq(\n        qq)\n    ^^^^^^\n'
+    message = f"modes differ:\n{frame * 4}see /qq/qq/qq\nif qq:  # qq.py:3 in qq\n{frame}the end"
+    for most in range(32, len(message)):
+        left = in_a_message(shortened(message, most))
+        assert "q" not in left, left
+        assert left.startswith("modes differ:")
+        assert left.endswith("the end")
 
 
 def test_meta_and_compile_specs_lose_their_paths():
