@@ -7,7 +7,7 @@ from graphscope.model import Graph, Lineage
 
 def names_by_id(graph: Graph) -> dict[int, str]:
     """The ids of one level; empty if it has none."""
-    return {id_: node.name for id_, node in zip(graph.ids, graph.nodes, strict=False)}
+    return dict(zip(graph.ids, graph.names, strict=False))
 
 
 def nearest_ancestors(id_: int, lineage: Lineage, among: Container[int]) -> list[int]:

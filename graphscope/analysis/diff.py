@@ -109,6 +109,12 @@ def diff(
         for name in unrenamed
         if olds[name] is news[name] and unrenamed.issuperset(news[name].operands)
     }
+    # A node that reads the same nodes as before has no edge to account for.
+    wired = quiet | {
+        old
+        for old, new in matches.items()
+        if old not in quiet and tuple(map(matches.get, olds[old].operands)) == news[new].operands
+    }
     return Diff(
         before,
         after,
@@ -116,8 +122,8 @@ def diff(
         added=tuple(name for name in news if name not in sources),
         removed=tuple(name for name in olds if name not in matches),
         changed=_changed(before, after, matches, sources, quiet, same_weights),
-        added_edges=_edges_missing(after, before, sources, quiet),
-        removed_edges=_edges_missing(before, after, matches, quiet),
+        added_edges=_edges_missing(after, before, sources, set(map(matches.__getitem__, wired))),
+        removed_edges=_edges_missing(before, after, matches, wired),
         subdiffs=_subdiffs(before, after, matches, lineage, same_weights),
         lineage=lineage,
     )
@@ -160,15 +166,13 @@ def _outputs(signature: Signature) -> str:
 
 
 def _edges_missing(
-    graph: Graph, other: Graph, partner: Mapping[str, str], quiet: set[str]
+    graph: Graph, other: Graph, partner: Mapping[str, str], wired: set[str]
 ) -> tuple[Edge, ...]:
     """The edges of `graph` that `other` lacks."""
     missing = []
     for name, node in graph.by_name.items():
-        if name in quiet or not node.operands:
-            continue
-        kept = other.by_name[partner[name]].operands if name in partner else ()
-        if tuple(map(partner.get, node.operands)) != kept:
+        if name not in wired and node.operands:
+            kept = other.by_name[partner[name]].operands if name in partner else ()
             missing += [
                 Edge(str(source), name)
                 for source in node.inputs

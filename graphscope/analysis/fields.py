@@ -58,11 +58,11 @@ def changed_fields(
     `signed`: both graphs have a signature, so that a missing constant is a fact.
     """
     changes: list[FieldChange] = []
-    if old.op != new.op or old.target != new.target or old.operator != new.operator:
+    if old.op != new.op or old.target != new.target or old.operator is not new.operator:
         changes += _target(old, new)
     if old.op != "placeholder" and not _same_arguments(old, new, matches):
         changes += _arguments(old, new, matches)
-    if old.type != new.type and old.type is not None and old.op != "output":
+    if old.type is not new.type and old.type not in (None, new.type) and old.op != "output":
         changes += _type(old.type, new.type)
     if old.tag != new.tag:
         changes.append(FieldChange("tag", old.tag or ABSENT, new.tag or ABSENT, "tag"))
@@ -91,8 +91,10 @@ def _same_arguments(old: Node, new: Node, matches: Mapping[str, str]) -> bool:
     return (
         tuple(map(matches.get, old.operands)) == new.operands
         and _same_literals(old.args, new.args)
-        and (not (old.kwargs or new.kwargs) or tuple(old.kwargs) == tuple(new.kwargs))
-        and _same_literals(old.kwargs, new.kwargs)
+        and (
+            not (old.kwargs or new.kwargs)
+            or (tuple(old.kwargs) == tuple(new.kwargs) and _same_literals(old.kwargs, new.kwargs))
+        )
     )
 
 
@@ -102,11 +104,13 @@ def _same_literals(old: Plain, new: Plain) -> bool:
         return True
     if type(old) is not type(new):
         return False
+    if type(old) is Ref:
+        return True
     if isinstance(old, tuple) and isinstance(new, tuple):
         return len(old) == len(new) and all(map(_same_literals, old, new))
     if isinstance(old, dict) and isinstance(new, dict):
         return old.keys() == new.keys() and all(_same_literals(old[k], new[k]) for k in old)
-    return isinstance(old, Ref) or repr(old) == repr(new)
+    return repr(old) == repr(new)
 
 
 def _arguments(old: Node, new: Node, matches: Mapping[str, str]) -> Iterator[FieldChange]:
@@ -202,7 +206,7 @@ def _meta(
 ) -> Iterator[FieldChange]:
     for key in sorted((old.keys() | new.keys()) - BOOKKEEPING):
         before, after = old.get(key), new.get(key)
-        if key.startswith("observed_") or (_blank(before) and _blank(after)):
+        if before is after or key.startswith("observed_") or (_blank(before) and _blank(after)):
             continue
         if not _same_meta(before, after, matches):
             yield FieldChange(

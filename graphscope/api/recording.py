@@ -6,6 +6,7 @@ from types import TracebackType
 
 from graphscope.analysis import rules
 from graphscope.api.trace import Trace
+from graphscope.model.collector import collector_paused
 
 
 class _Record(AbstractContextManager[Trace, None]):
@@ -33,7 +34,8 @@ class _Record(AbstractContextManager[Trace, None]):
         recording = recorder.recording()
         trace._source = lambda: recording
         if error is None or isinstance(error, Exception):
-            _conclude(trace, error)
+            with collector_paused():
+                _conclude(trace, error)
 
 
 def _conclude(trace: Trace, error: Exception | None) -> None:

@@ -9,7 +9,7 @@ from graphscope.capture.subjects import bodies_of
 from graphscope.model import Kind
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Hooked:
     name: str
     """The function's name or, for a backend's `preprocess`, that of its class."""
@@ -19,6 +19,7 @@ class Hooked:
     kwargs: Mapping[str, Any]
     follow: "Callable[[Any, str, Begin], object]"
     """Hooks one more function that was found at run time, under a name."""
+    _subject: Any = None
 
     @property
     def values(self) -> tuple[Any, ...]:
@@ -27,10 +28,14 @@ class Hooked:
     @property
     def subject(self) -> Any:
         """The first graph among the arguments, or None."""
-        return next((value for value in self.values if bodies_of(value)), None)
+        if self._subject is None:
+            self._subject = next(filter(bodies_of, self.values), None)
+        return self._subject
 
     def frame(self, name: str, kind: Kind, **fields: Any) -> Frame:
-        fields = {"owner": self.owner, "subject": self.subject} | fields
+        fields.setdefault("owner", self.owner)
+        if "subject" not in fields:
+            fields["subject"] = self.subject
         return Frame(name=name, kind=kind, args=self.args, kwargs=self.kwargs, **fields)
 
 

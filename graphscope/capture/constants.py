@@ -3,18 +3,22 @@
 import ctypes
 import hashlib
 import itertools
+import operator
 import os
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
-from graphscope.capture.value_types import type_of
+from graphscope.capture.value_types import type_mark, type_of
 from graphscope.model import Constant, Plain, TensorType, Text
 
 ConstantKind: TypeAlias = Literal["parameter", "buffer", "tensor"]
+Role: TypeAlias = tuple[ConstantKind, str, bool]
+"""With the name in the model, and whether it is written to."""
 
 TINY = 8
 """The most elements that a tensor may have for its values to be kept."""
@@ -22,29 +26,59 @@ _CHUNK, _CHUNKS = 4096, 64
 _GLANCE = 64
 _MAX_COPY = 1 << 26
 
+# The bytes of this process from address 1 on, as ctypes will not start at 0. Memory is read
+# directly, because `numpy()` would mark the user's storage as not resizable.
+_memory: Callable[[slice], Any] = ctypes.cast(1, ctypes.POINTER(ctypes.c_char)).__getitem__
+_head_of = operator.attrgetter("_version", "dtype", "shape")
+
 # From a random base, because traces of different processes are compared with each other.
 _serials = itertools.count(int.from_bytes(os.urandom(6)) << 3)
 _storages: dict[int, tuple[weakref.ref[Any], int]] = {}
+
+
+@dataclass(slots=True)
+class _Seen:
+    tensor: weakref.ref[Any]
+    plain: bool
+    """It has data of its own, and a version."""
+    head: Hashable = None
+    pieces: tuple[slice, ...] = ()
+    """Of `_memory`, for as long as `head` holds."""
+    sample: int = 0
+    roles: dict[Hashable, Constant] = field(default_factory=dict)
 
 
 class ConstantReader:
     """Gives the same Constant for as long as a tensor shows no sign of an edit."""
 
     def __init__(self) -> None:
-        self._known: dict[int, tuple[weakref.ref[Any], Hashable, dict[Hashable, Constant]]] = {}
+        self._known: dict[int, _Seen] = {}
         self._shared: dict[Constant, Constant] = {}
 
-    def read(self, kind: ConstantKind, name: str, tensor: object, mutated: bool) -> Constant:
-        if not isinstance(tensor, torch.Tensor):
-            return self.shared(Constant(kind, name, mutated=mutated))
-        key, state = id(tensor), _state(tensor)
-        known = self._known.get(key)
-        if known is None or id(known[0]()) != key or known[1] != state:
-            known = self._known[key] = weakref.ref(tensor), state, {}
-        role = kind, name, mutated
-        if role not in known[2]:
-            known[2][role] = self.shared(_describe(kind, name, tensor, mutated))
-        return known[2][role]
+    def read(self, role: Role, tensor: Any) -> Constant:
+        seen = self._known.get(id(tensor))
+        if seen is None or seen.tensor() is not tensor:
+            if not isinstance(tensor, torch.Tensor):
+                return self.shared(Constant(role[0], role[1], mutated=role[2]))
+            plain = _has_plain_data(tensor) and not tensor.is_inference()
+            seen = self._known[id(tensor)] = _Seen(weakref.ref(tensor), plain)
+        if seen.plain:
+            head: Hashable = tensor.data_ptr(), *_head_of(tensor), tensor.stride()
+        else:
+            head = (
+                type_mark(tensor),
+                _version(tensor),
+                _has_plain_data(tensor) and tensor.data_ptr(),
+            )
+        if head != seen.head:
+            seen.head, seen.pieces, seen.roles = head, _pieces(tensor), {}
+        # An edit through `.data` leaves the version as it was.
+        sample = hash(b"".join(map(_memory, seen.pieces)))
+        if sample != seen.sample:
+            seen.sample, seen.roles = sample, {}
+        if (constant := seen.roles.get(role)) is None:
+            constant = seen.roles[role] = self.shared(_describe(*role, tensor))
+        return constant
 
     def shared(self, constant: Constant) -> Constant:
         return self._shared.setdefault(constant, constant)
@@ -52,10 +86,11 @@ class ConstantReader:
 
 def is_real(value: object) -> bool:
     """Whether `value` is a tensor with data, as opposed to a stand-in made for tracing."""
+    if type(value) is torch.nn.Parameter or type(value) is torch.Tensor:
+        return not value.is_meta
     if type(value) is FakeTensor or not isinstance(value, torch.Tensor):
         return False
-    plain = type(value) in (torch.Tensor, torch.nn.Parameter)
-    return not value.is_meta and (plain or not torch._subclasses.fake_tensor.is_fake(value))
+    return not (value.is_meta or torch._subclasses.fake_tensor.is_fake(value))
 
 
 def tiny_values(tensor: torch.Tensor) -> Plain:
@@ -64,7 +99,7 @@ def tiny_values(tensor: torch.Tensor) -> Plain:
         return None
     try:
         with torch._C._DisableTorchDispatch():
-            values = tensor.detach().reshape(-1).tolist()
+            values = (tensor if tensor.dim() == 1 else tensor.detach().reshape(-1)).tolist()
     except (RuntimeError, TypeError):  # Packed and sub-byte dtypes have no Python numbers.
         return None
     items = tuple(Text(value) if isinstance(value, complex) else value for value in values)
@@ -79,21 +114,18 @@ def _has_plain_data(tensor: torch.Tensor) -> bool:
     )
 
 
-def _state(tensor: torch.Tensor) -> Hashable:
-    """Changes when the tensor does. An edit through `.data` leaves the version as it was."""
-    if not _has_plain_data(tensor):
-        return str(type_of(tensor)), _version(tensor)
-    address = tensor.data_ptr()
-    glance = b""
-    if address and tensor.is_cpu:
-        span = tensor.nbytes if tensor.is_contiguous() else _span(tensor)
-        if span <= _CHUNK:
-            glance = ctypes.string_at(address, span)
-        else:
-            glance = ctypes.string_at(address, _GLANCE)
-            glance += ctypes.string_at(address + span // 2, _GLANCE)
-            glance += ctypes.string_at(address + span - _GLANCE, _GLANCE)
-    return address, _version(tensor), tensor.dtype, tensor.shape, tensor.stride(), hash(glance)
+def _pieces(tensor: torch.Tensor) -> tuple[slice, ...]:
+    """All of a small tensor's memory; of a large one, its beginning, middle and end."""
+    if not (_has_plain_data(tensor) and tensor.is_cpu and (address := tensor.data_ptr())):
+        return ()
+    span = tensor.nbytes if tensor.is_contiguous() else _span(tensor)
+    if span <= _CHUNK:
+        return (_piece(address, span),)
+    return tuple(_piece(address + start, _GLANCE) for start in (0, span // 2, span - _GLANCE))
+
+
+def _piece(address: int, size: int) -> slice:
+    return slice(address - 1, address - 1 + size)
 
 
 def _span(tensor: torch.Tensor) -> int:
@@ -106,7 +138,7 @@ def _version(tensor: torch.Tensor) -> int | None:
     return None if tensor.is_inference() else tensor._version
 
 
-def _describe(kind: ConstantKind, name: str, tensor: torch.Tensor, mutated: bool) -> Constant:
+def _describe(kind: ConstantKind, name: str, mutated: bool, tensor: torch.Tensor) -> Constant:
     found = type_of(tensor)
     tensor_type = found if isinstance(found, TensorType) else None
     static = tensor_type is not None and all(isinstance(n, int) for n in tensor_type.shape)
@@ -148,15 +180,14 @@ def _digest(tensor: torch.Tensor) -> str | None:
             return None
         with torch._C._DisableTorchDispatch():
             tensor = tensor.detach().cpu().contiguous()
-    # Memory is read directly: `numpy()` would mark the user's storage as not resizable.
     address, size = tensor.data_ptr(), tensor.nbytes
     if size and not address:
         return None
     digest = hashlib.sha1(usedforsecurity=False)
     if size <= _CHUNK * _CHUNKS:
-        digest.update(ctypes.string_at(address, size))
+        digest.update(_memory(_piece(address, size)))
     else:
         for piece in range(_CHUNKS):
             start = piece * (size - _CHUNK) // (_CHUNKS - 1)
-            digest.update(ctypes.string_at(address + start, _CHUNK))
+            digest.update(_memory(_piece(address + start, _CHUNK)))
     return digest.hexdigest()[:16]

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from graphscope.capture.plain import plain, shortened
+from graphscope.capture.plain import plain
 from graphscope.model import Lowered, spec_text
+from graphscope.model.long_text import shortened
 
 
 def read_lowered(module: Any) -> Lowered:

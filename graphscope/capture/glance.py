@@ -1,67 +1,76 @@
 """Tells at a glance that a live graph is as it was when last read, which most often it is."""
 
 import operator
-from dataclasses import dataclass, field
+from collections.abc import Hashable
 from itertools import chain
 from typing import Any
 
 from torch import fx
-from torch._subclasses.fake_tensor import FakeTensor
 
-from graphscope.capture.meta import Sighting, same_items
-from graphscope.model import Node
+from graphscope.capture.stamps import version_of
+from graphscope.model import Graph, Node
 
-_fields_of = operator.attrgetter("name", "op", "target", "_args", "_kwargs")
-_meta_of = operator.attrgetter("meta")
-_state_of = operator.attrgetter("_version", "dtype")
-
-
-def parts_of(nodes: list[fx.Node]) -> list[Any]:
-    """Every object that makes up these nodes. FX replaces arguments, and never edits them."""
-    metas = list(map(_meta_of, nodes))
-    return [
-        *nodes,
-        *chain.from_iterable(map(_fields_of, nodes)),
-        *chain.from_iterable(metas),
-        *chain.from_iterable(map(dict.values, metas)),
-        *map(len, metas),
-    ]
+# FX replaces a node's arguments, and never edits them.
+_fields_of = operator.attrgetter("name", "op", "target", "_args", "_kwargs", "meta")
+_edits_of = operator.attrgetter("_version")
+_dtype_of = operator.attrgetter("dtype")
 
 
-@dataclass(slots=True)
+class Editable:
+    """The values in some nodes' meta that may be edited in place."""
+
+    def __init__(self) -> None:
+        self.dicts: list[dict[Any, Any]] = []
+        self.lists: list[list[Any]] = []
+        self.tensors: list[Any] = []
+        self.volatile: set[int] = set()
+        """The positions of nodes whose meta has to be read to be sure of it."""
+        self._items: list[Any] = []
+        self._state: object = None
+
+    def seal(self) -> None:
+        self._items, self._state = list(chain.from_iterable(self.lists)), self._now()
+
+    def is_unedited(self) -> bool:
+        same_items = all(map(operator.is_, chain.from_iterable(self.lists), self._items))
+        return same_items and self._now() == self._state
+
+    def _now(self) -> object:
+        """Versions only grow, so that their sum stands for all of them."""
+        try:
+            edits = sum(map(_edits_of, self.tensors))
+        except RuntimeError:  # Made in inference mode, a tensor has no version.
+            return object()
+        return (
+            edits,
+            list(map(_dtype_of, self.tensors)),
+            sum(map(version_of, self.dicts)),
+            list(map(len, chain(self.dicts, self.lists))),
+        )
+
+
 class Glance:
     """One reading of a live graph. It holds the graph, so it is dropped when the step ends."""
 
-    parts: list[Any]
-    """The live nodes come first."""
-    size: int
-    ids: tuple[int, ...]
-    nodes: list[Node] = field(default_factory=list)
-    outside: list[int] = field(default_factory=list)
-    """The positions of nodes that stand for something outside the graph: a weight, a module."""
-    volatile: set[int] = field(default_factory=set)
-    """The positions of nodes whose meta has to be read to be sure of it."""
-    _containers: list[Any] = field(default_factory=list)
-    _copies: list[Any] = field(default_factory=list)
-    _values: list[Any] = field(default_factory=list)
-    _states: list[Any] = field(default_factory=list)
+    def __init__(self, live: list[fx.Node], ids: tuple[int, ...]) -> None:
+        self.live, self.ids = live, ids
+        self._fields = list(chain.from_iterable(map(_fields_of, live)))
+        self.metas: list[dict[Any, Any]] = self._fields[5::6]
+        ops = self._fields[1::6]
+        self.inputs = [at for at, op in enumerate(ops) if op == "placeholder"]
+        self.attributes = [at for at, op in enumerate(ops) if op in ("get_attr", "call_module")]
+        self.editable = Editable()
+        self.editable.dicts += self.metas
+        self.nodes: list[Node] = []
+        self.outside: dict[int, Any] = {}
+        """By position, what the inputs and attributes stood for."""
+        self.snapshot: Graph | None = None
+        self.surroundings: Hashable = None
+        """What went into `snapshot` beside the nodes."""
 
-    def note(self, position: int, value: object, seen: Sighting) -> None:
-        """`value` is the node's `meta["val"]`."""
-        self._containers += seen.containers
-        self._copies += seen.copies
-        if type(value) is FakeTensor and not value.is_inference():
-            self._values.append(value)
-            self._states.append(_state_of(value))
-        elif value is not None:
-            self.volatile.add(position)
-        if seen.volatile:
-            self.volatile.add(position)
-
-    def holds_for(self, parts: list[Any]) -> bool:
+    def holds_for(self, live: list[fx.Node]) -> bool:
         return (
-            len(parts) == len(self.parts)
-            and all(map(operator.is_, parts, self.parts))
-            and same_items(self._containers, self._copies)
-            and list(map(_state_of, self._values)) == self._states
+            live == self.live
+            and all(map(operator.is_, chain.from_iterable(map(_fields_of, live)), self._fields))
+            and self.editable.is_unedited()
         )

@@ -16,6 +16,8 @@ class Hook:
     begin: Begin | None = None
     nodes: NodeHook | None = None
     """In place of `begin`, for a function that makes or edits single nodes."""
+    hot: bool = False
+    """A method that runs for every node of every pass: the class gets the hook in its place."""
     optional: bool = False
     """Some supported versions lack it, so that its absence is no gap."""
 
@@ -50,12 +52,13 @@ def _quantization(flow: str, quantizer: str, *, optional: bool) -> list[Hook]:
 
 HOOKS: tuple[Hook, ...] = (
     # Lineage
-    Hook("torch.fx.graph", "Graph.create_node", nodes=node_hooks.create_node),
-    Hook("torch.fx.graph", "Graph.node_copy", nodes=node_hooks.node_copy),
+    Hook("torch.fx.node", "Node.__init__", nodes=node_hooks.new_node, hot=True),
+    Hook("torch.fx.node", "Node.__setstate__", nodes=node_hooks.restored_node),
+    Hook("torch.fx.graph", "Graph.node_copy", nodes=node_hooks.node_copy, hot=True),
     Hook("torch.fx.graph", "Graph.__deepcopy__", nodes=node_hooks.deepcopy),
     Hook("torch.fx.graph", "Graph.erase_node", nodes=node_hooks.erase_node),
     Hook("torch.fx.node", "Node.replace_all_uses_with", nodes=node_hooks.replace_all_uses_with),
-    Hook("torch.fx.interpreter", "Interpreter.run_node", nodes=node_hooks.run_node),
+    Hook("torch.fx.interpreter", "Interpreter.run_node", nodes=node_hooks.run_node, hot=True),
     Hook(f"{_FX_PASSES}.utils.fuser_utils", "fuse_as_graphmodule", nodes=node_hooks.fuse),
     Hook("torch._dynamo.output_graph", "SubgraphTracer.create_proxy", nodes=node_hooks.dynamo),
     # torch

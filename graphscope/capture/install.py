@@ -9,25 +9,25 @@ from graphscope.capture import hooks
 from graphscope.capture.calls import Begin, Hooked
 from graphscope.capture.hooks import Hook
 from graphscope.capture.journal import Frame
-from graphscope.capture.listeners import THREAD, Listener
+from graphscope.capture.listeners import THREAD, Listener, Process
 from graphscope.capture.passes import begin_pass
 from graphscope.capture.patching import Function, Patches
+from graphscope.capture.room import with_room
 from graphscope.capture.rounds import begin_batch, begin_partition, begin_preprocess
 
 OTHER_THREAD = "steps ran in another thread, and were not recorded: use gs.record() in that thread"
 
 _lock = threading.RLock()
 _patches = Patches()
-_listeners: list[Listener] = []
 _missing: list[str] = []
 
 
 def attach(listener: Listener) -> None:
     with _lock:
-        _listeners.append(listener)
+        Process.listeners += (listener,)
         for text in _missing:
             listener.gap(text)
-        if len(_listeners) == 1:
+        if len(Process.listeners) == 1:
             _patches.each_module(list(dict.fromkeys(h.module for h in hooks.HOOKS)), _hook_module)
     THREAD.listeners += (listener,)
 
@@ -35,9 +35,8 @@ def attach(listener: Listener) -> None:
 def detach(listener: Listener) -> None:
     THREAD.listeners = tuple(other for other in THREAD.listeners if other is not listener)
     with _lock:
-        if listener in _listeners:
-            _listeners.remove(listener)
-        if not _listeners:
+        Process.listeners = tuple(other for other in Process.listeners if other is not listener)
+        if not Process.listeners:
             _missing.clear()
             try:
                 _patches.undo()
@@ -49,14 +48,14 @@ def detach(listener: Listener) -> None:
 def _hook_module(module: ModuleType) -> None:
     with _lock:
         for hook in hooks.HOOKS:
-            if hook.module == module.__name__ and _listeners:
+            if hook.module == module.__name__ and Process.listeners:
                 try:
                     found = _place(hook, module)
                 except Exception:  # noqa: BLE001
                     found = False
                 if not (found or hook.optional):
                     _missing.append(f"{hook.module}.{hook.path} is not there to be hooked")
-                    for listener in _listeners:
+                    for listener in Process.listeners:
                         listener.gap(_missing[-1])
 
 
@@ -65,6 +64,8 @@ def _place(hook: Hook, module: ModuleType) -> bool:
     if not holder:
         return _redirect(getattr(module, name), hook, name, None)
     base = getattr(module, holder)
+    if hook.nodes and hook.hot:
+        return _patches.replace(base, name, hook.nodes)
     if hook.nodes:
         return _redirect(vars(base)[name], hook, name, base)
 
@@ -72,7 +73,7 @@ def _place(hook: Hook, module: ModuleType) -> bool:
         # The class that defines it may be a mixin from outside the family.
         definer = next((each for each in cls.__mro__ if name in vars(each)), None)
         with _lock:
-            if definer is not None and _listeners:
+            if definer is not None and Process.listeners:
                 _redirect(vars(definer)[name], hook, name, definer)
 
     _patches.each_subclass(base, visit)
@@ -105,7 +106,10 @@ def _recorded(original: Function, name: str, begin: Begin, is_method: bool) -> F
             return original(*args, **kwargs)
         owner = (id(args[0] if is_method and args else original), part)
         with Listening(begin, Hooked(name, owner, args, kwargs, _follow)) as call:
-            call.result = original(*args, **kwargs)
+            if THREAD.roomy:
+                call.result = original(*args, **kwargs)
+            else:
+                call.result = with_room(original, args, kwargs)
         return call.result
 
     return _hooked
@@ -131,5 +135,5 @@ class Listening:
 
 def _note_other_thread() -> None:
     if not THREAD.suspended:
-        for listener in tuple(_listeners):
+        for listener in Process.listeners:
             listener.gap(OTHER_THREAD, warn=False)

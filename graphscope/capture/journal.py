@@ -1,7 +1,8 @@
 """Builds the tree of steps, with a snapshot as each begins and ends."""
 
+import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch.export import ExportedProgram
@@ -16,6 +17,10 @@ from graphscope.capture.strands import UNREAD, Strand, find_strand, grafted
 from graphscope.capture.subjects import Bodies, Body, bodies_of, subject_of
 from graphscope.capture.watch import Watch
 from graphscope.model import Graph, Kind, Step
+
+# `dataclasses.replace` takes several times as long, at every step.
+_STEP_FIELDS = Step.__match_args__
+_fields_of = operator.attrgetter(*_STEP_FIELDS)
 
 
 @dataclass(slots=True, eq=False)
@@ -71,7 +76,10 @@ class Journal:
     @property
     def innermost(self) -> Frame | None:
         """The innermost step that is running."""
-        return next((frame for frame in reversed(self.frames) if frame.index is not None), None)
+        for frame in reversed(self.frames):
+            if frame.index is not None:
+                return frame
+        return None
 
     def aside(self, frame: Frame) -> Frame:
         self.frames.append(frame)
@@ -83,9 +91,11 @@ class Journal:
         parent, bodies = self.innermost, bodies_of(frame.subject)
         if parent is None:
             self.look_for_changes(list(bodies.values()))
+        readings = self.camera.readings
         strands = self.strands_of(bodies, frame)
         if strands is None:
             return self.aside(Frame(opaque=True))
+        self.camera.let_go(but_since=readings)
         frame.strands, frame.given = strands, list(bodies.values())
         step = self.add(frame.name, frame.kind or "pass", strands, self._joined(strands))
         frame.index, frame.start = step.index, self.clock
@@ -130,7 +140,8 @@ class Journal:
         return step
 
     def amend(self, index: int, **fields: Any) -> None:
-        self.steps[index] = replace(self.steps[index], **fields)
+        step = self.steps[index]
+        self.steps[index] = Step(**dict(zip(_STEP_FIELDS, _fields_of(step), strict=True), **fields))
 
     def look_for_changes(self, bodies: list[Body], *, everywhere: bool = False) -> None:
         for change in self._watch.changes(bodies, everywhere=everywhere):
@@ -149,11 +160,15 @@ class Journal:
         for method, body in bodies.items():
             found = None
             if parent is not None and not frame.apart:
-                candidates = sorted(parent.strands, key=lambda strand: strand.method != method)
+                candidates = parent.strands
+                if len(candidates) > 1:
+                    candidates = sorted(candidates, key=lambda strand: strand.method != method)
                 found = find_strand(body, candidates, self.genealogy)
             if found is not None:
                 outer, branch = found
-                strand = replace(outer, body=body, outer=outer, branch=branch)
+                strand = Strand(
+                    body, outer.graph, outer.weights, outer.method, outer.rounds, outer, branch
+                )
             elif not welcome:
                 return None
             else:
@@ -234,13 +249,15 @@ class Journal:
         for method, body in bodies.items():
             same = (s for s in frame.strands if s.method == method or len(frame.strands) == 1)
             old = next(same, None)
-            strand = replace(old) if old else Strand(body, UNREAD)
+            strand = old.copy() if old else Strand(body, UNREAD)
             strand.method = method or strand.method
             self.read(strand, body)
             strands.append(strand)
         return strands
 
     def _joined(self, strands: list[Strand]) -> Graph | None:
+        if len(strands) == 1:
+            return None if strands[0].graph is UNREAD else strands[0].graph
         if any(strand.graph is UNREAD for strand in strands):
             return None
         return self.camera.join({strand.method: strand.graph for strand in strands})

@@ -39,14 +39,15 @@ class Genealogy:
         self.sources: WeakKeyDictionary[fx.Graph, Any] = WeakKeyDictionary()
         """Anything that the recorder knows of a graph. It is handed on to a copy."""
         self.hands_on = True
-        # Not a WeakKeyDictionary, whose Python code would run several times for every node.
-        self._ids: dict[ref[fx.Node], int] = {}
-        self._forget = self._ids.pop
+        self._ids: dict[int, int] = {}
+        """By address, since a weak reference to each node would burden the collector."""
+        self.forget = self._ids.pop
+        """To be called with the address of every new node, in any thread: it may be reused."""
         self._serials = itertools.count(1)
         self._parents: dict[int, dict[int, None]] = {}
         self._seen: set[int] = set()
         self.so_far: Lineage = _Parents(self._parents)
-        self._hands: list[list[fx.Node]] = []
+        self.hands: list[list[fx.Node]] = []
         """For each node that an interpreter has in hand, the nodes created meanwhile."""
         self._retraces: WeakKeyDictionary[fx.Graph, WeakSet[fx.Graph]] = WeakKeyDictionary()
         self._last_retrace: Callable[[], fx.Graph | None] = lambda: None
@@ -56,12 +57,14 @@ class Genealogy:
         self._listed: WeakKeyDictionary[fx.Graph, list[ref[fx.Node]]] = WeakKeyDictionary()
         self._moved: set[int] = set()
         """The nodes that live on in a partition's graph."""
+        self._written = False
+        """Whether the last four may hold anything."""
 
     def id_of(self, node: fx.Node) -> int:
-        known = self._ids.get(ref(node))
+        known = self._ids.get(id(node))
         if known is None:
             retraced = self._outputs.get(node.graph) if node.op == "output" else None
-            known = self._ids[ref(node, self._forget)] = retraced or next(self._serials)
+            known = self._ids[id(node)] = retraced or next(self._serials)
         return known
 
     def output_id(self, graph: fx.Graph) -> int | None:
@@ -70,14 +73,15 @@ class Genealogy:
 
     def identify(self, nodes: list[fx.Node]) -> tuple[int, ...]:
         """The ids for a snapshot of one graph. Of several copies of a node, the first keeps it."""
-        known = map(self._ids.get, map(ref, nodes))
-        ids = [id_ or self.id_of(node) for id_, node in zip(known, nodes, strict=True)]
+        ids: list[Any] = list(map(self._ids.get, map(id, nodes)))
+        if None in ids:
+            ids = [id_ or self.id_of(node) for id_, node in zip(ids, nodes, strict=True)]
         if len(set(ids)) < len(ids):
             times: Counter[int] = Counter()
             for position, (node, shared) in enumerate(zip(nodes, tuple(ids), strict=True)):
                 times[shared] += 1
                 if times[shared] > 1:
-                    ids[position] = self._ids[ref(node, self._forget)] = next(self._serials)
+                    ids[position] = self._ids[id(node)] = next(self._serials)
                     self._link(ids[position], shared)
         self._seen.update(ids)
         return tuple(ids)
@@ -99,47 +103,50 @@ class Genealogy:
 
     def turn_page(self) -> None:
         """A step begins or ends: edits before and after it have nothing to do with each other."""
-        self._inserted.clear()
-        self._heirs.clear()
-        self._moved.clear()
-        self._listed.clear()
+        if self._written:
+            self._inserted.clear()
+            self._heirs.clear()
+            self._moved.clear()
+            self._listed.clear()
+            self._written = False
 
     def created(self, node: fx.Node) -> None:
-        if self._hands:
-            self._hands[-1].append(node)
-        elif _is_inserted(node):
+        """For a node that is not yet in its graph, and that no interpreter is making."""
+        if node.op != "root" and _is_complete(node.graph):
             self._inserted.add(node)
+            self._written = True
 
     def copied(self, source: fx.Node, copy: fx.Node) -> None:
         graph = copy.graph
-        if _is_inserted(copy):
+        if copy._next is not graph._root and _is_complete(graph):
             # Pasted into a finished graph, as a pattern's replacement is: one more node.
             if source.graph is graph:
                 self.derived(copy, source)
             return
-        self._ids[ref(copy, self._forget)] = self.id_of(source)
+        self._ids[id(copy)] = self._ids.get(id(source)) or self.id_of(source)
         if self.hands_on and graph._len == 1:
             self._hand_on(source.graph, graph)
 
     def copied_graph(self, source: fx.Graph, copy: fx.Graph) -> None:
         if (output := self.output_id(source)) and _is_complete(copy):
-            self._ids[ref(copy._root.prev, self._forget)] = output
+            self._ids[id(copy._root.prev)] = output
 
     def derived(self, node: fx.Node, source: fx.Node) -> None:
         self._link(self.id_of(node), self.id_of(source))
 
     def fused(self, graph: fx.Graph, inputs: Iterable[fx.Node]) -> None:
         """A partition was copied into a graph of its own, with a new placeholder for each input."""
-        self._moved.update(filter(None, map(self._ids.get, map(ref, graph.nodes))))
+        self._written = True
+        self._moved.update(filter(None, map(self._ids.get, map(id, graph.nodes))))
         new = [
-            node for node in graph.nodes if node.op == "placeholder" and ref(node) not in self._ids
+            node for node in graph.nodes if node.op == "placeholder" and id(node) not in self._ids
         ]
         for placeholder, source in zip(new, inputs, strict=False):
             self.derived(placeholder, source)
 
     def replaced(self, old: fx.Node, new: fx.Node) -> None:
         """`new` takes over the users of `old`, helped by the nodes that were inserted for it."""
-        self._heirs[old] = self.id_of(new)
+        self._heirs[old], self._written = self.id_of(new), True
         queue = [new]
         for node in queue:
             self.derived(node, old)
@@ -158,17 +165,19 @@ class Genealogy:
             for operand in node.all_input_nodes:
                 self._heirs.setdefault(operand, heir)
 
-    def take_in_hand(self) -> None:
-        self._hands.append([])
-
     def put_down(self, node: fx.Node, result: object) -> None:
         """An interpreter has run `node`. What a tracer created meanwhile was made from it."""
-        made = self._hands.pop()
-        if len(made) == 1 and made[0].target is node.target and made[0].graph is not node.graph:
-            self._ids.setdefault(ref(made[0], self._forget), self.id_of(node))
-            self._note_retrace(node.graph, made[0].graph)
+        made = self.hands.pop()
+        if (
+            len(made) == 1
+            and (new := made[0]).target is node.target
+            and new.graph is not node.graph
+        ):
+            self._ids.setdefault(id(new), self._ids.get(id(node)) or self.id_of(node))
+            if new.graph is not self._last_retrace():
+                self._note_retrace(node.graph, new.graph)
         elif made:
-            self._settle(node, [new for new in made if ref(new) not in self._ids])
+            self._settle(node, [new for new in made if id(new) not in self._ids])
         elif node.op == "output":
             # A tracer creates its output after the interpreter has finished.
             for graph in self._retraces.pop(node.graph, ()):
@@ -181,6 +190,7 @@ class Genealogy:
         nodes = self._listed.get(graph)
         if nodes is None:
             nodes = self._listed[graph] = list(map(ref, graph.nodes))
+            self._written = True
         if position < len(nodes) and (node := nodes[position]()) and new.op != "placeholder":
             self._settle(node, [new])
 
@@ -188,16 +198,16 @@ class Genealogy:
         source = self.id_of(node)
         same = next((new for new in reversed(made) if _is_retrace(new, node)), None)
         if same is not None:
-            self._ids[ref(same, self._forget)] = source
+            self._ids[id(same)] = source
         if len(made) > (same is not None):
             # A tracer creates a `get_attr` only when a node reads it.
             reads = [new for new in made if new.op == "get_attr" and new is not same]
             old_reads = [operand for operand in node.all_input_nodes if operand.op == "get_attr"]
             if len(reads) == len(old_reads):
                 for new, old in zip(reads, old_reads, strict=True):
-                    self._ids[ref(new, self._forget)] = self.id_of(old)
+                    self._ids[id(new)] = self.id_of(old)
             for new in made:
-                if ref(new) not in self._ids:
+                if id(new) not in self._ids:
                     self._link(self.id_of(new), source)
         if made and node.op != "output":
             self._note_retrace(node.graph, made[-1].graph)
@@ -208,10 +218,10 @@ class Genealogy:
             return
         if node.target is operator.getitem:
             if traced.target is operator.getitem:
-                self._ids[ref(traced, self._forget)] = self.id_of(node)
+                self._ids[id(traced)] = self.id_of(node)
         elif traced.op in ("placeholder", "get_attr"):
-            if traced.op == node.op and ref(traced) not in self._ids:
-                self._ids[ref(traced, self._forget)] = self.id_of(node)
+            if traced.op == node.op and id(traced) not in self._ids:
+                self._ids[id(traced)] = self.id_of(node)
             elif node.op == "get_attr":
                 self.derived(traced, node)
 
@@ -250,11 +260,6 @@ class Genealogy:
 
 def _is_complete(graph: fx.Graph) -> bool:
     return graph._root._prev.op == "output"
-
-
-def _is_inserted(node: fx.Node) -> bool:
-    """Whether a new node went into a finished graph, and not at the end of one being built."""
-    return node._next.op != "root" and _is_complete(node.graph)
 
 
 def _is_retrace(new: fx.Node, old: fx.Node) -> bool:

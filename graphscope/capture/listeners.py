@@ -1,8 +1,6 @@
 """Who is told of the hooked calls in this thread."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Protocol
 
 from graphscope.capture.calls import Begin, Hooked
@@ -26,17 +24,24 @@ class _Thread(threading.local):
     listeners: tuple[Listener, ...] = ()
     """The recordings that this thread is inside, outermost first."""
     suspended = False
+    roomy = False
+    """Whether it is inside `with_room`."""
 
 
 THREAD = _Thread()
 
 
-@contextmanager
-def suspended() -> Iterator[None]:
+class Process:
+    listeners: tuple[Listener, ...] = ()
+    """Of every thread."""
+
+
+class suspended:
     """What graphscope itself copies, runs or exports is no part of the lowering."""
-    before = THREAD.listeners, THREAD.suspended
-    try:
+
+    def __enter__(self) -> None:
+        self._before = THREAD.listeners, THREAD.suspended
         THREAD.listeners, THREAD.suspended = (), True
-        yield
-    finally:
-        THREAD.listeners, THREAD.suspended = before
+
+    def __exit__(self, *_: object) -> None:
+        THREAD.listeners, THREAD.suspended = self._before

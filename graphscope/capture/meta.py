@@ -1,27 +1,30 @@
-"""Reads a node's meta, and gives the same object for equal meta so that snapshots share it."""
+"""Reads nodes' meta, and gives the same object for equal meta so that snapshots share it."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import fx
 from torch._subclasses.fake_tensor import FakeTensor
+from torch.fx.immutable_collections import immutable_list
 
+from graphscope.capture.glance import Editable
+from graphscope.capture.meta_plans import ATOMS, Plan, Planner, Sign
 from graphscope.capture.meta_readers import READERS
 from graphscope.capture.plain import plain, text_of
+from graphscope.capture.stamps import version_of
 from graphscope.capture.value_types import type_of
 from graphscope.model import FrozenDict, Plain, Source, ValueType, modules_in, source_in
 
 Fault = Callable[[str, Exception], None]
 """Told what could not be read, and why."""
 
-MAX_SIGHTINGS = 20_000
-_ATOMS = frozenset({str, int, float, bool, type(None)})
-_ABSENT = object()
+MAX_HELD = 100_000
+_ABSENT: Any = object()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Meta:
     """A node's meta, and the fields of a Node that come from it."""
 
@@ -32,129 +35,150 @@ class Meta:
     source: Source | None
 
 
-@dataclass(slots=True)
-class Sighting:
-    """Some live meta values, which copies and retraces of a node hand on as the same objects."""
-
-    values: list[Any] = field(default_factory=list)
-    """Held, so that no other object can come to have the address of one. Volatile ones,
-    which may be graphs or tensors, are not held: they are read each time."""
-    containers: list[Any] = field(default_factory=list)
-    copies: list[Any] = field(default_factory=list)
-    """Equal to `containers` until one of those is edited."""
-    volatile: list[Any] = field(default_factory=list)
-    """The keys of values in which only reading them would show an edit."""
-    marks: dict[Any, Hashable] = field(default_factory=dict)
-    metas: dict[Hashable, Meta] = field(default_factory=dict)
-
-
 class MetaReader:
+    """Copies and retraces of a node hand on its meta values, which are then known by address."""
+
     def __init__(self, fault: Fault) -> None:
         self._fault = fault
-        self._sightings: dict[Hashable, Sighting] = {}
-        self._metas: dict[Hashable, Meta] = {}
-        self._values: dict[Hashable, Plain] = {}
+        self._planner = Planner()
+        self._held: list[Any] = []
+        """So that no other object can come to have one of the addresses in the next two."""
+        self._metas_at: dict[int, Meta] = {}
+        self._values_at: dict[int, Plain] = {}
+        self._metas: dict[int, Meta] = {}
+        self._values: dict[Any, dict[Hashable, Plain]] = {}
+        """By key and mark."""
 
-    def read(self, meta: dict[Any, Any], graph: fx.Graph) -> tuple[Meta, Sighting]:
-        rest = meta.copy()
-        # Each retrace makes these two anew.
-        value, layout = rest.pop("val", _ABSENT), rest.pop("tensor_meta", _ABSENT)
-        addresses = (*rest, *map(id, rest.values()))
-        seen = self._sightings.get(addresses)
-        if seen is None or not same_items(seen.containers, seen.copies):
-            if len(self._sightings) > MAX_SIGHTINGS:
-                self._sightings.clear()
-            seen = self._sightings[addresses] = _sight(rest, graph)
-        marks = (
-            {key: _mark(key, rest[key], graph) for key in seen.volatile} if seen.volatile else {}
-        )
-        if (
-            type(value) is FakeTensor
-            and not value._has_symbolic_sizes_strides
-            and value.layout is torch.strided
-        ):
-            marks["val"] = value.dtype, value.shape, value.stride()
-        elif value is not _ABSENT:
-            marks["val"] = _mark("val", value, graph)
-        if layout is not _ABSENT:
-            marks["tensor_meta"] = None if layout is None else _mark("tensor_meta", layout, graph)
-        changing = (value is _ABSENT, *marks.values())
-        known = seen.metas.get(changing)
-        if known is None:
-            known = seen.metas[changing] = self._shared(meta, seen.marks | marks, graph)
-        return known, seen
+    def read(
+        self, metas: Iterable[dict[Any, Any]], graph: fx.Graph, editable: Editable
+    ) -> list[Meta]:
+        """Adds to `editable` all that has to be watched to tell that these are still the same."""
+        if len(self._held) > MAX_HELD:
+            self._held, self._metas_at, self._values_at = [], {}, {}
+        likely, known = self._planner.likely, self._metas_at
+        found: list[Meta] = []
+        for meta in metas:
+            plan = likely.get(tuple(meta)) or self._planner.plan(meta)
+            try:
+                stamp, marks, watched = _stamp(meta, plan, graph, editable)
+                read = known.get(stamp)
+            except Exception:  # noqa: BLE001 - the likely plan is one for other types
+                stamp, read = 0, None
+            if read is None:
+                if plan is not (plan := self._planner.plan(meta)) or not stamp:
+                    stamp, marks, watched = _stamp(meta, plan, graph, editable)
+                read, admitted = self._convert(meta, plan, marks, graph)
+                if admitted:
+                    known[stamp] = read
+                watched &= admitted
+            if not watched:
+                editable.volatile.add(len(found))
+            found.append(read)
+        return found
 
-    def _shared(self, meta: dict[Any, Any], marks: dict[Any, Hashable], graph: fx.Graph) -> Meta:
-        whole = (*marks, *marks.values())
-        if (known := self._metas.get(whole)) is not None:
-            return known
-        read = {}
-        for key, value in meta.items():
-            if (item := self._values.get((key, marks[key]), _ABSENT)) is _ABSENT:
-                item = self._values[key, marks[key]] = self._value(key, value, graph)
+    def _convert(
+        self, meta: dict[Any, Any], plan: Plan, marks: dict[Any, Hashable], graph: fx.Graph
+    ) -> tuple[Meta, bool]:
+        """With whether the plan's signs are enough for it."""
+        read: dict[str, Any] = {}
+        admitted, known = True, self._values_at
+        for (key, value), sign in zip(meta.items(), plan.signs, strict=True):
+            if sign == "contents":
+                item = self._value(key, value, marks[key], graph)
+            else:
+                stamp = hash((key, id(value), sign == "address" or _state(value, sign)))
+                if (item := known.get(stamp, _ABSENT)) is _ABSENT:
+                    mark = value if type(value) is str else _mark(key, value, graph)
+                    item = self._value(key, value, mark, graph)
+                    if self._planner.admits(key, value):
+                        known[stamp] = item
+                        self._held += (value, *value) if sign == "items" else (value,)
+                    else:
+                        admitted = False
             read[key if type(key) is str else str(text_of(key))] = item
-        values: FrozenDict[Any] = FrozenDict(read)
-        tag, trace = values.get("delegation_tag"), values.get("stack_trace")
-        known = self._metas[whole] = Meta(
-            values,
-            type_of(meta["val"]) if "val" in meta else None,
-            None if tag is None else str(tag),
-            modules_in(values.get("nn_module_stack")),
-            source_in(trace) if isinstance(trace, str) else None,
-        )
-        return known
+        whole = hash((*read, *map(id, read.values())))
+        if (shared := self._metas.get(whole)) is None:
+            tag, trace = read.get("delegation_tag"), read.get("stack_trace")
+            shared = self._metas[whole] = Meta(
+                FrozenDict(read),
+                type_of(meta["val"]) if "val" in meta else None,
+                None if tag is None else str(tag),
+                modules_in(read.get("nn_module_stack")),
+                source_in(trace) if isinstance(trace, str) else None,
+            )
+        return shared, admitted
 
-    def _value(self, key: Any, value: object, graph: fx.Graph) -> Plain:
+    def _value(self, key: Any, value: object, mark: Hashable, graph: fx.Graph) -> Plain:
+        """The same object for equal marks."""
+        if (known := self._values.get(key)) is None:
+            known = self._values[key] = {}
+        if (item := known.get(mark, _ABSENT)) is not _ABSENT:
+            return item
         reader = READERS.get(key)
-        if reader is None or type(value) in _ATOMS:
-            return plain(value, graph)
+        if reader is None or type(value) in ATOMS:
+            return known.setdefault(mark, plain(value, graph))
         try:
-            return reader.read(value)
+            item = reader.read(value)
         except Exception as error:  # noqa: BLE001
             self._fault(f"reading meta[{key!r}]", error)
-            return text_of(value)
+            item = text_of(value)
+        return known.setdefault(mark, item)
 
 
-def same_items(containers: list[Any], copies: list[Any]) -> bool:
-    """Items that are still the same objects are not compared, so this is quick."""
-    try:
-        return containers == copies
-    except Exception:  # noqa: BLE001
-        return False
+def _stamp(
+    meta: dict[Any, Any], plan: Plan, graph: fx.Graph, editable: Editable
+) -> tuple[int, dict[Any, Hashable], bool]:
+    """Also the marks of what has no other sign, and whether `editable` now covers all of `meta`."""
+    signs: list[Hashable] = [plan, *map(id, plan.by_address(meta))]
+    for key in plan.by_length:
+        signs.append(len(meta[key]))
+    for key in plan.by_version:
+        signs += version_of(value := meta[key]), len(value)
+        editable.dicts.append(value)
+    for key in plan.by_items:
+        if type(value := meta[key]) is not list:
+            raise TypeError
+        signs += len(value), *map(id, value)
+        editable.lists.append(value)
+    value, watched = meta.get("val"), not plan.by_contents
+    marks: dict[Any, Hashable]
+    if (
+        type(value) is FakeTensor
+        and not value._has_symbolic_sizes_strides
+        and value.layout is torch.strided
+    ):
+        marks = {"val": (value.dtype, value.shape, value.stride())}
+        editable.tensors.append(value)
+    else:
+        marks = {"val": _mark("val", value, graph)}
+        watched &= _watch_value(value, editable)
+    for key in plan.by_contents:
+        marks[key] = _mark(key, meta[key], graph)
+    return hash((*signs, *marks.values())), marks, watched
 
 
-def _sight(values: dict[Any, Any], graph: fx.Graph) -> Sighting:
-    seen = Sighting()
-    for key, value in values.items():
-        kind = type(value)
-        if kind is str or kind is int:
-            seen.marks[key] = value
-            seen.values.append(value)
-            continue
-        edits = "none" if kind in _ATOMS else _edits(key, value)
-        if edits == "any":
-            seen.volatile.append(key)
-            continue
-        seen.marks[key] = _mark(key, value, graph)
-        seen.values.append(value)
-        if edits == "shallow" and isinstance(value, dict | list):
-            seen.containers.append(value)
-            seen.copies.append(value.copy())
-    return seen
+def _state(value: Any, sign: Sign) -> Hashable:
+    if sign == "items":
+        return tuple(map(id, value))
+    return len(value), sign == "version" and version_of(value)
 
 
-def _edits(key: Any, value: Any) -> str:
-    if reader := READERS.get(key):
-        return reader.edits
-    if type(value) not in (list, dict, tuple):
-        return "any"
-    # Only text is safe to compare: comparing a number with a symbolic one would add a guard.
-    items = value.values() if type(value) is dict else value
-    return "shallow" if all(type(item) is str for item in items) else "any"
+def _watch_value(value: Any, editable: Editable) -> bool:
+    """False if a `val` can be edited in ways that only reading it would show."""
+    if type(value) is FakeTensor:
+        editable.tensors.append(value)
+        return True
+    if type(value) is list:
+        editable.lists.append(value)
+    elif type(value) not in (tuple, immutable_list):
+        return type(value) in ATOMS
+    return all(_watch_value(item, editable) for item in value)
 
 
 def _mark(key: Any, value: object, graph: fx.Graph) -> Hashable:
-    """Equal for values that read the same. It is in a tuple, unlike a plain text or integer."""
+    """Equal for values that read the same. It is in a tuple, unlike a plain text."""
+    if type(value) in ATOMS:
+        return repr(value), None
     if (reader := READERS.get(key)) is not None:
         try:
             mark = (reader.mark(value) if reader.mark else repr(reader.read(value)),)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from graphscope.capture.plain import plain
-from graphscope.capture.quantization import read_annotation
+from graphscope.capture.quantization import mark_annotation, read_annotation
 from graphscope.capture.value_types import type_mark, type_of
 from graphscope.model import Plain, Text, with_dim_order
 
@@ -17,7 +17,8 @@ class Reader:
     mark: Callable[[Any], Hashable] | None = None
     """A cheap key, equal only for values that read the same. It spares reading them again."""
     edits: Literal["none", "shallow", "any"] = "any"
-    """How far a value may be edited in place; `shallow` is a list or dict of unchanging items."""
+    """How far a value may be edited in place; `shallow` is a dict of unchanging items, or a list
+    of bookkeeping: an edit of that is seen if its length differs when the graph next changes."""
 
 
 def _read_value(value: object) -> Plain:
@@ -82,7 +83,7 @@ def _mark_spec(spec: Any) -> Hashable:
 READERS: dict[str, Reader] = {
     "val": Reader(_read_value, _mark_value),
     "example_value": Reader(_read_value, _mark_value),
-    "tensor_meta": Reader(plain, _mark_layout),
+    "tensor_meta": Reader(plain, _mark_layout, "none"),
     "eager_input_vals": Reader(_read_inputs, lambda inputs: type_mark(inputs[0]), "none"),
     "nn_module_stack": Reader(plain, lambda stack: tuple(stack.items()), "shallow"),
     "source_fn_stack": Reader(plain, repr, "shallow"),
@@ -90,6 +91,6 @@ READERS: dict[str, Reader] = {
     "torch_fn": Reader(plain, tuple, "shallow"),
     "original_aten": Reader(plain, str, "none"),
     "desc": Reader(plain, repr, "none"),
-    "quantization_annotation": Reader(read_annotation),
+    "quantization_annotation": Reader(read_annotation, mark_annotation),
     "spec": Reader(_read_spec, _mark_spec),
 }

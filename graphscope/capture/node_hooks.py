@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from graphscope.capture.lineage import Genealogy
-from graphscope.capture.listeners import THREAD
-from graphscope.capture.patching import Function
+from graphscope.capture.listeners import THREAD, Process
+from graphscope.capture.patching import Function, trim
 
 NodeHook: TypeAlias = Callable[[Function], Function]
 
@@ -18,22 +18,48 @@ def _tell(event: Callable[..., None], *arguments: Any) -> None:
             listener.fault("observing lineage", error)
 
 
-def create_node(original: Function) -> Function:
-    def _hooked(*args: Any, **kwargs: Any) -> Any:
-        node = original(*args, **kwargs)
-        for listener in THREAD.listeners:
+def new_node(original: Function) -> Function:
+    def _hooked(
+        self: Any, graph: Any, name: Any, op: Any, target: Any, args: Any, kwargs: Any,
+        return_type: Any = None,
+    ) -> None:  # fmt: skip
+        try:
+            original(self, graph, name, op, target, args, kwargs, return_type)
+        except BaseException as error:
+            trim(error)
+            raise
+        for listener in Process.listeners:
+            genealogy = listener.genealogy
+            genealogy.forget(id(self), 0)
+            if listener not in THREAD.listeners:
+                continue
+            if genealogy.hands:
+                genealogy.hands[-1].append(self)
+                continue
             try:
-                listener.genealogy.created(node)
+                genealogy.created(self)
             except Exception as error:  # noqa: BLE001
                 listener.fault("observing lineage", error)
-        return node
+
+    return _hooked
+
+
+def restored_node(original: Function) -> Function:
+    def _hooked(node: Any, *args: Any, **kwargs: Any) -> Any:
+        for listener in Process.listeners:
+            listener.genealogy.forget(id(node), 0)
+        return original(node, *args, **kwargs)
 
     return _hooked
 
 
 def node_copy(original: Function) -> Function:
-    def _hooked(graph: Any, node: Any, *args: Any, **kwargs: Any) -> Any:
-        copy = original(graph, node, *args, **kwargs)
+    def _hooked(self: Any, node: Any, arg_transform: Any = lambda x: x) -> Any:
+        try:
+            copy = original(self, node, arg_transform)
+        except BaseException as error:
+            trim(error)
+            raise
         for listener in THREAD.listeners:
             try:
                 listener.genealogy.copied(node, copy)
@@ -71,14 +97,21 @@ def replace_all_uses_with(original: Function) -> Function:
 
 
 def run_node(original: Function) -> Function:
-    def _hooked(interpreter: Any, n: Any, *args: Any, **kwargs: Any) -> Any:
-        result = None
-        for listener in THREAD.listeners:
-            listener.genealogy.take_in_hand()
+    def _hooked(self: Any, n: Any) -> Any:
+        result, listeners = None, THREAD.listeners
+        for listener in listeners:
+            listener.genealogy.hands.append([])
         try:
-            result = original(interpreter, n, *args, **kwargs)
+            result = original(self, n)
+        except BaseException as error:
+            trim(error)
+            raise
         finally:
-            _tell(Genealogy.put_down, n, result)
+            for listener in listeners:
+                try:
+                    listener.genealogy.put_down(n, result)
+                except Exception as fault:  # noqa: BLE001
+                    listener.fault("observing lineage", fault)
         return result
 
     return _hooked

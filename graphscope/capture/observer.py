@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from graphscope.model import EMPTY, Check, Graph, Kind, Lineage
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Live:
     """A graph as it is right now. An observer must neither edit nor keep it."""
 
@@ -22,7 +22,7 @@ class Live:
     """The subgraphs that lead from `snapshot` to `subject`, for a step on a branch alone."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call:
     """A step that has begun."""
 

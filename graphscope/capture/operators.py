@@ -9,17 +9,20 @@ import torch
 from graphscope.model import Dialect, FrozenDict, Operator, printed
 
 _MODULE_NAMES = {"_operator": "operator", "torch._C._nn": "torch.nn.functional"}
-_described: dict[int, tuple[object, str, Operator]] = {}
+DESCRIBED: dict[int, tuple[str, Operator]] = {}
+"""What `describe` has given, by the address of the target."""
+_held: list[object] = []
 
 
 def describe(target: Any) -> tuple[str, Operator]:
     """The printed target and the operator of a `call_function` node."""
-    if known := _described.get(id(target)):
-        return known[1], known[2]
+    if known := DESCRIBED.get(id(target)):
+        return known
     text, operator = _describe(target)
     # These live as long as the process. A user's function may hold tensors.
     if operator.dialect != "python" or inspect.isbuiltin(target) or text.startswith("executorch."):
-        _described[id(target)] = target, text, operator
+        _held.append(target)
+        DESCRIBED[id(target)] = text, operator
     return text, operator
 
 

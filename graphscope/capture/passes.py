@@ -121,6 +121,8 @@ def _only_calls_a_pass(callee: Any) -> bool:
 
 def _follow(call: Hooked, callee: Any) -> None:
     """Hooks whatever a pass manager is about to call, if it is not hooked already."""
+    if PassBase in type(callee).__mro__:
+        return
     while True:
         if isinstance(callee, functools.partial):
             callee = callee.func
@@ -134,4 +136,8 @@ def _follow(call: Hooked, callee: Any) -> None:
         call.follow(getattr(callee, "__func__", callee), callee.__name__, begin_function)
     elif callable(callee):
         method = "forward" if isinstance(callee, torch.nn.Module) else "__call__"
-        call.follow(inspect.getattr_static(type(callee), method, None), "", begin_pass)
+        call.follow(_defined(type(callee), method), "", begin_pass)
+
+
+def _defined(cls: type, name: str) -> object:
+    return next((vars(each)[name] for each in cls.__mro__ if name in vars(each)), None)

@@ -2,6 +2,7 @@
 
 A function is patched in place, by exchanging its code. Every name for it then leads to the hook,
 whether imported before or after, bound or kept in a list, and no wrapper outlives the patch.
+The few methods that run for every node are replaced in their class, which costs less per call.
 """
 
 import importlib.abc
@@ -9,8 +10,9 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, wraps
 from importlib.machinery import ModuleSpec
+from inspect import signature
 from typing import Any
 
 Function = Callable[..., Any]
@@ -45,7 +47,8 @@ def _redirect_code(cells: int) -> types.CodeType:
     return code
 
 
-def _trim(error: BaseException) -> None:
+def trim(error: BaseException) -> None:
+    """Cuts the hooks' frames from the top of its traceback."""
     entry = error.__traceback__
     while entry and entry.tb_next and _is_hook_frame(entry.tb_frame):
         entry = entry.tb_next
@@ -63,7 +66,8 @@ class Patches:
         # Weak, because a user's function may close over a graph.
         self._functions: weakref.WeakKeyDictionary[types.FunctionType, tuple[types.CodeType, bool]]
         self._functions = weakref.WeakKeyDictionary()
-        self._bases: list[tuple[type, object]] = []
+        self._attributes: list[tuple[type, str, object, object]] = []
+        """The class, the name, what it had, and the hook."""
         self._finder: _ImportWatch | None = None
 
     def redirect(self, function: object, wrap: Wrap) -> bool:
@@ -84,7 +88,7 @@ class Patches:
         original.__annotations__ = function.__annotations__
         original.__qualname__ = function.__qualname__
         template = _redirect_code(len(code.co_freevars))
-        constants: dict[object, object] = {"hook": wrap(original), "trim": _trim}
+        constants: dict[object, object] = {"hook": wrap(original), "trim": trim}
         self._functions[function] = code, "__wrapped__" in vars(function)
         # `inspect.signature` and `inspect.getsource` follow this to the real code.
         vars(function).setdefault("__wrapped__", original)
@@ -93,6 +97,19 @@ class Patches:
             co_freevars=code.co_freevars,
             co_name=code.co_name,
         )
+        return True
+
+    def replace(self, cls: type, name: str, wrap: Wrap) -> bool:
+        """Quicker to call than `redirect`, but it misses a method that was looked up before.
+
+        The hook spells out the method's parameters. False if those are others now.
+        """
+        method = vars(cls)[name]
+        hook = wrap(method)
+        if list(signature(hook).parameters) != list(signature(method).parameters):
+            return False
+        self._attributes.append((cls, name, method, hook))
+        setattr(cls, name, wraps(method)(hook))
         return True
 
     def each_subclass(self, base: type, visit: Callable[[type], None]) -> None:
@@ -106,8 +123,9 @@ class Patches:
                 super(base, cls).__init_subclass__(**kwargs)  # type: ignore[arg-type]
             visit(cls)
 
-        self._bases.append((base, own))
-        base.__init_subclass__ = classmethod(_hooked)  # type: ignore[assignment,method-assign]
+        hook = classmethod(_hooked)
+        self._attributes.append((base, "__init_subclass__", own, hook))
+        base.__init_subclass__ = hook  # type: ignore[assignment,method-assign]
         for cls in set(_family(base)):
             visit(cls)
 
@@ -122,17 +140,19 @@ class Patches:
     def undo(self) -> None:
         if self._finder in sys.meta_path:
             sys.meta_path.remove(self._finder)
-        for base, own in reversed(self._bases):
-            if own is not _MISSING:
-                base.__init_subclass__ = own  # type: ignore[assignment,method-assign]
-            elif "__init_subclass__" in vars(base):
-                del base.__init_subclass__
+        for cls, name, own, hook in reversed(self._attributes):
+            if vars(cls).get(name) is not hook:
+                continue  # Someone else has patched it since, and keeps their patch.
+            if own is _MISSING:
+                delattr(cls, name)
+            else:
+                setattr(cls, name, own)
         for function, (code, was_wrapper) in list(self._functions.items()):
             function.__code__ = code
             if not was_wrapper:
                 vars(function).pop("__wrapped__", None)
         self._finder = None
-        self._bases.clear()
+        self._attributes.clear()
         self._functions.clear()
 
 

@@ -24,6 +24,7 @@ MAX_DEPTH = 8
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _SCALARS = frozenset({bool, int, float, type(None)})
 _PRINTED = (torch.dtype, torch.device, torch.layout, torch.memory_format, torch.qscheme)
+_ref = functools.lru_cache(maxsize=1 << 15)(Ref)
 
 
 def plain(value: object, graph: fx.Graph | None = None) -> Plain:
@@ -36,7 +37,7 @@ def plain_argument(value: Any) -> Plain:
     if type(value) in _SCALARS:
         return value  # type: ignore[no-any-return]
     if isinstance(value, fx.Node):
-        return Ref(value.name)
+        return _ref(value.name)
     if isinstance(value, tuple | list):
         return tuple(map(plain_argument, value))
     if isinstance(value, dict):

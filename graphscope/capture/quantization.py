@@ -1,6 +1,8 @@
 """Reads quantizer annotations and observers into the plain meta that quant args come from."""
 
 import dataclasses
+import weakref
+from collections.abc import Hashable
 from typing import Any
 
 import torch
@@ -14,6 +16,8 @@ _SETTINGS = (
     "granularity", "group_size",
 )  # fmt: skip
 _STATISTICS = ("min_val", "max_val", "scale", "zero_point")
+_LINKS = (torch.fx.Node, tuple, list, dict)
+_marks: dict[int, tuple[weakref.ref[Any], str]] = {}
 
 
 def read_annotation(annotation: Any) -> Plain:
@@ -27,6 +31,26 @@ def read_annotation(annotation: Any) -> Plain:
         allow_implicit_sharing=plain(annotation.allow_implicit_sharing),
         _annotated=plain(annotation._annotated),
     )
+
+
+def mark_annotation(annotation: Any) -> Hashable:
+    inputs = annotation.input_qspec_map or {}
+    specs = map(_mark_spec, (*inputs.values(), annotation.output_qspec))
+    return *map(str, inputs), *specs, annotation.allow_implicit_sharing, annotation._annotated
+
+
+def _mark_spec(spec: Any) -> str | None:
+    """Most nodes share a few frozen specs. One that names a node changes with the node's name."""
+    if spec is None:
+        return None
+    if (known := _marks.get(id(spec))) is not None and known[0]() is spec:
+        return known[1]
+    mark = repr(_read_spec(spec))
+    frozen = dataclasses.is_dataclass(spec) and spec.__dataclass_params__.frozen  # type: ignore[union-attr]
+    if frozen and not any(isinstance(value, _LINKS) for value in vars(spec).values()):
+        key, forget = id(spec), _marks.pop
+        _marks[key] = weakref.ref(spec, lambda _: forget(key, None)), mark
+    return mark
 
 
 def _read_spec(spec: Any) -> Plain:
@@ -58,18 +82,15 @@ def observer_meta(module: torch.nn.Module) -> dict[str, object]:
     """An observer's settings and, under `observed_`, what calibration moves. Else nothing."""
     if not hasattr(module, "calculate_qparams"):
         return {}
-    inner = getattr(module, "activation_post_process", module)
-    settings = {
-        name: getattr(owner, name)
-        for owner in (inner, module)
-        for name in _SETTINGS
-        if getattr(owner, name, None) is not None
-    }
+    inner = module._modules.get("activation_post_process") or module
+    settings: dict[str, object] = {}
     meta: dict[str, object] = {"observer": settings}
-    for owner in (inner, module):
+    for owner in dict.fromkeys((inner, module)):
+        # Asking a module for what it lacks is slow.
+        fields = vars(owner) | owner._buffers | owner._parameters
+        settings |= {name: fields[name] for name in _SETTINGS if fields.get(name) is not None}
         for name in _STATISTICS:
-            value = getattr(owner, name, None)
-            if isinstance(value, torch.Tensor):
+            if isinstance(value := fields.get(name), torch.Tensor):
                 values = tiny_values(value)
                 meta[f"observed_{name}"] = value if values is None else values
     return meta

@@ -65,17 +65,17 @@ class _Run:
         journal.amend(self._index, after=strand.graph)
 
     def frame_for(self, node: fx.Node) -> Frame:
-        read = self._journal.camera.read_node
+        read = self._journal.camera.read_nodes
         near = [node, *node.all_input_nodes, *node.users]
-        olds, size, start = list(map(read, near)), len(self.graph.nodes), self._journal.clock
+        olds, size, start = read(near), len(self.graph.nodes), self._journal.clock
         frame = Frame(opaque=True)
 
         def ended() -> None:
             self._seconds += self._journal.clock - start
             self._reshaped |= size != len(self.graph.nodes)
-            for old, live in zip(olds, near, strict=True):
-                if read(live) is not old:
-                    self._as_before.setdefault(live.name, old)
+            for old, new in zip(olds, read(near), strict=True):
+                if new is not old:
+                    self._as_before.setdefault(new.name, old)
             if frame.error is not None:
                 failure = failure_of(
                     frame.error, self._strand.graph, self._journal.genealogy.id_of(node)

@@ -38,7 +38,10 @@ class Tagging:
 
 
 def _around(journal: Journal, context: type) -> Frame | None:
-    return next((f for f in reversed(journal.frames) if isinstance(f.context, context)), None)
+    for frame in reversed(journal.frames):
+        if type(frame.context) is context:
+            return frame
+    return None
 
 
 def begin_to_backend(journal: Journal, call: Hooked) -> Frame | None:
@@ -191,8 +194,11 @@ def begin_batch(journal: Journal, call: Hooked) -> Frame | None:
 
 def imply_preprocess(journal: Journal, subject: object) -> None:
     """Before a pass that a backend runs on a partition outside any `preprocess`, begins one."""
-    batch, parent, body = _around(journal, Batch), journal.innermost, body_of(subject)
-    if batch is None or parent is None or body is None:
+    if (parent := journal.innermost) is None or (
+        parent.kind != "round" and parent.owner is not Batch
+    ):
+        return
+    if (batch := _around(journal, Batch)) is None or (body := body_of(subject)) is None:
         return
     output = journal.genealogy.output_id(body.graph)
     running = parent.owner is Batch and parent.strands[0].graph.ids[-1] == output

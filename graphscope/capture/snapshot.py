@@ -5,6 +5,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -12,12 +13,14 @@ from torch import fx
 from torch.export import ExportedProgram
 
 from graphscope.capture.delegates import read_lowered
-from graphscope.capture.glance import Glance, parts_of
+from graphscope.capture.glance import Editable, Glance
 from graphscope.capture.meta import Fault, MetaReader
-from graphscope.capture.nodes import NodeReader
+from graphscope.capture.nodes import NOTHING, NodeReader, Outside
 from graphscope.capture.quantization import observer_meta
+from graphscope.capture.signatures import SignatureReader
+from graphscope.capture.stamps import version_of
 from graphscope.capture.subjects import Body, body_of, require_bodies
-from graphscope.capture.weights import Weights, attribute, lifted_inputs
+from graphscope.capture.weights import Weights, attribute
 from graphscope.model import (
     EMPTY,
     FrozenDict,
@@ -25,12 +28,9 @@ from graphscope.model import (
     Node,
     NotFoundError,
     Partition,
-    Signature,
-    Spec,
 )
 from graphscope.model.collector import collector_paused
 
-GLANCES = 8
 _tag_of = operator.attrgetter("tag")
 
 
@@ -63,13 +63,16 @@ class Camera:
         """For a node's id and tag, the round that gave it the tag."""
         self.delegates: dict[int, dict[str, Any]] = {}
         """For the id of a partition's output node, the fields of Lowered that its round knows."""
+        self.readings = 0
         self._identify = identify
         self._meta = MetaReader(fault)
         self._weights = Weights()
         self._nodes = NodeReader()
         self._glances: dict[fx.Graph, Glance] = {}
         self._graphs: dict[Hashable, Graph] = {}
-        self._signatures: dict[Hashable, Signature] = {}
+        self._shortcuts: dict[int, Graph] = {}
+        """To `_graphs`, without working out the partitions."""
+        self._signatures = SignatureReader()
         self._lowered: weakref.WeakKeyDictionary[fx.Graph, Graph] = weakref.WeakKeyDictionary()
 
     def read(self, body: Body, weights: ExportedProgram | None = None) -> Graph:
@@ -78,10 +81,11 @@ class Camera:
         with torch._C.DisableTorchFunction(), collector_paused():
             return self._graph(body, weights, ())
 
-    def read_node(self, node: fx.Node) -> Node:
-        """One node, without its constant or its module: the same object while it is unchanged."""
+    def read_nodes(self, nodes: list[fx.Node]) -> list[Node]:
+        """Without their constants and modules. Each is the same object while it is unchanged."""
         with torch._C.DisableTorchFunction():
-            return self._nodes.read(node, self._meta.read(node.meta, node.graph)[0], None, None)
+            metas = self._meta.read([node.meta for node in nodes], nodes[0].graph, Editable())
+            return self._nodes.read(nodes, metas, [NOTHING] * len(nodes))
 
     def join(self, methods: dict[str | None, Graph]) -> Graph | None:
         """One graph for a program of any number of methods."""
@@ -91,8 +95,14 @@ class Camera:
             Graph((), subgraphs=FrozenDict({str(k): v for k, v in methods.items()}))
         )
 
-    def let_go(self) -> None:
-        self._glances.clear()
+    def let_go(self, but_since: int | None = None) -> None:
+        """Of the live graphs, except those read since `readings` had that value.
+
+        One that is held past its end grows old for the collector, and brings on a full collection.
+        """
+        kept = 0 if but_since is None else self.readings - but_since
+        while len(self._glances) > kept:
+            del self._glances[next(iter(self._glances))]
 
     def reread_delegates(self) -> None:
         """A delegate's graph is read once, and again only after this call."""
@@ -104,58 +114,91 @@ class Camera:
         if body.lowered is not None:
             return self._delegate(body, around)
         graph = body.graph
-        glance, fresh = self._glance(graph)
-        live, ids, nodes = glance.parts, glance.ids, glance.nodes
+        glance = self._glance(graph)
         program = body.program or weights
-        lifted = lifted_inputs(program) if program else {}
-        subgraphs: dict[str, Graph] = {}
-        for position in (
-            range(glance.size) if fresh else sorted(glance.volatile.union(glance.outside))
-        ):
-            node = live[position]
-            op, meta, constant, module_class = node.op, node.meta, None, None
-            if op == "placeholder":
-                node_id = ids[position] if ids else None
-                constant = self._weights.of_input(node, node_id, lifted, body.program is not None)
-            elif op == "get_attr" or op == "call_module":
-                value, owner = attribute(body.module, target := str(node.target))
-                module_class = type(value).__name__ if value is not None else "Module"
-                if isinstance(value, torch.Tensor):
-                    constant = self._weights.of_attribute(node, value, owner)
-                elif (inner := body_of(value)) and inner.graph not in (*around, graph):
-                    if target not in subgraphs:
-                        subgraphs[target] = self._graph(inner, None, (*around, graph))
-                elif op == "call_module" and value is not None:
-                    meta = meta | observer_meta(value)
-            if fresh:
-                read, seen = self._meta.read(meta, graph)
-                nodes.append(self._nodes.read(node, read, constant, module_class))
-                glance.note(position, meta.get("val"), seen)
-                if op in ("placeholder", "get_attr", "call_module"):
-                    glance.outside.append(position)
-            elif (
-                op == "call_module"
-                or position in glance.volatile
-                or constant is not nodes[position].constant
-            ):
-                read, _ = self._meta.read(meta, graph)
-                nodes[position] = self._nodes.read(node, read, constant, module_class)
+        signature, roles = self._signatures.read(program) if program else (None, {})
+        if body.program is None:
+            signature = None
+        constants = self._weights.of_inputs(glance, program, roles, body.program is not None)
+        outside: dict[int, Outside] = {
+            position: (constant, None)
+            for position, constant in zip(glance.inputs, constants, strict=True)
+            if constant
+        }
+        observers, subgraphs = self._attributes(body, glance, outside, (*around, graph))
+        self._read_nodes(graph, glance, outside, observers)
         self._glances[graph] = glance
-        signature = self._signature(body.program) if body.program else None
-        below = FrozenDict(subgraphs) if subgraphs else EMPTY
-        return self._shared(
-            Graph(tuple(nodes), ids, below, signature, self._partitions(nodes, ids))
-        )
+        self.readings += 1
+        surroundings = id(signature), *subgraphs.items(), version_of(self.partitions)
+        if glance.snapshot is None or surroundings != glance.surroundings:
+            nodes, ids = tuple(glance.nodes), glance.ids
+            below = FrozenDict(subgraphs) if subgraphs else EMPTY
+            stamp = hash((nodes, ids, surroundings))
+            if (snapshot := self._shortcuts.get(stamp)) is None:
+                snapshot = Graph(nodes, ids, below, signature, self._partitions(nodes, ids))
+                snapshot = self._shortcuts[stamp] = self._shared(snapshot)
+            glance.snapshot, glance.surroundings = snapshot, surroundings
+        return glance.snapshot
 
-    def _glance(self, graph: fx.Graph) -> tuple[Glance, bool]:
+    def _glance(self, graph: fx.Graph) -> Glance:
         """The last reading of `graph` if that still holds, else a fresh one to be filled."""
-        live = list(graph.nodes)
-        parts, last = parts_of(live), self._glances.pop(graph, None)
-        if last is not None and last.holds_for(parts):
-            return last, False
-        if len(self._glances) >= GLANCES:
-            del self._glances[next(iter(self._glances))]
-        return Glance(parts, len(live), self._identify(live) if self._identify else ()), True
+        live, last = list(graph.nodes), self._glances.pop(graph, None)
+        if last is not None and last.holds_for(live):
+            return last
+        return Glance(live, self._identify(live) if self._identify else ())
+
+    def _attributes(
+        self, body: Body, glance: Glance, outside: dict[int, Outside], around: tuple[fx.Graph, ...]
+    ) -> tuple[dict[int, dict[str, object]], dict[str, Graph]]:
+        """Adds to `outside`. Gives the meta of observers by position, and the subgraphs."""
+        observers: dict[int, dict[str, object]] = {}
+        subgraphs: dict[str, Graph] = {}
+        for position in glance.attributes:
+            node = glance.live[position]
+            value, owner = attribute(body.module, target := str(node.target))
+            constant = None
+            if isinstance(value, torch.Tensor):
+                constant = self._weights.of_attribute(node, value, owner)
+            elif (inner := body_of(value)) and inner.graph not in around:
+                if target not in subgraphs:
+                    subgraphs[target] = self._graph(inner, None, around)
+            elif node.op == "call_module" and value is not None:
+                observers[position] = observer_meta(value)
+            outside[position] = constant, "Module" if value is None else type(value).__name__
+        return observers, subgraphs
+
+    def _read_nodes(
+        self,
+        graph: fx.Graph,
+        glance: Glance,
+        outside: dict[int, Outside],
+        observers: dict[int, dict[str, object]],
+    ) -> None:
+        """All of a fresh glance's nodes; else those that it cannot vouch for."""
+        live, metas, nodes = glance.live, glance.metas, glance.nodes
+        if observers:
+            metas = metas.copy()
+            for at, observed in observers.items():
+                metas[at] = metas[at] | observed
+        if not nodes:
+            read = self._meta.read(metas, graph, glance.editable)
+            outsides = map(outside.get, range(len(live)), repeat(NOTHING))
+            glance.nodes, glance.snapshot = self._nodes.read(live, read, outsides), None
+            glance.editable.seal()
+        else:
+            doubtful = [*glance.editable.volatile.union(observers)]
+            if outside != glance.outside:
+                doubtful += (at for at, _ in outside.items() ^ glance.outside.items())
+            if doubtful:
+                again = self._nodes.read(
+                    [live[at] for at in doubtful],
+                    self._meta.read([metas[at] for at in doubtful], graph, Editable()),
+                    [outside.get(at, NOTHING) for at in doubtful],
+                )
+                for at, node in zip(doubtful, again, strict=True):
+                    if node is not nodes[at]:
+                        nodes[at], glance.snapshot = node, None
+        glance.outside = outside
 
     def _delegate(self, body: Body, around: tuple[fx.Graph, ...]) -> Graph:
         if (graph := self._lowered.get(body.graph)) is not None:
@@ -172,25 +215,11 @@ class Camera:
         self._lowered[body.graph] = graph
         return graph
 
-    def _signature(self, program: ExportedProgram) -> Signature:
-        signature = program.graph_signature
-        sides = tuple(
-            tuple([(spec.kind._name_, spec.arg.name, spec.target) for spec in specs])
-            for specs in (signature.input_specs, signature.output_specs)
-        )
-        if sides not in self._signatures:
-            inputs, outputs = (
-                tuple(Spec(kind.lower(), name or None, target) for kind, name, target in side)
-                for side in sides
-            )
-            self._signatures[sides] = Signature(inputs, outputs)
-        return self._signatures[sides]
-
-    def _partitions(self, nodes: list[Node], ids: tuple[int, ...]) -> FrozenDict[Partition]:
+    def _partitions(self, nodes: tuple[Node, ...], ids: tuple[int, ...]) -> FrozenDict[Partition]:
         """A tag that two rounds gave, as a stale one may be, is shown as the later round's."""
         found: dict[str, Partition] = {}
-        if self.partitions:
-            for key in sorted(self.partitions.keys() & zip(ids, map(_tag_of, nodes), strict=True)):
+        if self.partitions and any(tags := list(map(_tag_of, nodes))):
+            for key in sorted(self.partitions.keys() & zip(ids, tags, strict=True)):
                 partition, other = self.partitions[key], found.get(key[1])
                 if other is None or (partition.round or 0) > (other.round or 0):
                     found[key[1]] = partition

@@ -29,6 +29,11 @@ class Strand:
     branch: tuple[str, ...] = ()
     """The subgraphs that lead to `body`, for a step that is given only a part of `graph`."""
 
+    def copy(self) -> "Strand":
+        return Strand(
+            self.body, self.graph, self.weights, self.method, self.rounds, self.outer, self.branch
+        )
+
 
 def find_strand(
     body: Body, strands: Sequence[Strand], genealogy: Genealogy

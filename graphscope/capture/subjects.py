@@ -1,5 +1,6 @@
 """Tells which live objects are graphs, and finds the FX graphs and programs inside them."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -10,8 +11,10 @@ from torch.export import ExportedProgram
 
 from graphscope.model import GraphscopeError
 
+_name_of = operator.attrgetter("__name__")
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class Body:
     """One live FX graph, with as much of what surrounds it as is in hand."""
 
@@ -44,14 +47,15 @@ Bodies: TypeAlias = dict[str | None, Body]
 
 def is_lowered(value: object) -> bool:
     # By name, so that reading a graph never imports ExecuTorch.
-    return any(cls.__name__ == "LoweredBackendModule" for cls in type(value).__mro__)
+    return "LoweredBackendModule" in map(_name_of, type(value).__mro__)
 
 
 def body_of(value: Any) -> Body | None:
     if isinstance(value, fx.GraphModule):
         return Body(value.graph, value)
     if isinstance(value, ExportedProgram):
-        return Body(value.graph, value.graph_module, value)
+        module = value.graph_module
+        return Body(module.graph, module, value)
     if isinstance(value, fx.Graph):
         return Body(value, value.owning_module)
     if isinstance(value, torch.nn.Module):

@@ -1,5 +1,6 @@
 """Finds the constant behind a placeholder or a `get_attr`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -7,42 +8,26 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 
-from graphscope.capture.constants import ConstantKind, ConstantReader, is_real
+from graphscope.capture.constants import ConstantKind, ConstantReader, Role, is_real
+from graphscope.capture.glance import Glance
 from graphscope.capture.operators import describe
 from graphscope.model import Constant
 
-_KINDS: dict[str, ConstantKind] = {
-    "PARAMETER": "parameter",
-    "BUFFER": "buffer",
-    "CONSTANT_TENSOR": "tensor",
-}
-
-Lifted = dict[str, tuple[ConstantKind, str, object, bool] | None]
-"""By input name: the kind, the name in the model, the tensor and whether it is written to.
-
-A user's input is None.
-"""
-
-
-def lifted_inputs(program: ExportedProgram) -> Lifted:
-    signature, state, constants = program.graph_signature, program.state_dict, program.constants
-    written = {spec.target for spec in signature.output_specs if "MUTATION" in spec.kind.name}
-    lifted: Lifted = {}
-    for spec in signature.input_specs:
-        kind, target = _KINDS.get(spec.kind._name_), spec.target
-        if kind is None or target is None:
-            lifted[spec.arg.name] = None
-        else:
-            tensor = state[target] if target in state else constants.get(target)
-            lifted[spec.arg.name] = kind, target, tensor, target in written
-    return lifted
+_REGISTERS = ("_modules", "_parameters", "_buffers")
 
 
 def attribute(module: torch.nn.Module | None, target: str) -> tuple[Any, Any]:
     """The object at a dotted path and the one that holds it; None for what is missing."""
     owner, value = None, module
     for name in target.split("."):
-        owner, value = value, getattr(value, name, None)
+        # A module finds what is registered with it only after its usual lookup has raised.
+        owner, fields = value, getattr(value, "__dict__", {})
+        for register in _REGISTERS:
+            if name in fields.get(register, ()):
+                value = fields[register][name]
+                break
+        else:
+            value = getattr(owner, name, None)
     return value, owner
 
 
@@ -53,44 +38,60 @@ class Weights:
         self._reader = ConstantReader()
         self._remembered: dict[int, Constant] = {}
 
-    def of_input(
-        self, node: fx.Node, node_id: int | None, lifted: Lifted, own: bool
-    ) -> Constant | None:
-        """`own` says that `lifted` is of this very graph, not of a program around it."""
-        last = None if node_id is None else self._remembered.get(node_id)
-        entry = lifted.get(node.name)
-        if entry is not None:
-            kind, name, tensor, mutated = entry
-            mutated = mutated or (kind == "buffer" and _is_written(node))
+    def of_inputs(
+        self,
+        glance: Glance,
+        program: ExportedProgram | None,
+        roles: dict[str, Role | None],
+        own: bool,
+    ) -> Iterator[Constant | None]:
+        """`own` says that `program` is of this very graph, not one around it."""
+        state, constants = (program.state_dict, program.constants) if program else ({}, {})
+        live, ids, remembered = glance.live, glance.ids, self._remembered
+        for position in glance.inputs:
+            node = live[position]
+            last = remembered.get(ids[position]) if ids else None
+            if (role := roles.get(node.name)) is None:
+                yield (
+                    None
+                    if node.name in roles and (own or last is None)
+                    else last or self._val(node)
+                )
+                continue
+            kind, name, mutated = role
+            if kind == "buffer" and not mutated and _is_written(node):
+                role = kind, name, True
+            tensor = state[name] if name in state else constants.get(name)
             if (
                 last is not None
-                and last.name == name
-                and tensor is not None
                 and not is_real(tensor)
+                and tensor is not None
+                and last.name == name
             ):
                 # A partitioner is given fakes of the weights that this node read a moment ago.
-                return self._reader.shared(replace(last, kind=kind, mutated=mutated))
-            constant = self._reader.read(kind, name, tensor, mutated)
-        elif node.name in lifted and (own or last is None):
-            return None
-        elif last is not None:
-            return last
-        elif is_real(value := node.meta.get("val")):
-            kind = "parameter" if isinstance(value, torch.nn.Parameter) else "tensor"
-            return self._reader.read(kind, str(node.target), value, _is_written(node))
-        else:
-            return None
-        if node_id is not None:
-            self._remembered[node_id] = constant
-        return constant
+                same = (last.kind, name, last.mutated) == role
+                yield (
+                    last if same else self._reader.shared(replace(last, kind=kind, mutated=role[2]))
+                )
+                continue
+            constant = self._reader.read(role, tensor)
+            if ids and constant is not last:
+                remembered[ids[position]] = constant
+            yield constant
 
     def of_attribute(self, node: fx.Node, tensor: torch.Tensor, owner: object) -> Constant:
         name = str(node.target)
         if isinstance(tensor, torch.nn.Parameter):
-            return self._reader.read("parameter", name, tensor, False)
+            return self._reader.read(("parameter", name, False), tensor)
         is_buffer = name.rpartition(".")[2] in getattr(owner, "_buffers", ())
         kind: ConstantKind = "buffer" if is_buffer else "tensor"
-        return self._reader.read(kind, name, tensor, _is_written(node))
+        return self._reader.read((kind, name, _is_written(node)), tensor)
+
+    def _val(self, node: fx.Node) -> Constant | None:
+        if not is_real(value := node.meta.get("val")):
+            return None
+        kind: ConstantKind = "parameter" if isinstance(value, torch.nn.Parameter) else "tensor"
+        return self._reader.read((kind, str(node.target), _is_written(node)), value)
 
 
 def _is_written(node: fx.Node) -> bool:

@@ -71,8 +71,12 @@ class Graph:
     """Set on a delegate's graph."""
 
     @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple([node.name for node in self.nodes])
+
+    @cached_property
     def by_name(self) -> dict[str, Node]:
-        return {node.name: node for node in self.nodes}
+        return dict(zip(self.names, self.nodes, strict=True))
 
     @cached_property
     def users(self) -> dict[str, tuple[str, ...]]:

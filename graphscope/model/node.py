@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from graphscope.model.value_types import TensorType, ValueType
-from graphscope.model.values import EMPTY, FrozenDict, Plain, refs
+from graphscope.model.values import EMPTY, FrozenDict, Plain, Ref, refs
 
 Dialect: TypeAlias = Literal["aten", "edge", "backend", "out", "higher_order", "python", "module"]
 
@@ -90,7 +90,13 @@ class Node:
     """The nodes named in args and kwargs, in order, repeats included."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "operands", (*refs(self.args), *refs(self.kwargs)))
+        operands: list[str] = []
+        for value in (*self.args, *self.kwargs.values()):
+            if type(value) is Ref:
+                operands.append(value)
+            elif isinstance(value, tuple | dict):
+                operands += refs(value)
+        object.__setattr__(self, "operands", tuple(operands))
 
     @property
     def inputs(self) -> tuple[str, ...]:

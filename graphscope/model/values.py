@@ -53,7 +53,8 @@ def refs(value: Plain) -> Iterator[Ref]:
         yield value
     elif isinstance(value, tuple):
         for item in value:
-            yield from refs(item)
+            if type(item) is not int:
+                yield from refs(item)
     elif isinstance(value, dict):
         for item in value.values():
             yield from refs(item)

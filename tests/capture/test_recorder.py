@@ -38,7 +38,7 @@ class OwnPass(PassBase):
 
 
 def hooked_state():
-    functions = (export, fx.Graph.create_node, PassBase.__call__, Raise.call)
+    functions = (export, fx.Node.__init__, fx.Interpreter.run_node, PassBase.__call__, Raise.call)
     return (
         [(f.__code__, dict(vars(f))) for f in functions],
         list(sys.meta_path),
@@ -66,6 +66,40 @@ def test_a_traceback_and_a_signature_read_as_they_do_without_recording():
     with Recorder():
         recorded = frames()
     assert recorded == frames()
+
+
+@pytest.mark.parametrize(
+    "fail",
+    [
+        lambda: fx.Interpreter(traced()).run("no tensor"),
+        lambda: fx.Graph().call_function("no function"),
+        lambda: fx.Graph().node_copy(list(traced().graph.nodes)[1], {}.__getitem__),
+    ],
+)
+def test_the_hooks_on_single_nodes_leave_no_frame_in_a_traceback(fail):
+    def frames():
+        with pytest.raises((TypeError, ValueError, KeyError)) as caught:
+            fail()
+        return [frame.name for frame in traceback.extract_tb(caught.tb)]
+
+    with Recorder():
+        recorded = frames()
+    assert recorded == frames()
+
+
+def test_a_patch_that_the_user_makes_inside_the_block_is_kept(monkeypatch):
+    monkeypatch.setattr(fx.Interpreter, "run_node", fx.Interpreter.run_node)
+    with Recorder():
+        inner = fx.Interpreter.run_node
+        own = fx.Interpreter.run_node = lambda self, n: inner(self, n)
+    assert fx.Interpreter.run_node is own
+    assert fx.Interpreter(traced()).run(torch.ones(1)).item() == 2
+
+
+def test_a_method_with_other_parameters_is_left_alone_and_is_a_gap(monkeypatch):
+    monkeypatch.setattr(fx.Interpreter, "run_node", lambda self, n, more=0: more)
+    with pytest.warns(RuntimeWarning, match="Interpreter.run_node"), Recorder():
+        assert fx.Interpreter(traced()).run_node(None, more=3) == 3
 
 
 @pytest.mark.parametrize(

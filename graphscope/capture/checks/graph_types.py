@@ -53,7 +53,7 @@ class Typer:
         for node in graph.nodes:
             found = node.type
             if node.op == "call_function":
-                inputs = [true.get(name) for name in node.operands]
+                inputs = list(map(true.get, node.operands))
                 memo = self._nodes.get(node)
                 if memo is None or memo[0] != inputs:
                     memo = self._nodes[node] = inputs, self._gives(node, inputs, live)
