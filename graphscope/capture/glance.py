@@ -57,8 +57,9 @@ class Glance:
         self._fields = list(chain.from_iterable(map(_fields_of, live)))
         self.metas: list[dict[Any, Any]] = self._fields[5::6]
         ops = self._fields[1::6]
-        self.inputs = [at for at, op in enumerate(ops) if op == "placeholder"]
-        self.attributes = [at for at, op in enumerate(ops) if op in ("get_attr", "call_module")]
+        others = [at for at, op in enumerate(ops) if op != "call_function"]
+        self.inputs = [at for at in others if ops[at] == "placeholder"]
+        self.attributes = [at for at in others if ops[at] in ("get_attr", "call_module")]
         self.editable = Editable()
         self.editable.dicts += self.metas
         self.nodes: list[Node] = []

@@ -1,6 +1,5 @@
 """Gives live nodes their ids, and notes which node each new one was made from."""
 
-import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,6 +11,7 @@ from torch import fx
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.fx.experimental import proxy_tensor
 
+from graphscope.capture.ids import MOST_PENDING, Ids
 from graphscope.capture.operators import describe
 from graphscope.model import Lineage
 
@@ -39,13 +39,12 @@ class Genealogy:
         self.sources: WeakKeyDictionary[fx.Graph, Any] = WeakKeyDictionary()
         """Anything that the recorder knows of a graph. It is handed on to a copy."""
         self.hands_on = True
-        self._ids: dict[int, int] = {}
-        """By address, since a weak reference to each node would burden the collector."""
-        self.forget = self._ids.pop
-        """To be called with the address of every new node, in any thread: it may be reused."""
-        self._serials = itertools.count(1)
+        self._table = Ids()
+        self.pending = self._table.pending
+        """Every new node goes here. It is held until the next step begins or ends, at most."""
         self._parents: dict[int, dict[int, None]] = {}
         self._seen: set[int] = set()
+        self._last_ids: list[int] = []
         self.so_far: Lineage = _Parents(self._parents)
         self.hands: list[list[fx.Node]] = []
         """For each node that an interpreter has in hand, the nodes created meanwhile."""
@@ -60,11 +59,19 @@ class Genealogy:
         self._written = False
         """Whether the last four may hold anything."""
 
+    @property
+    def _ids(self) -> dict[int, int]:
+        return self._table.catch_up()
+
+    def forget(self, node: fx.Node) -> None:
+        """For a new node that is no part of the recording. Any thread may call it."""
+        self._table.forget(node)
+
     def id_of(self, node: fx.Node) -> int:
         known = self._ids.get(id(node))
         if known is None:
             retraced = self._outputs.get(node.graph) if node.op == "output" else None
-            known = self._ids[id(node)] = retraced or next(self._serials)
+            known = self._ids[id(node)] = retraced or self._table.fresh()
         return known
 
     def output_id(self, graph: fx.Graph) -> int | None:
@@ -76,14 +83,17 @@ class Genealogy:
         ids: list[Any] = list(map(self._ids.get, map(id, nodes)))
         if None in ids:
             ids = [id_ or self.id_of(node) for id_, node in zip(ids, nodes, strict=True)]
+        if ids == self._last_ids:
+            return tuple(ids)
         if len(set(ids)) < len(ids):
             times: Counter[int] = Counter()
             for position, (node, shared) in enumerate(zip(nodes, tuple(ids), strict=True)):
                 times[shared] += 1
                 if times[shared] > 1:
-                    ids[position] = self._ids[id(node)] = next(self._serials)
+                    ids[position] = self._ids[id(node)] = self._table.fresh()
                     self._link(ids[position], shared)
         self._seen.update(ids)
+        self._last_ids = ids
         return tuple(ids)
 
     def ancestors(self, ids: Iterable[int]) -> set[int]:
@@ -103,6 +113,7 @@ class Genealogy:
 
     def turn_page(self) -> None:
         """A step begins or ends: edits before and after it have nothing to do with each other."""
+        self._table.catch_up()
         if self._written:
             self._inserted.clear()
             self._heirs.clear()
@@ -112,7 +123,9 @@ class Genealogy:
 
     def created(self, node: fx.Node) -> None:
         """For a node that is not yet in its graph, and that no interpreter is making."""
-        if node.op != "root" and _is_complete(node.graph):
+        if self.hands_on or len(self.pending) > MOST_PENDING:
+            self._table.catch_up()
+        if _is_complete(node.graph):
             self._inserted.add(node)
             self._written = True
 
@@ -123,7 +136,7 @@ class Genealogy:
             if source.graph is graph:
                 self.derived(copy, source)
             return
-        self._ids[id(copy)] = self._ids.get(id(source)) or self.id_of(source)
+        self._take_over(copy, source)
         if self.hands_on and graph._len == 1:
             self._hand_on(source.graph, graph)
 
@@ -173,7 +186,7 @@ class Genealogy:
             and (new := made[0]).target is node.target
             and new.graph is not node.graph
         ):
-            self._ids.setdefault(id(new), self._ids.get(id(node)) or self.id_of(node))
+            self._take_over(new, node)
             if new.graph is not self._last_retrace():
                 self._note_retrace(node.graph, new.graph)
         elif made:
@@ -193,6 +206,12 @@ class Genealogy:
             self._written = True
         if position < len(nodes) and (node := nodes[position]()) and new.op != "placeholder":
             self._settle(node, [new])
+
+    def _take_over(self, new: fx.Node, old: fx.Node) -> None:
+        if self.hands_on or old.op == "output" or len(self.pending) > MOST_PENDING:
+            self._ids.setdefault(id(new), self.id_of(old))
+        else:
+            self.pending.append((new, old))
 
     def _settle(self, node: fx.Node, made: list[fx.Node]) -> None:
         source = self.id_of(node)

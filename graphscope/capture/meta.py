@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import fx
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.immutable_collections import immutable_list
@@ -48,6 +47,8 @@ class MetaReader:
         self._metas: dict[int, Meta] = {}
         self._values: dict[Any, dict[Hashable, Plain]] = {}
         """By key and mark."""
+        self._modules: dict[int, tuple[str, ...]] = {}
+        """By the address of one of those values."""
 
     def read(
         self, metas: Iterable[dict[Any, Any]], graph: fx.Graph, editable: Editable
@@ -60,35 +61,31 @@ class MetaReader:
         for meta in metas:
             plan = likely.get(tuple(meta)) or self._planner.plan(meta)
             try:
-                stamp, marks, watched = _stamp(meta, plan, graph, editable)
-                read = known.get(stamp)
+                read = known.get(stamp := _stamp(meta, plan, graph, editable, len(found)))
             except Exception:  # noqa: BLE001 - the likely plan is one for other types
                 stamp, read = 0, None
             if read is None:
                 if plan is not (plan := self._planner.plan(meta)) or not stamp:
-                    stamp, marks, watched = _stamp(meta, plan, graph, editable)
-                read, admitted = self._convert(meta, plan, marks, graph)
+                    stamp = _stamp(meta, plan, graph, editable, len(found))
+                read, admitted = self._convert(meta, plan, graph)
                 if admitted:
                     known[stamp] = read
-                watched &= admitted
-            if not watched:
-                editable.volatile.add(len(found))
+                else:
+                    editable.volatile.add(len(found))
             found.append(read)
         return found
 
-    def _convert(
-        self, meta: dict[Any, Any], plan: Plan, marks: dict[Any, Hashable], graph: fx.Graph
-    ) -> tuple[Meta, bool]:
+    def _convert(self, meta: dict[Any, Any], plan: Plan, graph: fx.Graph) -> tuple[Meta, bool]:
         """With whether the plan's signs are enough for it."""
         read: dict[str, Any] = {}
         admitted, known = True, self._values_at
         for (key, value), sign in zip(meta.items(), plan.signs, strict=True):
             if sign == "contents":
-                item = self._value(key, value, marks[key], graph)
+                item = self._value(key, value, _mark(key, value, graph), graph)
             else:
                 stamp = hash((key, id(value), sign == "address" or _state(value, sign)))
                 if (item := known.get(stamp, _ABSENT)) is _ABSENT:
-                    mark = value if type(value) is str else _mark(key, value, graph)
+                    mark = value if type(value) in (str, int) else _mark(key, value, graph)
                     item = self._value(key, value, mark, graph)
                     if self._planner.admits(key, value):
                         known[stamp] = item
@@ -103,10 +100,15 @@ class MetaReader:
                 FrozenDict(read),
                 type_of(meta["val"]) if "val" in meta else None,
                 None if tag is None else str(tag),
-                modules_in(read.get("nn_module_stack")),
+                self._modules_in(read.get("nn_module_stack")),
                 source_in(trace) if isinstance(trace, str) else None,
             )
         return shared, admitted
+
+    def _modules_in(self, stack: Plain) -> tuple[str, ...]:
+        if (modules := self._modules.get(id(stack))) is None:
+            modules = self._modules[id(stack)] = modules_in(stack)
+        return modules
 
     def _value(self, key: Any, value: object, mark: Hashable, graph: fx.Graph) -> Plain:
         """The same object for equal marks."""
@@ -115,6 +117,8 @@ class MetaReader:
         if (item := known.get(mark, _ABSENT)) is not _ABSENT:
             return item
         reader = READERS.get(key)
+        if type(value) is int:
+            return known.setdefault(mark, value)
         if reader is None or type(value) in ATOMS:
             return known.setdefault(mark, plain(value, graph))
         try:
@@ -125,10 +129,8 @@ class MetaReader:
         return known.setdefault(mark, item)
 
 
-def _stamp(
-    meta: dict[Any, Any], plan: Plan, graph: fx.Graph, editable: Editable
-) -> tuple[int, dict[Any, Hashable], bool]:
-    """Also the marks of what has no other sign, and whether `editable` now covers all of `meta`."""
+def _stamp(meta: dict[Any, Any], plan: Plan, graph: fx.Graph, editable: Editable, at: int) -> int:
+    """Equal for meta that has the same signs. What may change them goes into `editable`."""
     signs: list[Hashable] = [plan, *map(id, plan.by_address(meta))]
     for key in plan.by_length:
         signs.append(len(meta[key]))
@@ -136,25 +138,22 @@ def _stamp(
         signs += version_of(value := meta[key]), len(value)
         editable.dicts.append(value)
     for key in plan.by_items:
-        if type(value := meta[key]) is not list:
-            raise TypeError
-        signs += len(value), *map(id, value)
+        signs += list.__len__(value := meta[key]), *map(id, value)
         editable.lists.append(value)
-    value, watched = meta.get("val"), not plan.by_contents
-    marks: dict[Any, Hashable]
-    if (
-        type(value) is FakeTensor
-        and not value._has_symbolic_sizes_strides
-        and value.layout is torch.strided
-    ):
-        marks = {"val": (value.dtype, value.shape, value.stride())}
+    for key in plan.by_contents:
+        signs.append(_mark(key, meta[key], graph))
+        editable.volatile.add(at)
+    if type(value := meta.get("val")) is FakeTensor and not value._has_symbolic_sizes_strides:
+        try:
+            signs += value.dtype, value.shape, value.stride()
+        except RuntimeError:  # A sparse tensor has no strides.
+            signs.append(_mark("val", value, graph))
         editable.tensors.append(value)
     else:
-        marks = {"val": _mark("val", value, graph)}
-        watched &= _watch_value(value, editable)
-    for key in plan.by_contents:
-        marks[key] = _mark(key, meta[key], graph)
-    return hash((*signs, *marks.values())), marks, watched
+        signs.append(_mark("val", value, graph))
+        if not _watch_value(value, editable):
+            editable.volatile.add(at)
+    return hash(tuple(signs))
 
 
 def _state(value: Any, sign: Sign) -> Hashable:
@@ -176,7 +175,7 @@ def _watch_value(value: Any, editable: Editable) -> bool:
 
 
 def _mark(key: Any, value: object, graph: fx.Graph) -> Hashable:
-    """Equal for values that read the same. It is in a tuple, unlike a plain text."""
+    """Equal for values that read the same. It is in a tuple, unlike a plain text or integer."""
     if type(value) in ATOMS:
         return repr(value), None
     if (reader := READERS.get(key)) is not None:

@@ -28,11 +28,14 @@ def new_node(original: Function) -> Function:
         except BaseException as error:
             trim(error)
             raise
+        if op == "root":
+            return
         for listener in Process.listeners:
             genealogy = listener.genealogy
-            genealogy.forget(id(self), 0)
             if listener not in THREAD.listeners:
+                genealogy.forget(self)
                 continue
+            genealogy.pending.append(self)
             if genealogy.hands:
                 genealogy.hands[-1].append(self)
                 continue
@@ -47,7 +50,7 @@ def new_node(original: Function) -> Function:
 def restored_node(original: Function) -> Function:
     def _hooked(node: Any, *args: Any, **kwargs: Any) -> Any:
         for listener in Process.listeners:
-            listener.genealogy.forget(id(node), 0)
+            listener.genealogy.forget(node)
         return original(node, *args, **kwargs)
 
     return _hooked

@@ -7,6 +7,7 @@ from torch import fx
 
 from graphscope.capture.calls import Hooked
 from graphscope.capture.failures import failure_of
+from graphscope.capture.glance import Glance
 from graphscope.capture.journal import Frame, Journal
 from graphscope.capture.strands import Strand, grafted, part
 from graphscope.capture.subjects import body_of
@@ -67,15 +68,17 @@ class _Run:
     def frame_for(self, node: fx.Node) -> Frame:
         read = self._journal.camera.read_nodes
         near = [node, *node.all_input_nodes, *node.users]
-        olds, size, start = read(near), len(self.graph.nodes), self._journal.clock
+        glance = Glance(near, ())
+        olds, size, start = read(glance), len(self.graph.nodes), self._journal.clock
         frame = Frame(opaque=True)
 
         def ended() -> None:
             self._seconds += self._journal.clock - start
             self._reshaped |= size != len(self.graph.nodes)
-            for old, new in zip(olds, read(near), strict=True):
-                if new is not old:
-                    self._as_before.setdefault(new.name, old)
+            if not self._journal.camera.is_current(glance):
+                for old, new in zip(olds, read(Glance(near, ())), strict=True):
+                    if new is not old:
+                        self._as_before.setdefault(new.name, old)
             if frame.error is not None:
                 failure = failure_of(
                     frame.error, self._strand.graph, self._journal.genealogy.id_of(node)

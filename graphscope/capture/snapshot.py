@@ -81,11 +81,16 @@ class Camera:
         with torch._C.DisableTorchFunction(), collector_paused():
             return self._graph(body, weights, ())
 
-    def read_nodes(self, nodes: list[fx.Node]) -> list[Node]:
+    def read_nodes(self, glance: Glance) -> list[Node]:
         """Without their constants and modules. Each is the same object while it is unchanged."""
         with torch._C.DisableTorchFunction():
-            metas = self._meta.read([node.meta for node in nodes], nodes[0].graph, Editable())
-            return self._nodes.read(nodes, metas, [NOTHING] * len(nodes))
+            self._read_nodes(glance.live[0].graph, glance, {}, {})
+        return glance.nodes
+
+    def is_current(self, glance: Glance) -> bool:
+        """Whether the nodes that `read_nodes` gave are sure to be as they were."""
+        with torch._C.DisableTorchFunction():
+            return not glance.editable.volatile and glance.holds_for(glance.live)
 
     def join(self, methods: dict[str | None, Graph]) -> Graph | None:
         """One graph for a program of any number of methods."""

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, NamedTuple
 
 from torch import fx
@@ -37,6 +36,8 @@ class Typer:
     def __init__(self) -> None:
         self._graphs: dict[Graph, GraphTypes] = {}
         self._nodes: dict[Node, tuple[list[Any], ValueType | None]] = {}
+        self._twins: dict[int, tuple[list[Any], ValueType | None]] = {}
+        """By the addresses of parts of the nodes above."""
         self._calls: dict[tuple[Any, ...], ValueType | None] = {}
 
     def of(self, graph: Graph, body: Body | None) -> GraphTypes:
@@ -46,7 +47,13 @@ class Typer:
         return self._graphs[graph]
 
     def _scan(self, graph: Graph, body: Body | None) -> GraphTypes:
-        live = cache(lambda: {node.name: node for node in body.graph.nodes} if body else {})
+        by_name: dict[str, fx.Node] = {}
+
+        def live() -> Mapping[str, fx.Node]:
+            if body and not by_name:
+                by_name.update({node.name: node for node in body.graph.nodes})
+            return by_name
+
         true: dict[str, ValueType | None] = {}
         wrong: dict[str, ValueType | None] = {}
         stale = []
@@ -56,7 +63,7 @@ class Typer:
                 inputs = list(map(true.get, node.operands))
                 memo = self._nodes.get(node)
                 if memo is None or memo[0] != inputs:
-                    memo = self._nodes[node] = inputs, self._gives(node, inputs, live)
+                    memo = self._nodes[node] = self._recalled(node, inputs, live)
                 found = memo[1]
             elif found is None and node.constant:
                 found = node.constant.type
@@ -72,6 +79,24 @@ class Typer:
             inner = body_of(attribute(body.module, name)[0]) if body else None
             stale += [(f"{name}/{path}", what) for path, what in self.of(subgraph, inner).stale]
         return GraphTypes(tuple(stale), _outputs(graph, true))
+
+    def _recalled(
+        self, node: Node, inputs: list[Any], live: Callable[[], Mapping[str, fx.Node]]
+    ) -> tuple[list[Any], ValueType | None]:
+        """Most new nodes differ from an earlier one in their meta alone."""
+        key = hash(
+            (
+                node.target,
+                id(node.operator),
+                id(node.args),
+                id(node.type),
+                *map(repr, node.kwargs.items()),
+            )
+        )
+        memo = self._twins.get(key)
+        if memo is None or memo[0] != inputs:
+            memo = self._twins[key] = inputs, self._gives(node, inputs, live)
+        return memo
 
     def _gives(
         self, node: Node, inputs: list[Any], live: Callable[[], Mapping[str, fx.Node]]
