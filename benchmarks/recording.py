@@ -11,6 +11,7 @@ from types import FunctionType, ModuleType
 
 import graphscope as gs
 from benchmarks.workloads import TITLES, Figure, Workloads, lower
+from graphscope.capture.room import with_room
 
 MOST_ADDED = 0.05
 MOST_MEGABYTES = 200
@@ -25,9 +26,12 @@ def run(workloads: Workloads) -> list[Figure]:
 
 def overhead(name: str, folder: Path) -> Figure:
     """Both lowerings take turns on one core: run one after the other, they differ by 10% anyway."""
-    plain, recorded = (each["seconds"] for each in _together((name,), (name, str(folder))))
-    added = recorded / plain - 1
-    measured = f"{added:+.1%} ({recorded:.1f} s against {plain:.1f} s unrecorded)"
+    plain, recorded = _together((name,), (name, str(folder)))
+    added = recorded["seconds"] / plain["seconds"] - 1
+    measured = (
+        f"{added:+.1%} ({recorded['seconds']:.1f} s against {plain['seconds']:.1f} s unrecorded); "
+        f"counts and findings then take {recorded['analysis'] / plain['seconds']:.1%}"
+    )
     return Figure(f"CPU added by recording, {TITLES[name]}", measured, "5%", added < MOST_ADDED)
 
 
@@ -64,13 +68,16 @@ def _measure(name: str, folder: str | None = None) -> dict[str, float]:
     input()
     start = time.process_time()
     if folder is None:
-        lower(name)
+        # Recording gives its calls room on the stack. What that saves must not hide its cost.
+        with_room(lower, (name,), {})
         return {"seconds": time.process_time() - start}
     with gs.record() as trace:
         lower(name)
-    seconds, size = time.process_time() - start, _size(trace._analysis.recording)
+    seconds = time.process_time() - start
+    recording = trace._analysis.settled()
+    analysis = time.process_time() - start - seconds
     trace.save(Path(folder) / f"{name}.gscope")
-    return {"seconds": seconds, "bytes": size}
+    return {"seconds": seconds, "analysis": analysis, "bytes": _size(recording)}
 
 
 def _size(root: object) -> int:

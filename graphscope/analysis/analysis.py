@@ -8,6 +8,7 @@ from graphscope.analysis.history import History, Place, history
 from graphscope.analysis.sightings import Sightings
 from graphscope.analysis.timeline import Side, Timeline
 from graphscope.model import Finding, NotFoundError, Recording, Summary
+from graphscope.model.collector import collector_paused
 
 
 class Analysis(Timeline):
@@ -38,8 +39,9 @@ class Analysis(Timeline):
 
     def settled(self) -> Recording:
         """The recording together with its counts and findings, as a file keeps it."""
-        counts = tuple(self.counts(step.index) for step in self.steps)
-        return replace(self.recording, summary=Summary(counts, self.findings))
+        with collector_paused():
+            counts = tuple(self.counts(step.index) for step in self.steps)
+            return replace(self.recording, summary=Summary(counts, self.findings))
 
     def history(self, index: int, path: str, side: Side | None = None) -> History:
         """With no `side`, of the node in the step's `after`, or else of one that it removed."""

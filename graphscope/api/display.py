@@ -10,6 +10,7 @@ from graphscope.analysis.tables import Table
 from graphscope.formats import write_atomically
 from graphscope.formats.paths import StrPath
 from graphscope.model import Graph, GraphscopeError
+from graphscope.model.notebook import in_notebook
 
 if TYPE_CHECKING:
     from graphscope.explorer.exhibit import Exhibit
@@ -27,10 +28,9 @@ class Explorable(ABC):
     def _exhibit(self) -> "Exhibit": ...
 
     def _ipython_display_(self) -> None:
-        from IPython.core.getipython import get_ipython
         from IPython.display import display
 
-        if not hasattr(get_ipython(), "kernel"):
+        if not in_notebook():
             print(repr(self))
             return
         from graphscope.explorer.widget import Explorer

@@ -7,6 +7,7 @@ from types import TracebackType
 from graphscope.analysis import rules
 from graphscope.api.trace import Trace
 from graphscope.model.collector import collector_paused
+from graphscope.model.notebook import in_notebook
 
 
 class _Record(AbstractContextManager[Trace, None]):
@@ -33,13 +34,16 @@ class _Record(AbstractContextManager[Trace, None]):
         recorder.__exit__(kind, error, traceback)
         recording = recorder.recording()
         trace._source = lambda: recording
-        if error is None or isinstance(error, Exception):
+        if isinstance(error, Exception) or (error is None and in_notebook()):
             with collector_paused():
                 _conclude(trace, error)
 
 
 def _conclude(trace: Trace, error: Exception | None) -> None:
-    """Works out counts and findings now, beside minutes of lowering, so that display is instant."""
+    """Works out counts and findings now, for the exception's note or for the explorer to come.
+
+    In a script they wait until they are asked for, or the trace is saved.
+    """
     try:
         settled = trace._analysis.settled()
         if error is not None:

@@ -41,12 +41,8 @@ class Editable:
             edits = sum(map(_edits_of, self.tensors))
         except RuntimeError:  # Made in inference mode, a tensor has no version.
             return object()
-        return (
-            edits,
-            list(map(_dtype_of, self.tensors)),
-            sum(map(version_of, self.dicts)),
-            list(map(len, chain(self.dicts, self.lists))),
-        )
+        dtypes, versions = list(map(_dtype_of, self.tensors)), sum(map(version_of, self.dicts))
+        return edits, dtypes, versions, sum(map(len, self.dicts)), list(map(len, self.lists))
 
 
 class Glance:

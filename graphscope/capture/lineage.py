@@ -1,5 +1,6 @@
 """Gives live nodes their ids, and notes which node each new one was made from."""
 
+import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,9 +12,11 @@ from torch import fx
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.fx.experimental import proxy_tensor
 
-from graphscope.capture.ids import MOST_PENDING, Ids
 from graphscope.capture.operators import describe
 from graphscope.model import Lineage
+
+address = object.__hash__
+"""Unique like `id`, but without the low bits, which are all alike and would collide in a dict."""
 
 
 class _Parents(Mapping[int, tuple[int, ...]]):
@@ -39,9 +42,11 @@ class Genealogy:
         self.sources: WeakKeyDictionary[fx.Graph, Any] = WeakKeyDictionary()
         """Anything that the recorder knows of a graph. It is handed on to a copy."""
         self.hands_on = True
-        self._table = Ids()
-        self.pending = self._table.pending
-        """Every new node goes here. It is held until the next step begins or ends, at most."""
+        self._ids: dict[int, int] = {}
+        """By address, since a weak reference to each node would burden the collector."""
+        self.forget = self._ids.pop
+        """To be called with the address of every new node, in any thread: it may be reused."""
+        self._serials = itertools.count(1)
         self._parents: dict[int, dict[int, None]] = {}
         self._seen: set[int] = set()
         self._last_ids: list[int] = []
@@ -59,19 +64,11 @@ class Genealogy:
         self._written = False
         """Whether the last four may hold anything."""
 
-    @property
-    def _ids(self) -> dict[int, int]:
-        return self._table.catch_up()
-
-    def forget(self, node: fx.Node) -> None:
-        """For a new node that is no part of the recording. Any thread may call it."""
-        self._table.forget(node)
-
     def id_of(self, node: fx.Node) -> int:
-        known = self._ids.get(id(node))
+        known = self._ids.get(address(node))
         if known is None:
             retraced = self._outputs.get(node.graph) if node.op == "output" else None
-            known = self._ids[id(node)] = retraced or self._table.fresh()
+            known = self._ids[address(node)] = retraced or next(self._serials)
         return known
 
     def output_id(self, graph: fx.Graph) -> int | None:
@@ -80,7 +77,7 @@ class Genealogy:
 
     def identify(self, nodes: list[fx.Node]) -> tuple[int, ...]:
         """The ids for a snapshot of one graph. Of several copies of a node, the first keeps it."""
-        ids: list[Any] = list(map(self._ids.get, map(id, nodes)))
+        ids: list[Any] = list(map(self._ids.get, map(address, nodes)))
         if None in ids:
             ids = [id_ or self.id_of(node) for id_, node in zip(ids, nodes, strict=True)]
         if ids == self._last_ids:
@@ -90,7 +87,7 @@ class Genealogy:
             for position, (node, shared) in enumerate(zip(nodes, tuple(ids), strict=True)):
                 times[shared] += 1
                 if times[shared] > 1:
-                    ids[position] = self._ids[id(node)] = self._table.fresh()
+                    ids[position] = self._ids[address(node)] = next(self._serials)
                     self._link(ids[position], shared)
         self._seen.update(ids)
         self._last_ids = ids
@@ -113,7 +110,6 @@ class Genealogy:
 
     def turn_page(self) -> None:
         """A step begins or ends: edits before and after it have nothing to do with each other."""
-        self._table.catch_up()
         if self._written:
             self._inserted.clear()
             self._heirs.clear()
@@ -123,8 +119,6 @@ class Genealogy:
 
     def created(self, node: fx.Node) -> None:
         """For a node that is not yet in its graph, and that no interpreter is making."""
-        if self.hands_on or len(self.pending) > MOST_PENDING:
-            self._table.catch_up()
         if _is_complete(node.graph):
             self._inserted.add(node)
             self._written = True
@@ -136,13 +130,13 @@ class Genealogy:
             if source.graph is graph:
                 self.derived(copy, source)
             return
-        self._take_over(copy, source)
+        self._ids[address(copy)] = self._ids.get(address(source)) or self.id_of(source)
         if self.hands_on and graph._len == 1:
             self._hand_on(source.graph, graph)
 
     def copied_graph(self, source: fx.Graph, copy: fx.Graph) -> None:
         if (output := self.output_id(source)) and _is_complete(copy):
-            self._ids[id(copy._root.prev)] = output
+            self._ids[address(copy._root.prev)] = output
 
     def derived(self, node: fx.Node, source: fx.Node) -> None:
         self._link(self.id_of(node), self.id_of(source))
@@ -150,9 +144,11 @@ class Genealogy:
     def fused(self, graph: fx.Graph, inputs: Iterable[fx.Node]) -> None:
         """A partition was copied into a graph of its own, with a new placeholder for each input."""
         self._written = True
-        self._moved.update(filter(None, map(self._ids.get, map(id, graph.nodes))))
+        self._moved.update(filter(None, map(self._ids.get, map(address, graph.nodes))))
         new = [
-            node for node in graph.nodes if node.op == "placeholder" and id(node) not in self._ids
+            node
+            for node in graph.nodes
+            if node.op == "placeholder" and address(node) not in self._ids
         ]
         for placeholder, source in zip(new, inputs, strict=False):
             self.derived(placeholder, source)
@@ -186,11 +182,11 @@ class Genealogy:
             and (new := made[0]).target is node.target
             and new.graph is not node.graph
         ):
-            self._take_over(new, node)
+            self._ids.setdefault(address(new), self._ids.get(address(node)) or self.id_of(node))
             if new.graph is not self._last_retrace():
                 self._note_retrace(node.graph, new.graph)
         elif made:
-            self._settle(node, [new for new in made if id(new) not in self._ids])
+            self._settle(node, [new for new in made if address(new) not in self._ids])
         elif node.op == "output":
             # A tracer creates its output after the interpreter has finished.
             for graph in self._retraces.pop(node.graph, ()):
@@ -207,26 +203,20 @@ class Genealogy:
         if position < len(nodes) and (node := nodes[position]()) and new.op != "placeholder":
             self._settle(node, [new])
 
-    def _take_over(self, new: fx.Node, old: fx.Node) -> None:
-        if self.hands_on or old.op == "output" or len(self.pending) > MOST_PENDING:
-            self._ids.setdefault(id(new), self.id_of(old))
-        else:
-            self.pending.append((new, old))
-
     def _settle(self, node: fx.Node, made: list[fx.Node]) -> None:
         source = self.id_of(node)
         same = next((new for new in reversed(made) if _is_retrace(new, node)), None)
         if same is not None:
-            self._ids[id(same)] = source
+            self._ids[address(same)] = source
         if len(made) > (same is not None):
             # A tracer creates a `get_attr` only when a node reads it.
             reads = [new for new in made if new.op == "get_attr" and new is not same]
             old_reads = [operand for operand in node.all_input_nodes if operand.op == "get_attr"]
             if len(reads) == len(old_reads):
                 for new, old in zip(reads, old_reads, strict=True):
-                    self._ids[id(new)] = self.id_of(old)
+                    self._ids[address(new)] = self.id_of(old)
             for new in made:
-                if id(new) not in self._ids:
+                if address(new) not in self._ids:
                     self._link(self.id_of(new), source)
         if made and node.op != "output":
             self._note_retrace(node.graph, made[-1].graph)
@@ -237,10 +227,10 @@ class Genealogy:
             return
         if node.target is operator.getitem:
             if traced.target is operator.getitem:
-                self._ids[id(traced)] = self.id_of(node)
+                self._ids[address(traced)] = self.id_of(node)
         elif traced.op in ("placeholder", "get_attr"):
-            if traced.op == node.op and id(traced) not in self._ids:
-                self._ids[id(traced)] = self.id_of(node)
+            if traced.op == node.op and address(traced) not in self._ids:
+                self._ids[address(traced)] = self.id_of(node)
             elif node.op == "get_attr":
                 self.derived(traced, node)
 

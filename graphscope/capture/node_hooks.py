@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from graphscope.capture.lineage import Genealogy
+from graphscope.capture.lineage import Genealogy, address
 from graphscope.capture.listeners import THREAD, Process
 from graphscope.capture.patching import Function, trim
 
@@ -32,10 +32,9 @@ def new_node(original: Function) -> Function:
             return
         for listener in Process.listeners:
             genealogy = listener.genealogy
+            genealogy.forget(address(self), 0)
             if listener not in THREAD.listeners:
-                genealogy.forget(self)
                 continue
-            genealogy.pending.append(self)
             if genealogy.hands:
                 genealogy.hands[-1].append(self)
                 continue
@@ -50,7 +49,7 @@ def new_node(original: Function) -> Function:
 def restored_node(original: Function) -> Function:
     def _hooked(node: Any, *args: Any, **kwargs: Any) -> Any:
         for listener in Process.listeners:
-            listener.genealogy.forget(node)
+            listener.genealogy.forget(address(node), 0)
         return original(node, *args, **kwargs)
 
     return _hooked

@@ -4,6 +4,8 @@ import sys
 import time
 from typing import Any
 
+from graphscope.model.notebook import in_notebook
+
 QUIET_SECONDS = 2.0
 
 
@@ -28,8 +30,7 @@ class Progress:
 
 
 def _is_watched() -> bool:
-    ipython = sys.modules.get("IPython")
-    if ipython is not None and hasattr(ipython.get_ipython(), "kernel"):
+    if in_notebook():
         return True
     try:
         return sys.stderr.isatty()
