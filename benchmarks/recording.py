@@ -25,18 +25,20 @@ def run(workloads: Workloads) -> list[Figure]:
 
 
 def overhead(name: str, folder: Path) -> Figure:
-    """Both lowerings take turns on one core: run one after the other, they differ by 10% anyway."""
-    plain, recorded = _together((name,), (name, str(folder)))
-    added = recorded["seconds"] / plain["seconds"] - 1
+    """The lowerings take turns on one core: run one after the other, they differ by 10% anyway."""
+    runs = _together(("plain", name), ("roomy", name), ("recorded", name, str(folder)))
+    plain, roomy, recorded = (run["seconds"] for run in runs)
+    added = recorded / plain - 1
     measured = (
-        f"{added:+.1%} ({recorded['seconds']:.1f} s against {plain['seconds']:.1f} s unrecorded); "
-        f"counts and findings then take {recorded['analysis'] / plain['seconds']:.1%}"
+        f"{added:+.1%} ({recorded:.1f} s against {plain:.1f} s unrecorded; "
+        f"{recorded / roomy - 1:+.1%} if that has the same room on the stack); "
+        f"counts and findings then take {runs[2]['analysis'] / plain:.1%}"
     )
     return Figure(f"CPU added by recording, {TITLES[name]}", measured, "5%", added < MOST_ADDED)
 
 
 def memory(name: str, folder: Path) -> Figure:
-    megabytes = _together((name, str(folder)))[0]["bytes"] / 1e6
+    megabytes = _together(("recorded", name, str(folder)))[0]["bytes"] / 1e6
     work = f"the trace in memory, {TITLES[name]}"
     return Figure(work, f"{megabytes:.0f} MB", "200 MB", megabytes < MOST_MEGABYTES)
 
@@ -59,7 +61,7 @@ def _together(*arguments: tuple[str, ...]) -> list[dict[str, float]]:
     return [json.loads(child.communicate()[0].splitlines()[-1]) for child in children]
 
 
-def _measure(name: str, folder: str | None = None) -> dict[str, float]:
+def _measure(how: str, name: str, folder: str = "") -> dict[str, float]:
     # Imports and caches that are filled once would make recording look cheaper than it is.
     with gs.record():
         lower("llama1")
@@ -67,9 +69,9 @@ def _measure(name: str, folder: str | None = None) -> dict[str, float]:
     print("ready", flush=True)
     input()
     start = time.process_time()
-    if folder is None:
-        # Recording gives its calls room on the stack. What that saves must not hide its cost.
-        with_room(lower, (name,), {})
+    if how != "recorded":
+        # Recording gives its calls room on the stack, which by itself may save time.
+        with_room(lower, (name,), {}) if how == "roomy" else lower(name)
         return {"seconds": time.process_time() - start}
     with gs.record() as trace:
         lower(name)

@@ -121,8 +121,6 @@ def _only_calls_a_pass(callee: Any) -> bool:
 
 def _follow(call: Hooked, callee: Any) -> None:
     """Hooks whatever a pass manager is about to call, if it is not hooked already."""
-    if PassBase in type(callee).__mro__:
-        return
     while True:
         if isinstance(callee, functools.partial):
             callee = callee.func
@@ -130,7 +128,7 @@ def _follow(call: Hooked, callee: Any) -> None:
             callee = vars(callee)["__wrapped__"]
         else:
             break
-    if _only_calls_a_pass(callee):
+    if PassBase in type(callee).__mro__ or _only_calls_a_pass(callee):
         return
     if inspect.isroutine(callee):
         call.follow(getattr(callee, "__func__", callee), callee.__name__, begin_function)

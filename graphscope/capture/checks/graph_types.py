@@ -39,12 +39,21 @@ class Typer:
         self._twins: dict[int, tuple[list[Any], ValueType | None]] = {}
         """By the addresses of parts of the nodes above."""
         self._calls: dict[tuple[Any, ...], ValueType | None] = {}
+        self._trusting = False
 
     def of(self, graph: Graph, body: Body | None) -> GraphTypes:
         """`graph` is the snapshot of `body` as it is now; without one, nothing new is inferred."""
         if graph not in self._graphs:
             self._graphs[graph] = self._scan(graph, body)
         return self._graphs[graph]
+
+    def trust(self, graph: Graph) -> None:
+        """Learns from a graph that torch has just traced, and so has inferred every type of."""
+        self._trusting = True
+        try:
+            self.of(graph, None)
+        finally:
+            self._trusting = False
 
     def _scan(self, graph: Graph, body: Body | None) -> GraphTypes:
         by_name: dict[str, fx.Node] = {}
@@ -110,6 +119,8 @@ class Typer:
         # Scales and zero points differ at every node and have no say in a type.
         literals = _literals((node.args, node.kwargs), numbers=not _per_tensor_quant(node))
         key = (node.target, literals, _bare(node.type), *map(_bare, inputs))
+        if self._trusting:
+            return self._calls.setdefault(key, node.type)
         if key not in self._calls:
             if node.name not in live():
                 return node.type

@@ -11,6 +11,8 @@ from graphscope.capture.strands import part
 from graphscope.capture.subjects import bodies_of
 from graphscope.model import Check, ValueType
 
+_TRACING = ("export", "run_decompositions")
+
 
 @dataclass(frozen=True, slots=True)
 class _Claim:
@@ -38,6 +40,8 @@ class TypeObserver:
 
     def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None:
         before = self._before.pop(call.index, None)
+        if after is not None and not raised and call.kind == "stage" and call.name in _TRACING:
+            self._typer.trust(after.snapshot)
         types = None if raised else self._types(after)
         if types is not None and before is not None:
             self._settle(call, before, types)
