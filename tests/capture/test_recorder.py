@@ -103,9 +103,14 @@ def test_a_method_with_other_parameters_is_left_alone_and_is_a_gap(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "case", ["stale_tag_healthy", "delegate_info_one_call", "backend_cortex_m"]
-)
+    "case",
+    [
+        "stale_tag_healthy", "delegate_info_one_call", "backend_cortex_m", "backend_ethos_u",
+        "backend_vulkan", "backend_cadence",
+    ],
+)  # fmt: skip
 def test_the_pte_is_the_same_bytes(recorded, case):
+    """Core ML's differs from one run to the next even without recording."""
     assert recorded(case)[1].buffer == lowerings.CASES[case]().buffer
 
 
