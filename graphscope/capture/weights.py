@@ -36,7 +36,7 @@ class Weights:
 
     def __init__(self) -> None:
         self._reader = ConstantReader()
-        self._remembered: dict[int, Constant] = {}
+        self._remembered: dict[int | None, Constant] = {}
 
     def of_inputs(
         self,
@@ -47,37 +47,16 @@ class Weights:
     ) -> Iterator[Constant | None]:
         """`own` says that `program` is of this very graph, not one around it."""
         state, constants = (program.state_dict, program.constants) if program else ({}, {})
-        live, ids, remembered = glance.live, glance.ids, self._remembered
         for position in glance.inputs:
-            node = live[position]
-            last = remembered.get(ids[position]) if ids else None
-            if (role := roles.get(node.name)) is None:
-                yield (
-                    None
-                    if node.name in roles and (own or last is None)
-                    else last or self._val(node)
-                )
-                continue
-            kind, name, mutated = role
-            if kind == "buffer" and not mutated and _is_written(node):
-                role = kind, name, True
-            tensor = state[name] if name in state else constants.get(name)
-            if (
-                last is not None
-                and not is_real(tensor)
-                and tensor is not None
-                and last.name == name
-            ):
-                # A partitioner is given fakes of the weights that this node read a moment ago.
-                same = (last.kind, name, last.mutated) == role
-                yield (
-                    last if same else self._reader.shared(replace(last, kind=kind, mutated=role[2]))
-                )
-                continue
-            constant = self._reader.read(role, tensor)
-            if ids and constant is not last:
-                remembered[ids[position]] = constant
-            yield constant
+            node, node_id = glance.live[position], glance.ids[position] if glance.ids else None
+            last = self._remembered.get(node_id)
+            if (role := roles.get(node.name)) is not None:
+                tensor = state[role[1]] if role[1] in state else constants.get(role[1])
+                yield self._lifted(node, node_id, role, tensor, last)
+            elif node.name in roles and (own or last is None):
+                yield None
+            else:
+                yield last or self._val(node)
 
     def of_attribute(self, node: fx.Node, tensor: torch.Tensor, owner: object) -> Constant:
         name = str(node.target)
@@ -86,6 +65,21 @@ class Weights:
         is_buffer = name.rpartition(".")[2] in getattr(owner, "_buffers", ())
         kind: ConstantKind = "buffer" if is_buffer else "tensor"
         return self._reader.read((kind, name, _is_written(node)), tensor)
+
+    def _lifted(
+        self, node: fx.Node, node_id: int | None, role: Role, tensor: object, last: Constant | None
+    ) -> Constant:
+        kind, name, mutated = role
+        if kind == "buffer" and not mutated and _is_written(node):
+            role = kind, name, True
+        if last is not None and not is_real(tensor) and tensor is not None and last.name == name:
+            # A partitioner is given fakes of the weights that this node read a moment ago.
+            same = (last.kind, name, last.mutated) == role
+            return last if same else self._reader.shared(replace(last, kind=kind, mutated=role[2]))
+        constant = self._reader.read(role, tensor)
+        if node_id is not None and constant is not last:
+            self._remembered[node_id] = constant
+        return constant
 
     def _val(self, node: fx.Node) -> Constant | None:
         if not is_real(value := node.meta.get("val")):

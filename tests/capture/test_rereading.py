@@ -2,22 +2,19 @@
 
 import copy
 import dataclasses
-import gc
-import pickle
 import threading
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch import nn
+from torch import fx, nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.export import export
 
 from graphscope.capture.recorder import Recorder
 from graphscope.capture.snapshot import Camera, snapshot
 from graphscope.capture.subjects import body_of
-from tests.capture.small import ReluToTanh, traced
 
 NUMBERS = st.sampled_from([-1, -2, 0, 1, True, 1.0, 0.0, -0.0, None, "a", "1"])
 VALUES = st.recursive(
@@ -121,34 +118,26 @@ def test_after_any_edits_a_camera_gives_what_a_new_one_does(program, edits):
         assert contents(camera.read(body_of(module))) == contents(snapshot(module))
 
 
-def in_another_thread(make):
-    made = []
-    thread = threading.Thread(target=lambda: made.append(make()))
+def construct(node):
+    node.__init__(fx.Graph(), "x", "placeholder", "x", (), {})
+
+
+def unpickle(node):
+    node.__setstate__(fx.Graph().placeholder("x").__getstate__())
+
+
+def construct_in_another_thread(node):
+    thread = threading.Thread(target=construct, args=(node,))
     thread.start()
     thread.join()
-    return made[0]
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda saved: traced().graph,
-        lambda saved: pickle.loads(saved),
-        lambda saved: in_another_thread(traced).graph,
-    ],
-)
-def test_a_node_at_the_address_of_a_dead_one_is_another_node(make):
-    graph = traced().graph
-    graph.owning_module = None
-    for node in graph.nodes:
-        node.target = str(node.target)
-    saved = pickle.dumps(graph)
+@pytest.mark.parametrize("renew", [construct, unpickle, construct_in_another_thread])
+def test_a_node_at_the_address_of_a_dead_one_is_another_node(renew):
+    """No allocator promises to reuse an address, so one object is brought to life twice."""
     with Recorder() as recorder:
-        modules = [ReluToTanh()(traced()).graph_module for _ in range(20)]
-        nodes = [node for module in modules for node in module.graph.nodes]
-        addresses, ids = set(map(id, nodes)), set(map(recorder.genealogy.id_of, nodes))
-        del modules, nodes
-        gc.collect()
-        nodes = [node for _ in range(200) for node in make(saved).nodes]
-        assert addresses.intersection(map(id, nodes))
-        assert ids.isdisjoint(map(recorder.genealogy.id_of, nodes))
+        node = fx.Graph().placeholder("old")
+        first = recorder.genealogy.id_of(node)
+        assert recorder.genealogy.id_of(node) == first
+        renew(node)
+        assert recorder.genealogy.id_of(node) != first
