@@ -11,7 +11,7 @@ from graphscope.capture.hooks import Hook
 from graphscope.capture.journal import Frame
 from graphscope.capture.listeners import THREAD, Listener, Process
 from graphscope.capture.passes import begin_pass
-from graphscope.capture.patching import Function, Patches
+from graphscope.capture.patching import Function, Patches, definer_of
 from graphscope.capture.room import with_room
 from graphscope.capture.rounds import begin_batch, begin_partition, begin_preprocess
 
@@ -71,7 +71,7 @@ def _place(hook: Hook, module: ModuleType) -> bool:
 
     def visit(cls: type) -> None:
         # The class that defines it may be a mixin from outside the family.
-        definer = next((each for each in cls.__mro__ if name in vars(each)), None)
+        definer = definer_of(cls, name)
         with _lock:
             if definer is not None and Process.listeners:
                 _redirect(vars(definer)[name], hook, name, definer)

@@ -160,9 +160,7 @@ class Journal:
         for method, body in bodies.items():
             found = None
             if parent is not None and not frame.apart:
-                candidates = parent.strands
-                if len(candidates) > 1:
-                    candidates = sorted(candidates, key=lambda strand: strand.method != method)
+                candidates = sorted(parent.strands, key=lambda strand: strand.method != method)
                 found = find_strand(body, candidates, self.genealogy)
             if found is not None:
                 outer, branch = found
@@ -256,8 +254,6 @@ class Journal:
         return strands
 
     def _joined(self, strands: list[Strand]) -> Graph | None:
-        if len(strands) == 1:
-            return None if strands[0].graph is UNREAD else strands[0].graph
         if any(strand.graph is UNREAD for strand in strands):
             return None
         return self.camera.join({strand.method: strand.graph for strand in strands})

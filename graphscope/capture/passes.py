@@ -10,6 +10,7 @@ from torch.fx.passes.infra.pass_base import PassBase
 
 from graphscope.capture.calls import Hooked
 from graphscope.capture.journal import Frame, Journal
+from graphscope.capture.patching import definer_of
 from graphscope.capture.rounds import imply_preprocess
 from graphscope.capture.subjects import body_of
 
@@ -134,8 +135,5 @@ def _follow(call: Hooked, callee: Any) -> None:
         call.follow(getattr(callee, "__func__", callee), callee.__name__, begin_function)
     elif callable(callee):
         method = "forward" if isinstance(callee, torch.nn.Module) else "__call__"
-        call.follow(_defined(type(callee), method), "", begin_pass)
-
-
-def _defined(cls: type, name: str) -> object:
-    return next((vars(each)[name] for each in cls.__mro__ if name in vars(each)), None)
+        if (definer := definer_of(type(callee), method)) is not None:
+            call.follow(vars(definer)[method], "", begin_pass)

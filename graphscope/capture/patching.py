@@ -156,6 +156,11 @@ class Patches:
         self._functions.clear()
 
 
+def definer_of(cls: type, name: str) -> type | None:
+    """The class from which `cls` has the attribute."""
+    return next((each for each in cls.__mro__ if name in vars(each)), None)
+
+
 def _family(base: type) -> Iterator[type]:
     yield base
     subclasses: list[type] = type.__subclasses__(base)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from torch import fx
@@ -56,13 +57,7 @@ class Typer:
             self._trusting = False
 
     def _scan(self, graph: Graph, body: Body | None) -> GraphTypes:
-        by_name: dict[str, fx.Node] = {}
-
-        def live() -> Mapping[str, fx.Node]:
-            if body and not by_name:
-                by_name.update({node.name: node for node in body.graph.nodes})
-            return by_name
-
+        live = cache(lambda: {node.name: node for node in body.graph.nodes} if body else {})
         true: dict[str, ValueType | None] = {}
         wrong: dict[str, ValueType | None] = {}
         stale = []
