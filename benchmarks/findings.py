@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from benchmarks.workloads import TITLES, Figure, Workloads
 from graphscope.analysis.analysis import Analysis
-from graphscope.model import quant_op
+from graphscope.analysis.quant import quant_op
 
 
 def run(workloads: Workloads) -> list[Figure]:

@@ -11,7 +11,7 @@ from types import FunctionType, ModuleType
 
 import graphscope as gs
 from benchmarks.workloads import TITLES, Figure, Workloads, lower
-from graphscope.capture.room import with_room
+from graphscope.capture.hooks.room import with_room
 
 MOST_ADDED = 0.05
 MOST_MEGABYTES = 200

@@ -16,7 +16,7 @@ def run(workloads: Workloads) -> list[Figure]:
 
 
 def _figures(name: str) -> list[Figure]:
-    from graphscope.capture.checks.stale_types import TypeObserver
+    from graphscope.verify.types.stale_types import TypeObserver
 
     start = _cpu()
     lower(name)

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from functools import cached_property
 
-from graphscope.analysis import constants, delegation, rules, tables
-from graphscope.analysis.history import History, Place, history
-from graphscope.analysis.sightings import Sightings
+from graphscope.analysis import rules
+from graphscope.analysis.facts import constants, delegation
+from graphscope.analysis.history.history import History, Place, history
+from graphscope.analysis.history.node_index import Sightings
+from graphscope.analysis.reports import tables
 from graphscope.analysis.timeline import Side, Timeline
 from graphscope.model import Finding, NotFoundError, Recording, Summary
 from graphscope.model.collector import collector_paused

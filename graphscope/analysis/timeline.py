@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import Literal, TypeAlias
 
-from graphscope.analysis.diff import Diff, diff
+from graphscope.analysis.diff.diff import Diff, diff
 from graphscope.model import Counts, Graph, Recording, Step
 from graphscope.model.collector import collector_paused
 

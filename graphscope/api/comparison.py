@@ -8,7 +8,7 @@ from graphscope.api.step import Step
 from graphscope.api.trace import Trace
 
 if TYPE_CHECKING:
-    from graphscope.explorer.exhibit import Exhibit
+    from graphscope.explorer.content import Exhibit
 
 
 class Comparison(Explorable):
@@ -31,7 +31,7 @@ class Comparison(Explorable):
         )
 
     def _exhibit(self) -> "Exhibit":
-        from graphscope.explorer.exhibit import Exhibit
+        from graphscope.explorer.content import Exhibit
 
         data = self._data
         return Exhibit(

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from graphscope import model
-from graphscope.analysis import diff as analysis
-from graphscope.analysis.fields import ABSENT
+from graphscope.analysis.diff import diff as analysis
+from graphscope.analysis.diff.fields import ABSENT
+from graphscope.analysis.quant import quant_op
 from graphscope.api.display import Expand, Explorable, svg
 from graphscope.api.naming import signs
 from graphscope.api.snapshot import Node, lone_exhibit
 from graphscope.formats.paths import StrPath
 
 if TYPE_CHECKING:
-    from graphscope.explorer.exhibit import Exhibit
+    from graphscope.explorer.content import Exhibit
 
 
 class Edge(NamedTuple):
@@ -139,6 +140,6 @@ def _fields(level: analysis.Diff, name: str) -> Mapping[str, tuple[str, str]]:
                 ", ".join(f"{c.name}={c.before}" for c in alike if c.before != ABSENT) or ABSENT,
                 ", ".join(f"{c.name}={c.after}" for c in alike if c.after != ABSENT) or ABSENT,
             )
-    if "args" in fields and model.quant_op(level.after.by_name[name]):
+    if "args" in fields and quant_op(level.after.by_name[name]):
         fields.setdefault("quant", fields["args"])
     return model.FrozenDict(fields)

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable
 from html import escape
 from typing import TYPE_CHECKING, Generic, Literal, TypeAlias, TypeVar
 
-from graphscope.analysis.diff import Diff
-from graphscope.analysis.tables import Table
+from graphscope.analysis.diff.diff import Diff
+from graphscope.analysis.reports.tables import Table
 from graphscope.formats import write_atomically
 from graphscope.formats.paths import StrPath
 from graphscope.model import Graph, GraphscopeError
 from graphscope.model.notebook import in_notebook
 
 if TYPE_CHECKING:
-    from graphscope.explorer.exhibit import Exhibit
+    from graphscope.explorer.content import Exhibit
 
 Expand: TypeAlias = Literal["auto", "all"]
 Row = TypeVar("Row")
@@ -67,7 +67,7 @@ class Rows(list[Row], Generic[Row]):
 def svg(subject: Graph | Diff, title: str, path: StrPath | None, expand: Expand) -> str:
     if expand not in ("auto", "all"):
         raise GraphscopeError(f"expand is {expand!r}; pass 'auto' or 'all'")
-    from graphscope.drawing.export import to_svg
+    from graphscope.drawing.svg.export import to_svg
     from graphscope.drawing.view import View
 
     text = to_svg(subject, View(expand=expand), title)

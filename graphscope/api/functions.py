@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from graphscope import formats
-from graphscope.analysis import diff as analysis
+from graphscope.analysis.diff import diff as analysis
 from graphscope.api.comparison import Comparison
 from graphscope.api.diff import Diff
 from graphscope.api.display import Explorable
@@ -35,7 +35,7 @@ def snapshot(x: object, *, method: str | None = None) -> Snapshot:
         raise GraphscopeError(
             f"a {type(x).__name__} is not one graph; pass a Snapshot, such as {example}.after"
         )
-    from graphscope.capture.snapshot import snapshot as capture
+    from graphscope.capture.snapshot.reader import snapshot as capture
 
     return Snapshot(capture(x, method), method or _kind(x))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from graphscope.analysis.rules.wording import counted
+from graphscope.analysis.wording import counted
 from graphscope.model import Counts, NotFoundError
 
 

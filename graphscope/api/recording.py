@@ -15,8 +15,8 @@ class _Record(AbstractContextManager[Trace, None]):
         self._verify = verify
 
     def __enter__(self) -> Trace:
-        from graphscope.capture.checks import observers
         from graphscope.capture.recorder import Recorder
+        from graphscope.verify import observers
 
         self._recorder = Recorder(observers(self._verify))
         self._trace = Trace(self._recorder.recording)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from graphscope.analysis.events import EventKind
-from graphscope.analysis.tables import byte_size, some
+from graphscope.analysis.history.events import EventKind
+from graphscope.analysis.reports.tables import byte_size, some
 from graphscope.api.snapshot import Node
 from graphscope.api.step import Step
 from graphscope.model import Plain, Severity

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from graphscope import model
 from graphscope.analysis.analysis import Analysis
-from graphscope.analysis.rules.wording import counted
-from graphscope.analysis.text import to_text
+from graphscope.analysis.quant import QuantArgs, quant_args
+from graphscope.analysis.reports.text import to_text
+from graphscope.analysis.wording import counted
 from graphscope.api.display import Expand, Explorable, svg
 from graphscope.api.naming import not_found
 from graphscope.formats.paths import StrPath
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     import networkx
 
     from graphscope.api.trace import Trace
-    from graphscope.explorer.exhibit import Exhibit
+    from graphscope.explorer.content import Exhibit
 
 
 class Node:
@@ -75,9 +76,9 @@ class Node:
         return self._data.tag
 
     @property
-    def quant(self) -> tuple[model.QuantArgs, ...]:
+    def quant(self) -> tuple[QuantArgs, ...]:
         """One entry for each tensor that the node says how to quantize; empty if none."""
-        return model.quant_args(self._data)
+        return quant_args(self._data)
 
     @property
     def constant(self) -> model.Constant | None:
@@ -182,7 +183,7 @@ def lone_exhibit(
     title: str, before: model.Graph | None, after: model.Graph, lineage: model.Lineage | None
 ) -> "Exhibit":
     """A snapshot or a diff by itself, as a recording of one step."""
-    from graphscope.explorer.exhibit import Exhibit
+    from graphscope.explorer.content import Exhibit
 
     step = model.Step(0, title, "stage", before=before, after=after)
     recording = model.Recording((step,), lineage, summary=model.Summary((), ()))

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from graphscope import model
-from graphscope.analysis.tables import round_name
+from graphscope.analysis.reports.tables import round_name
 from graphscope.api.diff import Diff
 from graphscope.api.display import Explorable
 from graphscope.api.naming import signs
@@ -11,7 +11,7 @@ from graphscope.api.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from graphscope.api.trace import Trace
-    from graphscope.explorer.exhibit import Exhibit
+    from graphscope.explorer.content import Exhibit
 
 
 class Step(Explorable):
@@ -88,7 +88,7 @@ class Step(Explorable):
         return None if graph is None else Snapshot(graph, f"{side} {self._title}", self._trace)
 
     def _exhibit(self) -> "Exhibit":
-        from graphscope.explorer.exhibit import Exhibit
+        from graphscope.explorer.content import Exhibit
 
         return Exhibit(self._trace._analysis, start=self.index)
 

@@ -5,9 +5,9 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from graphscope import formats, model
-from graphscope.analysis import tables
 from graphscope.analysis.analysis import Analysis
-from graphscope.analysis.rules.wording import counted
+from graphscope.analysis.reports import tables
+from graphscope.analysis.wording import counted
 from graphscope.api.display import Explorable, Rows
 from graphscope.api.naming import not_found
 from graphscope.api.rows import ConstantRow, Delegate, Event, Finding, History, NotDelegated
@@ -16,7 +16,7 @@ from graphscope.api.step import Step
 from graphscope.formats.paths import StrPath
 
 if TYPE_CHECKING:
-    from graphscope.explorer.exhibit import Exhibit
+    from graphscope.explorer.content import Exhibit
 
 NO_STEPS = (
     "no steps: nothing was recorded. Inside `with gs.record():` graphscope records torch.export, "
@@ -155,7 +155,7 @@ class Trace(Explorable):
 
     def to_html(self, path: StrPath, *, source: bool = True) -> None:
         """Writes one page that shows the trace offline. `source` is as for `save`."""
-        from graphscope.explorer.exhibit import Exhibit
+        from graphscope.explorer.content import Exhibit
         from graphscope.explorer.page import page
 
         analysis = self._analysis if source else Analysis(self._shareable(source))
@@ -191,7 +191,7 @@ class Trace(Explorable):
         )
 
     def _exhibit(self) -> "Exhibit":
-        from graphscope.explorer.exhibit import Exhibit
+        from graphscope.explorer.content import Exhibit
 
         return Exhibit(self._analysis)
 

@@ -1,1 +1,1 @@
-"""Hooks, snapshots of live graphs, lineage and value checks: the only importer of torch."""
+"""Turns live graphs and the calls that edit them into a Recording."""

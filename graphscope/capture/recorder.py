@@ -9,13 +9,13 @@ from functools import cache
 from importlib import metadata
 from typing import Self, TypeVar
 
-from graphscope.capture import install
-from graphscope.capture.calls import Begin, Hooked
-from graphscope.capture.journal import Frame, Journal
-from graphscope.capture.lineage import Genealogy
-from graphscope.capture.listeners import suspended
-from graphscope.capture.observer import Observer
-from graphscope.capture.subjects import require_bodies, subject_of
+from graphscope.capture.hooks import install
+from graphscope.capture.hooks.calls import Begin, Hooked
+from graphscope.capture.hooks.listeners import suspended
+from graphscope.capture.snapshot.targets import require_bodies, subject_of
+from graphscope.capture.steps.instrument import Observer
+from graphscope.capture.steps.lineage import Genealogy
+from graphscope.capture.steps.tree import Frame, Journal
 from graphscope.model import Check, FrozenDict, GraphscopeError, Recording
 
 T = TypeVar("T")

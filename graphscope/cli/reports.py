@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from graphscope.analysis.rules.wording import counted
-from graphscope.analysis.text import Line, diff_lines
+from graphscope.analysis.reports.text import Line, diff_lines
+from graphscope.analysis.wording import counted
 from graphscope.api import functions
 from graphscope.api.naming import signs
 from graphscope.api.step import Step

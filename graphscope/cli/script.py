@@ -15,7 +15,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-from graphscope.analysis.rules.wording import counted
+from graphscope.analysis.wording import counted
 from graphscope.api import recording
 from graphscope.api.trace import NO_STEPS, Trace
 from graphscope.cli.outputs import output_path

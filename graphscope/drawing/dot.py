@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from graphscope.drawing.captions import op_name, type_text, value_type
-from graphscope.drawing.text import visible
+from graphscope.drawing.scene.captions import op_name, type_text, value_type
+from graphscope.drawing.scene.text import visible
 from graphscope.model import Graph
 
 

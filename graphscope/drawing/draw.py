@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from graphscope.analysis.diff import Diff
+from graphscope.analysis.diff.diff import Diff
 from graphscope.drawing.layout.engine import ENGINE
-from graphscope.drawing.painting import paint
+from graphscope.drawing.layout.placing import place
 from graphscope.drawing.picture import Picture
-from graphscope.drawing.placing import place
-from graphscope.drawing.scene import compose
-from graphscope.drawing.union import Level
+from graphscope.drawing.scene.scene import compose
+from graphscope.drawing.scene.union import Level
+from graphscope.drawing.svg.painting import paint
 from graphscope.drawing.view import View
 from graphscope.model import Graph
 from graphscope.model.collector import collector_paused

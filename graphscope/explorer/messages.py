@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 
 from graphscope.explorer import pictures
-from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.content import Exhibit
 from graphscope.explorer.node_panel import node_panel
 from graphscope.explorer.search import search
 from graphscope.explorer.spans import Json

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from graphscope.analysis.tables import byte_size
+from graphscope.analysis.quant import QuantArgs
+from graphscope.analysis.reports.tables import byte_size
 from graphscope.explorer.spans import Json, Row, clipped, section, styled
-from graphscope.model import Constant, Node, Plain, QuantArgs, printed, with_dim_order
+from graphscope.model import Constant, Node, Plain, printed, with_dim_order
 
 ORIGINS = {"annotation": "(annotated)", "observer": "(observer)", "folded": "(folded into meta)"}
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from graphscope.analysis.delegation import delegate_key
-from graphscope.analysis.fields import ABSENT
-from graphscope.analysis.tables import byte_size, round_name
+from graphscope.analysis.diff.fields import ABSENT
+from graphscope.analysis.facts.delegation import delegate_key
+from graphscope.analysis.quant import quant_args, quant_op
+from graphscope.analysis.reports.tables import byte_size, round_name
 from graphscope.explorer import node_facts as facts
-from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.content import Exhibit
 from graphscope.explorer.spans import (
     Json,
     Row,
@@ -20,7 +21,7 @@ from graphscope.explorer.spans import (
 )
 from graphscope.explorer.subject import Located, Subject
 from graphscope.explorer.tables import finding_rows
-from graphscope.model import Lowered, Node, Partition, printed, quant_args, quant_op, refs
+from graphscope.model import Lowered, Node, Partition, printed, refs
 
 MOST_OPERANDS = 24
 

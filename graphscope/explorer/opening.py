@@ -1,8 +1,8 @@
 """What an explorer knows from the start: the tree of steps, the findings, where to open."""
 
 from graphscope.analysis.analysis import Analysis
-from graphscope.drawing.theme import stylesheet
-from graphscope.explorer.exhibit import Exhibit
+from graphscope.drawing.svg.theme import stylesheet
+from graphscope.explorer.content import Exhibit
 from graphscope.explorer.spans import Json
 from graphscope.explorer.subject import is_plain
 from graphscope.explorer.tables import GRAVITY, findings_table

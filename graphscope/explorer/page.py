@@ -8,10 +8,10 @@ from html import escape
 from importlib.resources import files
 
 from graphscope.drawing.draw import warm
-from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.content import Exhibit
 from graphscope.explorer.messages import encode
 from graphscope.explorer.opening import first_step, opening
-from graphscope.explorer.sheets import Sheets
+from graphscope.explorer.step_data import Sheets
 from graphscope.explorer.tables import other_tables
 
 MOST_SHEET_BYTES = 14_000_000

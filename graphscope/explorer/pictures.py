@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import groupby
 
-from graphscope.analysis.diff import Diff
-from graphscope.analysis.text import Line, diff_lines, graph_lines
+from graphscope.analysis.diff.diff import Diff
+from graphscope.analysis.reports.text import Line, diff_lines, graph_lines
 from graphscope.drawing.draw import draw
-from graphscope.drawing.export import frame
 from graphscope.drawing.picture import Picture, Rect
+from graphscope.drawing.svg.export import frame
 from graphscope.drawing.view import View
-from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.content import Exhibit
 from graphscope.explorer.spans import Json
 from graphscope.explorer.step_panel import banners, step_panel, title
 from graphscope.explorer.subject import Mode, Subject, either

@@ -1,6 +1,6 @@
 """Finds nodes by name, operator, module, tag or meta, folded away or not."""
 
-from graphscope.analysis.fields import BOOKKEEPING
+from graphscope.analysis.diff.fields import BOOKKEEPING
 from graphscope.explorer.node_facts import short_name
 from graphscope.explorer.spans import Json
 from graphscope.explorer.subject import Mode, Subject

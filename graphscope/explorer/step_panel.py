@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from math import isfinite
 
-from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.content import Exhibit
 from graphscope.explorer.node_facts import short_name
 from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, section, styled
 from graphscope.explorer.subject import Located, Subject, either

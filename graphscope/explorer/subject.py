@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 from graphscope.analysis.analysis import Analysis
-from graphscope.analysis.diff import NO_GRAPH, Diff
+from graphscope.analysis.diff.diff import NO_GRAPH, Diff
 from graphscope.analysis.timeline import Side
 from graphscope.model import Graph, Node, Step
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from graphscope.analysis.tables import Cell, Table
-from graphscope.explorer.exhibit import Exhibit
+from graphscope.analysis.reports.tables import Cell, Table
+from graphscope.explorer.content import Exhibit
 from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, linked, styled
 from graphscope.explorer.subject import either
 from graphscope.model import Finding

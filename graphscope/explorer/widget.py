@@ -14,12 +14,12 @@ import traitlets
 from graphscope.drawing.draw import warm
 from graphscope.drawing.view import View
 from graphscope.explorer import lifetime
-from graphscope.explorer.exhibit import Exhibit
+from graphscope.explorer.content import Exhibit
 from graphscope.explorer.messages import encode, reply
 from graphscope.explorer.opening import NO_STEPS, first_step, opening
 from graphscope.explorer.pictures import picture
 from graphscope.explorer.spans import Json
-from graphscope.explorer.still import still
+from graphscope.explorer.static_picture import still
 from graphscope.explorer.subject import Mode, Subject, either
 from graphscope.model import GraphscopeError
 

@@ -6,7 +6,6 @@ from graphscope.model.finding import Finding, Severity
 from graphscope.model.graph import Graph, Lowered, Partition, Signature, Spec
 from graphscope.model.node import Constant, Dialect, Node, Operator, Source
 from graphscope.model.provenance import modules_in, source_in
-from graphscope.model.quant import QuantArgs, quant_args, quant_op
 from graphscope.model.recording import Lineage, Recording, Summary
 from graphscope.model.step import Counts, Failure, Kind, Refusal, Step
 from graphscope.model.value_types import (
@@ -40,7 +39,6 @@ __all__ = [
     "OtherType",
     "Partition",
     "Plain",
-    "QuantArgs",
     "Recording",
     "Ref",
     "Refusal",
@@ -57,8 +55,6 @@ __all__ = [
     "dim_order_of",
     "modules_in",
     "printed",
-    "quant_args",
-    "quant_op",
     "refs",
     "short_dtype",
     "source_in",

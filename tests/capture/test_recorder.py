@@ -15,9 +15,12 @@ from torch.export import export
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 from torch.fx.passes.infra.pass_manager import PassManager
 
-from graphscope.capture import hooks, meta_readers, passes, progress
+from graphscope.capture.frontends import passes
+from graphscope.capture.frontends import table as hooks
 from graphscope.capture.recorder import Recorder
-from graphscope.capture.snapshot import Camera
+from graphscope.capture.snapshot import meta_readers
+from graphscope.capture.snapshot.reader import Camera
+from graphscope.capture.steps import progress
 from graphscope.model import GraphscopeError
 from tests.capture.small import ReluToTanh, outline, record, retarget, traced
 from tests.cases import lowerings

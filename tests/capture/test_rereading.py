@@ -13,8 +13,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.export import export
 
 from graphscope.capture.recorder import Recorder
-from graphscope.capture.snapshot import Camera, snapshot
-from graphscope.capture.subjects import body_of
+from graphscope.capture.snapshot.reader import Camera, snapshot
+from graphscope.capture.snapshot.targets import body_of
 
 NUMBERS = st.sampled_from([-1, -2, 0, 1, True, 1.0, 0.0, -0.0, None, "a", "1"])
 VALUES = st.recursive(

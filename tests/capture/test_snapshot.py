@@ -5,8 +5,8 @@ import torch
 from torch import fx, nn
 from torch.export import Dim, export
 
-from graphscope.capture import meta_readers
-from graphscope.capture.snapshot import snapshot
+from graphscope.capture.snapshot import meta_readers
+from graphscope.capture.snapshot.reader import snapshot
 from graphscope.model import GraphscopeError, NotFoundError, printed, with_dim_order
 from tests.capture.small import Apply, traced
 from tests.cases import lowerings

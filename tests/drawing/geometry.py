@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from xml.etree import ElementTree
 
-from graphscope.drawing import text
 from graphscope.drawing.picture import Rect
+from graphscope.drawing.scene import text
 
 FONTS = {"g-t": text.TITLE, "g-h": text.HEADER, "g-sign": text.HEADER, "g-p": text.PLAIN}
 SOLID = {"g-box", "g-fold", "g-pill", "g-stub"}

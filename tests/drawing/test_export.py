@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphscope.analysis.diff import diff
+from graphscope.analysis.diff.diff import diff
 from graphscope.drawing.dot import to_graphviz
 from graphscope.drawing.draw import draw
-from graphscope.drawing.export import frame, to_svg
-from graphscope.drawing.theme import stylesheet
+from graphscope.drawing.svg.export import frame, to_svg
+from graphscope.drawing.svg.theme import stylesheet
 from graphscope.drawing.view import View
 from graphscope.model import FrozenDict, Graph, Node, TensorType
 from tests.drawing.geometry import elements, faults, words

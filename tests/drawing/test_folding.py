@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from graphscope.analysis.diff import diff
+from graphscope.analysis.diff.diff import diff
 from graphscope.drawing.draw import draw
 from graphscope.drawing.view import View
 from graphscope.model import FrozenDict, Graph

@@ -1,7 +1,7 @@
 import pytest
 
-from graphscope.analysis.diff import diff
-from graphscope.drawing.export import to_svg
+from graphscope.analysis.diff.diff import diff
+from graphscope.drawing.svg.export import to_svg
 from graphscope.drawing.view import View
 from tests.browser import chromium
 from tests.drawing.graphs import graph, op, source, transformer, weight

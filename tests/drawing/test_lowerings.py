@@ -1,6 +1,6 @@
 import pytest
 
-from graphscope.analysis.diff import diff
+from graphscope.analysis.diff.diff import diff
 from graphscope.drawing.draw import draw
 from graphscope.drawing.view import View
 from tests.drawing.geometry import drawn, faults, groups, sides, words

@@ -4,11 +4,11 @@ from random import Random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphscope.analysis.diff import diff
-from graphscope.drawing.convex import gather
+from graphscope.analysis.diff.diff import diff
 from graphscope.drawing.draw import draw
-from graphscope.drawing.tally import tally_level
-from graphscope.drawing.union import Level
+from graphscope.drawing.scene.convex import gather
+from graphscope.drawing.scene.counts import tally_level
+from graphscope.drawing.scene.union import Level
 from graphscope.drawing.view import View
 from tests.drawing.geometry import drawn, faults, groups, sides, words
 from tests.drawing.graphs import edited, graph, op, random_graph, seeds, source

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
-from graphscope.analysis.rules.blame import (
+from graphscope.analysis.blame.search import (
     Blame,
     Fault,
     Move,
@@ -14,9 +14,9 @@ from graphscope.analysis.rules.blame import (
     nodes_of,
     scanning,
 )
-from graphscope.analysis.rules.kin import origins
-from graphscope.analysis.rules.wording import first_few, listed, who
+from graphscope.analysis.facts.kin import origins
 from graphscope.analysis.timeline import Timeline
+from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Constant, Finding, Graph, Node
 
 RULE = "duplicate-constant"

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from graphscope.analysis.diff import Diff
-from graphscope.analysis.rules.blame import Fault, Move, blame, by_step, nodes_of
-from graphscope.analysis.rules.kin import ids_of, origins
-from graphscope.analysis.rules.ops import family
-from graphscope.analysis.rules.wording import first_few, who
+from graphscope.analysis.blame.search import Fault, Move, blame, by_step, nodes_of
+from graphscope.analysis.diff.diff import Diff
+from graphscope.analysis.facts.kin import ids_of, origins
+from graphscope.analysis.facts.operators import family
 from graphscope.analysis.timeline import Timeline
+from graphscope.analysis.wording import first_few, who
 from graphscope.model import Finding, Graph, Node
 
 RULE = "frozen-randomness"

@@ -6,24 +6,15 @@ from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Literal
 
-from graphscope.analysis.rules.blame import Blame, Fault, Move, blame, by_step, nodes_of
-from graphscope.analysis.rules.kin import grew_from
-from graphscope.analysis.rules.ops import output_node
-from graphscope.analysis.rules.ports import Ports, port_reader
-from graphscope.analysis.rules.stretches import backend_of
-from graphscope.analysis.rules.wording import first_few, listed, who
+from graphscope.analysis.blame.search import Blame, Fault, Move, blame, by_step, nodes_of
+from graphscope.analysis.blame.segments import backend_of
+from graphscope.analysis.facts.kin import grew_from
+from graphscope.analysis.facts.operators import output_node
+from graphscope.analysis.facts.user_io import Ports, port_reader
+from graphscope.analysis.quant import quant_op
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import (
-    Finding,
-    Graph,
-    Node,
-    Ref,
-    Severity,
-    Step,
-    TensorType,
-    ValueType,
-    quant_op,
-)
+from graphscope.analysis.wording import first_few, listed, who
+from graphscope.model import Finding, Graph, Node, Ref, Severity, Step, TensorType, ValueType
 
 RULE = "io-changed"
 NARROWINGS = {("i64", "i32"), ("f64", "f32")}

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from graphscope.analysis.rules.blame import Blame, Fault, Move, blame, by_step, nodes_of
-from graphscope.analysis.rules.ops import is_planned
-from graphscope.analysis.rules.ports import port_reader
-from graphscope.analysis.rules.stretches import Stretch
-from graphscope.analysis.rules.wording import first_few, listed, who
-from graphscope.analysis.rules.writes import State, Writes, holders, writes
+from graphscope.analysis.blame.search import Blame, Fault, Move, blame, by_step, nodes_of
+from graphscope.analysis.blame.segments import Stretch
+from graphscope.analysis.facts.operators import is_planned
+from graphscope.analysis.facts.user_io import port_reader
+from graphscope.analysis.facts.writes import State, Writes, holders, writes
 from graphscope.analysis.timeline import Timeline
+from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Finding, Graph, Severity
 
 RULE = "lost-mutation"

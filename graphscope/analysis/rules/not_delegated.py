@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal, TypeAlias
 
-from graphscope.analysis import delegation
-from graphscope.analysis.delegation import NO_REASON, NOT_THERE, LeftOut, is_operator
-from graphscope.analysis.rules.kin import grew_from
-from graphscope.analysis.rules.ops import family, is_delegate_call
-from graphscope.analysis.rules.stretches import part
-from graphscope.analysis.rules.wording import listed, who
+from graphscope.analysis.blame.segments import part
+from graphscope.analysis.facts import delegation
+from graphscope.analysis.facts.delegation import NO_REASON, NOT_THERE, LeftOut, is_operator
+from graphscope.analysis.facts.kin import grew_from
+from graphscope.analysis.facts.operators import family, is_delegate_call
+from graphscope.analysis.quant import quant_op
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Finding, Graph, Node, Severity, Step, quant_op
+from graphscope.analysis.wording import listed, who
+from graphscope.model import Finding, Graph, Node, Severity, Step
 
 RULE = "not-delegated"
 Cost: TypeAlias = Literal["quantized", "heavy", "splits"]

@@ -5,10 +5,10 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
 
-from graphscope.analysis.rules.blame import Fault, appearing, blame, scanning
-from graphscope.analysis.rules.stretches import backend_of, by_method, stretches
-from graphscope.analysis.rules.wording import listed, who
+from graphscope.analysis.blame.search import Fault, appearing, blame, scanning
+from graphscope.analysis.blame.segments import backend_of, by_method, stretches
 from graphscope.analysis.timeline import Timeline
+from graphscope.analysis.wording import listed, who
 from graphscope.model import Finding, Graph, Node, Severity
 
 RULE = "partition-cycle"

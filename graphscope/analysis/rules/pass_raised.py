@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from graphscope.analysis.rules.kin import all_ids, descends, grew_from, ids_of
-from graphscope.analysis.rules.wording import who
+from graphscope.analysis.facts.kin import all_ids, descends, grew_from, ids_of
 from graphscope.analysis.timeline import Timeline
+from graphscope.analysis.wording import who
 from graphscope.model import Failure, Finding, Severity, Step
 
 RULE = "pass-raised"

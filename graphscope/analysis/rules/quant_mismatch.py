@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-from graphscope.analysis.rules.blame import (
+from graphscope.analysis.blame.observers import annotator
+from graphscope.analysis.blame.search import (
     Blame,
     Fault,
     appearing,
@@ -13,11 +14,11 @@ from graphscope.analysis.rules.blame import (
     nodes_of,
     scanning,
 )
-from graphscope.analysis.rules.observers import annotator
-from graphscope.analysis.rules.ops import VIEWS, family, source
-from graphscope.analysis.rules.wording import first_few, listed, who
+from graphscope.analysis.facts.operators import VIEWS, family, source
+from graphscope.analysis.quant import quant_args, quant_op
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Finding, Graph, Node, Plain, Ref, printed, quant_args, quant_op
+from graphscope.analysis.wording import first_few, listed, who
+from graphscope.model import Finding, Graph, Node, Plain, Ref, printed
 
 RULE = "quant-mismatch"
 MOVERS = VIEWS | {

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import TypeAlias
 
-from graphscope.analysis.rules.kin import grew_from
-from graphscope.analysis.rules.ops import signature_of
-from graphscope.analysis.rules.signatures import (
+from graphscope.analysis.blame.segments import backend_of, methods, part, stretches
+from graphscope.analysis.facts.kin import grew_from
+from graphscope.analysis.facts.operators import signature_of
+from graphscope.analysis.facts.signatures import (
     SIDES,
     Mismatch,
     Side,
@@ -17,9 +18,8 @@ from graphscope.analysis.rules.signatures import (
     mismatch,
     shifted,
 )
-from graphscope.analysis.rules.stretches import backend_of, methods, part, stretches
-from graphscope.analysis.rules.wording import who
 from graphscope.analysis.timeline import Timeline
+from graphscope.analysis.wording import who
 from graphscope.model import Finding, Graph, Severity, Signature, Step
 
 RULE = "signature-mismatch"

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from graphscope.analysis.rules.blame import (
+from graphscope.analysis.blame.search import (
     Fault,
     Move,
     appearing,
@@ -13,10 +13,10 @@ from graphscope.analysis.rules.blame import (
     nodes_of,
     scanning,
 )
-from graphscope.analysis.rules.kin import all_ids, descends, grew_from
-from graphscope.analysis.rules.stretches import Stretch, by_method, stretches
-from graphscope.analysis.rules.wording import first_few, listed, who
+from graphscope.analysis.blame.segments import Stretch, by_method, stretches
+from graphscope.analysis.facts.kin import all_ids, descends, grew_from
 from graphscope.analysis.timeline import Timeline
+from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Finding, Graph, Severity, Step
 
 RULE = "stale-delegation-tag"

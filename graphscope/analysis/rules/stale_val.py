@@ -6,8 +6,8 @@ needs torch, so it happens during recording, which also drops what is repaired w
 
 from collections.abc import Iterator
 
-from graphscope.analysis.rules.wording import first_few, who
 from graphscope.analysis.timeline import Timeline
+from graphscope.analysis.wording import first_few, who
 from graphscope.model import Finding, Severity, Step
 
 

@@ -7,8 +7,8 @@ checked, are notes.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from graphscope.analysis.rules.wording import counted, who
 from graphscope.analysis.timeline import Timeline
+from graphscope.analysis.wording import counted, who
 from graphscope.model import Check, Finding, Severity, Step
 
 

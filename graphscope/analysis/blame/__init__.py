@@ -1,0 +1,1 @@
+"""Finds the step that brought a fault in."""

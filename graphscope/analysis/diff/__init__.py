@@ -1,0 +1,1 @@
+"""Turns two graphs into a Diff."""

@@ -1,0 +1,51 @@
+"""Finds the node that took a removed node's place."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from graphscope.analysis.lineage import Descent
+from graphscope.model import Graph, Lineage, Node, refs
+
+
+def replacements(
+    before: Graph, after: Graph, matches: Mapping[str, str], observed: Mapping[str, list[str]]
+) -> dict[str, str]:
+    """Maps removed names to names in `after`: what its users read now, else what it went into."""
+    found: dict[str, str] = {}
+    for node in reversed(before.nodes):
+        if node.name in matches:
+            continue
+        users = before.users[node.name]
+        successors = [
+            _read_instead(node.name, before.by_name[user], after.by_name[matches[user]])
+            for user in users
+            if user in matches
+        ]
+        read = [name for name in successors if name in after.by_name]
+        made = observed.get(node.name, [])
+        fused = [found[user] for user in users if user in found and node.op.startswith("call_")]
+        options = [*(name for name in read if name in made), *reversed(made), *read, *fused]
+        if options:
+            found[node.name] = options[0]
+    return found
+
+
+def heirs(before: Graph, after: Graph, lineage: Lineage | None) -> dict[str, list[str]]:
+    """For names in `before`, the nodes of `after` that were seen to come from or replace them."""
+    descent = Descent(before, after, lineage)
+    found = defaultdict(list)
+    for id_, name in descent.new.items():
+        if id_ in descent.lineage:
+            for parent in descent.parents(id_):
+                found[parent].append(name)
+    return dict(found)
+
+
+def _read_instead(name: str, old_user: Node, new_user: Node) -> str:
+    """What stands in the place of `name` among a user's arguments; empty if nothing does."""
+    arguments = new_user.arguments()
+    for parameter, value in old_user.arguments().items():
+        olds, news = list(refs(value)), list(refs(arguments.get(parameter)))
+        if name in olds and len(olds) == len(news):
+            return str(news[olds.index(name)])  # type: ignore[arg-type]
+    return ""

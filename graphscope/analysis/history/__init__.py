@@ -1,0 +1,1 @@
+"""One node's life across a recording."""

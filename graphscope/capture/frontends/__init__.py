@@ -1,0 +1,1 @@
+"""Says which functions of each tool are recorded, and as what."""

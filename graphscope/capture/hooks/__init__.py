@@ -1,0 +1,1 @@
+"""Patches the functions that a front end names, and undoes that."""

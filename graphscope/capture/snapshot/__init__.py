@@ -1,0 +1,1 @@
+"""Reads a live graph into a Graph of plain data."""

@@ -1,0 +1,24 @@
+"""Reads what a backend made of a partition."""
+
+from typing import Any
+
+from graphscope.capture.snapshot.plain import plain
+from graphscope.model import Lowered, spec_text
+from graphscope.model.long_text import shortened
+
+
+def read_lowered(module: Any) -> Lowered:
+    """The facts that a LoweredBackendModule holds itself. Its tag and round are not among them."""
+    meta = getattr(module, "meta", None) or {}
+    return Lowered(
+        str(module.backend_id),
+        len(module.processed_bytes),
+        tuple((str(spec.key), _spec_text(spec.value)) for spec in module.compile_specs),
+        plain(meta.get("_delegate_info_meta")),
+    )
+
+
+def _spec_text(value: object) -> str:
+    if not isinstance(value, bytes | bytearray):
+        return shortened(str(value))
+    return shortened(spec_text(bytes(value)))

@@ -1,0 +1,1 @@
+"""Builds the tree of steps, and follows each program and each node through it."""

@@ -1,0 +1,1 @@
+"""What a picture shows: its items, groups and folds, and each box's text and size."""

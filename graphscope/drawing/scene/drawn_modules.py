@@ -1,0 +1,68 @@
+"""Finds the module in which each item is drawn."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from graphscope.analysis.quant import quant_op
+from graphscope.drawing.scene.inlining import users_of
+from graphscope.drawing.scene.union import Item
+
+Module: TypeAlias = tuple[str, ...]
+Homes: TypeAlias = Mapping[Item, Module]
+
+_NUMBERED = re.compile(r"(|.*[._]|.*[A-Za-z]{2})[0-9]+", re.DOTALL)
+
+
+def series_of(name: str) -> str | None:
+    """What like modules have in common: `layers.` for `layers.7`, and nothing for `conv_3x3`."""
+    found = _NUMBERED.fullmatch(name) if name[-1:].isdigit() else None
+    return found[1] if found else None
+
+
+def common(modules: Iterable[Module]) -> Module:
+    """The innermost module that holds them all."""
+    distinct = set(modules)
+    if len(distinct) < 2:
+        return distinct.pop() if distinct else ()
+    first, last = min(distinct), max(distinct)
+    size = 0
+    while size < len(first) and first[size] == last[size]:
+        size += 1
+    return first[:size]
+
+
+def find_homes(items: list[Item]) -> Homes:
+    """A node that a tool inserted has no module, and goes where all its neighbours are."""
+    homes = {item: item.node.module for item in items}
+    strays = []
+    for item in items:
+        node = item.node
+        levels = item.levels() if item.rows or item.inner else ()
+        if levels and levels[0].graph.lowered:
+            nodes = levels[0].graph.nodes
+            homes[item] = common(n.module for n in nodes if n.module and n.op == "call_function")
+        elif node.op == "output" or (node.op == "placeholder" and node.constant is None):
+            homes[item] = ()
+        elif node.constant or (
+            # A second export puts every quantize and dequantize in the root module.
+            not node.module and ("nn_module_stack" not in node.meta or quant_op(node))
+        ):
+            strays.append(item)
+        elif node.target == "operator.getitem" and len(item.inputs) == 1:
+            homes[item] = homes[item.inputs[0].source]
+    if not strays or not any(homes.values()):
+        return homes
+    users = users_of(items)
+    above: dict[Item, Module | None] = {}
+    for item in strays:
+        found = [above.get(link.source, homes[link.source]) for link in item.inputs]
+        known = [module for module in found if module is not None]
+        above[item] = common(known) if known else None
+    for item in reversed(strays):
+        around = [homes[user] for user in users.get(item, ())]
+        if (module := above[item]) is not None:
+            # A delegate's results belong with it, wherever they go.
+            around = [module] if item.node.target == "operator.getitem" else [*around, module]
+        homes[item] = common(around)
+    return homes

@@ -1,0 +1,292 @@
+"""Turns a graph or a diff into what is to be drawn: boxes in frames, and wires between them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from graphscope.drawing.scene import rows
+from graphscope.drawing.scene.captions import partition_title, plural, type_lines, value_type
+from graphscope.drawing.scene.counts import Tally, tally_items, tally_level
+from graphscope.drawing.scene.drawn_modules import find_homes
+from graphscope.drawing.scene.folding import SMALL, Folding, Opened, Shown
+from graphscope.drawing.scene.grouping import Group, grouped
+from graphscope.drawing.scene.inlining import far_reaching, inline
+from graphscope.drawing.scene.palette import Swatch, partition_hue, swatch
+from graphscope.drawing.scene.shown_changes import Spotlight, around, has_change_inside, on_changes
+from graphscope.drawing.scene.union import Change, Item, Level, Link, merge
+from graphscope.drawing.svg import cards
+from graphscope.drawing.svg.markup import Figure
+from graphscope.drawing.view import View
+from graphscope.model import Graph, Partition
+
+_FEWEST_STUBS = 3
+_MOST_ROWS = 12
+
+
+@dataclass(slots=True, eq=False)
+class Box:
+    """An element with its place in the nesting: it has a figure, or is a frame around others."""
+
+    parent: "Box | None"
+    figure: Figure | None = None
+    kind: str = "node"
+    """node, badge, stub, fold, or for a frame: module, partition, band, run, graph, host, root."""
+    change: Change = None
+    holds_changes: bool = False
+    """For a fold: whether nodes in it differ, and not only their edges."""
+    aside: bool = False
+    """Whether it may go under the flow, should no wire reach it."""
+    label: tuple[str, ...] = ()
+    """Stands by the wires that leave it."""
+    children: "list[Box]" = field(default_factory=list)
+    key: str = ""
+    title: str = ""
+    hue: str | None = None
+    item: Item | None = None
+    """The `get_attr` of a frame that shows a subgraph."""
+    card: cards.Card | None = None
+    """For a host: the op in which subgraphs are open."""
+
+
+class Wire(NamedTuple):
+    source: Box
+    user: Box
+    change: Change
+    drawn: bool = True
+
+
+@dataclass
+class Scene:
+    root: Box
+    wires: list[Wire] = field(default_factory=list)
+    hiding: dict[str, Box] = field(default_factory=dict)
+    """For each marked path, the innermost box that is drawn around it."""
+    swatches: dict[Swatch, None] = field(default_factory=dict)
+
+
+def compose(level: Level, view: View) -> Scene:
+    scene = Scene(Box(None, kind="root"))
+    small = tally_level(level).nodes <= SMALL
+    _Composer(scene, level, view, small).fill(scene.root)
+    return scene
+
+
+class _Composer:
+    """Fills one frame with one level. A subgraph that is open gets a composer of its own."""
+
+    def __init__(self, scene: Scene, level: Level, view: View, small: bool) -> None:
+        self.scene, self.level, self.view, self.small = scene, level, view, small
+        merged, self.unnamed = merge(level)
+        self.items = inline(merged, view)
+        self.in_diff = not isinstance(level.subject, Graph) and bool(level.subject)
+        self.homes = find_homes(self.items)
+        self.spotlight = Spotlight()
+        if self.in_diff and view.expand == "auto" and view.focus is None and not level.change:
+            self.spotlight = on_changes(self.items, self.homes, view.repeats_once)
+        self.wanted = (*view.reveal, *([view.focus] if view.focus else []))
+        self.holders = _holders(merged, (*self.wanted, *(path for path, _ in view.marks)))
+        self.box_of: dict[Item, Box] = {}
+
+    def fill(self, frame: Box) -> None:
+        view, items = self.view, self.items
+        centres = self.holders.get(view.focus or "")
+        if centres:
+            near = around(centres[0], items)
+            items = self.items = [item for item in items if item in near]
+            for item in items:
+                item.inputs = [link for link in item.inputs if link.source in near]
+        revealed = {item for path in self.wanted for item in self.holders.get(path, ())}
+        folding = Folding(self.level, view, self.spotlight.lit, set(items) if centres else revealed)
+        self._add(frame, folding.fold(grouped(self.level, items, {} if centres else self.homes)))
+        for path, _ in view.marks:
+            if boxes := [self.box_of[i] for i in self.holders.get(path, ()) if i in self.box_of]:
+                self.scene.hiding.setdefault(path, boxes[0])
+        self._wire()
+        for level in self.unnamed:
+            if self._is_open(level, True):
+                self._open(frame, level, None)
+            else:
+                tally = tally_level(level)
+                box = _fold(frame, cards.paint_fold(level.key, level.name, "", tally, None), tally)
+                self.scene.hiding.update((path, box) for path, _ in view.marks if level.holds(path))
+
+    def _add(self, frame: Box, parts: list[Shown]) -> None:
+        for part in parts:
+            if isinstance(part, Item):
+                self.box_of[part] = self._node(frame, part)
+                continue
+            group = part.group if isinstance(part, Opened) else part
+            hue = partition_hue(group.name) if group.kind == "partition" else None
+            if isinstance(part, Group):
+                tally = tally_items(group.items)
+                name = group.name if group.kind == "module" else ""
+                box = _fold(
+                    frame, cards.paint_fold(group.key, group.title, name, tally, hue), tally
+                )
+                self.box_of.update(dict.fromkeys(group.items, box))
+            else:
+                box = Box(frame, kind=group.kind, key=group.key, title=group.title, hue=hue)
+                frame.children.append(box)
+                self._add(box, part.children)
+            box.aside = group.kind == "aside"
+
+    def _node(self, frame: Box, item: Item) -> Box:
+        repeats = self.spotlight.repeats.get(item, 0)
+        changed = self.in_diff and has_change_inside(item)
+        box = Box(frame, change=item.change or ("changed" if changed else None))
+        box.aside = item.node.constant is not None
+        frame.children.append(box)
+        if item.dequantizes:
+            box.kind, box.figure = "badge", cards.paint_badge(item, repeats)
+            return box
+        inner: list[tuple[Level, Item | None]] = [(level, None) for level in item.inner]
+        inner += [(level, link.source) for link in item.rows for level in link.source.inner]
+        opened = [pair for pair in inner if self._is_open(pair[0], item in self.spotlight.lit)]
+        colour = swatch(item.node, self.view.colour)
+        self.scene.swatches[colour] = None
+        constants, more = self._constants(item)
+        card = cards.card(
+            item,
+            constants,
+            more + [rows.bar(*pair) for pair in inner if pair not in opened],
+            colour,
+            tinted=self.view.colour != "category",
+            muted=self.in_diff and not box.change,
+            repeats=repeats,
+        )
+        if not opened:
+            box.figure = cards.paint_card(card, card.size())
+            return box
+        box.kind, box.card = "host", card
+        for level, attribute in opened:
+            self._open(box, level, attribute)
+        return box
+
+    def _constants(self, item: Item) -> tuple[list[Link], list[rows.Bar]]:
+        """The rows to show, and a bar for the others if there are too many."""
+        links = [link for link in item.rows if not link.source.inner]
+        if len(links) <= _MOST_ROWS:
+            return links, []
+        key, view = f"{self.level.key}rows:{item.node.name}", self.view
+        telling = sorted(links, key=lambda link: not (link.change or link.source.change))
+        first, rest = (
+            telling[: _MOST_ROWS // 2],
+            [link.source for link in telling[_MOST_ROWS // 2 :]],
+        )
+        is_open = any(member.path in self.wanted for s in rest for member in s.members()) or (
+            key not in view.closed and (key in view.opened or view.expand == "all")
+        )
+        bar = rows.Bar(key, "more constants", tally_items(rest), is_open=is_open)
+        return links if is_open else first, [bar]
+
+    def _is_open(self, level: Level, lit: bool) -> bool:
+        view = self.view
+        if any(level.holds(path) for path in self.wanted):
+            return True
+        if level.key in view.closed or level.key in view.opened:
+            return level.key not in view.closed
+        if view.expand != "auto":
+            return view.expand == "all"
+        if level.change and level.graph.lowered:
+            return False
+        if level in self.unnamed:
+            return not self.in_diff or bool(level.subject)
+        if self.in_diff and not level.change:
+            return lit and bool(level.subject)
+        return self.small
+
+    def _open(self, frame: Box, level: Level, attribute: Item | None) -> None:
+        box = Box(frame, kind="graph", key=level.key, title=level.name, item=attribute)
+        if (lowered := level.graph.lowered) is not None:
+            box.hue = partition_hue(lowered.tag or "0")
+            origin = partition_title(lowered.tag or "", Partition(lowered.round))
+            box.title += f" · {origin}" if origin else ""
+        frame.children.append(box)
+        for path, _ in self.view.marks:
+            if level.holds(path):
+                self.scene.hiding.pop(path, None)
+        _Composer(self.scene, level, self.view, self.small).fill(box)
+
+    def _wire(self) -> None:
+        box_of = self.box_of
+        readers: dict[Item, dict[Box, Change]] = {}
+        for item in self.items:
+            box = box_of[item]
+            for source, change in item.inputs:
+                if box_of[source] is not box:
+                    _join(readers.setdefault(source, {}), box, change)
+            for link in item.late if box.kind != "fold" else ():
+                self._stub(link, box)
+        wide = [
+            source
+            for source, ends in readers.items()
+            if len(ends) >= _FEWEST_STUBS
+            and sum(box.kind != "fold" for box in ends) >= _FEWEST_STUBS
+        ]
+        stubbed = far_reaching(wide, self.items) if self.view.stubs and wide else {}
+        values: dict[Box, list[Item]] = {}
+        for source in readers:
+            values.setdefault(box_of[source], []).append(source)
+        for origin, sources in values.items():
+            ends: dict[Box, Change] = {}
+            notes = []
+            for source in sources:
+                for box, change in readers[source].items():
+                    if source in stubbed and box.kind != "fold":
+                        self._stub(Link(source, change), box)
+                    else:
+                        _join(ends, box, change)
+                if source in stubbed:
+                    first = next(iter(readers[source]))
+                    self.scene.wires.append(Wire(origin, first, None, drawn=False))
+                    notes.append(stubbed[source])
+            self.scene.wires += [Wire(origin, box, change) for box, change in ends.items()]
+            # A badge has the label of the value that it takes.
+            if notes or any(box.kind != "badge" for box in ends):
+                origin.label = _label(sources) + ((plural(sum(notes), "reader"),) if notes else ())
+
+    def _stub(self, link: Link, reader: Box) -> None:
+        assert reader.parent is not None
+        stub = Box(reader.parent, cards.paint_stub(*link), "stub")
+        reader.parent.children.insert(reader.parent.children.index(reader), stub)
+        self.scene.wires.append(Wire(stub, reader, link.change))
+
+
+def _fold(frame: Box, figure: Figure, tally: Tally) -> Box:
+    change = cards.fate(tally) or ("changed" if tally.differs else None)
+    frame.children.append(Box(frame, figure, "fold", change, any(tally[1:4])))
+    return frame.children[-1]
+
+
+def _join(ends: dict[Box, Change], box: Box, change: Change) -> None:
+    """One wire may stand for many edges. It is `changed` if they did not all fare alike."""
+    if ends.setdefault(box, change) != change:
+        ends[box] = "changed"
+
+
+def _label(sources: list[Item]) -> tuple[str, ...]:
+    """In lines, since a long label would keep its box's neighbours far away."""
+    sources = [source for source in sources if source.change != "removed"] or sources
+    if len(sources) > 1:
+        return (plural(len(sources), "value"),)
+    source = sources[0].dequantizes[0] if sources[0].dequantizes else sources[0]
+    return type_lines(value_type(source.node))
+
+
+def _holders(items: list[Item], paths: Iterable[str]) -> dict[str, list[Item]]:
+    """For each path in or under this level, the boxes that hold it: a removed namesake's too."""
+    wanted = set(paths)
+    nested = [path for path in wanted if "/" in path]
+    holders: dict[str, list[Item]] = {}
+    for item in items if wanted else ():
+        found = [item.path] if item.path in wanted else []
+        for level in item.inner:
+            found += [path for path in nested if level.holds(path)]
+        for path in found:
+            box = item
+            while box.owner is not None:
+                box = box.owner
+            holders.setdefault(path, []).append(box)
+    for boxes in holders.values():
+        boxes.sort(key=lambda box: box.change == "removed")
+    return holders

@@ -1,0 +1,1 @@
+"""How a picture looks: its markup, cards, theme and exported file."""

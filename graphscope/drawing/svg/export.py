@@ -1,0 +1,59 @@
+"""Makes a picture an SVG file that stands alone, with a title and a legend."""
+
+from graphscope.analysis.diff.diff import Diff
+from graphscope.drawing.draw import draw
+from graphscope.drawing.picture import Picture, Rect
+from graphscope.drawing.scene.text import PLAIN, TITLE, short, width, xml
+from graphscope.drawing.svg import markup
+from graphscope.drawing.svg.theme import stylesheet
+from graphscope.drawing.view import View
+from graphscope.model import Graph
+
+_MARGIN = 16
+_NARROWEST = 420
+_LINE = 20
+_LONGEST_LEGEND = 16
+
+
+def to_svg(subject: Graph | Diff, view: View, title: str) -> str:
+    picture = draw(subject, view)
+    head, tail = frame(picture, title)
+    return "".join((head, *(part for _, part in picture.parts), tail))
+
+
+def frame(picture: Picture, title: str, *, dark: bool = False) -> tuple[str, str]:
+    """What goes before and after the picture's parts."""
+    heading = short(title, 100)
+    note = short(picture.notice or ("" if picture.parts else "The graph is empty."), 120)
+    widest = max(width(heading, TITLE), width(note, PLAIN)) + 2 * _MARGIN
+    w = max(int(picture.width), _NARROWEST, widest)
+    legend, y = _legend(picture, w, 45)
+    if note:
+        legend += markup.text(_MARGIN, y + 4, "g-p", note)
+        y += _LINE
+    h = y + int(picture.height)
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{w}" height="{h}" viewBox="0 0 {w} {h}" '
+        f'role="img"><title>{xml(title)}</title><style>{stylesheet(dark)}</style>'
+        f"{markup.rect(Rect(0, 0, w, h), 'g-page')}{markup.text(_MARGIN, 25, 'g-t', heading)}"
+        f'<g aria-label="Legend">{legend}</g><path d="M0 {y - 4}h{w}" class="g-rule"/>'
+        f'<g transform="translate({(w - int(picture.width)) // 2} {y})">'
+    )
+    return head, "</g></svg>\n"
+
+
+def _legend(picture: Picture, room: int, y: int) -> tuple[str, int]:
+    """Its markup, and the y of the line after it."""
+    content, x = "", _MARGIN
+    for kind, meaning in picture.legend[:_LONGEST_LEGEND]:
+        words = short(meaning, 32)
+        indent = 20 if kind in markup.SIGNS else 9
+        if x + indent + width(words, PLAIN) > room - _MARGIN:
+            x, y = _MARGIN, y + _LINE
+        if kind in markup.SIGNS:
+            content += markup.disc(x + 7.5, y, f"g-{kind}", markup.SIGNS[kind])
+        else:
+            content += markup.rect(Rect(x, y - 7, 4, 14), f"g-{kind}", 2)
+        content += markup.text(x + indent, y + 4, "g-p", words)
+        x += indent + width(words, PLAIN) + 10
+    return content, y + _LINE * bool(picture.legend)

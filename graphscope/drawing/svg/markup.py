@@ -1,0 +1,88 @@
+"""The small pieces of SVG that boxes, frames and legends are made of."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from graphscope.drawing.picture import Rect
+from graphscope.drawing.scene.captions import plural
+from graphscope.drawing.scene.counts import Tally
+from graphscope.drawing.scene.text import PLAIN, attribute, width, xml
+from graphscope.drawing.scene.union import Change, Item
+
+SIGNS = {"added": "+", "removed": "−", "changed": "~"}
+PAD = 10
+
+
+@dataclass(slots=True)
+class Figure:
+    """Markup with its top left at the origin, and where in it the nodes and groups are."""
+
+    width: int
+    height: int
+    markup: str
+    nodes: list[tuple[Item, Rect]] = field(default_factory=list)
+    groups: list[tuple[str, Rect]] = field(default_factory=list)
+
+
+class Counts(NamedTuple):
+    """`63 nodes −14 ~7`, as the content of a text element."""
+
+    markup: str
+    width: int
+
+
+def text(x: float, y: float, classes: str, content: str) -> str:
+    return f'<text x="{x}" y="{y}" class="{classes}">{xml(content)}</text>' if content else ""
+
+
+def rect(area: Rect, classes: str, radius: int = 0) -> str:
+    x, y, w, h = area
+    place = f'x="{x}" y="{y}" ' if x or y else ""
+    corners = f'rx="{radius}" ' if radius else ""
+    return f'<rect {place}width="{w}" height="{h}" {corners}class="{classes}"/>'
+
+
+def node_element(item: Item, content: str) -> str:
+    change = f' data-change="{item.change}"' if item.change else ""
+    return f'<g data-node="{attribute(item.path)}"{change}>{content}</g>'
+
+
+def group_element(key: str, is_open: bool, content: str) -> str:
+    state = "true" if is_open else "false"
+    return f'<g data-group="{attribute(key)}" aria-expanded="{state}">{content}</g>'
+
+
+def styled(base: str, style: str, change: Change) -> str:
+    """Adds the class for a change: `is` tints a shape, `on` outlines it."""
+    return f"{base} g-{style}-{change}" if change else base
+
+
+def inked(base: str, change: Change) -> str:
+    return f"{base} g-{change}" if change else base
+
+
+def disc(x: float, y: float, classes: str, sign: str) -> str:
+    return f'<circle cx="{x}" cy="{y}" r="7.5" class="{classes}"/>{text(x, y + 4, "g-sign", sign)}'
+
+
+def chevron(x: float, y: float, is_open: bool, classes: str = "g-tip") -> str:
+    """Drawn, since not every font has the triangles."""
+    shape = f"M{x} {y - 3}h8l-4 6z" if is_open else f"M{x + 1} {y - 4}v8l6-4z"
+    return f'<path d="{shape}" class="{classes}"/>'
+
+
+def counts(tally: Tally) -> Counts:
+    words = [plural(tally.nodes, "node")]
+    markup = words[0]
+    for change, count in zip(SIGNS, tally[1:4], strict=True):
+        if count:
+            words.append(f"{SIGNS[change]}{count:,}")
+            markup += f' <tspan class="g-{change}">{words[-1]}</tspan>'
+    if tally.rewired and len(words) == 1:
+        words.append("rewired")
+        markup += ' <tspan class="g-changed">rewired</tspan>'
+    return Counts(markup, width(" ".join(words), PLAIN))
+
+
+def counts_text(x: float, y: float, found: Counts) -> str:
+    return f'<text x="{x}" y="{y}" class="g-p g-end">{found.markup}</text>'

@@ -1,0 +1,1 @@
+"""Copies a graph, runs it op by op, and compares tensors."""

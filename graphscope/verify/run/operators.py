@@ -1,0 +1,116 @@
+"""What to call in PyTorch for a node's target, and what kind of operator that is."""
+
+import functools
+import operator
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+
+from graphscope.verify.run.copies import UnrunnableError
+
+
+def unwrapped(target: Any) -> Any:
+    """The registered operator behind one of ExecuTorch's edge or backend operators."""
+    inner = None if isinstance(target, OpOverload) else getattr(target, "_op", None)
+    return inner if isinstance(inner, OpOverload) else target
+
+
+def runnable(target: Any, kwargs: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
+    """The function to call in place of `target`, and the keyword arguments that it takes."""
+    target = unwrapped(target)
+    if isinstance(target, OpOverload):
+        if target._schema.name == "aten::_print":
+            return nothing, {}
+        if target.namespace == "tosa":
+            # Where these have a kernel, it starts Arm's simulator, which may print or abort.
+            raise UnrunnableError(f"{target} does not run in PyTorch")
+        if (functional := _functional_variant(target)) is not None:
+            outs = _out_parameters(target)
+            return functional, {name: value for name, value in kwargs.items() if name not in outs}
+    elif target is print or getattr(target, "_name", None) == "print":
+        return nothing, {}
+    elif getattr(target, "__module__", None) == "executorch.exir.memory":
+        return {"view": _view, "alloc": alloc}.get(target.__name__, nothing), {}
+    return target, kwargs
+
+
+def nothing(*args: Any) -> None:
+    return None
+
+
+def unchanged(value: Any, *args: Any) -> Any:
+    return value
+
+
+def alloc(spec: Any) -> Any:
+    """Memory for an out variant that has no functional twin; the op gives it its size."""
+    if isinstance(spec, list):
+        return [alloc(each) for each in spec]
+    return torch.empty(0, dtype=spec[1])
+
+
+def _view(base: torch.Tensor, size: list[int]) -> torch.Tensor:
+    # In the runtime every tensor is dense; PyTorch's may have strides that `view` refuses.
+    return base.reshape(size)
+
+
+def _out_parameters(op: OpOverload) -> list[str]:
+    return [argument.name for argument in op._schema.arguments if argument.is_out]
+
+
+@functools.cache
+def _functional_variant(op: OpOverload) -> OpOverload | None:
+    """Most out variants have a kernel only in the runtime, so their functional twin is run."""
+    if not _out_parameters(op):
+        return None
+
+    def parameters(overload: OpOverload) -> list[tuple[str, str]]:
+        return [(a.name, str(a.type)) for a in overload._schema.arguments if not a.is_out]
+
+    packet = op.overloadpacket
+    twins: list[OpOverload] = [getattr(packet, name) for name in packet.overloads()]
+    twins = [twin for twin in twins if not _out_parameters(twin)]
+    wanted = parameters(op)
+    # The two variants do not always name their parameters alike.
+    tests: tuple[Callable[[OpOverload], bool], ...] = (
+        lambda twin: parameters(twin) == wanted,
+        lambda twin: [kind for _, kind in parameters(twin)] == [kind for _, kind in wanted],
+    )
+    return next((twin for test in tests for twin in twins if test(twin)), None)
+
+
+def name_of(target: Any) -> str:
+    if isinstance(target, OpOverload):
+        return str(target)
+    if isinstance(target, str):
+        return target
+    return str(getattr(target, "__name__", type(target).__name__))
+
+
+def only_reads(target: Any) -> bool:
+    """Whether calling `target` is known to leave its arguments alone."""
+    if isinstance(target, OpOverload):
+        # In training these update their running statistics, and their schemas do not say so.
+        hidden = target._schema.name.endswith(("batch_norm", "instance_norm", "_impl_index"))
+        return not (target._schema.is_mutable or hidden)
+    return target in (operator.getitem, nothing, unchanged, alloc, _view)
+
+
+def quantizes(target: Any) -> bool:
+    """Whether `target` rounds to a grid, or is a weight's or activation's way back from one."""
+    name = name_of(target).removeprefix("quantized_decomposed.")
+    return bool(re.search("quant(?!ile)", name, re.IGNORECASE))
+
+
+def gives_quantized(target: Any) -> bool:
+    return isinstance(target, OpOverload) and "::quantize_" in target._schema.name
+
+
+@functools.cache
+def is_stand_in(op: OpOverload) -> bool:
+    """Whether a backend registered this operator's PyTorch kernel, to stand in for its own."""
+    registrations = torch._C._dispatch_dump(op._name).replace("\\", "/")
+    return "executorch/backends/" in registrations and op.namespace != "aten"

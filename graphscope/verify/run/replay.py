@@ -1,0 +1,172 @@
+"""Runs the graph after a step beside the one before it, to tell rounding from a real difference.
+
+Wherever a node comes within rounding of its counterpart, the run goes on with the counterpart's
+exact value. Rounding then cannot grow, nor flip a quantized value further on, and whatever
+difference is left at the outputs was made by some node.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch.utils import _pytree as pytree
+
+from graphscope.verify.run import operators
+from graphscope.verify.run.closeness import close
+from graphscope.verify.run.copies import identical
+from graphscope.verify.run.inputs import Inputs, copied
+from graphscope.verify.run.run import Result, run, writes_in_place
+from graphscope.verify.run.runnable import Op, Program
+
+_FLIPPED_SHARE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    result: Result
+    agrees: Mapping[str, bool]
+    """By path, in the order of running; a node with no counterpart is left out."""
+    order: Sequence[str]
+    """Every path, in the order in which its value came to be."""
+    random: frozenset[str]
+    """The nodes that drew random numbers, or whose counterpart did."""
+
+
+def node_values(program: Program, inputs: Inputs) -> tuple[dict[str, list[Any]], set[str]]:
+    """Each node's values, one for each time that it ran, and the nodes that drew random numbers."""
+    values: dict[str, list[Any]] = defaultdict(list)
+    in_place, draws = writes_in_place(program), _Draws()
+
+    def keep(path: str, op: Op, value: Any) -> Any:
+        values[path].append(copied(value) if in_place else value)
+        draws.note(path, op)
+        return value
+
+    run(program, inputs, keep)
+    return values, draws.paths
+
+
+def replay(
+    before: Program,
+    after: Program,
+    inputs: Inputs,
+    counterparts: Mapping[str, Sequence[str]],
+    relative: float,
+) -> Replay:
+    expected, drew = node_values(before, inputs)
+    in_place, draws = writes_in_place(after), _Draws()
+    agrees: dict[str, bool] = {}
+    visits: Counter[str] = Counter()
+
+    def follow(path: str, op: Op, value: Any) -> Any:
+        visit = visits[path]
+        visits[path] += 1
+        draws.note(path, op)
+        olds = [expected[p][visit] for p in counterparts.get(path, ()) if visit < len(expected[p])]
+        if not olds or op.kind == "subgraph":
+            return value
+        for old in olds:
+            if close(old, value, relative) or _one_step_off(op, old, value):
+                agrees.setdefault(path, True)
+                return _take(old, value, in_place) if op.reads else value
+        if agrees.get(path, True):
+            # In a loop, a node takes its place in the order when it first goes wrong.
+            visits[path] = visits.pop(path)
+        agrees[path] = False
+        return value
+
+    result = run(after, inputs, follow)
+    inherited = {path for path, olds in counterparts.items() if drew.intersection(olds)}
+    return Replay(result, agrees, list(visits), frozenset(draws.paths | inherited))
+
+
+def suspects(program: Program, seen: Replay) -> list[str]:
+    """The nodes, in order, through which a difference reaches the results without being undone."""
+    reads = dict(_dependencies(program))
+    ends = [
+        prefix + op.name
+        for prefix, _, op in program.walk()
+        if (op.kind == "output" and not prefix) or _has_effect(op)
+    ]
+    # The branch that was not taken has no path to the outputs.
+    ends += [
+        f"{prefix}{branch.attribute}/{branch.target.ops[-1].name}"
+        for prefix, owner, op in program.walk()
+        if getattr(op.target, "_name", None) == "cond"
+        for branch in (owner.ops[read] for read in op.reads)
+        if branch.kind == "subgraph"
+    ]
+    pending, reached = ends, set()
+    while pending:
+        path = pending.pop()
+        if path not in reached and not seen.agrees.get(path):
+            reached.add(path)
+            pending += reads.get(path, ())
+    return [path for path in seen.order if path in reached]
+
+
+def _dependencies(program: Program) -> Iterator[tuple[str, list[str]]]:
+    for prefix, owner, op in program.walk():
+        sources = [prefix + owner.ops[read].name for read in op.reads]
+        if isinstance(op.target, Program):
+            sources.append(f"{prefix}{op.attribute}/{op.target.ops[-1].name}")
+        yield prefix + op.name, sources
+
+
+def _has_effect(op: Op) -> bool:
+    if op.kind == "method":
+        return str(op.target).endswith("_")
+    return isinstance(op.target, OpOverload) and op.target._schema.is_mutable
+
+
+def _one_step_off(op: Op, old: Any, new: Any) -> bool:
+    """Whether quantized values differ only as they do when a tie is rounded the other way."""
+    fixed_point = isinstance(op.target, OpOverload) and operators.is_stand_in(op.target)
+    if not (fixed_point or operators.gives_quantized(op.target)):
+        return False
+    if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
+        return False
+    if old.shape != new.shape or old.dtype != new.dtype or old.is_floating_point():
+        return False
+    steps = (old.long() - new.long()).abs()
+    allowed = old.numel() if fixed_point else max(1, _FLIPPED_SHARE * old.numel())
+    return int(steps.max()) <= 1 and int(steps.sum()) <= allowed
+
+
+def _take(old: Any, new: Any, in_place: bool) -> Any:
+    """`old`'s elements in `new`'s layout; in `new`'s own memory where aliases may read that."""
+    sources = iter(pytree.tree_leaves(old))
+
+    def leaf(value: Any) -> Any:
+        source = next(sources)
+        if not (isinstance(value, torch.Tensor) and isinstance(source, torch.Tensor)):
+            return value
+        if identical(source, value):
+            return value
+        own = value if in_place and 0 not in value.stride() else torch.empty_like(value)
+        return own.copy_(source)
+
+    return pytree.tree_map(leaf, new)
+
+
+class _Draws:
+    """Sees which ops draw random numbers; the tag on dropout and attention only says they may."""
+
+    def __init__(self) -> None:
+        self.paths: set[str] = set()
+        self._state: torch.Tensor | None = None
+
+    def note(self, path: str, op: Op) -> None:
+        state = torch.get_rng_state()
+        moved = self._state is not None and not identical(state, self._state)
+        # Entering and leaving a branch switches generators.
+        if moved and op.kind in ("function", "method", "module") and not _is_control(op):
+            self.paths.add(path)
+        self._state = state
+
+
+def _is_control(op: Op) -> bool:
+    return isinstance(op.target, torch._ops.HigherOrderOperator)

@@ -1,0 +1,1 @@
+"""Runs delegates and finished programs in a child process."""

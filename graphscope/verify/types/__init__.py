@@ -1,0 +1,1 @@
+"""Finds stale types in `meta`, in every recording."""

@@ -1,0 +1,185 @@
+"""The inferred types of a whole snapshot, worked out only where something is new."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+from torch import fx
+
+from graphscope.analysis.quant import quant_op
+from graphscope.capture.snapshot.targets import Body, body_of
+from graphscope.capture.snapshot.weights import attribute
+from graphscope.model import Graph, Node, Plain, Ref, TensorType, TupleType, ValueType
+from graphscope.verify.run.meta import FOLDED_QUANTIZATION
+from graphscope.verify.types.inference import infer
+
+
+class Mismatch(NamedTuple):
+    target: str
+    stated: str
+    inferred: str
+    conventional: bool
+    """It may be a backend's way to state a memory layout or folded quantization."""
+
+
+@dataclass(frozen=True, slots=True)
+class GraphTypes:
+    stale: tuple[tuple[str, Mismatch], ...] = ()
+    """By path."""
+    outputs: tuple[ValueType | None, ...] = ()
+    """Empty where every output has the type that it states."""
+
+
+class Typer:
+    """Remembers each answer by snapshot, by node, and by operator, literals and input types."""
+
+    def __init__(self) -> None:
+        self._graphs: dict[Graph, GraphTypes] = {}
+        self._nodes: dict[Node, tuple[list[Any], ValueType | None]] = {}
+        self._twins: dict[int, tuple[list[Any], ValueType | None]] = {}
+        """By the addresses of parts of the nodes above."""
+        self._calls: dict[tuple[Any, ...], ValueType | None] = {}
+        self._trusting = False
+
+    def of(self, graph: Graph, body: Body | None) -> GraphTypes:
+        """`graph` is the snapshot of `body` as it is now; without one, nothing new is inferred."""
+        if graph not in self._graphs:
+            self._graphs[graph] = self._scan(graph, body)
+        return self._graphs[graph]
+
+    def trust(self, graph: Graph) -> None:
+        """Learns from a graph that torch has just traced, and so has inferred every type of."""
+        self._trusting = True
+        try:
+            self.of(graph, None)
+        finally:
+            self._trusting = False
+
+    def _scan(self, graph: Graph, body: Body | None) -> GraphTypes:
+        live = cache(lambda: {node.name: node for node in body.graph.nodes} if body else {})
+        true: dict[str, ValueType | None] = {}
+        wrong: dict[str, ValueType | None] = {}
+        stale = []
+        for node in graph.nodes:
+            found = node.type
+            if node.op == "call_function":
+                inputs = list(map(true.get, node.operands))
+                memo = self._nodes.get(node)
+                if memo is None or memo[0] != inputs:
+                    memo = self._nodes[node] = self._recalled(node, inputs, live)
+                found = memo[1]
+            elif found is None and node.constant:
+                found = node.constant.type
+            true[node.name] = found
+            if found is node.type or node.type is None or str(found) == str(node.type):
+                continue
+            # A node that follows from the stale type of its input only repeats that fault.
+            stated = [wrong.get(name, true.get(name)) for name in node.operands]
+            if str(self._gives(node, stated, live)) != str(node.type):
+                stale.append((node.name, _mismatch(node, found)))
+            wrong[node.name] = node.type
+        for name, subgraph in graph.subgraphs.items():
+            inner = body_of(attribute(body.module, name)[0]) if body else None
+            stale += [(f"{name}/{path}", what) for path, what in self.of(subgraph, inner).stale]
+        return GraphTypes(tuple(stale), _outputs(graph, true))
+
+    def _recalled(
+        self, node: Node, inputs: list[Any], live: Callable[[], Mapping[str, fx.Node]]
+    ) -> tuple[list[Any], ValueType | None]:
+        """Most new nodes differ from an earlier one in their meta alone."""
+        key = hash(
+            (
+                node.target,
+                id(node.operator),
+                id(node.args),
+                id(node.type),
+                *map(repr, node.kwargs.items()),
+            )
+        )
+        memo = self._twins.get(key)
+        if memo is None or memo[0] != inputs:
+            memo = self._twins[key] = inputs, self._gives(node, inputs, live)
+        return memo
+
+    def _gives(
+        self, node: Node, inputs: list[Any], live: Callable[[], Mapping[str, fx.Node]]
+    ) -> ValueType | None:
+        if node.operator is None or None in inputs:
+            return node.type
+        if node.operator.name == "operator.getitem":
+            return _item(node, inputs[0]) if inputs else node.type
+        if node.operator.dialect not in ("aten", "edge", "backend"):
+            return node.type
+        # Scales and zero points differ at every node and have no say in a type.
+        literals = _literals((node.args, node.kwargs), numbers=not _per_tensor_quant(node))
+        key = (node.target, literals, _bare(node.type), *map(_bare, inputs))
+        if self._trusting:
+            return self._calls.setdefault(key, node.type)
+        if key not in self._calls:
+            if node.name not in live():
+                return node.type
+            types = dict(zip(node.operands, inputs, strict=True))
+            self._calls[key] = infer(live()[node.name], types, node.type)
+        return self._calls[key]
+
+
+def _mismatch(node: Node, found: ValueType | None) -> Mismatch:
+    stated = node.type
+    conventional = any(node.meta.get(key) for key in FOLDED_QUANTIZATION)
+    if isinstance(stated, TensorType) and isinstance(found, TensorType):
+        permuted = stated.dtype == found.dtype and Counter(stated.shape) == Counter(found.shape)
+        conventional |= permuted
+    return Mismatch(node.target, str(stated), str(found), conventional)
+
+
+def _bare(known: Any) -> Any:
+    return replace(known, dim_order=None) if getattr(known, "dim_order", None) else known
+
+
+def _per_tensor_quant(node: Node) -> bool:
+    return "_per_tensor" in node.target and quant_op(node) is not None
+
+
+def _literals(value: Plain, *, numbers: bool) -> Any:
+    if isinstance(value, Ref):
+        return Ref
+    if isinstance(value, tuple):
+        return tuple([_literals(item, numbers=numbers) for item in value])
+    if isinstance(value, dict):
+        return tuple([(key, _literals(item, numbers=numbers)) for key, item in value.items()])
+    if isinstance(value, int | float):
+        return type(value), value if numbers else None
+    return value
+
+
+def _item(node: Node, whole: ValueType) -> ValueType | None:
+    index = node.args[-1]
+    if isinstance(whole, TupleType) and type(index) is int and 0 <= index < len(whole.items):
+        item = whole.items[index]
+        if node.type is None or (type(item) is type(node.type) and _is_static(item, node.type)):
+            return item
+    return node.type
+
+
+def _is_static(*types: Any) -> bool:
+    """Two traces may name one symbolic size differently."""
+    return all(type(size) is int for each in types for size in getattr(each, "shape", ("",)))
+
+
+def _outputs(graph: Graph, true: Mapping[str, ValueType | None]) -> tuple[ValueType | None, ...]:
+    if not graph.nodes or graph.nodes[-1].op != "output":
+        return ()
+    leaves = _leaves(graph.nodes[-1].args)
+    nodes = [graph.by_name.get(leaf) if isinstance(leaf, Ref) else None for leaf in leaves]
+    found = tuple(true[node.name] if node else None for node in nodes)
+    agree = all(str(node and node.type) == str(t) for node, t in zip(nodes, found, strict=True))
+    return () if agree else found
+
+
+def _leaves(value: Plain) -> list[Plain]:
+    if isinstance(value, tuple | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return [leaf for item in items for leaf in _leaves(item)]
+    return [value]

@@ -1,0 +1,1 @@
+"""Compares a graph's results before and after each step."""

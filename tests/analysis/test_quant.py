@@ -1,0 +1,93 @@
+import pytest
+import torch
+import torchao.quantization.quant_primitives  # noqa: F401 - registers the affine ops
+from torch import fx
+from torch.ao.quantization.fx import _decomposed  # noqa: F401 - registers the q/dq ops
+
+from graphscope.analysis.quant import QuantArgs, quant_args
+from graphscope.capture.snapshot.reader import snapshot
+
+decomposed = torch.ops.quantized_decomposed
+
+
+def of_call(target, arguments, shape=(4, 64)):
+    graph = fx.Graph()
+    inputs = [graph.placeholder(name) for name in ("x", "scale", "zero")]
+    graph.call_function(target, arguments(*inputs)).meta["val"] = torch.empty(shape)
+    (found,) = quant_args(snapshot(graph).nodes[-1])
+    return found
+
+
+def after(recorded, case, step):
+    steps = recorded(case)[0]._analysis.recording.steps
+    return next(each for each in steps if each.name.rpartition(".")[2] == step).after
+
+
+def test_per_tensor():
+    found = of_call(
+        decomposed.quantize_per_tensor.default, lambda x, *_: (x, 0.5, 3, -128, 127, torch.int8)
+    )
+    assert found == QuantArgs("output", "quantize", "tensor", "i8", 0.5, 3, -128, 127)
+
+
+def test_per_channel():
+    found = of_call(
+        decomposed.dequantize_per_channel.default, lambda *x: (*x, 1, -127, 127, torch.int8)
+    )
+    assert found == QuantArgs("input", "dequantize", "channel", "i8", "scale", "zero", -127, 127, 1)
+
+
+def test_per_group():
+    found = of_call(
+        decomposed.quantize_per_channel_group.default, lambda *x: (*x, -8, 7, torch.int8, 32)
+    )
+    assert (found.granularity, found.group_size, found.quant_max) == ("group", 32, 7)
+
+
+def test_dynamic():
+    assert of_call(
+        decomposed.quantize_per_tensor.tensor, lambda *x: (*x, 0, 255, torch.uint8)
+    ).dynamic
+
+
+@pytest.mark.parametrize(
+    ("block", "expected"),
+    [
+        ([4, 64], ("tensor", None, None)),
+        ([1, 64], ("channel", 0, None)),
+        ([1, 16], ("group", None, 16)),
+    ],
+)
+def test_an_affine_op_gives_its_granularity_as_a_block(block, expected):
+    found = of_call(
+        torch.ops.torchao.dequantize_affine.default, lambda x, *rest: (x, block, *rest, torch.int8)
+    )
+    assert (found.granularity, found.axis, found.group_size) == expected
+    assert found.dtype == "i8"
+
+
+def test_an_annotation_names_each_operand(recorded):
+    found = quant_args(after(recorded, "backend_xnnpack", "annotate").by_name["conv2d"])
+    assert [(each.role, each.granularity, each.dtype, each.axis) for each in found] == [
+        ("input", "tensor", "i8", None),
+        ("weight", "channel", "i8", 0),
+    ]
+
+
+def test_an_observer_shows_its_settings(recorded):
+    graph = after(recorded, "backend_xnnpack", "prepare_pt2e")
+    (reader,) = graph.users["input_1"]
+    assert quant_args(graph.by_name[reader]) == (
+        QuantArgs("output", "observer", "tensor", "i8", quant_min=-128, quant_max=127),
+    )
+
+
+def test_arm_folds_the_operands_into_meta(recorded):
+    graph = after(recorded, "arm_div_healthy", "FoldAndAnnotateQParamsPass")
+    found = quant_args(graph.by_name["aten_mul_tensor"])
+    assert [(each.role, each.origin, each.dtype) for each in found] == [
+        ("self", "folded", "i8"),
+        ("other", "folded", "i8"),
+        ("output", "folded", "i8"),
+    ]
+    assert found[0].scale == pytest.approx(0.01458, abs=1e-5)
