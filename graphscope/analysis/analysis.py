@@ -6,7 +6,7 @@ from functools import cached_property
 from graphscope.analysis import rules
 from graphscope.analysis.facts import constants, delegation
 from graphscope.analysis.history.history import History, Place, history
-from graphscope.analysis.history.node_index import Sightings
+from graphscope.analysis.history.node_index import NodeIndex
 from graphscope.analysis.reports import tables
 from graphscope.analysis.timeline import Side, Timeline
 from graphscope.model import Finding, NotFoundError, Recording, Summary
@@ -48,9 +48,9 @@ class Analysis(Timeline):
     def history(self, index: int, path: str, side: Side | None = None) -> History:
         """With no `side`, of the node in the step's `after`, or else of one that it removed."""
         id_, side = self._identify(index, path, side)
-        key = id_, self._sightings.moment(index, side)
+        key = id_, self._node_index.moment(index, side)
         if key not in self._histories:
-            self._histories[key] = history(self._sightings, *key)
+            self._histories[key] = history(self._node_index, *key)
         return self._histories[key]
 
     def touching(self, index: int, path: str, side: Side | None = None) -> tuple[int, ...]:
@@ -61,7 +61,7 @@ class Analysis(Timeline):
         self, index: int, path: str, to_index: int, side: Side | None = None
     ) -> Place | None:
         """Where a node, or what stands in for it, is in another step; None if nowhere."""
-        target, seen = self.steps[to_index], self._sightings
+        target, seen = self.steps[to_index], self._node_index
         id_, side = self._identify(index, path, side)
         if found := seen.find(target.after, id_):
             return Place(to_index, found.path, "after")
@@ -79,14 +79,14 @@ class Analysis(Timeline):
         for where in sides:
             graph = step.after if where == "after" else step.before
             if graph and (found := graph.locate(path)):
-                id_ = self._sightings.id_of(found[0], found[1].name)
+                id_ = self._node_index.id_of(found[0], found[1].name)
                 if id_ is not None:
                     return id_, where
         raise NotFoundError(f"step {index} ({step.name}) has no node {path!r}")
 
     @cached_property
-    def _sightings(self) -> Sightings:
-        return Sightings(self)
+    def _node_index(self) -> NodeIndex:
+        return NodeIndex(self)
 
     @cached_property
     def _histories(self) -> dict[tuple[int, int], History]:

@@ -50,7 +50,7 @@ class Comparison:
     @cached_property
     def first_difference(self) -> int | None:
         """The position of the first innermost pair whose results differ."""
-        for step, side in self.analysis.moments:
+        for step, side in self.analysis.boundaries:
             if side == "after" and self.differs(step.index):
                 # Where the inputs already differ, the stage around the step made them so.
                 position = step.index

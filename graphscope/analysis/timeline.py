@@ -41,16 +41,16 @@ class Timeline:
             parent = self.steps[parent].parent
 
     @cached_property
-    def moments(self) -> tuple[tuple[Step, Side], ...]:
+    def boundaries(self) -> tuple[tuple[Step, Side], ...]:
         """Each step's beginning and end, in the order in which they happened."""
-        moments: list[tuple[Step, Side]] = []
+        boundaries: list[tuple[Step, Side]] = []
         running: list[Step] = []
         for step in self.steps:
             while running and running[-1].index != step.parent:
-                moments.append((running.pop(), "after"))
-            moments.append((step, "before"))
+                boundaries.append((running.pop(), "after"))
+            boundaries.append((step, "before"))
             running.append(step)
-        return (*moments, *((step, "after") for step in reversed(running)))
+        return (*boundaries, *((step, "after") for step in reversed(running)))
 
     def between(self, before: Graph | None, after: Graph | None) -> Diff:
         """The diff of any two graphs of this recording."""

@@ -8,7 +8,7 @@ from graphscope.api.step import Step
 from graphscope.api.trace import Trace
 
 if TYPE_CHECKING:
-    from graphscope.explorer.content import Exhibit
+    from graphscope.explorer.content import Content
 
 
 class Comparison(Explorable):
@@ -30,11 +30,11 @@ class Comparison(Explorable):
             self._b._step(pair.b.index) if pair.b else None,
         )
 
-    def _exhibit(self) -> "Exhibit":
-        from graphscope.explorer.content import Exhibit
+    def _content(self) -> "Content":
+        from graphscope.explorer.content import Content
 
         data = self._data
-        return Exhibit(
+        return Content(
             data.analysis,
             data.first_difference,
             sides=("A", "B"),

@@ -14,7 +14,7 @@ from graphscope.api.snapshot import Node, lone_exhibit
 from graphscope.formats.paths import StrPath
 
 if TYPE_CHECKING:
-    from graphscope.explorer.content import Exhibit
+    from graphscope.explorer.content import Content
 
 
 class Edge(NamedTuple):
@@ -117,7 +117,7 @@ class Diff(Explorable):
             if name in level.sources and wanted(level, level.sources[name], name)
         ]
 
-    def _exhibit(self) -> "Exhibit":
+    def _content(self) -> "Content":
         before = None if self._data.before is analysis.NO_GRAPH else self._data.before
         return lone_exhibit(self._title, before, self._data.after, self._data.lineage)
 

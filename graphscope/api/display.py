@@ -13,7 +13,7 @@ from graphscope.model import Graph, GraphscopeError
 from graphscope.model.notebook import in_notebook
 
 if TYPE_CHECKING:
-    from graphscope.explorer.content import Exhibit
+    from graphscope.explorer.content import Content
 
 Expand: TypeAlias = Literal["auto", "all"]
 Row = TypeVar("Row")
@@ -25,7 +25,7 @@ class Explorable(ABC):
     """Displays as the explorer when it is the last line of a cell."""
 
     @abstractmethod
-    def _exhibit(self) -> "Exhibit": ...
+    def _content(self) -> "Content": ...
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
@@ -35,7 +35,7 @@ class Explorable(ABC):
             return
         from graphscope.explorer.widget import Explorer
 
-        display(Explorer(self._exhibit()))  # type: ignore[no-untyped-call]
+        display(Explorer(self._content()))  # type: ignore[no-untyped-call]
 
 
 class Rows(list[Row], Generic[Row]):

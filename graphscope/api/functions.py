@@ -60,7 +60,7 @@ def show(x: object) -> "Explorer":
 
     if isinstance(x, str | os.PathLike):
         x = load(x)
-    return Explorer((x if isinstance(x, Explorable) else snapshot(x))._exhibit())
+    return Explorer((x if isinstance(x, Explorable) else snapshot(x))._content())
 
 
 def load(path: StrPath) -> Trace:

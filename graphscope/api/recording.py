@@ -16,9 +16,9 @@ class _Record(AbstractContextManager[Trace, None]):
 
     def __enter__(self) -> Trace:
         from graphscope.capture.recorder import Recorder
-        from graphscope.verify import observers
+        from graphscope.verify import instruments
 
-        self._recorder = Recorder(observers(self._verify))
+        self._recorder = Recorder(instruments(self._verify))
         self._trace = Trace(self._recorder.recording)
         self._recorder.__enter__()
         return self._trace

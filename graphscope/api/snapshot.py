@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import networkx
 
     from graphscope.api.trace import Trace
-    from graphscope.explorer.content import Exhibit
+    from graphscope.explorer.content import Content
 
 
 class Node:
@@ -168,7 +168,7 @@ class Snapshot(Explorable):
             graph.add_edges_from((source.path, node.path) for source in node.inputs)
         return graph
 
-    def _exhibit(self) -> "Exhibit":
+    def _content(self) -> "Content":
         return lone_exhibit(self._title, None, self._graph, None)
 
     def __repr__(self) -> str:
@@ -181,10 +181,10 @@ class Snapshot(Explorable):
 
 def lone_exhibit(
     title: str, before: model.Graph | None, after: model.Graph, lineage: model.Lineage | None
-) -> "Exhibit":
+) -> "Content":
     """A snapshot or a diff by itself, as a recording of one step."""
-    from graphscope.explorer.content import Exhibit
+    from graphscope.explorer.content import Content
 
     step = model.Step(0, title, "stage", before=before, after=after)
     recording = model.Recording((step,), lineage, summary=model.Summary((), ()))
-    return Exhibit(Analysis(recording), start=0, tree=False)
+    return Content(Analysis(recording), start=0, tree=False)

@@ -11,7 +11,7 @@ from graphscope.api.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from graphscope.api.trace import Trace
-    from graphscope.explorer.content import Exhibit
+    from graphscope.explorer.content import Content
 
 
 class Step(Explorable):
@@ -87,10 +87,10 @@ class Step(Explorable):
     def _snapshot(self, graph: model.Graph | None, side: str) -> Snapshot | None:
         return None if graph is None else Snapshot(graph, f"{side} {self._title}", self._trace)
 
-    def _exhibit(self) -> "Exhibit":
-        from graphscope.explorer.content import Exhibit
+    def _content(self) -> "Content":
+        from graphscope.explorer.content import Content
 
-        return Exhibit(self._trace._analysis, start=self.index)
+        return Content(self._trace._analysis, start=self.index)
 
     def __repr__(self) -> str:
         outcome = signs(self._trace._analysis.counts(self.index))

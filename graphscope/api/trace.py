@@ -16,7 +16,7 @@ from graphscope.api.step import Step
 from graphscope.formats.paths import StrPath
 
 if TYPE_CHECKING:
-    from graphscope.explorer.content import Exhibit
+    from graphscope.explorer.content import Content
 
 NO_STEPS = (
     "no steps: nothing was recorded. Inside `with gs.record():` graphscope records torch.export, "
@@ -67,7 +67,7 @@ class Trace(Explorable):
             parts = snapshot.subgraphs.values() if graph.methods else [snapshot]
             return any(predicate(part) for part in parts)
 
-        for step, side in self._analysis.moments:
+        for step, side in self._analysis.boundaries:
             if side == "after" and holds(step.after):
                 # If it held already, the stage around the step made it so.
                 for outer in self._analysis.ancestors(step.index):
@@ -155,11 +155,11 @@ class Trace(Explorable):
 
     def to_html(self, path: StrPath, *, source: bool = True) -> None:
         """Writes one page that shows the trace offline. `source` is as for `save`."""
-        from graphscope.explorer.content import Exhibit
+        from graphscope.explorer.content import Content
         from graphscope.explorer.page import page
 
         analysis = self._analysis if source else Analysis(self._shareable(source))
-        formats.write_atomically(path, page(Exhibit(analysis), "graphscope trace").encode())
+        formats.write_atomically(path, page(Content(analysis), "graphscope trace").encode())
 
     @property
     def _analysis(self) -> Analysis:
@@ -190,10 +190,10 @@ class Trace(Explorable):
             "or its index or name"
         )
 
-    def _exhibit(self) -> "Exhibit":
-        from graphscope.explorer.content import Exhibit
+    def _content(self) -> "Content":
+        from graphscope.explorer.content import Content
 
-        return Exhibit(self._analysis)
+        return Content(self._analysis)
 
     def __repr__(self) -> str:
         steps = self._analysis.steps
@@ -201,6 +201,8 @@ class Trace(Explorable):
             return f"<Trace with {NO_STEPS}>"
         stages = list(dict.fromkeys(step.name for step in self._analysis.children(None)))
         shown = stages if len(stages) <= 6 else [*stages[:3], "…", *stages[-2:]]
-        failed = [step for step, side in self._analysis.moments if side == "after" and step.error]
+        failed = [
+            step for step, side in self._analysis.boundaries if side == "after" and step.error
+        ]
         raised = f"; {failed[0].name} raised" if failed else ""
         return f"<Trace of {counted(len(steps), 'step')}: {', '.join(shown)}{raised}>"

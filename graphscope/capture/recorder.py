@@ -12,8 +12,8 @@ from typing import Self, TypeVar
 from graphscope.capture.hooks import install
 from graphscope.capture.hooks.calls import Begin, Hooked
 from graphscope.capture.hooks.listeners import suspended
-from graphscope.capture.snapshot.targets import require_bodies, subject_of
-from graphscope.capture.steps.instrument import Observer
+from graphscope.capture.snapshot.targets import require_graphs, target_of
+from graphscope.capture.steps.instrument import Instrument
 from graphscope.capture.steps.lineage import Genealogy
 from graphscope.capture.steps.tree import Frame, Journal
 from graphscope.model import Check, FrozenDict, GraphscopeError, Recording
@@ -31,8 +31,8 @@ _DISTRIBUTIONS = {
 class Recorder:
     """Records the thread that enters it, once. Recordings may be nested."""
 
-    def __init__(self, observers: Iterable[Observer] = ()) -> None:
-        self._observers = tuple(observers)
+    def __init__(self, instruments: Iterable[Instrument] = ()) -> None:
+        self._instruments = tuple(instruments)
         self._journal: Journal | None = None
         self.genealogy = Genealogy()
         self._used = False
@@ -54,7 +54,7 @@ class Recorder:
                 "this recording has been used; call gs.record() again for another"
             )
         self._used = True
-        self._journal = Journal(self.genealogy, self._observers, self.fault)
+        self._journal = Journal(self.genealogy, self._instruments, self.fault)
         try:
             install.attach(self)
         except BaseException:
@@ -70,15 +70,15 @@ class Recorder:
                 self.end(journal.frames[0], None, error)
             self._work("ending the recording", journal.settle)
             self._work("looking for changes", lambda: journal.look_for_changes([], everywhere=True))
-            for observer in self._observers:
+            for instrument in self._instruments:
                 self._checks += (
-                    self._work(f"the check {type(observer).__name__}", observer.finish) or ()
+                    self._work(f"the check {type(instrument).__name__}", instrument.finish) or ()
                 )
         finally:
             self._work("showing progress", journal.progress.close)
             self._mark(None)
             self.recording()
-            self._journal, self._observers, self.genealogy = None, (), Genealogy()
+            self._journal, self._instruments, self.genealogy = None, (), Genealogy()
 
     def recording(self) -> Recording:
         """All that is recorded so far: the same object until there is more."""
@@ -160,12 +160,12 @@ def named_step(name: str, graph_module: object) -> Iterator[None]:
     """Makes the block's in-place edit of a graph a step, if there is a recording."""
     if not isinstance(name, str) or not name:
         raise GraphscopeError(f"a step's name must be a non-empty string, not {name!r}")
-    require_bodies(graph_module)
+    require_graphs(graph_module)
 
     def begin(journal: Journal, call: Hooked) -> Frame:
         return journal.open(call.frame(name, "pass", by_user=True))
 
-    call = Hooked(name, object(), (subject_of(graph_module),), {}, lambda *_: None)
+    call = Hooked(name, object(), (target_of(graph_module),), {}, lambda *_: None)
     with install.Listening(begin, call):
         yield
 

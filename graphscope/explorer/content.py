@@ -8,7 +8,7 @@ from graphscope.model import Finding, Step
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Exhibit:
+class Content:
     """A lone snapshot or diff, and a comparison of two traces, come as made-up recordings."""
 
     analysis: Analysis

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 
 from graphscope.explorer import pictures
-from graphscope.explorer.content import Exhibit
+from graphscope.explorer.content import Content
 from graphscope.explorer.node_panel import node_panel
 from graphscope.explorer.search import search
 from graphscope.explorer.spans import Json
@@ -13,8 +13,8 @@ from graphscope.explorer.tables import other_tables
 from graphscope.model import GraphscopeError, NotFoundError
 
 
-def _subject(exhibit: Exhibit, place: Json) -> Subject:
-    return Subject(exhibit.analysis, place["step"], place.get("first"))
+def _subject(content: Content, place: Json) -> Subject:
+    return Subject(content.analysis, place["step"], place.get("first"))
 
 
 def _locate(subject: Subject, question: Json) -> Located:
@@ -24,47 +24,47 @@ def _locate(subject: Subject, question: Json) -> Located:
     return found
 
 
-def _picture(exhibit: Exhibit, question: Json) -> Json:
+def _picture(content: Content, question: Json) -> Json:
     view = pictures.view_of(question["view"])
-    return pictures.picture(exhibit, _subject(exhibit, question), question["mode"], view)
+    return pictures.picture(content, _subject(content, question), question["mode"], view)
 
 
-def _node(exhibit: Exhibit, question: Json) -> Json:
-    subject = _subject(exhibit, question)
-    return node_panel(exhibit, subject, _locate(subject, question))
+def _node(content: Content, question: Json) -> Json:
+    subject = _subject(content, question)
+    return node_panel(content, subject, _locate(subject, question))
 
 
-def _follow(exhibit: Exhibit, question: Json) -> Json | None:
-    target = _subject(exhibit, question["to"])
-    found = _subject(exhibit, question).follow(question["node"], target)
+def _follow(content: Content, question: Json) -> Json | None:
+    target = _subject(content, question["to"])
+    found = _subject(content, question).follow(question["node"], target)
     return found.selection if found else None
 
 
-def _touching(exhibit: Exhibit, question: Json) -> tuple[int, ...]:
-    subject = _subject(exhibit, question)
+def _touching(content: Content, question: Json) -> tuple[int, ...]:
+    subject = _subject(content, question)
     found = _locate(subject, question)
     index, side = subject.moment(found.side)
-    return exhibit.analysis.touching(index, found.path, side)
+    return content.analysis.touching(index, found.path, side)
 
 
-ANSWERS: dict[str, Callable[[Exhibit, Json], object]] = {
+ANSWERS: dict[str, Callable[[Content, Json], object]] = {
     "picture": _picture,
-    "text": lambda exhibit, q: pictures.code(_subject(exhibit, q), q["mode"], q.get("method")),
+    "text": lambda content, q: pictures.code(_subject(content, q), q["mode"], q.get("method")),
     "node": _node,
     "follow": _follow,
-    "search": lambda exhibit, q: search(
-        _subject(exhibit, q), q["mode"], q["query"], q.get("method")
+    "search": lambda content, q: search(
+        _subject(content, q), q["mode"], q["query"], q.get("method")
     ),
     "touching": _touching,
-    "tables": lambda exhibit, _: other_tables(exhibit),
+    "tables": lambda content, _: other_tables(content),
     "ping": lambda *_: None,
 }
 
 
-def reply(exhibit: Exhibit, kind: str, question: Json) -> Json:
+def reply(content: Content, kind: str, question: Json) -> Json:
     """The answer, or else the error to show: the browser must never be left waiting."""
     try:
-        return {"answer": ANSWERS[kind](exhibit, question)}
+        return {"answer": ANSWERS[kind](content, question)}
     except KeyboardInterrupt:
         return {"error": "Interrupted."}
     except GraphscopeError as error:

@@ -7,7 +7,7 @@ from graphscope.analysis.facts.delegation import delegate_key
 from graphscope.analysis.quant import quant_args, quant_op
 from graphscope.analysis.reports.tables import byte_size, round_name
 from graphscope.explorer import node_facts as facts
-from graphscope.explorer.content import Exhibit
+from graphscope.explorer.content import Content
 from graphscope.explorer.spans import (
     Json,
     Row,
@@ -26,18 +26,18 @@ from graphscope.model import Lowered, Node, Partition, printed, refs
 MOST_OPERANDS = 24
 
 
-def node_panel(exhibit: Exhibit, subject: Subject, found: Located) -> Json:
+def node_panel(content: Content, subject: Subject, found: Located) -> Json:
     node = found.node
-    findings = [f for f in exhibit.findings if f.step == subject.index and found.path in f.nodes]
+    findings = [f for f in content.findings if f.step == subject.index and found.path in f.nodes]
     sections = [
-        *section("Findings", finding_rows(exhibit, findings)),
-        *section("What this step did" if exhibit.has_history else "Difference", _edits(found)),
-        *section("Delegation", _delegation(exhibit, subject, found)),
+        *section("Findings", finding_rows(content, findings)),
+        *section("What this step did" if content.has_history else "Difference", _edits(found)),
+        *section("Delegation", _delegation(content, subject, found)),
         *section("Quantization", _quantization(found)),
         *section("Constant" if node.constant else "Constants", _constants(found)),
         *section("Value", _value(found)),
         *facts.source_section(node),
-        *section("History", _history(exhibit, subject, found) if exhibit.has_history else ()),
+        *section("History", _history(content, subject, found) if content.has_history else ()),
         *facts.meta_sections(node),
     ]
     return {
@@ -70,7 +70,7 @@ def _edits(found: Located) -> Iterator[Row]:
         yield "was named", [source]
 
 
-def _delegation(exhibit: Exhibit, subject: Subject, found: Located) -> Iterator[Row]:
+def _delegation(content: Content, subject: Subject, found: Located) -> Iterator[Row]:
     node, step, analysis = found.node, subject.step, subject.analysis
     backend = None
     if node.tag:
@@ -81,28 +81,28 @@ def _delegation(exhibit: Exhibit, subject: Subject, found: Located) -> Iterator[
         graph = found.graph.subgraph_of(holder)
         if graph and graph.lowered:
             yield "delegate", [delegate_key(step, found.prefix + holder.target)]
-            yield from _lowered(exhibit, graph.lowered)
+            yield from _lowered(content, graph.lowered)
             return
     if found.graph.lowered and found.prefix:
         yield "inside", [delegate_key(step, found.prefix)]
-        yield from _lowered(exhibit, found.graph.lowered)
+        yield from _lowered(content, found.graph.lowered)
         return
     for around in (step, *analysis.ancestors(step.index)):
-        if around.kind == "preprocess" and around.delegate and exhibit.has_history:
+        if around.kind == "preprocess" and around.delegate and content.has_history:
             key = delegate_key(around, around.delegate)
             yield "inside", [link(key, around.parent, {"after": around.delegate})]
             yield "backend", [around.name]
             return
     if backend:
         yield "backend", [backend]
-    if exhibit.has_history and node.op == "call_function" and not node.tag:
+    if content.has_history and node.op == "call_function" and not node.tag:
         yield from _refusals(subject, found)
 
 
-def _lowered(exhibit: Exhibit, lowered: Lowered) -> Iterator[Row]:
+def _lowered(content: Content, lowered: Lowered) -> Iterator[Row]:
     yield "backend", [lowered.backend]
-    if lowered.round_step is not None and exhibit.has_history:
-        made_in = exhibit.analysis.steps[lowered.round_step]
+    if lowered.round_step is not None and content.has_history:
+        made_in = content.analysis.steps[lowered.round_step]
         yield "made in", [link(round_name(made_in), made_in.index)]
     if lowered.tag:
         yield "from tag", [lowered.tag]
@@ -202,9 +202,9 @@ def _value(found: Located) -> Iterator[Row]:
         yield "users", joined(users, "\n") or [styled("none", "muted")]
 
 
-def _history(exhibit: Exhibit, subject: Subject, found: Located) -> Iterator[Row]:
+def _history(content: Content, subject: Subject, found: Located) -> Iterator[Row]:
     index, side = subject.moment(found.side)
-    history, steps = exhibit.analysis.history(index, found.path, side), exhibit.analysis.steps
+    history, steps = content.analysis.history(index, found.path, side), content.analysis.steps
     told = {(event.step, event.path) for event in history.events if event.kind == "created"}
     origins = [place for place in history.origins if (place.step, place.path) not in told]
     if origins:
@@ -213,6 +213,6 @@ def _history(exhibit: Exhibit, subject: Subject, found: Located) -> Iterator[Row
     for event in history.events:
         step = steps[event.step]
         tagging = step.kind == "tagging" and step.parent is not None
-        name = exhibit.label(steps[step.parent or 0] if tagging else step)
+        name = content.label(steps[step.parent or 0] if tagging else step)
         detail = styled(f" {event.detail}", "muted")
         yield event.kind, [link(name, event.step, {event.side: event.path}), detail]

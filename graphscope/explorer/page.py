@@ -8,7 +8,7 @@ from html import escape
 from importlib.resources import files
 
 from graphscope.drawing.draw import warm
-from graphscope.explorer.content import Exhibit
+from graphscope.explorer.content import Content
 from graphscope.explorer.messages import encode
 from graphscope.explorer.opening import first_step, opening
 from graphscope.explorer.step_data import Sheets
@@ -20,21 +20,21 @@ SMALL_TRACE = 12_000
 """Up to so many nodes, summed over the changing steps, a page holds every view of them."""
 
 
-def page(exhibit: Exhibit, title: str) -> str:
+def page(content: Content, title: str) -> str:
     warm()
-    start = first_step(exhibit)
-    wanted = _telling_steps(exhibit, start)
-    graphs = (exhibit.analysis.steps[index].after for index in wanted)
+    start = first_step(content)
+    wanted = _telling_steps(content, start)
+    graphs = (content.analysis.steps[index].after for index in wanted)
     size = sum(len(level.nodes) for graph in graphs if graph for _, level in graph.graphs())
-    sheets = Sheets(exhibit, whole=size <= SMALL_TRACE)
+    sheets = Sheets(content, whole=size <= SMALL_TRACE)
     steps = _fitting((_block(f"step-{at}", sheets.sheet(at)) for at in wanted), MOST_SHEET_BYTES)
     expanded = _fitting(
         (_block(f"expanded-{at}", sheets.expanded(at)) for at in wanted[: len(steps)]),
         MOST_SHEET_BYTES - sum(map(len, steps)),
     )
     contents = {
-        "opening": opening(exhibit, start),
-        "tables": other_tables(exhibit),
+        "opening": opening(content, start),
+        "tables": other_tables(content),
         "omissions": _omissions(sheets.whole, len(wanted) - len(steps), len(steps) - len(expanded)),
     }
     script = files("graphscope").joinpath("static", "page.js").read_text("utf-8")
@@ -60,11 +60,11 @@ def page(exhibit: Exhibit, title: str) -> str:
     )
 
 
-def _telling_steps(exhibit: Exhibit, start: int) -> list[int]:
+def _telling_steps(content: Content, start: int) -> list[int]:
     """The steps to draw, with those first that must not be left out for lack of room."""
-    analysis = exhibit.analysis
+    analysis = content.analysis
     first = [start] if analysis.steps else []
-    first += [finding.step for finding in exhibit.findings]
+    first += [finding.step for finding in content.findings]
     first += [step.index for step in analysis.steps if step.error or step.gaps]
     first += [step.index for step in analysis.children(None)]
     changing = [step.index for step in analysis.steps if analysis.changed(step.index)]

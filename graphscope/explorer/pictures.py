@@ -10,7 +10,7 @@ from graphscope.drawing.draw import draw
 from graphscope.drawing.picture import Picture, Rect
 from graphscope.drawing.svg.export import frame
 from graphscope.drawing.view import View
-from graphscope.explorer.content import Exhibit
+from graphscope.explorer.content import Content
 from graphscope.explorer.spans import Json
 from graphscope.explorer.step_panel import banners, step_panel, title
 from graphscope.explorer.subject import Mode, Subject, either
@@ -28,8 +28,8 @@ def view_of(options: Json) -> View:
     return View(**fields)
 
 
-def picture(exhibit: Exhibit, subject: Subject, mode: Mode, view: View) -> Json:
-    marks = _marks(exhibit, subject, mode)
+def picture(content: Content, subject: Subject, mode: Mode, view: View) -> Json:
+    marks = _marks(content, subject, mode)
     grave = tuple(path for path, severity in marks.items() if severity != "note")
     # Findings open the groups around them, until the user folds something.
     shown = () if view.closed or view.expand == "none" else grave[:MOST_REVEALED]
@@ -41,22 +41,22 @@ def picture(exhibit: Exhibit, subject: Subject, mode: Mode, view: View) -> Json:
         method=view.method if view.method in graph.methods else None,
     )
     drawn = draw(subject.shown(mode), view)
-    side = dict(zip(("before", "after"), exhibit.sides_of(subject.step), strict=True)).get(mode)
-    heading = title(exhibit, subject) + (f" ({side})" if side and subject.diff is not None else "")
+    side = dict(zip(("before", "after"), content.sides_of(subject.step), strict=True)).get(mode)
+    heading = title(content, subject) + (f" ({side})" if side and subject.diff is not None else "")
     places = (drawn.nodes.get(path) or drawn.removed.get(path) for path in grave)
     notices = [("notice", [drawn.notice])] if drawn.notice else []
     return _geometry(drawn) | {
         "marked": [_rect(rect) for rect in places if rect],
         "frame": frame(drawn, heading),
         "banners": [*banners(subject), *notices],
-        "about": step_panel(exhibit, subject),
+        "about": step_panel(content, subject),
     }
 
 
-def _marks(exhibit: Exhibit, subject: Subject, mode: Mode) -> dict[str, Severity]:
+def _marks(content: Content, subject: Subject, mode: Mode) -> dict[str, Severity]:
     """The nodes with a finding of this step, the gravest first, by their paths in the picture."""
     marks: dict[str, Severity] = {}
-    own = [finding for finding in exhibit.findings if finding.step == subject.index]
+    own = [finding for finding in content.findings if finding.step == subject.index]
     for finding in sorted(own, key=lambda finding: GRAVITY[finding.severity]):
         for path in finding.nodes:
             if mode == "diff":

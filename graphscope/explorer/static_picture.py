@@ -5,20 +5,20 @@ from html import escape
 
 from graphscope.drawing.view import View
 from graphscope.explorer import pictures
-from graphscope.explorer.content import Exhibit
+from graphscope.explorer.content import Content
 from graphscope.explorer.spans import Json
 from graphscope.explorer.subject import Subject
 
 MOST_BYTES = 100_000
 
 
-def still(exhibit: Exhibit, step: int, picture: Json, name: str) -> str:
+def still(content: Content, step: int, picture: Json, name: str) -> str:
     """HTML of class `name`. An `img` shows in an untrusted notebook too, unlike an SVG output."""
-    subject = Subject(exhibit.analysis, step)
+    subject = Subject(content.analysis, step)
     svg = _svg(picture)
     if len(svg) > MOST_BYTES:
-        svg = _svg(pictures.picture(exhibit, subject, "diff", View(expand="none")))
-    label = escape(exhibit.label(subject.step))
+        svg = _svg(pictures.picture(content, subject, "diff", View(expand="none")))
+    label = escape(content.label(subject.step))
     image = (
         f'<img alt="{label}" style="max-width:100%" '
         f'src="data:image/svg+xml;base64,{b64encode(svg).decode()}">'

@@ -4,7 +4,7 @@ from graphscope.analysis.quant import quant_args
 from graphscope.drawing.view import View
 from graphscope.explorer import node_facts as facts
 from graphscope.explorer import pictures
-from graphscope.explorer.content import Exhibit
+from graphscope.explorer.content import Content
 from graphscope.explorer.messages import encode
 from graphscope.explorer.node_panel import node_panel
 from graphscope.explorer.search import words
@@ -18,18 +18,18 @@ NOT_DRAWN = "To stay small, this page leaves out this node's neighbours and hist
 class Sheets:
     """What steps have in common goes into one pool, and a sheet names it by its position there."""
 
-    def __init__(self, exhibit: Exhibit, *, whole: bool) -> None:
+    def __init__(self, content: Content, *, whole: bool) -> None:
         self.whole = whole
         self.pool: list[object] = []
-        self._exhibit = exhibit
+        self._content = content
         self._positions: dict[str, int] = {}
         self._folded: dict[int, list[Mode]] = {}
         self._briefs: dict[Node, tuple[int, int, list[int]]] = {}
 
     def sheet(self, index: int) -> Json:
-        subject = Subject(self._exhibit.analysis, index)
+        subject = Subject(self._content.analysis, index)
         modes = self._modes(subject)
-        drawn = {mode: pictures.picture(self._exhibit, subject, mode, View()) for mode in modes}
+        drawn = {mode: pictures.picture(self._content, subject, mode, View()) for mode in modes}
         self._folded[index] = [
             mode
             for mode, picture in drawn.items()
@@ -50,9 +50,9 @@ class Sheets:
 
     def expanded(self, index: int) -> Json:
         """With every group open, those pictures of a step's sheet that have a folded one."""
-        subject, view = Subject(self._exhibit.analysis, index), View("all", repeats_once=False)
+        subject, view = Subject(self._content.analysis, index), View("all", repeats_once=False)
         modes = self._folded[index]
-        return {mode: pictures.picture(self._exhibit, subject, mode, view) for mode in modes}
+        return {mode: pictures.picture(self._content, subject, mode, view) for mode in modes}
 
     def _modes(self, subject: Subject) -> list[Mode]:
         if subject.diff is None:
@@ -62,7 +62,7 @@ class Sheets:
     def _entry(self, subject: Subject, found: Located, id_: int | None, full: bool) -> list[object]:
         title, found_by, sections = self._brief(found.node)
         if full:
-            panel = node_panel(self._exhibit, subject, found)
+            panel = node_panel(self._content, subject, found)
             sections = [self._pooled(part) for part in panel["sections"]]
         selection = found.selection
         paths = selection.get("before"), selection.get("after")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from math import isfinite
 
-from graphscope.explorer.content import Exhibit
+from graphscope.explorer.content import Content
 from graphscope.explorer.node_facts import short_name
 from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, section, styled
 from graphscope.explorer.subject import Located, Subject, either
@@ -23,20 +23,20 @@ KINDS = {
 _FRAME = re.compile(r'File "(?:.*[/\\])?(.*)", line (\d+), in (.*)(?:\n +(?!File ")(\S.*))?')
 
 
-def step_panel(exhibit: Exhibit, subject: Subject) -> Json:
+def step_panel(content: Content, subject: Subject) -> Json:
     step = subject.step
-    graph = [*section("Changes", _changes(subject)), *section("Graph", _sizes(exhibit, subject))]
+    graph = [*section("Changes", _changes(subject)), *section("Graph", _sizes(content, subject))]
     if subject.first is not None:
         where = f"steps {subject.first} to {step.index}"
-        return {"title": title(exhibit, subject), "subtitle": where, "sections": graph}
-    findings = finding_rows(exhibit, (f for f in exhibit.findings if f.step == step.index))
+        return {"title": title(content, subject), "subtitle": where, "sections": graph}
+    findings = finding_rows(content, (f for f in content.findings if f.step == step.index))
     refusals = [
         ("", [link(refusal.node, node=either(refusal.node)), f": {clipped(refusal.reason)}"])
         for refusal in step.refusals[:MOST_ROWS]
     ]
     if (more := len(step.refusals) - MOST_ROWS) > 0:
         refusals.append(("", [f"and {more} more; see Not delegated"]))
-    versions = exhibit.analysis.recording.versions
+    versions = content.analysis.recording.versions
     sections = [
         *section("Error", _failure(step.error) if step.error else ()),
         *section("Value checks", (("", _check(check)) for check in _checks(subject))),
@@ -48,14 +48,14 @@ def step_panel(exhibit: Exhibit, subject: Subject) -> Json:
         *section("Recorded with", ((name, [v]) for name, v in versions.items()), folded=True),
     ]
     kind = KINDS.get(step.kind, step.kind)
-    subtitle = f"{kind} · step {step.index}" if exhibit.has_history else ""
+    subtitle = f"{kind} · step {step.index}" if content.has_history else ""
     return {"title": step.name, "subtitle": subtitle, "sections": sections}
 
 
-def title(exhibit: Exhibit, subject: Subject) -> str:
+def title(content: Content, subject: Subject) -> str:
     if subject.first is None:
-        return exhibit.label(subject.step)
-    return f"{exhibit.label(exhibit.analysis.steps[subject.first])} … {exhibit.label(subject.step)}"
+        return content.label(subject.step)
+    return f"{content.label(content.analysis.steps[subject.first])} … {content.label(subject.step)}"
 
 
 def banners(subject: Subject) -> Iterator[tuple[str, list[Span]]]:
@@ -138,7 +138,7 @@ def _renames(subject: Subject) -> bool:
     return subject.diff is not None and any(a != b for a, b in subject.diff.matches.items())
 
 
-def _sizes(exhibit: Exhibit, subject: Subject) -> Iterator[Row]:
+def _sizes(content: Content, subject: Subject) -> Iterator[Row]:
     def size(graph: Graph) -> list[Span]:
         total = sum(len(level.nodes) for _, level in graph.graphs())
         inner = total - len(graph.nodes) if graph.nodes else 0
@@ -147,8 +147,8 @@ def _sizes(exhibit: Exhibit, subject: Subject) -> Iterator[Row]:
     if subject.diff is None:
         yield "size", size(subject.after)
     else:
-        yield exhibit.sides_of(subject.step)[0], size(subject.diff.before)
-        yield exhibit.sides_of(subject.step)[1], size(subject.diff.after)
+        yield content.sides_of(subject.step)[0], size(subject.diff.before)
+        yield content.sides_of(subject.step)[1], size(subject.diff.after)
 
 
 def _signature(graph: Graph) -> Iterator[Row]:

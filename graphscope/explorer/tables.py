@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from graphscope.analysis.reports.tables import Cell, Table
-from graphscope.explorer.content import Exhibit
+from graphscope.explorer.content import Content
 from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, linked, styled
 from graphscope.explorer.subject import either
 from graphscope.model import Finding
@@ -13,45 +13,45 @@ SIGNS = {"error": "●", "warning": "▲", "note": "○"}
 MOST_LINKED = 200
 
 
-def findings_table(exhibit: Exhibit) -> Json:
+def findings_table(content: Content) -> Json:
     """The gravest first; what could not be recorded stands with them, since it limits them."""
     rows = [
         [
             [_severity(finding)],
-            [*_sentence(exhibit, finding), styled(f" {finding.rule}", "muted")],
+            [*_sentence(content, finding), styled(f" {finding.rule}", "muted")],
         ]
-        for finding in sorted(exhibit.findings, key=lambda finding: GRAVITY[finding.severity])
+        for finding in sorted(content.findings, key=lambda finding: GRAVITY[finding.severity])
     ]
-    rows += [[[styled("◌ gap", "warning")], [gap]] for gap in exhibit.analysis.recording.gaps]
+    rows += [[[styled("◌ gap", "warning")], [gap]] for gap in content.analysis.recording.gaps]
     return {"title": "Findings", "columns": [], "rows": rows, "empty": "No rule found anything."}
 
 
-def finding_rows(exhibit: Exhibit, findings: Iterable[Finding]) -> list[Row]:
-    return [("", [_severity(finding), " ", *_sentence(exhibit, finding)]) for finding in findings]
+def finding_rows(content: Content, findings: Iterable[Finding]) -> list[Row]:
+    return [("", [_severity(finding), " ", *_sentence(content, finding)]) for finding in findings]
 
 
 def _severity(finding: Finding) -> Span:
     return styled(f"{SIGNS[finding.severity]} {finding.severity}", finding.severity)
 
 
-def _sentence(exhibit: Exhibit, finding: Finding) -> list[Span]:
+def _sentence(content: Content, finding: Finding) -> list[Span]:
     """A finding's message with its step and nodes as links; those that it omits follow it."""
-    step = exhibit.analysis.steps[finding.step]
+    step = content.analysis.steps[finding.step]
     links: dict[str, Span] = {step.name: link(step.name, step.index)}
     for path in reversed(finding.nodes[:MOST_LINKED]):
         for word in (path.rpartition("/")[2], path):
             links[word] = link(word, step.index, either(path))
     spans = linked(clipped(finding.message), links)
     named = [span.get("node") for span in spans if isinstance(span, dict)]
-    rest = [link(exhibit.label(step), step.index)] if None not in named else []
+    rest = [link(content.label(step), step.index)] if None not in named else []
     rest += [link(p, step.index, either(p)) for p in finding.nodes if either(p) not in named]
     return [*spans, " (", *joined(rest, most=4), ")"] if rest else spans
 
 
-def other_tables(exhibit: Exhibit) -> list[Json]:
-    if exhibit.tables is not None:
-        return [_table(table) for table in exhibit.tables]
-    tables = exhibit.analysis.tables() if exhibit.tree else ()
+def other_tables(content: Content) -> list[Json]:
+    if content.tables is not None:
+        return [_table(table) for table in content.tables]
+    tables = content.analysis.tables() if content.tree else ()
     return [_table(table) for table in tables if table.title != "Findings"]
 
 

@@ -1,4 +1,4 @@
-"""The Explorer: the ipywidgets widget that shows an exhibit in a notebook."""
+"""The Explorer: the ipywidgets widget that shows a trace or a graph in a notebook."""
 
 from contextlib import suppress
 from difflib import get_close_matches
@@ -14,7 +14,7 @@ import traitlets
 from graphscope.drawing.draw import warm
 from graphscope.drawing.view import View
 from graphscope.explorer import lifetime
-from graphscope.explorer.content import Exhibit
+from graphscope.explorer.content import Content
 from graphscope.explorer.messages import encode, reply
 from graphscope.explorer.opening import NO_STEPS, first_step, opening
 from graphscope.explorer.pictures import picture
@@ -45,25 +45,25 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
     _ready = traitlets.Unicode("[]").tag(sync=True)
     _still = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, exhibit: Exhibit) -> None:
+    def __init__(self, content: Content) -> None:
         warm()
-        self._exhibit = exhibit
+        self._content = content
         self._first: tuple[int, Json] | None = None
-        start = first_step(exhibit)
+        start = first_step(content)
         # The server may drop later messages, but not the one that opens the widget.
         super().__init__(
             step=start,
             _esm=_script(),
-            _opening=encode(opening(exhibit, start)),
+            _opening=encode(opening(content, start)),
             _ready=self._prepare(start),
             _still=f"graphscope-still-{uuid4().hex[:12]}",
         )
 
     def __repr__(self) -> str:
-        steps = self._exhibit.analysis.steps
+        steps = self._content.analysis.steps
         if not steps:
             return "<Explorer: no steps>"
-        where = f"step {self.step}, " if self._exhibit.tree else ""
+        where = f"step {self.step}, " if self._content.tree else ""
         selected = "" if self.selected is None else f", {self.selected} selected"
         return f"<Explorer: {where}{steps[self.step].name}{selected}>"
 
@@ -78,9 +78,9 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         self._first = None
         # With no ready picture the browser asks again, and shows the error beside a working tree.
         with suppress(Exception):
-            subject = Subject(self._exhibit.analysis, step)
+            subject = Subject(self._content.analysis, step)
             mode: Mode = "after" if subject.diff is None else "diff"
-            self._first = step, picture(self._exhibit, subject, mode, View())
+            self._first = step, picture(self._content, subject, mode, View())
             return encode([("picture", {"step": step, "mode": mode, "view": {}}, self._first[1])])
         return "[]"
 
@@ -90,7 +90,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         def publish(data: Json) -> None:
             publish_display_data(data)  # type: ignore[no-untyped-call]
 
-        if not self._exhibit.analysis.steps:
+        if not self._content.analysis.steps:
             publish({"text/plain": NO_STEPS})
             return
         if self._first is None or self._first[0] != self.step:
@@ -100,21 +100,21 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             publish(self._repr_mimebundle_()[0])
         # A reopened notebook shows none of a widget's fallbacks, so this is an output of its own.
         if self._first is not None:
-            html = still(self._exhibit, self.step, self._first[1], self._still)
+            html = still(self._content, self.step, self._first[1], self._still)
             publish({"text/html": html, "text/plain": "" if self.comm else repr(self)})
 
-    def _handle_custom_msg(self, content: Json, buffers: list[bytes]) -> None:
-        if content.get("kind") == "shown":
+    def _handle_custom_msg(self, message: Json, buffers: list[bytes]) -> None:
+        if message.get("kind") == "shown":
             lifetime.hold(self)
-        elif content.get("kind") == "hidden":
+        elif message.get("kind") == "hidden":
             lifetime.let_go(self)
         else:
-            answer = reply(self._exhibit, content["kind"], content["question"])
-            self.send({"id": content["id"]}, [encode(answer).encode()])
+            answer = reply(self._content, message["kind"], message["question"])
+            self.send({"id": message["id"]}, [encode(answer).encode()])
 
     @traitlets.validate("step")
     def _check_step(self, proposal: Any) -> int:
-        value, count = proposal["value"], len(self._exhibit.analysis.steps)
+        value, count = proposal["value"], len(self._content.analysis.steps)
         if isinstance(value, bool) or not hasattr(value, "__index__"):
             raise _BadValue(
                 f"step is an index into trace.steps, not a {type(value).__name__}; "
@@ -132,9 +132,9 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         # The browser may show a range of steps, and knows best what is in it.
         if path is None or "selected" in self._property_lock:
             return path
-        if not self._exhibit.analysis.steps:
+        if not self._content.analysis.steps:
             raise _BadValue(f"there is no node {path!r} in a trace with no steps")
-        subject = Subject(self._exhibit.analysis, self.step)
+        subject = Subject(self._content.analysis, self.step)
         if subject.locate(either(path)) is None:
             paths = [found.path for found in subject.nodes()]
             near = [p for p in paths if p.endswith(f"/{path}")][:3] or get_close_matches(
@@ -149,7 +149,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         """The browser does this itself when the user steps."""
         if self.selected is None or "step" in self._property_lock:
             return
-        old, new = (Subject(self._exhibit.analysis, change[key]) for key in ("old", "new"))
+        old, new = (Subject(self._content.analysis, change[key]) for key in ("old", "new"))
         if old.locate(either(self.selected)) or not new.locate(either(self.selected)):
             found = old.follow(either(self.selected), new)
             self.selected = found.path if found else None

@@ -14,7 +14,7 @@ from torch.export import export
 
 from graphscope.capture.recorder import Recorder
 from graphscope.capture.snapshot.reader import Camera, snapshot
-from graphscope.capture.snapshot.targets import body_of
+from graphscope.capture.snapshot.targets import live_graph_of
 
 NUMBERS = st.sampled_from([-1, -2, 0, 1, True, 1.0, 0.0, -0.0, None, "a", "1"])
 VALUES = st.recursive(
@@ -113,9 +113,9 @@ def test_after_any_edits_a_camera_gives_what_a_new_one_does(program, edits):
     module = program.module(check_guards=False)
     camera = Camera(lambda what, error: pytest.fail(what))
     for edit, position, value in edits:
-        camera.read(body_of(module))
+        camera.read(live_graph_of(module))
         edit(module, list(module.graph.nodes)[position], copy.deepcopy(value))
-        assert contents(camera.read(body_of(module))) == contents(snapshot(module))
+        assert contents(camera.read(live_graph_of(module))) == contents(snapshot(module))
 
 
 def construct(node):

@@ -6,7 +6,7 @@ from graphscope.explorer.messages import encode, reply
 
 
 def ask(shown, kind, **question):
-    answer = json.loads(encode(reply(shown._exhibit(), kind, question)))
+    answer = json.loads(encode(reply(shown._content(), kind, question)))
     assert "error" not in answer, answer["error"]
     return answer["answer"]
 

@@ -16,7 +16,7 @@ def trace(recorded):
 
 def test_the_tree_names_rounds_tagging_and_delegates(recorded):
     trace, _ = recorded("backend_xnnpack")
-    steps = opening(trace._exhibit(), 0)["steps"]
+    steps = opening(trace._content(), 0)["steps"]
     labels = [steps[of_kind(trace, k).index]["label"] for k in ("round", "tagging", "preprocess")]
     assert labels == ["round 1 · XnnpackPartitioner", "tagging", "tag0 → lowered_module_0"]
     assert steps[trace.find("FuseActivationPass").index]["counts"][:3] == (0, 2, 2)
@@ -32,13 +32,13 @@ def test_the_tree_names_rounds_tagging_and_delegates(recorded):
 )
 def test_it_opens_on_the_first_error_or_else_on_a_telling_step(recorded, case, name, kind):
     trace, _ = recorded(case)
-    step = trace.steps[first_step(trace._exhibit())]
+    step = trace.steps[first_step(trace._content())]
     assert (step.name, step.kind) == (name, kind)
 
 
 def test_a_finding_links_to_its_step_and_its_nodes(recorded):
     trace, _ = recorded("stale_tag_faulty")
-    severity, sentence = opening(trace._exhibit(), 0)["findings"]["rows"][0]
+    severity, sentence = opening(trace._content(), 0)["findings"]["rows"][0]
     links = [span for span in sentence if isinstance(span, dict) and "step" in span]
     assert text(severity) == "● error"
     assert [link["text"] for link in links] == ["restore_provenance", "getitem_2", "getitem_3"]
@@ -95,7 +95,7 @@ def test_each_line_of_code_knows_its_node(trace):
 
 def test_a_failed_step_shows_its_error(recorded):
     trace, _ = recorded("schema_pass_faulty")
-    picture = ask(trace, "picture", step=first_step(trace._exhibit()), mode="diff", view={})
+    picture = ask(trace, "picture", step=first_step(trace._content()), mode="diff", view={})
     style, line = picture["banners"][0]
     assert style == "error"
     assert text(line).startswith("● Raised AttributeError")
@@ -131,7 +131,7 @@ def test_the_browser_gets_an_answer_whatever_happens(trace, monkeypatch, fault, 
         raise fault
 
     monkeypatch.setitem(messages.ANSWERS, "tables", fail)
-    assert messages.reply(trace._exhibit(), "tables", {}) == {"error": said}
+    assert messages.reply(trace._content(), "tables", {}) == {"error": said}
 
 
 def test_a_step_sums_up_its_changes_by_operator(recorded):

@@ -1,4 +1,4 @@
-"""Pins each fault on the innermost step after which it lasts to the end of its stretch."""
+"""Pins each fault on the innermost step after which it lasts to the end of its segment."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import TypeAlias
 
-from graphscope.analysis.blame.segments import Stretch, methods, part, stretches
+from graphscope.analysis.blame.segments import Segment, methods, part, segments
 from graphscope.analysis.facts.kin import ids_of, origins
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Severity, Step
@@ -28,13 +28,13 @@ class Fault:
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """One method's graph before and after a step, or a whole stretch."""
+    """One method's graph before and after a step, or a whole segment."""
 
     before: Graph
     after: Graph
-    stretch: Stretch
+    segment: Segment
     step: Step | None = None
-    """None for the whole stretch."""
+    """None for the whole segment."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +43,8 @@ class Blame:
     fault: Fault
     """As it stood after the step, with the step's own paths."""
     lasting: Fault
-    """As it stood at the end of the stretch."""
-    stretch: Stretch
+    """As it stood at the end of the segment."""
+    segment: Segment
 
 
 Test: TypeAlias = Callable[[Move], Iterable[Fault]]
@@ -57,19 +57,19 @@ def blame(
     timeline: Timeline,
     test: Test,
     *,
-    within: Iterable[Stretch] | None = None,
+    within: Iterable[Segment] | None = None,
     whole: Container[str] = (),
 ) -> Iterator[Blame]:
-    """Tests each stretch, and looks at its steps only if that finds something.
+    """Tests each segment, and looks at its steps only if that finds something.
 
     `whole`: the kinds of step that answer for their children.
     """
     reported: dict[Hashable, dict[Step, Blame]] = defaultdict(dict)
-    for stretch in stretches(timeline) if within is None else within:
-        faults = [f for f in test(Move(stretch.before, stretch.after, stretch)) if f.severity]
+    for segment in segments(timeline) if within is None else within:
+        faults = [f for f in test(Move(segment.before, segment.after, segment)) if f.severity]
         found = [
             each
-            for each in _descend(timeline, test, stretch, stretch.steps, faults, whole)
+            for each in _descend(timeline, test, segment, segment.steps, faults, whole)
             if not any(
                 _repeats(timeline, each, other) for other in reported[each.fault.key].values()
             )
@@ -153,7 +153,7 @@ def nodes_of(faults: Iterable[Fault]) -> tuple[str, ...]:
 def _descend(
     timeline: Timeline,
     test: Test,
-    stretch: Stretch,
+    segment: Segment,
     steps: Sequence[Step],
     lasting: list[Fault],
     whole: Container[str],
@@ -162,9 +162,9 @@ def _descend(
     if not lasting:
         return []
     brought = [
-        Blame(step, fault, fault, stretch)
+        Blame(step, fault, fault, segment)
         for step in steps
-        for fault in _brought_by(test, stretch, step)
+        for fault in _brought_by(test, segment, step)
     ]
     shares: dict[Step, list[Blame]] = defaultdict(list)
     for fault, source in zip(lasting, _sources(timeline, lasting, brought), strict=True):
@@ -172,27 +172,27 @@ def _descend(
             shares[source.step].append(replace(source, lasting=fault))
     found = []
     for step, share in shares.items():
-        # A backend works on a private copy, and is a stretch of its own.
+        # A backend works on a private copy, and is a segment of its own.
         children = [child for child in timeline.children(step.index) if child.kind != "preprocess"]
         faults = [each.fault for each in share]
         inner = _descend(
-            timeline, test, stretch, () if step.kind in whole else children, faults, whole
+            timeline, test, segment, () if step.kind in whole else children, faults, whole
         )
         deeper = {id(each.lasting): each for each in inner}
         found += [replace(deeper.get(id(each.fault), each), lasting=each.lasting) for each in share]
     return found
 
 
-def _brought_by(test: Test, stretch: Stretch, step: Step) -> list[Fault]:
-    if step.error or (step.method and stretch.method and step.method != stretch.method):
+def _brought_by(test: Test, segment: Segment, step: Step) -> list[Fault]:
+    if step.error or (step.method and segment.method and step.method != segment.method):
         return []
     (_, before), (prefix, after) = (
-        part(step.before, stretch.method),
-        part(step.after, stretch.method),
+        part(step.before, segment.method),
+        part(step.after, segment.method),
     )
     if before is None or after is None or before is after:
         return []
-    return [fault.under(prefix) for fault in test(Move(before, after, stretch, step))]
+    return [fault.under(prefix) for fault in test(Move(before, after, segment, step))]
 
 
 def _sources(
@@ -218,7 +218,7 @@ def _sources(
 
 
 def _repeats(timeline: Timeline, new: Blame, old: Blame) -> bool:
-    """Whether a stretch that holds another has found again what that one found."""
-    if new.stretch.method and old.stretch.method and new.stretch.method != old.stretch.method:
+    """Whether a segment that holds another has found again what that one found."""
+    if new.segment.method and old.segment.method and new.segment.method != old.segment.method:
         return False
     return new.step is old.step or new.step in timeline.ancestors(old.step.index)

@@ -1,4 +1,4 @@
-"""The stretches of a recording at whose ends a graph has to be sound."""
+"""The segments of a recording at whose ends a graph has to be sound."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ ENCLOSING = ("stage", "round", "preprocess")
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class Segment:
     """One method's way through a stage, a round, a backend, or passes that no stage encloses."""
 
     method: str | None
@@ -20,10 +20,10 @@ class Stretch:
     """The outermost steps that led from `before` to `after`."""
 
 
-def stretches(timeline: Timeline) -> Iterator[Stretch]:
-    """Yields every stretch that changed a graph, those inside another before it."""
+def segments(timeline: Timeline) -> Iterator[Segment]:
+    """Yields every segment that changed a graph, those inside another before it."""
     yield from _loose(timeline, timeline.children(None))
-    for step, side in timeline.moments:
+    for step, side in timeline.boundaries:
         if (
             side == "after"
             and step.kind in ENCLOSING
@@ -35,13 +35,13 @@ def stretches(timeline: Timeline) -> Iterator[Stretch]:
 
 def by_method(
     before: Graph | None, after: Graph | None, steps: tuple[Step, ...]
-) -> Iterator[Stretch]:
+) -> Iterator[Segment]:
     if before is None or after is None or before is after:
         return
     for method in after.methods or (steps[-1].method,):
         (_, old), (_, new) = part(before, method), part(after, method)
         if old and new and old is not new:
-            yield Stretch(method, old, new, steps)
+            yield Segment(method, old, new, steps)
 
 
 def part(graph: Graph | None, method: str | None) -> tuple[str, Graph | None]:
@@ -84,7 +84,7 @@ def _judged(timeline: Timeline, step: Step) -> bool:
     )
 
 
-def _loose(timeline: Timeline, steps: Iterable[Step]) -> Iterator[Stretch]:
+def _loose(timeline: Timeline, steps: Iterable[Step]) -> Iterator[Segment]:
     """Chains the steps that no finished stage encloses, each to the one whose result it took."""
     chains: list[list[Step]] = []
     open_from = 0

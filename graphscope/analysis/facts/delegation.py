@@ -43,7 +43,7 @@ def delegate_key(step: Step, prefix: str) -> str:
 def delegates(timeline: Timeline) -> tuple[Delegate, ...]:
     """Each under the last name that it had: later stages rename branches."""
     found: dict[object, Delegate] = {}
-    for step, side in timeline.moments:
+    for step, side in timeline.boundaries:
         if side == "before" or step.after is None or _in_backend(timeline, step):
             continue
         if step.after.lowered and step.parent is None:

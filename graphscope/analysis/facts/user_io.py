@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
-from graphscope.analysis.blame.segments import Stretch, methods, same_nodes
+from graphscope.analysis.blame.segments import Segment, methods, same_nodes
 from graphscope.analysis.facts.kin import ids_of, origins
 from graphscope.analysis.facts.operators import placeholders, results, signature_of
 from graphscope.analysis.timeline import Timeline
@@ -22,11 +22,11 @@ class Ports:
     """Everything that is returned, with what it is for."""
 
 
-PortReader: TypeAlias = Callable[[Graph, Stretch], Ports]
+PortReader: TypeAlias = Callable[[Graph, Segment], Ports]
 
 
 def port_reader(timeline: Timeline) -> PortReader:
-    """A bare GraphModule is read by the signature of the program that its stretch began with."""
+    """A bare GraphModule is read by the signature of the program that its segment began with."""
 
     @cache
     def program(start: Graph, index: int) -> Graph | None:
@@ -44,7 +44,7 @@ def port_reader(timeline: Timeline) -> PortReader:
         first = program(start, index)
         return Ports(_inputs(timeline, graph, start, first), _outputs(timeline, graph, first))
 
-    return lambda graph, stretch: ports(graph, stretch.before, stretch.steps[0].index)
+    return lambda graph, segment: ports(graph, segment.before, segment.steps[0].index)
 
 
 def cut_short(specs: Sequence[Spec], earlier: Sequence[Spec]) -> bool:

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from graphscope.analysis.diff.diff import Diff
 from graphscope.analysis.diff.fields import ABSENT, FieldChange, changed_fields
-from graphscope.analysis.history.node_index import Sighting, Sightings
+from graphscope.analysis.history.node_index import NodeIndex, Sighting
 from graphscope.analysis.timeline import Side
 from graphscope.model import Step
 
@@ -35,7 +35,7 @@ class Passage:
     """Whether `other` is the same node under a new id."""
 
 
-def kept(seen: Sightings, step: Step, old: Sighting, new: Sighting) -> Event | None:
+def kept(seen: NodeIndex, step: Step, old: Sighting, new: Sighting) -> Event | None:
     """For a node that both sides of the step have."""
     if new.graph.lowered and not old.graph.lowered and new.prefix != old.prefix:
         where = f"to {new.graph.lowered.backend}, in {new.prefix.removesuffix('/')}"
@@ -62,7 +62,7 @@ def kept(seen: Sightings, step: Step, old: Sighting, new: Sighting) -> Event | N
     return _edited(step, new, level.changed.get(name, ()))
 
 
-def arrived(seen: Sightings, step: Step, new: Sighting) -> Passage:
+def arrived(seen: NodeIndex, step: Step, new: Sighting) -> Passage:
     """For an id that the step's `before` lacks."""
     level = _level(seen, step, new.prefix, "after")
     name = new.node.name
@@ -77,7 +77,7 @@ def arrived(seen: Sightings, step: Step, new: Sighting) -> Passage:
     return Passage(event, seen.id_of(level.before, replaced[0]))
 
 
-def departed(seen: Sightings, step: Step, old: Sighting) -> Passage:
+def departed(seen: NodeIndex, step: Step, old: Sighting) -> Passage:
     """For an id that the step's `after` lacks."""
     level = _level(seen, step, old.prefix, "before")
     name = old.node.name
@@ -115,7 +115,7 @@ def _calls(level: Diff, names: list[str]) -> list[str]:
     return [name for name in names if level.before.by_name[name].operator]
 
 
-def _level(seen: Sightings, step: Step, prefix: str, side: Side) -> Diff | None:
+def _level(seen: NodeIndex, step: Step, prefix: str, side: Side) -> Diff | None:
     for before, after, level in seen.timeline.diff(step.index).levels():
         graph, at = (level.before, before) if side == "before" else (level.after, after)
         if at == prefix and graph.nodes:

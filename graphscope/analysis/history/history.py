@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from graphscope.analysis.diff.likeness import compatible
 from graphscope.analysis.history.events import Event, Passage, arrived, departed, kept
-from graphscope.analysis.history.node_index import Sighting, Sightings
+from graphscope.analysis.history.node_index import NodeIndex, Sighting
 from graphscope.analysis.lineage import nearest_ancestors
 from graphscope.analysis.timeline import Side
 from graphscope.model import Step
@@ -30,7 +30,7 @@ class History:
     """Its own id, then those of its earlier and later selves and stand-ins, closest first."""
 
 
-def history(seen: Sightings, id_: int, moment: int) -> History:
+def history(seen: NodeIndex, id_: int, moment: int) -> History:
     """Of the node with this id, as the graph at `moment` has it."""
     events: dict[tuple[int, int], Event] = {}
     earlier, created_by = _backwards(seen, id_, events)
@@ -45,7 +45,7 @@ def history(seen: Sightings, id_: int, moment: int) -> History:
 
 
 def _backwards(
-    seen: Sightings, id_: int, events: dict[tuple[int, int], Event]
+    seen: NodeIndex, id_: int, events: dict[tuple[int, int], Event]
 ) -> tuple[list[int], int | None]:
     line: list[int] = []
     created: list[int | None] = []
@@ -53,7 +53,7 @@ def _backwards(
     while current is not None and current not in line and current in seen.first_seen:
         line.append(current)
         born = seen.first_seen[current]
-        step, side = seen.timeline.moments[born]
+        step, side = seen.timeline.boundaries[born]
         new = seen.find(seen.graph_at(born), current)
         assert new is not None
         passage = arrived(seen, step, new) if side == "after" else Passage()
@@ -70,7 +70,7 @@ def _backwards(
 
 
 def _arrived_unseen(
-    seen: Sightings, step: Step, side: Side, id_: int, new: Sighting
+    seen: NodeIndex, step: Step, side: Side, id_: int, new: Sighting
 ) -> Passage | None:
     """For a node that no diff accounts for: a stage's own code made it, or it left its graph."""
     lineage, first_seen = seen.timeline.recording.lineage or {}, seen.first_seen
@@ -89,17 +89,17 @@ def _arrived_unseen(
     return Passage(event, parents[0] if replaced else None)
 
 
-def _forwards(seen: Sightings, id_: int, events: dict[tuple[int, int], Event]) -> list[int]:
+def _forwards(seen: NodeIndex, id_: int, events: dict[tuple[int, int], Event]) -> list[int]:
     queue = [(id_, 0)]
     met = {id_}
     for current, since in queue:
-        for moment, passage in _life(seen, current, since, len(seen.timeline.moments), events):
+        for moment, passage in _life(seen, current, since, len(seen.timeline.boundaries), events):
             if passage.event:
                 events[moment, current] = passage.event
             if passage.other is not None and passage.other not in met:
                 met.add(passage.other)
                 queue.append((passage.other, moment + 1))
-                step = seen.timeline.moments[moment][0]
+                step = seen.timeline.boundaries[moment][0]
                 heir = seen.find(step.after, passage.other) if passage.same else None
                 if heir and (event := arrived(seen, step, heir).event):
                     events[moment, passage.other] = event
@@ -107,13 +107,13 @@ def _forwards(seen: Sightings, id_: int, events: dict[tuple[int, int], Event]) -
 
 
 def _life(
-    seen: Sightings, id_: int, since: int, until: int, events: dict[tuple[int, int], Event]
+    seen: NodeIndex, id_: int, since: int, until: int, events: dict[tuple[int, int], Event]
 ) -> list[tuple[int, Passage]]:
     """Notes what happened to an id between two moments, and returns how it left each graph."""
     exits: list[tuple[int, Passage]] = []
     explained: set[int] = set()
     since = max(since, seen.first_seen.get(id_, until))
-    for moment, (step, side) in enumerate(seen.timeline.moments[since:until], since):
+    for moment, (step, side) in enumerate(seen.timeline.boundaries[since:until], since):
         if side == "before" or step.after is None or step.before is step.after:
             continue
         old = seen.find(step.before, id_)
@@ -132,7 +132,7 @@ def _life(
     return exits
 
 
-def _innermost(seen: Sightings, events: dict[tuple[int, int], Event]) -> tuple[Event, ...]:
+def _innermost(seen: NodeIndex, events: dict[tuple[int, int], Event]) -> tuple[Event, ...]:
     """Drops what a stage only repeats of the steps inside it."""
     told: set[tuple[int, str]] = set()
     found = []
@@ -154,12 +154,12 @@ def _innermost(seen: Sightings, events: dict[tuple[int, int], Event]) -> tuple[E
     return tuple(sorted(found, key=when))
 
 
-def _in_backend(seen: Sightings, index: int, round_index: int) -> bool:
+def _in_backend(seen: NodeIndex, index: int, round_index: int) -> bool:
     steps = (seen.timeline.steps[index], *seen.timeline.ancestors(index))
     return any(step.kind == "preprocess" and step.parent == round_index for step in steps)
 
 
-def _origins(seen: Sightings, line: list[int], moment: int) -> tuple[Place, ...]:
+def _origins(seen: NodeIndex, line: list[int], moment: int) -> tuple[Place, ...]:
     lineage, first_seen = seen.timeline.recording.lineage or {}, seen.first_seen
     graph = seen.graph_at(moment)
     ancestors, queue = set(line), list(line)
@@ -175,7 +175,7 @@ def _origins(seen: Sightings, line: list[int], moment: int) -> tuple[Place, ...]
                 queue.append(parent)
     earliest = min(first_seen[id_] for id_ in ancestors if id_ in first_seen)
     # The stage that built the first graph is only done with it at its own end.
-    step, side = seen.timeline.moments[earliest]
+    step, side = seen.timeline.boundaries[earliest]
     for outer in seen.timeline.ancestors(step.index):
         if outer.before is None and any(seen.among(outer.after, ancestors)):
             step, side = outer, "after"

@@ -20,7 +20,7 @@ class Sighting(NamedTuple):
         return self.prefix + self.node.name
 
 
-class Sightings:
+class NodeIndex:
     """Without lineage each graph's nodes get ids of their own, and only diffs link them."""
 
     def __init__(self, timeline: Timeline) -> None:
@@ -57,11 +57,11 @@ class Sightings:
 
     @cached_property
     def first_seen(self) -> dict[int, int]:
-        """For each id, the position in `Timeline.moments` of the first graph that has it."""
+        """For each id, the position in `Timeline.boundaries` of the first graph that has it."""
         first: dict[int, int] = {}
         met: set[Graph] = set()
         batches = []
-        for moment in range(len(self.timeline.moments)):
+        for moment in range(len(self.timeline.boundaries)):
             graph = self.graph_at(moment)
             if graph is not None and graph not in met:
                 for _, level, nodes in self._levels_of(graph):
@@ -73,7 +73,7 @@ class Sightings:
         return first
 
     def graph_at(self, moment: int) -> Graph | None:
-        step, side = self.timeline.moments[moment]
+        step, side = self.timeline.boundaries[moment]
         return step.before if side == "before" else step.after
 
     def moment(self, index: int, side: Side) -> int:
@@ -81,7 +81,7 @@ class Sightings:
 
     @cached_property
     def _moments(self) -> dict[tuple[int, Side], int]:
-        return {(step.index, side): at for at, (step, side) in enumerate(self.timeline.moments)}
+        return {(step.index, side): at for at, (step, side) in enumerate(self.timeline.boundaries)}
 
     def _levels_of(self, graph: Graph | None) -> list[tuple[str, Graph, dict[int, Node]]]:
         if graph is None:

@@ -48,11 +48,11 @@ def io_changed(timeline: Timeline) -> Iterator[Finding]:
     inferred = _inferred_outputs(timeline)
 
     def test(move: Move) -> Sequence[Fault]:
-        old, new = read(move.before, move.stretch), read(move.after, move.stretch)
+        old, new = read(move.before, move.segment), read(move.after, move.segment)
         was = _outputs(old, move.before, inferred.get(move.before, ()))
         now = _outputs(new, move.after, inferred.get(move.after, ()))
         faults = list(_changes("output", was, now, move))
-        if backend_of(timeline, move.stretch.steps[0]):
+        if backend_of(timeline, move.segment.steps[0]):
             return [fault for fault in faults if _breaks_a_delegate(fault.key)]
         return [*_changes("input", _inputs(old), _inputs(new), move), *faults]
 

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from graphscope.analysis.blame.search import Blame, Fault, Move, blame, by_step, nodes_of
-from graphscope.analysis.blame.segments import Stretch
+from graphscope.analysis.blame.segments import Segment
 from graphscope.analysis.facts.operators import is_planned
 from graphscope.analysis.facts.user_io import port_reader
 from graphscope.analysis.facts.writes import State, Writes, holders, writes
@@ -28,15 +28,15 @@ def lost_mutation(timeline: Timeline) -> Iterator[Finding]:
     read = port_reader(timeline)
 
     @cache
-    def written(graph: Graph, stretch: Stretch) -> dict[State, Writes]:
-        return writes(graph, read(graph, stretch))
+    def written(graph: Graph, segment: Segment) -> dict[State, Writes]:
+        return writes(graph, read(graph, segment))
 
     def test(move: Move) -> Sequence[Fault]:
-        old = written(move.before, move.stretch)
+        old = written(move.before, move.segment)
         if not old:
             return ()
-        new = written(move.after, move.stretch)
-        held = [holders(graph, read(graph, move.stretch)) for graph in (move.before, move.after)]
+        new = written(move.after, move.segment)
+        held = [holders(graph, read(graph, move.segment)) for graph in (move.before, move.after)]
         renamed = len(new) >= len(old)
         faults = []
         for state, was in old.items():

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from graphscope.analysis.blame.search import Fault, appearing, blame, scanning
-from graphscope.analysis.blame.segments import backend_of, by_method, stretches
+from graphscope.analysis.blame.segments import backend_of, by_method, segments
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import listed, who
 from graphscope.model import Finding, Graph, Node, Severity
@@ -25,7 +25,7 @@ def partition_cycle(timeline: Timeline) -> Iterator[Finding]:
     taggings = [step for step in timeline.steps if step.kind == "tagging" and not step.error]
     judged = [
         *(each for step in taggings for each in by_method(step.before, step.after, (step,))),
-        *(each for each in stretches(timeline) if not backend_of(timeline, each.steps[0])),
+        *(each for each in segments(timeline) if not backend_of(timeline, each.steps[0])),
     ]
     test = appearing(timeline, scanning(_cycles, delegates=False))
     for each in blame(timeline, test, within=judged, whole=("tagging", "query")):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import TypeAlias
 
-from graphscope.analysis.blame.segments import backend_of, methods, part, stretches
+from graphscope.analysis.blame.segments import backend_of, methods, part, segments
 from graphscope.analysis.facts.kin import grew_from
 from graphscope.analysis.facts.operators import signature_of
 from graphscope.analysis.facts.signatures import (
@@ -35,14 +35,14 @@ class Sighting:
     signature: Signature
     method: str | None
     moment: int
-    """Its position in `Timeline.moments`."""
+    """Its position in `Timeline.boundaries`."""
     earlier: Graph | None = None
     """The program that it was made from, if that is known."""
 
 
 def signature_mismatch(timeline: Timeline) -> Iterator[Finding]:
     reported: set[object] = set()
-    for sighting in _sightings(timeline):
+    for sighting in _node_index(timeline):
         for side in SIDES:
             test = _test(timeline, sighting, side)
             if test is None or (found := test(sighting.graph)) is None:
@@ -57,13 +57,13 @@ def signature_mismatch(timeline: Timeline) -> Iterator[Finding]:
                 yield _finding(timeline, sighting, step, severity, first)
 
 
-def _sightings(timeline: Timeline) -> Iterator[Sighting]:
-    """Programs at the end of a stretch, those that stages are given, and those that failed."""
-    moment = {(step.index, side): at for at, (step, side) in enumerate(timeline.moments)}
-    for stretch in stretches(timeline):
-        if signature := signature_of(stretch.after):
-            end = moment[stretch.steps[-1].index, "after"]
-            yield Sighting(stretch.after, signature, stretch.method, end, stretch.before)
+def _node_index(timeline: Timeline) -> Iterator[Sighting]:
+    """Programs at the end of a segment, those that stages are given, and those that failed."""
+    moment = {(step.index, side): at for at, (step, side) in enumerate(timeline.boundaries)}
+    for segment in segments(timeline):
+        if signature := signature_of(segment.after):
+            end = moment[segment.steps[-1].index, "after"]
+            yield Sighting(segment.after, signature, segment.method, end, segment.before)
     for step in timeline.steps:
         given = step.parent is None and step.kind != "unattributed"
         for prefix, graph in methods(step.before) if step.before and given else ():
@@ -96,7 +96,7 @@ def _severity(
     timeline: Timeline, sighting: Sighting, step: Step | None, side: Side, found: Mismatch
 ) -> Severity | None:
     """Most of torch reads outputs by position, so a stale name for one is seldom a fault."""
-    error = timeline.moments[sighting.moment][0].error
+    error = timeline.boundaries[sighting.moment][0].error
     named = error is not None and any(name in error.root.message for name in found.nodes)
     if (found.aspect, side) != ("names", "output") or named:
         return "error"
@@ -112,7 +112,7 @@ def _severity(
 def _finding(
     timeline: Timeline, sighting: Sighting, step: Step | None, severity: Severity, found: Mismatch
 ) -> Finding:
-    sighted, _ = timeline.moments[sighting.moment]
+    sighted, _ = timeline.boundaries[sighting.moment]
     prefix, _ = part(step.after if step else sighted.before, sighting.method)
     if step:
         message = f"{who(timeline, step)} left a graph that does not fit its signature"
@@ -139,8 +139,8 @@ def _test(timeline: Timeline, sighting: Sighting, side: Side) -> Test | None:
 def _origin(timeline: Timeline, sighting: Sighting, test: Test) -> Step | None:
     """The innermost of the last steps that turned a graph that fits into one that does not."""
     found: Step | None = None
-    backend = backend_of(timeline, timeline.moments[sighting.moment][0])
-    for step, side in reversed(timeline.moments[: sighting.moment + 1]):
+    backend = backend_of(timeline, timeline.boundaries[sighting.moment][0])
+    for step, side in reversed(timeline.boundaries[: sighting.moment + 1]):
         if found and step.index <= found.index:
             break
         # A step ends after those inside it, so they come next.

@@ -13,7 +13,7 @@ from graphscope.analysis.blame.search import (
     nodes_of,
     scanning,
 )
-from graphscope.analysis.blame.segments import Stretch, by_method, stretches
+from graphscope.analysis.blame.segments import Segment, by_method, segments
 from graphscope.analysis.facts.kin import all_ids, descends, grew_from
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
@@ -27,9 +27,9 @@ PARTITIONING = ("round", "query", "tagging", "preprocess")
 def stale_tag(timeline: Timeline) -> Iterator[Finding]:
     scan = scanning(_tags, delegates=False)
     judged = [
-        stretch
-        for stretch in (*_up_to_rounds(timeline), *stretches(timeline))
-        if not any(s.kind in PARTITIONING for s in timeline.ancestors(stretch.steps[0].index))
+        segment
+        for segment in (*_up_to_rounds(timeline), *segments(timeline))
+        if not any(s.kind in PARTITIONING for s in timeline.ancestors(segment.steps[0].index))
     ]
     tagged = appearing(timeline, scan)
 
@@ -58,15 +58,15 @@ def _tags(graph: Graph) -> Iterator[Fault]:
     return (Fault(node.tag, (node.name,)) for node in graph.nodes if node.tag is not None)
 
 
-def _up_to_rounds(timeline: Timeline) -> Iterator[Stretch]:
+def _up_to_rounds(timeline: Timeline) -> Iterator[Segment]:
     """A round wipes the tags that it takes for its own, so a stage is also judged before each."""
     for step in timeline.steps:
         if step.kind == "round" and step.parent is not None:
             stage = timeline.steps[step.parent]
             earlier = tuple(s for s in timeline.children(stage.index) if s.index < step.index)
             passes = [s for s in earlier if s.kind not in PARTITIONING and s.before is not s.after]
-            for stretch in by_method(stage.before, step.before, (step,)) if passes else ():
-                yield Stretch(stretch.method, stretch.before, stretch.after, earlier)
+            for segment in by_method(stage.before, step.before, (step,)) if passes else ():
+                yield Segment(segment.method, segment.before, segment.after, earlier)
 
 
 def _left_by_round(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:

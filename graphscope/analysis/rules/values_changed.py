@@ -75,16 +75,16 @@ def _preprocess(timeline: Timeline, check: Check) -> Step | None:
 
 def _not_checked(timeline: Timeline, checks: list[Check]) -> Iterator[Finding]:
     """One note for each stage or run of loose passes, on its first check that was not made."""
-    stretch: dict[int, int] = {}
+    segment: dict[int, int] = {}
     start: Step | None = None
     for step in timeline.steps:
         if step.parent is None and not (start and start.kind == step.kind == "pass"):
             start = step
-        stretch[step.index] = start.index if start else 0
+        segment[step.index] = start.index if start else 0
     groups: dict[tuple[str, int], list[Check]] = defaultdict(list)
     for check in checks:
         if check.outcome == "not checked":
-            groups[check.kind, stretch[check.step]].append(check)
+            groups[check.kind, segment[check.step]].append(check)
     for (kind, _), (first, *rest) in groups.items():
         if kind == "runtime":
             what, unit = "ExecuTorch's runtime was not checked for", "other part"

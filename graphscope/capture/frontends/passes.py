@@ -11,7 +11,7 @@ from torch.fx.passes.infra.pass_base import PassBase
 from graphscope.capture.frontends.rounds import imply_preprocess
 from graphscope.capture.hooks.calls import Hooked
 from graphscope.capture.hooks.patching import definer_of
-from graphscope.capture.snapshot.targets import body_of
+from graphscope.capture.snapshot.targets import live_graph_of
 from graphscope.capture.steps.tree import Frame, Journal
 
 
@@ -26,10 +26,10 @@ def begin_edge_stage(journal: Journal, call: Hooked) -> Frame:
 
 def begin_tracing(journal: Journal, call: Hooked) -> Frame:
     """The passes inside torch's tracing stages work on graphs that are not yet the user's."""
-    subject = call.values[0] if call.values and body_of(call.values[0]) else None
-    subject = subject or call.subject
-    imply_preprocess(journal, subject)
-    return journal.open(call.frame(call.name, "stage", subject=subject, opaque=True))
+    target = call.values[0] if call.values and live_graph_of(call.values[0]) else None
+    target = target or call.target
+    imply_preprocess(journal, target)
+    return journal.open(call.frame(call.name, "stage", target=target, opaque=True))
 
 
 def begin_unlifting(journal: Journal, call: Hooked) -> Frame:
@@ -47,12 +47,12 @@ def begin_outer_stage(journal: Journal, call: Hooked) -> Frame | None:
 
 
 def begin_function(journal: Journal, call: Hooked) -> Frame | None:
-    return _open_pass(journal, call, call.name, call.subject, call.values)
+    return _open_pass(journal, call, call.name, call.target, call.values)
 
 
 def begin_phase(journal: Journal, call: Hooked) -> Frame | None:
     name = f"{type(call.args[0]).__name__}.{call.name}"
-    return _open_pass(journal, call, name, call.subject, ())
+    return _open_pass(journal, call, name, call.target, ())
 
 
 def begin_pass(journal: Journal, call: Hooked) -> Frame | None:
@@ -64,7 +64,7 @@ def begin_pass(journal: Journal, call: Hooked) -> Frame | None:
         for value in fields.values():
             _follow(call, value)
         return _lend_program(journal, call)
-    return _open_pass(journal, call, name, call.subject, (*call.values, *fields.values()))
+    return _open_pass(journal, call, name, call.target, (*call.values, *fields.values()))
 
 
 def begin_transformer(journal: Journal, call: Hooked) -> Frame | None:
@@ -73,13 +73,13 @@ def begin_transformer(journal: Journal, call: Hooked) -> Frame | None:
 
 
 def _open_pass(
-    journal: Journal, call: Hooked, name: str, subject: Any, nearby: tuple[Any, ...]
+    journal: Journal, call: Hooked, name: str, target: Any, nearby: tuple[Any, ...]
 ) -> Frame | None:
-    if subject is None:
+    if target is None:
         return None
-    imply_preprocess(journal, subject)
+    imply_preprocess(journal, target)
     program = next((value for value in nearby if isinstance(value, ExportedProgram)), None)
-    return journal.open(call.frame(name, "pass", subject=subject, weights=program))
+    return journal.open(call.frame(name, "pass", target=target, weights=program))
 
 
 def begin_pass_manager(journal: Journal, call: Hooked) -> Frame | None:
@@ -88,9 +88,9 @@ def begin_pass_manager(journal: Journal, call: Hooked) -> Frame | None:
     for each in passes:
         _follow(call, each)
     # Backends wrap each single pass in a manager of its own, to update the program's signature.
-    wraps_one = len(passes) == 1 and isinstance(call.subject, ExportedProgram)
-    if call.subject is None or journal.innermost is not None or wraps_one:
-        imply_preprocess(journal, call.subject)
+    wraps_one = len(passes) == 1 and isinstance(call.target, ExportedProgram)
+    if call.target is None or journal.innermost is not None or wraps_one:
+        imply_preprocess(journal, call.target)
         return _lend_program(journal, call)
     return journal.open(call.frame(type(call.args[0]).__name__, "stage"))
 
@@ -106,7 +106,7 @@ def begin_pass_list(journal: Journal, call: Hooked) -> Frame:
 
 
 def _lend_program(journal: Journal, call: Hooked) -> Frame:
-    body = body_of(call.subject)
+    body = live_graph_of(call.target)
     return journal.aside(Frame(call.owner, weights=body.program if body else None))
 
 

@@ -7,7 +7,7 @@ from torch import fx
 
 from graphscope.capture.hooks.calls import Hooked
 from graphscope.capture.snapshot.last_reading import Glance
-from graphscope.capture.snapshot.targets import body_of
+from graphscope.capture.snapshot.targets import live_graph_of
 from graphscope.capture.steps.failures import failure_of
 from graphscope.capture.steps.programs import Strand, grafted, part
 from graphscope.capture.steps.tree import Frame, Journal
@@ -40,7 +40,7 @@ def begin_filter(journal: Journal, call: Hooked) -> Frame | None:
     run = journal.unfinished
     if not (isinstance(run, _Run) and run.graph is node.graph and run.name == call.name):
         journal.settle()
-        body = body_of(node.graph)
+        body = live_graph_of(node.graph)
         if journal.innermost is None and body is not None:
             journal.look_for_changes([body])
         strands = journal.strands_of({None: body}, Frame()) if body else None

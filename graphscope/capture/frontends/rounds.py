@@ -8,7 +8,7 @@ from typing import Any
 from torch import fx
 
 from graphscope.capture.hooks.calls import Hooked
-from graphscope.capture.snapshot.targets import body_of
+from graphscope.capture.snapshot.targets import live_graph_of
 from graphscope.capture.steps.failures import paths_by_id
 from graphscope.capture.steps.tree import Frame, Journal
 from graphscope.model import Kind, Partition, Refusal
@@ -52,14 +52,14 @@ def begin_to_backend(journal: Journal, call: Hooked) -> Frame | None:
             return None
         return journal.open(call.frame("to_backend", "stage"))
     if hasattr(first, "method_to_partitioner"):
-        subject, partitioners = dict(first.method_to_edge_program), first.method_to_partitioner
+        target, partitioners = dict(first.method_to_edge_program), first.method_to_partitioner
     else:
-        subject, partitioners = first, {None: call.values[1]}
+        target, partitioners = first, {None: call.values[1]}
     name = ", ".join(dict.fromkeys(type(each).__name__ for each in partitioners.values()))
     if not partitioners:
         return None
     state = Round()
-    frame = journal.open(call.frame(name, "round", subject=subject, context=state, owner=None))
+    frame = journal.open(call.frame(name, "round", target=target, context=state, owner=None))
     if (index := frame.index) is None:
         return frame
     for strand in frame.strands:
@@ -94,7 +94,7 @@ def begin_partition(journal: Journal, call: Hooked) -> Frame | None:
 
     def returned(result: Any) -> None:
         specs = getattr(result, "partition_tags", None) or {}
-        body = body_of(getattr(result, "tagged_exported_program", None))
+        body = live_graph_of(getattr(result, "tagged_exported_program", None))
         taken.update(specs)
         for node in body.all_nodes() if body else ():
             if isinstance(tag := node.meta.get("delegation_tag"), str) and tag in specs:
@@ -149,7 +149,7 @@ def begin_preprocess(journal: Journal, call: Hooked) -> Frame | None:
 
 
 def _open_preprocess(journal: Journal, frame: Frame) -> Frame:
-    parent, batch, body = journal.innermost, _around(journal, Batch), body_of(frame.subject)
+    parent, batch, body = journal.innermost, _around(journal, Batch), live_graph_of(frame.target)
     output = journal.genealogy.output_id(body.graph) if body else None
     if batch is not None and output in batch.context.programs:
         frame.name, frame.method = batch.context.backend, batch.context.programs[output][0]
@@ -192,13 +192,13 @@ def begin_batch(journal: Journal, call: Hooked) -> Frame | None:
     return journal.aside(Frame(context=batch, returned=returned))
 
 
-def imply_preprocess(journal: Journal, subject: object) -> None:
+def imply_preprocess(journal: Journal, target: object) -> None:
     """Before a pass that a backend runs on a partition outside any `preprocess`, begins one."""
     if (parent := journal.innermost) is None or (
         parent.kind != "round" and parent.owner is not Batch
     ):
         return
-    if (batch := _around(journal, Batch)) is None or (body := body_of(subject)) is None:
+    if (batch := _around(journal, Batch)) is None or (body := live_graph_of(target)) is None:
         return
     output = journal.genealogy.output_id(body.graph)
     running = parent.owner is Batch and parent.strands[0].graph.ids[-1] == output

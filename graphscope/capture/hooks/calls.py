@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from graphscope.capture.snapshot.targets import bodies_of
+from graphscope.capture.snapshot.targets import live_graphs_of
 from graphscope.capture.steps.tree import Frame, Journal
 from graphscope.model import Kind
 
@@ -19,23 +19,23 @@ class Hooked:
     kwargs: Mapping[str, Any]
     follow: "Callable[[Any, str, Begin], object]"
     """Hooks one more function that was found at run time, under a name."""
-    _subject: Any = None
+    _target: Any = None
 
     @property
     def values(self) -> tuple[Any, ...]:
         return *self.args, *self.kwargs.values()
 
     @property
-    def subject(self) -> Any:
+    def target(self) -> Any:
         """The first graph among the arguments, or None."""
-        if self._subject is None:
-            self._subject = next(filter(bodies_of, self.values), None)
-        return self._subject
+        if self._target is None:
+            self._target = next(filter(live_graphs_of, self.values), None)
+        return self._target
 
     def frame(self, name: str, kind: Kind, **fields: Any) -> Frame:
         fields.setdefault("owner", self.owner)
-        if "subject" not in fields:
-            fields["subject"] = self.subject
+        if "target" not in fields:
+            fields["target"] = self.target
         return Frame(name=name, kind=kind, args=self.args, kwargs=self.kwargs, **fields)
 
 

@@ -19,7 +19,7 @@ from graphscope.capture.snapshot.meta import Fault, MetaReader
 from graphscope.capture.snapshot.nodes import NOTHING, NodeReader, Outside
 from graphscope.capture.snapshot.quantization import observer_meta
 from graphscope.capture.snapshot.signatures import SignatureReader
-from graphscope.capture.snapshot.targets import Body, body_of, require_bodies
+from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of, require_graphs
 from graphscope.capture.snapshot.weights import Weights, attribute
 from graphscope.model import (
     EMPTY,
@@ -36,7 +36,7 @@ _tag_of = operator.attrgetter("tag")
 
 def snapshot(x: object, method: str | None = None) -> Graph:
     """A snapshot of any live graph. A program of several methods gives all, or the one named."""
-    bodies = require_bodies(x)
+    bodies = require_graphs(x)
     if method is not None:
         if None in bodies and method == "forward":
             bodies = {method: bodies[None]}
@@ -75,7 +75,7 @@ class Camera:
         self._signatures = SignatureReader()
         self._lowered: weakref.WeakKeyDictionary[fx.Graph, Graph] = weakref.WeakKeyDictionary()
 
-    def read(self, body: Body, weights: ExportedProgram | None = None) -> Graph:
+    def read(self, body: LiveGraph, weights: ExportedProgram | None = None) -> Graph:
         """`weights` is the program that holds the constants of a bare graph."""
         # A tracer may be active, and would record each look at a tensor.
         with torch._C.DisableTorchFunction(), collector_paused():
@@ -114,7 +114,7 @@ class Camera:
         self._lowered.clear()
 
     def _graph(
-        self, body: Body, weights: ExportedProgram | None, around: tuple[fx.Graph, ...]
+        self, body: LiveGraph, weights: ExportedProgram | None, around: tuple[fx.Graph, ...]
     ) -> Graph:
         if body.lowered is not None:
             return self._delegate(body, around)
@@ -153,7 +153,11 @@ class Camera:
         return Glance(live, self._identify(live) if self._identify else ())
 
     def _attributes(
-        self, body: Body, glance: Glance, outside: dict[int, Outside], around: tuple[fx.Graph, ...]
+        self,
+        body: LiveGraph,
+        glance: Glance,
+        outside: dict[int, Outside],
+        around: tuple[fx.Graph, ...],
     ) -> tuple[dict[int, dict[str, object]], dict[str, Graph]]:
         """Adds to `outside`. Gives the meta of observers by position, and the subgraphs."""
         observers: dict[int, dict[str, object]] = {}
@@ -164,7 +168,7 @@ class Camera:
             constant = None
             if isinstance(value, torch.Tensor):
                 constant = self._weights.of_attribute(node, value, owner)
-            elif (inner := body_of(value)) and inner.graph not in around:
+            elif (inner := live_graph_of(value)) and inner.graph not in around:
                 if target not in subgraphs:
                     subgraphs[target] = self._graph(inner, None, around)
             elif node.op == "call_module" and value is not None:
@@ -205,7 +209,7 @@ class Camera:
                         nodes[at], glance.snapshot = node, None
         glance.outside = outside
 
-    def _delegate(self, body: Body, around: tuple[fx.Graph, ...]) -> Graph:
+    def _delegate(self, body: LiveGraph, around: tuple[fx.Graph, ...]) -> Graph:
         if (graph := self._lowered.get(body.graph)) is not None:
             return graph
         graph = self._graph(replace(body, lowered=None), None, around)

@@ -15,7 +15,7 @@ _name_of = operator.attrgetter("__name__")
 
 
 @dataclass(slots=True)
-class Body:
+class LiveGraph:
     """One live FX graph, with as much of what surrounds it as is in hand."""
 
     graph: fx.Graph
@@ -25,14 +25,14 @@ class Body:
     """The LoweredBackendModule that was made of this graph."""
 
     @property
-    def subject(self) -> Any:
+    def target(self) -> Any:
         """The outermost object in hand."""
         holders = self.lowered, self.program, self.module, self.graph
         return next(holder for holder in holders if holder is not None)
 
-    def refreshed(self) -> "Body":
+    def refreshed(self) -> "LiveGraph":
         """A program may have been given another module, and a module another graph."""
-        return body_of(self.subject) or self
+        return live_graph_of(self.target) or self
 
     def all_nodes(self) -> Iterator[fx.Node]:
         """The nodes of this graph and of its branches."""
@@ -41,7 +41,7 @@ class Body:
                 yield from module.graph.nodes
 
 
-Bodies: TypeAlias = dict[str | None, Body]
+LiveGraphs: TypeAlias = dict[str | None, LiveGraph]
 """By the name of the method, or under None for a graph that stands alone."""
 
 
@@ -50,51 +50,53 @@ def is_lowered(value: object) -> bool:
     return "LoweredBackendModule" in map(_name_of, type(value).__mro__)
 
 
-def body_of(value: Any) -> Body | None:
+def live_graph_of(value: Any) -> LiveGraph | None:
     if isinstance(value, fx.GraphModule):
-        return Body(value.graph, value)
+        return LiveGraph(value.graph, value)
     if isinstance(value, ExportedProgram):
         module = value.graph_module
-        return Body(module.graph, module, value)
+        return LiveGraph(module.graph, module, value)
     if isinstance(value, fx.Graph):
-        return Body(value, value.owning_module)
+        return LiveGraph(value, value.owning_module)
     if isinstance(value, torch.nn.Module):
         if is_lowered(value):
             program: Any = value.original_module
-            return Body(program.graph, program.graph_module, program, value)
+            return LiveGraph(program.graph, program.graph_module, program, value)
         if isinstance(graph := vars(value).get("graph"), fx.Graph):  # An unflattened module.
-            return Body(graph, value)
+            return LiveGraph(graph, value)
     return None
 
 
-def bodies_of(value: Any) -> Bodies:
+def live_graphs_of(value: Any) -> LiveGraphs:
     """The graphs that `value` stands for; none if it is no graph."""
-    if body := body_of(value):
+    if body := live_graph_of(value):
         return {None: body}
     if not isinstance(value, dict):
         fields = getattr(value, "__dict__", {})
         value = fields.get("_edge_programs") or fields.get("_execution_programs")
     if isinstance(value, dict) and all(isinstance(name, str) for name in value):
-        bodies: Bodies = {name: body for name, item in value.items() if (body := body_of(item))}
+        bodies: LiveGraphs = {
+            name: body for name, item in value.items() if (body := live_graph_of(item))
+        }
         if len(bodies) == len(value):
             return bodies
     return {}
 
 
-def subject_of(result: Any) -> Any:
+def target_of(result: Any) -> Any:
     """The graph that a pass, a partitioner or a stage returned, or None."""
-    if bodies_of(result):
+    if live_graphs_of(result):
         return result
     for name in ("exported_program", "tagged_exported_program", "graph_module"):
-        if body_of(inner := getattr(result, name, None)):
+        if live_graph_of(inner := getattr(result, name, None)):
             return inner
-    if isinstance(result, tuple) and result and body_of(result[0]):
+    if isinstance(result, tuple) and result and live_graph_of(result[0]):
         return result[0]
     return None
 
 
-def require_bodies(value: Any) -> Bodies:
-    if bodies := bodies_of(subject_of(value)):
+def require_graphs(value: Any) -> LiveGraphs:
+    if bodies := live_graphs_of(target_of(value)):
         return bodies
     advice = ""
     if isinstance(value, torch.nn.Module):

@@ -7,7 +7,7 @@ from typing import Any
 from graphscope.analysis.diff.diff import diff
 from graphscope.capture.snapshot.meta import Fault
 from graphscope.capture.snapshot.reader import Camera
-from graphscope.capture.snapshot.targets import Body, body_of
+from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of
 from graphscope.capture.steps.lineage import Genealogy
 from graphscope.capture.steps.programs import UNREAD, Strand
 from graphscope.model import Graph
@@ -29,8 +29,8 @@ class Known:
     current: bool = True
     """False once a step has run without it being read again afterwards."""
 
-    def strand(self, body: Body | None = None) -> Strand | None:
-        alive = (body_of(holder()) for holder in self.holders)
+    def strand(self, body: LiveGraph | None = None) -> Strand | None:
+        alive = (live_graph_of(holder()) for holder in self.holders)
         body = body or next(filter(None, alive), None)
         weights = self.weights() if self.weights else None
         if body is None:
@@ -52,7 +52,7 @@ class Watch:
         self._genealogy = genealogy
         self._known: weakref.WeakKeyDictionary[Any, Known] = weakref.WeakKeyDictionary()
 
-    def recall(self, body: Body) -> Known | None:
+    def recall(self, body: LiveGraph) -> Known | None:
         """What was last seen of this graph, or of the graph that it is a copy of."""
         known = self._known.get(_key(body))
         return known or self._genealogy.sources.get(body.graph)
@@ -72,12 +72,12 @@ class Watch:
         self._known.pop(_key(body), None)
         self._known[_key(body)] = self._genealogy.sources[body.graph] = known
 
-    def changes(self, bodies: list[Body], *, everywhere: bool = False) -> list[Change]:
+    def changes(self, bodies: list[LiveGraph], *, everywhere: bool = False) -> list[Change]:
         """The changes to other known graphs, then to `bodies`, which a step is about to get."""
         self._camera.reread_delegates()
         keys = [_key(body) for body in bodies]
         others = [known for key, known in self._known.items() if key not in keys]
-        pairs: list[tuple[Known | None, Body | None]]
+        pairs: list[tuple[Known | None, LiveGraph | None]]
         pairs = [(known, None) for known in (others if everywhere else others[-RECENT:])]
         pairs += [(self.recall(body), body) for body in bodies]
         found: list[Change] = []
@@ -95,7 +95,7 @@ class Watch:
                 self.remember(strand)
         return found[::-1]
 
-    def after_step(self, given: list[Body], left: list[Strand], raised: bool) -> None:
+    def after_step(self, given: list[LiveGraph], left: list[Strand], raised: bool) -> None:
         """A step may edit the graphs that it was given, and others that share parts with them."""
         fresh = [_key(strand.body) for strand in left]
         touched = [_key(body) for body in given]
@@ -118,7 +118,7 @@ class Watch:
             return UNREAD
 
 
-def _key(body: Body) -> object:
+def _key(body: LiveGraph) -> object:
     """The module, where there is one: it may be given another FX graph."""
     return body.graph if body.module is None else body.module
 

@@ -9,9 +9,9 @@ from graphscope.model import EMPTY, Check, Graph, Kind, Lineage
 
 @dataclass(slots=True)
 class Live:
-    """A graph as it is right now. An observer must neither edit nor keep it."""
+    """A graph as it is right now. An instrument must neither edit nor keep it."""
 
-    subject: Any
+    target: Any
     """The Graph, GraphModule, ExportedProgram, manager or dict of methods that was read."""
     program: Any
     """The ExportedProgram that holds the weights of a bare GraphModule, or None."""
@@ -19,7 +19,7 @@ class Live:
     lineage: Lineage = EMPTY  # type: ignore[assignment]
     """As observed so far; it goes on growing."""
     branch: tuple[str, ...] = ()
-    """The subgraphs that lead from `snapshot` to `subject`, for a step on a branch alone."""
+    """The subgraphs that lead from `snapshot` to `target`, for a step on a branch alone."""
 
 
 @dataclass(slots=True)
@@ -36,7 +36,7 @@ class Call:
     kwargs: Mapping[str, Any]
 
 
-class Observer(Protocol):
+class Instrument(Protocol):
     """Called with the hooks suspended. An exception from it becomes a gap in the trace."""
 
     def opened(self, call: Call, before: Live | None) -> None: ...

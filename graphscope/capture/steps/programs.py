@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from torch.export import ExportedProgram
 
-from graphscope.capture.snapshot.targets import Body
+from graphscope.capture.snapshot.targets import LiveGraph
 from graphscope.capture.steps.lineage import Genealogy
 from graphscope.model import FrozenDict, Graph
 
@@ -17,7 +17,7 @@ UNREAD = Graph(())
 class Strand:
     """One method's graph, as a running step last saw it."""
 
-    body: Body
+    body: LiveGraph
     graph: Graph
     weights: ExportedProgram | None = None
     """The program that holds its constants."""
@@ -36,7 +36,7 @@ class Strand:
 
 
 def find_strand(
-    body: Body, strands: Sequence[Strand], genealogy: Genealogy
+    body: LiveGraph, strands: Sequence[Strand], genealogy: Genealogy
 ) -> tuple[Strand, tuple[str, ...]] | None:
     """The strand that `body` is a version of, or a branch of; None for an unrelated graph."""
     for strand in strands:

@@ -9,10 +9,10 @@ from torch.export import ExportedProgram
 
 from graphscope.capture.snapshot.meta import Fault
 from graphscope.capture.snapshot.reader import Camera
-from graphscope.capture.snapshot.targets import Bodies, Body, bodies_of, subject_of
+from graphscope.capture.snapshot.targets import LiveGraph, LiveGraphs, live_graphs_of, target_of
 from graphscope.capture.steps.edit_detector import Watch
 from graphscope.capture.steps.failures import chain, failure_of, node_in_hand
-from graphscope.capture.steps.instrument import Call, Live, Observer
+from graphscope.capture.steps.instrument import Call, Instrument, Live
 from graphscope.capture.steps.lineage import Genealogy
 from graphscope.capture.steps.programs import UNREAD, Strand, find_strand, grafted
 from graphscope.capture.steps.progress import Progress
@@ -31,7 +31,7 @@ class Frame:
     """The pass or function, so that its calls of itself are not steps again."""
     name: str = ""
     kind: Kind | None = None
-    subject: Any = None
+    target: Any = None
     weights: ExportedProgram | None = None
     method: str | None = None
     opaque: bool = False
@@ -49,7 +49,7 @@ class Frame:
     """Called when it is over, whether or not it raised."""
     index: int | None = None
     strands: list[Strand] = field(default_factory=list)
-    given: list[Body] = field(default_factory=list)
+    given: list[LiveGraph] = field(default_factory=list)
     call: Call | None = None
     start: float = 0.0
     raised_below: BaseException | None = None
@@ -59,7 +59,9 @@ class Frame:
 
 
 class Journal:
-    def __init__(self, genealogy: Genealogy, observers: tuple[Observer, ...], fault: Fault) -> None:
+    def __init__(
+        self, genealogy: Genealogy, instruments: tuple[Instrument, ...], fault: Fault
+    ) -> None:
         self.steps: list[Step] = []
         self.frames: list[Frame] = []
         self.genealogy = genealogy
@@ -70,7 +72,7 @@ class Journal:
         self.unfinished: Any = None
         """A run of small calls that make one step. It has `finish()`, called when any other is."""
         self._watch = Watch(self.camera, self.genealogy, fault)
-        self._observers = observers
+        self._instruments = instruments
         self._fault = fault
 
     @property
@@ -88,7 +90,7 @@ class Journal:
     def open(self, frame: Frame) -> Frame:
         """Begins a step, unless it works on a helper graph and not on the enclosing step's."""
         self.settle()
-        parent, bodies = self.innermost, bodies_of(frame.subject)
+        parent, bodies = self.innermost, live_graphs_of(frame.target)
         if parent is None:
             self.look_for_changes(list(bodies.values()))
         readings = self.camera.readings
@@ -102,7 +104,7 @@ class Journal:
         self.frames.append(frame)
         self.genealogy.turn_page()
         self.genealogy.hands_on = False
-        frame.call = self._announce(step, frame, self._live(frame.subject, strands))
+        frame.call = self._announce(step, frame, self._live(frame.target, strands))
         return frame
 
     def close(self, frame: Frame, result: object, error: BaseException | None) -> None:
@@ -143,16 +145,16 @@ class Journal:
         step = self.steps[index]
         self.steps[index] = Step(**dict(zip(_STEP_FIELDS, _fields_of(step), strict=True), **fields))
 
-    def look_for_changes(self, bodies: list[Body], *, everywhere: bool = False) -> None:
+    def look_for_changes(self, bodies: list[LiveGraph], *, everywhere: bool = False) -> None:
         for change in self._watch.changes(bodies, everywhere=everywhere):
             strand = change.strand
             step = self.add("unattributed", "unattributed", [strand], change.before)
             self.amend(step.index, after=strand.graph)
             before = Live(None, None, change.before, self.genealogy.so_far)
             call = self._announce(step, Frame(), before)
-            self._tell("closed", call, self._live(strand.body.subject, [strand]), None, False)
+            self._tell("closed", call, self._live(strand.body.target, [strand]), None, False)
 
-    def strands_of(self, bodies: Bodies, frame: Frame) -> list[Strand] | None:
+    def strands_of(self, bodies: LiveGraphs, frame: Frame) -> list[Strand] | None:
         """Takes the snapshots that a step begins with. None if its graph is a helper's."""
         parent = self.innermost
         welcome = parent is None or parent.by_user or frame.by_user or frame.apart
@@ -179,7 +181,7 @@ class Journal:
             strands.append(strand)
         return strands if strands or welcome else None
 
-    def leave(self, given: list[Body], strands: list[Strand], raised: bool = False) -> None:
+    def leave(self, given: list[LiveGraph], strands: list[Strand], raised: bool = False) -> None:
         """Hands what a step left to the enclosing step or, if there is none, to the watch."""
         for strand in strands:
             _hand_back(strand)
@@ -195,7 +197,7 @@ class Journal:
                 return frame.weights
         return None
 
-    def read(self, strand: Strand, body: Body) -> None:
+    def read(self, strand: Strand, body: LiveGraph) -> None:
         strand.body = body
         try:
             if strand.branch:
@@ -213,12 +215,12 @@ class Journal:
         step = self.steps[index]
         if step.parent is None:
             self.camera.reread_delegates()
-        subject = subject_of(result)
+        target = target_of(result)
         passed_on = error is not None and any(each is frame.raised_below for each in chain(error))
-        if subject is not None:
-            frame.strands = self._continued(frame, bodies_of(subject))
+        if target is not None:
+            frame.strands = self._continued(frame, live_graphs_of(target))
         elif error is None or not (passed_on or frame.kind == "round"):
-            subject = self._reread(frame, error)
+            target = self._reread(frame, error)
         after = self._joined(frame.strands)
         self.amend(index, after=after, seconds=max(0.0, self.clock - frame.start))
         if error is not None:
@@ -231,7 +233,7 @@ class Journal:
         if step.parent is None or not frame.apart:
             self.leave(frame.given, frame.strands, error is not None)
         if frame.call is not None:
-            live = None if subject is None else self._live(subject, frame.strands)
+            live = None if target is None else self._live(target, frame.strands)
             self._tell("closed", frame.call, live, result, error is not None)
 
     def _reread(self, frame: Frame, error: BaseException | None) -> Any:
@@ -240,9 +242,9 @@ class Journal:
         for position, strand in enumerate(frame.strands):
             body = frame.given[position] if in_place else strand.body
             self.read(strand, body.refreshed())
-        return frame.strands[0].body.subject if len(frame.strands) == 1 else frame.subject
+        return frame.strands[0].body.target if len(frame.strands) == 1 else frame.target
 
-    def _continued(self, frame: Frame, bodies: Bodies) -> list[Strand]:
+    def _continued(self, frame: Frame, bodies: LiveGraphs) -> list[Strand]:
         strands = []
         for method, body in bodies.items():
             same = (s for s in frame.strands if s.method == method or len(frame.strands) == 1)
@@ -258,13 +260,13 @@ class Journal:
             return None
         return self.camera.join({strand.method: strand.graph for strand in strands})
 
-    def _live(self, subject: Any, strands: list[Strand]) -> Live | None:
+    def _live(self, target: Any, strands: list[Strand]) -> Live | None:
         if (graph := self._joined(strands)) is None:
             return None
         if len(strands) > 1:
-            return Live(subject, None, graph, self.genealogy.so_far)
+            return Live(target, None, graph, self.genealogy.so_far)
         weights = strands[0].weights if strands[0].body.program is None else None
-        return Live(subject, weights, graph, self.genealogy.so_far, strands[0].branch)
+        return Live(target, weights, graph, self.genealogy.so_far, strands[0].branch)
 
     def _announce(self, step: Step, frame: Frame, before: Live | None) -> Call:
         call = Call(
@@ -274,11 +276,11 @@ class Journal:
         return call
 
     def _tell(self, event: str, *arguments: object) -> None:
-        for observer in self._observers:
+        for instrument in self._instruments:
             try:
-                getattr(observer, event)(*arguments)
+                getattr(instrument, event)(*arguments)
             except Exception as error:  # noqa: BLE001
-                self._fault(f"the check {type(observer).__name__}", error)
+                self._fault(f"the check {type(instrument).__name__}", error)
 
 
 def _hand_back(strand: Strand) -> None:

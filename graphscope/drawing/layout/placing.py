@@ -184,7 +184,7 @@ def _framed(frame: Box, layout: Layout, signals: list[Signal]) -> Placed:
         least, top = frame.card.size()
         left = right = 6
     else:
-        # The title takes the first stretch of the header that no edge comes down through.
+        # The title takes the first segment of the header that no edge comes down through.
         need = title_width(frame)
         least = need + 2 * PAD
         entries = sorted(layout.entries.values())

@@ -40,7 +40,7 @@ def _stop_drift(ranking: Ranking, rows: list[list[int]], xs: list[int]) -> None:
 
 
 def _straighten_lanes(ranking: Ranking, blocks: int, rows: list[list[int]], xs: list[int]) -> None:
-    """A stretch of lane with a bend at both ends lines up with one of them, where there is room."""
+    """A segment of lane with a bend at both ends lines up with one of them, where there is room."""
     widths = ranking.widths
     on_left = {right: left for row in rows for left, right in pairwise(row)}
     on_right = {left: right for right, left in on_left.items()}
@@ -57,14 +57,14 @@ def _straighten_lanes(ranking: Ranking, blocks: int, rows: list[list[int]], xs: 
         if hop.lower >= blocks and hop.lower in leaving:
             trunks.setdefault(hop.net, []).append(hop)
     for trunk in trunks.values():
-        for stretch in [list(hops) for _, hops in groupby(trunk, lambda hop: xs[hop.lower])]:
-            first, last = stretch[0], leaving[stretch[-1].lower]
+        for segment in [list(hops) for _, hops in groupby(trunk, lambda hop: xs[hop.lower])]:
+            first, last = segment[0], leaving[segment[-1].lower]
             ends = (
                 xs[first.upper] + (first.upper_port or 0),
                 xs[last.lower] + (last.lower_port or 0),
             )
             for x in ends if xs[first.lower] not in ends else ():
-                if all(fits(hop.lower, x) for hop in stretch):
-                    for hop in stretch:
+                if all(fits(hop.lower, x) for hop in segment):
+                    for hop in segment:
                         xs[hop.lower] = x
                     break

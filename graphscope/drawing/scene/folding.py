@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
-from graphscope.drawing.scene.grouping import Group, Part, items_of, stretch
+from graphscope.drawing.scene.grouping import Group, Part, items_of, segment
 from graphscope.drawing.scene.union import Item, Level
 from graphscope.drawing.view import View
 
@@ -90,7 +90,7 @@ class Folding:
     def _folded(self, parts: list[Part]) -> list[Part]:
         if len(parts) == 1 or len(items_of(parts)) < _SHORTEST_RUN:
             return parts
-        return [stretch(self.level, "run", parts)]
+        return [segment(self.level, "run", parts)]
 
     def _spotlit(self, parts: list[Part]) -> Iterator[tuple[Part, bool]]:
         parts = list(self._unbanded(parts))

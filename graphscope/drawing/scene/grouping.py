@@ -64,7 +64,7 @@ def items_of(parts: Iterable[Part]) -> list[Item]:
     return items
 
 
-def stretch(level: Level, kind: Literal["band", "run"], parts: list[Part]) -> Group:
+def segment(level: Level, kind: Literal["band", "run"], parts: list[Part]) -> Group:
     """A group of neighbours in topological order, named for its first and its last."""
     named = [part for part in parts if _is_landmark(part)] or parts[:1]
     first = _title(named[0], kind).partition(" … ")[0]
@@ -293,7 +293,7 @@ def _bands(level: Level, parts: list[Part]) -> list[Part]:
         cuts.append(min(near, key=live.__getitem__))
     bands: list[Part] = []
     for start, stop in zip(cuts, [*cuts[1:], len(parts)], strict=True):
-        band = stretch(level, "band", parts[start:stop])
+        band = segment(level, "band", parts[start:stop])
         band.make_children = lambda members=parts[start:stop]: _bands(level, members)  # type: ignore[misc]
         bands.append(band)
     return bands

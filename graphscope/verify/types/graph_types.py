@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from torch import fx
 
 from graphscope.analysis.quant import quant_op
-from graphscope.capture.snapshot.targets import Body, body_of
+from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of
 from graphscope.capture.snapshot.weights import attribute
 from graphscope.model import Graph, Node, Plain, Ref, TensorType, TupleType, ValueType
 from graphscope.verify.run.meta import FOLDED_QUANTIZATION
@@ -43,7 +43,7 @@ class Typer:
         self._calls: dict[tuple[Any, ...], ValueType | None] = {}
         self._trusting = False
 
-    def of(self, graph: Graph, body: Body | None) -> GraphTypes:
+    def of(self, graph: Graph, body: LiveGraph | None) -> GraphTypes:
         """`graph` is the snapshot of `body` as it is now; without one, nothing new is inferred."""
         if graph not in self._graphs:
             self._graphs[graph] = self._scan(graph, body)
@@ -57,7 +57,7 @@ class Typer:
         finally:
             self._trusting = False
 
-    def _scan(self, graph: Graph, body: Body | None) -> GraphTypes:
+    def _scan(self, graph: Graph, body: LiveGraph | None) -> GraphTypes:
         live = cache(lambda: {node.name: node for node in body.graph.nodes} if body else {})
         true: dict[str, ValueType | None] = {}
         wrong: dict[str, ValueType | None] = {}
@@ -81,7 +81,7 @@ class Typer:
                 stale.append((node.name, _mismatch(node, found)))
             wrong[node.name] = node.type
         for name, subgraph in graph.subgraphs.items():
-            inner = body_of(attribute(body.module, name)[0]) if body else None
+            inner = live_graph_of(attribute(body.module, name)[0]) if body else None
             stale += [(f"{name}/{path}", what) for path, what in self.of(subgraph, inner).stale]
         return GraphTypes(tuple(stale), _outputs(graph, true))
 

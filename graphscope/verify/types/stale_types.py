@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from graphscope.capture.snapshot.targets import bodies_of
+from graphscope.capture.snapshot.targets import live_graphs_of
 from graphscope.capture.steps.instrument import Call, Live
 from graphscope.capture.steps.programs import part
 from graphscope.model import Check, ValueType
@@ -21,7 +21,7 @@ class _Claim:
     mismatch: Mismatch
 
 
-class TypeObserver:
+class TypeInstrument:
     def __init__(self) -> None:
         self._typer = Typer()
         self._before: dict[int, GraphTypes | None] = {}
@@ -86,7 +86,7 @@ class TypeObserver:
     def _types(self, live: Live | None) -> GraphTypes | None:
         if live is None:
             return None
-        graph, bodies = live.snapshot, bodies_of(live.subject)
+        graph, bodies = live.snapshot, live_graphs_of(live.target)
         if graph.methods:
             stale = [
                 (f"{name}/{path}", mismatch)

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from torch import fx
 
-from graphscope.capture.snapshot.targets import Body, bodies_of
+from graphscope.capture.snapshot.targets import LiveGraph, live_graphs_of
 from graphscope.capture.steps.instrument import Call, Live
 from graphscope.model import Check, Graph, Lineage
 from graphscope.verify.run.copies import Copies, UnrunnableError
@@ -40,7 +40,7 @@ class _Frame:
     """Every node's value, once a delegate inside this step has needed its inputs."""
 
 
-class ValueObserver:
+class ValueInstrument:
     def __init__(self, given: Inputs | None) -> None:
         self._given = given
         self._given_used = False
@@ -147,7 +147,7 @@ class ValueObserver:
         nodes = tuple(prefix + path for path in check.nodes)
         self._ledger.add(replace(check, nodes=nodes), old.track)
 
-    def _arrived(self, snapshot: Graph, body: Body) -> State:
+    def _arrived(self, snapshot: Graph, body: LiveGraph) -> State:
         """The state of a graph that a step has been given."""
         if self._frames[-1].call.kind == "preprocess" and not self._frames[-1].before:
             return self._delegate(snapshot, body)
@@ -163,7 +163,7 @@ class ValueObserver:
         inputs = next(filter(None, map(example_inputs, programs)), None)
         return self._begin(Track(inputs or _NO_INPUTS), snapshot, body)
 
-    def _begin(self, track: Track, snapshot: Graph, body: Body) -> State:
+    def _begin(self, track: Track, snapshot: Graph, body: LiveGraph) -> State:
         self._tracks.insert(0, track)
         for old in self._tracks[_KEPT_TRACKS:]:
             old.release()
@@ -176,7 +176,7 @@ class ValueObserver:
                 self._given_used |= fits
         return state
 
-    def _delegate(self, snapshot: Graph, body: Body) -> State:
+    def _delegate(self, snapshot: Graph, body: LiveGraph) -> State:
         """A delegate is run on the values that reach it; random ones often give NaN."""
         known = self._by_graph.get(body.graph) or likest(snapshot, self._tracks)
         state = self._state(
@@ -210,7 +210,7 @@ class ValueObserver:
                 if method is None or name in (None, method):
                     yield frame, state
 
-    def _state(self, track: Track, snapshot: Graph, body: Body) -> State:
+    def _state(self, track: Track, snapshot: Graph, body: LiveGraph) -> State:
         programs = [body.program] if body.program is not None else []
         for frame in self._scope():
             programs += frame.programs
@@ -226,7 +226,7 @@ class ValueObserver:
         return state
 
     def _with_branch(
-        self, whole: State, snapshot: Graph, branch: tuple[str, ...], body: Body
+        self, whole: State, snapshot: Graph, branch: tuple[str, ...], body: LiveGraph
     ) -> State:
         """A pass on a branch is judged by what it does to the graph around it."""
         program = whole.program
@@ -261,8 +261,8 @@ class ValueObserver:
         return [*self._enclosing(), *self._tracks]
 
 
-def _methods(live: Live) -> Iterator[tuple[str | None, Graph, Body | None]]:
-    bodies = bodies_of(live.subject)
+def _methods(live: Live) -> Iterator[tuple[str | None, Graph, LiveGraph | None]]:
+    bodies = live_graphs_of(live.target)
     if live.snapshot.methods:
         for name, graph in live.snapshot.subgraphs.items():
             yield name, graph, bodies.get(name)
