@@ -5,6 +5,7 @@ from graphscope.model.errors import GraphscopeError, NotFoundError
 from graphscope.model.finding import Finding, Severity
 from graphscope.model.graph import Graph, Lowered, Partition, Signature, Spec
 from graphscope.model.node import Constant, Dialect, Node, Operator, Source
+from graphscope.model.program import Parent, Program
 from graphscope.model.provenance import modules_in, source_in
 from graphscope.model.recording import Lineage, Recording, Summary
 from graphscope.model.step import Counts, Failure, Kind, Refusal, Step
@@ -37,8 +38,10 @@ __all__ = [
     "NotFoundError",
     "Operator",
     "OtherType",
+    "Parent",
     "Partition",
     "Plain",
+    "Program",
     "Recording",
     "Ref",
     "Refusal",

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from graphscope.model.check import Check
 from graphscope.model.finding import Finding
+from graphscope.model.program import Program
 from graphscope.model.step import Counts, Step
 from graphscope.model.values import EMPTY, FrozenDict
 
@@ -38,3 +39,5 @@ class Recording:
     gaps: tuple[str, ...] = ()
     """What could not be recorded at all, and why."""
     summary: Summary | None = None
+    programs: tuple[Program, ...] = ()
+    """Parents first. Empty where programs and traits were not recorded."""

@@ -76,3 +76,7 @@ class Step:
     """On a tagging step."""
     gaps: tuple[str, ...] = ()
     """What could not be recorded here, and why."""
+    program: int | None = None
+    """Its place in the recording's `programs`. None where those were not recorded."""
+    traits: tuple[str, ...] = ()
+    """What it is for, in the words of `traits.py`."""

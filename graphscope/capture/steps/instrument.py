@@ -1,10 +1,10 @@
 """What the recorder shows of each live step to the checks that need more than a snapshot."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from graphscope.model import EMPTY, Check, Graph, Kind, Lineage
+from graphscope.model import EMPTY, Check, Graph, Kind, Lineage, Program
 
 
 @dataclass(slots=True)
@@ -34,6 +34,11 @@ class Call:
     args: tuple[Any, ...]
     """As the hooked function got them, `self` included."""
     kwargs: Mapping[str, Any]
+    program: int = 0
+    """The program that the step is on."""
+    traits: tuple[str, ...] = ()
+    programs: Sequence[Program] = ()
+    """All so far; it goes on growing."""
 
 
 class Instrument(Protocol):

@@ -103,6 +103,7 @@ _FINDING = record(
     nodes=_STRINGS,
     message=STRING,
 )
+_PARENT = record(model.Parent, program=INTEGER, step=INTEGER, method=_MAYBE_STRING)
 _COUNTS = record(model.Counts, added=INTEGER, removed=INTEGER, changed=INTEGER, edges=INTEGER)
 _SUMMARY = record(model.Summary, counts=many(_COUNTS), findings=many(_FINDING))
 
@@ -205,6 +206,8 @@ class Schema:
             delegate=_MAYBE_STRING,
             refusals=many(record(model.Refusal, node=STRING, reason=STRING)),
             gaps=_STRINGS,
+            program=_MAYBE_INTEGER,
+            traits=_STRINGS,
         )
         self.recording = record(
             model.Recording,
@@ -214,4 +217,5 @@ class Schema:
             versions=named(STRING),
             gaps=_STRINGS,
             summary=optional(_SUMMARY),
+            programs=many(record(model.Program, parents=many(_PARENT))),
         )

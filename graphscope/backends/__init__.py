@@ -1,0 +1,16 @@
+"""What is known of each backend, as plain data: one record a file."""
+
+from graphscope.backends.arm import ARM
+from graphscope.backends.backend import Backend
+from graphscope.backends.coreml import COREML
+from graphscope.backends.qualcomm import QUALCOMM
+from graphscope.backends.samsung import SAMSUNG
+from graphscope.backends.vulkan import VULKAN
+from graphscope.backends.xnnpack import XNNPACK
+
+BACKENDS = (XNNPACK, ARM, VULKAN, COREML, QUALCOMM, SAMSUNG)
+
+
+def backend_of(backend_id: str) -> Backend:
+    """An unknown backend has a record that says nothing."""
+    return next((each for each in BACKENDS if backend_id in each.ids), Backend())

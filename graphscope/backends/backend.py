@@ -1,0 +1,36 @@
+"""The record of what is known of one backend."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class QuantMeta:
+    """A meta key in which a backend keeps the quant args of a node's inputs or of its output."""
+
+    key: str
+    side: Literal["input", "output"] = "output"
+    by_position: bool = False
+    """It holds the args of several tensors, by their positions."""
+    names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The backend's names for a field of QuantArgs, where it has names of its own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    ids: tuple[str, ...] = ()
+    """The `backend_id`s of its delegates."""
+    refusal_hooks: tuple[tuple[str, str], ...] = ()
+    """The module and path of each method with which its partitioner says why it refuses a node."""
+    pass_traits: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By the import path of a pass class. Subclasses have them too."""
+    descriptive_meta: tuple[str, ...] = ()
+    """Meta keys that have no say in a node's value."""
+    activation_meta: tuple[str, ...] = ()
+    """Meta keys that hold the range to which a node's result is clamped."""
+    quant_meta: tuple[QuantMeta, ...] = ()
+    unrunnable: tuple[str, ...] = ()
+    """The namespaces of operators that must not be called in the user's process."""
+    runner: str | None = None
+    """The runner in `verify/runtime/` that can run its delegates on this machine."""

@@ -1,0 +1,7 @@
+"""Samsung's Exynos backend."""
+
+from graphscope.backends.backend import Backend, QuantMeta
+
+_NAMES = {"scale": ("scales",), "zero_point": ("zero_points",), "dtype": ("quant_dtype",)}
+
+SAMSUNG = Backend(ids=("EnnBackend",), quant_meta=(QuantMeta("quantize_attrs", names=_NAMES),))

@@ -1,0 +1,10 @@
+"""XNNPACK, the CPU backend that ExecuTorch's wheel can run."""
+
+from graphscope.backends.backend import Backend
+
+XNNPACK = Backend(
+    ids=("XnnpackBackend",),
+    descriptive_meta=("IS_IMPLICIT_Q_DQ_TAG", "XNN_NHWC_NODE", "xnn_partitioner_config"),
+    activation_meta=("XNN_FUSED_ACTIVATION",),
+    runner="executorch",
+)
