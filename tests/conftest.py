@@ -31,3 +31,9 @@ def recorded():
         return trace, outcome
 
     return record
+
+
+@pytest.fixture(scope="session")
+def saved(recorded):
+    """Gives the trace of a shared case."""
+    return lambda name: recorded(name)[0]

@@ -70,7 +70,9 @@ def every_field():
         "RuntimeError", "it broke", m.Failure("KeyError", "'val'"), "noise", "Traceback"
     )
     steps = (
-        m.Step(0, "DemoPartitioner", "round", None, "forward", before, after, seconds=0.25),
+        m.Step(
+            0, "DemoPartitioner", "round", None, "forward", before, after, None, 0.25, program=0
+        ),
         m.Step(
             1,
             "Demo",
@@ -84,6 +86,8 @@ def every_field():
             delegate="lowered_module_0",
             refusals=(m.Refusal("noise", "random ops are not supported"),),
             gaps=("one hook had moved",),
+            program=1,
+            traits=("keeps_state", "a trait of a later release"),
         ),
     )
     return m.Recording(
@@ -99,6 +103,7 @@ def every_field():
             (m.Counts(2, 1, 3, 4), m.Counts()),
             (m.Finding("pass-raised", "error", 1, ("noise",), "Demo raised."),),
         ),
+        programs=(m.Program(), m.Program((m.Parent(0, 0, "forward"),))),
     )
 
 

@@ -100,6 +100,10 @@ def _read_instead(name):
     return edit
 
 
+def _split_off(**fields):
+    return lambda recording: recording["programs"][1]["parents"][0].update(fields)
+
+
 def _rename(tables):
     tables["values"][tables["values"].index("weight")] = "x"
 
@@ -124,7 +128,16 @@ def _rename(tables):
         ("graphs.json", lambda g: g[0].update(ids=[1]), "it has 4 nodes but 1 ids"),
         ("graphs.json", lambda g: g[1]["lowered"].update(round_step=9), "there is no step 9"),
         ("nodes.json", lambda n: n.update(args=n["name"]), "'x' cannot be a node's args"),
-        ("recording.json", lambda r: r["steps"][0].update(parent=1), "step 1 is not defined"),
+        ("recording.json", lambda r: r["steps"][0].update(parent=1), "no earlier step 1"),
+        (
+            "recording.json",
+            lambda r: r["steps"][1].update(program=2),
+            "step 1: there is no program",
+        ),
+        ("recording.json", lambda r: r["steps"][1].update(program=-1), "there is no program -1"),
+        ("recording.json", lambda r: r.pop("programs"), "step 0: there is no program 0"),
+        ("recording.json", _split_off(program=1), "program 1: there is no earlier program 1"),
+        ("recording.json", _split_off(step=2), "program 1: there is no step 2"),
         ("recording.json", lambda r: r["steps"][0].update(after=99), "graph 99 is not defined"),
         ("recording.json", lambda r: r["steps"][1].update(name=7), "name: expected a string"),
         ("recording.json", lambda r: r["summary"]["findings"][0].update(step=2), "no step 2"),

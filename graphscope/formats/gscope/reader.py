@@ -4,7 +4,7 @@ from typing import Any
 
 from graphscope.formats import limits
 from graphscope.formats.archive import Archive, Tally
-from graphscope.formats.codecs import INTEGER, as_array, dangling, member
+from graphscope.formats.codecs import INTEGER, as_array, member
 from graphscope.formats.errors import BadFileError, DamagedError, expected, quoted, reading
 from graphscope.formats.gscope.schema import FORMAT, MANIFEST, VERSION, Schema
 from graphscope.formats.soundness import check_extent, fault_in
@@ -67,7 +67,7 @@ def _check_graph(graph: Graph, unsound: bool, step_count: int) -> None:
     if not unsound and (fault := fault_in(graph)):
         raise DamagedError(fault)
     if graph.lowered and graph.lowered.round_step is not None:
-        _check_step_number(graph.lowered.round_step, step_count, "lowered")
+        _check_number("step", graph.lowered.round_step, step_count, "lowered")
 
 
 def _check_steps(recording: Recording) -> None:
@@ -75,20 +75,26 @@ def _check_steps(recording: Recording) -> None:
     for index, step in enumerate(recording.steps):
         if step.index != index:
             raise expected(f"index {index}", step.index).within(f"step {index}")
-        if step.parent is not None and not 0 <= step.parent < index:
-            raise dangling("step", step.parent).within("parent").within(f"step {index}")
+        if step.parent is not None:
+            _check_number("earlier step", step.parent, index, f"step {index}")
+        if step.program is not None:
+            _check_number("program", step.program, len(recording.programs), f"step {index}")
         depths.append(1 if step.parent is None else depths[step.parent] + 1)
     limits.NESTING.check(max(depths, default=0))
+    for number, program in enumerate(recording.programs):
+        for parent in program.parents:
+            _check_number("earlier program", parent.program, number, f"program {number}")
+            _check_number("step", parent.step, len(depths), f"program {number}")
     for check in recording.checks:
-        _check_step_number(check.step, len(depths), "checks")
+        _check_number("step", check.step, len(depths), "checks")
     if summary := recording.summary:
         if len(summary.counts) != len(depths):
             raise DamagedError(f"it has {len(depths)} steps but {len(summary.counts)} counts")
         for finding in summary.findings:
-            _check_step_number(finding.step, len(depths), "findings")
+            _check_number("step", finding.step, len(depths), "findings")
 
 
-def _check_step_number(number: int, count: int, place: str) -> None:
+def _check_number(noun: str, number: int, count: int, place: str) -> None:
     if not 0 <= number < count:
-        problem = f"there is no step {quoted(number)} (a dangling reference)"
+        problem = f"there is no {noun} {quoted(number)} (a dangling reference)"
         raise DamagedError(problem).within(place)
