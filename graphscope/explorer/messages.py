@@ -8,52 +8,52 @@ from graphscope.explorer.content import Content
 from graphscope.explorer.node_panel import node_panel
 from graphscope.explorer.search import search
 from graphscope.explorer.spans import Json
-from graphscope.explorer.subject import Located, Subject
+from graphscope.explorer.step_graphs import Located, StepGraphs
 from graphscope.explorer.tables import other_tables
 from graphscope.model import GraphscopeError, NotFoundError
 
 
-def _subject(content: Content, place: Json) -> Subject:
-    return Subject(content.analysis, place["step"], place.get("first"))
+def _graphs(content: Content, place: Json) -> StepGraphs:
+    return StepGraphs(content.analysis, place["step"], place.get("first"))
 
 
-def _locate(subject: Subject, question: Json) -> Located:
-    found = subject.locate(question["node"])
+def _locate(graphs: StepGraphs, question: Json) -> Located:
+    found = graphs.locate(question["node"])
     if found is None:
-        raise NotFoundError(f"{subject.step.name} has no such node")
+        raise NotFoundError(f"{graphs.step.name} has no such node")
     return found
 
 
 def _picture(content: Content, question: Json) -> Json:
     view = pictures.view_of(question["view"])
-    return pictures.picture(content, _subject(content, question), question["mode"], view)
+    return pictures.picture(content, _graphs(content, question), question["mode"], view)
 
 
 def _node(content: Content, question: Json) -> Json:
-    subject = _subject(content, question)
-    return node_panel(content, subject, _locate(subject, question))
+    graphs = _graphs(content, question)
+    return node_panel(content, graphs, _locate(graphs, question).seen_in(question["mode"]))
 
 
 def _follow(content: Content, question: Json) -> Json | None:
-    target = _subject(content, question["to"])
-    found = _subject(content, question).follow(question["node"], target)
+    target = _graphs(content, question["to"])
+    found = _graphs(content, question).follow(question["node"], target)
     return found.selection if found else None
 
 
 def _touching(content: Content, question: Json) -> tuple[int, ...]:
-    subject = _subject(content, question)
-    found = _locate(subject, question)
-    index, side = subject.moment(found.side)
+    graphs = _graphs(content, question)
+    found = _locate(graphs, question)
+    index, side = graphs.moment(found.side)
     return content.analysis.touching(index, found.path, side)
 
 
 ANSWERS: dict[str, Callable[[Content, Json], object]] = {
     "picture": _picture,
-    "text": lambda content, q: pictures.code(_subject(content, q), q["mode"], q.get("method")),
+    "text": lambda content, q: pictures.code(_graphs(content, q), q["mode"], q.get("method")),
     "node": _node,
     "follow": _follow,
     "search": lambda content, q: search(
-        _subject(content, q), q["mode"], q["query"], q.get("method")
+        _graphs(content, q), q["mode"], q["query"], q.get("method")
     ),
     "touching": _touching,
     "tables": lambda content, _: other_tables(content),

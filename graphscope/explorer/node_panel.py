@@ -19,25 +19,26 @@ from graphscope.explorer.spans import (
     section,
     styled,
 )
-from graphscope.explorer.subject import Located, Subject
+from graphscope.explorer.step_graphs import Located, StepGraphs
 from graphscope.explorer.tables import finding_rows
 from graphscope.model import Lowered, Node, Partition, printed, refs
 
 MOST_OPERANDS = 24
 
 
-def node_panel(content: Content, subject: Subject, found: Located) -> Json:
+def node_panel(content: Content, graphs: StepGraphs, found: Located) -> Json:
     node = found.node
-    findings = [f for f in content.findings if f.step == subject.index and found.path in f.nodes]
+    path = found.selection.get("after", found.path)
+    findings = [f for f in content.findings if f.step == graphs.index and path in f.nodes]
     sections = [
         *section("Findings", finding_rows(content, findings)),
         *section("What this step did" if content.has_history else "Difference", _edits(found)),
-        *section("Delegation", _delegation(content, subject, found)),
+        *section("Delegation", _delegation(content, graphs, found)),
         *section("Quantization", _quantization(found)),
         *section("Constant" if node.constant else "Constants", _constants(found)),
         *section("Value", _value(found)),
         *facts.source_section(node),
-        *section("History", _history(content, subject, found) if content.has_history else ()),
+        *section("History", _history(content, graphs, found) if content.has_history else ()),
         *facts.meta_sections(node),
     ]
     return {
@@ -54,24 +55,23 @@ def _neighbour(found: Located, name: str) -> Span:
 
 
 def _edits(found: Located) -> Iterator[Row]:
-    level, name = found.level, found.node.name
-    if level is None or found.change in ("added", "removed"):
+    level, (source, name) = found.level, found.names
+    if level is None or source is None or name is None:
         return
     for field in level.changed.get(name, ()):
         old = [] if field.before == ABSENT else [styled(field.before, "old"), " → "]
         gone = field.after == ABSENT
         yield field.name, old[:1] if gone else [*old, styled(field.after, "added")]
-    source = level.sources[name]
     lost = [styled(edge.source, "old") for edge in level.removed_edges if edge.user == source]
     new = [styled(edge.source, "added") for edge in level.added_edges if edge.user == name]
     if lost or new:
         yield "reads", [*joined(lost), " → " if lost and new else "", *joined(new)]
     if source != name:
-        yield "was named", [source]
+        yield ("was named", [source]) if found.side == "after" else ("renamed to", [name])
 
 
-def _delegation(content: Content, subject: Subject, found: Located) -> Iterator[Row]:
-    node, step, analysis = found.node, subject.step, subject.analysis
+def _delegation(content: Content, graphs: StepGraphs, found: Located) -> Iterator[Row]:
+    node, step, analysis = found.node, graphs.step, graphs.analysis
     backend = None
     if node.tag:
         partition = found.graph.partitions.get(node.tag, Partition())
@@ -96,7 +96,7 @@ def _delegation(content: Content, subject: Subject, found: Located) -> Iterator[
     if backend:
         yield "backend", [backend]
     if content.has_history and node.op == "call_function" and not node.tag:
-        yield from _refusals(subject, found)
+        yield from _refusals(graphs, found)
 
 
 def _lowered(content: Content, lowered: Lowered) -> Iterator[Row]:
@@ -116,10 +116,10 @@ def _lowered(content: Content, lowered: Lowered) -> Iterator[Row]:
         yield "info", [clipped(printed(lowered.info))]
 
 
-def _refusals(subject: Subject, found: Located) -> Iterator[Row]:
+def _refusals(graphs: StepGraphs, found: Located) -> Iterator[Row]:
     """Each round's reason, if the node is outside every delegate in the end."""
-    analysis = subject.analysis
-    index, side = subject.moment(found.side)
+    analysis = graphs.analysis
+    index, side = graphs.moment(found.side)
     for last in dict.fromkeys(row.step for row in analysis.not_delegated):
         place = analysis.follow(index, found.path, last, side)
         for row in analysis.not_delegated if place and place.side == "after" else ():
@@ -128,7 +128,7 @@ def _refusals(subject: Subject, found: Located) -> Iterator[Row]:
                 for made_in, reason in zip(row.rounds, row.reasons, strict=True):
                     yield f"round {analysis.steps[made_in].round}", [clipped(reason)]
                 return
-    for refusal in subject.step.refusals:
+    for refusal in graphs.step.refusals:
         if refusal.node == found.path:
             yield "refused", [clipped(refusal.reason)]
 
@@ -202,8 +202,8 @@ def _value(found: Located) -> Iterator[Row]:
         yield "users", joined(users, "\n") or [styled("none", "muted")]
 
 
-def _history(content: Content, subject: Subject, found: Located) -> Iterator[Row]:
-    index, side = subject.moment(found.side)
+def _history(content: Content, graphs: StepGraphs, found: Located) -> Iterator[Row]:
+    index, side = graphs.moment(found.side)
     history, steps = content.analysis.history(index, found.path, side), content.analysis.steps
     told = {(event.step, event.path) for event in history.events if event.kind == "created"}
     origins = [place for place in history.origins if (place.step, place.path) not in told]

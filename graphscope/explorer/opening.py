@@ -4,7 +4,7 @@ from graphscope.analysis.analysis import Analysis
 from graphscope.drawing.svg.theme import stylesheet
 from graphscope.explorer.content import Content
 from graphscope.explorer.spans import Json
-from graphscope.explorer.subject import is_plain
+from graphscope.explorer.step_graphs import is_plain
 from graphscope.explorer.tables import GRAVITY, findings_table
 from graphscope.model import Step
 

@@ -12,8 +12,8 @@ from graphscope.drawing.svg.export import frame
 from graphscope.drawing.view import View
 from graphscope.explorer.content import Content
 from graphscope.explorer.spans import Json
+from graphscope.explorer.step_graphs import Mode, StepGraphs, either
 from graphscope.explorer.step_panel import banners, step_panel, title
-from graphscope.explorer.subject import Mode, Subject, either
 from graphscope.explorer.tables import GRAVITY
 from graphscope.model import Severity
 
@@ -28,40 +28,40 @@ def view_of(options: Json) -> View:
     return View(**fields)
 
 
-def picture(content: Content, subject: Subject, mode: Mode, view: View) -> Json:
-    marks = _marks(content, subject, mode)
+def picture(content: Content, graphs: StepGraphs, mode: Mode, view: View) -> Json:
+    marks = _marks(content, graphs, mode)
     grave = tuple(path for path, severity in marks.items() if severity != "note")
     # Findings open the groups around them, until the user folds something.
     shown = () if view.closed or view.expand == "none" else grave[:MOST_REVEALED]
-    graph = subject.diff.before if subject.diff is not None and mode == "before" else subject.after
+    graph = graphs.diff.before if graphs.diff is not None and mode == "before" else graphs.after
     view = replace(
         view,
         reveal=view.reveal + shown,
         marks=tuple(marks.items()),
         method=view.method if view.method in graph.methods else None,
     )
-    drawn = draw(subject.shown(mode), view)
-    side = dict(zip(("before", "after"), content.sides_of(subject.step), strict=True)).get(mode)
-    heading = title(content, subject) + (f" ({side})" if side and subject.diff is not None else "")
+    drawn = draw(graphs.shown(mode), view)
+    side = dict(zip(("before", "after"), content.sides_of(graphs.step), strict=True)).get(mode)
+    heading = title(content, graphs) + (f" ({side})" if side and graphs.diff is not None else "")
     places = (drawn.nodes.get(path) or drawn.removed.get(path) for path in grave)
     notices = [("notice", [drawn.notice])] if drawn.notice else []
     return _geometry(drawn) | {
         "marked": [_rect(rect) for rect in places if rect],
         "frame": frame(drawn, heading),
-        "banners": [*banners(subject), *notices],
-        "about": step_panel(content, subject),
+        "banners": [*banners(graphs), *notices],
+        "about": step_panel(content, graphs),
     }
 
 
-def _marks(content: Content, subject: Subject, mode: Mode) -> dict[str, Severity]:
+def _marks(content: Content, graphs: StepGraphs, mode: Mode) -> dict[str, Severity]:
     """The nodes with a finding of this step, the gravest first, by their paths in the picture."""
     marks: dict[str, Severity] = {}
-    own = [finding for finding in content.findings if finding.step == subject.index]
+    own = [finding for finding in content.findings if finding.step == graphs.index]
     for finding in sorted(own, key=lambda finding: GRAVITY[finding.severity]):
         for path in finding.nodes:
             if mode == "diff":
                 marks.setdefault(path, finding.severity)
-            elif (found := subject.locate(either(path))) and mode in found.selection:
+            elif (found := graphs.locate(either(path))) and mode in found.selection:
                 marks.setdefault(found.selection[mode], finding.severity)
     return marks
 
@@ -88,11 +88,11 @@ def _rect(rect: Rect) -> list[float]:
 
 
 def code(
-    subject: Subject, mode: Mode, method: str | None = None
+    graphs: StepGraphs, mode: Mode, method: str | None = None
 ) -> list[tuple[str, str, str | None, Json | None]]:
-    shown = subject.shown(mode)
+    shown = graphs.shown(mode)
     lines = diff_lines(shown) if isinstance(shown, Diff) else graph_lines(shown)
-    if prefix := subject.prefix_of(method):
+    if prefix := graphs.prefix_of(method):
         # An empty line parts one graph from the next.
         blocks = [
             list(block) for text, block in groupby(lines, lambda line: bool(line.text)) if text
@@ -100,7 +100,7 @@ def code(
         own = (block for block in blocks if (block[-1].path or "").startswith(prefix))
         lines = [line for block in own for line in (Line(" ", ""), *block)][1:]
     selections: dict[tuple[str | None, bool], Json] = {}
-    for found in subject.nodes():
+    for found in graphs.nodes():
         selection = found.selection
         if (path := found.path if mode == "diff" else selection.get(mode)) is not None:
             selections[path, mode == "diff" and found.side == "before"] = selection

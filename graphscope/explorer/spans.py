@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-from graphscope.explorer.subject import Selection
+from graphscope.explorer.step_graphs import Selection
 
 Json: TypeAlias = dict[str, Any]
 Span: TypeAlias = str | Json

@@ -7,18 +7,18 @@ from graphscope.drawing.view import View
 from graphscope.explorer import pictures
 from graphscope.explorer.content import Content
 from graphscope.explorer.spans import Json
-from graphscope.explorer.subject import Subject
+from graphscope.explorer.step_graphs import StepGraphs
 
 MOST_BYTES = 100_000
 
 
-def still(content: Content, step: int, picture: Json, name: str) -> str:
+def static_picture(content: Content, step: int, picture: Json, name: str) -> str:
     """HTML of class `name`. An `img` shows in an untrusted notebook too, unlike an SVG output."""
-    subject = Subject(content.analysis, step)
+    graphs = StepGraphs(content.analysis, step)
     svg = _svg(picture)
     if len(svg) > MOST_BYTES:
-        svg = _svg(pictures.picture(content, subject, "diff", View(expand="none")))
-    label = escape(content.label(subject.step))
+        svg = _svg(pictures.picture(content, graphs, "diff", View(expand="none")))
+    label = escape(content.label(graphs.step))
     image = (
         f'<img alt="{label}" style="max-width:100%" '
         f'src="data:image/svg+xml;base64,{b64encode(svg).decode()}">'

@@ -9,7 +9,7 @@ from graphscope.explorer.messages import encode
 from graphscope.explorer.node_panel import node_panel
 from graphscope.explorer.search import words
 from graphscope.explorer.spans import Json, Row, section, styled
-from graphscope.explorer.subject import Located, Mode, Subject
+from graphscope.explorer.step_graphs import Located, Mode, StepGraphs
 from graphscope.model import Graph, Node
 
 NOT_DRAWN = "To stay small, this page leaves out this node's neighbours and history."
@@ -27,7 +27,7 @@ class Sheets:
         self._briefs: dict[Node, tuple[int, int, list[int]]] = {}
 
     def sheet(self, index: int) -> Json:
-        subject = Subject(self._content.analysis, index)
+        subject = StepGraphs(self._content.analysis, index)
         modes = self._modes(subject)
         drawn = {mode: pictures.picture(self._content, subject, mode, View()) for mode in modes}
         self._folded[index] = [
@@ -50,16 +50,18 @@ class Sheets:
 
     def expanded(self, index: int) -> Json:
         """With every group open, those pictures of a step's sheet that have a folded one."""
-        subject, view = Subject(self._content.analysis, index), View("all", repeats_once=False)
+        subject, view = StepGraphs(self._content.analysis, index), View("all", repeats_once=False)
         modes = self._folded[index]
         return {mode: pictures.picture(self._content, subject, mode, view) for mode in modes}
 
-    def _modes(self, subject: Subject) -> list[Mode]:
+    def _modes(self, subject: StepGraphs) -> list[Mode]:
         if subject.diff is None:
             return ["after"]
         return ["diff", "before", "after"] if self.whole else ["diff"]
 
-    def _entry(self, subject: Subject, found: Located, id_: int | None, full: bool) -> list[object]:
+    def _entry(
+        self, subject: StepGraphs, found: Located, id_: int | None, full: bool
+    ) -> list[object]:
         title, found_by, sections = self._brief(found.node)
         if full:
             panel = node_panel(self._content, subject, found)

@@ -8,7 +8,7 @@ from math import isfinite
 from graphscope.explorer.content import Content
 from graphscope.explorer.node_facts import short_name
 from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, section, styled
-from graphscope.explorer.subject import Located, Subject, either
+from graphscope.explorer.step_graphs import Located, StepGraphs, either
 from graphscope.explorer.tables import finding_rows
 from graphscope.model import Check, Failure, Graph
 
@@ -23,12 +23,12 @@ KINDS = {
 _FRAME = re.compile(r'File "(?:.*[/\\])?(.*)", line (\d+), in (.*)(?:\n +(?!File ")(\S.*))?')
 
 
-def step_panel(content: Content, subject: Subject) -> Json:
-    step = subject.step
-    graph = [*section("Changes", _changes(subject)), *section("Graph", _sizes(content, subject))]
-    if subject.first is not None:
-        where = f"steps {subject.first} to {step.index}"
-        return {"title": title(content, subject), "subtitle": where, "sections": graph}
+def step_panel(content: Content, graphs: StepGraphs) -> Json:
+    step = graphs.step
+    graph = [*section("Changes", _changes(graphs)), *section("Graph", _sizes(content, graphs))]
+    if graphs.first is not None:
+        where = f"steps {graphs.first} to {step.index}"
+        return {"title": title(content, graphs), "subtitle": where, "sections": graph}
     findings = finding_rows(content, (f for f in content.findings if f.step == step.index))
     refusals = [
         ("", [link(refusal.node, node=either(refusal.node)), f": {clipped(refusal.reason)}"])
@@ -39,12 +39,12 @@ def step_panel(content: Content, subject: Subject) -> Json:
     versions = content.analysis.recording.versions
     sections = [
         *section("Error", _failure(step.error) if step.error else ()),
-        *section("Value checks", (("", _check(check)) for check in _checks(subject))),
+        *section("Value checks", (("", _check(check)) for check in _checks(graphs))),
         *section("Not recorded", (("", [gap]) for gap in step.gaps)),
         *graph,
         *section("Findings", findings[:MOST_ROWS], folded=True),
         *section("Refused", refusals, folded=len(refusals) > 5),
-        *section("Signature", _signature(subject.after), folded=True),
+        *section("Signature", _signature(graphs.after), folded=True),
         *section("Recorded with", ((name, [v]) for name, v in versions.items()), folded=True),
     ]
     kind = KINDS.get(step.kind, step.kind)
@@ -52,16 +52,16 @@ def step_panel(content: Content, subject: Subject) -> Json:
     return {"title": step.name, "subtitle": subtitle, "sections": sections}
 
 
-def title(content: Content, subject: Subject) -> str:
-    if subject.first is None:
-        return content.label(subject.step)
-    return f"{content.label(content.analysis.steps[subject.first])} … {content.label(subject.step)}"
+def title(content: Content, graphs: StepGraphs) -> str:
+    if graphs.first is None:
+        return content.label(graphs.step)
+    return f"{content.label(content.analysis.steps[graphs.first])} … {content.label(graphs.step)}"
 
 
-def banners(subject: Subject) -> Iterator[tuple[str, list[Span]]]:
+def banners(graphs: StepGraphs) -> Iterator[tuple[str, list[Span]]]:
     """What must not be missed even while the inspector is shut or shows a node."""
-    step = subject.step
-    if subject.first is not None:
+    step = graphs.step
+    if graphs.first is not None:
         return
     if step.error:
         line = str(step.error.root).strip().partition("\n")[0][:300]
@@ -69,7 +69,7 @@ def banners(subject: Subject) -> Iterator[tuple[str, list[Span]]]:
     if step.after is None:
         what = "the graph that it was given" if step.before else "no graph"
         yield "plain", [f"This step left no graph behind; there is {what} to show."]
-    checks = _checks(subject)
+    checks = _checks(graphs)
     # Of many delegates' checks, the ones that failed; else the last, which is the whole method's.
     failed = [check for check in checks if check.outcome == "differs"]
     for check in checks if len(checks) <= 2 else failed[:2] or checks[-1:]:
@@ -78,9 +78,9 @@ def banners(subject: Subject) -> Iterator[tuple[str, list[Span]]]:
         yield "warning", [styled("Not recorded: ", "warning"), gap]
 
 
-def _checks(subject: Subject) -> list[Check]:
-    checks = subject.analysis.recording.checks
-    return [check for check in checks if check.step == subject.index and check.kind != "types"]
+def _checks(graphs: StepGraphs) -> list[Check]:
+    checks = graphs.analysis.recording.checks
+    return [check for check in checks if check.step == graphs.index and check.kind != "types"]
 
 
 def _check(check: Check) -> list[Span]:
@@ -108,14 +108,14 @@ def _failure(failure: Failure) -> Iterator[Row]:
         yield "", [styled("\n".join(lines) or traceback, "code")]
 
 
-def _changes(subject: Subject) -> Iterator[Row]:
-    if subject.diff is None:
+def _changes(graphs: StepGraphs) -> Iterator[Row]:
+    if graphs.diff is None:
         return
-    counts = subject.diff.counts
+    counts = graphs.diff.counts
     if not counts:
-        yield "", ["Nothing but names differs." if _renames(subject) else "None."]
+        yield "", ["Nothing but names differs." if _renames(graphs) else "None."]
     changed: dict[str | None, list[Located]] = defaultdict(list)
-    for found in subject.nodes() if counts else ():
+    for found in graphs.nodes() if counts else ():
         changed[found.change].append(found)
     for change in ("added", "removed", "changed"):
         if nodes := changed[change]:
@@ -134,21 +134,21 @@ def _by_operator(nodes: list[Located]) -> Iterator[Span]:
         yield link(f"{len(alike)} × {name}" if len(alike) > 1 else name, node=alike[0].selection)
 
 
-def _renames(subject: Subject) -> bool:
-    return subject.diff is not None and any(a != b for a, b in subject.diff.matches.items())
+def _renames(graphs: StepGraphs) -> bool:
+    return graphs.diff is not None and any(a != b for a, b in graphs.diff.matches.items())
 
 
-def _sizes(content: Content, subject: Subject) -> Iterator[Row]:
+def _sizes(content: Content, graphs: StepGraphs) -> Iterator[Row]:
     def size(graph: Graph) -> list[Span]:
         total = sum(len(level.nodes) for _, level in graph.graphs())
         inner = total - len(graph.nodes) if graph.nodes else 0
         return [f"{total - inner:,} nodes" + (f"\n+{inner:,} in subgraphs" if inner else "")]
 
-    if subject.diff is None:
-        yield "size", size(subject.after)
+    if graphs.diff is None:
+        yield "size", size(graphs.after)
     else:
-        yield content.sides_of(subject.step)[0], size(subject.diff.before)
-        yield content.sides_of(subject.step)[1], size(subject.diff.after)
+        yield content.sides_of(graphs.step)[0], size(graphs.diff.before)
+        yield content.sides_of(graphs.step)[1], size(graphs.diff.after)
 
 
 def _signature(graph: Graph) -> Iterator[Row]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from graphscope.analysis.reports.tables import Cell, Table
 from graphscope.explorer.content import Content
 from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, linked, styled
-from graphscope.explorer.subject import either
+from graphscope.explorer.step_graphs import either
 from graphscope.model import Finding
 
 GRAVITY = {"error": 0, "warning": 1, "note": 2}

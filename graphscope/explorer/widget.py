@@ -19,8 +19,8 @@ from graphscope.explorer.messages import encode, reply
 from graphscope.explorer.opening import NO_STEPS, first_step, opening
 from graphscope.explorer.pictures import picture
 from graphscope.explorer.spans import Json
-from graphscope.explorer.static_picture import still
-from graphscope.explorer.subject import Mode, Subject, either
+from graphscope.explorer.static_picture import static_picture
+from graphscope.explorer.step_graphs import Mode, StepGraphs, either
 from graphscope.model import GraphscopeError
 
 
@@ -43,7 +43,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
     _esm = traitlets.Unicode().tag(sync=True)
     _opening = traitlets.Unicode().tag(sync=True)
     _ready = traitlets.Unicode("[]").tag(sync=True)
-    _still = traitlets.Unicode().tag(sync=True)
+    _static = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, content: Content) -> None:
         warm()
@@ -56,7 +56,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             _esm=_script(),
             _opening=encode(opening(content, start)),
             _ready=self._prepare(start),
-            _still=f"graphscope-still-{uuid4().hex[:12]}",
+            _static=f"graphscope-static-{uuid4().hex[:12]}",
         )
 
     def __repr__(self) -> str:
@@ -78,9 +78,9 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         self._first = None
         # With no ready picture the browser asks again, and shows the error beside a working tree.
         with suppress(Exception):
-            subject = Subject(self._content.analysis, step)
-            mode: Mode = "after" if subject.diff is None else "diff"
-            self._first = step, picture(self._content, subject, mode, View())
+            graphs = StepGraphs(self._content.analysis, step)
+            mode: Mode = "after" if graphs.diff is None else "diff"
+            self._first = step, picture(self._content, graphs, mode, View())
             return encode([("picture", {"step": step, "mode": mode, "view": {}}, self._first[1])])
         return "[]"
 
@@ -100,7 +100,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             publish(self._repr_mimebundle_()[0])
         # A reopened notebook shows none of a widget's fallbacks, so this is an output of its own.
         if self._first is not None:
-            html = still(self._content, self.step, self._first[1], self._still)
+            html = static_picture(self._content, self.step, self._first[1], self._static)
             publish({"text/html": html, "text/plain": "" if self.comm else repr(self)})
 
     def _handle_custom_msg(self, message: Json, buffers: list[bytes]) -> None:
@@ -134,14 +134,14 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             return path
         if not self._content.analysis.steps:
             raise _BadValue(f"there is no node {path!r} in a trace with no steps")
-        subject = Subject(self._content.analysis, self.step)
-        if subject.locate(either(path)) is None:
-            paths = [found.path for found in subject.nodes()]
+        graphs = StepGraphs(self._content.analysis, self.step)
+        if graphs.locate(either(path)) is None:
+            paths = [found.path for found in graphs.nodes()]
             near = [p for p in paths if p.endswith(f"/{path}")][:3] or get_close_matches(
                 path, paths
             )
             hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
-            raise _BadValue(f"step {self.step} ({subject.step.name}) has no node {path!r}{hint}")
+            raise _BadValue(f"step {self.step} ({graphs.step.name}) has no node {path!r}{hint}")
         return str(path)
 
     @traitlets.observe("step")
@@ -149,7 +149,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         """The browser does this itself when the user steps."""
         if self.selected is None or "step" in self._property_lock:
             return
-        old, new = (Subject(self._content.analysis, change[key]) for key in ("old", "new"))
+        old, new = (StepGraphs(self._content.analysis, change[key]) for key in ("old", "new"))
         if old.locate(either(self.selected)) or not new.locate(either(self.selected)):
             found = old.follow(either(self.selected), new)
             self.selected = found.path if found else None

@@ -18,12 +18,12 @@ from tests.browser.controls import (
     node,
     step,
 )
-from tests.browser.subjects import HOSTILE
+from tests.browser.examples import HOSTILE
 
 PRELUDE = """
 import gc, pathlib, time, weakref
 import graphscope as gs
-from tests.browser import subjects
+from tests.browser import examples
 from tests.cases import lowerings
 
 with gs.record() as trace:
@@ -140,7 +140,7 @@ def test_the_tree_filters_by_name_and_by_node(explorer):
 
 
 def test_search_opens_the_way_into_a_large_graph(notebook):
-    explorer = notebook.show("explorer = gs.show(subjects.deep())\nexplorer")
+    explorer = notebook.show("explorer = gs.show(examples.deep())\nexplorer")
     expect(button(explorer, "Before")).to_be_hidden()
     expect(node(explorer, "_41_5")).to_have_count(0)
     explorer.get_by_label("Search nodes").fill("tanh 41.5")
@@ -158,7 +158,7 @@ def test_search_opens_the_way_into_a_large_graph(notebook):
 
 
 def test_groups_open_and_close_in_place_by_mouse_and_keyboard(notebook):
-    explorer = notebook.show("gs.show(subjects.deep())")
+    explorer = notebook.show("gs.show(examples.deep())")
     key = explorer.locator("[data-group][aria-expanded=false]").first.get_attribute("data-group")
     group = explorer.locator(f"[data-group={json.dumps(key, ensure_ascii=False)}]").first
     top = group.bounding_box()["y"]
@@ -332,7 +332,7 @@ def test_a_comparison_opens_on_the_first_difference(notebook):
 
 def test_users_text_stays_text(notebook):
 
-    explorer = notebook.show("gs.show(subjects.hostile())")
+    explorer = notebook.show("gs.show(examples.hostile())")
     explorer.locator("[data-change=changed]").first.click()
     expect(inspector(explorer)).to_contain_text(HOSTILE)
     expect(current_step(explorer)).to_contain_text(HOSTILE)

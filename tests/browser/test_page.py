@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 import graphscope as gs
 from graphscope.explorer import page as writer
-from tests.browser import subjects
+from tests.browser import examples
 from tests.browser.controls import button, current_step, export, go_to, inspector, node
 from tests.browser.lab import settle
 
@@ -65,7 +65,7 @@ def test_a_large_traces_page_says_what_it_leaves_out(open_page, recorded, monkey
 
 
 def test_search_opens_a_folded_group(open_page):
-    module = subjects.deep()
+    module = examples.deep()
     with gs.record() as trace, gs.step("mark", module):
         list(module.graph.nodes)[1].meta["mark"] = True
     explorer = open_page(trace)
@@ -77,9 +77,9 @@ def test_search_opens_a_folded_group(open_page):
 
 
 def test_users_text_stays_text(open_page):
-    explorer = open_page(subjects.hostile())
+    explorer = open_page(examples.hostile())
     explorer.locator("[data-change=changed]").first.click()
-    expect(inspector(explorer)).to_contain_text(subjects.HOSTILE)
+    expect(inspector(explorer)).to_contain_text(examples.HOSTILE)
     expect(explorer.locator("img")).to_have_count(0)
 
 

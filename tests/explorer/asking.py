@@ -6,6 +6,7 @@ from graphscope.explorer.messages import encode, reply
 
 
 def ask(shown, kind, **question):
+    question.setdefault("mode", "diff")
     answer = json.loads(encode(reply(shown._content(), kind, question)))
     assert "error" not in answer, answer["error"]
     return answer["answer"]

@@ -102,7 +102,8 @@ export interface Step {
 interface Questions {
   picture: [Place & { mode: Mode; view: View }, Picture];
   text: [Place & { mode: Mode; method?: string }, Line[]];
-  node: [Place & { node: Selection }, Panel];
+  /** With the mode "before", the node as the Before graph has it. */
+  node: [Place & { node: Selection; mode: Mode }, Panel];
   follow: [Place & { node: Selection; to: Place }, Selection | null];
   search: [Place & { mode: Mode; method?: string; query: string }, Hits];
   touching: [Place & { node: Selection }, number[]];

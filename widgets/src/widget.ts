@@ -13,7 +13,7 @@ interface Traits {
   /** The answers that the first picture needs, so that it shows even if the kernel is busy. */
   _ready: string;
   /** The class of the static picture in the next output. */
-  _still: string;
+  _static: string;
 }
 
 interface Model extends Comm {
@@ -69,8 +69,8 @@ export default () => {
       }
       const session = new Session(opening, source);
       const host = element("div", { "data-lm-suppress-shortcuts": true });
-      const still = `.${model.get("_still")}`;
-      const hiding = `${still}, .jp-OutputArea-child:has(${still}) { display: none !important }`;
+      const picture = `.${model.get("_static")}`;
+      const hiding = `${picture}, .jp-OutputArea-child:has(${picture}) { display: none !important }`;
       const style = document.head.appendChild(element("style", {}, hiding));
       el.append(host);
       mount(host, session, over.signal);

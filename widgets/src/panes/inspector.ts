@@ -84,7 +84,7 @@ export function inspector(session: Session): HTMLElement {
       current() && fill(pane, element("div.x-subtitle", {}, selectedPath), element("p", {}, text));
     const timer = setTimeout(() => say(source.delay()), OVERDUE_MS);
     source
-      .ask("node", { ...place, node }, current)
+      .ask("node", { ...place, node, mode: session.mode }, current)
       .then((panel) => current() && show(panel))
       .catch((error: Error) => say(error.message))
       .finally(() => clearTimeout(timer));

@@ -141,7 +141,7 @@ export class EmbeddedSource implements protocol.Source {
   }
 
   private async links(step: number, node: Selection) {
-    const { sections } = await this.node({ step, node });
+    const { sections } = await this.node({ step, node, mode: "diff" });
     const rows = sections.find((section) => section.title === "History")?.rows ?? [];
     return rows.flatMap(([, spans]) => spans).filter((span) => typeof span === "object");
   }

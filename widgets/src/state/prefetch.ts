@@ -34,7 +34,7 @@ export async function prefetch(session: Session, wanted: () => boolean): Promise
       else if (path !== undefined && !scene.rectOf(node)) {
         await draw({ ...session.view, reveal: [path] });
       }
-      await source.ask("node", { step, node }, wanted);
+      await source.ask("node", { step, node, mode }, wanted);
     }
   } catch {
     // The user has moved on; or the step cannot be drawn, which a visit to it will report.

@@ -17,7 +17,7 @@ Selection: TypeAlias = dict[str, str]
 
 
 class Located(NamedTuple):
-    """A node where it was last seen: in `after`, or in `before` if it was removed."""
+    """A node on one side of a diff."""
 
     side: Side
     prefix: str
@@ -26,31 +26,48 @@ class Located(NamedTuple):
     level: Diff | None = None
     """The diff of the graph that holds it; None where there is only one graph."""
     old_prefix: str = ""
+    new_prefix: str = ""
 
     @property
     def path(self) -> str:
         return self.prefix + self.node.name
 
     @property
+    def names(self) -> tuple[str | None, str | None]:
+        """Its name before and after."""
+        name, level = self.node.name, self.level
+        if self.side == "before":
+            return name, None if level is None else level.matches.get(name)
+        return None if level is None else level.sources.get(name), name
+
+    @property
     def selection(self) -> Selection:
-        old = self.level.sources.get(self.node.name) if self.level else None
-        if self.side == "before" or old is None:
+        old, new = self.names
+        if old is None or new is None:
             return {self.side: self.path}
-        return {"before": self.old_prefix + old, "after": self.path}
+        after = self.path if self.side == "after" else self.new_prefix + new
+        return {"before": self.old_prefix + old, "after": after}
 
     @property
     def change(self) -> Change | None:
         if self.level is None:
             return None
-        if self.side == "before":
-            return "removed"
-        if self.node.name not in self.level.sources:
-            return "added"
-        return "changed" if self.node.name in self.level.changed else None
+        old, new = self.names
+        if old is None or new is None:
+            return "added" if old is None else "removed"
+        return "changed" if new in self.level.changed else None
+
+    def seen_in(self, mode: Mode) -> "Located":
+        """As the Before graph has it, if that is on show and has it."""
+        if mode != "before" or self.level is None or (old := self.names[0]) is None:
+            return self
+        graph, prefix = self.level.before, self.old_prefix
+        new_prefix = self.prefix if self.side == "after" else self.new_prefix
+        return Located("before", prefix, graph, graph.by_name[old], self.level, prefix, new_prefix)
 
 
 @dataclass(frozen=True)
-class Subject:
+class StepGraphs:
     analysis: Analysis
     index: int
     first: int | None = None
@@ -81,14 +98,14 @@ class Subject:
         return f"{method}/" if method in self.after.methods else ""
 
     def moment(self, side: Side) -> tuple[int, Side]:
-        """The step, and the side of it, that this subject's `side` is."""
+        """The step, and the side of it, that this graphs's `side` is."""
         if side == "after":
             return self.index, "after" if self.step.after else "before"
         start = self.analysis.steps[self.index if self.first is None else self.first]
         return start.index, "before" if start.before else "after"
 
     def nodes(self) -> Iterator[Located]:
-        """Every node of either side, once."""
+        """Every node once, where it was last seen: in `after`, or in `before` if it was removed."""
         if self.diff is None:
             for prefix, graph in self.after.graphs():
                 yield from (Located("after", prefix, graph, node) for node in graph.nodes)
@@ -127,8 +144,8 @@ class Subject:
                 return Located("after", new, level.after, node, level, old)
         return None
 
-    def follow(self, selection: Selection, target: "Subject") -> Located | None:
-        """The same node in another subject, or what stands in for it there."""
+    def follow(self, selection: Selection, target: "StepGraphs") -> Located | None:
+        """The same node in another graphs, or what stands in for it there."""
         found = self.locate(selection)
         if found is None or target == self:
             return found
@@ -140,7 +157,7 @@ class Subject:
             place = self.analysis.follow(index, found.path, target.first, side)
             if place is None:
                 return None
-            start = Subject(self.analysis, target.first).locate({place.side: place.path})
+            start = StepGraphs(self.analysis, target.first).locate({place.side: place.path})
             path = start.selection.get("before") if start else None
             return None if path is None else target.locate({"before": path})
         return target.locate({"before": place.path}) if place else None
