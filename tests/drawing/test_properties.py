@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from graphscope.analysis.diff.diff import diff
 from graphscope.drawing.draw import draw
 from graphscope.drawing.scene.convex import gather
-from graphscope.drawing.scene.counts import tally_level
+from graphscope.drawing.scene.counts import count_level
 from graphscope.drawing.scene.union import Level
 from graphscope.drawing.view import View
 from tests.drawing.geometry import drawn, faults, groups, sides, words
@@ -52,7 +52,7 @@ def test_a_folded_diff_loses_no_node_and_reveals_any(seed, expand):
     assert path in (picture.removed if kind == "removed" else picture.nodes)
     assert faults(picture) == []
     folded = sum(int(line.split()[0]) for line in words(picture) if " node" in line)
-    assert len(drawn(picture)) + folded >= tally_level(Level(change)).nodes
+    assert len(drawn(picture)) + folded >= count_level(Level(change)).nodes
 
 
 @settings(max_examples=20)

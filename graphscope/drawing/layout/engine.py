@@ -96,7 +96,7 @@ def _command() -> list[str]:
     if spec is None or spec.origin is None:
         raise LayoutFailed("pygraphviz is not installed")
     script = Path(__file__).with_name("worker.py")
-    return [sys.executable, "-P", str(script), str(Path(spec.origin).parents[1])]
+    return [sys.executable, str(script), str(Path(spec.origin).parents[1])]
 
 
 def _exchange(process: "subprocess.Popen[bytes]", request: bytes, reply: list[bytes]) -> None:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 from graphscope.drawing.layout.solver import Solver
 from graphscope.drawing.layout.tile import ANYWHERE, BORDER, STEM_GAP, Block, End, Layout, Net, Tile
 from graphscope.drawing.scene.scene import Box, Scene
-from graphscope.drawing.scene.text import CODE, HEADER, short, width
+from graphscope.drawing.scene.text import CODE, HEADER, PAD, short, width
 from graphscope.drawing.scene.union import Change
-from graphscope.drawing.svg.markup import PAD
 
 HEADER_HEIGHT = 28
 MARGIN = 14
@@ -68,8 +67,8 @@ def title_width(frame: Box) -> int:
 
 def label_offset(box: Box, stems: int) -> int:
     """From the middle of a box to the start of its label."""
-    if box.kind == "badge" and box.figure is not None:
-        return box.figure.width // 2 + LABEL_GAP
+    if box.kind == "badge" and box.card is not None:
+        return box.card.width // 2 + LABEL_GAP
     return max(stems - 1, 0) * STEM_GAP // 2 + LABEL_GAP
 
 
@@ -116,7 +115,7 @@ def _innermost_first(root: Box) -> list[list[Box]]:
     batches: list[list[Box]] = []
 
     def visit(frame: Box) -> int:
-        height = 1 + max((visit(box) for box in frame.children if box.figure is None), default=-1)
+        height = 1 + max((visit(box) for box in frame.children if box.is_frame), default=-1)
         if height == len(batches):
             batches.append([])
         batches[height].append(frame)
@@ -131,8 +130,8 @@ def _tile(frame: Box, ends: _Ends, frames: dict[Box, Placed], stems: dict[Box, i
     entry: dict[tuple[Box, Signal], int] = {}
     exit_: dict[tuple[Box, Signal], int] = {}
     for box in frame.children:
-        if box.figure is not None or box.kind == "host":
-            size = box.figure or frames[box]
+        if box.card is not None:
+            size = frames.get(box, box.card)
             blocks.append(_block(box, size.width, size.height, stems.get(box, 0)))
             continue
         placed = frames[box]
@@ -181,10 +180,10 @@ def _framed(frame: Box, layout: Layout, signals: list[Signal]) -> Placed:
     if frame.kind == "root":
         top = MARGIN
     elif frame.card is not None:
-        least, top = frame.card.size()
+        least, top = frame.card.width, frame.card.height
         left = right = 6
     else:
-        # The title takes the first segment of the header that no edge comes down through.
+        # The title takes the first stretch of the header that no edge comes down through.
         need = title_width(frame)
         least = need + 2 * PAD
         entries = sorted(layout.entries.values())

@@ -96,7 +96,7 @@ def _block_ranks(tile: Tile) -> list[int]:
         if readers[block] and not held[block]:
             ranks[block] = min(ranks[reader] for reader in readers[block]) - 1
     # Blocks with no edge at all fill columns, not one endless row. Beside a flow they must not
-    # segment its ranks, so a tall one goes below.
+    # stretch its ranks, so a tall one goes below.
     loners = [block for block in range(count) if block not in linked]
     depth = max(ranks, default=1)
     column = max(depth, 2 * isqrt(len(loners)) if len(loners) > _ROW_OF_LONERS else 1)

@@ -40,7 +40,7 @@ def _stop_drift(ranking: Ranking, rows: list[list[int]], xs: list[int]) -> None:
 
 
 def _straighten_lanes(ranking: Ranking, blocks: int, rows: list[list[int]], xs: list[int]) -> None:
-    """A segment of lane with a bend at both ends lines up with one of them, where there is room."""
+    """A piece of lane with a bend at both ends lines up with one of them, where there is room."""
     widths = ranking.widths
     on_left = {right: left for row in rows for left, right in pairwise(row)}
     on_right = {left: right for right, left in on_left.items()}

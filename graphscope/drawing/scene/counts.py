@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from graphscope.drawing.scene.union import Item, Level
+from graphscope.drawing.scene.captions import plural
+from graphscope.drawing.scene.text import PLAIN, width
+from graphscope.drawing.scene.union import SIGNS, Change, Item, Level
 from graphscope.model import Graph
 
 
-class Tally(NamedTuple):
+class FoldCounts(NamedTuple):
     nodes: int
     added: int = 0
     removed: int = 0
@@ -15,24 +17,39 @@ class Tally(NamedTuple):
     rewired: bool = False
 
     @property
-    def differs(self) -> bool:
-        return bool(self.added or self.removed or self.changed or self.rewired)
+    def fate(self) -> Change:
+        """Whether all that is behind the fold came or went."""
+        if not self.nodes or self.nodes not in (self.added, self.removed):
+            return None
+        return "added" if self.added == self.nodes else "removed"
+
+    @property
+    def words(self) -> dict[str, str | None]:
+        """`63 nodes`, `−14`, `~7`, each with the change that it counts."""
+        found = zip(SIGNS, self[1:4], strict=True)
+        changes = {f"{SIGNS[change]}{count:,}": change for change, count in found if count}
+        rewired = {"rewired": "changed"} if self.rewired else {}
+        return {plural(self.nodes, "node"): None, **(changes or rewired)}
+
+    @property
+    def width(self) -> int:
+        return width(" ".join(self.words), PLAIN)
 
 
-def tally_level(level: Level) -> Tally:
+def count_level(level: Level) -> FoldCounts:
     if isinstance(level.subject, Graph):
-        return Tally(_size(level.subject))
+        return FoldCounts(_size(level.subject))
     counts = level.subject.counts
     nodes = _size(level.subject.after) + counts.removed
-    return Tally(nodes, counts.added, counts.removed, counts.changed, bool(counts.edges))
+    return FoldCounts(nodes, counts.added, counts.removed, counts.changed, bool(counts.edges))
 
 
-def tally_items(items: Iterable[Item]) -> Tally:
+def count_items(items: Iterable[Item]) -> FoldCounts:
     """Subgraphs count too. A constant with several readers counts at the first."""
     pending = list(items)
     changes = {None: 0, "added": 0, "removed": 0, "changed": 0}
     rewired = False
-    inner: list[Tally] = []
+    inner: list[FoldCounts] = []
     for item in pending:
         changes[item.change] += 1
         rewired = rewired or item.rewired
@@ -41,13 +58,13 @@ def tally_items(items: Iterable[Item]) -> Tally:
         if item.dequantizes:
             pending += item.dequantizes
         if item.inner:
-            inner += map(tally_level, item.inner)
-    return Tally(
-        len(pending) + sum(tally.nodes for tally in inner),
-        changes["added"] + sum(tally.added for tally in inner),
-        changes["removed"] + sum(tally.removed for tally in inner),
-        changes["changed"] + sum(tally.changed for tally in inner),
-        rewired or any(tally.rewired for tally in inner),
+            inner += map(count_level, item.inner)
+    return FoldCounts(
+        len(pending) + sum(counts.nodes for counts in inner),
+        changes["added"] + sum(counts.added for counts in inner),
+        changes["removed"] + sum(counts.removed for counts in inner),
+        changes["changed"] + sum(counts.changed for counts in inner),
+        rewired or any(counts.rewired for counts in inner),
     )
 
 

@@ -9,7 +9,7 @@ from graphscope.drawing.scene.inlining import users_of
 from graphscope.drawing.scene.union import Item
 
 Module: TypeAlias = tuple[str, ...]
-Homes: TypeAlias = Mapping[Item, Module]
+DrawnModules: TypeAlias = Mapping[Item, Module]
 
 _NUMBERED = re.compile(r"(|.*[._]|.*[A-Za-z]{2})[0-9]+", re.DOTALL)
 
@@ -32,37 +32,37 @@ def common(modules: Iterable[Module]) -> Module:
     return first[:size]
 
 
-def find_homes(items: list[Item]) -> Homes:
+def drawn_modules(items: list[Item]) -> DrawnModules:
     """A node that a tool inserted has no module, and goes where all its neighbours are."""
-    homes = {item: item.node.module for item in items}
+    modules = {item: item.node.module for item in items}
     strays = []
     for item in items:
         node = item.node
         levels = item.levels() if item.rows or item.inner else ()
         if levels and levels[0].graph.lowered:
             nodes = levels[0].graph.nodes
-            homes[item] = common(n.module for n in nodes if n.module and n.op == "call_function")
+            modules[item] = common(n.module for n in nodes if n.module and n.op == "call_function")
         elif node.op == "output" or (node.op == "placeholder" and node.constant is None):
-            homes[item] = ()
+            modules[item] = ()
         elif node.constant or (
             # A second export puts every quantize and dequantize in the root module.
             not node.module and ("nn_module_stack" not in node.meta or quant_op(node))
         ):
             strays.append(item)
         elif node.target == "operator.getitem" and len(item.inputs) == 1:
-            homes[item] = homes[item.inputs[0].source]
-    if not strays or not any(homes.values()):
-        return homes
+            modules[item] = modules[item.inputs[0].source]
+    if not strays or not any(modules.values()):
+        return modules
     users = users_of(items)
     above: dict[Item, Module | None] = {}
     for item in strays:
-        found = [above.get(link.source, homes[link.source]) for link in item.inputs]
+        found = [above.get(link.source, modules[link.source]) for link in item.inputs]
         known = [module for module in found if module is not None]
         above[item] = common(known) if known else None
     for item in reversed(strays):
-        around = [homes[user] for user in users.get(item, ())]
+        around = [modules[user] for user in users.get(item, ())]
         if (module := above[item]) is not None:
             # A delegate's results belong with it, wherever they go.
             around = [module] if item.node.target == "operator.getitem" else [*around, module]
-        homes[item] = common(around)
-    return homes
+        modules[item] = common(around)
+    return modules

@@ -20,10 +20,10 @@ _SHORTEST_CLUTTER = 8
 
 class Opened(NamedTuple):
     group: Group
-    children: "list[Shown]"
+    children: "list[Drawn]"
 
 
-Shown: TypeAlias = Item | Group | Opened
+Drawn: TypeAlias = Item | Group | Opened
 """A bare group is folded."""
 
 
@@ -33,25 +33,25 @@ class Folding:
 
     level: Level
     view: View
-    lit: Set[Item]
+    shown: Set[Item]
     revealed: Set[Item]
 
-    def fold(self, parts: list[Part]) -> list[Shown]:
+    def fold(self, parts: list[Part]) -> list[Drawn]:
         size = len(items_of(parts))
-        small = self.view.expand == "auto" and size <= (SMALL_DIFF if self.lit else SMALL)
+        small = self.view.expand == "auto" and size <= (SMALL_DIFF if self.shown else SMALL)
         return self._arrange(parts, whole=small or self.view.expand == "all", asked=False)
 
-    def _arrange(self, parts: list[Part], *, whole: bool, asked: bool) -> list[Shown]:
+    def _arrange(self, parts: list[Part], *, whole: bool, asked: bool) -> list[Drawn]:
         if whole:
             every = self.view.expand == "all"
-            plan = [(p, every or not _is_aside(p) or _meets(p, self.lit)) for p in parts]
-        elif any(_meets(part, self.lit) for part in parts):
-            plan = list(self._spotlit(parts))
+            plan = [(p, every or not _is_aside(p) or _meets(p, self.shown)) for p in parts]
+        elif any(_meets(part, self.shown) for part in parts):
+            plan = list(self._around_changes(parts))
         else:
             plan = list(self._overview(parts, asked))
-        return [shown for part, is_open in plan for shown in self._show(part, is_open, whole)]
+        return [drawn for part, is_open in plan for drawn in self._show(part, is_open, whole)]
 
-    def _show(self, part: Part, is_open: bool, whole: bool) -> Iterator[Shown]:
+    def _show(self, part: Part, is_open: bool, whole: bool) -> Iterator[Drawn]:
         if isinstance(part, Item):
             yield part
             return
@@ -67,7 +67,7 @@ class Folding:
                     yield from self._show(child, False, False)
         elif is_open or self._is_forced(part):
             small = not is_open and len(part.items) <= _SMALL_GROUP and self.view.expand == "auto"
-            whole = whole or (small and not _meets(part, self.lit))
+            whole = whole or (small and not _meets(part, self.shown))
             yield Opened(part, self._arrange(part.children, whole=whole, asked=not is_open))
         else:
             yield part
@@ -92,9 +92,9 @@ class Folding:
             return parts
         return [segment(self.level, "run", parts)]
 
-    def _spotlit(self, parts: list[Part]) -> Iterator[tuple[Part, bool]]:
+    def _around_changes(self, parts: list[Part]) -> Iterator[tuple[Part, bool]]:
         parts = list(self._unbanded(parts))
-        delegates = {level for item in self.lit for level in item.levels()}
+        delegates = {level for item in self.shown for level in item.levels()}
 
         def stands_alone(part: Part) -> "Part | None":
             """A partition keeps its own fold beside the delegate that it became."""
@@ -102,9 +102,9 @@ class Folding:
             alone = _is_aside(part) or (taken and items_of([part])[0].taken_by in delegates)
             return part if alone else None
 
-        for (lit, _), run in groupby(parts, lambda p: (_meets(p, self.lit), stands_alone(p))):
+        for (seen, _), run in groupby(parts, lambda p: (_meets(p, self.shown), stands_alone(p))):
             members = list(run)
-            if lit:
+            if seen:
                 yield from ((part, True) for part in members)
                 continue
             # A series keeps a fold of its own, which can then be named for it.

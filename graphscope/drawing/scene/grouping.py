@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from graphscope.drawing.scene.captions import op_name, partition_title
 from graphscope.drawing.scene.convex import gather
-from graphscope.drawing.scene.drawn_modules import Homes, Module, common, series_of
+from graphscope.drawing.scene.drawn_modules import DrawnModules, Module, common, series_of
 from graphscope.drawing.scene.union import Item, Level
 from graphscope.model import Graph, Partition
 
@@ -91,7 +91,7 @@ def _title(part: Part, within: str) -> str:
     return part.name if part.kind == "partition" else part.title
 
 
-def grouped(level: Level, items: list[Item], homes: Homes) -> list[Part]:
+def grouped(level: Level, items: list[Item], modules: DrawnModules) -> list[Part]:
     """The outermost parts of a level, in topological order."""
     read = {link.source for item in items for link in item.inputs}
     unused = [i for i in items if i.node.constant and not i.inputs and i not in read]
@@ -100,20 +100,20 @@ def grouped(level: Level, items: list[Item], homes: Homes) -> list[Part]:
         key, members = f"{level.key}unused:", set(unused)
         aside = [Group(key, "aside", "unused constants", unused, lambda: [*unused])]
         items = [item for item in items if item not in members]
-    nesting = _Nesting(level, items, homes if len(items) > FRAMELESS else {})
+    nesting = _Nesting(level, items, modules if len(items) > FRAMELESS else {})
     return nesting.nest(nesting.partitioned(items), 0) + aside
 
 
 class _Nesting:
     """Partitions are gathered first and then move as one, so that no module cuts one in two."""
 
-    def __init__(self, level: Level, items: list[Item], homes: Homes) -> None:
+    def __init__(self, level: Level, items: list[Item], modules: DrawnModules) -> None:
         self.level = level
         self.reads: dict[Part, Sequence[Part]] = {
             item: [link.source for link in item.inputs] for item in items
         }
         self.outer_reads = self.reads
-        self.modules: dict[Part, Module] = {item: homes.get(item, ()) for item in items}
+        self.modules: dict[Part, Module] = {item: modules.get(item, ()) for item in items}
 
     def partitioned(self, items: list[Item]) -> list[Part]:
         # A delegate's frame already stands for its tag. Its inputs copy their producers' tags.

@@ -4,31 +4,18 @@ from typing import NamedTuple
 
 from graphscope.analysis.diff.fields import ABSENT, FieldChange
 from graphscope.analysis.quant import quant_op
-from graphscope.drawing.picture import Rect
 from graphscope.drawing.scene.captions import (
     number,
     op_name,
-    quant_text,
     roles,
     type_text,
     value_type,
 )
-from graphscope.drawing.scene.counts import Tally, tally_level
+from graphscope.drawing.scene.counts import FoldCounts, count_level
 from graphscope.drawing.scene.inlining import is_allocation
 from graphscope.drawing.scene.shown_changes import is_quiet
-from graphscope.drawing.scene.text import CODE, HEADER, short, tooltip, width
-from graphscope.drawing.scene.union import Change, Item, Level, Link
-from graphscope.drawing.svg import markup
-from graphscope.drawing.svg.markup import (
-    PAD,
-    SIGNS,
-    Figure,
-    inked,
-    node_element,
-    rect,
-    styled,
-    text,
-)
+from graphscope.drawing.scene.text import CODE, HEADER, PAD, short, width
+from graphscope.drawing.scene.union import SIGNS, Change, Item, Level, Link
 
 ROW = 17
 BAR = 26
@@ -42,7 +29,7 @@ class Row(NamedTuple):
     change: Change = None
     item: Item | None = None
     chips: tuple[tuple[Item, str], ...] = ()
-    tip: str = ""
+    tip: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
@@ -55,7 +42,7 @@ class Bar(NamedTuple):
 
     key: str
     title: str
-    tally: Tally
+    counts: FoldCounts
     change: Change = None
     item: Item | None = None
     """A subgraph's `get_attr`, unless that is the box itself."""
@@ -63,17 +50,17 @@ class Bar(NamedTuple):
 
     @property
     def width(self) -> int:
-        return 2 * PAD + 28 + width(self.title, HEADER) + markup.counts(self.tally).width
+        return 2 * PAD + 28 + width(self.title, HEADER) + self.counts.width
 
 
 def bar(level: Level, item: Item | None) -> Bar:
-    return Bar(level.key, short(level.name, 32), tally_level(level), level.change, item)
+    return Bar(level.key, short(level.name, 32), count_level(level), level.change, item)
 
 
 def change_row(change: FieldChange, quiet: bool) -> Row:
     before, after = _differing(change.before, change.after)
     cut = (before, after) != (change.before, change.after)
-    tip = tooltip(f"{change.name}: {change.before} → {change.after}") if cut else ""
+    tip = (f"{change.name}: {change.before} → {change.after}",) if cut else ()
     name = short(change.name, 24)
     if change.before == ABSENT:
         return Row(f"+ {name}", after, None if quiet else "added", tip=tip)
@@ -146,7 +133,7 @@ def _constant_row(reader: Item, name: str, link: Link) -> Row:
     values = node.constant.values if node.constant else None
     if isinstance(values, int | float) or (isinstance(values, tuple) and len(values) == 1):
         right = f"{short(number(values[0] if isinstance(values, tuple) else values), 12)} {right}"
-    tip = tooltip(full, *changes(tensor)) if left != full or tensor.fields else ""
+    tip = (full, *changes(tensor)) if left != full or tensor.fields else ()
     chips = tuple(chip for chip in chips_of(link.source) if chip[0] is not tensor)
     return Row(short(left, 30), right, change, tensor, chips, tip)
 
@@ -169,57 +156,3 @@ def changes(item: Item) -> list[str]:
 
 def chip_width(letters: str) -> int:
     return width(letters, CODE) + 8
-
-
-def loud_change(item: Item) -> Change:
-    return None if is_quiet(item) else item.change
-
-
-def tinted(base: str, item: Item) -> str:
-    return f"{base} g-quiet" if is_quiet(item) else styled(base, "is", item.change)
-
-
-def chip(item: Item, letters: str, area: Rect, radius: int) -> str:
-    x, y = area.x + area.width / 2, area.y + area.height / 2 + 3
-    classes = f"g-c g-mid g-{loud_change(item) or 'violet'}"
-    return rect(area, f"{tinted('g-chip', item)} g-thin", radius) + text(x, y, classes, letters)
-
-
-def paint_chip(figure: Figure, item: Item, letters: str, area: Rect, radius: int = 4) -> str:
-    figure.nodes.append((item, area))
-    about = [quant_text(item.node)] if quant_op(item.node) else []
-    tip = tooltip(item.node.name, *about, *changes(item))
-    return node_element(item, tip + chip(item, letters, area, radius))
-
-
-def paint_row(figure: Figure, row: Row, y: int) -> str:
-    classes = inked("g-c", row.change)
-    right = figure.width - PAD
-    line = text(PAD, y + 12, classes, row.left) + text(right, y + 12, f"{classes} g-end", row.right)
-    if row.item is None:
-        return f"<g>{row.tip}{line}</g>" if row.tip else line
-    area = Rect(3, y, figure.width - 6, ROW)
-    figure.nodes.append((row.item, area))
-    line = node_element(row.item, row.tip + rect(area, "g-hit") + line)
-    x = right - width(row.right, CODE) - 2 - sum(chip_width(word) + 3 for _, word in row.chips)
-    for item, letters in row.chips:
-        line += paint_chip(figure, item, letters, Rect(x, y + 2, chip_width(letters), ROW - 3))
-        x += chip_width(letters) + 3
-    return line
-
-
-def paint_bar(figure: Figure, bar: Bar, y: int) -> str:
-    area = Rect(5, y + 1, figure.width - 10, BAR - 3)
-    figure.groups.append((bar.key, area))
-    content = markup.group_element(
-        bar.key,
-        bar.is_open,
-        rect(area, styled("g-fold", "on", bar.change), 5)
-        + markup.chevron(PAD, y + 12.5, bar.is_open)
-        + text(PAD + 13, y + 17, "g-h", bar.title)
-        + markup.counts_text(figure.width - PAD - 2, y + 16.5, markup.counts(bar.tally)),
-    )
-    if bar.item is None:
-        return content
-    figure.nodes.append((bar.item, area))
-    return node_element(bar.item, content)

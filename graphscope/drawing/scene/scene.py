@@ -4,18 +4,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from graphscope.drawing.scene import rows
+from graphscope.drawing.scene import cards, rows
 from graphscope.drawing.scene.captions import partition_title, plural, type_lines, value_type
-from graphscope.drawing.scene.counts import Tally, tally_items, tally_level
-from graphscope.drawing.scene.drawn_modules import find_homes
-from graphscope.drawing.scene.folding import SMALL, Folding, Opened, Shown
+from graphscope.drawing.scene.counts import count_items, count_level
+from graphscope.drawing.scene.drawn_modules import drawn_modules
+from graphscope.drawing.scene.folding import SMALL, Drawn, Folding, Opened
 from graphscope.drawing.scene.grouping import Group, grouped
 from graphscope.drawing.scene.inlining import far_reaching, inline
 from graphscope.drawing.scene.palette import Swatch, partition_hue, swatch
-from graphscope.drawing.scene.shown_changes import Spotlight, around, has_change_inside, on_changes
+from graphscope.drawing.scene.shown_changes import (
+    ShownChanges,
+    around,
+    has_change_inside,
+    on_changes,
+)
 from graphscope.drawing.scene.union import Change, Item, Level, Link, merge
-from graphscope.drawing.svg import cards
-from graphscope.drawing.svg.markup import Figure
 from graphscope.drawing.view import View
 from graphscope.model import Graph, Partition
 
@@ -25,15 +28,13 @@ _MOST_ROWS = 12
 
 @dataclass(slots=True, eq=False)
 class Box:
-    """An element with its place in the nesting: it has a figure, or is a frame around others."""
+    """An element with its place in the nesting: a card, a frame around others, or both."""
 
     parent: "Box | None"
-    figure: Figure | None = None
+    card: cards.Card | None = None
     kind: str = "node"
     """node, badge, stub, fold, or for a frame: module, partition, band, run, graph, host, root."""
     change: Change = None
-    holds_changes: bool = False
-    """For a fold: whether nodes in it differ, and not only their edges."""
     aside: bool = False
     """Whether it may go under the flow, should no wire reach it."""
     label: tuple[str, ...] = ()
@@ -44,8 +45,11 @@ class Box:
     hue: str | None = None
     item: Item | None = None
     """The `get_attr` of a frame that shows a subgraph."""
-    card: cards.Card | None = None
-    """For a host: the op in which subgraphs are open."""
+
+    @property
+    def is_frame(self) -> bool:
+        """A host is the card of an op in which subgraphs are open."""
+        return self.card is None or self.kind == "host"
 
 
 class Wire(NamedTuple):
@@ -66,7 +70,7 @@ class Scene:
 
 def compose(level: Level, view: View) -> Scene:
     scene = Scene(Box(None, kind="root"))
-    small = tally_level(level).nodes <= SMALL
+    small = count_level(level).nodes <= SMALL
     _Composer(scene, level, view, small).fill(scene.root)
     return scene
 
@@ -79,10 +83,10 @@ class _Composer:
         merged, self.unnamed = merge(level)
         self.items = inline(merged, view)
         self.in_diff = not isinstance(level.subject, Graph) and bool(level.subject)
-        self.homes = find_homes(self.items)
-        self.spotlight = Spotlight()
+        self.modules = drawn_modules(self.items)
+        self.changes = ShownChanges()
         if self.in_diff and view.expand == "auto" and view.focus is None and not level.change:
-            self.spotlight = on_changes(self.items, self.homes, view.repeats_once)
+            self.changes = on_changes(self.items, self.modules, view.repeats_once)
         self.wanted = (*view.reveal, *([view.focus] if view.focus else []))
         self.holders = _holders(merged, (*self.wanted, *(path for path, _ in view.marks)))
         self.box_of: dict[Item, Box] = {}
@@ -96,8 +100,8 @@ class _Composer:
             for item in items:
                 item.inputs = [link for link in item.inputs if link.source in near]
         revealed = {item for path in self.wanted for item in self.holders.get(path, ())}
-        folding = Folding(self.level, view, self.spotlight.lit, set(items) if centres else revealed)
-        self._add(frame, folding.fold(grouped(self.level, items, {} if centres else self.homes)))
+        folding = Folding(self.level, view, self.changes.shown, set(items) if centres else revealed)
+        self._add(frame, folding.fold(grouped(self.level, items, {} if centres else self.modules)))
         for path, _ in view.marks:
             if boxes := [self.box_of[i] for i in self.holders.get(path, ()) if i in self.box_of]:
                 self.scene.hiding.setdefault(path, boxes[0])
@@ -106,11 +110,10 @@ class _Composer:
             if self._is_open(level, True):
                 self._open(frame, level, None)
             else:
-                tally = tally_level(level)
-                box = _fold(frame, cards.paint_fold(level.key, level.name, "", tally, None), tally)
+                box = _fold(frame, cards.fold(level.key, level.name, "", count_level(level), None))
                 self.scene.hiding.update((path, box) for path, _ in view.marks if level.holds(path))
 
-    def _add(self, frame: Box, parts: list[Shown]) -> None:
+    def _add(self, frame: Box, parts: list[Drawn]) -> None:
         for part in parts:
             if isinstance(part, Item):
                 self.box_of[part] = self._node(frame, part)
@@ -118,11 +121,9 @@ class _Composer:
             group = part.group if isinstance(part, Opened) else part
             hue = partition_hue(group.name) if group.kind == "partition" else None
             if isinstance(part, Group):
-                tally = tally_items(group.items)
+                counts = count_items(group.items)
                 name = group.name if group.kind == "module" else ""
-                box = _fold(
-                    frame, cards.paint_fold(group.key, group.title, name, tally, hue), tally
-                )
+                box = _fold(frame, cards.fold(group.key, group.title, name, counts, hue))
                 self.box_of.update(dict.fromkeys(group.items, box))
             else:
                 box = Box(frame, kind=group.kind, key=group.key, title=group.title, hue=hue)
@@ -131,21 +132,21 @@ class _Composer:
             box.aside = group.kind == "aside"
 
     def _node(self, frame: Box, item: Item) -> Box:
-        repeats = self.spotlight.repeats.get(item, 0)
+        repeats = f"×{self.changes.repeats[item]}" if item in self.changes.repeats else ""
         changed = self.in_diff and has_change_inside(item)
         box = Box(frame, change=item.change or ("changed" if changed else None))
         box.aside = item.node.constant is not None
         frame.children.append(box)
         if item.dequantizes:
-            box.kind, box.figure = "badge", cards.paint_badge(item, repeats)
+            box.kind, box.card = "badge", cards.badge(item, repeats)
             return box
         inner: list[tuple[Level, Item | None]] = [(level, None) for level in item.inner]
         inner += [(level, link.source) for link in item.rows for level in link.source.inner]
-        opened = [pair for pair in inner if self._is_open(pair[0], item in self.spotlight.lit)]
+        opened = [pair for pair in inner if self._is_open(pair[0], item in self.changes.shown)]
         colour = swatch(item.node, self.view.colour)
         self.scene.swatches[colour] = None
         constants, more = self._constants(item)
-        card = cards.card(
+        box.card = cards.op(
             item,
             constants,
             more + [rows.bar(*pair) for pair in inner if pair not in opened],
@@ -154,11 +155,8 @@ class _Composer:
             muted=self.in_diff and not box.change,
             repeats=repeats,
         )
-        if not opened:
-            box.figure = cards.paint_card(card, card.size())
-            return box
-        box.kind, box.card = "host", card
         for level, attribute in opened:
+            box.kind = "host"
             self._open(box, level, attribute)
         return box
 
@@ -176,10 +174,10 @@ class _Composer:
         is_open = any(member.path in self.wanted for s in rest for member in s.members()) or (
             key not in view.closed and (key in view.opened or view.expand == "all")
         )
-        bar = rows.Bar(key, "more constants", tally_items(rest), is_open=is_open)
+        bar = rows.Bar(key, "more constants", count_items(rest), is_open=is_open)
         return links if is_open else first, [bar]
 
-    def _is_open(self, level: Level, lit: bool) -> bool:
+    def _is_open(self, level: Level, shown: bool) -> bool:
         view = self.view
         if any(level.holds(path) for path in self.wanted):
             return True
@@ -192,7 +190,7 @@ class _Composer:
         if level in self.unnamed:
             return not self.in_diff or bool(level.subject)
         if self.in_diff and not level.change:
-            return lit and bool(level.subject)
+            return shown and bool(level.subject)
         return self.small
 
     def _open(self, frame: Box, level: Level, attribute: Item | None) -> None:
@@ -247,14 +245,14 @@ class _Composer:
 
     def _stub(self, link: Link, reader: Box) -> None:
         assert reader.parent is not None
-        stub = Box(reader.parent, cards.paint_stub(*link), "stub")
+        stub = Box(reader.parent, cards.stub(*link), "stub")
         reader.parent.children.insert(reader.parent.children.index(reader), stub)
         self.scene.wires.append(Wire(stub, reader, link.change))
 
 
-def _fold(frame: Box, figure: Figure, tally: Tally) -> Box:
-    change = cards.fate(tally) or ("changed" if tally.differs else None)
-    frame.children.append(Box(frame, figure, "fold", change, any(tally[1:4])))
+def _fold(frame: Box, card: cards.Fold) -> Box:
+    change = card.counts.fate or ("changed" if any(card.counts[1:]) else None)
+    frame.children.append(Box(frame, card, "fold", change))
     return frame.children[-1]
 
 

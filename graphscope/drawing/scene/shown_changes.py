@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from graphscope.analysis.diff.diff import Diff
-from graphscope.drawing.scene.drawn_modules import Homes, series_of
+from graphscope.drawing.scene.drawn_modules import DrawnModules, series_of
 from graphscope.drawing.scene.grouping import FEWEST_UNUSED
 from graphscope.drawing.scene.inlining import users_of
 from graphscope.drawing.scene.union import Item, Level
@@ -14,9 +14,9 @@ from graphscope.drawing.scene.union import Item, Level
 _SMALL_GRAPH = 48
 _REPEATS_FROM = 12
 """In a smaller graph, or with fewer changed boxes, every repeat is shown."""
-_MOST_LIT = 64
-_MOST_LIT_SCATTERED = 72
-_MOST_LIT_WITH_REPEATS = 2000
+_MOST_SHOWN = 64
+_MOST_SHOWN_SCATTERED = 72
+_MOST_SHOWN_WITH_REPEATS = 2000
 _SAMPLE = 5
 """The boxes that stand for a change to much of the graph."""
 _FEW_DELEGATES = 4
@@ -26,8 +26,8 @@ _MOST_IN_FOCUS = 40
 Users = Mapping[Item, list[Item]]
 
 
-class Spotlight(NamedTuple):
-    lit: Set[Item] = frozenset()
+class ShownChanges(NamedTuple):
+    shown: Set[Item] = frozenset()
     repeats: Mapping[Item, int] = {}
     """For the first item of a rewrite that is shown once, how often it occurs."""
 
@@ -36,31 +36,31 @@ Rewrite = list[Item]
 """A connected set of changed items, in topological order."""
 
 
-def on_changes(items: list[Item], homes: Homes, repeats_once: bool) -> Spotlight:
-    """Lights as many changes as stay readable; the rest are left to the counts on the folds."""
+def on_changes(items: list[Item], modules: DrawnModules, repeats_once: bool) -> ShownChanges:
+    """Shows as many changes as stay readable; the rest are left to the counts on the folds."""
     changed = [item for item in items if differs(item)]
-    if not changed or (len(changed) > _MOST_LIT and _is_wholesale(changed, items)):
-        return Spotlight()
+    if not changed or (len(changed) > _MOST_SHOWN and _is_wholesale(changed, items)):
+        return ShownChanges()
     users = users_of(items)
     in_use = [i for i in changed if i.inputs or i in users or not i.node.constant]
     if in_use and len(changed) - len(in_use) >= FEWEST_UNUSED:
         changed = in_use
-    rewrites = _rewrites(changed, homes)
+    rewrites = _rewrites(changed, modules)
 
-    def lit_by(chosen: list[tuple[Rewrite, int]]) -> set[Item]:
+    def shown_by(chosen: list[tuple[Rewrite, int]]) -> set[Item]:
         return _ringed([item for rewrite, _ in chosen for item in rewrite], users)
 
     chosen = [(rewrite, 1) for rewrite in rewrites]
     if repeats_once and len(changed) >= _REPEATS_FROM and len(items) > _SMALL_GRAPH:
         chosen = _once(rewrites)
-    if len(lit_by(chosen)) > (_MOST_LIT if repeats_once else _MOST_LIT_WITH_REPEATS):
+    if len(shown_by(chosen)) > (_MOST_SHOWN if repeats_once else _MOST_SHOWN_WITH_REPEATS):
         chosen = _sample(chosen, users, scattered=4 * len(changed) < len(items))
     repeats = {
         next((item for item in rewrite if item.change and not item.dequantizes), rewrite[0]): count
         for rewrite, count in chosen
         if count > 1
     }
-    return Spotlight(lit_by(chosen), repeats)
+    return ShownChanges(shown_by(chosen), repeats)
 
 
 def _is_wholesale(changed: list[Item], items: list[Item]) -> bool:
@@ -94,19 +94,19 @@ def _sample(
     made = [(i, n) for rewrite, n in chosen for i in rewrite if i.change == "added" and i.levels()]
     if not scattered and 0 < len(made) <= _FEW_DELEGATES and all(n == 1 for _, n in made):
         return [([item], 1) for item, _ in made]
-    lit: set[Item] = set()
+    shown: set[Item] = set()
     sample = []
     for rewrite, count in sorted(chosen, key=weight, reverse=True):
         core = [item for item in rewrite if not is_quiet(item)]
-        if len(core) > (_MOST_LIT if scattered else _SAMPLE):
+        if len(core) > (_MOST_SHOWN if scattered else _SAMPLE):
             reshaping = [item for item in core if item.change in ("added", "removed")]
             delegates = [item for item in reshaping if item.change == "added" and item.levels()]
             core = delegates[:1] or (reshaping or core)[:_SAMPLE]
         ring = _ringed(core, users)
-        if lit and len(lit | ring) > (_MOST_LIT_SCATTERED if scattered else 3 * _SAMPLE):
+        if shown and len(shown | ring) > (_MOST_SHOWN_SCATTERED if scattered else 3 * _SAMPLE):
             break
         if core:
-            lit |= ring
+            shown |= ring
             sample.append((core, count))
     return sample
 
@@ -150,7 +150,7 @@ def around(centre: Item, items: list[Item]) -> set[Item]:
     return shown
 
 
-def _rewrites(changed: list[Item], homes: Homes) -> list[Rewrite]:
+def _rewrites(changed: list[Item], modules: DrawnModules) -> list[Rewrite]:
     """None reaches from one numbered module into the next."""
     roots = {item: item for item in changed}
 
@@ -160,7 +160,7 @@ def _rewrites(changed: list[Item], homes: Homes) -> list[Rewrite]:
             item = roots[item]
         return item
 
-    layers = {item: _layer(homes[item]) for item in changed if not _only_follows(item)}
+    layers = {item: _layer(modules[item]) for item in changed if not _only_follows(item)}
     for item in changed:
         joined = [s for s, change in item.inputs if s in layers and (change or item in layers)]
         if item in layers:

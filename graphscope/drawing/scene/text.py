@@ -12,6 +12,8 @@ class Font(NamedTuple):
     mono: bool = False
 
 
+PAD = 10
+"""Between a box's edge and its text."""
 TITLE = Font(13)
 HEADER = Font(12)
 PLAIN = Font(11)
@@ -93,8 +95,3 @@ def attribute(text: str) -> str:
 
 def _is_xml(code: int) -> bool:
     return code in (9, 10, 13) or 32 <= code < 0xD800 or 0xE000 <= code <= 0xFFFD or code > 0xFFFF
-
-
-def tooltip(*lines: str) -> str:
-    text = "&#10;".join(xml(short(line, 300)) for line in lines)
-    return f"<title>{text}</title>" if lines else ""

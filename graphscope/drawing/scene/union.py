@@ -10,6 +10,7 @@ from graphscope.analysis.diff.fields import FieldChange
 from graphscope.model import Graph, Node
 
 Change: TypeAlias = Literal["added", "removed", "changed"] | None
+SIGNS = {"added": "+", "removed": "−", "changed": "~"}
 
 
 class Level(NamedTuple):

@@ -4,6 +4,7 @@ from graphscope.analysis.diff.diff import Diff
 from graphscope.drawing.draw import draw
 from graphscope.drawing.picture import Picture, Rect
 from graphscope.drawing.scene.text import PLAIN, TITLE, short, width, xml
+from graphscope.drawing.scene.union import SIGNS
 from graphscope.drawing.svg import markup
 from graphscope.drawing.svg.theme import stylesheet
 from graphscope.drawing.view import View
@@ -47,11 +48,11 @@ def _legend(picture: Picture, room: int, y: int) -> tuple[str, int]:
     content, x = "", _MARGIN
     for kind, meaning in picture.legend[:_LONGEST_LEGEND]:
         words = short(meaning, 32)
-        indent = 20 if kind in markup.SIGNS else 9
+        indent = 20 if kind in SIGNS else 9
         if x + indent + width(words, PLAIN) > room - _MARGIN:
             x, y = _MARGIN, y + _LINE
-        if kind in markup.SIGNS:
-            content += markup.disc(x + 7.5, y, f"g-{kind}", markup.SIGNS[kind])
+        if kind in SIGNS:
+            content += markup.disc(x + 7.5, y, f"g-{kind}", SIGNS[kind])
         else:
             content += markup.rect(Rect(x, y - 7, 4, 14), f"g-{kind}", 2)
         content += markup.text(x + indent, y + 4, "g-p", words)

@@ -1,34 +1,20 @@
 """The small pieces of SVG that boxes, frames and legends are made of."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from graphscope.drawing.picture import Rect
-from graphscope.drawing.scene.captions import plural
-from graphscope.drawing.scene.counts import Tally
-from graphscope.drawing.scene.text import PLAIN, attribute, width, xml
+from graphscope.drawing.scene.counts import FoldCounts
+from graphscope.drawing.scene.text import attribute, short, xml
 from graphscope.drawing.scene.union import Change, Item
-
-SIGNS = {"added": "+", "removed": "−", "changed": "~"}
-PAD = 10
 
 
 @dataclass(slots=True)
 class Figure:
     """Markup with its top left at the origin, and where in it the nodes and groups are."""
 
-    width: int
-    height: int
     markup: str
     nodes: list[tuple[Item, Rect]] = field(default_factory=list)
     groups: list[tuple[str, Rect]] = field(default_factory=list)
-
-
-class Counts(NamedTuple):
-    """`63 nodes −14 ~7`, as the content of a text element."""
-
-    markup: str
-    width: int
 
 
 def text(x: float, y: float, classes: str, content: str) -> str:
@@ -71,18 +57,14 @@ def chevron(x: float, y: float, is_open: bool, classes: str = "g-tip") -> str:
     return f'<path d="{shape}" class="{classes}"/>'
 
 
-def counts(tally: Tally) -> Counts:
-    words = [plural(tally.nodes, "node")]
-    markup = words[0]
-    for change, count in zip(SIGNS, tally[1:4], strict=True):
-        if count:
-            words.append(f"{SIGNS[change]}{count:,}")
-            markup += f' <tspan class="g-{change}">{words[-1]}</tspan>'
-    if tally.rewired and len(words) == 1:
-        words.append("rewired")
-        markup += ' <tspan class="g-changed">rewired</tspan>'
-    return Counts(markup, width(" ".join(words), PLAIN))
+def counts_text(x: float, y: float, counts: FoldCounts) -> str:
+    words = (
+        f'<tspan class="g-{change}">{word}</tspan>' if change else word
+        for word, change in counts.words.items()
+    )
+    return f'<text x="{x}" y="{y}" class="g-p g-end">{" ".join(words)}</text>'
 
 
-def counts_text(x: float, y: float, found: Counts) -> str:
-    return f'<text x="{x}" y="{y}" class="g-p g-end">{found.markup}</text>'
+def tooltip(*lines: str) -> str:
+    content = "&#10;".join(xml(short(line, 300)) for line in lines)
+    return f"<title>{content}</title>" if lines else ""

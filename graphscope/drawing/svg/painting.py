@@ -10,11 +10,12 @@ from graphscope.drawing.layout.placing import (
     title_width,
 )
 from graphscope.drawing.picture import Picture, Rect
+from graphscope.drawing.scene.cards import Fold, Op
 from graphscope.drawing.scene.scene import Box, Scene, Wire
-from graphscope.drawing.scene.text import CODE, tooltip, width
-from graphscope.drawing.scene.union import Item
+from graphscope.drawing.scene.text import CODE, width
+from graphscope.drawing.scene.union import SIGNS, Item
 from graphscope.drawing.svg import cards, markup
-from graphscope.drawing.svg.markup import Figure, inked, rect, styled, text
+from graphscope.drawing.svg.markup import Figure, inked, rect, styled, text, tooltip
 from graphscope.drawing.view import View
 
 _SEVERITIES = ("note", "warning", "error")
@@ -43,7 +44,7 @@ def paint(scene: Scene, placing: Placing, view: View) -> Picture:
         outline=tuple(canvas.outline),
         notice=placing.notice,
         legend=(
-            *((change, change) for change in markup.SIGNS if change in changes),
+            *((change, change) for change in SIGNS if change in changes),
             *sorted(scene.swatches, key=lambda swatch: swatch.meaning),
         ),
     )
@@ -64,32 +65,29 @@ class _Canvas:
 
     def frame(self, frame: Box, x: int, y: int) -> None:
         placed = self.placing.frames[frame]
-        if frame.card is not None:
-            figure = cards.paint_card(frame.card, (placed.width, placed.height))
-            self.frames.append(self._figure(frame, figure, x, y))
-        elif frame.kind != "root":
-            self.frames.append(self._figure(frame, _border(frame, placed), x, y))
+        if frame.kind != "root":
+            area = Rect(x, y, placed.width, placed.height)
+            self.frames.append(self._figure(frame, paint_frame(frame, placed), area))
         self._lines(placed, x + placed.left, y + placed.top)
         for box, (middle, top) in zip(frame.children, placed.layout.anchors, strict=True):
             middle, top = x + placed.left + middle, y + placed.top + top
-            if box.figure is None:
+            if box.card is None or box.is_frame:
                 self.frame(box, middle - self.placing.frames[box].width // 2, top)
             else:
-                self.boxes.append(
-                    self._figure(box, box.figure, middle - box.figure.width // 2, top)
-                )
+                area = Rect(middle - box.card.width // 2, top, box.card.width, box.card.height)
+                self.boxes.append(self._figure(box, cards.paint_card(box.card), area))
             if box.label:
                 self._label(box, middle)
 
-    def _figure(self, box: Box, figure: Figure, x: int, y: int) -> tuple[Rect, str]:
-        area = self.areas[box] = Rect(x, y, figure.width, figure.height)
+    def _figure(self, box: Box, figure: Figure, area: Rect) -> tuple[Rect, str]:
+        x, y, _, _ = self.areas[box] = area
         for item, (left, top, w, h) in figure.nodes:
             self._note(item, Rect(x + left, y + top, w, h))
         for key, (left, top, w, h) in figure.groups:
             self.groups[key] = Rect(x + left, y + top, w, h)
         if box.kind != "stub":
             plain = "node" if box.kind in ("node", "badge") else "group"
-            self.outline.append((area, plain if box.figure is None else box.change or plain))
+            self.outline.append((area, plain if box.is_frame else box.change or plain))
         self.kinds.add(box.change)
         return _grown(area, 1), f'<g transform="translate({x} {y})">{figure.markup}</g>'
 
@@ -122,7 +120,9 @@ class _Canvas:
             self.lines.append((bounds, f'<g transform="translate({x} {y})">{content}</g>'))
 
 
-def _border(frame: Box, placed: Placed) -> Figure:
+def paint_frame(frame: Box, placed: Placed) -> Figure:
+    if isinstance(frame.card, Op):
+        return cards.paint_op(frame.card, placed.width, placed.height)
     whole = Rect(0, 0, placed.width, placed.height)
     header = Rect(0, 0, placed.width, HEADER_HEIGHT - 2)
     title = frame_title(frame)
@@ -135,7 +135,7 @@ def _border(frame: Box, placed: Placed) -> Figure:
         + markup.chevron(placed.title_x, 15, True, f"g-{frame.hue}" if frame.hue else "g-tip")
         + text(placed.title_x + 13, 19, f"g-h g-{frame.hue}" if frame.hue else "g-h g-note", title),
     )
-    figure = Figure(placed.width, placed.height, "", groups=[(frame.key, whole)])
+    figure = Figure("", groups=[(frame.key, whole)])
     if frame.item is not None:
         figure.nodes.append((frame.item, Rect(placed.title_x - 4, 3, title_width(frame) + 8, 23)))
         content = markup.node_element(frame.item, content)
@@ -175,15 +175,15 @@ def _places(scene: Scene, areas: dict[Box, Rect]) -> tuple[Rect, ...]:
         wires = incoming.get(box, ())
         if not box.change and not any(w.change and not w.source.change for w in wires):
             continue
-        if box.kind == "fold":
+        if isinstance(box.card, Fold):
             # A fold that only takes the edges of a change above it is no place of its own.
-            if box.holds_changes or not any(wire.source in place_of for wire in wires):
+            if any(box.card.counts[1:4]) or not any(wire.source in place_of for wire in wires):
                 folds.append(area)
             continue
-        if box.card is not None:
+        if box.is_frame and isinstance(box.card, Op):
             if not any(member.change or member.rewired for member in box.card.item.members()):
                 continue
-            area = area._replace(height=box.card.size()[1])
+            area = area._replace(height=box.card.height)
         joined = [wire.source for wire in wires if wire.change or wire.source.change]
         for index in (place_of[source] for source in joined if source in place_of):
             both = _around(places[index], area)
