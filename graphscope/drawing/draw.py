@@ -5,6 +5,7 @@ from dataclasses import replace
 from graphscope.analysis.diff.diff import Diff
 from graphscope.drawing.layout.engine import ENGINE
 from graphscope.drawing.layout.placing import place
+from graphscope.drawing.layout.solver import Solver
 from graphscope.drawing.picture import Picture
 from graphscope.drawing.scene.scene import compose
 from graphscope.drawing.scene.union import Level
@@ -20,8 +21,8 @@ def draw(subject: Graph | Diff, view: View) -> Picture:
     if view.focus is not None and not whole.holds(view.focus):
         view = replace(view, focus=None)
     with collector_paused():
-        scene = compose(_start(whole, view), view)
-        return paint(scene, place(scene), view)
+        scene, solver = compose(start(whole, view), view), Solver()
+        return paint(scene, place(scene, solver), view, solver.notice)
 
 
 def warm() -> None:
@@ -29,7 +30,7 @@ def warm() -> None:
     ENGINE.warm()
 
 
-def _start(level: Level, view: View) -> Level:
+def start(level: Level, view: View) -> Level:
     """The subgraph that holds the focus, else the chosen method, else the whole."""
     if view.focus is not None:
         while inner := next((sub for sub in level.sublevels() if sub.holds(view.focus)), None):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 
 class Rect(NamedTuple):
@@ -12,6 +12,9 @@ class Rect(NamedTuple):
     y: float
     width: float
     height: float
+
+
+Part: TypeAlias = tuple[Rect, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +29,7 @@ class Picture:
     width: float
     height: float
     defs: str
-    parts: tuple[tuple[Rect, str], ...]
+    parts: tuple[Part, ...]
     """Markup with its bounds, in painting order: a browser need only hold the parts in view."""
     nodes: Mapping[str, Rect]
     """Where each drawn node is, by path; removed nodes are apart."""

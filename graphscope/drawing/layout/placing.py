@@ -1,9 +1,12 @@
 """Lays out a scene from its innermost frames outwards, each frame as one tile."""
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from graphscope.drawing.layout.solver import Solver
 from graphscope.drawing.layout.tile import ANYWHERE, BORDER, STEM_GAP, Block, End, Layout, Net, Tile
+from graphscope.drawing.picture import Rect
 from graphscope.drawing.scene.scene import Box, Scene
 from graphscope.drawing.scene.text import CODE, HEADER, PAD, short, width
 from graphscope.drawing.scene.union import Change
@@ -40,21 +43,31 @@ class Placing(NamedTuple):
     frames: dict[Box, Placed]
     stems: dict[Box, int]
     """How many signals leave each box."""
-    notice: str | None
+    areas: dict[Box, Rect]
 
 
-def place(scene: Scene) -> Placing:
+def place(scene: Scene, solver: Solver, known: Mapping[Box, Placed] = {}) -> Placing:
+    """`known` has frames that were laid out before, and have no children here."""
     ends = _ends_by_frame(scene)
-    stems: dict[Box, int] = {}
-    for source, _ in {(wire.source, wire.change) for wire in scene.wires if wire.drawn}:
-        stems[source] = stems.get(source, 0) + 1
-    solver = Solver()
-    frames: dict[Box, Placed] = {}
-    for batch in _innermost_first(scene.root):
+    stems = Counter(box for box, _ in {(w.source, w.change) for w in scene.wires if w.drawn})
+    frames = dict(known)
+    for batch in _innermost_first(scene.root, frames):
         tiles = [_tile(frame, ends.get(frame, {}), frames, stems) for frame in batch]
         for frame, layout in zip(batch, solver.lay_out(tiles), strict=True):
             frames[frame] = _framed(frame, layout, list(ends.get(frame, {})))
-    return Placing(frames, stems, solver.notice)
+    areas: dict[Box, Rect] = {}
+
+    def visit(box: Box, middle: int, y: int) -> None:
+        placed = frames.get(box)
+        size = placed or box.card
+        assert size is not None
+        x, _, _, _ = areas[box] = Rect(middle - size.width // 2, y, size.width, size.height)
+        if placed:
+            for child, (across, down) in zip(box.children, placed.layout.anchors, strict=False):
+                visit(child, x + placed.left + across, y + placed.top + down)
+
+    visit(scene.root, frames[scene.root].width // 2, 0)
+    return Placing(frames, stems, areas)
 
 
 def frame_title(frame: Box) -> str:
@@ -111,11 +124,12 @@ def _ancestry(box: Box) -> list[Box]:
     return chain
 
 
-def _innermost_first(root: Box) -> list[list[Box]]:
+def _innermost_first(root: Box, known: Mapping[Box, Placed]) -> list[list[Box]]:
     batches: list[list[Box]] = []
 
     def visit(frame: Box) -> int:
-        height = 1 + max((visit(box) for box in frame.children if box.is_frame), default=-1)
+        inner = [visit(box) for box in frame.children if box.is_frame and box not in known]
+        height = 1 + max(inner, default=-1)
         if height == len(batches):
             batches.append([])
         batches[height].append(frame)

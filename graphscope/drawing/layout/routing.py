@@ -61,7 +61,11 @@ def route(tile: Tile, ranking: Ranking, xs: list[int]) -> Layout:
         routes[net] = Route("".join(trunk + branches), "".join(tips), bounds)
 
     width = max((x + w // 2 for x, w in zip(xs, ranking.widths, strict=True)), default=0)
-    return Layout(width, tops[-1], tuple(zip(xs, ys, strict=False)), routes, entries, exits)
+    anchors = tuple(zip(xs, ys, strict=False))
+    vertices = list(zip(ranks, xs, ranking.widths, strict=True))
+    spans = [(*hop[:3], start, end) for pieces in by_net.values() for hop, start, end in pieces]
+    rows = list(zip(tops, bottoms, strict=True))
+    return Layout(width, tops[-1], anchors, routes, entries, exits, vertices, spans, rows)
 
 
 def _starts(hops: list[Hop], xs: list[int]) -> list[int]:

@@ -66,3 +66,9 @@ class Layout(NamedTuple):
     entries: dict[int, int]
     exits: dict[int, int]
     """Where nets cross the top and the bottom edge. All three are by the net's index."""
+    vertices: list[tuple[int, int, int]]
+    """The rank, x and width of each block, and then of each lane."""
+    hops: list[tuple[int, int, int, int, int]]
+    """The net, the upper and the lower vertex, and the x on each: what the routes are made of."""
+    rows: list[tuple[int, int]]
+    """The top and the bottom of each rank."""

@@ -41,6 +41,14 @@ class Folding:
         small = self.view.expand == "auto" and size <= (SMALL_DIFF if self.shown else SMALL)
         return self._arrange(parts, whole=small or self.view.expand == "all", asked=False)
 
+    def open(self, group: Group, whole: bool = False) -> Opened:
+        """What the user gets who opens a group that starts closed."""
+        if group.kind == "run":
+            return Opened(group, [d for p in group.children for d in self._show(p, False, False)])
+        small = len(group.items) <= _SMALL_GROUP and self.view.expand == "auto"
+        whole = whole or (small and not _meets(group, self.shown))
+        return Opened(group, self._arrange(group.children, whole=whole, asked=True))
+
     def _arrange(self, parts: list[Part], *, whole: bool, asked: bool) -> list[Drawn]:
         if whole:
             every = self.view.expand == "all"
@@ -59,16 +67,15 @@ class Folding:
         if part.key in self.view.closed and not _meets(part, self.revealed):
             yield part
         elif part.kind == "run" and asked:
-            children = [s for child in part.children for s in self._show(child, False, False)]
-            yield Opened(part, children)
+            yield self.open(part)
         elif part.kind == "run" and self._is_forced(part):
             for forced, run in groupby(part.children, self._is_forced):
                 for child in run if forced else self._folded(list(run)):
                     yield from self._show(child, False, False)
-        elif is_open or self._is_forced(part):
-            small = not is_open and len(part.items) <= _SMALL_GROUP and self.view.expand == "auto"
-            whole = whole or (small and not _meets(part, self.shown))
-            yield Opened(part, self._arrange(part.children, whole=whole, asked=not is_open))
+        elif is_open:
+            yield Opened(part, self._arrange(part.children, whole=whole, asked=False))
+        elif self._is_forced(part):
+            yield self.open(part, whole)
         else:
             yield part
 

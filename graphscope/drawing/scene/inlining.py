@@ -38,7 +38,7 @@ def users_of(items: list[Item]) -> dict[Item, list[Item]]:
     return users
 
 
-def far_reaching(candidates: list[Item], items: list[Item]) -> dict[Item, int]:
+def far_reaching(items: list[Item]) -> dict[Item, int]:
     """Counts the readers of those that have many, mostly far away: a mask, not a router's input."""
     heights = dict.fromkeys(items, 0)
     for item in reversed(items):
@@ -48,12 +48,10 @@ def far_reaching(candidates: list[Item], items: list[Item]) -> dict[Item, int]:
                 heights[source] = above
     # A diff may hold each reader twice, as it was and as it is.
     lengths: dict[tuple[Item, bool], list[int]] = {}
-    wanted = set(candidates)
     for item in items:
         for source, change in item.inputs:
-            if source in wanted:
-                side = lengths.setdefault((source, change == "removed"), [])
-                side.append(heights[source] - heights[item])
+            side = lengths.setdefault((source, change == "removed"), [])
+            side.append(heights[source] - heights[item])
     return {
         source: len(side)
         for (source, _), side in lengths.items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from graphscope.drawing.scene import cards, rows
@@ -43,6 +44,7 @@ class Box:
     key: str = ""
     title: str = ""
     hue: str | None = None
+    group: Group | None = None
     item: Item | None = None
     """The `get_attr` of a frame that shows a subgraph."""
 
@@ -70,12 +72,11 @@ class Scene:
 
 def compose(level: Level, view: View) -> Scene:
     scene = Scene(Box(None, kind="root"))
-    small = count_level(level).nodes <= SMALL
-    _Composer(scene, level, view, small).fill(scene.root)
+    Composer(scene, level, view, count_level(level).nodes <= SMALL).fill(scene.root)
     return scene
 
 
-class _Composer:
+class Composer:
     """Fills one frame with one level. A subgraph that is open gets a composer of its own."""
 
     def __init__(self, scene: Scene, level: Level, view: View, small: bool) -> None:
@@ -100,17 +101,21 @@ class _Composer:
             for item in items:
                 item.inputs = [link for link in item.inputs if link.source in near]
         revealed = {item for path in self.wanted for item in self.holders.get(path, ())}
-        folding = Folding(self.level, view, self.changes.shown, set(items) if centres else revealed)
-        self._add(frame, folding.fold(grouped(self.level, items, {} if centres else self.modules)))
+        self.folding = Folding(
+            self.level, view, self.changes.shown, set(items) if centres else revealed
+        )
+        self._add(
+            frame, self.folding.fold(grouped(self.level, items, {} if centres else self.modules))
+        )
         for path, _ in view.marks:
             if boxes := [self.box_of[i] for i in self.holders.get(path, ()) if i in self.box_of]:
                 self.scene.hiding.setdefault(path, boxes[0])
-        self._wire()
+        self._wire(items)
         for level in self.unnamed:
             if self._is_open(level, True):
                 self._open(frame, level, None)
             else:
-                box = _fold(frame, cards.fold(level.key, level.name, "", count_level(level), None))
+                box = self._close(frame, level)
                 self.scene.hiding.update((path, box) for path, _ in view.marks if level.holds(path))
 
     def _add(self, frame: Box, parts: list[Drawn]) -> None:
@@ -119,17 +124,24 @@ class _Composer:
                 self.box_of[part] = self._node(frame, part)
                 continue
             group = part.group if isinstance(part, Opened) else part
-            hue = partition_hue(group.name) if group.kind == "partition" else None
-            if isinstance(part, Group):
-                counts = count_items(group.items)
-                name = group.name if group.kind == "module" else ""
-                box = _fold(frame, cards.fold(group.key, group.title, name, counts, hue))
-                self.box_of.update(dict.fromkeys(group.items, box))
-            else:
-                box = Box(frame, kind=group.kind, key=group.key, title=group.title, hue=hue)
+            if isinstance(part, Opened):
+                box = Box(frame, kind=group.kind, key=group.key, title=group.title, hue=_hue(group))
                 frame.children.append(box)
                 self._add(box, part.children)
-            box.aside = group.kind == "aside"
+            else:
+                box = self._close(frame, group)
+                self.box_of.update(dict.fromkeys(group.items, box))
+            box.group, box.aside = group, group.kind == "aside"
+
+    def _close(self, frame: Box, part: Group | Level) -> Box:
+        if isinstance(part, Level):
+            card = cards.fold(part.key, part.name, "", count_level(part), None)
+        else:
+            name = part.name if part.kind == "module" else ""
+            card = cards.fold(part.key, part.title, name, count_items(part.items), _hue(part))
+        change = card.counts.fate or ("changed" if any(card.counts[1:]) else None)
+        frame.children.append(Box(frame, card, "fold", change, key=part.key))
+        return frame.children[-1]
 
     def _node(self, frame: Box, item: Item) -> Box:
         repeats = f"×{self.changes.repeats[item]}" if item in self.changes.repeats else ""
@@ -200,28 +212,37 @@ class _Composer:
             origin = partition_title(lowered.tag or "", Partition(lowered.round))
             box.title += f" · {origin}" if origin else ""
         frame.children.append(box)
+        self._enter(box, level)
+
+    def _enter(self, frame: Box, level: Level) -> None:
         for path, _ in self.view.marks:
             if level.holds(path):
                 self.scene.hiding.pop(path, None)
-        _Composer(self.scene, level, self.view, self.small).fill(box)
+        Composer(self.scene, level, self.view, self.small).fill(frame)
 
-    def _wire(self) -> None:
-        box_of = self.box_of
+    @cached_property
+    def _far(self) -> dict[Item, int]:
+        return far_reaching(self.items)
+
+    def _wire(self, items: list[Item]) -> None:
+        """Joins the boxes of these items to each other."""
+        box_of, among = self.box_of, set(items)
         readers: dict[Item, dict[Box, Change]] = {}
-        for item in self.items:
+        for item in items:
             box = box_of[item]
             for source, change in item.inputs:
-                if box_of[source] is not box:
-                    _join(readers.setdefault(source, {}), box, change)
+                if box_of[source] is not box and source in among:
+                    join(readers.setdefault(source, {}), box, change)
             for link in item.late if box.kind != "fold" else ():
                 self._stub(link, box)
-        wide = [
-            source
+        stubbed = {
+            source: self._far[source]
             for source, ends in readers.items()
             if len(ends) >= _FEWEST_STUBS
+            and self.view.stubs
             and sum(box.kind != "fold" for box in ends) >= _FEWEST_STUBS
-        ]
-        stubbed = far_reaching(wide, self.items) if self.view.stubs and wide else {}
+            and source in self._far
+        }
         values: dict[Box, list[Item]] = {}
         for source in readers:
             values.setdefault(box_of[source], []).append(source)
@@ -233,7 +254,7 @@ class _Composer:
                     if source in stubbed and box.kind != "fold":
                         self._stub(Link(source, change), box)
                     else:
-                        _join(ends, box, change)
+                        join(ends, box, change)
                 if source in stubbed:
                     first = next(iter(readers[source]))
                     self.scene.wires.append(Wire(origin, first, None, drawn=False))
@@ -241,7 +262,7 @@ class _Composer:
             self.scene.wires += [Wire(origin, box, change) for box, change in ends.items()]
             # A badge has the label of the value that it takes.
             if notes or any(box.kind != "badge" for box in ends):
-                origin.label = _label(sources) + ((plural(sum(notes), "reader"),) if notes else ())
+                origin.label = label(sources) + ((plural(sum(notes), "reader"),) if notes else ())
 
     def _stub(self, link: Link, reader: Box) -> None:
         assert reader.parent is not None
@@ -250,19 +271,17 @@ class _Composer:
         self.scene.wires.append(Wire(stub, reader, link.change))
 
 
-def _fold(frame: Box, card: cards.Fold) -> Box:
-    change = card.counts.fate or ("changed" if any(card.counts[1:]) else None)
-    frame.children.append(Box(frame, card, "fold", change))
-    return frame.children[-1]
+def _hue(group: Group) -> str | None:
+    return partition_hue(group.name) if group.kind == "partition" else None
 
 
-def _join(ends: dict[Box, Change], box: Box, change: Change) -> None:
+def join(ends: dict[Box, Change], box: Box, change: Change) -> None:
     """One wire may stand for many edges. It is `changed` if they did not all fare alike."""
     if ends.setdefault(box, change) != change:
         ends[box] = "changed"
 
 
-def _label(sources: list[Item]) -> tuple[str, ...]:
+def label(sources: list[Item]) -> tuple[str, ...]:
     """In lines, since a long label would keep its box's neighbours far away."""
     sources = [source for source in sources if source.change != "removed"] or sources
     if len(sources) > 1:

@@ -1,5 +1,7 @@
 """Writes a placed scene as the parts of a picture."""
 
+from collections.abc import Iterable, Iterator, Set
+
 from graphscope.drawing.layout.placing import (
     HEADER_HEIGHT,
     LABEL_LINE,
@@ -9,11 +11,12 @@ from graphscope.drawing.layout.placing import (
     label_offset,
     title_width,
 )
-from graphscope.drawing.picture import Picture, Rect
+from graphscope.drawing.picture import Part, Picture, Rect
 from graphscope.drawing.scene.cards import Fold, Op
+from graphscope.drawing.scene.palette import Swatch
 from graphscope.drawing.scene.scene import Box, Scene, Wire
 from graphscope.drawing.scene.text import CODE, width
-from graphscope.drawing.scene.union import SIGNS, Item
+from graphscope.drawing.scene.union import SIGNS, Change
 from graphscope.drawing.svg import cards, markup
 from graphscope.drawing.svg.markup import Figure, inked, rect, styled, text, tooltip
 from graphscope.drawing.view import View
@@ -23,106 +26,99 @@ _MARK = 9
 _SCREEN = Rect(0, 0, 900, 560)
 
 
-def paint(scene: Scene, placing: Placing, view: View) -> Picture:
-    canvas = _Canvas(placing)
-    canvas.frame(scene.root, 0, 0)
-    root = placing.frames[scene.root]
-    changes = dict.fromkeys(
-        change
-        for change in (*(wire.change for wire in scene.wires), *canvas.kinds)
-        if change is not None
-    )
+def paint(scene: Scene, placing: Placing, view: View, notice: str | None) -> Picture:
+    frames: list[Part] = []
+    lines: list[Part] = []
+    boxes: list[Part] = []
+    nodes: dict[str, Rect] = {}
+    removed: dict[str, Rect] = {}
+    groups: dict[str, Rect] = {}
+    changes = {wire.change for wire in scene.wires}
+
+    def visit(box: Box) -> None:
+        x, y, _, _ = area = placing.areas[box]
+        placed = placing.frames.get(box)
+        if box is not scene.root:
+            figure = paint_box(box, placed)
+            for item, (left, top, w, h) in figure.nodes:
+                side = removed if item.change == "removed" else nodes
+                side.setdefault(item.path, Rect(x + left, y + top, w, h))
+                changes.add(item.change)
+            for key, (left, top, w, h) in figure.groups:
+                groups[key] = Rect(x + left, y + top, w, h)
+            changes.add(box.change)
+            content = f'<g transform="translate({x} {y})">{figure.markup}</g>'
+            (frames if placed else boxes).append((_grown(area, 1), content))
+        if placed:
+            lines.extend(_lines(placed, x + placed.left, y + placed.top))
+        for child in box.children:
+            visit(child)
+        boxes.extend(labels(box, area, placing.stems.get(box, 0)))
+
+    visit(scene.root)
+    whole = placing.areas[scene.root]
     return Picture(
-        width=root.width,
-        height=root.height,
+        width=whole.width,
+        height=whole.height,
         defs="",
-        parts=(*canvas.frames, *canvas.lines, *canvas.boxes, *_marks(scene, canvas, view)),
-        nodes=canvas.nodes,
-        removed=canvas.removed,
-        groups=canvas.groups,
-        changes=_places(scene, canvas.areas),
-        outline=tuple(canvas.outline),
-        notice=placing.notice,
-        legend=(
-            *((change, change) for change in SIGNS if change in changes),
-            *sorted(scene.swatches, key=lambda swatch: swatch.meaning),
-        ),
+        parts=(*frames, *lines, *boxes, *_marks(scene, placing, removed | nodes, view)),
+        nodes=nodes,
+        removed=removed,
+        groups=groups,
+        changes=tuple(area for area, _ in places(scene, placing.areas)),
+        outline=tuple((area, kind) for box, area in placing.areas.items() if (kind := shade(box))),
+        notice=notice,
+        legend=legend(changes, scene.swatches),
     )
 
 
-class _Canvas:
-    def __init__(self, placing: Placing) -> None:
-        self.placing = placing
-        self.frames: list[tuple[Rect, str]] = []
-        self.lines: list[tuple[Rect, str]] = []
-        self.boxes: list[tuple[Rect, str]] = []
-        self.nodes: dict[str, Rect] = {}
-        self.removed: dict[str, Rect] = {}
-        self.groups: dict[str, Rect] = {}
-        self.areas: dict[Box, Rect] = {}
-        self.outline: list[tuple[Rect, str]] = []
-        self.kinds: set[str | None] = set()
-
-    def frame(self, frame: Box, x: int, y: int) -> None:
-        placed = self.placing.frames[frame]
-        if frame.kind != "root":
-            area = Rect(x, y, placed.width, placed.height)
-            self.frames.append(self._figure(frame, paint_frame(frame, placed), area))
-        self._lines(placed, x + placed.left, y + placed.top)
-        for box, (middle, top) in zip(frame.children, placed.layout.anchors, strict=True):
-            middle, top = x + placed.left + middle, y + placed.top + top
-            if box.card is None or box.is_frame:
-                self.frame(box, middle - self.placing.frames[box].width // 2, top)
-            else:
-                area = Rect(middle - box.card.width // 2, top, box.card.width, box.card.height)
-                self.boxes.append(self._figure(box, cards.paint_card(box.card), area))
-            if box.label:
-                self._label(box, middle)
-
-    def _figure(self, box: Box, figure: Figure, area: Rect) -> tuple[Rect, str]:
-        x, y, _, _ = self.areas[box] = area
-        for item, (left, top, w, h) in figure.nodes:
-            self._note(item, Rect(x + left, y + top, w, h))
-        for key, (left, top, w, h) in figure.groups:
-            self.groups[key] = Rect(x + left, y + top, w, h)
-        if box.kind != "stub":
-            plain = "node" if box.kind in ("node", "badge") else "group"
-            self.outline.append((area, plain if box.is_frame else box.change or plain))
-        self.kinds.add(box.change)
-        return _grown(area, 1), f'<g transform="translate({x} {y})">{figure.markup}</g>'
-
-    def _note(self, item: Item, area: Rect) -> None:
-        (self.removed if item.change == "removed" else self.nodes).setdefault(item.path, area)
-        self.kinds.add(item.change)
-
-    def _label(self, box: Box, middle: int) -> None:
-        area = self.areas[box]
-        x = middle + label_offset(box, self.placing.stems.get(box, 0))
-        top = area.y + 3 if box.kind == "badge" else area.y + area.height + 3
-        for index, line in enumerate(box.label):
-            y = top + index * LABEL_LINE
-            self.boxes.append((Rect(x, y, width(line, CODE), 14), text(x, y + 11, "g-c", line)))
-
-    def _lines(self, placed: Placed, x: int, y: int) -> None:
-        layout = placed.layout
-        for net, (line, tips, (left, top, w, h)) in layout.routes.items():
-            change = placed.signals[net].change
-            if net in layout.entries:
-                line = f"M{layout.entries[net]} {-placed.top}{line[line.index('V') :]}"
-                top, h = top - placed.top, h + placed.top
-            if net in layout.exits:
-                line += f"M{layout.exits[net]} {layout.height}V{placed.height - placed.top}"
-                h = placed.height - placed.top - top
-            content = f'<path d="{line}" class="{styled("g-line", "on", change)}"/>'
-            if tips:
-                content += f'<path d="{tips}" class="{inked("g-tip", change)}"/>'
-            bounds = Rect(x + left, y + top, w, h)
-            self.lines.append((bounds, f'<g transform="translate({x} {y})">{content}</g>'))
+def legend(changes: Set[Change], swatches: Iterable[Swatch]) -> tuple[tuple[str, str], ...]:
+    signs = ((change, change) for change in SIGNS if change in changes)
+    return (*signs, *sorted(swatches, key=lambda swatch: swatch.meaning))
 
 
-def paint_frame(frame: Box, placed: Placed) -> Figure:
-    if isinstance(frame.card, Op):
-        return cards.paint_op(frame.card, placed.width, placed.height)
+def shade(box: Box) -> str | None:
+    """Its kind in the minimap."""
+    if box.kind in ("stub", "root"):
+        return None
+    return "group" if box.is_frame else box.change or ("group" if box.kind == "fold" else "node")
+
+
+def labels(box: Box, area: Rect, stems: int) -> Iterator[Part]:
+    for index, line in enumerate(box.label):
+        x = area.x + area.width // 2 + label_offset(box, stems)
+        y = area.y + area.height * (box.kind != "badge") + 3 + index * LABEL_LINE
+        yield Rect(x, y, width(line, CODE), 14), text(x, y + 11, "g-c", line)
+
+
+def edge(line: str, tips: str, change: Change) -> str:
+    content = f'<path d="{line}" class="{styled("g-line", "on", change)}"/>'
+    return content + f'<path d="{tips}" class="{inked("g-tip", change)}"/>' * bool(tips)
+
+
+def _lines(placed: Placed, x: float, y: float) -> Iterator[Part]:
+    layout = placed.layout
+    for net, (line, tips, (left, top, w, h)) in layout.routes.items():
+        if net in layout.entries:
+            line = f"M{layout.entries[net]} {-placed.top}{line[line.index('V') :]}"
+            top, h = top - placed.top, h + placed.top
+        if net in layout.exits:
+            line += f"M{layout.exits[net]} {layout.height}V{placed.height - placed.top}"
+            h = placed.height - placed.top - top
+        content = edge(line, tips, placed.signals[net].change)
+        yield Rect(x + left, y + top, w, h), f'<g transform="translate({x} {y})">{content}</g>'
+
+
+def paint_box(box: Box, placed: Placed | None) -> Figure:
+    if placed is None:
+        assert box.card is not None
+        return cards.paint_card(box.card)
+    if isinstance(box.card, Op):
+        return cards.paint_op(box.card, placed.width, placed.height)
+    return _paint_frame(box, placed)
+
+
+def _paint_frame(frame: Box, placed: Placed) -> Figure:
     whole = Rect(0, 0, placed.width, placed.height)
     header = Rect(0, 0, placed.width, HEADER_HEIGHT - 2)
     title = frame_title(frame)
@@ -143,33 +139,31 @@ def paint_frame(frame: Box, placed: Placed) -> Figure:
     return figure
 
 
-def _marks(scene: Scene, canvas: _Canvas, view: View) -> list[tuple[Rect, str]]:
+def _marks(scene: Scene, placing: Placing, nodes: dict[str, Rect], view: View) -> list[Part]:
     """On the node, or on the fold that hides it. The worst finding at a spot is the one shown."""
     spots: dict[tuple[float, float], str] = {}
     for path, severity in sorted(view.marks, key=lambda mark: _SEVERITIES.index(mark[1])):
-        area = canvas.nodes.get(path) or canvas.removed.get(path)
+        area = nodes.get(path)
         if area is None and path in scene.hiding:
-            area = canvas.areas[scene.hiding[path]]
+            area = placing.areas[scene.hiding[path]]
         if area is not None:
             is_row = area.height < 20 < area.width / 2
             spots[(area.x - 4, area.y + 8) if is_row else (area.x, area.y)] = severity
-    return [
-        (
-            _grown(Rect(x, y, 0, 0), _MARK),
-            f'<g data-mark="{severity}" pointer-events="none">'
-            f"{markup.disc(x, y, f'g-halo g-{severity}', 'i' if severity == 'note' else '!')}</g>",
-        )
-        for (x, y), severity in spots.items()
-    ]
+    return [(_grown(Rect(*at, 0, 0), _MARK), mark(*at, worst)) for at, worst in spots.items()]
 
 
-def _places(scene: Scene, areas: dict[Box, Rect]) -> tuple[Rect, ...]:
+def mark(x: float, y: float, severity: str) -> str:
+    disc = markup.disc(x, y, f"g-halo g-{severity}", "i" if severity == "note" else "!")
+    return f'<g data-mark="{severity}" pointer-events="none">{disc}</g>'
+
+
+def places(scene: Scene, areas: dict[Box, Rect]) -> list[tuple[Rect, list[Box]]]:
     """Changed boxes that are joined or replace each other are one place, up to a screenful."""
     incoming: dict[Box, list[Wire]] = {}
     for wire in scene.wires:
         incoming.setdefault(wire.user, []).append(wire)
-    places: list[Rect] = []
-    folds: list[Rect] = []
+    found: list[tuple[Rect, list[Box]]] = []
+    folds: list[tuple[Rect, list[Box]]] = []
     place_of: dict[Box, int] = {}
     for box, area in sorted(areas.items(), key=lambda pair: (pair[1].y, pair[1].x)):
         wires = incoming.get(box, ())
@@ -178,7 +172,7 @@ def _places(scene: Scene, areas: dict[Box, Rect]) -> tuple[Rect, ...]:
         if isinstance(box.card, Fold):
             # A fold that only takes the edges of a change above it is no place of its own.
             if any(box.card.counts[1:4]) or not any(wire.source in place_of for wire in wires):
-                folds.append(area)
+                folds.append((area, [box]))
             continue
         if box.is_frame and isinstance(box.card, Op):
             if not any(member.change or member.rewired for member in box.card.item.members()):
@@ -186,16 +180,16 @@ def _places(scene: Scene, areas: dict[Box, Rect]) -> tuple[Rect, ...]:
             area = area._replace(height=box.card.height)
         joined = [wire.source for wire in wires if wire.change or wire.source.change]
         for index in (place_of[source] for source in joined if source in place_of):
-            both = _around(places[index], area)
+            both = _around(found[index][0], area)
             if both.width <= _SCREEN.width and both.height <= _SCREEN.height:
-                places[index] = both
+                found[index] = both, [*found[index][1], box]
                 break
         else:
-            index = len(places)
-            places.append(area)
+            index = len(found)
+            found.append((area, [box]))
         place_of[box] = index
         place_of.update((source, index) for source in joined if not source.change)
-    return (*places, *folds)
+    return found + folds
 
 
 def _around(a: Rect, b: Rect) -> Rect:
