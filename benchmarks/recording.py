@@ -11,7 +11,6 @@ from types import FunctionType, ModuleType
 
 import graphscope as gs
 from benchmarks.workloads import TITLES, Figure, Workloads, lower
-from graphscope.capture.hooks.room import with_room
 
 MOST_ADDED = 0.05
 MOST_MEGABYTES = 200
@@ -71,7 +70,7 @@ def _measure(how: str, name: str, folder: str = "") -> dict[str, float]:
     start = time.process_time()
     if how != "recorded":
         # Recording gives its calls room on the stack, which by itself may save time.
-        with_room(lower, (name,), {}) if how == "roomy" else lower(name)
+        lower(name)
         return {"seconds": time.process_time() - start}
     with gs.record() as trace:
         lower(name)

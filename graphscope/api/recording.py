@@ -1,6 +1,7 @@
 """`record` and `step`: the two context managers."""
 
 import warnings
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from types import TracebackType
 
@@ -48,8 +49,8 @@ def _conclude(trace: Trace, error: Exception | None) -> None:
         settled = trace._analysis.settled()
         if error is not None:
             note = rules.culprit(trace._analysis, trace._analysis.findings)
-            if note and note not in getattr(error, "__notes__", ()):
-                error.add_note(note)
+            if note and note not in (notes := vars(error).setdefault("__notes__", [])):
+                notes.append(note)
         # Letting go of the analysis frees its diffs.
         trace._source, trace._latest = (lambda: settled), None
     except Exception as fault:  # noqa: BLE001 - recording never raises into the user's code
@@ -67,8 +68,13 @@ def record(verify: object = False) -> AbstractContextManager[Trace, None]:
     return _Record(verify)
 
 
-def step(name: str, graph_module: object) -> AbstractContextManager[None]:
-    """Names the in-place edit of `graph_module` inside the `with` block as a step."""
+def step(
+    name: str, graph_module: object, *, traits: Iterable[str] = ()
+) -> AbstractContextManager[None]:
+    """Names the in-place edit of `graph_module` inside the `with` block as a step.
+
+    `traits` says what the edit is meant to do, so that the rules do not call that a fault.
+    """
     from graphscope.capture.recorder import named_step
 
-    return named_step(name, graph_module)
+    return named_step(name, graph_module, traits)

@@ -2,22 +2,26 @@
 
 import sys
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
-from typing import Self, TypeVar
+from typing import TypeVar
 
+from graphscope.capture.frontends import executorch, export, fx, pt2e
 from graphscope.capture.hooks import install
-from graphscope.capture.hooks.calls import Begin, Hooked
-from graphscope.capture.hooks.listeners import suspended
+from graphscope.capture.hooks.hook import Begin, Hooked
+from graphscope.capture.hooks.listeners import Listening, suspended
 from graphscope.capture.snapshot.targets import require_graphs, target_of
 from graphscope.capture.steps.instrument import Instrument
-from graphscope.capture.steps.lineage import Genealogy
-from graphscope.capture.steps.tree import Frame, Journal
+from graphscope.capture.steps.lineage import LiveLineage
+from graphscope.capture.steps.tree import OpenCall, StepTree
 from graphscope.model import Check, FrozenDict, GraphscopeError, Recording
+from graphscope.model import traits as known_traits
 
+HOOKS = (*fx.HOOKS, *export.HOOKS, *pt2e.HOOKS, *executorch.HOOKS)
 T = TypeVar("T")
 
 _DISTRIBUTIONS = {
@@ -29,12 +33,12 @@ _DISTRIBUTIONS = {
 
 
 class Recorder:
-    """Records the thread that enters it, once. Recordings may be nested."""
+    """Records the thread or asyncio task that enters it, once. Recordings may be nested."""
 
     def __init__(self, instruments: Iterable[Instrument] = ()) -> None:
         self._instruments = tuple(instruments)
-        self._journal: Journal | None = None
-        self.genealogy = Genealogy()
+        self._tree: StepTree | None = None
+        self.lineage = LiveLineage()
         self._used = False
         self._recording = Recording((), {})
         self._checks: tuple[Check, ...] = ()
@@ -42,21 +46,22 @@ class Recorder:
         self._step_gaps: dict[str, None] = {}
         self._warned: set[str] = set()
         self._spent = 0.0
+        self._entered_at = _place_of_caller()
 
     @property
-    def journal(self) -> Journal:
-        assert self._journal is not None
-        return self._journal
+    def tree(self) -> StepTree:
+        assert self._tree is not None
+        return self._tree
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Recorder":
         if self._used:
             raise GraphscopeError(
                 "this recording has been used; call gs.record() again for another"
             )
         self._used = True
-        self._journal = Journal(self.genealogy, self._instruments, self.fault)
+        self._tree = StepTree(self.lineage, self._instruments, self.report_gap)
         try:
-            install.attach(self)
+            install.attach(self, HOOKS)
         except BaseException:
             install.detach(self)
             raise
@@ -64,48 +69,61 @@ class Recorder:
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         install.detach(self)
-        journal = self.journal
+        tree = self.tree
         try:
-            while journal.frames:  # Left open by an interrupt inside a hook.
-                self.end(journal.frames[0], None, error)
-            self._work("ending the recording", journal.settle)
-            self._work("looking for changes", lambda: journal.look_for_changes([], everywhere=True))
+            while tree.calls:  # Left open by an interrupt inside a hook.
+                self.end(tree.calls[0], None, error)
+            self._work("ending the recording", tree.settle)
+            self._work("looking for changes", lambda: tree.look_for_changes([], everywhere=True))
+            steps = self.recording()
             for instrument in self._instruments:
                 self._checks += (
-                    self._work(f"the check {type(instrument).__name__}", instrument.finish) or ()
+                    self._work(
+                        f"the check {type(instrument).__name__}", partial(instrument.finish, steps)
+                    )
+                    or ()
                 )
         finally:
-            self._work("showing progress", journal.progress.close)
+            self._work("showing progress", tree.progress.close)
             self._mark(None)
             self.recording()
-            self._journal, self._instruments, self.genealogy = None, (), Genealogy()
+            self._tree, self._instruments, self.lineage = None, (), LiveLineage()
 
     def recording(self) -> Recording:
         """All that is recorded so far: the same object until there is more."""
-        if (journal := self._journal) is not None:
-            now, last = (tuple(journal.steps), self._checks, tuple(self._gaps)), self._recording
+        if (tree := self._tree) is not None:
+            now, last = (tuple(tree.steps), self._checks, tuple(self._gaps)), self._recording
             if now != (last.steps, last.checks, last.gaps) or not last.versions:
-                lineage = journal.genealogy.lineage()
-                self._recording = Recording(now[0], lineage, now[1], _versions(), now[2])
+                lineage = last.lineage if now[0] == last.steps else tree.lineage.recorded()
+                self._recording = Recording(
+                    now[0],
+                    lineage,
+                    now[1],
+                    _versions(),
+                    now[2],
+                    None,
+                    (*tree.programs.all,),
+                    tree.model,
+                )
         return self._recording
 
-    def begin(self, begin: Begin, call: Hooked) -> Frame | None:
-        if (journal := self._journal) is None:  # It was ended by another thread.
+    def begin(self, begin: Begin, call: Hooked) -> OpenCall | None:
+        if (tree := self._tree) is None:  # It was ended by another thread.
             return None
-        for frame in journal.frames:
-            if frame.opaque or frame.owner == call.owner:
+        for outer in tree.calls:
+            if outer.opaque or outer.owner == call.owner:
                 return None
-        count = len(journal.steps)
-        opened = self._work(f"recording {call.name}", lambda: begin(journal, call))
-        self._mark(len(journal.steps) - 1 if len(journal.steps) > count else None)
+        count = len(tree.steps)
+        opened = self._work(f"recording {call.name}", lambda: begin(tree, call))
+        self._mark(len(tree.steps) - 1 if len(tree.steps) > count else None)
         return opened
 
-    def end(self, frame: Frame, result: object, error: BaseException | None) -> None:
-        if (journal := self._journal) is not None:
-            self._work(f"recording {frame.name}", lambda: journal.close(frame, result, error))
-            self._mark(frame.index)
+    def end(self, opened: OpenCall, result: object, error: BaseException | None) -> None:
+        if (tree := self._tree) is not None:
+            self._work(f"recording {opened.name}", lambda: tree.close(opened, result, error))
+            self._mark(opened.index)
 
-    def fault(self, what: str, error: Exception) -> None:
+    def report_gap(self, what: str, error: Exception) -> None:
         text = f"{what} failed: {type(error).__name__}"
         with suppress(Exception):
             text += f": {str(error)[:300]}"
@@ -113,36 +131,35 @@ class Recorder:
         # One broken reader or hook fails again in every step, under each step's name.
         self._warn(text.partition(" failed: ")[2] if what.startswith("recording") else what, text)
 
-    def gap(self, text: str, *, warn: bool = True) -> None:
+    def gap(self, text: str) -> None:
         self._gaps[text] = None
-        if warn:
-            self._warn(text, text)
+        self._warn(text, text)
 
     def _work(self, what: str, work: Callable[[], T]) -> T | None:
         start = time.perf_counter()
-        self.journal.clock = start - self._spent
+        self.tree.clock = start - self._spent
         try:
             with suspended():
                 return work()
         except Exception as error:  # noqa: BLE001
-            self.fault(what, error)
+            self.report_gap(what, error)
             return None
         finally:
-            if not self.journal.frames:
-                self.journal.camera.let_go()
+            if not self.tree.calls:
+                self.tree.reader.let_go()
             self._spent += time.perf_counter() - start
 
     def _mark(self, index: int | None) -> None:
         """Puts the faults since the last call on a step, else on the running one or the trace."""
         if not self._step_gaps:
             return
-        gaps, self._step_gaps, journal = self._step_gaps, {}, self.journal
-        if index is None and journal.innermost is not None:
-            index = journal.innermost.index
+        gaps, self._step_gaps, tree = self._step_gaps, {}, self.tree
+        if index is None and tree.innermost is not None:
+            index = tree.innermost.index
         if index is None:
             self._gaps |= gaps
         else:
-            journal.amend(index, gaps=tuple(dict.fromkeys(journal.steps[index].gaps) | gaps))
+            tree.amend(index, gaps=tuple(dict.fromkeys(tree.steps[index].gaps) | gaps))
 
     def _warn(self, cause: str, text: str) -> None:
         if cause in self._warned:
@@ -150,24 +167,38 @@ class Recorder:
         self._warned.add(cause)
         message = f"graphscope: {text}. The lowering is not affected; the trace has a gap."
         try:
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            warnings.warn_explicit(message, RuntimeWarning, *self._entered_at)
         except RuntimeWarning:  # The user's filter makes warnings errors, which must not escape.
             print(message, file=sys.stderr)
 
 
 @contextmanager
-def named_step(name: str, graph_module: object) -> Iterator[None]:
+def named_step(name: str, graph_module: object, traits: Iterable[str] = ()) -> Iterator[None]:
     """Makes the block's in-place edit of a graph a step, if there is a recording."""
     if not isinstance(name, str) or not name:
         raise GraphscopeError(f"a step's name must be a non-empty string, not {name!r}")
     require_graphs(graph_module)
+    traits = (traits,) if isinstance(traits, str) else tuple(traits)
+    if unknown := [trait for trait in traits if trait not in known_traits.ALL]:
+        raise GraphscopeError(f"no trait named {unknown[0]!r}; use {', '.join(known_traits.ALL)}")
 
-    def begin(journal: Journal, call: Hooked) -> Frame:
-        return journal.open(call.frame(name, "pass", by_user=True))
+    def begin(tree: StepTree, call: Hooked) -> OpenCall:
+        return tree.open(call.step(name, "pass", by_user=True))
 
-    call = Hooked(name, object(), (target_of(graph_module),), {}, lambda *_: None)
-    with install.Listening(begin, call):
+    call = Hooked(name, object(), (target_of(graph_module),), {}, traits)
+    with Listening(begin, call):
         yield
+
+
+def _place_of_caller() -> tuple[str, int]:
+    """The user's line that led here, which a warning about the recording should name."""
+    callers = traceback.walk_stack(sys._getframe())
+    frame, line = next(
+        each
+        for each in callers
+        if not each[0].f_globals.get("__name__", "").startswith("graphscope.")
+    )
+    return frame.f_code.co_filename, line
 
 
 def _versions() -> FrozenDict[str]:

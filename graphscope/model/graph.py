@@ -1,5 +1,6 @@
 """A snapshot's data: the nodes of one graph, with its signature and its subgraphs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -113,7 +114,8 @@ class Graph:
         """The node at `path` and the graph that holds it. A name may itself contain a slash."""
         if path in self.by_name:
             return self, self.by_name[path]
-        for name, subgraph in self.subgraphs.items():
-            if path.startswith(f"{name}/") and (found := subgraph.locate(path[len(name) + 1 :])):
+        for slash in re.finditer("/", path):
+            subgraph = self.subgraphs.get(path[: slash.start()])
+            if subgraph and (found := subgraph.locate(path[slash.end() :])):
                 return found
         return None

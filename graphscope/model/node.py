@@ -24,6 +24,8 @@ class Operator:
     random: bool = False
     defaults: FrozenDict[str] = EMPTY
     """For each parameter that has a default, that value as printed."""
+    aliases: tuple[str, ...] = ()
+    """The parameters whose memory its result may share, as its schema says."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,8 @@ class Constant:
     """A fingerprint of the contents, equal for copies. None if the data was not seen."""
     values: Plain = None
     """The elements of a tiny tensor."""
+    outline: Plain = None
+    """Of scales and zero points: the least and greatest element in each of up to 64 even runs."""
 
     @property
     def dtype(self) -> str | None:

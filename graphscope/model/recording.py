@@ -41,3 +41,5 @@ class Recording:
     summary: Summary | None = None
     programs: tuple[Program, ...] = ()
     """Parents first. Empty where programs and traits were not recorded."""
+    model: str | None = None
+    """The class of the first module that was exported."""

@@ -12,5 +12,7 @@ NARROWS_TYPES = "narrows_types"
 """It, or a step inside it, is meant to turn 64-bit inputs and outputs into 32-bit ones."""
 KEEPS_STATE = "keeps_state"
 """It hands mutated buffers to a backend that keeps them between runs."""
+QUANTIZES_IO = "quantizes_io"
+"""It moves the quantization of an input or an output out of the graph."""
 
-ALL = (TRACES, EXPORTS, UNLIFTS, REWRITES_PATTERNS, NARROWS_TYPES, KEEPS_STATE)
+ALL = (TRACES, EXPORTS, UNLIFTS, REWRITES_PATTERNS, NARROWS_TYPES, KEEPS_STATE, QUANTIZES_IO)

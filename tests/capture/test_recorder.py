@@ -15,11 +15,12 @@ from torch.export import export
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 from torch.fx.passes.infra.pass_manager import PassManager
 
+from graphscope.capture import recorder as hooks
 from graphscope.capture.frontends import passes
-from graphscope.capture.frontends import table as hooks
+from graphscope.capture.hooks.hook import Hook
 from graphscope.capture.recorder import Recorder
 from graphscope.capture.snapshot import meta_readers
-from graphscope.capture.snapshot.reader import Camera
+from graphscope.capture.snapshot.reader import SnapshotReader
 from graphscope.capture.steps import progress
 from graphscope.model import GraphscopeError
 from tests.capture.small import ReluToTanh, outline, record, retarget, traced
@@ -163,7 +164,9 @@ def test_each_thread_has_its_own_recording_and_an_unrecorded_one_is_noted():
     with Recorder() as recorder:
         run(lambda: own.append(record(lambda: ReluToTanh()(traced()))))
         assert recorder.recording().gaps == ()
-        run(lambda: ReluToTanh()(traced()))
+        with pytest.warns(RuntimeWarning, match="another thread") as caught:
+            run(lambda: ReluToTanh()(traced()))
+        assert caught[0].filename == __file__
         PassManager([retarget])(traced())
     assert outline(own[0]) == ["ReluToTanh"]
     assert outline(recorder.recording()) == ["PassManager", "  retarget"]
@@ -181,7 +184,7 @@ def test_torch_compile_works_inside_a_recording():
 
 
 def test_a_broken_hook_is_one_warning_and_a_gap(monkeypatch):
-    monkeypatch.setattr(Camera, "read", lambda *args: 1 / 0)
+    monkeypatch.setattr(SnapshotReader, "read", lambda *args: 1 / 0)
     module = traced()
     with pytest.warns(RuntimeWarning, match="ZeroDivisionError") as caught:
         recording = record(lambda: PassManager([retarget, OwnPass()])(module))
@@ -203,7 +206,7 @@ def test_a_broken_reader_marks_its_step_even_when_warnings_are_errors(monkeypatc
 
 
 def test_an_internal_that_has_moved_is_one_warning_and_a_gap(monkeypatch):
-    moved = hooks.Hook("torch.export", "moved_away", passes.begin_function)
+    moved = Hook("torch.export", "moved_away", passes.begin_function)
     monkeypatch.setattr(hooks, "HOOKS", (*hooks.HOOKS, moved))
     with pytest.warns(RuntimeWarning, match="moved_away") as caught:
         recording = record(lambda: ReluToTanh()(traced()))

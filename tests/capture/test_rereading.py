@@ -1,4 +1,4 @@
-"""The shortcuts of a recording's camera never give anything else than a first reading would."""
+"""The shortcuts of a recording's reader never give anything else than a first reading would."""
 
 import copy
 import dataclasses
@@ -13,7 +13,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.export import export
 
 from graphscope.capture.recorder import Recorder
-from graphscope.capture.snapshot.reader import Camera, snapshot
+from graphscope.capture.snapshot.reader import SnapshotReader, snapshot
 from graphscope.capture.snapshot.targets import live_graph_of
 
 NUMBERS = st.sampled_from([-1, -2, 0, 1, True, 1.0, 0.0, -0.0, None, "a", "1"])
@@ -109,13 +109,13 @@ def program():
 
 
 @given(st.lists(st.tuples(st.sampled_from(EDITS), st.integers(2, 3), VALUES), max_size=12))
-def test_after_any_edits_a_camera_gives_what_a_new_one_does(program, edits):
+def test_after_any_edits_a_reader_gives_what_a_new_one_does(program, edits):
     module = program.module(check_guards=False)
-    camera = Camera(lambda what, error: pytest.fail(what))
+    reader = SnapshotReader(lambda what, error: pytest.fail(what))
     for edit, position, value in edits:
-        camera.read(live_graph_of(module))
+        reader.read(live_graph_of(module))
         edit(module, list(module.graph.nodes)[position], copy.deepcopy(value))
-        assert contents(camera.read(live_graph_of(module))) == contents(snapshot(module))
+        assert contents(reader.read(live_graph_of(module))) == contents(snapshot(module))
 
 
 def construct(node):
@@ -137,7 +137,7 @@ def test_a_node_at_the_address_of_a_dead_one_is_another_node(renew):
     """No allocator promises to reuse an address, so one object is brought to life twice."""
     with Recorder() as recorder:
         node = fx.Graph().placeholder("old")
-        first = recorder.genealogy.id_of(node)
-        assert recorder.genealogy.id_of(node) == first
+        first = recorder.lineage.id_of(node)
+        assert recorder.lineage.id_of(node) == first
         renew(node)
-        assert recorder.genealogy.id_of(node) != first
+        assert recorder.lineage.id_of(node) != first

@@ -32,7 +32,9 @@ def output(*names):
 
 def every_field():
     x = m.Node("x", "placeholder", "x", type=MATRIX)
-    table = m.Constant("buffer", "table", MATRIX, 16, True, 7, "offset 4", 2, "ab12", (1.0, 2.5))
+    table = m.Constant(
+        "buffer", "table", MATRIX, 16, True, 7, "offset 4", 2, "ab12", (1.0, 2.5), ((1.0, 2.5),)
+    )
     weight = m.Node("weight", "placeholder", "weight", constant=table)
     noise = call(
         "noise",
@@ -40,7 +42,7 @@ def every_field():
         Ref("x"),
         kwargs=FrozenDict(std=Ref("weight")),
         operator=m.Operator(
-            "aten.normal_", "aten", ("self",), ("self",), True, m.FrozenDict(std="1.0")
+            "aten.normal_", "aten", ("self",), ("self",), True, m.FrozenDict(std="1.0"), ("self",)
         ),
         type=m.TupleType((MATRIX, None, m.OtherType("int"))),
         meta=AWKWARD,
@@ -97,6 +99,7 @@ def every_field():
             m.Check(0, "values", "differs", "by much", ("run",), math.nan, math.inf, True),
             m.Check(0, "types", "same", outputs=(MATRIX, None)),
         ),
+        model="Net",
         versions=FrozenDict(torch="2.13.0"),
         gaps=("another thread was not recorded",),
         summary=m.Summary(

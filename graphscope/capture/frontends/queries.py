@@ -5,49 +5,50 @@ from typing import Any
 
 from torch import fx
 
-from graphscope.capture.hooks.calls import Hooked
-from graphscope.capture.snapshot.last_reading import Glance
+from graphscope.capture.hooks.hook import Hook, Hooked
+from graphscope.capture.hooks.install import follow
+from graphscope.capture.snapshot.last_reading import Reading
 from graphscope.capture.snapshot.targets import live_graph_of
 from graphscope.capture.steps.failures import failure_of
-from graphscope.capture.steps.programs import Strand, grafted, part
-from graphscope.capture.steps.tree import Frame, Journal
+from graphscope.capture.steps.programs import Method, grafted, part
+from graphscope.capture.steps.tree import OpenCall, StepTree
 from graphscope.model import Node
 
 
-def _is_in_partitioner(journal: Journal) -> bool:
-    return any(frame.kind in ("tagging", "query") for frame in journal.frames)
+def _is_in_partitioner(tree: StepTree) -> bool:
+    return any(opened.kind in ("tagging", "query") for opened in tree.calls)
 
 
-def begin_query(journal: Journal, call: Hooked) -> Frame | None:
-    if _is_in_partitioner(journal):
+def begin_query(tree: StepTree, call: Hooked) -> OpenCall | None:
+    if _is_in_partitioner(tree):
         return None
     name = f"{type(call.args[0]).__name__}.{call.name}"
-    frame = journal.open(call.frame(name, "query"))
+    opened = tree.open(call.step(name, "query"))
 
     def returned(result: Any) -> None:
         if isinstance(result, tuple | list) and len(result) == 2 and callable(check := result[1]):
-            call.follow(getattr(check, "__func__", check), f"{name} filter", begin_filter)
+            follow(check, Hook("", name + " filter", begin_filter))
 
-    frame.returned = returned
-    return frame
+    opened.returned = returned
+    return opened
 
 
-def begin_filter(journal: Journal, call: Hooked) -> Frame | None:
+def begin_filter(tree: StepTree, call: Hooked) -> OpenCall | None:
     """The filter is called for one node after another: a run of such calls is one step."""
     node = next((value for value in call.values if isinstance(value, fx.Node)), None)
-    if node is None or _is_in_partitioner(journal):
+    if node is None or _is_in_partitioner(tree):
         return None
-    run = journal.unfinished
+    run = tree.unfinished
     if not (isinstance(run, _Run) and run.graph is node.graph and run.name == call.name):
-        journal.settle()
-        body = live_graph_of(node.graph)
-        if journal.innermost is None and body is not None:
-            journal.look_for_changes([body])
-        strands = journal.strands_of({None: body}, Frame()) if body else None
-        if not strands:
+        tree.settle()
+        live = live_graph_of(node.graph)
+        if tree.innermost is None and live is not None:
+            tree.look_for_changes([live])
+        methods = tree.methods_of({None: live}, OpenCall()) if live else None
+        if not methods:
             return None
-        run = journal.unfinished = _Run(journal, call.name, strands[0])
-    return journal.aside(run.frame_for(node))
+        run = tree.unfinished = _Run(tree, call.name, methods[0])
+    return tree.aside(run.call_for(node))
 
 
 class _Run:
@@ -56,53 +57,55 @@ class _Run:
     A snapshot for each would take quadratic time: only the node and its neighbours are read.
     """
 
-    def __init__(self, journal: Journal, name: str, strand: Strand) -> None:
-        self.name, self.graph = name, strand.body.graph
-        self._journal, self._strand = journal, strand
-        self._index = journal.add(name, "query", [strand], strand.graph).index
+    def __init__(self, tree: StepTree, name: str, method: Method) -> None:
+        self.name, self.graph = name, method.live.graph
+        self._tree, self._method = tree, method
+        self._index = tree.add(
+            OpenCall(name=name, kind="query", methods=[method]), method.graph
+        ).index
         self._as_before: dict[str, Node] = {}
         self._reshaped = False
         self._seconds = 0.0
-        journal.amend(self._index, after=strand.graph)
+        tree.amend(self._index, after=method.graph)
 
-    def frame_for(self, node: fx.Node) -> Frame:
-        read = self._journal.camera.read_nodes
+    def call_for(self, node: fx.Node) -> OpenCall:
+        read = self._tree.reader.read_nodes
         near = [node, *node.all_input_nodes, *node.users]
-        glance = Glance(near, ())
-        olds, size, start = read(glance), len(self.graph.nodes), self._journal.clock
-        frame = Frame(opaque=True)
+        reading = Reading(near, ())
+        olds, size, start = read(reading), len(self.graph.nodes), self._tree.clock
+        opened = OpenCall(opaque=True)
 
         def ended() -> None:
-            self._seconds += self._journal.clock - start
+            self._seconds += self._tree.clock - start
             self._reshaped |= size != len(self.graph.nodes)
-            if not self._journal.camera.is_current(glance):
-                for old, new in zip(olds, read(Glance(near, ())), strict=True):
+            if not self._tree.reader.is_current(reading):
+                for old, new in zip(olds, read(Reading(near, ())), strict=True):
                     if new is not old:
                         self._as_before.setdefault(new.name, old)
-            if frame.error is not None:
+            if opened.error is not None:
                 failure = failure_of(
-                    frame.error, self._strand.graph, self._journal.genealogy.id_of(node)
+                    opened.error, self._method.graph, self._tree.lineage.id_of(node)
                 )
-                self._journal.amend(self._index, error=failure)
+                self._tree.amend(self._index, error=failure)
 
-        frame.ended = ended
-        return frame
+        opened.ended = ended
+        return opened
 
     def finish(self) -> None:
-        journal, strand = self._journal, self._strand
-        journal.amend(self._index, seconds=self._seconds)
+        tree, method = self._tree, self._method
+        tree.amend(self._index, seconds=self._seconds)
         if not (self._as_before or self._reshaped):
             return
-        journal.read(strand, strand.body)
-        journal.amend(self._index, after=strand.graph)
-        journal.leave([strand.body], [strand])
+        tree.read(method, method.live)
+        tree.amend(self._index, after=method.graph)
+        tree.leave(self._index, [method.live], [method])
         if not self._reshaped:
-            now = part(strand.graph, strand.branch)
+            now = part(method.graph, method.branch)
             nodes = tuple(
                 replace(old, constant=node.constant)
                 if (old := self._as_before.get(node.name))
                 else node
                 for node in now.nodes
             )
-            before = grafted(strand.graph, strand.branch, replace(now, nodes=nodes))
-            journal.amend(self._index, before=before)
+            before = grafted(method.graph, method.branch, replace(now, nodes=nodes))
+            tree.amend(self._index, before=before)

@@ -7,10 +7,10 @@ from typing import Any
 
 from torch import fx
 
-from graphscope.capture.hooks.calls import Hooked
+from graphscope.capture.hooks.hook import Hooked
 from graphscope.capture.snapshot.targets import live_graph_of
 from graphscope.capture.steps.failures import paths_by_id
-from graphscope.capture.steps.tree import Frame, Journal
+from graphscope.capture.steps.tree import OpenCall, StepTree
 from graphscope.model import Kind, Partition, Refusal
 from graphscope.model.long_text import shortened
 
@@ -37,20 +37,20 @@ class Tagging:
     refusals: dict[tuple[int, str], None] = field(default_factory=dict)
 
 
-def _around(journal: Journal, context: type) -> Frame | None:
-    for frame in reversed(journal.frames):
-        if type(frame.context) is context:
-            return frame
+def _around(tree: StepTree, context: type) -> OpenCall | None:
+    for opened in reversed(tree.calls):
+        if type(opened.context) is context:
+            return opened
     return None
 
 
-def begin_to_backend(journal: Journal, call: Hooked) -> Frame | None:
+def begin_to_backend(tree: StepTree, call: Hooked) -> OpenCall | None:
     """`to_backend` is three functions in one, told apart by the first argument."""
     first = call.values[0]
     if isinstance(first, str):
-        if _around(journal, Round):
+        if _around(tree, Round):
             return None
-        return journal.open(call.frame("to_backend", "stage"))
+        return tree.open(call.step("to_backend", "stage"))
     if hasattr(first, "method_to_partitioner"):
         target, partitioners = dict(first.method_to_edge_program), first.method_to_partitioner
     else:
@@ -59,58 +59,56 @@ def begin_to_backend(journal: Journal, call: Hooked) -> Frame | None:
     if not partitioners:
         return None
     state = Round()
-    frame = journal.open(call.frame(name, "round", target=target, context=state, owner=None))
-    if (index := frame.index) is None:
-        return frame
-    for strand in frame.strands:
-        if None in partitioners or strand.method in partitioners:
-            earlier = (g.lowered.round or 0 for _, g in strand.graph.graphs() if g.lowered)
-            strand.rounds = state.numbers[strand.method] = max([strand.rounds, *earlier]) + 1
-    journal.amend(index, round=max(state.numbers.values(), default=None))
-    frame.ended = lambda: _place_delegates(journal, index, state)
-    return frame
+    opened = tree.open(call.step(name, "round", target=target, context=state, owner=None))
+    if (index := opened.index) is None:
+        return opened
+    for method in opened.methods:
+        if None in partitioners or method.name in partitioners:
+            earlier = (g.lowered.round or 0 for _, g in method.graph.graphs() if g.lowered)
+            method.rounds = state.numbers[method.name] = max([method.rounds, *earlier]) + 1
+    tree.amend(index, round=max(state.numbers.values(), default=None))
+    opened.ended = lambda: _place_delegates(tree, index, state)
+    return opened
 
 
-def _place_delegates(journal: Journal, index: int, state: Round) -> None:
-    after = journal.steps[index].after
+def _place_delegates(tree: StepTree, index: int, state: Round) -> None:
+    after = tree.steps[index].after
     for prefix, graph in after.graphs() if after else ():
         if graph.lowered and (step := state.preprocessed.get(graph.ids[-1])) is not None:
-            journal.amend(step, delegate=prefix.removesuffix("/"))
+            tree.amend(step, delegate=prefix.removesuffix("/"))
 
 
-def begin_partition(journal: Journal, call: Hooked) -> Frame | None:
-    if _around(journal, Tagging):
+def begin_partition(tree: StepTree, call: Hooked) -> OpenCall | None:
+    if _around(tree, Tagging):
         return None  # A partitioner that another one calls does part of the same tagging.
-    partitioner, parent = call.args[0], journal.innermost
+    partitioner, parent = call.args[0], tree.innermost
     state = parent.context if parent and isinstance(parent.context, Round) else None
     tagging = Tagging()
     kind: Kind = "tagging" if state else "query"
-    frame = journal.open(call.frame(type(partitioner).__name__, kind, context=tagging))
-    if (index := frame.index) is None or not frame.strands:
-        return frame
-    number = state.numbers.get(frame.strands[0].method) if state else None
-    journal.amend(index, round=number)
+    opened = tree.open(call.step(type(partitioner).__name__, kind, context=tagging))
+    if (index := opened.index) is None or not opened.methods:
+        return opened
+    number = state.numbers.get(opened.methods[0].name) if state else None
+    tree.amend(index, round=number)
     taken: set[str] = set()
 
     def returned(result: Any) -> None:
         specs = getattr(result, "partition_tags", None) or {}
-        body = live_graph_of(getattr(result, "tagged_exported_program", None))
+        live = live_graph_of(getattr(result, "tagged_exported_program", None))
         taken.update(specs)
-        for node in body.all_nodes() if body else ():
+        for node in live.all_nodes() if live else ():
             if isinstance(tag := node.meta.get("delegation_tag"), str) and tag in specs:
                 partition = Partition(number, getattr(specs[tag], "backend_id", None))
-                journal.camera.partitions[journal.genealogy.id_of(node), tag] = partition
+                tree.reader.partitions[tree.lineage.id_of(node), tag] = partition
 
-    frame.returned = returned
-    frame.ended = lambda: journal.amend(index, refusals=_refusals(journal, index, tagging, taken))
-    return frame
+    opened.returned = returned
+    opened.ended = lambda: tree.amend(index, refusals=_refusals(tree, index, tagging, taken))
+    return opened
 
 
-def _refusals(
-    journal: Journal, index: int, tagging: Tagging, taken: set[str]
-) -> tuple[Refusal, ...]:
+def _refusals(tree: StepTree, index: int, tagging: Tagging, taken: set[str]) -> tuple[Refusal, ...]:
     """A node that one check refused may have been taken all the same, as part of a pattern."""
-    after = journal.steps[index].after
+    after = tree.steps[index].after
     if after is None or not tagging.refusals:
         return ()
     paths = paths_by_id(after)
@@ -121,14 +119,14 @@ def _refusals(
     return tuple(Refusal(path, reason) for path in left_out for reason in reasons.get(path, ()))
 
 
-def note_refusal(journal: Journal, call: Hooked) -> None:
+def note_refusal(tree: StepTree, call: Hooked) -> None:
     """For a backend's `report(node, reason)`, or a `log(reason)` whose caller has the node."""
-    if (frame := _around(journal, Tagging)) is None:
+    if (opened := _around(tree, Tagging)) is None:
         return
     node = next((value for value in call.values if isinstance(value, fx.Node)), None)
     if (node := node or _node_of_caller()) is not None:
         reason = shortened(str(call.kwargs.get("reason", call.values[-1])))
-        frame.context.refusals[journal.genealogy.id_of(node), reason] = None
+        opened.context.refusals[tree.lineage.id_of(node), reason] = None
 
 
 def _node_of_caller() -> fx.Node | None:
@@ -139,46 +137,46 @@ def _node_of_caller() -> fx.Node | None:
     return node if isinstance(node, fx.Node) else None
 
 
-def begin_preprocess(journal: Journal, call: Hooked) -> Frame | None:
-    end_implied_preprocess(journal)
-    parent = journal.innermost
+def begin_preprocess(tree: StepTree, call: Hooked) -> OpenCall | None:
+    end_implied_preprocess(tree)
+    parent = tree.innermost
     if parent is not None and parent.kind == "preprocess":
         # A backend that hands its graph to another one, as Ethos-U does to TOSA.
-        return journal.open(call.frame(call.name, "pass"))
-    return _open_preprocess(journal, call.frame(call.name, "preprocess", apart=True))
+        return tree.open(call.step(call.name, "pass"))
+    return _open_preprocess(tree, call.step(call.name, "preprocess", apart=True))
 
 
-def _open_preprocess(journal: Journal, frame: Frame) -> Frame:
-    parent, batch, body = journal.innermost, _around(journal, Batch), live_graph_of(frame.target)
-    output = journal.genealogy.output_id(body.graph) if body else None
+def _open_preprocess(tree: StepTree, opened: OpenCall) -> OpenCall:
+    parent, batch, live = tree.innermost, _around(tree, Batch), live_graph_of(opened.target)
+    output = tree.lineage.output_id(live.graph) if live else None
     if batch is not None and output in batch.context.programs:
-        frame.name, frame.method = batch.context.backend, batch.context.programs[output][0]
-    elif parent is not None and len(parent.strands) == 1:
-        frame.method = parent.strands[0].method
-    frame = journal.open(frame)
-    if parent is None or not isinstance(parent.context, Round) or not (output and frame.index):
-        return frame
-    nodes = frame.strands[0].graph.nodes
+        opened.name, opened.method = batch.context.backend, batch.context.programs[output][0]
+    elif parent is not None and len(parent.methods) == 1:
+        opened.method = parent.methods[0].name
+    opened = tree.open(opened)
+    if parent is None or not isinstance(parent.context, Round) or not (output and opened.index):
+        return opened
+    nodes = opened.methods[0].graph.nodes
     tags = Counter(node.tag for node in nodes if node.tag and node.op != "placeholder")
     tag = tags.most_common(1)[0][0] if tags else None
-    number = parent.context.numbers.get(frame.method)
-    journal.amend(frame.index, round=number, tag=tag)
-    journal.camera.delegates[output] = {"tag": tag, "round": number, "round_step": parent.index}
-    parent.context.preprocessed[output] = frame.index
-    return frame
+    number = parent.context.numbers.get(opened.method)
+    tree.amend(opened.index, round=number, tag=tag)
+    tree.reader.delegates[output] = {"tag": tag, "round": number, "round_step": parent.index}
+    parent.context.preprocessed[output] = opened.index
+    return opened
 
 
-def begin_batch(journal: Journal, call: Hooked) -> Frame | None:
+def begin_batch(tree: StepTree, call: Hooked) -> OpenCall | None:
     """A backend may compile all its partitions at once, and never call its `preprocess`."""
-    round_frame = journal.innermost
-    if _around(journal, Batch) or not (round_frame and isinstance(round_frame.context, Round)):
+    round_ = tree.innermost
+    if _around(tree, Batch) or not (round_ and isinstance(round_.context, Round)):
         return None
     first = call.values[0]
     programs, specs = [value for value in call.values if isinstance(value, dict)][:2]
     batch = Batch(
         first.__name__ if isinstance(first, type) else call.name,
         {
-            journal.genealogy.output_id(program.graph): (method, program, spec)
+            tree.lineage.output_id(program.graph): (method, program, spec)
             for method in programs
             for program, spec in zip(programs[method], specs[method], strict=False)
         },
@@ -186,34 +184,34 @@ def begin_batch(journal: Journal, call: Hooked) -> Frame | None:
 
     def returned(_: object) -> None:
         for output in batch.programs:
-            if output not in round_frame.context.preprocessed:
-                journal.close(_open_implied(journal, batch, output), None, None)
+            if output not in round_.context.preprocessed:
+                tree.close(_open_implied(tree, batch, output), None, None)
 
-    return journal.aside(Frame(context=batch, returned=returned))
+    return tree.aside(OpenCall(context=batch, returned=returned))
 
 
-def imply_preprocess(journal: Journal, target: object) -> None:
+def imply_preprocess(tree: StepTree, target: object) -> None:
     """Before a pass that a backend runs on a partition outside any `preprocess`, begins one."""
-    if (parent := journal.innermost) is None or (
-        parent.kind != "round" and parent.owner is not Batch
-    ):
+    if (parent := tree.innermost) is None or (parent.kind != "round" and parent.owner is not Batch):
         return
-    if (batch := _around(journal, Batch)) is None or (body := live_graph_of(target)) is None:
+    if (batch := _around(tree, Batch)) is None or (live := live_graph_of(target)) is None:
         return
-    output = journal.genealogy.output_id(body.graph)
-    running = parent.owner is Batch and parent.strands[0].graph.ids[-1] == output
+    output = tree.lineage.output_id(live.graph)
+    running = parent.owner is Batch and parent.methods[0].graph.ids[-1] == output
     if output in batch.context.programs and not running:
-        end_implied_preprocess(journal)
-        if (parent := journal.innermost) is not None and parent.kind == "round":
-            _open_implied(journal, batch.context, output)
+        end_implied_preprocess(tree)
+        if (parent := tree.innermost) is not None and parent.kind == "round":
+            _open_implied(tree, batch.context, output)
 
 
-def end_implied_preprocess(journal: Journal) -> None:
-    if journal.frames and journal.frames[-1].owner is Batch:
-        journal.close(journal.frames[-1], None, None)
+def end_implied_preprocess(tree: StepTree) -> None:
+    if tree.calls and tree.calls[-1].owner is Batch:
+        tree.close(tree.calls[-1], None, None)
 
 
-def _open_implied(journal: Journal, batch: Batch, output: int | None) -> Frame:
+def _open_implied(tree: StepTree, batch: Batch, output: int | None) -> OpenCall:
     _, program, specs = batch.programs[output]
-    frame = Frame(Batch, batch.backend, "preprocess", program, apart=True, args=(program, specs))
-    return _open_preprocess(journal, frame)
+    opened = OpenCall(
+        Batch, batch.backend, "preprocess", program, apart=True, args=(program, specs)
+    )
+    return _open_preprocess(tree, opened)

@@ -1,41 +1,38 @@
-"""Puts the table's hooks in place for the first recording, and removes them after the last."""
+"""Puts the hooks in place for the first recording, and removes them after the last."""
 
-import inspect
 import threading
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, Self
+from typing import Any
 
-from graphscope.capture.frontends import table as hooks
-from graphscope.capture.frontends.passes import begin_pass
-from graphscope.capture.frontends.rounds import begin_batch, begin_partition, begin_preprocess
-from graphscope.capture.frontends.table import Hook
-from graphscope.capture.hooks.calls import Begin, Hooked
-from graphscope.capture.hooks.listeners import THREAD, Listener, Process
-from graphscope.capture.hooks.patching import Function, Patches, definer_of
-from graphscope.capture.hooks.room import with_room
-from graphscope.capture.steps.tree import Frame
+from graphscope.capture.hooks.hook import Hook, Hooked
+from graphscope.capture.hooks.listeners import THREAD, Listener, Listening, Process
+from graphscope.capture.hooks.patching import Function, Patches, definer_of, hidden
 
-OTHER_THREAD = "steps ran in another thread, and were not recorded: use gs.record() in that thread"
+ELSEWHERE = (
+    "steps ran in another thread or asyncio task, and were not recorded: use gs.record() there"
+)
 
 _lock = threading.RLock()
 _patches = Patches()
 _missing: list[str] = []
 
 
-def attach(listener: Listener) -> None:
+def attach(listener: Listener, hooks: Sequence[Hook]) -> None:
     with _lock:
         Process.listeners += (listener,)
         for text in _missing:
             listener.gap(text)
         if len(Process.listeners) == 1:
-            _patches.each_module(list(dict.fromkeys(h.module for h in hooks.HOOKS)), _hook_module)
-    THREAD.listeners += (listener,)
+            modules = list(dict.fromkeys(hook.module for hook in hooks))
+            _patches.each_module(modules, lambda module: _hook_module(module, hooks))
+    THREAD.listeners.set((*THREAD.listeners.get(), listener))
 
 
 def detach(listener: Listener) -> None:
-    THREAD.listeners = tuple(other for other in THREAD.listeners if other is not listener)
+    THREAD.listeners.set(tuple(each for each in THREAD.listeners.get() if each is not listener))
     with _lock:
-        Process.listeners = tuple(other for other in Process.listeners if other is not listener)
+        Process.listeners = tuple(each for each in Process.listeners if each is not listener)
         if not Process.listeners:
             _missing.clear()
             try:
@@ -45,9 +42,18 @@ def detach(listener: Listener) -> None:
                 raise
 
 
-def _hook_module(module: ModuleType) -> None:
+def follow(function: Any, hook: Hook, cls: type | None = None) -> bool:
+    """Hooks one function, which may have been found at run time. `cls` defines it."""
     with _lock:
-        for hook in hooks.HOOKS:
+        return bool(Process.listeners) and _patches.redirect(
+            getattr(function, "__func__", function),
+            hook.nodes or (lambda original: _recorded(original, hook, cls)),
+        )
+
+
+def _hook_module(module: ModuleType, hooks: Sequence[Hook]) -> None:
+    with _lock:
+        for hook in hooks:
             if hook.module == module.__name__ and Process.listeners:
                 try:
                     found = _place(hook, module)
@@ -62,78 +68,38 @@ def _hook_module(module: ModuleType) -> None:
 def _place(hook: Hook, module: ModuleType) -> bool:
     holder, _, name = hook.path.rpartition(".")
     if not holder:
-        return _redirect(getattr(module, name), hook, name, None)
+        return follow(getattr(module, name), hook)
     base = getattr(module, holder)
-    if hook.nodes and hook.hot:
-        return _patches.replace(base, name, hook.nodes)
     if hook.nodes:
-        return _redirect(vars(base)[name], hook, name, base)
+        return (
+            _patches.replace(base, name, hook.nodes) if hook.hot else follow(vars(base)[name], hook)
+        )
 
     def visit(cls: type) -> None:
         # The class that defines it may be a mixin from outside the family.
-        definer = definer_of(cls, name)
-        with _lock:
-            if definer is not None and Process.listeners:
-                _redirect(vars(definer)[name], hook, name, definer)
+        if definer := definer_of(cls, name):
+            follow(vars(definer)[name], hook, definer)
 
     _patches.each_subclass(base, visit)
-    return inspect.getattr_static(base, name, None) is not None
+    return definer_of(base, name) is not None
 
 
-def _redirect(function: Any, hook: Hook, name: str, cls: type | None) -> bool:
-    function = getattr(function, "__func__", function)
-    if hook.nodes:
-        return _patches.redirect(function, hook.nodes)
-    begin = hook.begin
+def _recorded(original: Function, hook: Hook, cls: type | None) -> Function:
+    begin, traits = hook.begin, hook.traits
     assert begin is not None
-    if cls is not None and begin in (begin_preprocess, begin_batch):
-        return _follow(function, cls.__name__, begin)
-    return _patches.redirect(function, lambda f: _recorded(f, name, begin, cls is not None))
+    name = hook.path.rpartition(".")[2] if cls else hook.path
+    name = cls.__name__ if cls and hook.of_class else name
+    is_method, part = cls and not hook.of_class, None if hook.whole_object else name
 
-
-def _follow(function: Any, name: str, begin: Begin) -> bool:
-    with _lock:
-        return _patches.redirect(function, lambda f: _recorded(f, name, begin, begin is begin_pass))
-
-
-def _recorded(original: Function, name: str, begin: Begin, is_method: bool) -> Function:
-    # `__call__`, `call` and `run` of one object are one step; a quantizer's phases are several.
-    part = None if begin in (begin_pass, begin_partition) else name
-
-    def _hooked(*args: Any, **kwargs: Any) -> Any:
-        if not THREAD.listeners:
-            _note_other_thread()
+    @hidden
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        if not THREAD.listeners.get():
+            for listener in () if THREAD.suspended else Process.listeners:
+                listener.gap(ELSEWHERE)
             return original(*args, **kwargs)
-        owner = (id(args[0] if is_method and args else original), part)
-        with Listening(begin, Hooked(name, owner, args, kwargs, _follow)) as call:
-            if THREAD.roomy:
-                call.result = original(*args, **kwargs)
-            else:
-                call.result = with_room(original, args, kwargs)
+        owner = id(args[0] if is_method and args else original), part
+        with Listening(begin, Hooked(name, owner, args, kwargs, traits)) as call:
+            call.result = original(*args, **kwargs)
         return call.result
 
-    return _hooked
-
-
-class Listening:
-    """Tells this thread's recordings of a call, and then of its `result` or its exception."""
-
-    def __init__(self, begin: Begin, call: Hooked) -> None:
-        self.result: Any = None
-        self._begin, self._call = begin, call
-        self._frames: list[tuple[Listener, Frame | None]] = []
-
-    def __enter__(self) -> Self:
-        self._frames = [(each, each.begin(self._begin, self._call)) for each in THREAD.listeners]
-        return self
-
-    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        for listener, frame in reversed(self._frames):
-            if frame is not None:
-                listener.end(frame, self.result, error)
-
-
-def _note_other_thread() -> None:
-    if not THREAD.suspended:
-        for listener in Process.listeners:
-            listener.gap(OTHER_THREAD, warn=False)
+    return hooked

@@ -1,31 +1,32 @@
-"""Who is told of the hooked calls in this thread."""
+"""Who is told of the hooked calls in this thread and this asyncio task."""
 
 import threading
-from typing import Protocol
+from contextvars import ContextVar
+from typing import Any, Protocol
 
-from graphscope.capture.hooks.calls import Begin, Hooked
-from graphscope.capture.steps.lineage import Genealogy
-from graphscope.capture.steps.tree import Frame
+from graphscope.capture.hooks.hook import Begin, Hooked
+from graphscope.capture.steps.lineage import LiveLineage
+from graphscope.capture.steps.tree import OpenCall
 
 
 class Listener(Protocol):
-    genealogy: Genealogy
+    lineage: LiveLineage
 
-    def begin(self, begin: Begin, call: Hooked) -> Frame | None: ...
+    def begin(self, begin: Begin, call: Hooked) -> OpenCall | None: ...
 
-    def end(self, frame: Frame, result: object, error: BaseException | None) -> None: ...
+    def end(self, opened: OpenCall, result: object, error: BaseException | None) -> None: ...
 
-    def fault(self, what: str, error: Exception) -> None: ...
+    def report_gap(self, what: str, error: Exception) -> None: ...
 
-    def gap(self, text: str, *, warn: bool = True) -> None: ...
+    def gap(self, text: str) -> None: ...
 
 
 class _Thread(threading.local):
-    listeners: tuple[Listener, ...] = ()
-    """The recordings that this thread is inside, outermost first."""
-    suspended = False
-    roomy = False
-    """Whether it is inside `with_room`."""
+    def __init__(self) -> None:
+        # A variable for each thread, as a task's context is copied into the threads that it uses.
+        self.listeners: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=())
+        """The recordings that the running code is inside, outermost first."""
+        self.suspended = False
 
 
 THREAD = _Thread()
@@ -33,15 +34,34 @@ THREAD = _Thread()
 
 class Process:
     listeners: tuple[Listener, ...] = ()
-    """Of every thread."""
+    """Of every thread and task."""
 
 
 class suspended:
     """What graphscope itself copies, runs or exports is no part of the lowering."""
 
     def __enter__(self) -> None:
-        self._before = THREAD.listeners, THREAD.suspended
-        THREAD.listeners, THREAD.suspended = (), True
+        self._before = THREAD.listeners.set(()), THREAD.suspended
+        THREAD.suspended = True
 
     def __exit__(self, *_: object) -> None:
-        THREAD.listeners, THREAD.suspended = self._before
+        token, THREAD.suspended = self._before
+        THREAD.listeners.reset(token)
+
+
+class Listening:
+    """Tells the recordings of a call, and then of its `result` or its exception."""
+
+    def __init__(self, begin: Begin, call: Hooked) -> None:
+        self.result: Any = None
+        self._begin, self._call = begin, call
+
+    def __enter__(self) -> "Listening":
+        listeners = THREAD.listeners.get()
+        self._opened = [(each, each.begin(self._begin, self._call)) for each in listeners]
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        for listener, opened in reversed(self._opened):
+            if opened is not None:
+                listener.end(opened, self.result, error)

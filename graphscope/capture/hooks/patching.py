@@ -10,19 +10,22 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from importlib.machinery import ModuleSpec
 from inspect import signature
-from typing import Any
+from typing import Any, TypeVar
 
 Function = Callable[..., Any]
 Wrap = Callable[[Function], Function]
 """Given the original function, gives the one to call in its place."""
 
+F = TypeVar("F", bound=Function)
 _NOT_PLAIN = 0x20 | 0x80 | 0x200  # The code flags of generators and coroutines.
 _MISSING = object()
 
-# The frames of the hook are cut from a traceback, so that it reads as it does without recording.
+# `warnings` and `logging` pass over a frame only if its file's name has these two words in it.
+_HIDDEN = "<graphscope hook, passed over like importlib._bootstrap>"
+
 _REDIRECT = """
 def outer({free}):
     def redirect(*args, **kwargs):
@@ -42,21 +45,32 @@ def _redirect_code(cells: int) -> types.CodeType:
     """New code must have as many free variables as the function has cells."""
     scope: dict[str, Any] = {}
     source = _REDIRECT.format(free=", ".join(f"cell{n}" for n in range(cells)))
-    exec(compile(source, "<graphscope hook>", "exec"), scope)
+    exec(compile(source, _HIDDEN, "exec"), scope)
     code: types.CodeType = scope["outer"](*range(cells)).__code__
     return code
 
 
+def hidden(function: F) -> F:
+    """Makes a hook's frames count for nothing in a warning's `stacklevel`."""
+    function.__code__ = function.__code__.replace(co_filename=_HIDDEN)
+    return function
+
+
 def trim(error: BaseException) -> None:
-    """Cuts the hooks' frames from the top of its traceback."""
+    """Cuts the hooks' frames from a traceback, which then reads as it does without recording."""
     entry = error.__traceback__
-    while entry and entry.tb_next and _is_hook_frame(entry.tb_frame):
+    while entry and entry.tb_next and entry.tb_frame.f_code.co_filename == _HIDDEN:
         entry = entry.tb_next
     error.with_traceback(entry)
 
 
-def _is_hook_frame(frame: types.FrameType) -> bool:
-    return frame.f_code.co_filename == "<graphscope hook>" or frame.f_code.co_name == "_hooked"
+class _Constant(partial[Any]):
+    """A hook among a function's constants. Pickled with that code, it leaves graphscope behind."""
+
+    unhooked: Function = id
+
+    def __reduce__(self) -> Any:
+        return partial, (self.unhooked,)
 
 
 class Patches:
@@ -88,7 +102,8 @@ class Patches:
         original.__annotations__ = function.__annotations__
         original.__qualname__ = function.__qualname__
         template = _redirect_code(len(code.co_freevars))
-        constants: dict[object, object] = {"hook": wrap(original), "trim": trim}
+        constants: dict[object, Any] = {"hook": _Constant(wrap(original)), "trim": _Constant(trim)}
+        constants["hook"].unhooked = original
         self._functions[function] = code, "__wrapped__" in vars(function)
         # `inspect.signature` and `inspect.getsource` follow this to the real code.
         vars(function).setdefault("__wrapped__", original)
@@ -116,14 +131,15 @@ class Patches:
         """Visits `base`, its subclasses, and those that are defined from now on."""
         own = vars(base).get("__init_subclass__", _MISSING)
 
-        def _hooked(cls: Any, /, **kwargs: Any) -> None:
+        @hidden
+        def hooked(cls: Any, /, **kwargs: Any) -> None:
             if isinstance(own, classmethod):
                 own.__get__(None, cls)(**kwargs)
             else:
                 super(base, cls).__init_subclass__(**kwargs)  # type: ignore[arg-type]
             visit(cls)
 
-        hook = classmethod(_hooked)
+        hook = classmethod(hooked)
         self._attributes.append((base, "__init_subclass__", own, hook))
         base.__init_subclass__ = hook  # type: ignore[assignment,method-assign]
         for cls in set(_family(base)):
@@ -192,12 +208,13 @@ class _ImportWatch(importlib.abc.MetaPathFinder):
 class _ReportingLoader:
     def __init__(self, loader: Any, watch: _ImportWatch) -> None:
         self._loader = loader
-        self._watch = watch
+        self._edits = watch
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
 
+    @hidden
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        self._watch.executed(module)
+        self._edits.executed(module)

@@ -1,4 +1,4 @@
-"""Tells at a glance that a live graph is as it was when last read, which most often it is."""
+"""Tells at a reading that a live graph is as it was when last read, which most often it is."""
 
 import operator
 from collections.abc import Hashable
@@ -45,7 +45,7 @@ class Editable:
         return edits, dtypes, versions, sum(map(len, self.dicts)), list(map(len, self.lists))
 
 
-class Glance:
+class Reading:
     """One reading of a live graph. It holds the graph, so it is dropped when the step ends."""
 
     def __init__(self, live: list[fx.Node], ids: tuple[int, ...]) -> None:

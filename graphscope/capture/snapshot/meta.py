@@ -16,7 +16,7 @@ from graphscope.capture.snapshot.plain import plain, text_of
 from graphscope.capture.snapshot.value_types import type_of
 from graphscope.model import FrozenDict, Plain, Source, ValueType, modules_in, source_in
 
-Fault = Callable[[str, Exception], None]
+ReportGap = Callable[[str, Exception], None]
 """Told what could not be read, and why."""
 
 MAX_HELD = 100_000
@@ -37,8 +37,8 @@ class Meta:
 class MetaReader:
     """Copies and retraces of a node hand on its meta values, which are then known by address."""
 
-    def __init__(self, fault: Fault) -> None:
-        self._fault = fault
+    def __init__(self, report_gap: ReportGap) -> None:
+        self._report_gap = report_gap
         self._planner = Planner()
         self._held: list[Any] = []
         """So that no other object can come to have one of the addresses in the next two."""
@@ -124,7 +124,7 @@ class MetaReader:
         try:
             item = reader.read(value)
         except Exception as error:  # noqa: BLE001
-            self._fault(f"reading meta[{key!r}]", error)
+            self._report_gap(f"reading meta[{key!r}]", error)
             item = text_of(value)
         return known.setdefault(mark, item)
 

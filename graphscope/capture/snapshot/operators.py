@@ -51,6 +51,7 @@ def describe_method(name: str) -> Operator:
 def _registered(overload: Any, dialect: Dialect) -> tuple[str, Operator]:
     schema = overload._schema
     name = sys.intern(schema.name.replace("::", "."))
+    aliasing = any(result.alias_info for result in schema.returns)
     operator = Operator(
         name,
         dialect,
@@ -60,6 +61,7 @@ def _registered(overload: Any, dialect: Dialect) -> tuple[str, Operator]:
         defaults=FrozenDict(
             {a.name: _printed_default(a) for a in schema.arguments if a.has_default_value()}
         ),
+        aliases=tuple(a.name for a in schema.arguments if a.alias_info) if aliasing else (),
     )
     return f"{name}.{schema.overload_name or 'default'}", operator
 

@@ -14,8 +14,8 @@ from torch.export import ExportedProgram
 
 from graphscope.capture.snapshot.cache import version_of
 from graphscope.capture.snapshot.delegates import read_lowered
-from graphscope.capture.snapshot.last_reading import Editable, Glance
-from graphscope.capture.snapshot.meta import Fault, MetaReader
+from graphscope.capture.snapshot.last_reading import Editable, Reading
+from graphscope.capture.snapshot.meta import MetaReader, ReportGap
 from graphscope.capture.snapshot.nodes import NOTHING, NodeReader, Outside
 from graphscope.capture.snapshot.quantization import observer_meta
 from graphscope.capture.snapshot.signatures import SignatureReader
@@ -36,28 +36,30 @@ _tag_of = operator.attrgetter("tag")
 
 def snapshot(x: object, method: str | None = None) -> Graph:
     """A snapshot of any live graph. A program of several methods gives all, or the one named."""
-    bodies = require_graphs(x)
+    graphs = require_graphs(x)
     if method is not None:
-        if None in bodies and method == "forward":
-            bodies = {method: bodies[None]}
-        if method not in bodies:
-            names = ", ".join(repr(name or "forward") for name in bodies)
+        if None in graphs and method == "forward":
+            graphs = {method: graphs[None]}
+        if method not in graphs:
+            names = ", ".join(repr(name or "forward") for name in graphs)
             raise NotFoundError(f"no method named {method!r}; this program has {names}")
-        bodies = {method: bodies[method]}
+        graphs = {method: graphs[method]}
     faults: dict[str, Exception] = {}
-    camera = Camera(faults.__setitem__)
-    graph = camera.join({name: camera.read(body) for name, body in bodies.items()})
+    reader = SnapshotReader(faults.__setitem__)
+    graph = reader.join({name: reader.read(live) for name, live in graphs.items()})
     assert graph is not None
     for what, error in faults.items():
         warnings.warn(f"graphscope: {what} failed: {error!r}", RuntimeWarning, stacklevel=2)
     return graph
 
 
-class Camera:
+class SnapshotReader:
     """Takes the snapshots of one recording. It holds live graphs until `let_go`."""
 
     def __init__(
-        self, fault: Fault, identify: Callable[[list[fx.Node]], tuple[int, ...]] | None = None
+        self,
+        report_gap: ReportGap,
+        identify: Callable[[list[fx.Node]], tuple[int, ...]] | None = None,
     ) -> None:
         self.partitions: dict[tuple[int, str], Partition] = {}
         """For a node's id and tag, the round that gave it the tag."""
@@ -65,32 +67,32 @@ class Camera:
         """For the id of a partition's output node, the fields of Lowered that its round knows."""
         self.readings = 0
         self._identify = identify
-        self._meta = MetaReader(fault)
+        self._meta = MetaReader(report_gap)
         self._weights = Weights()
         self._nodes = NodeReader()
-        self._glances: dict[fx.Graph, Glance] = {}
+        self._readings: dict[fx.Graph, Reading] = {}
         self._graphs: dict[Hashable, Graph] = {}
         self._shortcuts: dict[int, Graph] = {}
         """To `_graphs`, without working out the partitions."""
         self._signatures = SignatureReader()
         self._lowered: weakref.WeakKeyDictionary[fx.Graph, Graph] = weakref.WeakKeyDictionary()
 
-    def read(self, body: LiveGraph, weights: ExportedProgram | None = None) -> Graph:
+    def read(self, live: LiveGraph, weights: ExportedProgram | None = None) -> Graph:
         """`weights` is the program that holds the constants of a bare graph."""
         # A tracer may be active, and would record each look at a tensor.
         with torch._C.DisableTorchFunction(), collector_paused():
-            return self._graph(body, weights, ())
+            return self._graph(live, weights, ())
 
-    def read_nodes(self, glance: Glance) -> list[Node]:
+    def read_nodes(self, reading: Reading) -> list[Node]:
         """Without their constants and modules. Each is the same object while it is unchanged."""
         with torch._C.DisableTorchFunction():
-            self._read_nodes(glance.live[0].graph, glance, {}, {})
-        return glance.nodes
+            self._read_nodes(reading.live[0].graph, reading, {}, {})
+        return reading.nodes
 
-    def is_current(self, glance: Glance) -> bool:
+    def is_current(self, reading: Reading) -> bool:
         """Whether the nodes that `read_nodes` gave are sure to be as they were."""
         with torch._C.DisableTorchFunction():
-            return not glance.editable.volatile and glance.holds_for(glance.live)
+            return not reading.editable.volatile and reading.holds_for(reading.live)
 
     def join(self, methods: dict[str | None, Graph]) -> Graph | None:
         """One graph for a program of any number of methods."""
@@ -106,65 +108,65 @@ class Camera:
         One that is held past its end grows old for the collector, and brings on a full collection.
         """
         kept = 0 if but_since is None else self.readings - but_since
-        while len(self._glances) > kept:
-            del self._glances[next(iter(self._glances))]
+        while len(self._readings) > kept:
+            del self._readings[next(iter(self._readings))]
 
     def reread_delegates(self) -> None:
         """A delegate's graph is read once, and again only after this call."""
         self._lowered.clear()
 
     def _graph(
-        self, body: LiveGraph, weights: ExportedProgram | None, around: tuple[fx.Graph, ...]
+        self, live: LiveGraph, weights: ExportedProgram | None, around: tuple[fx.Graph, ...]
     ) -> Graph:
-        if body.lowered is not None:
-            return self._delegate(body, around)
-        graph = body.graph
-        glance = self._glance(graph)
-        program = body.program or weights
+        if live.lowered is not None:
+            return self._delegate(live, around)
+        graph = live.graph
+        reading = self._reading(graph)
+        program = live.program or weights
         signature, roles = self._signatures.read(program) if program else (None, {})
-        if body.program is None:
+        if live.program is None:
             signature = None
-        constants = self._weights.of_inputs(glance, program, roles, body.program is not None)
+        constants = self._weights.of_inputs(reading, program, roles, live.program is not None)
         outside: dict[int, Outside] = {
             position: (constant, None)
-            for position, constant in zip(glance.inputs, constants, strict=True)
+            for position, constant in zip(reading.inputs, constants, strict=True)
             if constant
         }
-        observers, subgraphs = self._attributes(body, glance, outside, (*around, graph))
-        self._read_nodes(graph, glance, outside, observers)
-        self._glances[graph] = glance
+        observers, subgraphs = self._attributes(live, reading, outside, (*around, graph))
+        self._read_nodes(graph, reading, outside, observers)
+        self._readings[graph] = reading
         self.readings += 1
         surroundings = id(signature), *subgraphs.items(), version_of(self.partitions)
-        if glance.snapshot is None or surroundings != glance.surroundings:
-            nodes, ids = tuple(glance.nodes), glance.ids
+        if reading.snapshot is None or surroundings != reading.surroundings:
+            nodes, ids = tuple(reading.nodes), reading.ids
             below = FrozenDict(subgraphs) if subgraphs else EMPTY
             stamp = hash((nodes, ids, surroundings))
             if (snapshot := self._shortcuts.get(stamp)) is None:
                 snapshot = Graph(nodes, ids, below, signature, self._partitions(nodes, ids))
                 snapshot = self._shortcuts[stamp] = self._shared(snapshot)
-            glance.snapshot, glance.surroundings = snapshot, surroundings
-        return glance.snapshot
+            reading.snapshot, reading.surroundings = snapshot, surroundings
+        return reading.snapshot
 
-    def _glance(self, graph: fx.Graph) -> Glance:
+    def _reading(self, graph: fx.Graph) -> Reading:
         """The last reading of `graph` if that still holds, else a fresh one to be filled."""
-        live, last = list(graph.nodes), self._glances.pop(graph, None)
+        live, last = list(graph.nodes), self._readings.pop(graph, None)
         if last is not None and last.holds_for(live):
             return last
-        return Glance(live, self._identify(live) if self._identify else ())
+        return Reading(live, self._identify(live) if self._identify else ())
 
     def _attributes(
         self,
-        body: LiveGraph,
-        glance: Glance,
+        live: LiveGraph,
+        reading: Reading,
         outside: dict[int, Outside],
         around: tuple[fx.Graph, ...],
     ) -> tuple[dict[int, dict[str, object]], dict[str, Graph]]:
         """Adds to `outside`. Gives the meta of observers by position, and the subgraphs."""
         observers: dict[int, dict[str, object]] = {}
         subgraphs: dict[str, Graph] = {}
-        for position in glance.attributes:
-            node = glance.live[position]
-            value, owner = attribute(body.module, target := str(node.target))
+        for position in reading.attributes:
+            node = reading.live[position]
+            value, owner = attribute(live.module, target := str(node.target))
             constant = None
             if isinstance(value, torch.Tensor):
                 constant = self._weights.of_attribute(node, value, owner)
@@ -179,25 +181,25 @@ class Camera:
     def _read_nodes(
         self,
         graph: fx.Graph,
-        glance: Glance,
+        reading: Reading,
         outside: dict[int, Outside],
         observers: dict[int, dict[str, object]],
     ) -> None:
-        """All of a fresh glance's nodes; else those that it cannot vouch for."""
-        live, metas, nodes = glance.live, glance.metas, glance.nodes
+        """All of a fresh reading's nodes; else those that it cannot vouch for."""
+        live, metas, nodes = reading.live, reading.metas, reading.nodes
         if observers:
             metas = metas.copy()
             for at, observed in observers.items():
                 metas[at] = metas[at] | observed
         if not nodes:
-            read = self._meta.read(metas, graph, glance.editable)
+            read = self._meta.read(metas, graph, reading.editable)
             outsides = map(outside.get, range(len(live)), repeat(NOTHING))
-            glance.nodes, glance.snapshot = self._nodes.read(live, read, outsides), None
-            glance.editable.seal()
+            reading.nodes, reading.snapshot = self._nodes.read(live, read, outsides), None
+            reading.editable.seal()
         else:
-            doubtful = [*glance.editable.volatile.union(observers)]
-            if outside != glance.outside:
-                doubtful += (at for at, _ in outside.items() ^ glance.outside.items())
+            doubtful = [*reading.editable.volatile.union(observers)]
+            if outside != reading.outside:
+                doubtful += (at for at, _ in outside.items() ^ reading.outside.items())
             if doubtful:
                 again = self._nodes.read(
                     [live[at] for at in doubtful],
@@ -206,22 +208,22 @@ class Camera:
                 )
                 for at, node in zip(doubtful, again, strict=True):
                     if node is not nodes[at]:
-                        nodes[at], glance.snapshot = node, None
-        glance.outside = outside
+                        nodes[at], reading.snapshot = node, None
+        reading.outside = outside
 
-    def _delegate(self, body: LiveGraph, around: tuple[fx.Graph, ...]) -> Graph:
-        if (graph := self._lowered.get(body.graph)) is not None:
+    def _delegate(self, live: LiveGraph, around: tuple[fx.Graph, ...]) -> Graph:
+        if (graph := self._lowered.get(live.graph)) is not None:
             return graph
-        graph = self._graph(replace(body, lowered=None), None, around)
+        graph = self._graph(replace(live, lowered=None), None, around)
         known = self.delegates.get(graph.ids[-1], {}) if graph.ids else {}
         if not known and len(tags := {n.tag for n in graph.nodes if n.operator and n.tag}) == 1:
             known = {"tag": tags.pop()}
-        lowered = replace(read_lowered(body.lowered), **known)
+        lowered = replace(read_lowered(live.lowered), **known)
         partitions = graph.partitions
         if lowered.tag is not None:
             partitions = FrozenDict({lowered.tag: Partition(lowered.round, lowered.backend)})
         graph = self._shared(replace(graph, lowered=lowered, partitions=partitions))
-        self._lowered[body.graph] = graph
+        self._lowered[live.graph] = graph
         return graph
 
     def _partitions(self, nodes: tuple[Node, ...], ids: tuple[int, ...]) -> FrozenDict[Partition]:

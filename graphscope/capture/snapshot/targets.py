@@ -69,17 +69,17 @@ def live_graph_of(value: Any) -> LiveGraph | None:
 
 def live_graphs_of(value: Any) -> LiveGraphs:
     """The graphs that `value` stands for; none if it is no graph."""
-    if body := live_graph_of(value):
-        return {None: body}
+    if live := live_graph_of(value):
+        return {None: live}
     if not isinstance(value, dict):
         fields = getattr(value, "__dict__", {})
         value = fields.get("_edge_programs") or fields.get("_execution_programs")
     if isinstance(value, dict) and all(isinstance(name, str) for name in value):
-        bodies: LiveGraphs = {
-            name: body for name, item in value.items() if (body := live_graph_of(item))
+        graphs: LiveGraphs = {
+            name: live for name, item in value.items() if (live := live_graph_of(item))
         }
-        if len(bodies) == len(value):
-            return bodies
+        if len(graphs) == len(value):
+            return graphs
     return {}
 
 
@@ -96,8 +96,8 @@ def target_of(result: Any) -> Any:
 
 
 def require_graphs(value: Any) -> LiveGraphs:
-    if bodies := live_graphs_of(target_of(value)):
-        return bodies
+    if graphs := live_graphs_of(target_of(value)):
+        return graphs
     advice = ""
     if isinstance(value, torch.nn.Module):
         advice = "; export it first, with torch.export.export(model, inputs)"

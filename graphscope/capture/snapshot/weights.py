@@ -9,7 +9,7 @@ from torch import fx
 from torch.export import ExportedProgram
 
 from graphscope.capture.snapshot.constants import ConstantKind, ConstantReader, Role, is_real
-from graphscope.capture.snapshot.last_reading import Glance
+from graphscope.capture.snapshot.last_reading import Reading
 from graphscope.capture.snapshot.operators import describe
 from graphscope.model import Constant
 
@@ -40,15 +40,15 @@ class Weights:
 
     def of_inputs(
         self,
-        glance: Glance,
+        reading: Reading,
         program: ExportedProgram | None,
         roles: dict[str, Role | None],
         own: bool,
     ) -> Iterator[Constant | None]:
         """`own` says that `program` is of this very graph, not one around it."""
         state, constants = (program.state_dict, program.constants) if program else ({}, {})
-        for position in glance.inputs:
-            node, node_id = glance.live[position], glance.ids[position] if glance.ids else None
+        for position in reading.inputs:
+            node, node_id = reading.live[position], reading.ids[position] if reading.ids else None
             last = self._remembered.get(node_id)
             if (role := roles.get(node.name)) is not None:
                 tensor = state[role[1]] if role[1] in state else constants.get(role[1])

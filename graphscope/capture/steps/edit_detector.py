@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from graphscope.analysis.diff.diff import diff
-from graphscope.capture.snapshot.meta import Fault
-from graphscope.capture.snapshot.reader import Camera
+from graphscope.capture.snapshot.meta import ReportGap
+from graphscope.capture.snapshot.reader import SnapshotReader
 from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of
-from graphscope.capture.steps.lineage import Genealogy
-from graphscope.capture.steps.programs import UNREAD, Strand
-from graphscope.model import Graph
+from graphscope.capture.steps.lineage import LiveLineage
+from graphscope.capture.steps.programs import UNREAD, Method
+from graphscope.model import Graph, Parent
 
 RECENT = 4
 """How many graphs are read again around every outermost step. The rest wait until they are used."""
@@ -24,103 +24,102 @@ class Known:
     """Its program, module and FX graph, as far as there were any."""
     weights: weakref.ref[Any] | None
     graph: Graph
-    method: str | None
+    name: str | None
     rounds: int
+    left_by: Parent | None
     current: bool = True
     """False once a step has run without it being read again afterwards."""
 
-    def strand(self, body: LiveGraph | None = None) -> Strand | None:
+    def method(self, live: LiveGraph | None = None) -> Method | None:
         alive = (live_graph_of(holder()) for holder in self.holders)
-        body = body or next(filter(None, alive), None)
+        live = live or next(filter(None, alive), None)
         weights = self.weights() if self.weights else None
-        if body is None:
+        if live is None:
             return None
-        return Strand(body, self.graph, body.program or weights, self.method, self.rounds)
+        return Method(
+            live, self.graph, live.program or weights, self.name, self.rounds, self.left_by
+        )
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
-    before: Graph
-    strand: Strand
-    """The graph as it is now."""
-
-
-class Watch:
-    def __init__(self, camera: Camera, genealogy: Genealogy, fault: Fault) -> None:
-        self._fault = fault
-        self._camera = camera
-        self._genealogy = genealogy
+class EditDetector:
+    def __init__(self, reader: SnapshotReader, lineage: LiveLineage, report_gap: ReportGap) -> None:
+        self._report_gap = report_gap
+        self._reader = reader
+        self._lineage = lineage
         self._known: weakref.WeakKeyDictionary[Any, Known] = weakref.WeakKeyDictionary()
 
-    def recall(self, body: LiveGraph) -> Known | None:
+    def recall(self, live: LiveGraph) -> Known | None:
         """What was last seen of this graph, or of the graph that it is a copy of."""
-        known = self._known.get(_key(body))
-        return known or self._genealogy.sources.get(body.graph)
+        known = self._known.get(_key(live))
+        return known or self._lineage.sources.get(live.graph)
 
-    def remember(self, strand: Strand) -> None:
-        body, weights = strand.body, strand.weights
+    def remember(self, method: Method) -> None:
+        live, weights = method.live, method.weights
         holders = [
-            holder for holder in (body.program, body.module, body.graph) if holder is not None
+            holder for holder in (live.program, live.module, live.graph) if holder is not None
         ]
         known = Known(
             tuple(map(weakref.ref, holders)),
             None if weights is None else weakref.ref(weights),
-            strand.graph,
-            strand.method,
-            strand.rounds,
+            method.graph,
+            method.name,
+            method.rounds,
+            method.left_by,
         )
-        self._known.pop(_key(body), None)
-        self._known[_key(body)] = self._genealogy.sources[body.graph] = known
+        self._known.pop(_key(live), None)
+        self._known[_key(live)] = self._lineage.sources[live.graph] = known
 
-    def changes(self, bodies: list[LiveGraph], *, everywhere: bool = False) -> list[Change]:
-        """The changes to other known graphs, then to `bodies`, which a step is about to get."""
-        self._camera.reread_delegates()
-        keys = [_key(body) for body in bodies]
+    def changes(
+        self, graphs: list[LiveGraph], *, everywhere: bool = False
+    ) -> list[tuple[Graph, Method]]:
+        """Each edited graph as it was and as it is: other known ones, then a step's `graphs`."""
+        self._reader.reread_delegates()
+        keys = [_key(live) for live in graphs]
         others = [known for key, known in self._known.items() if key not in keys]
         pairs: list[tuple[Known | None, LiveGraph | None]]
         pairs = [(known, None) for known in (others if everywhere else others[-RECENT:])]
-        pairs += [(self.recall(body), body) for body in bodies]
-        found: list[Change] = []
+        pairs += [(self.recall(live), live) for live in graphs]
+        found: list[tuple[Graph, Method]] = []
         # Graphs share their weights: an edit of one is shown once, on the latest graph.
         shown: set[object] = set()
-        for known, body in reversed(pairs):
-            if known is None or (strand := known.strand(body)) is None:
+        for known, live in reversed(pairs):
+            if known is None or (method := known.method(live)) is None:
                 continue
-            strand.graph = self._read(strand)
-            if known.graph is not strand.graph and _differs(known, strand.graph, shown):
-                found.append(Change(known.graph, strand))
-            if body is None:
-                known.graph, known.current = strand.graph, True
+            method.graph = self._read(method)
+            if known.graph is not method.graph and _differs(known, method.graph, shown):
+                found.append((known.graph, method))
+            if live is None:
+                known.graph, known.current = method.graph, True
             else:
-                self.remember(strand)
+                self.remember(method)
         return found[::-1]
 
-    def after_step(self, given: list[LiveGraph], left: list[Strand], raised: bool) -> None:
+    def after_step(self, given: list[LiveGraph], left: list[Method], raised: bool) -> None:
         """A step may edit the graphs that it was given, and others that share parts with them."""
-        fresh = [_key(strand.body) for strand in left]
-        touched = [_key(body) for body in given]
+        fresh = [_key(method.live) for method in left]
+        touched = [_key(live) for live in given]
         others = [(key, known) for key, known in self._known.items() if key not in fresh]
         for position, (key, known) in enumerate(reversed(others)):
             known.current = position < RECENT or key in touched
-            if known.current and (strand := known.strand()):
-                known.graph = self._read(strand)
-        for strand in left:
+            if known.current and (method := known.method()):
+                known.graph = self._read(method)
+        for method in left:
             if raised:  # Its snapshot may be of the last whole state, not of how it was left.
-                strand = replace(strand, body=strand.body.refreshed())
-                strand.graph = self._read(strand)
-            self.remember(strand)
+                method = replace(method, live=method.live.refreshed())
+                method.graph = self._read(method)
+            self.remember(method)
 
-    def _read(self, strand: Strand) -> Graph:
+    def _read(self, method: Method) -> Graph:
         try:
-            return self._camera.read(strand.body, strand.weights)
+            return self._reader.read(method.live, method.weights)
         except Exception as error:  # noqa: BLE001
-            self._fault("taking a snapshot", error)
+            self._report_gap("taking a snapshot", error)
             return UNREAD
 
 
-def _key(body: LiveGraph) -> object:
+def _key(live: LiveGraph) -> object:
     """The module, where there is one: it may be given another FX graph."""
-    return body.graph if body.module is None else body.module
+    return live.graph if live.module is None else live.module
 
 
 def _differs(known: Known, graph: Graph, shown: set[object]) -> bool:

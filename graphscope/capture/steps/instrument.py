@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from graphscope.model import EMPTY, Check, Graph, Kind, Lineage, Program
+from graphscope.model import EMPTY, Check, Graph, Kind, Lineage, Program, Recording
 
 
 @dataclass(slots=True)
@@ -48,6 +48,6 @@ class Instrument(Protocol):
 
     def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None: ...
 
-    def finish(self) -> tuple[Check, ...]:
+    def finish(self, recording: Recording) -> tuple[Check, ...]:
         """Gives all checks and lets go of everything else."""
         ...

@@ -35,7 +35,7 @@ class _Parents(Mapping[int, tuple[int, ...]]):
         return len(self._parents)
 
 
-class Genealogy:
+class LiveLineage:
     """Told of every node that is created, copied, retraced, replaced or erased."""
 
     def __init__(self) -> None:
@@ -93,22 +93,12 @@ class Genealogy:
         self._last_ids = ids
         return tuple(ids)
 
-    def ancestors(self, ids: Iterable[int]) -> set[int]:
-        """These ids and all that they come from."""
-        found = set(ids)
-        queue = list(found)
-        for current in queue:
-            new = self._parents.get(current, {}).keys() - found
-            found |= new
-            queue += new
-        return found
-
-    def lineage(self) -> Lineage:
+    def recorded(self) -> Lineage:
         """The parents of the nodes in snapshots, leaving out nodes that no snapshot saw."""
         found = {id_: self._seen_parents(id_) for id_ in self._parents if id_ in self._seen}
         return {id_: parents for id_, parents in found.items() if parents}
 
-    def turn_page(self) -> None:
+    def step_boundary(self) -> None:
         """A step begins or ends: edits before and after it have nothing to do with each other."""
         if self._written:
             self._inserted.clear()

@@ -1,4 +1,4 @@
-"""Follows each method's graph from one step to the next, and tells it from helper graphs."""
+"""Follows each program's graphs from step to step, and tells them from helper graphs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,51 +6,76 @@ from dataclasses import dataclass, replace
 from torch.export import ExportedProgram
 
 from graphscope.capture.snapshot.targets import LiveGraph
-from graphscope.capture.steps.lineage import Genealogy
-from graphscope.model import FrozenDict, Graph
+from graphscope.capture.steps.lineage import LiveLineage
+from graphscope.model import FrozenDict, Graph, Parent, Program
 
 UNREAD = Graph(())
 """Stands for a snapshot that could not be taken."""
 
 
 @dataclass(slots=True, eq=False)
-class Strand:
-    """One method's graph, as a running step last saw it."""
+class Method:
+    """One graph of a program, as a running step last saw it."""
 
-    body: LiveGraph
+    live: LiveGraph
     graph: Graph
     weights: ExportedProgram | None = None
-    """The program that holds its constants."""
-    method: str | None = None
+    """What holds its constants."""
+    name: str | None = None
     rounds: int = 0
     """How many partitioner rounds lie behind it."""
-    outer: "Strand | None" = None
+    left_by: Parent | None = None
+    """The program and the outermost step that last left it."""
+    outer: "Method | None" = None
     """The same method in the enclosing step, which goes on with what this step leaves."""
     branch: tuple[str, ...] = ()
-    """The subgraphs that lead to `body`, for a step that is given only a part of `graph`."""
-
-    def copy(self) -> "Strand":
-        return Strand(
-            self.body, self.graph, self.weights, self.method, self.rounds, self.outer, self.branch
-        )
+    """The subgraphs that lead to `live`, for a step that is given only a part of `graph`."""
 
 
-def find_strand(
-    body: LiveGraph, strands: Sequence[Strand], genealogy: Genealogy
-) -> tuple[Strand, tuple[str, ...]] | None:
-    """The strand that `body` is a version of, or a branch of; None for an unrelated graph."""
-    for strand in strands:
-        if strand.body.graph is body.graph:
-            return strand, strand.branch
-    output = genealogy.output_id(body.graph)
-    for strand in strands:
-        if (branch := _path_to(strand.graph, output)) is not None:
-            return strand, branch
-    ancestors = genealogy.ancestors(map(genealogy.id_of, body.graph.nodes))
-    for strand in strands:
-        ids = part(strand.graph, strand.branch).ids
-        if 2 * len(ancestors.intersection(ids)) > len(ids):
-            return strand, strand.branch
+class Programs:
+    """Decides which program a step is on, where no enclosing step has decided it."""
+
+    def __init__(self) -> None:
+        self.all: list[Program] = []
+        self._last_steps: dict[int, int] = {}
+
+    def given(self, methods: Sequence[Method]) -> int:
+        """A step goes on with a program only if it is given what that program's last step left."""
+        parents = [replace(m.left_by, method=m.name) for m in methods if m.left_by]
+        if len(parents) < len(methods) or len({parent.program for parent in parents}) != 1:
+            return self.split(*parents)
+        program, step = parents[0].program, max(parent.step for parent in parents)
+        return program if step == self._last_steps[program] else self.split(Parent(program, step))
+
+    def split(self, *parents: Parent) -> int:
+        self.all.append(Program(parents))
+        return len(self.all) - 1
+
+    def left(self, methods: Sequence[Method], program: int, step: int) -> None:
+        self._last_steps[program] = step
+        for method in methods:
+            method.left_by = Parent(program, step)
+
+
+def find_method(
+    live: LiveGraph, methods: Sequence[Method], lineage: LiveLineage
+) -> tuple[Method, tuple[str, ...]] | None:
+    """The method that `live` is a version of, or a branch of; None for an unrelated graph."""
+    for method in methods:
+        if method.live.graph is live.graph:
+            return method, method.branch
+    output = lineage.output_id(live.graph)
+    for method in methods:
+        if (branch := _path_to(method.graph, output)) is not None:
+            return method, branch
+    queue = list(earlier := set(map(lineage.id_of, live.graph.nodes)))
+    for id_ in queue:
+        queue += (new := set(lineage.so_far.get(id_, ())) - earlier)
+        earlier |= new
+    for method in methods:
+        ids = part(method.graph, method.branch).ids
+        if 2 * len(earlier.intersection(ids)) > len(ids):
+            return method, method.branch
     return None
 
 

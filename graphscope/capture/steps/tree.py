@@ -1,30 +1,25 @@
 """Builds the tree of steps, with a snapshot as each begins and ends."""
 
-import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch.export import ExportedProgram
 
-from graphscope.capture.snapshot.meta import Fault
-from graphscope.capture.snapshot.reader import Camera
+from graphscope.capture.snapshot.meta import ReportGap
+from graphscope.capture.snapshot.reader import SnapshotReader
 from graphscope.capture.snapshot.targets import LiveGraph, LiveGraphs, live_graphs_of, target_of
-from graphscope.capture.steps.edit_detector import Watch
+from graphscope.capture.steps.edit_detector import EditDetector
 from graphscope.capture.steps.failures import chain, failure_of, node_in_hand
 from graphscope.capture.steps.instrument import Call, Instrument, Live
-from graphscope.capture.steps.lineage import Genealogy
-from graphscope.capture.steps.programs import UNREAD, Strand, find_strand, grafted
+from graphscope.capture.steps.lineage import LiveLineage
+from graphscope.capture.steps.programs import UNREAD, Method, Programs, find_method, grafted
 from graphscope.capture.steps.progress import Progress
-from graphscope.model import Graph, Kind, Step
-
-# `dataclasses.replace` takes several times as long, at every step.
-_STEP_FIELDS = Step.__match_args__
-_fields_of = operator.attrgetter(*_STEP_FIELDS)
+from graphscope.model import Graph, Kind, Parent, Step
 
 
 @dataclass(slots=True, eq=False)
-class Frame:
+class OpenCall:
     """A hooked call that is running. One without an index is no step, and only gives context."""
 
     owner: object = None
@@ -39,6 +34,7 @@ class Frame:
     apart: bool = False
     """It is a step whatever its graph, and the enclosing step does not go on with that graph."""
     by_user: bool = False
+    traits: tuple[str, ...] = ()
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     context: Any = None
@@ -48,7 +44,7 @@ class Frame:
     ended: Callable[[], None] | None = None
     """Called when it is over, whether or not it raised."""
     index: int | None = None
-    strands: list[Strand] = field(default_factory=list)
+    methods: list[Method] = field(default_factory=list)
     given: list[LiveGraph] = field(default_factory=list)
     call: Call | None = None
     start: float = 0.0
@@ -58,219 +54,253 @@ class Frame:
     error: BaseException | None = None
 
 
-class Journal:
+class StepTree:
     def __init__(
-        self, genealogy: Genealogy, instruments: tuple[Instrument, ...], fault: Fault
+        self, lineage: LiveLineage, instruments: tuple[Instrument, ...], report_gap: ReportGap
     ) -> None:
         self.steps: list[Step] = []
-        self.frames: list[Frame] = []
-        self.genealogy = genealogy
-        self.camera = Camera(fault, self.genealogy.identify)
+        self.calls: list[OpenCall] = []
+        self.lineage = lineage
+        self.reader = SnapshotReader(report_gap, self.lineage.identify)
+        self.programs = Programs()
+        self.model: str | None = None
         self.progress = Progress()
         self.clock = 0.0
         """The time in seconds. It stands still while the recorder works."""
         self.unfinished: Any = None
         """A run of small calls that make one step. It has `finish()`, called when any other is."""
-        self._watch = Watch(self.camera, self.genealogy, fault)
+        self._edits = EditDetector(self.reader, self.lineage, report_gap)
         self._instruments = instruments
-        self._fault = fault
+        self._report_gap = report_gap
 
     @property
-    def innermost(self) -> Frame | None:
+    def innermost(self) -> OpenCall | None:
         """The innermost step that is running."""
-        for frame in reversed(self.frames):
-            if frame.index is not None:
-                return frame
+        for opened in reversed(self.calls):
+            if opened.index is not None:
+                return opened
         return None
 
-    def aside(self, frame: Frame) -> Frame:
-        self.frames.append(frame)
-        return frame
+    @property
+    def inside_tool(self) -> bool:
+        """Whether the running step is the work of a tool, as opposed to a `gs.step` or none."""
+        return (parent := self.innermost) is not None and not parent.by_user
 
-    def open(self, frame: Frame) -> Frame:
+    def aside(self, opened: OpenCall) -> OpenCall:
+        self.calls.append(opened)
+        return opened
+
+    def open(self, opened: OpenCall) -> OpenCall:
         """Begins a step, unless it works on a helper graph and not on the enclosing step's."""
         self.settle()
-        parent, bodies = self.innermost, live_graphs_of(frame.target)
+        parent, graphs = self.innermost, live_graphs_of(opened.target)
         if parent is None:
-            self.look_for_changes(list(bodies.values()))
-        readings = self.camera.readings
-        strands = self.strands_of(bodies, frame)
-        if strands is None:
-            return self.aside(Frame(opaque=True))
-        self.camera.let_go(but_since=readings)
-        frame.strands, frame.given = strands, list(bodies.values())
-        step = self.add(frame.name, frame.kind or "pass", strands, self._joined(strands))
-        frame.index, frame.start = step.index, self.clock
-        self.frames.append(frame)
-        self.genealogy.turn_page()
-        self.genealogy.hands_on = False
-        frame.call = self._announce(step, frame, self._live(frame.target, strands))
-        return frame
+            self.look_for_changes(list(graphs.values()))
+        readings = self.reader.readings
+        methods = self.methods_of(graphs, opened)
+        if methods is None:
+            return self.aside(OpenCall(opaque=True))
+        self.reader.let_go(but_since=readings)
+        opened.methods, opened.given = methods, list(graphs.values())
+        step = self.add(opened, self._joined(methods))
+        opened.index, opened.start = step.index, self.clock
+        self.calls.append(opened)
+        self.lineage.step_boundary()
+        self.lineage.hands_on = False
+        opened.call = self._announce(step, opened, self._live(opened.target, methods))
+        return opened
 
-    def close(self, frame: Frame, result: object, error: BaseException | None) -> None:
-        if frame not in self.frames:
+    def close(self, opened: OpenCall, result: object, error: BaseException | None) -> None:
+        if opened not in self.calls:
             return
-        while self.frames[-1] is not frame:
-            self.close(self.frames[-1], None, error)
-        frame.error = error
+        while self.calls[-1] is not opened:
+            self.close(self.calls[-1], None, error)
+        opened.error = error
         try:
-            if frame.index is not None:
+            if opened.index is not None:
                 self.settle()
-            if error is None and frame.returned:
-                frame.returned(result)
-            if frame.index is not None:
-                self._end_step(frame, frame.index, result, error)
-            if frame.ended:
-                frame.ended()
+            if error is None and opened.returned:
+                opened.returned(result)
+            if opened.index is not None:
+                self._end_step(opened, opened.index, result, error)
+            if opened.ended:
+                opened.ended()
         finally:
-            self.frames.remove(frame)
-            # The hooks' closures and the frame hold each other, and with that, graphs.
-            frame.returned = frame.ended = frame.context = frame.error = frame.raised_below = None
-            self.genealogy.hands_on = self.innermost is None
+            self.calls.remove(opened)
+            # The hooks' closures and the call hold each other, and with that, graphs.
+            opened.returned = opened.ended = opened.context = opened.error = opened.raised_below = (
+                None
+            )
+            self.lineage.hands_on = self.innermost is None
 
     def settle(self) -> None:
         unfinished, self.unfinished = self.unfinished, None
         if unfinished is not None:
             unfinished.finish()
 
-    def add(self, name: str, kind: Kind, strands: list[Strand], before: Graph | None) -> Step:
-        parent = self.innermost
-        method = strands[0].method if len(strands) == 1 else None
-        step = Step(len(self.steps), name, kind, parent.index if parent else None, method, before)
+    def add(self, opened: OpenCall, before: Graph | None) -> Step:
+        parent, methods, index = self.innermost, opened.methods, len(self.steps)
+        around = None if parent is None or parent.index is None else self.steps[parent.index]
+        if around and opened.apart:
+            program = self.programs.split(Parent(around.program or 0, index - 1))
+        elif around and any(method.outer for method in methods):
+            program = around.program or 0
+        else:
+            program = self.programs.given(methods)
+        step = Step(
+            index,
+            opened.name,
+            opened.kind or "pass",
+            around.index if around else None,
+            methods[0].name if len(methods) == 1 else None,
+            before,
+            program=program,
+            traits=opened.traits,
+        )
         self.steps.append(step)
-        self.progress.show(len(self.steps), name)
+        self.progress.show(len(self.steps), step.name)
         return step
 
     def amend(self, index: int, **fields: Any) -> None:
-        step = self.steps[index]
-        self.steps[index] = Step(**dict(zip(_STEP_FIELDS, _fields_of(step), strict=True), **fields))
+        self.steps[index] = replace(self.steps[index], **fields)
 
-    def look_for_changes(self, bodies: list[LiveGraph], *, everywhere: bool = False) -> None:
-        for change in self._watch.changes(bodies, everywhere=everywhere):
-            strand = change.strand
-            step = self.add("unattributed", "unattributed", [strand], change.before)
-            self.amend(step.index, after=strand.graph)
-            before = Live(None, None, change.before, self.genealogy.so_far)
-            call = self._announce(step, Frame(), before)
-            self._tell("closed", call, self._live(strand.body.target, [strand]), None, False)
+    def look_for_changes(self, graphs: list[LiveGraph], *, everywhere: bool = False) -> None:
+        for before, method in self._edits.changes(graphs, everywhere=everywhere):
+            opened = OpenCall(name="unattributed", kind="unattributed", methods=[method])
+            step = self.add(opened, before)
+            self.amend(step.index, after=method.graph)
+            self.programs.left([method], step.program or 0, step.index)
+            self._edits.remember(method)
+            call = self._announce(step, opened, Live(None, None, before, self.lineage.so_far))
+            self._tell("closed", call, self._live(method.live.target, [method]), None, False)
 
-    def strands_of(self, bodies: LiveGraphs, frame: Frame) -> list[Strand] | None:
+    def methods_of(self, graphs: LiveGraphs, opened: OpenCall) -> list[Method] | None:
         """Takes the snapshots that a step begins with. None if its graph is a helper's."""
         parent = self.innermost
-        welcome = parent is None or parent.by_user or frame.by_user or frame.apart
-        strands = []
-        for method, body in bodies.items():
+        welcome = not self.inside_tool or opened.by_user or opened.apart
+        methods = []
+        for name, live in graphs.items():
             found = None
-            if parent is not None and not frame.apart:
-                candidates = sorted(parent.strands, key=lambda strand: strand.method != method)
-                found = find_strand(body, candidates, self.genealogy)
+            if parent is not None and not opened.apart:
+                candidates = sorted(parent.methods, key=lambda method: method.name != name)
+                found = find_method(live, candidates, self.lineage)
             if found is not None:
                 outer, branch = found
-                strand = Strand(
-                    body, outer.graph, outer.weights, outer.method, outer.rounds, outer, branch
-                )
+                method = replace(outer, live=live, outer=outer, branch=branch)
             elif not welcome:
                 return None
             else:
-                known = None if frame.apart else self._watch.recall(body)
-                strand = (known and known.strand(body)) or Strand(body, UNREAD)
-            strand.method = method or strand.method or frame.method
-            if not strand.branch:
-                strand.weights = frame.weights or self._weights_around() or strand.weights
-            self.read(strand, body)
-            strands.append(strand)
-        return strands if strands or welcome else None
+                known = None if opened.apart else self._edits.recall(live)
+                method = (known and known.method(live)) or Method(live, UNREAD)
+            method.name = name or method.name or opened.method
+            if not method.branch:
+                method.weights = opened.weights or self._weights_around() or method.weights
+            self.read(method, live)
+            methods.append(method)
+        return methods if methods or welcome else None
 
-    def leave(self, given: list[LiveGraph], strands: list[Strand], raised: bool = False) -> None:
-        """Hands what a step left to the enclosing step or, if there is none, to the watch."""
-        for strand in strands:
-            _hand_back(strand)
-        if all(strand.outer is None for strand in strands):
-            self._watch.after_step(given, strands, raised)
+    def leave(
+        self, index: int, given: list[LiveGraph], methods: list[Method], raised: bool = False
+    ) -> None:
+        """Hands what a step left to the enclosing step or, if there is none, to the next."""
+        for method in methods:
+            _hand_back(method)
+        if all(method.outer is None for method in methods):
+            self.programs.left(methods, self.steps[index].program or 0, len(self.steps) - 1)
+            self._edits.after_step(given, methods, raised)
 
     def _weights_around(self) -> ExportedProgram | None:
         """The program of a pass manager or an adapter between this step and the enclosing one."""
-        for frame in reversed(self.frames):
-            if frame.index is not None:
+        for opened in reversed(self.calls):
+            if opened.index is not None:
                 break
-            if frame.weights is not None:
-                return frame.weights
+            if opened.weights is not None:
+                return opened.weights
         return None
 
-    def read(self, strand: Strand, body: LiveGraph) -> None:
-        strand.body = body
+    def read(self, method: Method, live: LiveGraph) -> None:
+        method.live = live
         try:
-            if strand.branch:
-                strand.graph = grafted(strand.graph, strand.branch, self.camera.read(body))
+            if method.branch:
+                method.graph = grafted(method.graph, method.branch, self.reader.read(live))
             else:
-                strand.weights = body.program or strand.weights
-                strand.graph = self.camera.read(body, strand.weights)
+                method.weights = live.program or method.weights
+                method.graph = self.reader.read(live, method.weights)
         except Exception as error:  # noqa: BLE001
-            self._fault("taking a snapshot", error)
-            strand.graph = UNREAD
+            self._report_gap("taking a snapshot", error)
+            method.graph = UNREAD
 
     def _end_step(
-        self, frame: Frame, index: int, result: object, error: BaseException | None
+        self, opened: OpenCall, index: int, result: object, error: BaseException | None
     ) -> None:
         step = self.steps[index]
         if step.parent is None:
-            self.camera.reread_delegates()
+            self.reader.reread_delegates()
         target = target_of(result)
-        passed_on = error is not None and any(each is frame.raised_below for each in chain(error))
+        passed_on = error is not None and any(each is opened.raised_below for each in chain(error))
         if target is not None:
-            frame.strands = self._continued(frame, live_graphs_of(target))
-        elif error is None or not (passed_on or frame.kind == "round"):
-            target = self._reread(frame, error)
-        after = self._joined(frame.strands)
-        self.amend(index, after=after, seconds=max(0.0, self.clock - frame.start))
+            opened.methods = self._continued(opened, live_graphs_of(target))
+        elif error is None or not (passed_on or opened.kind == "round"):
+            target = self._reread(opened, error)
+        after = self._joined(opened.methods)
+        self.amend(index, after=after, seconds=max(0.0, self.clock - opened.start))
         if error is not None:
             if not passed_on:
-                frame.in_hand = node_in_hand(error, step.before, after, self.genealogy.id_of)
-            self.amend(index, error=failure_of(error, after, frame.in_hand))
-            for outer in self.frames:
-                outer.raised_below, outer.in_hand = error, frame.in_hand
-        self.genealogy.turn_page()
-        if step.parent is None or not frame.apart:
-            self.leave(frame.given, frame.strands, error is not None)
-        if frame.call is not None:
-            live = None if target is None else self._live(target, frame.strands)
-            self._tell("closed", frame.call, live, result, error is not None)
+                opened.in_hand = node_in_hand(error, step.before, after, self.lineage.id_of)
+            self.amend(index, error=failure_of(error, after, opened.in_hand))
+            for outer in self.calls:
+                outer.raised_below, outer.in_hand = error, opened.in_hand
+        self.lineage.step_boundary()
+        if step.parent is None or not opened.apart:
+            self.leave(index, opened.given, opened.methods, error is not None)
+        if opened.call is not None:
+            live = None if target is None else self._live(target, opened.methods)
+            self._tell("closed", opened.call, live, result, error is not None)
 
-    def _reread(self, frame: Frame, error: BaseException | None) -> Any:
+    def _reread(self, opened: OpenCall, error: BaseException | None) -> Any:
         """A step that returns no graph has edited in place: its own, or the last that it made."""
-        in_place = frame.by_user or (frame.kind in ("pass", "query") and error is None)
-        for position, strand in enumerate(frame.strands):
-            body = frame.given[position] if in_place else strand.body
-            self.read(strand, body.refreshed())
-        return frame.strands[0].body.target if len(frame.strands) == 1 else frame.target
+        in_place = opened.by_user or (opened.kind in ("pass", "query") and error is None)
+        for position, method in enumerate(opened.methods):
+            live = opened.given[position] if in_place else method.live
+            self.read(method, live.refreshed())
+        return opened.methods[0].live.target if len(opened.methods) == 1 else opened.target
 
-    def _continued(self, frame: Frame, bodies: LiveGraphs) -> list[Strand]:
-        strands = []
-        for method, body in bodies.items():
-            same = (s for s in frame.strands if s.method == method or len(frame.strands) == 1)
+    def _continued(self, opened: OpenCall, graphs: LiveGraphs) -> list[Method]:
+        methods = []
+        for name, live in graphs.items():
+            same = (s for s in opened.methods if s.name == name or len(opened.methods) == 1)
             old = next(same, None)
-            strand = old.copy() if old else Strand(body, UNREAD)
-            strand.method = method or strand.method
-            self.read(strand, body)
-            strands.append(strand)
-        return strands
+            method = replace(old) if old else Method(live, UNREAD)
+            method.name = name or method.name
+            self.read(method, live)
+            methods.append(method)
+        return methods
 
-    def _joined(self, strands: list[Strand]) -> Graph | None:
-        if any(strand.graph is UNREAD for strand in strands):
+    def _joined(self, methods: list[Method]) -> Graph | None:
+        if any(method.graph is UNREAD for method in methods):
             return None
-        return self.camera.join({strand.method: strand.graph for strand in strands})
+        return self.reader.join({method.name: method.graph for method in methods})
 
-    def _live(self, target: Any, strands: list[Strand]) -> Live | None:
-        if (graph := self._joined(strands)) is None:
+    def _live(self, target: Any, methods: list[Method]) -> Live | None:
+        if (graph := self._joined(methods)) is None:
             return None
-        if len(strands) > 1:
-            return Live(target, None, graph, self.genealogy.so_far)
-        weights = strands[0].weights if strands[0].body.program is None else None
-        return Live(target, weights, graph, self.genealogy.so_far, strands[0].branch)
+        if len(methods) > 1:
+            return Live(target, None, graph, self.lineage.so_far)
+        weights = methods[0].weights if methods[0].live.program is None else None
+        return Live(target, weights, graph, self.lineage.so_far, methods[0].branch)
 
-    def _announce(self, step: Step, frame: Frame, before: Live | None) -> Call:
+    def _announce(self, step: Step, opened: OpenCall, before: Live | None) -> Call:
         call = Call(
-            step.index, step.name, step.kind, step.parent, step.method, frame.args, frame.kwargs
+            step.index,
+            step.name,
+            step.kind,
+            step.parent,
+            step.method,
+            opened.args,
+            opened.kwargs,
+            step.program or 0,
+            step.traits,
+            self.programs.all,
         )
         self._tell("opened", call, before)
         return call
@@ -280,11 +310,11 @@ class Journal:
             try:
                 getattr(instrument, event)(*arguments)
             except Exception as error:  # noqa: BLE001
-                self._fault(f"the check {type(instrument).__name__}", error)
+                self._report_gap(f"the check {type(instrument).__name__}", error)
 
 
-def _hand_back(strand: Strand) -> None:
-    if (outer := strand.outer) is not None:
-        outer.graph, outer.rounds = strand.graph, strand.rounds
-        if strand.branch == outer.branch:
-            outer.body, outer.weights = strand.body, strand.weights
+def _hand_back(method: Method) -> None:
+    if (outer := method.outer) is not None:
+        outer.graph, outer.rounds = method.graph, method.rounds
+        if method.branch == outer.branch:
+            outer.live, outer.weights = method.live, method.weights

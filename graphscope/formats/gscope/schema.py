@@ -71,6 +71,7 @@ _OPERATOR = record(
     writes=_STRINGS,
     random=BOOLEAN,
     defaults=named(STRING),
+    aliases=_STRINGS,
 )
 _SOURCE = record(model.Source, file=STRING, line=INTEGER, code=STRING)
 _SPEC = record(model.Spec, kind=STRING, name=_MAYBE_STRING, target=_MAYBE_STRING)
@@ -155,6 +156,7 @@ class Schema:
             version=_MAYBE_INTEGER,
             digest=_MAYBE_STRING,
             values=values.reference,
+            outline=values.reference,
         )
         constants = Table("constant", constant)
         signature = record(model.Signature, inputs=_rows_of(specs), outputs=_rows_of(specs))
@@ -218,4 +220,5 @@ class Schema:
             gaps=_STRINGS,
             summary=optional(_SUMMARY),
             programs=many(record(model.Program, parents=many(_PARENT))),
+            model=_MAYBE_STRING,
         )

@@ -53,7 +53,7 @@ class TypeInstrument:
         elif call.kind in ("stage", "round") and not self._before:
             self._seal(0)
 
-    def finish(self) -> tuple[Check, ...]:
+    def finish(self, recording: object = None) -> tuple[Check, ...]:
         claims = sorted(self._lasting + self._open, key=lambda claim: claim.step)
         by_step = {step: list(group) for step, group in groupby(claims, lambda claim: claim.step)}
         self._typer = Typer()

@@ -84,7 +84,7 @@ class ValueInstrument:
                 for state in frame.before.values():
                     state.track.release()
 
-    def finish(self) -> tuple[Check, ...]:
+    def finish(self, recording: object = None) -> tuple[Check, ...]:
         for track in (*self._tracks, *self._by_graph.values()):
             track.release()
         self._tracks, self._frames, self._by_graph = [], [], WeakKeyDictionary()

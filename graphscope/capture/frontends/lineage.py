@@ -1,25 +1,24 @@
 """The hooks that observe lineage. They run for every node, so each does as little as it can."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from graphscope.capture.hooks.listeners import THREAD, Process
-from graphscope.capture.hooks.patching import Function, trim
-from graphscope.capture.steps.lineage import Genealogy, address
-
-NodeHook: TypeAlias = Callable[[Function], Function]
+from graphscope.capture.hooks.patching import Function, hidden, trim
+from graphscope.capture.steps.lineage import LiveLineage, address
 
 
 def _tell(event: Callable[..., None], *arguments: Any) -> None:
-    for listener in THREAD.listeners:
+    for listener in THREAD.listeners.get():
         try:
-            event(listener.genealogy, *arguments)
+            event(listener.lineage, *arguments)
         except Exception as error:  # noqa: BLE001
-            listener.fault("observing lineage", error)
+            listener.report_gap("observing lineage", error)
 
 
 def new_node(original: Function) -> Function:
-    def _hooked(
+    @hidden
+    def hooked(
         self: Any, graph: Any, name: Any, op: Any, target: Any, args: Any, kwargs: Any,
         return_type: Any = None,
     ) -> None:  # fmt: skip
@@ -31,78 +30,84 @@ def new_node(original: Function) -> Function:
         if op == "root":
             return
         for listener in Process.listeners:
-            genealogy = listener.genealogy
-            genealogy.forget(address(self), 0)
-            if listener not in THREAD.listeners:
+            lineage = listener.lineage
+            lineage.forget(address(self), 0)
+            if listener not in THREAD.listeners.get():
                 continue
-            if genealogy.hands:
-                genealogy.hands[-1].append(self)
+            if lineage.hands:
+                lineage.hands[-1].append(self)
                 continue
             try:
-                genealogy.created(self)
+                lineage.created(self)
             except Exception as error:  # noqa: BLE001
-                listener.fault("observing lineage", error)
+                listener.report_gap("observing lineage", error)
 
-    return _hooked
+    return hooked
 
 
 def restored_node(original: Function) -> Function:
-    def _hooked(node: Any, *args: Any, **kwargs: Any) -> Any:
+    @hidden
+    def hooked(node: Any, *args: Any, **kwargs: Any) -> Any:
         for listener in Process.listeners:
-            listener.genealogy.forget(address(node), 0)
+            listener.lineage.forget(address(node), 0)
         return original(node, *args, **kwargs)
 
-    return _hooked
+    return hooked
 
 
 def node_copy(original: Function) -> Function:
-    def _hooked(self: Any, node: Any, arg_transform: Any = lambda x: x) -> Any:
+    @hidden
+    def hooked(self: Any, node: Any, arg_transform: Any = lambda x: x) -> Any:
         try:
             copy = original(self, node, arg_transform)
         except BaseException as error:
             trim(error)
             raise
-        for listener in THREAD.listeners:
+        for listener in THREAD.listeners.get():
             try:
-                listener.genealogy.copied(node, copy)
+                listener.lineage.copied(node, copy)
             except Exception as error:  # noqa: BLE001
-                listener.fault("observing lineage", error)
+                listener.report_gap("observing lineage", error)
         return copy
 
-    return _hooked
+    return hooked
 
 
 def deepcopy(original: Function) -> Function:
-    def _hooked(graph: Any, *args: Any, **kwargs: Any) -> Any:
+    @hidden
+    def hooked(graph: Any, *args: Any, **kwargs: Any) -> Any:
         copy = original(graph, *args, **kwargs)
-        _tell(Genealogy.copied_graph, graph, copy)
+        _tell(LiveLineage.copied_graph, graph, copy)
         return copy
 
-    return _hooked
+    return hooked
 
 
 def erase_node(original: Function) -> Function:
-    def _hooked(graph: Any, *args: Any, **kwargs: Any) -> Any:
-        _tell(Genealogy.erasing, *args, *kwargs.values())
+    @hidden
+    def hooked(graph: Any, *args: Any, **kwargs: Any) -> Any:
+        _tell(LiveLineage.erasing, *args, *kwargs.values())
         return original(graph, *args, **kwargs)
 
-    return _hooked
+    return hooked
 
 
 def replace_all_uses_with(original: Function) -> Function:
-    def _hooked(node: Any, replace_with: Any, *args: Any, **kwargs: Any) -> Any:
+    @hidden
+    def hooked(node: Any, replace_with: Any, *args: Any, **kwargs: Any) -> Any:
         users = original(node, replace_with, *args, **kwargs)
-        _tell(Genealogy.replaced, node, replace_with)
+        _tell(LiveLineage.replaced, node, replace_with)
         return users
 
-    return _hooked
+    return hooked
 
 
 def run_node(original: Function) -> Function:
-    def _hooked(self: Any, n: Any) -> Any:
-        result, listeners = None, THREAD.listeners
+    @hidden
+    def hooked(self: Any, n: Any) -> Any:
+        result, listeners = None, THREAD.listeners.get()
         for listener in listeners:
-            listener.genealogy.hands.append([])
+            listener.lineage.hands.append([])
         try:
             result = original(self, n)
         except BaseException as error:
@@ -111,24 +116,25 @@ def run_node(original: Function) -> Function:
         finally:
             for listener in listeners:
                 try:
-                    listener.genealogy.put_down(n, result)
+                    listener.lineage.put_down(n, result)
                 except Exception as fault:  # noqa: BLE001
-                    listener.fault("observing lineage", fault)
+                    listener.report_gap("observing lineage", fault)
         return result
 
-    return _hooked
+    return hooked
 
 
 def dynamo(original: Function) -> Function:
-    def _hooked(tracer: Any, *args: Any, **kwargs: Any) -> Any:
+    @hidden
+    def hooked(tracer: Any, *args: Any, **kwargs: Any) -> Any:
         proxy = original(tracer, *args, **kwargs)
         _tell(_traced_by_dynamo, tracer, proxy)
         return proxy
 
-    return _hooked
+    return hooked
 
 
-def _traced_by_dynamo(genealogy: Genealogy, tracer: Any, proxy: Any) -> None:
+def _traced_by_dynamo(lineage: LiveLineage, tracer: Any, proxy: Any) -> None:
     """A strict export runs a GraphModule's generated code, in which each line is one node."""
     frame = tracer.output_graph.current_tx
     while frame is not None:
@@ -136,7 +142,7 @@ def _traced_by_dynamo(genealogy: Genealogy, tracer: Any, proxy: Any) -> None:
         if module is not None and frame.lineno is not None:
             position = module._lineno_map.get(frame.lineno - frame.f_code.co_firstlineno)
             if position is not None:
-                genealogy.rerun(module.graph, position, proxy.node)
+                lineage.rerun(module.graph, position, proxy.node)
             return
         frame = getattr(frame, "parent", None)
 
@@ -151,9 +157,10 @@ def _module_of(code: Any) -> Any:
 
 
 def fuse(original: Function) -> Function:
-    def _hooked(*args: Any, **kwargs: Any) -> Any:
+    @hidden
+    def hooked(*args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        _tell(lambda genealogy: genealogy.fused(result[0].graph, result[1]))
+        _tell(lambda lineage: lineage.fused(result[0].graph, result[1]))
         return result
 
-    return _hooked
+    return hooked
