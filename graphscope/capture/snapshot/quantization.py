@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from graphscope.capture.snapshot.constants import tiny_values
 from graphscope.capture.snapshot.plain import plain
+from graphscope.capture.snapshot.tensor_bytes import tiny_values
 from graphscope.model import FrozenDict, Plain, Text
 
 _SETTINGS = (

@@ -61,10 +61,10 @@ class Weights:
     def of_attribute(self, node: fx.Node, tensor: torch.Tensor, owner: object) -> Constant:
         name = str(node.target)
         if isinstance(tensor, torch.nn.Parameter):
-            return self._reader.read(("parameter", name, False), tensor)
+            return self._reader.read(("parameter", name, False), tensor, node)
         is_buffer = name.rpartition(".")[2] in getattr(owner, "_buffers", ())
         kind: ConstantKind = "buffer" if is_buffer else "tensor"
-        return self._reader.read((kind, name, _is_written(node)), tensor)
+        return self._reader.read((kind, name, _is_written(node)), tensor, node)
 
     def _lifted(
         self, node: fx.Node, node_id: int | None, role: Role, tensor: object, last: Constant | None
@@ -76,7 +76,7 @@ class Weights:
             # A partitioner is given fakes of the weights that this node read a moment ago.
             same = (last.kind, name, last.mutated) == role
             return last if same else self._reader.shared(replace(last, kind=kind, mutated=role[2]))
-        constant = self._reader.read(role, tensor)
+        constant = self._reader.read(role, tensor, node)
         if node_id is not None and constant is not last:
             self._remembered[node_id] = constant
         return constant
@@ -85,7 +85,7 @@ class Weights:
         if not is_real(value := node.meta.get("val")):
             return None
         kind: ConstantKind = "parameter" if isinstance(value, torch.nn.Parameter) else "tensor"
-        return self._reader.read((kind, str(node.target), _is_written(node)), value)
+        return self._reader.read((kind, str(node.target), _is_written(node)), value, node)
 
 
 def _is_written(node: fx.Node) -> bool:
