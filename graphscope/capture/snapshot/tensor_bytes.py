@@ -26,7 +26,8 @@ def has_plain_data(tensor: torch.Tensor) -> bool:
     return (
         type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
         and tensor.layout is torch.strided
-        and not (tensor.is_meta or tensor.is_nested or torch._is_functional_tensor(tensor))
+        and not (tensor.is_meta or tensor.is_nested or tensor._is_zerotensor())
+        and not torch._is_functional_tensor(tensor)
     )
 
 
