@@ -48,9 +48,9 @@ class Analysis(Timeline):
     def history(self, index: int, path: str, side: Side | None = None) -> History:
         """With no `side`, of the node in the step's `after`, or else of one that it removed."""
         id_, side = self._identify(index, path, side)
-        key = id_, self._node_index.moment(index, side)
+        key = id_, self.boundary(index, side)
         if key not in self._histories:
-            self._histories[key] = history(self._node_index, *key)
+            self._histories[key] = history(self.node_index, *key)
         return self._histories[key]
 
     def touching(self, index: int, path: str, side: Side | None = None) -> tuple[int, ...]:
@@ -61,15 +61,15 @@ class Analysis(Timeline):
         self, index: int, path: str, to_index: int, side: Side | None = None
     ) -> Place | None:
         """Where a node, or what stands in for it, is in another step; None if nowhere."""
-        target, seen = self.steps[to_index], self._node_index
+        target, nodes = self.steps[to_index], self.node_index
         id_, side = self._identify(index, path, side)
-        if found := seen.find(target.after, id_):
+        if found := nodes.find(target.after, id_):
             return Place(to_index, found.path, "after")
         line = self.history(index, path, side).line
         sides: tuple[Side, ...] = ("after", "before")
         for where, graph in zip(sides, (target.after, target.before), strict=True):
             for other in line:
-                if found := seen.find(graph, other):
+                if found := nodes.find(graph, other):
                     return Place(to_index, found.path, where)
         return None
 
@@ -79,13 +79,13 @@ class Analysis(Timeline):
         for where in sides:
             graph = step.after if where == "after" else step.before
             if graph and (found := graph.locate(path)):
-                id_ = self._node_index.id_of(found[0], found[1].name)
+                id_ = self.node_index.id_of(found[0], found[1].name)
                 if id_ is not None:
                     return id_, where
         raise NotFoundError(f"step {index} ({step.name}) has no node {path!r}")
 
     @cached_property
-    def _node_index(self) -> NodeIndex:
+    def node_index(self) -> NodeIndex:
         return NodeIndex(self)
 
     @cached_property

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from graphscope.analysis.analysis import Analysis
-from graphscope.analysis.facts.delegation import is_operator
+from graphscope.analysis.facts.operators import is_operator
 from graphscope.analysis.reports.tables import Cell, Table
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Recording, Step, Summary
@@ -142,7 +142,7 @@ def _placement(timeline: Timeline) -> Counter[tuple[str, str | None]]:
     # Before `to_executorch` rewrites what is left outside, if the lowering had rounds at all.
     ends = [step for step in timeline.children(None) if step.after]
     rounds = [step for step in timeline.steps if step.kind == "round"]
-    last = [rounds[-1], *timeline.ancestors(rounds[-1].index)][-1:] if rounds else ends[-1:]
+    last = timeline.around(rounds[-1].index)[-1:] if rounds else ends[-1:]
     for step in last:
         if step.after:
             visit(step.after, None)

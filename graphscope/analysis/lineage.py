@@ -1,8 +1,55 @@
-"""Walks observed lineage back to the nodes of an earlier graph."""
+"""The one walk over lineage, and the ids that it starts from."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 from graphscope.model import Graph, Lineage
+
+Links: TypeAlias = Mapping[int, Iterable[int]]
+Crosses: TypeAlias = Callable[[int, int, int], bool]
+"""Whether to follow a link, given the child, the parent and its rank among the child's parents."""
+
+_ids_by_path: WeakKeyDictionary[Graph, dict[str, int]] = WeakKeyDictionary()
+
+
+def walk(
+    ids: Iterable[int], links: Links, stop: Container[int] = (), crosses: Crosses | None = None
+) -> Iterator[int]:
+    """Yields what `ids` come from, closest first. It goes no further than the ids in `stop`."""
+    queue = list(ids)
+    seen = set(queue)
+    for child in queue:
+        for rank, parent in enumerate(links.get(child, ())):
+            if parent not in seen and (crosses is None or crosses(child, parent, rank)):
+                seen.add(parent)
+                yield parent
+                if parent not in stop:
+                    queue.append(parent)
+
+
+def ancestors(ids: Iterable[int], links: Links | None) -> set[int]:
+    """These ids and all that they come from."""
+    own = set(ids)
+    return own.union(walk(own, links or {}))
+
+
+def nearest_ancestors(
+    id_: int, links: Links, among: Container[int], crosses: Crosses | None = None
+) -> list[int]:
+    """The first ids in `among` on each way back from `id_`, closest first."""
+    return [found for found in walk((id_,), links, among, crosses) if found in among]
+
+
+def origins(ids: Iterable[int], lineage: Lineage | None, among: Container[int]) -> list[int]:
+    """The nodes in `among` that the nodes `ids` are, or else were made from."""
+    if lineage is None:
+        return []
+    return [
+        origin
+        for id_ in ids
+        for origin in ([id_] if id_ in among else nearest_ancestors(id_, lineage, among))
+    ]
 
 
 def names_by_id(graph: Graph) -> dict[int, str]:
@@ -10,16 +57,19 @@ def names_by_id(graph: Graph) -> dict[int, str]:
     return dict(zip(graph.ids, graph.names, strict=False))
 
 
-def nearest_ancestors(id_: int, lineage: Lineage, among: Container[int]) -> list[int]:
-    """The first ids in `among` on each way back from `id_`, closest first."""
-    found: list[int] = []
-    seen, queue = {id_}, [id_]
-    for current in queue:
-        for parent in lineage.get(current, ()):
-            if parent not in seen:
-                seen.add(parent)
-                (found if parent in among else queue).append(parent)
-    return found
+def all_ids(graph: Graph | None) -> set[int]:
+    return {id_ for _, level in graph.graphs() for id_ in level.ids} if graph else set()
+
+
+def ids_of(graph: Graph | None, paths: Iterable[str]) -> tuple[int, ...]:
+    """Empty where lineage was not observed."""
+    if graph is None:
+        return ()
+    if (ids := _ids_by_path.get(graph)) is None:
+        levels = ((prefix, names_by_id(level)) for prefix, level in graph.graphs())
+        ids = {prefix + name: id_ for prefix, names in levels for id_, name in names.items()}
+        _ids_by_path[graph] = ids
+    return tuple(ids[path] for path in paths if path in ids)
 
 
 class Descent:
@@ -33,17 +83,9 @@ class Descent:
 
     def parents(self, id_: int) -> list[str]:
         """Names in the earlier graph, closest first."""
-        found: list[str] = []
-        seen, queue = {id_}, [id_]
-        for current in queue:
-            for rank, parent in enumerate(self.lineage.get(current, ())):
-                # Lineage covers the whole recording: leave out what the node only absorbs later.
-                absorbed = rank > 0 or parent > current
-                if parent in seen or (absorbed and (parent in self.new or parent > self._newest)):
-                    continue
-                seen.add(parent)
-                if parent in self.old:
-                    found.append(self.old[parent])
-                else:
-                    queue.append(parent)
-        return found
+        return [self.old[p] for p in nearest_ancestors(id_, self.lineage, self.old, self._by_now)]
+
+    def _by_now(self, child: int, parent: int, rank: int) -> bool:
+        """Lineage covers the whole recording: leave out what the node only absorbs later."""
+        absorbed = rank > 0 or parent > child
+        return not (absorbed and (parent in self.new or parent > self._newest))

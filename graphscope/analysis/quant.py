@@ -5,11 +5,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from graphscope.model.node import Node
-from graphscope.model.value_types import TensorType, short_dtype
-from graphscope.model.values import Plain, Ref, printed
+from graphscope.analysis.facts.operators import family, op_name, source
+from graphscope.backends import BACKENDS
+from graphscope.model import Graph, Node, Plain, Ref, TensorType, printed, short_dtype
 
 Granularity: TypeAlias = Literal["tensor", "channel", "group", "token"]
+Origin: TypeAlias = Literal[
+    "quantize", "dequantize", "annotation", "observer", "folded", "operands"
+]
+
+QUANT_META = tuple(meta for backend in BACKENDS for meta in backend.quant_meta)
+QUANT_KEYS = frozenset({"quantization_annotation", *(meta.key for meta in QUANT_META)})
+_MEASURES = ("amax", "amin", "aminmax", "max", "min")
+_MOST_OPS_TO_A_SCALE = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +26,7 @@ class QuantArgs:
 
     role: str
     """Which tensor: `output`, or an input's parameter name."""
-    origin: Literal["quantize", "dequantize", "annotation", "observer", "folded", "operands"]
+    origin: Origin
     granularity: Granularity = "tensor"
     dtype: str | None = None
     """The short name of the quantized type: i8."""
@@ -34,65 +42,95 @@ class QuantArgs:
     """For an annotation that takes its args from other tensors: their names when annotated."""
 
 
-def quant_args(node: Node) -> tuple[QuantArgs, ...]:
-    """All quant args that `node` carries; a quantize or dequantize node gives its own first."""
-    return (*_from_operands(node), *_from_observer(node), *_folded(node), *_annotated(node))
+def quant_args(node: Node, graph: Graph | None = None) -> tuple[QuantArgs, ...]:
+    """All quant args that `node` carries; a quantize or dequantize node gives its own first.
+
+    Only the `graph` that holds it tells a stored scale from one that is computed at run time.
+    """
+    return (*_from_operands(node, graph), *_from_observer(node), *_folded(node), *_annotated(node))
 
 
 def quant_op(node: Node) -> Literal["quantize", "dequantize"] | None:
     """Whether `node` is a quantize or a dequantize, of any namespace and granularity."""
-    name = node.operator.name.rpartition(".")[2] if node.operator else ""
-    if name.startswith("quantize_"):
+    if (name := op_name(node)).startswith("quantize_"):
         return "quantize"
     return "dequantize" if name.startswith("dequantize_") else None
 
 
-def _from_operands(node: Node) -> Iterator[QuantArgs]:
-    if node.operator is None:
-        return
+def _from_operands(node: Node, graph: Graph | None) -> Iterator[QuantArgs]:
     if direction := quant_op(node):
-        yield _of_quant_op(node, node.operator.name, direction)
-    elif any("zero_point" in name for name in node.operator.parameters):
+        given = node.arguments()
+        role = "output" if direction == "quantize" else next(iter(given), "input")
+        quantized_side = "output_dtype" if direction == "quantize" else "input_dtype"
+        given["dtype"] = _first(given, "dtype", quantized_side)
+        yield _of_operands(role, direction, given, node, _granularity(op_name(node)), graph)
+    elif node.operator and any("zero_point" in name for name in node.operator.parameters):
         yield from _of_quantized_op(node.arguments())
 
 
-def _of_quant_op(node: Node, name: str, direction: Literal["quantize", "dequantize"]) -> QuantArgs:
-    given = node.arguments()
+def _of_operands(
+    role: str,
+    origin: Origin,
+    given: Mapping[str, Plain],
+    node: Node,
+    granularity: Granularity,
+    graph: Graph | None = None,
+) -> QuantArgs:
+    """From the operands of a quantize or dequantize op, wherever they are kept."""
     scale = _first(given, "scale", "scales")
-    granularity, axis, group_size = _granularity(name), given.get("axis"), given.get("group_size")
+    axis, group_size = given.get("axis"), given.get("group_size")
+    dynamic = _is_computed(scale, graph) if isinstance(scale, Ref) else False
     if isinstance(block := given.get("block_size"), tuple):
-        granularity, axis, group_size = _of_block(block, node)
-    quantized_side = "output_dtype" if direction == "quantize" else "input_dtype"
-    # A scalar scale is passed as a node only when it is computed from the tensor at run time.
-    computed = granularity == "tensor" and ".tensor" in node.target and isinstance(scale, Ref)
+        granularity, axis, group_size = _of_block(block, node, dynamic)
+    if dynamic is None:
+        # These forms are made for scales that are computed at run time.
+        dynamic = granularity == "token" or (granularity == "tensor" and ".tensor" in node.target)
     return QuantArgs(
-        "output" if direction == "quantize" else next(iter(given), "input"),
-        direction,
+        role,
+        origin,
         granularity,
-        _dtype(_first(given, "dtype", quantized_side)),
+        _dtype(given.get("dtype")),
         scale,
         _first(given, "zero_point", "zero_points"),
         _integer(given.get("quant_min")),
         _integer(given.get("quant_max")),
-        _integer(axis),
+        _integer(axis) if granularity == "channel" else None,
         group_size,
-        dynamic=computed or granularity == "token",
+        dynamic,
     )
 
 
-def _of_block(block: tuple[Plain, ...], node: Node) -> tuple[Granularity, Plain, Plain]:
+def _is_computed(scale: str, graph: Graph | None) -> bool | None:
+    """Whether a scale is measured on data while the program runs; None if that cannot be seen."""
+    node = graph.by_name.get(scale) if graph else None
+    for _ in range(_MOST_OPS_TO_A_SCALE):
+        if graph is None or node is None or node.constant:
+            break
+        measures = "qparams" in op_name(node) or family(node) in _MEASURES
+        node = source(graph, node)
+        if measures and node:
+            return node.constant is None or node.constant.mutated
+    return False if node and node.constant else None
+
+
+def _of_block(
+    block: tuple[Plain, ...], node: Node, dynamic: bool | None
+) -> tuple[Granularity, Plain, Plain]:
     """An affine op gives the block of elements that share a scale, in place of a granularity."""
     if not isinstance(node.type, TensorType) or len(node.type.shape) != len(block):
         return "group", None, block
     shape = node.type.shape
-    cut = [dim for dim, size in enumerate(block) if size not in (shape[dim], -1)]
+    cut = [at for at, size in enumerate(block) if type(size) is int and size not in (shape[at], -1)]
+    in_rows = set(block[:-1]) == {1}
+    # A scale for each row is per channel in a weight, and per token in an activation.
+    activation = bool(cut) and len(block) > 2 if dynamic is None else dynamic
+    if in_rows and activation and len(block) - 1 not in cut:
+        return "token", None, None
     if not cut:
         return "tensor", None, None
-    if any(block[dim] != 1 for dim in cut):
-        return "group", None, block[-1] if set(block[:-1]) <= {1} else block
-    if len(block) > 2 and set(block[:-1]) == {1} and len(block) - 1 not in cut:
-        return "token", None, None
-    return ("channel", cut[0], None) if len(cut) == 1 else ("group", None, block)
+    if len(cut) == 1 and block[cut[0]] == 1:
+        return "channel", cut[0], None
+    return "group", None, block[-1] if set(block[:-1]) <= {1} else block
 
 
 def _of_quantized_op(given: Mapping[str, Plain]) -> Iterator[QuantArgs]:
@@ -135,9 +173,7 @@ def _annotated(node: Node) -> Iterator[QuantArgs]:
         yield _of_settings("output", "annotation", spec)
 
 
-def _of_settings(
-    role: str, origin: Literal["annotation", "observer"], settings: Mapping[str, Plain]
-) -> QuantArgs:
+def _of_settings(role: str, origin: Origin, settings: Mapping[str, Plain]) -> QuantArgs:
     granularity = _granularity(f"{settings.get('qscheme')} {settings.get('granularity')}")
     group_size = settings.get("group_size")
     if isinstance(blocks := settings.get("granularity"), dict):
@@ -162,28 +198,21 @@ def _of_settings(
 
 
 def _folded(node: Node) -> Iterator[QuantArgs]:
-    """Arm's and Cortex-M's passes move q/dq operands into meta, by the position of the tensor."""
+    """Some backends' passes move the operands of the quantize and dequantize ops into meta."""
     parameters = node.operator.parameters if node.operator else ()
-    for side in ("input", "output"):
-        folded = node.meta.get(f"{side}_qparams")
-        for position, args in folded.items() if isinstance(folded, dict) else ():
-            if not isinstance(args, dict):
-                continue
-            role = "output" if (side, position) == ("output", "0") else f"{side} {position}"
-            if side == "input" and position.isdecimal() and int(position) < len(parameters):
-                role = parameters[int(position)]
-            per_channel = args.get("per_channel") is True
-            yield QuantArgs(
-                role,
-                "folded",
-                "channel" if per_channel else "tensor",
-                _dtype(args.get("dtype")),
-                args.get("scale"),
-                args.get("zp"),
-                _integer(args.get("qmin")),
-                _integer(args.get("qmax")),
-                _integer(args.get("axis")) if per_channel else None,
-            )
+    for meta in QUANT_META:
+        if not isinstance(folded := node.meta.get(meta.key), dict):
+            continue
+        for position, args in folded.items() if meta.by_position else (("0", folded),):
+            if isinstance(args, dict):
+                given = args | {field: _first(args, *own) for field, own in meta.names.items()}
+                role = f"{meta.side} {position}"
+                inputs = {f"input {at}": name for at, name in enumerate(parameters)}
+                role = "output" if role == "output 0" else inputs.get(role, role)
+                by_axis = given.get("per_channel", given.get("axis") is not None) is True
+                granularity: Granularity = "channel" if by_axis else "tensor"
+                granularity = "group" if given.get("group_size") else granularity
+                yield _of_operands(role, "folded", given, node, granularity)
 
 
 def _granularity(words: str) -> Granularity:

@@ -14,8 +14,8 @@ def who(timeline: Timeline, step: Step) -> str:
         earlier = [s for s in timeline.children(step.parent) if s.index < step.index]
         return f"An edit that no hook saw{f', after {earlier[-1].name},' if earlier else ''}"
     name = f"{step.name}.preprocess" if step.kind == "preprocess" else step.name
-    backends = [s.name for s in timeline.ancestors(step.index) if s.kind == "preprocess"]
-    places = [f"{backend}.preprocess" for backend in backends[:1]]
+    backend = timeline.backend_of(step.index)
+    places = [f"{backend.name}.preprocess"] if backend and backend is not step else []
     if step.method not in (None, "forward"):
         places.append(f"method {step.method}")
     return f"{name} (in {', '.join(places)})" if places else name
@@ -32,9 +32,15 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def first_few(texts: Sequence[str]) -> str:
-    """Joins the clauses about several faults of one kind, and counts those left out."""
-    distinct = list(dict.fromkeys(texts))
-    if len(distinct) > 3:
-        return f"{distinct[0]}, and likewise in {len(distinct) - 1} more places"
-    return "; ".join(distinct)
+def first_few(texts: Sequence[str], ending: str = "") -> str:
+    """Ends a sentence with the first of several like faults, and gives the rest in another."""
+    first, *rest = dict.fromkeys(texts)
+    if len(rest) > 2:
+        return f"{first}{ending}. Likewise in {len(rest)} more places."
+    return f"{first}{ending}." + (f" Likewise: {'; '.join(rest)}." if rest else "")
+
+
+def first_sentence(message: str) -> tuple[str, str]:
+    """A finding's first sentence, which says what is wrong, and the details after it."""
+    first, stop, details = message.partition(". ")
+    return first + stop.strip(), details

@@ -10,7 +10,7 @@ from graphscope.analysis.diff.fields import ABSENT
 from graphscope.analysis.quant import quant_op
 from graphscope.api.display import Expand, Explorable, svg
 from graphscope.api.naming import signs
-from graphscope.api.snapshot import Node, lone_exhibit
+from graphscope.api.snapshot import Node, lone_content
 from graphscope.formats.paths import StrPath
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class Diff(Explorable):
 
     def _content(self) -> "Content":
         before = None if self._data.before is analysis.NO_GRAPH else self._data.before
-        return lone_exhibit(self._title, before, self._data.after, self._data.lineage)
+        return lone_content(self._title, before, self._data.after, self._data.lineage)
 
     def __bool__(self) -> bool:
         return bool(self._data)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from graphscope.analysis.history.events import EventKind
+from graphscope.analysis.history.history import PARTLY
 from graphscope.analysis.reports.tables import byte_size, some
 from graphscope.api.snapshot import Node
 from graphscope.api.step import Step
@@ -91,7 +92,12 @@ class History:
     events: list[Event]
 
     def __repr__(self) -> str:
-        events = ", ".join(f"{event.kind} by {event.step.name}" for event in self.events)
+        events = ", ".join(f"{_verb(event)} by {event.step.name}" for event in self.events)
         return (
             f"<History from {some([node.path for node in self.origins])}: {events or 'no event'}>"
         )
+
+
+def _verb(event: Event) -> str:
+    partly = event.kind == "delegated" and event.detail.startswith(PARTLY)
+    return f"{PARTLY} delegated" if partly else event.kind

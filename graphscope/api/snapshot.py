@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from graphscope import model
 from graphscope.analysis.analysis import Analysis
@@ -17,8 +17,14 @@ if TYPE_CHECKING:
     import graphviz
     import networkx
 
-    from graphscope.api.trace import Trace
     from graphscope.explorer.content import Content
+
+
+class Recorded(Protocol):
+    """What a Snapshot needs of its Trace."""
+
+    @property
+    def _analysis(self) -> Analysis: ...
 
 
 class Node:
@@ -78,7 +84,7 @@ class Node:
     @property
     def quant(self) -> tuple[QuantArgs, ...]:
         """One entry for each tensor that the node says how to quantize; empty if none."""
-        return quant_args(self._data)
+        return quant_args(self._data, self._graph)
 
     @property
     def constant(self) -> model.Constant | None:
@@ -103,7 +109,7 @@ class Snapshot(Explorable):
     """A graph as it was at one moment. That of several methods has one subgraph for each."""
 
     def __init__(
-        self, graph: model.Graph, title: str, trace: "Trace | None" = None, prefix: str = ""
+        self, graph: model.Graph, title: str, trace: Recorded | None = None, prefix: str = ""
     ) -> None:
         self._graph, self._title, self._trace, self._prefix = graph, title, trace, prefix
 
@@ -169,7 +175,7 @@ class Snapshot(Explorable):
         return graph
 
     def _content(self) -> "Content":
-        return lone_exhibit(self._title, None, self._graph, None)
+        return lone_content(self._title, None, self._graph, None)
 
     def __repr__(self) -> str:
         if self._graph.methods:
@@ -179,7 +185,7 @@ class Snapshot(Explorable):
         return f"<Snapshot {counted(len(self._graph.nodes), 'node')}{inside}>"
 
 
-def lone_exhibit(
+def lone_content(
     title: str, before: model.Graph | None, after: model.Graph, lineage: model.Lineage | None
 ) -> "Content":
     """A snapshot or a diff by itself, as a recording of one step."""

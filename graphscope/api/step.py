@@ -1,23 +1,28 @@
 """The public Step."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from graphscope import model
 from graphscope.analysis.reports.tables import round_name
 from graphscope.api.diff import Diff
 from graphscope.api.display import Explorable
 from graphscope.api.naming import signs
-from graphscope.api.snapshot import Snapshot
+from graphscope.api.snapshot import Recorded, Snapshot
 
 if TYPE_CHECKING:
-    from graphscope.api.trace import Trace
     from graphscope.explorer.content import Content
+
+
+class Steps(Recorded, Protocol):
+    """What a Step needs of its Trace."""
+
+    def _step(self, index: int) -> "Step": ...
 
 
 class Step(Explorable):
     """A stage, a pass or a part of a partitioner round, with the graph before and after."""
 
-    def __init__(self, trace: "Trace", index: int) -> None:
+    def __init__(self, trace: Steps, index: int) -> None:
         self._trace, self._index = trace, index
 
     @property

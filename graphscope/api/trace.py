@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from graphscope import formats, model
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.reports import tables
-from graphscope.analysis.wording import counted
+from graphscope.analysis.wording import counted, first_sentence
 from graphscope.api.display import Explorable, Rows
 from graphscope.api.naming import not_found
 from graphscope.api.rows import ConstantRow, Delegate, Event, Finding, History, NotDelegated
@@ -197,12 +197,14 @@ class Trace(Explorable):
 
     def __repr__(self) -> str:
         steps = self._analysis.steps
+        gaps = [*self._analysis.recording.gaps, *(gap for step in steps for gap in step.gaps)]
+        missing = f"; {counted(len(gaps), 'gap')}: {first_sentence(gaps[0])[0]}" if gaps else ""
         if not steps:
-            return f"<Trace with {NO_STEPS}>"
+            return f"<Trace with {NO_STEPS}{missing}>"
         stages = list(dict.fromkeys(step.name for step in self._analysis.children(None)))
         shown = stages if len(stages) <= 6 else [*stages[:3], "…", *stages[-2:]]
         failed = [
             step for step, side in self._analysis.boundaries if side == "after" and step.error
         ]
         raised = f"; {failed[0].name} raised" if failed else ""
-        return f"<Trace of {counted(len(steps), 'step')}: {', '.join(shown)}{raised}>"
+        return f"<Trace of {counted(len(steps), 'step')}: {', '.join(shown)}{raised}{missing}>"

@@ -3,12 +3,13 @@
 from graphscope.backends.arm import ARM
 from graphscope.backends.backend import Backend
 from graphscope.backends.coreml import COREML
+from graphscope.backends.nxp import NXP
 from graphscope.backends.qualcomm import QUALCOMM
 from graphscope.backends.samsung import SAMSUNG
 from graphscope.backends.vulkan import VULKAN
 from graphscope.backends.xnnpack import XNNPACK
 
-BACKENDS = (XNNPACK, ARM, VULKAN, COREML, QUALCOMM, SAMSUNG)
+BACKENDS = (XNNPACK, ARM, VULKAN, COREML, QUALCOMM, SAMSUNG, NXP)
 
 
 def backend_of(backend_id: str) -> Backend:

@@ -1,12 +1,16 @@
 """Qualcomm's QNN backend."""
 
 from graphscope.backends.backend import Backend, QuantMeta
-from graphscope.model.traits import NARROWS_TYPES
+from graphscope.model.traits import NARROWS_TYPES, QUANTIZES_IO
 
-_NAMES = {"scale": ("scale", "scales"), "zero_point": ("zero_point", "zero_points")}
+_PASSES = "executorch.backends.qualcomm._passes"
 
 QUALCOMM = Backend(
     ids=("QnnBackend",),
-    pass_traits={"executorch.backends.qualcomm._passes.i64_to_i32.I64toI32": (NARROWS_TYPES,)},
-    quant_meta=(QuantMeta("quant_attrs", names=_NAMES),),
+    pass_traits={
+        f"{_PASSES}.i64_to_i32.I64toI32": (NARROWS_TYPES,),
+        f"{_PASSES}.build_quant_io.BuildQuantIo": (QUANTIZES_IO,),
+    },
+    # It holds the operands of a quantize or dequantize op, under their own names.
+    quant_meta=(QuantMeta("quant_attrs", names={"dtype": ("dtype", "output_dtype")}),),
 )

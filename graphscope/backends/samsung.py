@@ -2,6 +2,6 @@
 
 from graphscope.backends.backend import Backend, QuantMeta
 
-_NAMES = {"scale": ("scales",), "zero_point": ("zero_points",), "dtype": ("quant_dtype",)}
+_NAMES = {"dtype": ("quant_dtype",)}
 
 SAMSUNG = Backend(ids=("EnnBackend",), quant_meta=(QuantMeta("quantize_attrs", names=_NAMES),))

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import TypeAlias
 
-from graphscope.analysis.blame.segments import Segment, methods, part, segments
-from graphscope.analysis.facts.kin import ids_of, origins
+from graphscope.analysis.blame.segments import Segment, finished, segments
+from graphscope.analysis.diff.diff import NO_GRAPH
+from graphscope.analysis.facts.programs import may_share, methods, part
+from graphscope.analysis.lineage import ids_of, origins
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Severity, Step
 
@@ -27,7 +29,7 @@ class Fault:
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
+class Change:
     """One method's graph before and after a step, or a whole segment."""
 
     before: Graph
@@ -47,8 +49,8 @@ class Blame:
     segment: Segment
 
 
-Test: TypeAlias = Callable[[Move], Iterable[Fault]]
-"""Gives the faults that a move brought in."""
+Test: TypeAlias = Callable[[Change], Iterable[Fault]]
+"""Gives the faults that a change brought in."""
 Scan: TypeAlias = Callable[[Graph], Sequence[Fault]]
 """Gives the faults that a graph has."""
 
@@ -66,7 +68,7 @@ def blame(
     """
     reported: dict[Hashable, dict[Step, Blame]] = defaultdict(dict)
     for segment in segments(timeline) if within is None else within:
-        faults = [f for f in test(Move(segment.before, segment.after, segment)) if f.severity]
+        faults = [f for f in test(Change(segment.before, segment.after, segment)) if f.severity]
         found = [
             each
             for each in _descend(timeline, test, segment, segment.steps, faults, whole)
@@ -77,6 +79,35 @@ def blame(
         for each in found:
             reported[each.fault.key][each.step] = each
         yield from found
+
+
+def culprit(
+    timeline: Timeline,
+    steps: Iterable[Step],
+    method: str | None,
+    brought: Callable[[Graph, Graph], object],
+) -> Step | None:
+    """The search for one fault, where `brought(before, after)` says whether a step brought it."""
+    fault = Fault(None, ())
+    segment = Segment(method, NO_GRAPH, NO_GRAPH, tuple(finished(timeline, steps)))
+
+    def test(change: Change) -> list[Fault]:
+        return [fault] if brought(change.before, change.after) else []
+
+    found = _descend(timeline, test, segment, segment.steps, [fault], ())
+    return found[0].step if found else None
+
+
+def leading_to(timeline: Timeline, step: Step) -> list[Step]:
+    """The outermost of the steps behind this one that had ended. A backend's start with it."""
+    running = {None, *(outer.index for outer in timeline.ancestors(step.index))}
+    backend = timeline.backend_of(step.index)
+    return [
+        each
+        for each in timeline.behind(step.index)
+        if each.parent in running and each.index not in running
+        if timeline.backend_of(each.index) is backend
+    ]
 
 
 def scanning(scan_level: Callable[[Graph], Iterable[Fault]], *, delegates: bool = True) -> Scan:
@@ -96,16 +127,16 @@ def scanning(scan_level: Callable[[Graph], Iterable[Fault]], *, delegates: bool 
 def appearing(timeline: Timeline, scan: Scan) -> Test:
     """The test for faults that are new: not renamed, copied or moved into a delegate."""
 
-    def test(move: Move) -> Sequence[Fault]:
-        faults = scan(move.after)
-        if not faults or not (earlier := scan(move.before)):
+    def test(change: Change) -> Sequence[Fault]:
+        faults = scan(change.after)
+        if not faults or not (earlier := scan(change.before)):
             return faults
         by_id = {id_: fault for fault in earlier for id_ in fault.ids}
         by_nodes = {fault.nodes: fault for fault in earlier}
         unexplained = Counter(fault.key for fault in earlier)
         strangers = []
         for fault in faults:
-            if sources := origins(timeline, fault.ids, by_id):
+            if sources := origins(fault.ids, timeline.lineage, by_id):
                 unexplained[by_id[sources[0]].key] -= 1
             elif not fault.ids and fault.nodes in by_nodes:
                 unexplained[by_nodes[fault.nodes].key] -= 1
@@ -129,7 +160,7 @@ def inherited(timeline: Timeline, scan: Scan) -> Iterator[tuple[Step, list[Fault
         first = step.before or step.after
         faults = [
             fault.under(prefix)
-            for prefix, graph in (methods(first) if first else ())
+            for prefix, graph in methods(first)
             for fault in scan(graph)
             if fault.severity and fault.key not in known
         ]
@@ -184,15 +215,13 @@ def _descend(
 
 
 def _brought_by(test: Test, segment: Segment, step: Step) -> list[Fault]:
-    if step.error or (step.method and segment.method and step.method != segment.method):
+    if step.error or not may_share(step.method, segment.method):
         return []
-    (_, before), (prefix, after) = (
-        part(step.before, segment.method),
-        part(step.after, segment.method),
-    )
+    _, before = part(step.before, segment.method)
+    prefix, after = part(step.after, segment.method)
     if before is None or after is None or before is after:
         return []
-    return [fault.under(prefix) for fault in test(Move(before, after, segment, step))]
+    return [fault.under(prefix) for fault in test(Change(before, after, segment, step))]
 
 
 def _sources(
@@ -200,25 +229,18 @@ def _sources(
 ) -> Iterator[Blame | None]:
     """For each lasting fault, its latest beginning: on the same nodes, else of the same kind."""
     by_id: dict[int, list[Blame]] = defaultdict(list)
-    by_key: dict[Hashable, list[Blame]] = defaultdict(list)
+    by_key = {each.fault.key: each for each in brought}
+    by_nodes = {(each.fault.key, each.fault.nodes): each for each in brought}
     for each in brought:
-        by_key[each.fault.key].append(each)
         for id_ in each.fault.ids:
             by_id[id_].append(each)
     for fault in lasting:
-        kin = [each for id_ in origins(timeline, fault.ids, by_id) for each in by_id[id_]]
-        alike = by_key.get(fault.key, [])
-        options = (
-            [each for each in kin if each.fault.key == fault.key]
-            or kin
-            or [each for each in alike if each.fault.nodes == fault.nodes]
-            or alike
-        )
-        yield max(options, key=lambda each: each.step.index, default=None)
+        near = [each for id_ in origins(fault.ids, timeline.lineage, by_id) for each in by_id[id_]]
+        alike = by_nodes.get((fault.key, fault.nodes)) or by_key.get(fault.key)
+        yield max(near, key=lambda e: (e.fault.key == fault.key, e.step.index), default=alike)
 
 
 def _repeats(timeline: Timeline, new: Blame, old: Blame) -> bool:
     """Whether a segment that holds another has found again what that one found."""
-    if new.segment.method and old.segment.method and new.segment.method != old.segment.method:
-        return False
-    return new.step is old.step or new.step in timeline.ancestors(old.step.index)
+    same_method = may_share(new.segment.method, old.segment.method)
+    return same_method and new.step in timeline.around(old.step.index)

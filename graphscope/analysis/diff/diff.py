@@ -172,7 +172,7 @@ def _edges_missing(
     missing = []
     for name, node in graph.by_name.items():
         if name not in wired and node.operands:
-            kept = other.by_name[partner[name]].operands if name in partner else ()
+            kept = set(other.by_name[partner[name]].operands if name in partner else ())
             missing += [
                 Edge(str(source), name)
                 for source in node.inputs

@@ -5,18 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from graphscope.analysis.diff.likeness import same_tensor
-from graphscope.model import (
-    EMPTY,
-    Constant,
-    Node,
-    Plain,
-    Ref,
-    Text,
-    ValueType,
-    printed,
-    refs,
-    with_dim_order,
-)
+from graphscope.analysis.quant import QUANT_KEYS
+from graphscope.model import EMPTY, Constant, Node, Plain, Ref, Text, ValueType
+from graphscope.model.value_types import with_dim_order
+from graphscope.model.values import printed, refs
 
 BOOKKEEPING = frozenset(
     {
@@ -29,7 +21,6 @@ BOOKKEEPING = frozenset(
         "delegation_tag",
     }
 )  # fmt: skip
-QUANT_KEYS = frozenset({"quantization_annotation", "input_qparams", "output_qparams"})
 ABSENT = "–"
 _SYMBOL = re.compile(r"\b[su]\d+\b")
 

@@ -9,13 +9,16 @@ def family(node: Node) -> str:
     """Equal for all nodes that could be the same node: the operator, whatever its dialect."""
     if node.op.startswith("call_"):
         return f"{node.op} {node.operator.name if node.operator else node.target}"
-    return node.op
+    return "output" if node.op == "output" else "input"
 
 
 def compatible(old: Node, new: Node) -> bool:
     """Whether `new`, a different FX object, may be `old` carried on rather than its replacement."""
     if family(old) != family(new):
         return False
+    if old.op != new.op:
+        # A weight is an input in a program, and an attribute in its module.
+        return bool(old.constant and new.constant and old.constant.name == new.constant.name)
     if old.constant and new.constant:
         return old.constant.name == new.constant.name or same_tensor(old.constant, new.constant)
     if old.op != "call_function" or old.target == new.target:

@@ -55,7 +55,7 @@ def _by_lineage(old: Side, new: Side, lineage: Lineage) -> set[str]:
             accounted.add(name)
             origin = old.nodes[parent]
             if old.unmatched([parent]) and compatible(origin, node):
-                unlike = (label(origin) != label(node)) + (origin.type != node.type)
+                unlike = (old.label(parent) != new.label(name)) + (origin.type != node.type)
                 # Of several like nodes made from one, the last is the one that gives its value.
                 offers.append((unlike, rank, -position, origin.name, name))
     for *_, before, after in sorted(offers):
@@ -77,7 +77,7 @@ def _same_but_for_names(old: Side, new: Side) -> bool:
 
 
 def _constant_name(node: Node) -> Hashable:
-    return (node.op, node.constant.name) if node.constant else None
+    return node.constant and node.constant.name
 
 
 def _unread_inputs(old: Side, new: Side, accounted: set[str]) -> None:

@@ -1,6 +1,8 @@
 """Finds the changes of order that carry meaning: of inputs, and around in-place writes."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
+from itertools import chain, pairwise
 
 from graphscope.analysis.diff.fields import FieldChange
 from graphscope.model import Graph, refs
@@ -44,16 +46,16 @@ def _writes(
         return
     old = {node.name: position for position, node in enumerate(before.nodes)}
     new = {node.name: position for position, node in enumerate(after.nodes)}
+
+    @cache
+    def reordered_users(tensor: str) -> list[str]:
+        users = [user for user in before.users.get(tensor, ()) if user in matches]
+        return [] if all(new[matches[a]] < new[matches[b]] for a, b in pairwise(users)) else users
+
     for writer in writers:
         arguments, name = writer.arguments(), matches[writer.name]
-        written = writer.operator.writes if writer.operator else ()
-        readers = [
-            user
-            for tensor in refs(tuple(arguments.get(parameter) for parameter in written))
-            for user in before.users.get(tensor, ())
-            if user in matches
-        ]
-        for reader in readers:
+        written = refs(tuple(map(arguments.get, writer.operator.writes if writer.operator else ())))
+        for reader in chain.from_iterable(map(reordered_users, written)):
             was, now = old[writer.name] < old[reader], new[name] < new[matches[reader]]
             if was != now:
                 words = {True: f"before {matches[reader]}", False: f"after {matches[reader]}"}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache
 
 from graphscope.analysis.lineage import Descent
 from graphscope.model import Graph, Lineage, Node, refs
@@ -12,19 +13,16 @@ def replacements(
 ) -> dict[str, str]:
     """Maps removed names to names in `after`: what its users read now, else what it went into."""
     found: dict[str, str] = {}
+    instead = cache(lambda user: _read_instead(before.by_name[user], after.by_name[matches[user]]))
     for node in reversed(before.nodes):
         if node.name in matches:
             continue
         users = before.users[node.name]
-        successors = [
-            _read_instead(node.name, before.by_name[user], after.by_name[matches[user]])
-            for user in users
-            if user in matches
-        ]
-        read = [name for name in successors if name in after.by_name]
+        successors = [instead(user).get(node.name) for user in users if user in matches]
+        read = [name for name in successors if name and name in after.by_name]
         made = observed.get(node.name, [])
         fused = [found[user] for user in users if user in found and node.op.startswith("call_")]
-        options = [*(name for name in read if name in made), *reversed(made), *read, *fused]
+        options = [*filter(set(made).__contains__, read), *reversed(made), *read, *fused]
         if options:
             found[node.name] = options[0]
     return found
@@ -41,11 +39,12 @@ def heirs(before: Graph, after: Graph, lineage: Lineage | None) -> dict[str, lis
     return dict(found)
 
 
-def _read_instead(name: str, old_user: Node, new_user: Node) -> str:
-    """What stands in the place of `name` among a user's arguments; empty if nothing does."""
+def _read_instead(old_user: Node, new_user: Node) -> dict[str, str]:
+    """For each node among a user's arguments, what stands in its place now."""
     arguments = new_user.arguments()
+    pairs: list[tuple[str, str]] = []
     for parameter, value in old_user.arguments().items():
         olds, news = list(refs(value)), list(refs(arguments.get(parameter)))
-        if name in olds and len(olds) == len(news):
-            return str(news[olds.index(name)])  # type: ignore[arg-type]
-    return ""
+        if len(olds) == len(news):
+            pairs += zip(olds, map(str, news), strict=True)
+    return dict(reversed(pairs))

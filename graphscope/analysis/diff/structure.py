@@ -2,9 +2,9 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
-from itertools import product
+from itertools import islice, product
 
 from graphscope.analysis.diff.likeness import compatible, family, label
 from graphscope.model import Graph, Node
@@ -13,6 +13,8 @@ REACH = 4
 """How many unmatched nodes may lie between a known pair and the next one."""
 MOST_RIVALS = 400
 """Beyond this many possible pairs among like neighbours, only the likeliest are tried."""
+SAMPLE = 16
+"""A node with more neighbours is judged by this many, since each of them may offer it anew."""
 
 
 class Side:
@@ -25,6 +27,8 @@ class Side:
         self.elsewhere: set[str] = set()
         """Nodes that were seen to move into a subgraph, and so have no partner here."""
         self._labels: dict[str, int] = {}
+        self._inputs: dict[str, dict[str, int]] = {}
+        self._users: dict[str, dict[str, int]] = {}
 
     @cached_property
     def position(self) -> dict[str, int]:
@@ -46,21 +50,33 @@ class Side:
             self._labels[name] = label(self.nodes[name]) if name in self.nodes else 0
         return self._labels[name]
 
-    def inputs(self, name: str) -> Sequence[str]:
-        return [operand for operand in self.nodes[name].inputs if operand in self.nodes]
+    def inputs(self, name: str) -> Mapping[str, int]:
+        """Each with the first place that it has among the operands."""
+        if name not in self._inputs:
+            slots = self._inputs[name] = {}
+            for slot, operand in enumerate(self.nodes[name].operands):
+                if operand in self.nodes:
+                    slots.setdefault(operand, slot)
+        return self._inputs[name]
 
-    def users(self, name: str) -> Sequence[str]:
-        return self.graph.users[name]
+    def users(self, name: str) -> Mapping[str, int]:
+        if name not in self._users:
+            self._users[name] = dict.fromkeys(self.graph.users[name], 0)
+        return self._users[name]
+
+    def partners(self, names: Iterable[str]) -> list[str]:
+        return [self.partner[name] for name in islice(names, SAMPLE) if name in self.partner]
 
     def unmatched(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name not in self.partner and name not in self.elsewhere]
 
-    def nearby(self, name: str, step: Callable[[str], Sequence[str]]) -> dict[str, int]:
+    def nearby(self, name: str, step: Callable[[str], Iterable[str]]) -> dict[str, int]:
         """Unmatched nodes in one direction, with their distance."""
         distances: dict[str, int] = {}
         ring = [name]
         for distance in range(1, REACH + 1):
-            around = dict.fromkeys(other for current in ring for other in step(current))
+            most = SAMPLE if distance > 1 else None
+            around = dict.fromkeys(other for each in ring for other in islice(step(each), most))
             ring = [other for other in self.unmatched(around) if other not in distances]
             distances.update(dict.fromkeys(ring, distance))
         return distances
@@ -162,7 +178,8 @@ class Growth:
         alike = old.label(before) == new.label(after)
         inputs = self._overlap(old.inputs(before), new.inputs(after))
         users = self._overlap(old.users(before), new.users(after))
-        same_operands = tuple(map(old.partner.get, first.operands)) == second.operands
+        operands = tuple(map(old.partner.get, first.operands[:SAMPLE]))
+        same_operands = operands == second.operands[:SAMPLE]
         if after in self.accounted and not (alike and same_operands):
             return None
         if min(inputs, users) < 0 and not (alike and max(inputs, users) > 0):
@@ -175,32 +192,29 @@ class Growth:
             support += 2
         return support
 
-    def _overlap(self, olds: Sequence[str], news: Sequence[str]) -> float:
+    def _overlap(self, olds: Collection[str], news: Collection[str]) -> float:
         """From 1, the same neighbours, to below 0: both have known ones, and none in common."""
-        old, new = self.old, self.new
-        known = {old.partner[name] for name in olds if name in old.partner}
-        shared = len(known.intersection(news))
-        if known and not shared and any(name in new.partner for name in news):
-            return -0.25
+        known, known_new = self.old.partners(olds), self.new.partners(news)
+        shared = max(sum(name in news for name in known), sum(name in olds for name in known_new))
         if not shared:
-            return 0.0
-        return shared / max(len(olds), len(news))
+            return -0.25 if known and known_new else 0.0
+        return shared / min(SAMPLE, max(len(olds), len(news)))
 
     def _slots(self, before: str, after: str) -> float:
         """Tie-breaks: read in the same position by a known user, and among like neighbours."""
         old, new = self.old, self.new
         support = 0.0
-        for user in old.users(before)[:2]:
+        for user in islice(old.users(before), 2):
             if user in old.partner:
-                slot = old.nodes[user].operands.index(before)
+                slot = old.inputs(user)[before]
                 if new.nodes[old.partner[user]].operands[slot : slot + 1] == (after,):
                     support = 0.5
         for olds, news in (
             (old.inputs(before), new.inputs(after)),
             (old.users(before), new.users(after)),
         ):
-            if sorted(map(old.label, olds)) == sorted(map(new.label, news)):
-                support += 1
+            labels = sorted(map(old.label, islice(olds, SAMPLE)))
+            support += labels == sorted(map(new.label, islice(news, SAMPLE)))
         return support
 
 

@@ -25,11 +25,19 @@ def constants(timeline: Timeline) -> tuple[HeldConstant, ...]:
     step = next((step for step in reversed(timeline.children(None)) if step.after), None)
     if step is None or step.after is None:
         return ()
+    # An ETRecord does not say which weights a delegate took: they stay outside, and are passed in.
     held = [
         (prefix, level, node, node.constant)
         for prefix, level in step.after.graphs()
         for node in level.nodes
         if node.constant
+        and not (
+            prefix
+            and level.lowered
+            and level.lowered.size is None
+            and level.signature is None
+            and node.op == "placeholder"
+        )
     ]
     by_storage = defaultdict(list)
     for prefix, _, node, constant in held:

@@ -1,14 +1,20 @@
 """What the partitioner rounds took, and what they left outside and why."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
-from graphscope.analysis.lineage import names_by_id, nearest_ancestors
+from graphscope.analysis.facts.operators import delegates_in, is_operator
+from graphscope.analysis.facts.programs import may_share, methods
+from graphscope.analysis.lineage import ids_of, names_by_id, origins
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Lowered, Node, Step
 
 NO_REASON = "no reason given"
 NOT_THERE = "not in the graph in this round"
+NO_ROUND = "unknown: the rounds were not recorded"
+MAYBE_TAKEN = "unknown: it may be in a delegate whose nodes were not recorded"
 DEFAULT_METHOD = "forward"
 
 
@@ -32,6 +38,7 @@ class LeftOut:
     method: str
     rounds: tuple[int, ...]
     reasons: tuple[str, ...]
+    """One for each round. Where no round was recorded, one that says so."""
 
 
 def delegate_key(step: Step, prefix: str) -> str:
@@ -42,83 +49,80 @@ def delegate_key(step: Step, prefix: str) -> str:
 
 def delegates(timeline: Timeline) -> tuple[Delegate, ...]:
     """Each under the last name that it had: later stages rename branches."""
-    found: dict[object, Delegate] = {}
+    found: dict[Hashable, Delegate] = {}
+    direct: Counter[Hashable] = Counter()
+
+    def identity(graph: Graph, lowered: Lowered, counts: Counter[Hashable]) -> Hashable:
+        """A delegate that no round made is known by its contents, and its place among its like."""
+        contents = lowered.backend, lowered.size, tuple(node.target for node in graph.nodes)
+        counts[contents] += 1
+        return contents, counts[contents]
+
     for step, side in timeline.boundaries:
-        if side == "before" or step.after is None or _in_backend(timeline, step):
+        if side == "before" or step.after is None or timeline.backend_of(step.index):
             continue
-        if step.after.lowered and step.parent is None:
-            key = delegate_key(step, step.after.lowered.backend)
-            found[step.after.lowered] = Delegate(
-                key, step.after.lowered, step.after, step.index, ""
-            )
+        if (lowered := step.after.lowered) and step.kind == "stage":
+            key = delegate_key(step, lowered.backend)
+            direct[key] += 1
+            key += f"_{direct[key] - 1}" if direct[key] > 1 else ""
+            row = Delegate(key, lowered, step.after, step.index, "")
+            found[identity(step.after, lowered, direct)] = row
+        held: Counter[Hashable] = Counter()
         for prefix, level in step.after.graphs():
-            for node in level.nodes if level.subgraphs else ():
-                graph = level.subgraph_of(node)
-                if graph is None or graph.lowered is None:
-                    continue
-                lowered, key = graph.lowered, delegate_key(step, prefix + node.target)
-                made = (lowered.round_step, lowered.tag, key.partition("/")[0])
-                identity = key if lowered.round_step is None else made
-                found.pop(lowered, None)
-                found[identity] = Delegate(key, lowered, graph, step.index, prefix + node.name)
+            named = (
+                {n.target: n for n in level.nodes if level.subgraph_of(n)}
+                if level.subgraphs
+                else {}
+            )
+            for name, node in named.items():
+                if lowered := (graph := level.subgraphs[name]).lowered:
+                    key = delegate_key(step, prefix + name)
+                    made = (lowered.round_step, lowered.tag, key.partition("/")[0])
+                    same = identity(graph, lowered, held) if lowered.round_step is None else made
+                    found[same] = Delegate(key, lowered, graph, step.index, prefix + node.name)
     return tuple(found.values())
 
 
-def _in_backend(timeline: Timeline, step: Step) -> bool:
-    return any(outer.kind == "preprocess" for outer in timeline.ancestors(step.index))
-
-
 def not_delegated(timeline: Timeline) -> tuple[LeftOut, ...]:
-    """The operators outside every delegate after each method's last round."""
-    return tuple(row for rounds in _series(timeline) for row in _left_out(timeline, rounds))
+    """The operators outside every delegate after the last round of each program's methods."""
+    rows: list[LeftOut] = []
+    for last in timeline.rounds:
+        later = [step for step in timeline.rounds if timeline.follows(step.index, last.index)]
+        earlier = [step for step in timeline.rounds if timeline.follows(last.index, step.index)]
+        for prefix, graph in methods(last.after):
+            method = prefix.removesuffix("/") or last.method
+            if not any(may_share(step.method, method) for step in later):
+                rounds = [s for s in earlier if not prefix or may_share(s.method, method)]
+                rows += _left_out(timeline, last, prefix, graph, [*rounds, last])
+    if any(step.kind == "round" for step in timeline.steps):
+        return tuple(rows)
+    # An ETRecord, say, has delegates and no rounds.
+    tops = reversed(timeline.children(None))
+    gained = (s for s in tops if len(delegates_in(s.after)) > len(delegates_in(s.before)))
+    for last in islice(gained, 1):
+        for prefix, graph in methods(last.after):
+            rows += () if graph.lowered else _left_out(timeline, last, prefix, graph, [])
+    return tuple(rows)
 
 
-def _series(timeline: Timeline) -> list[list[Step]]:
-    """The finished rounds, grouped by the program that they ran on one after another."""
-    series: list[list[Step]] = []
-    latest: dict[str | None, list[Step]] = {}
-    for step in timeline.steps:
-        if step.kind != "round" or step.error or not step.after or _in_backend(timeline, step):
-            continue
-        rounds = latest.get(step.method)
-        if rounds is None or (step.round or 1) <= (rounds[-1].round or 1):
-            rounds = latest[step.method] = []
-            series.append(rounds)
-        rounds.append(step)
-    return series
-
-
-def _left_out(timeline: Timeline, rounds: list[Step]) -> Iterator[LeftOut]:
-    last = rounds[-1]
-    assert last.after is not None
-    lineage = timeline.recording.lineage or {}
+def _left_out(
+    timeline: Timeline, last: Step, prefix: str, graph: Graph, rounds: list[Step]
+) -> Iterator[LeftOut]:
     said = [_reasons_by_id(timeline, step) for step in rounds]
+    unseen = any(level.lowered and len(level.nodes) < 2 for _, level in graph.graphs())
+    method = prefix.removesuffix("/") or last.method or DEFAULT_METHOD
 
-    def reason(id_: int, reasons: dict[int, str]) -> str:
-        earlier = [id_] if id_ in reasons else nearest_ancestors(id_, lineage, reasons)
-        if earlier:
+    def reason(ids: tuple[int, ...], reasons: dict[int, str]) -> str:
+        if earlier := origins(ids, timeline.lineage or {}, reasons):
             return reasons[earlier[0]]
-        return NOT_THERE if reasons and id_ else NO_REASON
+        return NOT_THERE if reasons and ids else NO_REASON
 
-    for prefix, level in _outside(last.after):
-        ids = {name: id_ for id_, name in names_by_id(level).items()}
-        for node in level.nodes:
-            if is_operator(node):
-                method = prefix.partition("/")[0] if last.after.methods else last.method
-                yield LeftOut(
-                    last.index,
-                    prefix + node.name,
-                    node,
-                    method or DEFAULT_METHOD,
-                    tuple(step.index for step in rounds),
-                    tuple(reason(ids.get(node.name, 0), reasons) for reasons in said),
-                )
-
-
-def is_operator(node: Node) -> bool:
-    """Whether a node computes something, unlike a delegate's call or a pick from a tuple."""
-    plumbing = node.target.endswith(("getitem", "executorch_call_delegate"))
-    return node.op == "call_function" and not plumbing
+    for at, level in _outside(graph, prefix):
+        for node in filter(is_operator, level.nodes):
+            reasons = tuple(reason(ids_of(level, (node.name,)), each) for each in said)
+            reasons = reasons or (MAYBE_TAKEN if unseen else NO_ROUND,)
+            indices = tuple(step.index for step in rounds)
+            yield LeftOut(last.index, at + node.name, node, method, indices, reasons)
 
 
 def _outside(graph: Graph, prefix: str = "") -> Iterator[tuple[str, Graph]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from graphscope.model import Graph, Node, Plain, Ref, Signature
+from graphscope.model import Graph, Lowered, Node, Plain, Ref, Signature
 
 VIEWS = frozenset(
     {
@@ -28,6 +28,16 @@ def family(node: Node) -> str:
 
 def is_delegate_call(node: Node) -> bool:
     return op_name(node) == "executorch_call_delegate"
+
+
+def is_operator(node: Node) -> bool:
+    """Whether a node computes something, unlike a delegate's call or a pick from a tuple."""
+    plumbing = node.target.endswith(("getitem", "executorch_call_delegate"))
+    return node.op == "call_function" and not plumbing
+
+
+def delegates_in(graph: Graph | None) -> list[Lowered]:
+    return [level.lowered for _, level in graph.graphs() if level.lowered] if graph else []
 
 
 def source(graph: Graph, node: Node) -> Node | None:

@@ -1,11 +1,12 @@
 """The ways in which one graph can disagree with a signature."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from graphscope.analysis.facts.kin import ids_of, origins
 from graphscope.analysis.facts.operators import output_node, placeholders, results, signature_of
+from graphscope.analysis.lineage import ids_of, names_by_id, origins
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import counted, listed
 from graphscope.model import Graph, Ref, Signature, Spec
@@ -44,8 +45,8 @@ def mismatch(graph: Graph, signature: Signature, side: Side) -> Mismatch | None:
     names, declared = _names(graph, side), [spec.name for spec in _specs(signature, side)]
     if names == declared:
         return _dangling(graph, side) if graph.signature else None
-    extra = [name for name in names if name and name not in declared]
-    missing = [name for name in declared if name and name not in names]
+    odd = (set(names) ^ set(declared)) - {None}
+    extra, missing = ([name for name in each if name and name in odd] for each in (names, declared))
     if len(names) != len(declared):
         text = f"it has {counted(len(names), side)} and the signature {len(declared)}"
         if len(extra) + len(missing) == abs(len(names) - len(declared)):
@@ -92,14 +93,21 @@ def shifted(timeline: Timeline, side: Side, earlier: Graph, graph: Graph) -> Mis
     names = _names(graph, side)
     if roles[: len(new)] != [(spec.kind, spec.target) for spec in new] or len(set(roles)) < 2:
         return None
-    old_names = _names(earlier, side)
-    wrong = []
-    for name, then, role in zip(names, old_names, roles, strict=False):
-        was = name if side == "input" else _earlier_name(timeline, earlier, graph, name)
-        if name and was != then and was in old_names:
-            own = roles[old_names.index(was)]
-            if own != role and (side == "input" or names.count(name) == 1):
-                wrong.append((name, own, role))
+    old_names, old_ids, times = _names(earlier, side), names_by_id(earlier), Counter(names)
+    old_roles = dict(reversed(list(zip(old_names, roles, strict=False))))
+
+    def earlier_name(name: str) -> str:
+        if side == "input" or not graph.ids:
+            return name
+        sources = origins(ids_of(graph, (name,)), timeline.lineage, old_ids)
+        return old_ids[sources[0]] if len(sources) == 1 else ""
+
+    wrong = [
+        (name, old_roles[was], role)
+        for name, then, role in zip(names, old_names, roles, strict=False)
+        if name and times[name] == 1 and (was := earlier_name(name)) != then
+        if old_roles.get(was, role) != role
+    ]
     if not wrong:
         return None
     name, own, role = wrong[0]
@@ -107,14 +115,6 @@ def shifted(timeline: Timeline, side: Side, earlier: Graph, graph: Graph) -> Mis
         f"the {side} {name}, which was {_role(*own)}, stands where the signature has {_role(*role)}"
     )
     return Mismatch("roles", tuple(name for name, _, _ in wrong), text)
-
-
-def _earlier_name(timeline: Timeline, earlier: Graph, graph: Graph, name: str | None) -> str | None:
-    if name is None or not graph.ids:
-        return name
-    old = {id_: node.name for id_, node in zip(earlier.ids, earlier.nodes, strict=False)}
-    sources = origins(timeline, ids_of(graph, (name,)), old)
-    return old[sources[0]] if len(sources) == 1 else None
 
 
 def _role(kind: str, target: str | None) -> str:

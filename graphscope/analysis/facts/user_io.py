@@ -3,48 +3,46 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeAlias
 
-from graphscope.analysis.blame.segments import Segment, methods, same_nodes
-from graphscope.analysis.facts.kin import ids_of, origins
 from graphscope.analysis.facts.operators import placeholders, results, signature_of
+from graphscope.analysis.facts.programs import methods
+from graphscope.analysis.lineage import ids_of, origins
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Graph, Node, Plain, Ref, Spec
+from graphscope.model import Graph, Node, Plain, Ref, Spec, Step
 
 USER_OUTPUT = Spec("user_output", None)
 
 
 @dataclass(frozen=True, slots=True)
-class Ports:
+class UserIO:
     inputs: Sequence[Node]
     """Those that the caller passes."""
     outputs: Sequence[tuple[Spec, Plain]]
     """Everything that is returned, with what it is for."""
 
 
-PortReader: TypeAlias = Callable[[Graph, Segment], Ports]
+def user_io_reader(timeline: Timeline) -> Callable[[Graph, Graph, Step], UserIO]:
+    """Reads a graph, given the graph and the step that its segment began with.
 
-
-def port_reader(timeline: Timeline) -> PortReader:
-    """A bare GraphModule is read by the signature of the program that its segment began with."""
+    A bare GraphModule is read by the signature that its program last had.
+    """
 
     @cache
-    def program(start: Graph, index: int) -> Graph | None:
+    def program(start: Graph, first: Step) -> Graph | None:
         if start.signature:
             return start
-        for step in reversed(timeline.steps[:index]):
-            for snapshot in filter(None, (step.after, step.before)):
-                for _, graph in methods(snapshot):
-                    if graph.signature and _is_module_of(start, graph):
-                        return graph
+        for step in reversed(timeline.behind(first.index)):
+            for _, graph in (*methods(step.after), *methods(step.before)):
+                if graph.signature and _interface(graph) == _interface(start):
+                    return graph
         return None
 
     @cache
-    def ports(graph: Graph, start: Graph, index: int) -> Ports:
-        first = program(start, index)
-        return Ports(_inputs(timeline, graph, start, first), _outputs(timeline, graph, first))
+    def read(graph: Graph, start: Graph, first: Step) -> UserIO:
+        signed = program(start, first)
+        return UserIO(_inputs(timeline, graph, start, signed), _outputs(timeline, graph, signed))
 
-    return lambda graph, segment: ports(graph, segment.before, segment.steps[0].index)
+    return read
 
 
 def cut_short(specs: Sequence[Spec], earlier: Sequence[Spec]) -> bool:
@@ -53,13 +51,8 @@ def cut_short(specs: Sequence[Spec], earlier: Sequence[Spec]) -> bool:
     return len(roles) < len(old) and roles == old[: len(roles)]
 
 
-def _is_module_of(bare: Graph, program: Graph) -> bool:
-    """Passes may have edited it since, but it still has the program's inputs and outputs."""
-    if not (bare.ids and program.ids):
-        return same_nodes(bare, program)
-    inputs = [[node.name for node in placeholders(graph)] for graph in (bare, program)]
-    related = not set(bare.ids).isdisjoint(program.ids)
-    return related and inputs[0] == inputs[1] and len(results(bare)) == len(results(program))
+def _interface(graph: Graph) -> tuple[list[str], int]:
+    return [node.name for node in placeholders(graph)], len(results(graph))
 
 
 def _inputs(timeline: Timeline, graph: Graph, start: Graph, program: Graph | None) -> list[Node]:
@@ -69,14 +62,14 @@ def _inputs(timeline: Timeline, graph: Graph, start: Graph, program: Graph | Non
     roles = {spec.name: spec.kind for spec in earlier}
     if specs is not None and len(specs) == len(nodes) and not cut_short(specs, earlier):
         return [node for node, spec in zip(nodes, specs, strict=True) if spec.kind == "user_input"]
+    old = dict(zip(start.ids, start.nodes, strict=False))
 
     def is_lifted(node: Node) -> bool:
         if node.name in roles:
             return roles[node.name] != "user_input"
         if node.constant or node.name in start.by_name:
             return node.constant is not None
-        old = dict(zip(start.ids, start.nodes, strict=False))
-        sources = [old[id_] for id_ in origins(timeline, ids_of(graph, (node.name,)), old)]
+        sources = [old[id_] for id_ in origins(ids_of(graph, (node.name,)), timeline.lineage, old)]
         return any(source.constant or source.op == "get_attr" for source in sources)
 
     return [node for node in nodes if not is_lifted(node)]
@@ -92,15 +85,15 @@ def _outputs(timeline: Timeline, graph: Graph, program: Graph | None) -> list[tu
     shown = {spec.name for spec in earlier if spec.kind == "user_output"}
     state = [spec for spec in earlier if spec.name and spec.name not in shown]
     by_name = {spec.name: spec for spec in state}
-    by_id = {id_: s for s in state if program for id_ in ids_of(program, (s.name or "",))}
+    by_id = {id_: s for s in state for id_ in ids_of(program, (s.name or "",))}
+    among = set(program.ids if program else ())
 
     def role(value: Plain) -> Spec:
         if not isinstance(value, Ref):
             return USER_OUTPUT
         if not graph.ids:
             return by_name.pop(value, USER_OUTPUT)
-        among = set(program.ids) if program else set()
-        sources = origins(timeline, ids_of(graph, (value,)), among)
+        sources = origins(ids_of(graph, (value,)), timeline.lineage, among)
         return by_id.pop(sources[0], USER_OUTPUT) if sources else USER_OUTPUT
 
     return [(role(value), value) for value in values]

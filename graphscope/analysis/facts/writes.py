@@ -6,67 +6,85 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from graphscope.analysis.facts.operators import VIEWS, family, op_name, placeholders, source
-from graphscope.analysis.facts.user_io import Ports
+from graphscope.analysis.facts.user_io import UserIO
 from graphscope.model import Graph, Node, Ref, refs
 
 State: TypeAlias = str | int
 """A buffer or parameter by its name in the model, or a user input by its position."""
 
-ALIASES = VIEWS | {"alias", "detach", "getitem"}
+ALIASES = VIEWS | {
+    "adjoint", "alias", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "detach",
+    "dsplit", "getitem", "hsplit", "linalg_diagonal", "matrix_H", "meshgrid", "mH", "unsafe_chunk",
+    "unsafe_split", "unsafe_split_with_sizes", "vsplit",
+}  # fmt: skip
+"""For what has no schema, a schema that does not say so, and files that did not keep it."""
+CONVERSIONS = ("contiguous", "to", "type_as")
+"""These return their operand if it has the right type already, and else a copy."""
 
 
 @dataclass(slots=True)
-class Writes:
-    """The paths of the nodes that write one state."""
+class Uses:
+    """The paths of the nodes that stand for one state, and of those that write it."""
 
+    holders: list[str] = field(default_factory=list)
+    owners: list[tuple[str, str]] = field(default_factory=list)
+    """The delegates that hold it, each with its path there."""
     in_place: list[str] = field(default_factory=list)
     returned: list[str] = field(default_factory=list)
     delegated: list[str] = field(default_factory=list)
 
+    @property
+    def written(self) -> bool:
+        return bool(self.in_place or self.returned or self.delegated)
 
-def holders(graph: Graph, ports: Ports) -> dict[str, State]:
-    """For each node that stands for a state, which one."""
+
+def uses(graph: Graph, user_io: UserIO) -> dict[State, Uses]:
+    found: dict[State, Uses] = defaultdict(Uses)
     held: dict[str, State] = {n.name: n.constant.name for n in graph.nodes if n.constant}
     held.update((n.name, n.target) for n in graph.nodes if n.op == "get_attr" and not n.constant)
-    held.update((node.name, position) for position, node in enumerate(ports.inputs))
-    return held
-
-
-def writes(graph: Graph, ports: Ports) -> dict[State, Writes]:
-    found: dict[State, Writes] = defaultdict(Writes)
-    held = holders(graph, ports)
+    held.update((node.name, position) for position, node in enumerate(user_io.inputs))
+    for name, state in held.items():
+        found[state].holders.append(name)
     for path, holder in _in_place(graph):
         if holder in held:
             found[held[holder]].in_place.append(path)
-    for spec, value in ports.outputs:
+    for spec, value in user_io.outputs:
         if spec.kind.endswith("_mutation") and spec.target and isinstance(value, Ref):
             by_user = spec.kind == "user_input_mutation"
             state = held.get(spec.target, spec.target) if by_user else spec.target
             if held.get(_copied_from(graph, value)) != state:
                 found[state].returned.append(str(value))
-    for name, subgraph in graph.subgraphs.items():
-        for spec in subgraph.signature.outputs if subgraph.lowered and subgraph.signature else ():
-            if spec.kind == "buffer_mutation" and spec.target:
-                found[spec.target].delegated.append(f"{name}/{spec.name}")
+    for name, delegate in graph.subgraphs.items():
+        if delegate.lowered and delegate.signature:
+            owner = f"{name} ({delegate.lowered.backend})"
+            for spec in delegate.signature.inputs:
+                if spec.target:
+                    found[spec.target].owners.append((owner, f"{name}/{spec.name}"))
+            for spec in delegate.signature.outputs:
+                if spec.kind == "buffer_mutation" and spec.target:
+                    found[spec.target].delegated.append(f"{name}/{spec.name}")
     return dict(found)
+
+
+def written_in_place(graph: Graph) -> set[str]:
+    """The nodes in whose memory some op writes, directly or through a view."""
+    return {holder for _, holder in _in_place(graph)}
 
 
 def _in_place(graph: Graph) -> Iterator[tuple[str, str]]:
     """Yields each mutating node's path, with the node in whose memory it writes."""
+    if not (graph.subgraphs or any(node.operator and node.operator.writes for node in graph.nodes)):
+        return
+    bases: dict[str, str] = {}
     for node in graph.nodes:
-        if node.operator is None:
-            continue
-        if node.operator.writes:
-            arguments = node.arguments()
-            written = [ref for name in node.operator.writes for ref in refs(arguments.get(name))]
-            for base in {_base(graph, name) for name in written}:
-                copies_itself = op_name(node) == "copy_" and all(
-                    _base(graph, name) == base for name in node.operands
-                )
-                if not copies_itself:
-                    yield node.name, base
-        elif node.operator.dialect == "higher_order":
-            yield from _in_regions(graph, node)
+        bases[node.name] = bases.get(_shares_with(graph, node) or "", node.name)
+        if node.operator and node.operator.writes:
+            written = refs(tuple(map(node.arguments().get, node.operator.writes)))
+            copies_itself = op_name(node) == "copy_" and len({*map(bases.get, node.operands)}) == 1
+            for base in () if copies_itself else {bases.get(name, name) for name in written}:
+                yield node.name, base
+        elif node.operator and node.operator.dialect == "higher_order":
+            yield from ((path, bases.get(name, name)) for path, name in _in_regions(graph, node))
 
 
 def _in_regions(graph: Graph, call: Node) -> Iterator[tuple[str, str]]:
@@ -77,19 +95,21 @@ def _in_regions(graph: Graph, call: Node) -> Iterator[tuple[str, str]]:
             outer = dict(zip(reversed(names), reversed(call.operands), strict=False))
             for path, holder in _in_place(region):
                 if holder in outer:
-                    yield f"{operand.target}/{path}", _base(graph, outer[holder])
+                    yield f"{operand.target}/{path}", outer[holder]
 
 
-def _base(graph: Graph, name: str) -> str:
-    """The node whose memory `name` shares, through views and in-place results."""
-    seen = {name}
-    while (node := graph.by_name.get(name)) and (above := source(graph, node)):
-        view = family(node) in ALIASES and not op_name(node).endswith("_copy")
-        if above.name in seen or not (view or op_name(node).endswith("_")):
-            break
-        name = above.name
-        seen.add(name)
-    return name
+def _shares_with(graph: Graph, node: Node) -> str | None:
+    """The operand whose memory a view, or the result of an in-place op, has."""
+    name, above = op_name(node), source(graph, node)
+    if node.operator is None or name.endswith("_copy"):
+        return None
+    if name in CONVERSIONS:
+        same = above and above.type and above.type == node.type
+        return above.name if above and same and not node.arguments().get("copy") else None
+    if name == "getitem" and above and family(above) in ALIASES and source(graph, above) is None:
+        # It was given several tensors, and returns a view of each.
+        return next((ref for at, ref in enumerate(above.operands) if at == node.args[-1]), None)
+    return above.name if above and (family(node) in ALIASES or name.endswith("_")) else None
 
 
 def _copied_from(graph: Graph, name: str) -> str:

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from graphscope.analysis.diff.diff import Diff
 from graphscope.analysis.diff.fields import ABSENT, FieldChange, changed_fields
-from graphscope.analysis.history.node_index import NodeIndex, Sighting
+from graphscope.analysis.history.node_index import Located, NodeIndex
 from graphscope.analysis.timeline import Side
 from graphscope.model import Step
 
@@ -35,7 +35,7 @@ class Passage:
     """Whether `other` is the same node under a new id."""
 
 
-def kept(seen: NodeIndex, step: Step, old: Sighting, new: Sighting) -> Event | None:
+def kept(index: NodeIndex, step: Step, old: Located, new: Located) -> Event | None:
     """For a node that both sides of the step have."""
     if new.graph.lowered and not old.graph.lowered and new.prefix != old.prefix:
         where = f"to {new.graph.lowered.backend}, in {new.prefix.removesuffix('/')}"
@@ -43,8 +43,8 @@ def kept(seen: NodeIndex, step: Step, old: Sighting, new: Sighting) -> Event | N
     if old.graph is new.graph:
         return None
     # A whole diff of a large graph is dear, so ids settle the common case: the same inputs.
-    now = seen.nodes(new.graph)
-    inputs = {name: now.get(seen.id_of(old.graph, name) or 0) for name in old.node.inputs}
+    now = index.nodes(new.graph)
+    inputs = {name: now.get(index.id_of(old.graph, name) or 0) for name in old.node.inputs}
     matches = {name: node.name for name, node in inputs.items() if node}
     if tuple(map(matches.get, old.node.operands)) == new.node.operands:
         if old.node is new.node:
@@ -52,7 +52,7 @@ def kept(seen: NodeIndex, step: Step, old: Sighting, new: Sighting) -> Event | N
         signed = bool(old.graph.signature and new.graph.signature)
         fields = changed_fields(old.node, new.node, matches, same_weights=True, signed=signed)
         return _edited(step, new, fields)
-    level = _level(seen, step, new.prefix, "after")
+    level = _level(index, step, new.prefix, "after")
     if level is None:
         return None
     name = new.node.name
@@ -62,27 +62,27 @@ def kept(seen: NodeIndex, step: Step, old: Sighting, new: Sighting) -> Event | N
     return _edited(step, new, level.changed.get(name, ()))
 
 
-def arrived(seen: NodeIndex, step: Step, new: Sighting) -> Passage:
+def arrived(index: NodeIndex, step: Step, new: Located) -> Passage:
     """For an id that the step's `before` lacks."""
-    level = _level(seen, step, new.prefix, "after")
+    level = _level(index, step, new.prefix, "after")
     name = new.node.name
     if level is not None and name in level.sources:
         event = _edited(step, new, level.changed.get(name, ()))
-        return Passage(event, seen.id_of(level.before, level.sources[name]), same=True)
+        return Passage(event, index.id_of(level.before, level.sources[name]), same=True)
     replaced = [] if level is None else _stood_in_for(level, name)
     if level is None or not replaced:
         return Passage(Event("created", step.index, new.path, "after", f"as {name}"))
     detail = f"as {name}, in place of {', '.join(replaced[:3])}"
     event = Event("created", step.index, new.path, "after", detail)
-    return Passage(event, seen.id_of(level.before, replaced[0]))
+    return Passage(event, index.id_of(level.before, replaced[0]))
 
 
-def departed(seen: NodeIndex, step: Step, old: Sighting) -> Passage:
+def departed(index: NodeIndex, step: Step, old: Located) -> Passage:
     """For an id that the step's `after` lacks."""
-    level = _level(seen, step, old.prefix, "before")
+    level = _level(index, step, old.prefix, "before")
     name = old.node.name
     if level is not None and name in level.matches:
-        return Passage(None, seen.id_of(level.after, level.matches[name]), same=True)
+        return Passage(None, index.id_of(level.after, level.matches[name]), same=True)
 
     def event(kind: EventKind, detail: str = "") -> Event:
         return Event(kind, step.index, old.path, "before", detail)
@@ -90,7 +90,7 @@ def departed(seen: NodeIndex, step: Step, old: Sighting) -> Passage:
     heir = None if level is None else level.replaced_by.get(name)
     if level is None or heir is None:
         return Passage(event("removed"))
-    heir_id = seen.id_of(level.after, heir)
+    heir_id = index.id_of(level.after, heir)
     words = heir if heir in level.heirs.get(name, ()) else f"{heir} (inferred)"
     if heir in level.sources and not _reworked(level, heir):
         return Passage(event("removed", f"its users now read {heir}"))
@@ -115,15 +115,15 @@ def _calls(level: Diff, names: list[str]) -> list[str]:
     return [name for name in names if level.before.by_name[name].operator]
 
 
-def _level(seen: NodeIndex, step: Step, prefix: str, side: Side) -> Diff | None:
-    for before, after, level in seen.timeline.diff(step.index).levels():
+def _level(index: NodeIndex, step: Step, prefix: str, side: Side) -> Diff | None:
+    for before, after, level in index.timeline.diff(step.index).levels():
         graph, at = (level.before, before) if side == "before" else (level.after, after)
         if at == prefix and graph.nodes:
             return level
     return None
 
 
-def _edited(step: Step, new: Sighting, fields: tuple[FieldChange, ...]) -> Event | None:
+def _edited(step: Step, new: Located, fields: tuple[FieldChange, ...]) -> Event | None:
     if not fields:
         return None
     categories = {field.field for field in fields}

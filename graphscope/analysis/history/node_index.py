@@ -1,15 +1,16 @@
 """Finds a node, by its id, in any graph of a recording."""
 
-from collections.abc import Iterator
+from collections import ChainMap, defaultdict
+from collections.abc import Container, Iterator
 from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
-from graphscope.analysis.timeline import Side, Timeline
+from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Node
 
 
-class Sighting(NamedTuple):
+class Located(NamedTuple):
     prefix: str
     graph: Graph
     """The level that holds the node."""
@@ -32,7 +33,7 @@ class NodeIndex:
 
     def nodes(self, level: Graph) -> dict[int, Node]:
         if level not in self._nodes:
-            observed = level.ids and self.timeline.recording.lineage is not None
+            observed = level.ids and self.timeline.lineage is not None
             ids = level.ids if observed else self._spare_ids
             self._nodes[level] = dict(zip(ids, level.nodes, strict=False))
         return self._nodes[level]
@@ -42,18 +43,22 @@ class NodeIndex:
             self._ids[level] = {node.name: id_ for id_, node in self.nodes(level).items()}
         return self._ids[level].get(name)
 
-    def find(self, graph: Graph | None, id_: int) -> Sighting | None:
+    def find(self, graph: Graph | None, id_: int) -> Located | None:
         """The outermost node of that id: a delegate's input may share one with what feeds it."""
         for prefix, level, nodes in self._levels_of(graph):
             if id_ in nodes:
-                return Sighting(prefix, level, nodes[id_])
+                return Located(prefix, level, nodes[id_])
         return None
 
-    def among(self, graph: Graph | None, ids: set[int]) -> Iterator[Sighting]:
+    def ids(self, graph: Graph | None) -> Container[int]:
+        """Those of all its levels."""
+        return ChainMap(*(nodes for _, _, nodes in self._levels_of(graph)))
+
+    def among(self, graph: Graph | None, ids: set[int]) -> Iterator[Located]:
         """The nodes with any of these ids, in graph order."""
         for prefix, level, nodes in self._levels_of(graph):
             if not ids.isdisjoint(nodes):
-                yield from (Sighting(prefix, level, n) for id_, n in nodes.items() if id_ in ids)
+                yield from (Located(prefix, level, n) for id_, n in nodes.items() if id_ in ids)
 
     @cached_property
     def first_seen(self) -> dict[int, int]:
@@ -61,27 +66,29 @@ class NodeIndex:
         first: dict[int, int] = {}
         met: set[Graph] = set()
         batches = []
-        for moment in range(len(self.timeline.boundaries)):
-            graph = self.graph_at(moment)
+        for boundary in range(len(self.timeline.boundaries)):
+            graph = self.graph_at(boundary)
             if graph is not None and graph not in met:
                 for _, level, nodes in self._levels_of(graph):
                     if level not in met:
                         met.add(level)
-                        batches.append((nodes, moment))
-        for nodes, moment in reversed(batches):
-            first.update(dict.fromkeys(nodes, moment))
+                        batches.append((nodes, boundary))
+        for nodes, boundary in reversed(batches):
+            first.update(dict.fromkeys(nodes, boundary))
         return first
 
-    def graph_at(self, moment: int) -> Graph | None:
-        step, side = self.timeline.boundaries[moment]
+    def graph_at(self, boundary: int) -> Graph | None:
+        step, side = self.timeline.boundaries[boundary]
         return step.before if side == "before" else step.after
 
-    def moment(self, index: int, side: Side) -> int:
-        return self._moments[index, side]
-
     @cached_property
-    def _moments(self) -> dict[tuple[int, Side], int]:
-        return {(step.index, side): at for at, (step, side) in enumerate(self.timeline.boundaries)}
+    def made_into(self) -> dict[int, list[int]]:
+        """For each id, the later nodes that were made from it."""
+        children = defaultdict(list)
+        for child, parents in (self.timeline.lineage or {}).items():
+            if parents and self.first_seen.get(child, 0) > self.first_seen.get(parents[0], 0):
+                children[parents[0]].append(child)
+        return children
 
     def _levels_of(self, graph: Graph | None) -> list[tuple[str, Graph, dict[int, Node]]]:
         if graph is None:

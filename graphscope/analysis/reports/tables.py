@@ -64,17 +64,17 @@ def delegates_table(timeline: Timeline, delegates: Iterable[Delegate]) -> Table:
 
 def not_delegated_table(timeline: Timeline, left_out: Sequence[LeftOut]) -> Table:
     several = len({row.method for row in left_out}) > 1
+
+    def reasons(row: LeftOut) -> Iterable[str]:
+        numbered = zip((timeline.steps[at].round for at in row.rounds), row.reasons, strict=False)
+        return [f"round {number}: {reason}" for number, reason in numbered] or row.reasons
+
     rows = tuple(
         (
             *([Cell(row.method)] if several else []),
             Cell(row.path, row.step, row.path),
             Cell(row.node.target),
-            Cell(
-                " · ".join(
-                    f"round {timeline.steps[index].round}: {reason}"
-                    for index, reason in zip(row.rounds, row.reasons, strict=True)
-                )
-            ),
+            Cell(" · ".join(reasons(row))),
         )
         for row in left_out
     )

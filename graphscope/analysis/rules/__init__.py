@@ -1,6 +1,8 @@
 """The table of rules, and the findings that they give for a recording."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from graphscope.analysis.rules.duplicate_constant import duplicate_constant
@@ -35,6 +37,8 @@ RULES: dict[str, Rule] = {
     "values-changed": values_changed,
 }
 SEVERITIES = ("error", "warning", "note")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>,;])")
+"""In an object's repr, where it differs from run to run."""
 
 
 def findings(timeline: Timeline) -> tuple[Finding, ...]:
@@ -68,11 +72,11 @@ def _apply(timeline: Timeline, name: str, rule: Rule) -> list[Finding]:
     """A rule that fails keeps what it had found, and says that it did not finish."""
     found: list[Finding] = []
     try:
-        found.extend(rule(timeline))
+        found.extend(replace(f, message=_ADDRESS.sub("", f.message)) for f in rule(timeline))
     except Exception as error:  # noqa: BLE001
         message = (
-            f"graphscope could not finish checking {name} ({type(error).__name__}: {error}); "
-            "faults of that kind may be missing here."
+            f"graphscope could not finish checking {name}. Faults of that kind may be missing "
+            f"here. The rule raised {type(error).__name__}: {error}"
         )
         found.append(Finding(name, "note", 0, (), message))
     return found

@@ -1,12 +1,13 @@
 """The rule `duplicate-constant`: one tensor lifted to several inputs of one graph."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache
 
 from graphscope.analysis.blame.search import (
     Blame,
+    Change,
     Fault,
-    Move,
     appearing,
     blame,
     by_step,
@@ -14,26 +15,29 @@ from graphscope.analysis.blame.search import (
     nodes_of,
     scanning,
 )
-from graphscope.analysis.facts.kin import origins
+from graphscope.analysis.lineage import origins
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Constant, Finding, Graph, Node
 
 RULE = "duplicate-constant"
+Named = tuple[dict[Hashable, set[str]], dict[str, Hashable]]
+"""The names of each tensor in a graph, and the tensor of each name."""
 
 
 def duplicate_constant(timeline: Timeline) -> Iterator[Finding]:
     scan = scanning(_duplicates)
+    named = cache(_named)
     sharing = appearing(timeline, scan)
 
-    def test(move: Move) -> list[Fault]:
-        return [*sharing(move), *_lifted_apart(timeline, move)]
+    def test(change: Change) -> list[Fault]:
+        return [*sharing(change), *_lifted_apart(timeline, change)]
 
     blames = [
         each
         for each in blame(timeline, test, whole=("round",))
         # A round copies a constant for each reader, so that every partition can have its own.
-        if each.step.kind != "round" and not _tied(timeline, each)
+        if each.step.kind != "round" and not _tied(timeline, each, named)
     ]
     for step, group in by_step(blames):
         faults = [each.fault for each in group]
@@ -47,7 +51,7 @@ def duplicate_constant(timeline: Timeline) -> Iterator[Finding]:
 
 def _finding(step: int, faults: list[Fault], subject: str) -> Finding:
     texts = [f"{fault.text} to the inputs {listed(fault.nodes)}" for fault in faults]
-    message = f"{subject} lifted {first_few(texts)}, where one input would do."
+    message = f"{subject} lifted {first_few(texts, ', where one input would do')}"
     return Finding(RULE, "warning", step, nodes_of(faults), message)
 
 
@@ -61,17 +65,17 @@ def _duplicates(graph: Graph) -> Iterator[Fault]:
             yield _fault(constant, nodes)
 
 
-def _lifted_apart(timeline: Timeline, move: Move) -> Iterator[Fault]:
+def _lifted_apart(timeline: Timeline, change: Change) -> Iterator[Fault]:
     """Inputs that took the place of reads of one attribute, with a copy each or with no data."""
     reads = {
         id_: node.constant
-        for id_, node in zip(move.before.ids, move.before.nodes, strict=False)
+        for id_, node in zip(change.before.ids, change.before.nodes, strict=False)
         if node.op == "get_attr" and node.constant
     }
     inputs: dict[Constant, list[Node]] = defaultdict(list)
-    known = set(move.before.ids) if reads else set()
-    for id_, node in zip(move.after.ids if reads else (), move.after.nodes, strict=False):
-        sources = origins(timeline, (id_,), known) if node.op == "placeholder" else ()
+    known = set(change.before.ids) if reads else set()
+    for id_, node in zip(change.after.ids if reads else (), change.after.nodes, strict=False):
+        sources = origins((id_,), timeline.lineage, known) if node.op == "placeholder" else ()
         read = reads.get(sources[0]) if len(sources) == 1 else None
         if read and (node.constant is None or node.constant.digest in (None, read.digest)):
             inputs[read].append(node)
@@ -94,25 +98,28 @@ def _identity(constant: Constant | None) -> Hashable:
     return constant.storage, constant.view, constant.type
 
 
-def _tied(timeline: Timeline, each: Blame) -> bool:
+def _named(graph: Graph) -> Named:
+    held = [
+        (node.constant.name, _identity(node.constant)) for _, node in graph.walk() if node.constant
+    ]
+    names = defaultdict(set)
+    for name, tensor in held:
+        names[tensor].add(name)
+    return dict(names), dict(held)
+
+
+def _tied(timeline: Timeline, each: Blame, named: Callable[[Graph], Named]) -> bool:
     """Whether the model itself has a name for each of the inputs."""
     constants = _constants(each.step.after, each.fault) if each.step.after else []
-    tensors = {_identity(constant) for constant in constants}
-    if len(tensors) != 1:
-        return False
-    lifted = _names(constants)
-    for step in timeline.steps[: each.step.index + 1]:
+    tensor, *others = {_identity(constant) for constant in constants} or {None}
+    for step in () if others or not constants else (*timeline.behind(each.step.index), each.step):
         if step.parent is None and (given := step.before or step.after):
-            held = [node.constant for _, node in given.walk() if node.constant]
-            names = _names([c for c in held if _identity(c) in tensors])
-            if names:
-                return len(names) >= len(constants)
+            names, tensors = named(given)
+            if tensor in names:
+                return len(names[tensor]) >= len(constants)
             # The program may have been deep-copied since.
-            namesakes = [c for c in held if c.name in lifted]
-            if (
-                len(_names(namesakes)) >= len(constants)
-                and len(set(map(_identity, namesakes))) == 1
-            ):
+            namesakes = [tensors[name] for name in _names(constants) if name in tensors]
+            if len(namesakes) >= len(constants) and len(set(namesakes)) == 1:
                 return True
     return False
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from graphscope.analysis.blame.search import Fault, Move, blame, by_step, nodes_of
+from graphscope.analysis.blame.search import Change, Fault, blame, by_step, nodes_of
 from graphscope.analysis.diff.diff import Diff
-from graphscope.analysis.facts.kin import ids_of, origins
 from graphscope.analysis.facts.operators import family
+from graphscope.analysis.lineage import ids_of, origins
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, who
 from graphscope.model import Finding, Graph, Node
@@ -26,18 +26,23 @@ def frozen_randomness(timeline: Timeline) -> Iterator[Finding]:
         below = (f"{name}/{path}" for name, sub in graph.subgraphs.items() for path in draws(sub))
         return [*(name for name in own if name in live), *below]
 
-    def test(move: Move) -> Iterator[Fault]:
-        old = {path: ids_of(move.before, (path,)) for path in draws(move.before)}
+    def test(change: Change) -> Iterator[Fault]:
+        old = {path: ids_of(change.before, (path,)) for path in draws(change.before)}
         if not old:
             return
         among = {id_ for ids in old.values() for id_ in ids}
-        kept = set(origins(timeline, ids_of(move.after, draws(move.after)), among))
+        kept = set(origins(ids_of(change.after, draws(change.after)), timeline.lineage, among))
         if among and kept == among:
             return
-        for before, after, level in timeline.between(move.before, move.after).levels():
+        for before, after, level in timeline.between(change.before, change.after).levels():
+            live = _live(level.after)
             for node in level.before.nodes:
                 ids = old.get(before + node.name)
-                if ids is not None and kept.isdisjoint(ids) and (frozen := _frozen(level, node)):
+                if (
+                    ids is not None
+                    and kept.isdisjoint(ids)
+                    and (frozen := _frozen(level, node, live))
+                ):
                     heir, what = frozen
                     text = f"the random op {before}{node.name} ({node.target}) with {what}"
                     paths = tuple(dict.fromkeys((before + node.name, after + heir)))
@@ -45,10 +50,8 @@ def frozen_randomness(timeline: Timeline) -> Iterator[Finding]:
 
     for step, group in by_step(blame(timeline, test)):
         faults = [each.fault for each in group]
-        message = (
-            f"{who(timeline, step)} replaced {first_few([fault.text for fault in faults])}; "
-            "every run now gives the same draw."
-        )
+        texts = first_few([fault.text for fault in faults])
+        message = f"{who(timeline, step)} replaced {texts} Every run now gives the same draw."
         yield Finding(RULE, "error", step.index, nodes_of(faults), message)
 
 
@@ -73,9 +76,8 @@ def _live(graph: Graph) -> set[str]:
     return live
 
 
-def _frozen(diff: Diff, draw: Node) -> tuple[str, str] | None:
+def _frozen(diff: Diff, draw: Node, live: set[str]) -> tuple[str, str] | None:
     """The node that has the constant which stands for `draw`, or for a value computed from it."""
-    live = _live(diff.after)
     seen, queue = {draw.name}, [draw.name]
     for name in queue:
         match = diff.matches.get(name)
@@ -89,7 +91,7 @@ def _frozen(diff: Diff, draw: Node) -> tuple[str, str] | None:
         else:
             heirs = [diff.replaced_by.get(name, "")]
             queue += [user for user in diff.before.users[name] if user not in seen]
-            seen.update(queue)
+            seen.update(diff.before.users[name])
         if constant := _new_constant(diff, [heir for heir in heirs if heir in live]):
             node = diff.after.by_name[constant]
             return (

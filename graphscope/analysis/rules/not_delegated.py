@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal, TypeAlias
 
-from graphscope.analysis.blame.segments import part
 from graphscope.analysis.facts import delegation
-from graphscope.analysis.facts.delegation import NO_REASON, NOT_THERE, LeftOut, is_operator
-from graphscope.analysis.facts.kin import grew_from
-from graphscope.analysis.facts.operators import family, is_delegate_call
+from graphscope.analysis.facts.delegation import NO_REASON, NOT_THERE, LeftOut
+from graphscope.analysis.facts.operators import delegates_in, family, is_delegate_call, is_operator
+from graphscope.analysis.facts.programs import part
 from graphscope.analysis.quant import quant_op
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import listed, who
@@ -49,7 +48,7 @@ def not_delegated(timeline: Timeline) -> Iterator[Finding]:
     for row in delegation.not_delegated(timeline):
         after = timeline.steps[row.step].after
         located = after.locate(row.path) if after else None
-        if located is None or _is_glue(row.node):
+        if located is None or not row.rounds or _is_glue(row.node):
             continue
         graph, node = located
         if _is_quantized(graph, node):
@@ -58,13 +57,16 @@ def not_delegated(timeline: Timeline) -> Iterator[Finding]:
             groups[row.step, "heavy", "warning", node.target].append(row)
         elif node.name in between(graph):
             # The backend knows this operator, and nothing else keeps the two delegates apart.
-            if _reasons([row]) and _is_alone(graph, node):
+            if any(map(_is_given, row.reasons)) and _is_alone(graph, node):
                 groups[row.step, "splits", "warning", node.target].append(row)
             else:
                 groups[row.step, "splits", "note", ""].append(row)
     for (index, cost, severity, _), rows in groups.items():
         subject = who(timeline, timeline.steps[index])
-        message = f"{subject} left {_ops(rows)} {PHRASES[cost]}; {_explained(rows)}."
+        targets = list(dict.fromkeys(row.node.target for row in rows))
+        message = f"{subject} left {_ops(rows)} {PHRASES[cost]}. "
+        message += f"They call {listed(targets)}. " if len(targets) > 1 else ""
+        message += _explained(timeline, rows)
         yield Finding(RULE, severity, index, tuple(row.path for row in rows), message)
 
 
@@ -74,21 +76,7 @@ def _turns(timeline: Timeline) -> Iterator[Turn]:
             round_ = timeline.steps[step.parent]
             before, after = (part(graph, step.method)[1] for graph in (round_.before, round_.after))
             if before and after and not round_.error and any(map(is_operator, before.nodes)):
-                yield Turn(round_, step, _delegates(after) > _delegates(before))
-
-
-def _delegates(graph: Graph) -> int:
-    return sum(level.lowered is not None for _, level in graph.graphs())
-
-
-def _follows(timeline: Timeline, later: Turn, earlier: Turn) -> bool:
-    """Whether two turns are on one program. Two lowerings of one model each count from 1."""
-    return (
-        later.round.index > earlier.round.index
-        and (later.tagging.round or 1) > (earlier.tagging.round or 1)
-        and later.tagging.method == earlier.tagging.method
-        and grew_from(timeline, later.tagging.before, earlier.round.after)
-    )
+                yield Turn(round_, step, len(delegates_in(after)) > len(delegates_in(before)))
 
 
 def _took_nothing(timeline: Timeline, turn: Turn, turns: Sequence[Turn]) -> Finding:
@@ -99,16 +87,14 @@ def _took_nothing(timeline: Timeline, turn: Turn, turns: Sequence[Turn]) -> Find
         if graph and (found := graph.locate(refusal.node)) and not _is_glue(found[1])
     ]
     # Partitioners are often listed in case they apply, the most specific first.
-    others = any(
-        other.took and (_follows(timeline, other, turn) or _follows(timeline, turn, other))
-        for other in turns
-    )
+    pairs = (sorted((turn.tagging.index, other.tagging.index)) for other in turns if other.took)
+    others = any(timeline.follows(later, earlier) for earlier, later in pairs)
     nodes = tuple(dict.fromkeys(prefix + refusal.node for refusal in refusals))
     reasons = list(dict.fromkeys(refusal.reason for refusal in refusals))
     method = f" of method {turn.tagging.method}" if prefix else ""
     number = f" in round {turn.tagging.round}" if turn.tagging.round else ""
-    refused = f"it refused {listed(nodes)}; " if nodes else ""
-    message = f"{turn.tagging.name} delegated nothing{method}{number}: {refused}{_quoted(reasons)}."
+    refused = f"It refused {listed(nodes)}. " if nodes else ""
+    message = f"{turn.tagging.name} delegated nothing{method}{number}. {refused}{_quoted(reasons)}"
     return Finding(RULE, "note" if others else "warning", turn.round.index, nodes, message)
 
 
@@ -160,24 +146,29 @@ def _is_alone(graph: Graph, node: Node) -> bool:
 def _ops(rows: Sequence[LeftOut]) -> str:
     if len(rows) == 1:
         return f"{rows[0].path} ({rows[0].node.target})"
-    targets = list(dict.fromkeys(row.node.target for row in rows))
-    return f"{len(rows)} ops ({listed(targets)})"
+    target, *others = {row.node.target for row in rows}
+    return f"{len(rows)} ops" + ("" if others else f" ({target})")
 
 
-def _reasons(rows: Sequence[LeftOut]) -> list[str]:
-    given = (reason for row in rows for reason in row.reasons)
-    return list(dict.fromkeys(reason for reason in given if reason not in (NO_REASON, NOT_THERE)))
+def _is_given(reason: str) -> bool:
+    return reason not in (NO_REASON, NOT_THERE)
 
 
-def _explained(rows: Sequence[LeftOut]) -> str:
-    explained = [row for row in rows if _reasons([row])]
-    if explained and len({row.node.target for row in rows}) > 1:
-        return f"for {explained[0].path} {_quoted(_reasons(explained[:1]))}"
-    return _quoted(_reasons(rows))
+def _explained(timeline: Timeline, rows: Sequence[LeftOut]) -> str:
+    """The last round's reason, or else the latest one before, with the round that gave it."""
+    for back, index in enumerate(reversed(rows[0].rounds), 1):
+        given = {row.path: row.reasons[-back] for row in rows if _is_given(row.reasons[-back])}
+        if given:
+            step, reasons = timeline.steps[index], list(dict.fromkeys(given.values()))
+            where = f" in round {step.round} by {step.name}" if back > 1 else ""
+            if len({row.node.target for row in rows}) > 1:
+                where, reasons = f"{where} for {next(iter(given))}", reasons[:1]
+            return ("It gave no reason. " if back > 1 else "") + _quoted(reasons, where)
+    return _quoted(())
 
 
-def _quoted(reasons: Sequence[str]) -> str:
+def _quoted(reasons: Sequence[str], where: str = "") -> str:
     if not reasons:
-        return NO_REASON
-    which = "the reason given" if len(reasons) == 1 else f"one of {len(reasons)} reasons given"
-    return f'{which} was "{reasons[0].rstrip(".")}"'
+        return "No reason given."
+    which = "The reason" if len(reasons) == 1 else f"One of {len(reasons)} reasons"
+    return f'{which} given{where} was "{reasons[0].rstrip(".")}".'

@@ -1,12 +1,11 @@
 """The rule `partition-cycle`: a tag whose nodes cannot be fused into one call."""
 
 from collections.abc import Iterator
-from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
 
 from graphscope.analysis.blame.search import Fault, appearing, blame, scanning
-from graphscope.analysis.blame.segments import backend_of, by_method, segments
+from graphscope.analysis.blame.segments import by_method, segments
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import listed, who
 from graphscope.model import Finding, Graph, Node, Severity
@@ -25,7 +24,7 @@ def partition_cycle(timeline: Timeline) -> Iterator[Finding]:
     taggings = [step for step in timeline.steps if step.kind == "tagging" and not step.error]
     judged = [
         *(each for step in taggings for each in by_method(step.before, step.after, (step,))),
-        *(each for each in segments(timeline) if not backend_of(timeline, each.steps[0])),
+        *(each for each in segments(timeline) if not timeline.backend_of(each.steps[0].index)),
     ]
     test = appearing(timeline, scanning(_cycles, delegates=False))
     for each in blame(timeline, test, within=judged, whole=("tagging", "query")):
@@ -48,21 +47,17 @@ def _cycles(graph: Graph) -> Iterator[Fault]:
         for name in node.operands:
             if name in units and units[name] != units[node.name]:
                 reads[units[node.name]].setdefault(units[name], (name, node.name))
-    while cycle := _find_cycle(reads):
-        tags = [unit for unit in cycle[:-1] if unit.is_tag]
-        if not tags:
-            return
-        start = cycle.index(tags[0])
-        cycle = cycle[start:-1] + cycle[: start + 1]
-        way = [name for first, second in pairwise(cycle) for name in reads[second][first]]
-        yield _fault([unit.name for unit in tags], list(dict.fromkeys(way)))
-        for tag in tags:
-            reads[tag] = {}
+    for cycle in _find_cycles({unit: list(sources) for unit, sources in reads.items()}):
+        if tags := [unit for unit in cycle if unit.is_tag]:
+            start = cycle.index(tags[0])
+            edges = pairwise(cycle[start:] + cycle[: start + 1])
+            way = [name for first, second in edges for name in reads[second][first]]
+            yield _fault([unit.name for unit in tags], list(dict.fromkeys(way)))
 
 
 def _fault(tags: list[str], way: list[str]) -> Fault:
     text = (
-        f"made a partition {tags[0]!r} that cannot be fused: the value of {way[0]} leaves it, "
+        f"made a partition {tags[0]!r} that cannot be fused. The value of {way[0]} leaves it, "
         f"passes through {listed(way[1:-1] or way[1:])} and comes back"
     )
     if len(way) > 2:
@@ -76,10 +71,22 @@ def _unit(node: Node) -> Unit:
     return Unit(node.name, False) if node.tag is None else Unit(node.tag, True)
 
 
-def _find_cycle(reads: dict[Unit, dict[Unit, tuple[str, str]]]) -> list[Unit]:
-    """Each unit is read by the next, and the last is the first again."""
-    try:
-        TopologicalSorter(reads).prepare()
-    except CycleError as error:
-        return list(error.args[1])
-    return []
+def _find_cycles(unread: dict[Unit, list[Unit]]) -> Iterator[list[Unit]]:
+    """One search that goes on after each cycle, without its tags. Each unit is read by the next."""
+    for start in unread:
+        path, depth = [start], {start: 0}
+        while path:
+            if not (sources := unread[path[-1]]):
+                del depth[path.pop()]
+            elif not unread[source := sources[-1]]:
+                sources.pop()
+            elif source not in depth:
+                depth[source] = len(path)
+                path.append(source)
+            else:
+                cycle = [path.pop() for _ in path[depth[source] :]]
+                for unit in cycle:
+                    del depth[unit]
+                for unit in [unit for unit in cycle if unit.is_tag] or cycle:
+                    unread[unit].clear()
+                yield cycle

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from graphscope.analysis.facts.kin import all_ids, descends, grew_from, ids_of
+from graphscope.analysis.blame.search import culprit
+from graphscope.analysis.lineage import all_ids, ancestors, ids_of
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import who
 from graphscope.model import Failure, Finding, Severity, Step
 
 RULE = "pass-raised"
 INTERRUPTS = ("KeyboardInterrupt", "SystemExit")
+SHORT_CHARACTERS = 80
 QUOTED_CHARACTERS = 300
 
 
@@ -21,20 +23,17 @@ def pass_raised(timeline: Timeline) -> Iterator[Finding]:
 
 def with_earlier_fault(timeline: Timeline, raised: Finding, found: Sequence[Finding]) -> Finding:
     """Points from an exception to the fault that its graph already had, if there is one."""
-    failed = timeline.steps[raised.step]
-    around = (failed, *timeline.ancestors(failed.index))
-    graph = next((step.before for step in around if step.before), None)
+    around = timeline.around(raised.step)
+    given = all_ids(next((step.before for step in around if step.before), None))
+    sources = ancestors(given, timeline.lineage)
 
     def precedes(finding: Finding) -> bool:
-        step = timeline.steps[finding.step]
-        if failed in (step, *timeline.ancestors(step.index)):
-            return True
-        return step.index < failed.index and grew_from(timeline, graph, step.after or step.before)
+        inside = around[0] in timeline.around(finding.step)
+        return inside or timeline.follows(raised.step, finding.step)
 
     def rank(finding: Finding) -> tuple[bool, bool, int]:
-        after = timeline.steps[finding.step].after
-        marked = set(ids_of(after, finding.nodes) if after else ())
-        return finding.severity == "error", descends(timeline, all_ids(graph), marked), finding.step
+        marked = ids_of(timeline.steps[finding.step].after, finding.nodes)
+        return finding.severity == "error", not sources.isdisjoint(marked), finding.step
 
     faults = [f for f in found if f.severity != "note" and f.rule not in (RULE, "not-delegated")]
     if raised.severity != "error" or not (suspects := list(filter(precedes, faults))):
@@ -54,7 +53,7 @@ def _passed_on(timeline: Timeline, step: Step) -> bool:
 
 
 def _finding(timeline: Timeline, step: Step, error: Failure) -> Finding:
-    around = [step, *timeline.ancestors(step.index)]
+    around = timeline.around(step.index)
     catcher = next((s for s in around[:-1] if not _passed_on(timeline, s)), None)
     node = error.node or error.root.node
     subject = f"The round of {step.name}" if step.kind == "round" else who(timeline, step)
@@ -62,27 +61,28 @@ def _finding(timeline: Timeline, step: Step, error: Failure) -> Finding:
     if node:
         located = next(filter(None, (g.locate(node) for g in (step.after, step.before) if g)), None)
         target = f" ({located[1].target})" if located and located[1].operator else ""
-        message += f", with the node {node}{target} in hand (inferred from the traceback)"
+        message += f". The node {node}{target} was in hand (inferred from the traceback)"
         if maker := _maker(timeline, step, node):
             message += f"; {maker.name} had added that node at step {maker.index}"
     severity: Severity = "error"
     if error.type in INTERRUPTS:
         message, severity = f"{who(timeline, step)} was stopped by {error.type}", "note"
     elif catcher and catcher.parent is not None:
-        message, severity = f"{message}; {timeline.steps[catcher.parent].name} caught it", "note"
+        message, severity = f"{message}. {timeline.steps[catcher.parent].name} caught it", "note"
     return Finding(RULE, severity, step.index, (node,) if node else (), f"{message}.")
 
 
 def _maker(timeline: Timeline, failed: Step, path: str) -> Step | None:
     """A verifier raises in the enclosing step, over a node that one of its passes has left."""
-    ids = set(ids_of(failed.after, (path,)) if failed.after else ())
-    for child in reversed(timeline.children(failed.index) if ids else ()):
-        if child.before is not child.after and ids <= all_ids(child.after) - all_ids(child.before):
-            return child
-    return None
+    ids = set(ids_of(failed.after, (path,)))
+    children = timeline.children(failed.index) if ids else ()
+    return culprit(timeline, children, None, lambda old, new: ids <= all_ids(new) - all_ids(old))
 
 
 def _quoted(error: Failure) -> str:
-    """Its first paragraph, on one line; the whole message stays on the step."""
-    text = " ".join(str(error).split("\n\n")[0].split()).rstrip(".")
-    return text if len(text) <= QUOTED_CHARACTERS else f"{text[:QUOTED_CHARACTERS]}…"
+    """Its first paragraph on one line; a long one is a sentence of its own. The step has it all."""
+    text = " ".join(error.message.split("\n\n")[0].split()).rstrip(".")
+    if len(text) <= SHORT_CHARACTERS:
+        return f"{error.type}: {text}" if text else error.type
+    more = "…" if len(text) > QUOTED_CHARACTERS else ""
+    return f"{error.type}. It said: {text[:QUOTED_CHARACTERS]}{more}"

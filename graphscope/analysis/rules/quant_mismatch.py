@@ -15,7 +15,8 @@ from graphscope.analysis.blame.search import (
     scanning,
 )
 from graphscope.analysis.facts.operators import VIEWS, family, source
-from graphscope.analysis.quant import quant_args, quant_op
+from graphscope.analysis.history.node_index import NodeIndex
+from graphscope.analysis.quant import QuantArgs, quant_args, quant_op
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Finding, Graph, Node, Plain, Ref, printed
@@ -38,23 +39,24 @@ def quant_mismatch(timeline: Timeline) -> Iterator[Finding]:
     scan = scanning(_mismatches)
     made = list(blame(timeline, appearing(timeline, scan)))
     converters = {each.step for each in made}
-    for step, group in by_step(_traced_back(timeline, each) for each in made):
-        deed = "made quant args disagree:"
+    index = NodeIndex(timeline)
+    for step, group in by_step(_traced_back(index, each) for each in made):
+        deed = "made quant args disagree."
         if step not in converters:
-            deed = "let the two sides of an op have an observer each; once they are converted,"
-        message = f"{who(timeline, step)} {deed} {first_few([each.fault.text for each in group])}."
+            deed = "let the two sides of an op have an observer each. Once they are converted,"
+        message = f"{who(timeline, step)} {deed} {first_few([each.fault.text for each in group])}"
         nodes = nodes_of(each.fault for each in group)
         yield Finding(RULE, group[0].lasting.severity or "warning", step.index, nodes, message)
     for step, faults in inherited(timeline, scan):
         texts = first_few([fault.text for fault in faults])
-        message = f"Quant args already disagreed in the graph given to {step.name}: {texts}."
+        message = f"Quant args already disagreed in the graph given to {step.name}. {texts}"
         broken = any(fault.severity == "error" for fault in faults)
         yield Finding(RULE, "error" if broken else "warning", step.index, nodes_of(faults), message)
 
 
-def _traced_back(timeline: Timeline, each: Blame) -> Blame:
+def _traced_back(index: NodeIndex, each: Blame) -> Blame:
     """Scales appear when observers are converted, but who shares an observer is settled earlier."""
-    found = annotator(timeline, each.step, each.fault.nodes)
+    found = annotator(index, each.step, each.fault.nodes)
     if found is None:
         return each
     step, nodes = found
@@ -100,7 +102,7 @@ def _compare(graph: Graph, first: Node, between: list[Node], last: Node) -> Faul
     if not fields and (requantized or not (fields := [f for f in differing if f in RANGE])):
         return None
     key = tuple((written[name], read[name]) for name in PER_TENSOR)
-    ins, outs = _shown(first, fields), _shown(last, fields)
+    ins, outs = (_shown(quant_args(node, graph)[0], fields) for node in (first, last))
     if not requantized:
         text = f"{first.name} quantizes with {ins}, but {last.name} dequantizes with {outs}"
         harmless = set(fields) <= set(RANGE)
@@ -118,7 +120,7 @@ def _compare(graph: Graph, first: Node, between: list[Node], last: Node) -> Faul
 
 def _args(graph: Graph, node: Node) -> dict[str, Hashable]:
     """A quantize or dequantize node's own args, in a form that can be compared; None if unknown."""
-    found = quant_args(node)
+    found = quant_args(node, graph)
     if not found or found[0].origin != quant_op(node):
         return {}
     return {name: _comparable(graph, getattr(found[0], name)) for name in (*MEANING, *RANGE)}
@@ -140,8 +142,7 @@ def _comparable(graph: Graph, value: Plain) -> Hashable:
     return None
 
 
-def _shown(node: Node, fields: list[str]) -> str:
-    args = quant_args(node)[0]
+def _shown(args: QuantArgs, fields: list[str]) -> str:
     values = {name.replace("_", " "): getattr(args, name) for name in fields}
     return ", ".join(f"{name} {_number(value)}" for name, value in values.items())
 

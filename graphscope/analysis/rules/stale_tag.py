@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from graphscope.analysis.blame.search import (
+    Change,
     Fault,
-    Move,
     appearing,
     blame,
     by_step,
@@ -14,7 +14,8 @@ from graphscope.analysis.blame.search import (
     scanning,
 )
 from graphscope.analysis.blame.segments import Segment, by_method, segments
-from graphscope.analysis.facts.kin import all_ids, descends, grew_from
+from graphscope.analysis.facts.operators import delegates_in
+from graphscope.analysis.lineage import all_ids, origins
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Finding, Graph, Severity, Step
@@ -33,14 +34,14 @@ def stale_tag(timeline: Timeline) -> Iterator[Finding]:
     ]
     tagged = appearing(timeline, scan)
 
-    def test(move: Move) -> Sequence[Fault]:
+    def test(change: Change) -> Sequence[Fault]:
         """A new node that was given a stale node's meta does not have a fault of its own."""
-        faults = list(tagged(move))
-        stale = {fault.key for fault in scan(move.before)} if faults else set()
-        if not stale or timeline.recording.lineage is None:
+        faults = list(tagged(change))
+        stale = {fault.key for fault in scan(change.before)} if faults else set()
+        if not stale or timeline.lineage is None:
             return faults
-        old = all_ids(move.before)
-        return [f for f in faults if f.key not in stale or descends(timeline, f.ids, old)]
+        old = all_ids(change.before)
+        return [f for f in faults if f.key not in stale or origins(f.ids, timeline.lineage, old)]
 
     for step, group in by_step(blame(timeline, test, within=judged, whole=PARTITIONING)):
         faults = [each.fault for each in group]
@@ -49,9 +50,10 @@ def stale_tag(timeline: Timeline) -> Iterator[Finding]:
         elif step.kind not in PARTITIONING:
             yield _put_by_pass(timeline, step, faults)
     for step, faults in inherited(timeline, scan):
-        if step.before and _delegates(step.before):
-            message = f"The graph given to {step.name} already had {_placed(faults)}, outside any"
-            yield Finding(RULE, "warning", step.index, nodes_of(faults), f"{message} delegate.")
+        if delegates_in(step.before):
+            placed = _placed(faults, ", outside any delegate")
+            message = f"The graph given to {step.name} already had {placed}"
+            yield Finding(RULE, "warning", step.index, nodes_of(faults), message)
 
 
 def _tags(graph: Graph) -> Iterator[Fault]:
@@ -74,22 +76,18 @@ def _left_by_round(timeline: Timeline, step: Step, faults: list[Fault]) -> Findi
     taken = following is not None and _claims(timeline, following, faults)[0]
     ending = f"round {step.round}" if step.round else "its round"
     message = (
-        f"{who(timeline, step)} ended {ending} with tags outside any delegate: {_placed(faults)}; "
-        f"{_consequence(following, taken)}."
+        f"{who(timeline, step)} ended {ending} with tags outside any delegate. "
+        f"It left {_placed(faults)} {_consequence(following, taken)}."
     )
     return Finding(RULE, "error" if taken else "warning", step.index, nodes_of(faults), message)
 
 
 def _put_by_pass(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:
-    ended = [
-        s
-        for s in timeline.steps[: step.index]
-        if s.kind == "round" and grew_from(timeline, step.before, s.after)
-    ]
-    delegates = _delegates(step.after) if step.after else []
+    ended = [each for each in timeline.behind(step.index) if each.kind == "round"]
+    delegates = delegates_in(step.after)
     following = _next_round(timeline, step)
     taken, shared = _claims(timeline, following, faults) if following else (False, False)
-    used = {graph.lowered.tag for graph in delegates if graph.lowered}
+    used = {lowered.tag for lowered in delegates}
     reused = any(fault.key in used for fault in faults)
     # A pass may tag nodes on purpose, for a partitioner that only collects them.
     severity: Severity = "warning"
@@ -97,18 +95,16 @@ def _put_by_pass(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding
         severity = "error" if shared or reused else "note"
     if ended or delegates:
         last = ended[-1].round if ended else None
-        when = f"after {f'round {last}' if last else 'a round'} had ended"
+        when = f" after {f'round {last}' if last else 'a round'} had ended"
     else:
-        when = "before any round"
-    message = (
-        f"{who(timeline, step)} put {_placed(faults)} {when}; {_consequence(following, taken)}."
-    )
+        when = " before any round"
+    message = f"{who(timeline, step)} put {_placed(faults, when)} {_consequence(following, taken)}."
     return Finding(RULE, severity, step.index, nodes_of(faults), message)
 
 
 def _next_round(timeline: Timeline, step: Step) -> Step | None:
     later = (s for s in timeline.steps[step.index + 1 :] if s.kind == "round")
-    return next((s for s in later if grew_from(timeline, s.before, step.after)), None)
+    return next((s for s in later if timeline.follows(s.index, step.index)), None)
 
 
 def _claims(timeline: Timeline, round_: Step, faults: list[Fault]) -> tuple[bool, bool]:
@@ -128,17 +124,14 @@ def _claims(timeline: Timeline, round_: Step, faults: list[Fault]) -> tuple[bool
 
 def _consequence(following: Step | None, taken: bool) -> str:
     if following is None or not taken:
-        return "a later round that uses the same name would take such a tag for one of its own"
-    number = f"round {following.round}" if following.round else "the next round"
+        return "A later round that uses the same name would take such a tag for one of its own"
+    number = f"Round {following.round}" if following.round else "The next round"
     return f"{number} ({following.name}) took such a tag for one of its own"
 
 
-def _placed(faults: list[Fault]) -> str:
+def _placed(faults: list[Fault], ending: str = "") -> str:
     by_tag: dict[object, list[str]] = defaultdict(list)
     for fault in faults:
         by_tag[fault.key] += fault.nodes
-    return "delegation_tag " + first_few([f"{tag!r} on {listed(at)}" for tag, at in by_tag.items()])
-
-
-def _delegates(graph: Graph) -> list[Graph]:
-    return [level for _, level in graph.graphs() if level.lowered]
+    texts = [f"delegation_tag {tag!r} on {listed(at)}" for tag, at in by_tag.items()]
+    return first_few(texts, ending)

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, who
-from graphscope.model import Finding, Severity, Step
+from graphscope.model import Finding, Severity
+from graphscope.model.traits import REWRITES_PATTERNS
 
 
 def stale_val(timeline: Timeline) -> Iterator[Finding]:
@@ -16,13 +17,8 @@ def stale_val(timeline: Timeline) -> Iterator[Finding]:
         if check.kind == "types" and check.outcome == "differs":
             step = timeline.steps[check.step]
             seen = first_few(check.detail.splitlines())
-            message = f'{who(timeline, step)} left meta["val"] stale: {seen}.'
-            severity: Severity = "note" if _rewrites_patterns(timeline, step) else "warning"
+            message = f'{who(timeline, step)} left meta["val"] stale. {seen}'
+            steps = (step, *timeline.children(step.index))
+            copied_in = any(REWRITES_PATTERNS in timeline.traits(each.index) for each in steps)
+            severity: Severity = "note" if copied_in else "warning"
             yield Finding("stale-val", severity, check.step, check.nodes, message)
-
-
-def _rewrites_patterns(timeline: Timeline, step: Step) -> bool:
-    """torch's rewriter copies in a replacement with the types of its own example inputs."""
-    return step.name.startswith("replace_pattern") or any(
-        child.name.startswith("replace_pattern") for child in timeline.children(step.index)
-    )

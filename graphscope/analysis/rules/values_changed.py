@@ -7,6 +7,7 @@ checked, are notes.
 from collections import defaultdict
 from collections.abc import Iterator
 
+from graphscope.analysis.facts.programs import may_share
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import counted, who
 from graphscope.model import Check, Finding, Severity, Step
@@ -17,7 +18,7 @@ def values_changed(timeline: Timeline) -> Iterator[Finding]:
     wrong = [check for check in checks if (check.kind, check.outcome) == ("values", "differs")]
     for check in checks:
         culprit = who(timeline, timeline.steps[check.step])
-        if check in wrong:
+        if (check.kind, check.outcome) == ("values", "differs"):
             message = f"{culprit} changed the results: {check.detail}.{_first(check)}"
             yield _finding("error", check, message)
         elif check.outcome == "differs":
@@ -47,10 +48,10 @@ def _miscompiled(timeline: Timeline, check: Check, wrong: list[Check]) -> Iterat
     seen = f"ExecuTorch's runtime disagrees with PyTorch on {check.detail}"
     if backend is None:
         yield _finding("error", check, f"{seen}.")
-    elif not any(backend in (timeline.steps[c.step], *timeline.ancestors(c.step)) for c in wrong):
+    elif not any(backend in timeline.around(c.step) for c in wrong):
         graph = backend.after
         nodes = graph.nodes[-1].inputs if graph and graph.nodes else ()
-        message = f"{who(timeline, backend)} miscompiled its graph: {seen}."
+        message = f"{who(timeline, backend)} miscompiled its graph. {seen}."
         yield Finding("values-changed", "error", backend.index, nodes, message)
 
 
@@ -67,7 +68,7 @@ def _preprocess(timeline: Timeline, check: Check) -> Step | None:
         return None
     method = check.nodes[0].partition("/")[0] if after and after.methods else None
     for step in timeline.children(delegate.lowered.round_step):
-        same_method = method is None or step.method in (None, method)
+        same_method = may_share(step.method, method)
         if step.kind == "preprocess" and step.tag == delegate.lowered.tag and same_method:
             return step
     return None

@@ -65,7 +65,7 @@ def test_an_op_that_splits_two_delegates_comes_with_the_backends_reason(recorded
     (finding,) = recorded("ceil_mode_refused")[0].findings
     assert finding.message == (
         "XnnpackPartitioner left aten_avg_pool2d_default (aten.avg_pool2d.default) between two "
-        'delegates; the reason given was "ceil mode is not supported".'
+        'delegates. The reason given was "ceil mode is not supported".'
     )
 
 

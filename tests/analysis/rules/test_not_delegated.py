@@ -34,7 +34,7 @@ def test_a_lowering_that_delegates_nothing_is_a_warning_beside_one_that_does():
     trace = p.record(both)
     assert found(trace) == [("warning", rounds(trace)[0], [])]
     assert trace.findings[0].message == (
-        "ToyPartitioner delegated nothing in round 1: no reason given."
+        "ToyPartitioner delegated nothing in round 1. No reason given."
     )
 
 
@@ -42,7 +42,7 @@ def test_a_method_of_which_nothing_is_delegated_is_named():
     programs = {"a": p.exported(lambda _, x: x.sin()), "b": p.exported(lambda _, x: x.cos())}
     (finding,) = lower(programs, tagging(sin="tag0")).findings
     assert finding.message == (
-        "ToyPartitioner delegated nothing of method b in round 1: no reason given."
+        "ToyPartitioner delegated nothing of method b in round 1. No reason given."
     )
 
 

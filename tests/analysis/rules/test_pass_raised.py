@@ -23,7 +23,7 @@ def test_the_raising_pass_is_found_in_any_pipeline(flow, seed):
     trace = p.record(flow, waves(), p.edits_around(choke_on_cos, seed=seed), raises=Exception)
     (finding,) = p.faults(trace)
     assert (finding.rule, finding.step.name) == (RULE, "choke_on_cos")
-    assert "raised ValueError: no cosines, with the node" in finding.message
+    assert "raised ValueError: no cosines. The node" in finding.message
     assert finding.step.after[finding.nodes[0]].target == "aten.cos.default"
 
 
@@ -46,7 +46,7 @@ def test_an_exception_that_a_pass_handles_is_a_note():
 
     (finding,) = p.record(p.under_pass_manager, waves(), [try_it]).findings
     assert (finding.severity, finding.step.name) == ("note", "Attempt")
-    assert finding.message.endswith("; try_it caught it.")
+    assert finding.message.endswith(". try_it caught it.")
 
 
 def test_an_interrupt_is_no_fault():
