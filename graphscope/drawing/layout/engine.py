@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,37 +27,33 @@ class Engine:
         self._lock = threading.Lock()
 
     def warm(self) -> None:
-        """Starts the worker, unless it is running or busy."""
-        if self._lock.acquire(blocking=False):
-            try:
-                with contextlib.suppress(LayoutFailed):
-                    self._running()
-            finally:
-                self._lock.release()
+        """Starts the worker, unless it is running."""
+        if self.process is None:
+            with self._lock, contextlib.suppress(LayoutFailed):
+                self._running()
 
     def solve(self, sources: list[str], seconds: float) -> list[list[int]]:
         """For each DOT source, the x of each of its nodes."""
         with self._lock:
-            process = self._running()
-            request = json.dumps([seconds + 1, sources]).encode() + b"\n"
-            reply: list[bytes] = []
-            # A thread does the blocking reads and writes, so that the wait can end on any platform.
-            courier = threading.Thread(
-                target=_exchange, args=(process, request, reply), daemon=True
-            )
+            process, deadline = self._running(), time.monotonic() + seconds
+            assert process.stdin is not None and process.stdout is not None
+            # Its end closes the pipes, which ends the wait on any platform.
+            timer = threading.Timer(seconds, process.kill)
             try:
-                courier.start()
-                courier.join(seconds)
-                if courier.is_alive():
-                    raise LayoutFailed(f"Graphviz ran past its limit of {TIME_LIMIT:g} s")
-                try:
-                    answers: list[list[int]] = json.loads(b"".join(reply))
-                except ValueError:
-                    raise LayoutFailed("The Graphviz process ended unexpectedly") from None
-            except BaseException:
+                timer.start()
+                process.stdin.write(json.dumps([seconds + 1, sources]).encode() + b"\n")
+                process.stdin.flush()
+                answers: list[list[int]] = json.loads(process.stdout.readline())
+            except BaseException as error:
                 # After an interrupt too: its late reply would be taken for the next request's.
                 self.stop()
-                raise
+                if not isinstance(error, OSError | ValueError):
+                    raise
+                if time.monotonic() < deadline:
+                    raise LayoutFailed("The Graphviz process ended unexpectedly") from None
+                raise LayoutFailed(f"Graphviz ran past its limit of {TIME_LIMIT:g} s") from None
+            finally:
+                timer.cancel()
             return answers
 
     def stop(self) -> None:
@@ -64,10 +61,9 @@ class Engine:
         if process is not None:
             process.kill()
             process.wait()
-            for pipe in (process.stdin, process.stdout):
+            for pipe in filter(None, (process.stdin, process.stdout)):
                 with contextlib.suppress(OSError):
-                    if pipe is not None:
-                        pipe.close()
+                    pipe.close()
 
     def disown(self) -> None:
         """In a forked child: the worker and the lock are the parent's."""
@@ -97,14 +93,6 @@ def _command() -> list[str]:
         raise LayoutFailed("pygraphviz is not installed")
     script = Path(__file__).with_name("worker.py")
     return [sys.executable, str(script), str(Path(spec.origin).parents[1])]
-
-
-def _exchange(process: "subprocess.Popen[bytes]", request: bytes, reply: list[bytes]) -> None:
-    assert process.stdin is not None and process.stdout is not None
-    with contextlib.suppress(OSError, ValueError):
-        process.stdin.write(request)
-        process.stdin.flush()
-        reply.append(process.stdout.readline())
 
 
 ENGINE = Engine()

@@ -57,7 +57,7 @@ def place(scene: Scene, solver: Solver, known: Mapping[Box, Placed] = {}) -> Pla
             frames[frame] = _framed(frame, layout, list(ends.get(frame, {})))
     areas: dict[Box, Rect] = {}
 
-    def visit(box: Box, middle: int, y: int) -> None:
+    def visit(box: Box, middle: float, y: float) -> None:
         placed = frames.get(box)
         size = placed or box.card
         assert size is not None
@@ -101,11 +101,8 @@ def _ends_by_frame(scene: Scene) -> dict[Box, _Ends]:
 
     for source, user, change, drawn in scene.wires:
         signal = Signal(source, change, drawn)
-        if source.parent is user.parent:
-            connect(source.parent, signal, source, user)
-            continue
         up, down = _ancestry(source), _ancestry(user)
-        while up[-1].parent is down[-1].parent and up[-1] is down[-1]:
+        while up[-1] is down[-1]:
             up.pop()
             down.pop()
         connect(up[-1].parent, signal, up[-1], down[-1])
@@ -118,10 +115,7 @@ def _ends_by_frame(scene: Scene) -> dict[Box, _Ends]:
 
 
 def _ancestry(box: Box) -> list[Box]:
-    chain = [box]
-    while (parent := chain[-1].parent) is not None:
-        chain.append(parent)
-    return chain
+    return [box, *_ancestry(box.parent)] if box.parent else [box]
 
 
 def _innermost_first(root: Box, known: Mapping[Box, Placed]) -> list[list[Box]]:
@@ -172,11 +166,7 @@ def _tile(frame: Box, ends: _Ends, frames: dict[Box, Placed], stems: dict[Box, i
 
 
 def _block(box: Box, w: int, h: int, stems: int) -> Block:
-    room = (
-        2 * (label_offset(box, stems) + max(width(line, CODE) for line in box.label))
-        if box.label
-        else 0
-    )
+    room = 2 * max((label_offset(box, stems) + width(line, CODE) for line in box.label), default=0)
     badge = box.kind == "badge"
     return Block(
         max(w, -(-room // 10) * 10),

@@ -107,9 +107,5 @@ def _block_ranks(tile: Tile) -> list[int]:
         ranks[block] = 1 + position % column
     for position, block in enumerate(below):
         ranks[block] = depth + 1 + position
-    return _without_gaps(ranks)
-
-
-def _without_gaps(ranks: list[int]) -> list[int]:
-    renumbered = {rank: index for index, rank in enumerate(sorted(set(ranks)), 1)}
-    return [renumbered[rank] for rank in ranks]
+    without_gaps = {rank: index for index, rank in enumerate(sorted(set(ranks)), 1)}
+    return [without_gaps[rank] for rank in ranks]

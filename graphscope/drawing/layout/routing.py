@@ -118,9 +118,7 @@ def _heights(
     for hop, start, end in zip(hops, starts, ends, strict=True):
         lands = hop.lower_port is None and tile.blocks[hop.lower].arrow
         swing = abs(start - end)
-        depth = (min(16 + swing // 7, 48 + swing // 24, 120) if swing else 0) + (
-            _TIP if lands else 0
-        )
+        depth = min(16 + swing // 7, 48 + swing // 24, 120) * bool(swing) + _TIP * lands
         if lands and hop.upper < len(tile.blocks) and not tile.blocks[hop.upper].tail:
             depth = max(depth, 22)
         rank = ranking.ranks[hop.lower]

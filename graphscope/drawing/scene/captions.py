@@ -87,17 +87,13 @@ def quant_texts(node: Node) -> dict[str, str]:
 
 
 def _quant_text(args: QuantArgs) -> str:
-    return short(" ".join(word for word in (args.dtype, *_quant_words(args)) if word), 32)
-
-
-def _quant_words(args: QuantArgs) -> list[str]:
-    words = ["dynamic"] if args.dynamic else []
+    words = [args.dtype, "dynamic" * args.dynamic]
     if args.granularity != "tensor":
-        return [*words, f"per {args.granularity}"]
-    for letter, value in (("s", args.scale), ("z", args.zero_point)):
-        if isinstance(value, int | float):
-            words.append(f"{letter}={number(value)}")
-    return words
+        words.append(f"per {args.granularity}")
+    else:
+        numbers = {"s": args.scale, "z": args.zero_point}
+        words += [f"{k}={number(n)}" for k, n in numbers.items() if isinstance(n, int | float)]
+    return short(" ".join(filter(None, words)), 32)
 
 
 def number(value: Plain) -> str:

@@ -46,26 +46,17 @@ def count_level(level: Level) -> FoldCounts:
 
 def count_items(items: Iterable[Item]) -> FoldCounts:
     """Subgraphs count too. A constant with several readers counts at the first."""
-    pending = list(items)
-    changes = {None: 0, "added": 0, "removed": 0, "changed": 0}
-    rewired = False
+    members = list(items)
     inner: list[FoldCounts] = []
-    for item in pending:
-        changes[item.change] += 1
-        rewired = rewired or item.rewired
-        if item.rows:
-            pending += {source for source, _ in item.rows if source.owner is item}
-        if item.dequantizes:
-            pending += item.dequantizes
-        if item.inner:
+    for item in members:
+        if item.rows or item.dequantizes or item.inner:
+            members += {source for source, _ in item.rows if source.owner is item}
+            members += item.dequantizes
             inner += map(count_level, item.inner)
-    return FoldCounts(
-        len(pending) + sum(counts.nodes for counts in inner),
-        changes["added"] + sum(counts.added for counts in inner),
-        changes["removed"] + sum(counts.removed for counts in inner),
-        changes["changed"] + sum(counts.changed for counts in inner),
-        rewired or any(counts.rewired for counts in inner),
-    )
+    changes: list[str | None] = [item.change for item in members]
+    own = len(members), *map(changes.count, SIGNS), any(item.rewired for item in members)
+    nodes, added, removed, changed, rewired = map(sum, zip(own, *inner, strict=True))
+    return FoldCounts(nodes, added, removed, changed, bool(rewired))
 
 
 def _size(graph: Graph) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from typing import TypeAlias
 
 from graphscope.analysis.quant import quant_op
@@ -22,14 +23,8 @@ def series_of(name: str) -> str | None:
 
 def common(modules: Iterable[Module]) -> Module:
     """The innermost module that holds them all."""
-    distinct = set(modules)
-    if len(distinct) < 2:
-        return distinct.pop() if distinct else ()
-    first, last = min(distinct), max(distinct)
-    size = 0
-    while size < len(first) and first[size] == last[size]:
-        size += 1
-    return first[:size]
+    depths = zip(*set(modules), strict=False)
+    return tuple([names[0] for names in takewhile(lambda names: len(set(names)) == 1, depths)])
 
 
 def drawn_modules(items: list[Item]) -> DrawnModules:

@@ -84,11 +84,9 @@ class Folding:
         opened = self.view.opened
         if _meets(part, self.revealed):
             return True
-        if not opened:
-            return False
         if isinstance(part, Item):
-            return any(level.key in opened for level in part.levels())
-        if part.key in self.view.closed:
+            return bool(opened) and any(level.key in opened for level in part.levels())
+        if not opened or part.key in self.view.closed:
             return False
         if part.kind == "run":
             return any(map(self._is_forced, part.children))
@@ -140,10 +138,8 @@ class Folding:
         for stem, indices in series.items():
             if len(indices) >= _SHORTEST_RUN and runs[indices[0]] is None:
                 leaders.add(parts[indices[0]])
-                if stem:
-                    runs[indices[1] : indices[-1] + 1] = [indices[1]] * (
-                        indices[-1] + 1 - indices[1]
-                    )
+                for index in range(indices[1], indices[-1] + 1) if stem else ():
+                    runs[index] = indices[1]
         for index, part in enumerate(parts):
             if runs[index] is None and not asked and _is_clutter(part):
                 runs[index] = -1

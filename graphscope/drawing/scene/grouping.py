@@ -47,20 +47,14 @@ class Group:
         """Equal for like siblings. All bands are alike, but they do not fold as a run."""
         if self.kind == "band":
             return ""
-        return (
-            f"{stem}#"
-            if self.kind == "module" and (stem := series_of(self.name)) is not None
-            else None
-        )
+        stem = series_of(self.name) if self.kind == "module" else None
+        return None if stem is None else f"{stem}#"
 
 
 def items_of(parts: Iterable[Part]) -> list[Item]:
     items: list[Item] = []
     for part in parts:
-        if isinstance(part, Item):
-            items.append(part)
-        else:
-            items += part.items
+        items += (part,) if isinstance(part, Item) else part.items
     return items
 
 
@@ -253,9 +247,7 @@ def _row(level: Level, kind: tuple[str, Item | None] | None, parts: list[Part]) 
 def _banded(level: Level, parts: list[Part]) -> list[Part]:
     """Cuts a long list into bands. A series of like modules is left whole: it folds as a run."""
     if len(parts) > _MOST_ABREAST:
-        parts = [
-            part for kind, run in groupby(parts, _abreast) for part in _row(level, kind, [*run])
-        ]
+        parts = [p for kind, run in groupby(parts, _abreast) for p in _row(level, kind, [*run])]
     if len(parts) <= _MOST_CHILDREN:
         return parts
     series = [i for i, part in enumerate(parts) if isinstance(part, Group) and part.series]
@@ -294,6 +286,6 @@ def _bands(level: Level, parts: list[Part]) -> list[Part]:
     bands: list[Part] = []
     for start, stop in zip(cuts, [*cuts[1:], len(parts)], strict=True):
         band = segment(level, "band", parts[start:stop])
-        band.make_children = lambda members=parts[start:stop]: _bands(level, members)  # type: ignore[misc]
+        band.make_children = partial(_bands, level, parts[start:stop])
         bands.append(band)
     return bands

@@ -31,10 +31,7 @@ def users_of(items: list[Item]) -> dict[Item, list[Item]]:
     users: dict[Item, list[Item]] = {}
     for item in items:
         for source, _ in item.inputs:
-            if source in users:
-                users[source].append(item)
-            else:
-                users[source] = [item]
+            users.setdefault(source, []).append(item)
     return users
 
 
@@ -42,10 +39,8 @@ def far_reaching(items: list[Item]) -> dict[Item, int]:
     """Counts the readers of those that have many, mostly far away: a mask, not a router's input."""
     heights = dict.fromkeys(items, 0)
     for item in reversed(items):
-        above = heights[item] + 1
         for source, _ in item.inputs:
-            if heights[source] < above:
-                heights[source] = above
+            heights[source] = max(heights[source], heights[item] + 1)
     # A diff may hold each reader twice, as it was and as it is.
     lengths: dict[tuple[Item, bool], list[int]] = {}
     for item in items:
@@ -91,7 +86,7 @@ def _constants_by_their_readers(boxes: list[Item], users: dict[Item, list[Item]]
 def _with_badges(boxes: list[Item], users: dict[Item, list[Item]]) -> list[Item]:
     badge_of: dict[Item, Item] = {}
     for item in boxes:
-        if any(link.source in badge_of for link in item.inputs) if badge_of else False:
+        if badge_of and any(link.source in badge_of for link in item.inputs):
             moved = (Link(badge_of.get(source, source), change) for source, change in item.inputs)
             item.inputs = list(dict.fromkeys(moved))
         if "quantize_" in item.node.target and quant_op(item.node) == "quantize":

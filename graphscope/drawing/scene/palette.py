@@ -60,10 +60,9 @@ def swatch(node: Node, colour: str) -> Swatch:
         found = value_type(node)
         while isinstance(found, TupleType) and found.items:
             found = found.items[0]
-        if not isinstance(found, TensorType):
-            return Swatch("grey", "other or unknown")
-        hue = _DTYPES.get(found.dtype)
-        return Swatch(hue, found.dtype) if hue else Swatch("grey", "other or unknown")
+        if isinstance(found, TensorType) and found.dtype in _DTYPES:
+            return Swatch(_DTYPES[found.dtype], found.dtype)
+        return Swatch("grey", "other or unknown")
     if node.constant is not None or node.op == "get_attr":
         return _CONSTANT
     return _ENDS if node.op in ("placeholder", "output") else _category(op_name(node))

@@ -4,13 +4,7 @@ from typing import NamedTuple
 
 from graphscope.analysis.diff.fields import ABSENT, FieldChange
 from graphscope.analysis.quant import quant_op
-from graphscope.drawing.scene.captions import (
-    number,
-    op_name,
-    roles,
-    type_text,
-    value_type,
-)
+from graphscope.drawing.scene.captions import number, op_name, roles, type_text, value_type
 from graphscope.drawing.scene.counts import FoldCounts, count_level
 from graphscope.drawing.scene.inlining import is_allocation
 from graphscope.drawing.scene.shown_changes import is_quiet
@@ -91,14 +85,11 @@ def _item_at(text: str, start: int, parting: int) -> str:
 
 def constant_rows(item: Item, links: list[Link]) -> list[Row]:
     """In the order of the op's parameters, with a removed constant above its replacement."""
-    order = {name: index for index, name in enumerate(_parameters(item))}
+    parameters = item.node.operator.parameters if item.node.operator else ()
+    order = {name: index for index, name in enumerate(parameters)}
     named = [(role(item, link), link) for link in links]
     named.sort(key=lambda pair: (order.get(pair[0], len(order)), pair[1].change != "removed"))
     return [_constant_row(item, name, link) for name, link in named]
-
-
-def _parameters(item: Item) -> tuple[str, ...]:
-    return item.node.operator.parameters if item.node.operator else ()
 
 
 def role(reader: Item, link: Link) -> str:

@@ -44,7 +44,8 @@ class Box:
     key: str = ""
     title: str = ""
     hue: str | None = None
-    group: Group | None = None
+    part: Item | Group | Level | None = None
+    """What it stands for."""
     item: Item | None = None
     """The `get_attr` of a frame that shows a subgraph."""
 
@@ -101,16 +102,13 @@ class Composer:
             for item in items:
                 item.inputs = [link for link in item.inputs if link.source in near]
         revealed = {item for path in self.wanted for item in self.holders.get(path, ())}
-        self.folding = Folding(
-            self.level, view, self.changes.shown, set(items) if centres else revealed
-        )
-        self._add(
-            frame, self.folding.fold(grouped(self.level, items, {} if centres else self.modules))
-        )
+        parts = grouped(self.level, items, {} if centres else self.modules)
+        self.folding = Folding(self.level, view, self.changes.shown, near if centres else revealed)
+        self._add(frame, self.folding.fold(parts))
         for path, _ in view.marks:
             if boxes := [self.box_of[i] for i in self.holders.get(path, ()) if i in self.box_of]:
                 self.scene.hiding.setdefault(path, boxes[0])
-        self._wire(items)
+        self._wire(items, ())
         for level in self.unnamed:
             if self._is_open(level, True):
                 self._open(frame, level, None)
@@ -131,7 +129,7 @@ class Composer:
             else:
                 box = self._close(frame, group)
                 self.box_of.update(dict.fromkeys(group.items, box))
-            box.group, box.aside = group, group.kind == "aside"
+            box.part, box.aside = group, group.kind == "aside"
 
     def _close(self, frame: Box, part: Group | Level) -> Box:
         if isinstance(part, Level):
@@ -140,13 +138,13 @@ class Composer:
             name = part.name if part.kind == "module" else ""
             card = cards.fold(part.key, part.title, name, count_items(part.items), _hue(part))
         change = card.counts.fate or ("changed" if any(card.counts[1:]) else None)
-        frame.children.append(Box(frame, card, "fold", change, key=part.key))
+        frame.children.append(Box(frame, card, "fold", change, part=part))
         return frame.children[-1]
 
     def _node(self, frame: Box, item: Item) -> Box:
         repeats = f"×{self.changes.repeats[item]}" if item in self.changes.repeats else ""
         changed = self.in_diff and has_change_inside(item)
-        box = Box(frame, change=item.change or ("changed" if changed else None))
+        box = Box(frame, change=item.change or ("changed" if changed else None), part=item)
         box.aside = item.node.constant is not None
         frame.children.append(box)
         if item.dequantizes:
@@ -179,15 +177,12 @@ class Composer:
             return links, []
         key, view = f"{self.level.key}rows:{item.node.name}", self.view
         telling = sorted(links, key=lambda link: not (link.change or link.source.change))
-        first, rest = (
-            telling[: _MOST_ROWS // 2],
-            [link.source for link in telling[_MOST_ROWS // 2 :]],
-        )
+        rest = [link.source for link in telling[_MOST_ROWS // 2 :]]
         is_open = any(member.path in self.wanted for s in rest for member in s.members()) or (
             key not in view.closed and (key in view.opened or view.expand == "all")
         )
         bar = rows.Bar(key, "more constants", count_items(rest), is_open=is_open)
-        return links if is_open else first, [bar]
+        return links if is_open else telling[: _MOST_ROWS // 2], [bar]
 
     def _is_open(self, level: Level, shown: bool) -> bool:
         view = self.view
@@ -206,7 +201,7 @@ class Composer:
         return self.small
 
     def _open(self, frame: Box, level: Level, attribute: Item | None) -> None:
-        box = Box(frame, kind="graph", key=level.key, title=level.name, item=attribute)
+        box = Box(frame, kind="graph", key=level.key, title=level.name, part=level, item=attribute)
         if (lowered := level.graph.lowered) is not None:
             box.hue = partition_hue(lowered.tag or "0")
             origin = partition_title(lowered.tag or "", Partition(lowered.round))
@@ -224,17 +219,19 @@ class Composer:
     def _far(self) -> dict[Item, int]:
         return far_reaching(self.items)
 
-    def _wire(self, items: list[Item]) -> None:
-        """Joins the boxes of these items to each other."""
-        box_of, among = self.box_of, set(items)
+    def _wire(self, items: list[Item], exits: Iterable[tuple[Link, Box]]) -> None:
+        """Joins the boxes of these items to what they read, and to the boxes in `exits`."""
+        box_of = self.box_of
         readers: dict[Item, dict[Box, Change]] = {}
         for item in items:
             box = box_of[item]
             for source, change in item.inputs:
-                if box_of[source] is not box and source in among:
-                    join(readers.setdefault(source, {}), box, change)
+                if box_of[source] is not box:
+                    _join(readers.setdefault(source, {}), box, change)
             for link in item.late if box.kind != "fold" else ():
                 self._stub(link, box)
+        for (source, change), box in exits:
+            _join(readers.setdefault(source, {}), box, change)
         stubbed = {
             source: self._far[source]
             for source, ends in readers.items()
@@ -254,7 +251,7 @@ class Composer:
                     if source in stubbed and box.kind != "fold":
                         self._stub(Link(source, change), box)
                     else:
-                        join(ends, box, change)
+                        _join(ends, box, change)
                 if source in stubbed:
                     first = next(iter(readers[source]))
                     self.scene.wires.append(Wire(origin, first, None, drawn=False))
@@ -262,7 +259,7 @@ class Composer:
             self.scene.wires += [Wire(origin, box, change) for box, change in ends.items()]
             # A badge has the label of the value that it takes.
             if notes or any(box.kind != "badge" for box in ends):
-                origin.label = label(sources) + ((plural(sum(notes), "reader"),) if notes else ())
+                origin.label = _label(sources) + ((plural(sum(notes), "reader"),) if notes else ())
 
     def _stub(self, link: Link, reader: Box) -> None:
         assert reader.parent is not None
@@ -275,13 +272,13 @@ def _hue(group: Group) -> str | None:
     return partition_hue(group.name) if group.kind == "partition" else None
 
 
-def join(ends: dict[Box, Change], box: Box, change: Change) -> None:
+def _join(ends: dict[Box, Change], box: Box, change: Change) -> None:
     """One wire may stand for many edges. It is `changed` if they did not all fare alike."""
     if ends.setdefault(box, change) != change:
         ends[box] = "changed"
 
 
-def label(sources: list[Item]) -> tuple[str, ...]:
+def _label(sources: list[Item]) -> tuple[str, ...]:
     """In lines, since a long label would keep its box's neighbours far away."""
     sources = [source for source in sources if source.change != "removed"] or sources
     if len(sources) > 1:

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Mapping, Set
 from functools import lru_cache
 from typing import NamedTuple
 
-from graphscope.analysis.diff.diff import Diff
+from graphscope.drawing.scene.counts import count_level
 from graphscope.drawing.scene.drawn_modules import DrawnModules, series_of
 from graphscope.drawing.scene.grouping import FEWEST_UNUSED
 from graphscope.drawing.scene.inlining import users_of
-from graphscope.drawing.scene.union import Item, Level
+from graphscope.drawing.scene.union import Item
 
 _SMALL_GRAPH = 48
 _REPEATS_FROM = 12
@@ -117,14 +117,12 @@ def differs(item: Item) -> bool:
 
 def has_change_inside(item: Item) -> bool:
     """Whether its box has a change to show, apart from those of its edges."""
-    if item.change:
-        return True
-    for source, change in item.rows:
-        if change or differs(source):
-            return True
-    if item.dequantizes and any(map(has_change_inside, item.dequantizes)):
-        return True
-    return bool(item.inner) and any(level.subject for level in item.inner)
+    return bool(
+        item.change
+        or (item.rows and any(change or differs(source) for source, change in item.rows))
+        or (item.dequantizes and any(map(has_change_inside, item.dequantizes)))
+        or (item.inner and any(level.subject for level in item.inner))
+    )
 
 
 def is_quiet(item: Item) -> bool:
@@ -194,24 +192,19 @@ def _kind(item: Item) -> Hashable:
         node.target if node.op == "call_function" else node.operator or node.op,
         tuple([change.name for change in item.fields]) if item.fields else (),
         tuple([(change, _kind(source)) for source, change in item.rows]) if item.rows else (),
-        tuple([_level_kind(level) for level in item.inner]) if item.inner else (),
+        tuple([count_level(level)[1:] for level in item.inner]) if item.inner else (),
     )
-
-
-def _level_kind(level: Level) -> Hashable:
-    return level.subject.counts if isinstance(level.subject, Diff) else None
 
 
 def _ringed(core: list[Item], users: Users) -> set[Item]:
     """A badge is part of an edge, so the ring goes on past it."""
     ring = set(core)
     for item in core:
-        readers = users.get(item, [])
         for source, _ in item.inputs:
             ring.add(source)
             if source.dequantizes:
                 ring.update(link.source for link in source.inputs)
-        for reader in _nearest(readers):
+        for reader in _nearest(users.get(item, [])):
             ring.add(reader)
             if reader.dequantizes:
                 ring.update(_nearest(users.get(reader, [])))

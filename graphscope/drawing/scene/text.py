@@ -1,5 +1,6 @@
 """Measures, shortens and escapes text, without a font at hand."""
 
+import re
 import unicodedata
 from functools import lru_cache
 from html import escape
@@ -39,6 +40,7 @@ _MONO_EM = 0.61
 _FOREIGN_EM = 1.1
 _EMOJI_EM = 1.4
 _SLACK = 1.04
+_NOT_XML = re.compile(r"[\0-\x08\v\f\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @lru_cache(maxsize=8192)
@@ -81,17 +83,7 @@ def xml(text: str) -> str:
 
 def attribute(text: str) -> str:
     """Keeps `text` exactly, but for the characters that XML has no way to write."""
-    if text.isprintable():
-        return escape(text)
-    return "".join(
-        escape(letter)
-        if letter.isprintable()
-        else f"&#{ord(letter)};"
-        if _is_xml(ord(letter))
-        else visible(letter)
-        for letter in text
-    )
-
-
-def _is_xml(code: int) -> bool:
-    return code in (9, 10, 13) or 32 <= code < 0xD800 or 0xE000 <= code <= 0xFFFD or code > 0xFFFF
+    kept = escape(_NOT_XML.sub(lambda found: visible(found[0]), text))
+    if kept.isprintable():
+        return kept
+    return "".join(letter if letter.isprintable() else f"&#{ord(letter)};" for letter in kept)

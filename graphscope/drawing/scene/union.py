@@ -105,10 +105,9 @@ def merge(level: Level) -> tuple[list[Item], list[Level]]:
     new = {node.name: Item(node, level.after + node.name) for node in graph.nodes}
     added_edges = set(diff.added_edges) if diff else set()
     for name, item in new.items():
-        operands = item.node.operands
         item.inputs = [
             Link(new[source], "added" if (source, name) in added_edges else None)
-            for source in (operands if len(operands) < 2 else dict.fromkeys(operands))
+            for source in dict.fromkeys(item.node.operands)
             if source in new
         ]
     items = _with_before(diff, level.before, new) if diff else list(new.values())
@@ -187,9 +186,6 @@ def _sorted(items: list[Item]) -> list[Item]:
 
 
 def _attach_subgraphs(level: Level, items: list[Item]) -> list[Level]:
-    sublevels = list(level.sublevels())
-    if not sublevels:
-        return []
     naming: dict[tuple[str, bool], Item] = {}
     for item in items:
         if item.node.op in ("get_attr", "call_module"):
@@ -198,7 +194,7 @@ def _attach_subgraphs(level: Level, items: list[Item]) -> list[Level]:
             if item.old is not None:
                 naming.setdefault((item.old.target, True), item)
     unnamed = []
-    for sublevel in sublevels:
+    for sublevel in level.sublevels():
         if host := naming.get((sublevel.name, sublevel.change == "removed")):
             host.inner += (sublevel,)
         else:

@@ -13,15 +13,16 @@ from graphscope.drawing.svg import markup
 from graphscope.drawing.svg.markup import Figure, inked, node_element, rect, styled, text, tooltip
 
 
-def paint_card(card: Card) -> Figure:
+def paint_card(card: Card, w: int, h: int) -> Figure:
+    """An op grows to hold the subgraphs that are open in it."""
     if isinstance(card, Op):
-        return paint_op(card, card.width, card.height)
+        return _paint_op(card, w, h)
     if isinstance(card, Fold):
         return _paint_fold(card)
     return _paint_badge(card) if isinstance(card, Badge) else _paint_stub(card)
 
 
-def paint_op(card: Op, w: int, h: int) -> Figure:
+def _paint_op(card: Op, w: int, h: int) -> Figure:
     item = card.item
     whole = Rect(0, 0, w, h)
     figure = Figure("", [(item, whole)])
@@ -153,9 +154,8 @@ def _paint_row(figure: Figure, row: Row, w: int, y: int) -> str:
     line = node_element(row.item, tooltip(*row.tip) + rect(area, "g-hit") + line)
     x = right - width(row.right, CODE) - 2 - sum(rows.chip_width(word) + 3 for _, word in row.chips)
     for item, letters in row.chips:
-        line += _paint_chip(
-            figure, item, letters, Rect(x, y + 2, rows.chip_width(letters), ROW - 3)
-        )
+        chip = Rect(x, y + 2, rows.chip_width(letters), ROW - 3)
+        line += _paint_chip(figure, item, letters, chip)
         x += rows.chip_width(letters) + 3
     return line
 

@@ -22,16 +22,12 @@ def to_svg(subject: Graph | Diff, view: View, title: str) -> str:
     return "".join((head, *(part for _, part in picture.parts), tail))
 
 
-def least_width(title: str, note: str) -> int:
-    widest = max(width(short(title, 100), TITLE), width(short(note, 120), PLAIN))
-    return max(_NARROWEST, widest + 2 * _MARGIN)
-
-
 def frame(picture: Picture, title: str, *, dark: bool = False, room: int = 0) -> tuple[str, str]:
     """What goes before and after the picture's parts. The legend wraps at `room`, if given."""
     heading = short(title, 100)
     note = short(picture.notice or ("" if picture.parts else "The graph is empty."), 120)
-    w = max(int(picture.width), least_width(title, note))
+    words = max(width(heading, TITLE), width(note, PLAIN)) + 2 * _MARGIN
+    w = max(int(picture.width), _NARROWEST, words)
     legend, y = _legend(picture, room or w, 45)
     if note:
         legend += markup.text(_MARGIN, y + 4, "g-p", note)

@@ -50,7 +50,7 @@ def paint(scene: Scene, placing: Placing, view: View, notice: str | None) -> Pic
             content = f'<g transform="translate({x} {y})">{figure.markup}</g>'
             (frames if placed else boxes).append((_grown(area, 1), content))
         if placed:
-            lines.extend(_lines(placed, x + placed.left, y + placed.top))
+            lines.extend(edges(placed, x + placed.left, y + placed.top))
         for child in box.children:
             visit(child)
         boxes.extend(labels(box, area, placing.stems.get(box, 0)))
@@ -96,7 +96,7 @@ def edge(line: str, tips: str, change: Change) -> str:
     return content + f'<path d="{tips}" class="{inked("g-tip", change)}"/>' * bool(tips)
 
 
-def _lines(placed: Placed, x: float, y: float) -> Iterator[Part]:
+def edges(placed: Placed, x: float, y: float) -> Iterator[Part]:
     layout = placed.layout
     for net, (line, tips, (left, top, w, h)) in layout.routes.items():
         if net in layout.entries:
@@ -110,11 +110,10 @@ def _lines(placed: Placed, x: float, y: float) -> Iterator[Part]:
 
 
 def paint_box(box: Box, placed: Placed | None) -> Figure:
-    if placed is None:
-        assert box.card is not None
-        return cards.paint_card(box.card)
-    if isinstance(box.card, Op):
-        return cards.paint_op(box.card, placed.width, placed.height)
+    if box.card is not None:
+        size = placed or box.card
+        return cards.paint_card(box.card, size.width, size.height)
+    assert placed is not None
     return _paint_frame(box, placed)
 
 
