@@ -8,12 +8,19 @@ a variable, so both references are made weak instead.
 import weakref
 from typing import Any
 
-from ipywidgets.widgets import widget as registry
+import ipywidgets
+
+# Colab pins ipywidgets 7.
+_REGISTRY = (
+    ipywidgets.Widget.widgets
+    if ipywidgets.__version__.startswith("7.")
+    else ipywidgets.widgets.widget._instances
+)
 
 
 def hold(widget: Any) -> None:
     if widget.comm is not None:
-        registry._instances[widget.model_id] = widget
+        _REGISTRY[widget.model_id] = widget
         widget.comm.on_msg(widget._handle_msg)
 
 
@@ -25,5 +32,5 @@ def let_go(widget: Any) -> None:
             alive(message)
 
     if widget.comm is not None:
-        registry._instances[widget.model_id] = weakref.proxy(widget)
+        _REGISTRY[widget.model_id] = weakref.proxy(widget)
         widget.comm.on_msg(handle)

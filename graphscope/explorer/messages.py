@@ -14,7 +14,7 @@ from graphscope.model import GraphscopeError, NotFoundError
 
 
 def _graphs(content: Content, place: Json) -> StepGraphs:
-    return StepGraphs(content.analysis, place["step"], place.get("first"))
+    return content.graphs(place["step"], place.get("first"))
 
 
 def _locate(graphs: StepGraphs, question: Json) -> Located:
@@ -42,9 +42,8 @@ def _follow(content: Content, question: Json) -> Json | None:
 
 def _touching(content: Content, question: Json) -> tuple[int, ...]:
     graphs = _graphs(content, question)
-    found = _locate(graphs, question)
-    index, side = graphs.moment(found.side)
-    return content.analysis.touching(index, found.path, side)
+    steps = content.analysis.touching(*graphs.place_of(_locate(graphs, question)))
+    return tuple(filter(content.analysis.changed, steps))
 
 
 ANSWERS: dict[str, Callable[[Content, Json], object]] = {

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from graphscope.analysis.quant import QuantArgs
 from graphscope.analysis.reports.tables import byte_size
+from graphscope.explorer.quantization import spread
 from graphscope.explorer.spans import Json, Row, clipped, section, styled
-from graphscope.model import Constant, Node, Plain, printed, with_dim_order
-
-ORIGINS = {"annotation": "(annotated)", "observer": "(observer)", "folded": "(folded into meta)"}
+from graphscope.model import Constant, Node, printed, with_dim_order
 
 
 def short_name(node: Node) -> str:
@@ -19,36 +17,6 @@ def short_name(node: Node) -> str:
     return {"placeholder": "input", "get_attr": "attribute"}.get(node.op, node.op)
 
 
-def quant_text(args: QuantArgs) -> str:
-    """A few short lines, without what is not known."""
-    lines = (
-        (
-            ("", args.dtype),
-            ("range ", None if args.quant_min is None else f"{args.quant_min}…{args.quant_max}"),
-        ),
-        (
-            ("", "dynamic" if args.dynamic else None),
-            ("per ", None if args.granularity == "tensor" else args.granularity),
-            ("axis ", args.axis),
-            ("size ", _number(args.group_size)),
-        ),
-        (("scale ", _number(args.scale)),),
-        (("zero point ", _number(args.zero_point)),),
-        (("shared with ", args.shared_with),),
-        (("", ORIGINS.get(args.origin)),),
-    )
-    texts = (
-        ", ".join(f"{word}{value}" for word, value in line if value is not None) for line in lines
-    )
-    return clipped("\n".join(filter(None, texts)))
-
-
-def _number(value: Plain) -> str | None:
-    if value is None:
-        return None
-    return f"{value:.6g}" if isinstance(value, float) else printed(value)
-
-
 def constant_rows(constant: Constant) -> Iterator[Row]:
     yield "kind", [constant.kind + (", mutated" if constant.mutated else "")]
     yield "name", [constant.name]
@@ -58,10 +26,16 @@ def constant_rows(constant: Constant) -> Iterator[Row]:
         yield "view", [constant.view]
     if constant.values is not None:
         yield "values", [clipped(printed(constant.values))]
+    elif constant.outline:
+        yield "values", spread(None, constant.outline, constant.shape)
 
 
 def type_row(node: Node) -> Row:
     return "type", [with_dim_order(node.type) if node.type else styled("unknown", "muted")]
+
+
+def node_sections(node: Node) -> list[Json]:
+    return [*source_section(node), *meta_sections(node)]
 
 
 def source_section(node: Node) -> list[Json]:

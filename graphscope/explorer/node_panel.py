@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from graphscope.analysis.diff.fields import ABSENT
 from graphscope.analysis.facts.delegation import delegate_key
-from graphscope.analysis.quant import quant_args, quant_op
+from graphscope.analysis.history.history import Place
+from graphscope.analysis.quant import quant_op
 from graphscope.analysis.reports.tables import byte_size, round_name
 from graphscope.explorer import node_facts as facts
 from graphscope.explorer.content import Content
+from graphscope.explorer.quantization import quantization_rows
 from graphscope.explorer.spans import (
     Json,
     Row,
@@ -19,35 +21,61 @@ from graphscope.explorer.spans import (
     section,
     styled,
 )
-from graphscope.explorer.step_graphs import Located, StepGraphs
+from graphscope.explorer.step_graphs import Located, StepGraphs, is_plain, located_in
 from graphscope.explorer.tables import finding_rows
 from graphscope.model import Lowered, Node, Partition, printed, refs
 
 MOST_OPERANDS = 24
+ORDER = (
+    *("Findings", "What this step did", "Difference", "Delegation", "Quantization"),
+    *("Constant", "Constants", "Value", "Source", "History", "Memory plan", "All meta"),
+)
 
 
 def node_panel(content: Content, graphs: StepGraphs, found: Located) -> Json:
-    node = found.node
-    path = found.selection.get("after", found.path)
-    findings = [f for f in content.findings if f.step == graphs.index and path in f.nodes]
     sections = [
-        *section("Findings", finding_rows(content, findings)),
-        *section("What this step did" if content.has_history else "Difference", _edits(found)),
-        *section("Delegation", _delegation(content, graphs, found)),
-        *section("Quantization", _quantization(found)),
-        *section("Constant" if node.constant else "Constants", _constants(found)),
-        *section("Value", _value(found)),
-        *facts.source_section(node),
-        *section("History", _history(content, graphs, found) if content.has_history else ()),
-        *facts.meta_sections(node),
+        *step_sections(content, graphs, found),
+        *delegation_section(content, graphs.place_of(found)),
+        *graph_sections(found),
+        *history_section(content, graphs.place_of(found)),
+        *facts.node_sections(found.node),
     ]
     return {
-        "title": facts.short_name(node),
+        "title": facts.short_name(found.node),
         "subtitle": found.path,
         "change": found.change,
-        "sections": sections,
+        "sections": sorted(sections, key=lambda part: ORDER.index(part["title"])),
         "selection": found.selection,
     }
+
+
+def step_sections(content: Content, graphs: StepGraphs, found: Located) -> list[Json]:
+    """What the step on show did to the node, and what was found there."""
+    path = found.selection.get("after", found.path)
+    own = content.findings if graphs.first is None else ()
+    findings = [f for f in own if f.step == graphs.index and path in f.nodes]
+    alone = content.has_history and graphs.first is None
+    return [
+        *section("Findings", finding_rows(content, findings)),
+        *section("What this step did" if alone else "Difference", _edits(found)),
+    ]
+
+
+def delegation_section(content: Content, place: Place) -> list[Json]:
+    return section("Delegation", _delegation(content, place))
+
+
+def graph_sections(found: Located) -> list[Json]:
+    """What the node and its graph alone decide."""
+    return [
+        *section("Quantization", quantization_rows(found)),
+        *section("Constant" if found.node.constant else "Constants", _constants(found)),
+        *section("Value", _value(found)),
+    ]
+
+
+def history_section(content: Content, place: Place) -> list[Json]:
+    return section("History", _history(content, place) if content.has_history else ())
 
 
 def _neighbour(found: Located, name: str) -> Span:
@@ -70,8 +98,11 @@ def _edits(found: Located) -> Iterator[Row]:
         yield ("was named", [source]) if found.side == "after" else ("renamed to", [name])
 
 
-def _delegation(content: Content, graphs: StepGraphs, found: Located) -> Iterator[Row]:
-    node, step, analysis = found.node, graphs.step, graphs.analysis
+def _delegation(content: Content, place: Place) -> Iterator[Row]:
+    analysis, step = content.analysis, content.analysis.steps[place.step]
+    found = located_in(getattr(step, place.side), place.side, place.path)
+    assert found is not None
+    node = found.node
     backend = None
     if node.tag:
         partition = found.graph.partitions.get(node.tag, Partition())
@@ -96,7 +127,7 @@ def _delegation(content: Content, graphs: StepGraphs, found: Located) -> Iterato
     if backend:
         yield "backend", [backend]
     if content.has_history and node.op == "call_function" and not node.tag:
-        yield from _refusals(graphs, found)
+        yield from _refusals(content, place)
 
 
 def _lowered(content: Content, lowered: Lowered) -> Iterator[Row]:
@@ -116,46 +147,24 @@ def _lowered(content: Content, lowered: Lowered) -> Iterator[Row]:
         yield "info", [clipped(printed(lowered.info))]
 
 
-def _refusals(graphs: StepGraphs, found: Located) -> Iterator[Row]:
+def _refusals(content: Content, place: Place) -> Iterator[Row]:
     """Each round's reason, if the node is outside every delegate in the end."""
-    analysis = graphs.analysis
-    index, side = graphs.moment(found.side)
-    for last in dict.fromkeys(row.step for row in analysis.not_delegated):
-        place = analysis.follow(index, found.path, last, side)
-        for row in analysis.not_delegated if place and place.side == "after" else ():
-            if place and (row.step, row.path) == (last, place.path):
-                yield "", [link("Not delegated", last, {"after": row.path})]
-                for made_in, reason in zip(row.rounds, row.reasons, strict=True):
-                    yield f"round {analysis.steps[made_in].round}", [clipped(reason)]
-                return
-    for refusal in graphs.step.refusals:
-        if refusal.node == found.path:
+    analysis = content.analysis
+    for last, rows in content.left_out.items():
+        there = analysis.follow(place.step, place.path, last, place.side)
+        if there and there.side == "after" and (row := rows.get(there.path)):
+            yield "", [link("Not delegated", last, {"after": row.path})]
+            for made_in, reason in zip(row.rounds, row.reasons, strict=True):
+                yield f"round {analysis.steps[made_in].round}", [clipped(reason)]
+            return
+    for refusal in analysis.steps[place.step].refusals:
+        if refusal.node == place.path:
             yield "refused", [clipped(refusal.reason)]
 
 
 def _operands(found: Located, node: Node | None = None) -> list[Node]:
     names = (node or found.node).inputs
     return [found.graph.by_name[name] for name in names if name in found.graph.by_name]
-
-
-def _quantization(found: Located) -> Iterator[Row]:
-    """Its own args, then those of the dequantize nodes before it and the quantize nodes after."""
-    node, by_name = found.node, found.graph.by_name
-    for args in quant_args(node):
-        yield args.role, [facts.quant_text(args)]
-    if quant_op(node) or node.op == "output":
-        return
-    around = [
-        (parameter, by_name.get(ref), "dequantize")
-        for parameter, value in node.arguments().items()
-        for ref in refs(value)
-    ]
-    around += [("output", by_name[user], "quantize") for user in found.graph.users[node.name]]
-    for role, other, kind in around[: 2 * MOST_OPERANDS]:
-        reads_it = other and (kind == "dequantize" or other.operands[:1] == (node.name,))
-        if other and reads_it and quant_op(other) == kind:
-            for args in quant_args(other)[:1]:
-                yield role, [facts.quant_text(args)]
 
 
 def _constants(found: Located) -> Iterator[Row]:
@@ -202,17 +211,18 @@ def _value(found: Located) -> Iterator[Row]:
         yield "users", joined(users, "\n") or [styled("none", "muted")]
 
 
-def _history(content: Content, graphs: StepGraphs, found: Located) -> Iterator[Row]:
-    index, side = graphs.moment(found.side)
-    history, steps = content.analysis.history(index, found.path, side), content.analysis.steps
-    told = {(event.step, event.path) for event in history.events if event.kind == "created"}
-    origins = [place for place in history.origins if (place.step, place.path) not in told]
-    if origins:
-        links = [link(place.path, place.step, {place.side: place.path}) for place in origins]
-        yield "origin", [*joined(links, most=6), f" in {steps[origins[0].step].name}"]
-    for event in history.events:
-        step = steps[event.step]
-        tagging = step.kind == "tagging" and step.parent is not None
-        name = content.label(steps[step.parent or 0] if tagging else step)
+def _history(content: Content, place: Place) -> Iterator[Row]:
+    """Links to no step that changed nothing, since the tree hides those."""
+    analysis = content.analysis
+    history = analysis.history(*place)
+    events = [event for event in history.events if analysis.changed(event.step)]
+    told = {(event.step, event.path) for event in events if event.kind == "created"}
+    if origins := [origin for origin in history.origins if origin[:2] not in told]:
+        first = analysis.steps[origins[0].step]
+        listed = analysis.changed(first.index) or is_plain(first)
+        names = (link(path, at, {side: path}) if listed else path for at, path, side in origins)
+        yield "origin", [*joined(names, most=6), f" in {content.label(first)}"]
+    for event in events:
+        name = content.label(analysis.steps[event.step])
         detail = styled(f" {event.detail}", "muted")
         yield event.kind, [link(name, event.step, {event.side: event.path}), detail]

@@ -1,12 +1,17 @@
 """What an explorer knows from the start: the tree of steps, the findings, where to open."""
 
+from collections import defaultdict
+
 from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.wording import counted
 from graphscope.drawing.svg.theme import stylesheet
 from graphscope.explorer.content import Content
+from graphscope.explorer.delegate_rows import alike, modules
 from graphscope.explorer.spans import Json
-from graphscope.explorer.step_graphs import is_plain
+from graphscope.explorer.step_graphs import StepGraphs, is_plain
 from graphscope.explorer.tables import GRAVITY, findings_table
-from graphscope.model import Step
+from graphscope.model import Counts, Finding, Step
+from graphscope.model.traits import UNLIFTS
 
 NO_STEPS = (
     "This trace has no steps. gs.record() records torch.export, quantization, torch.fx and "
@@ -16,40 +21,74 @@ NO_STEPS = (
 
 def opening(content: Content, start: int) -> Json:
     analysis = content.analysis
-    marks = {
-        finding.step: finding.severity
-        for finding in sorted(content.findings, key=lambda f: GRAVITY[f.severity], reverse=True)
-    }
-    graphs = (step.after for step in analysis.children(None) if step.after)
-    methods = [step.method for step in analysis.steps if step.method]
-    methods += [method for graph in graphs for method in graph.methods]
+    findings: dict[int, list[Finding]] = defaultdict(list)
+    for finding in content.findings:
+        findings[finding.step].append(finding)
     return {
-        "steps": [_entry(content, step, marks.get(step.index)) for step in analysis.steps],
+        "steps": [_entry(content, step, findings.get(step.index, [])) for step in analysis.steps],
+        "alike": list(alike(analysis)) if content.has_history else [],
         "start": start,
         "empty": None if analysis.steps else NO_STEPS,
         "tree": content.tree,
         "history": content.has_history,
         "sides": content.sides,
-        "methods": list(dict.fromkeys(methods)),
+        "methods": content.methods,
         "findings": findings_table(content) if content.has_history else None,
         "styles": {"light": stylesheet(False), "dark": stylesheet(True)},
     }
 
 
-def _entry(content: Content, step: Step, mark: str | None) -> Json:
-    counts = content.analysis.counts(step.index)
+def _entry(content: Content, step: Step, findings: list[Finding]) -> Json:
+    label = content.label(step)
     entry = {
-        "label": content.label(step),
-        "method": step.method,
+        "label": label,
+        "note": content.has_history and _note(step),
+        "name": _name(step, label),
+        "method": step.method or content.method_of(step.index),
+        "methods": _by_method(content, step, findings),
         "seconds": round(step.seconds, 6) if content.has_history else None,
-        "counts": counts and (counts.added, counts.removed, counts.changed, counts.edges),
-        "mark": "error" if step.error else mark,
+        **_result(step, content.analysis.counts(step.index), findings),
         "gap": bool(step.gaps),
         "plain": is_plain(step),
         "sides": step.index in content.one_sided and content.sides_of(step),
     }
     kept: Json = {key: value for key, value in entry.items() if value}
     return kept if step.parent is None else kept | {"parent": step.parent}
+
+
+def _note(step: Step) -> str | None:
+    if step.kind == "tagging" and step.after:
+        graphs = (graph for _, graph in step.after.graphs() if not graph.lowered)
+        made = {tag for g in graphs for tag, by in g.partitions.items() if by.round == step.round}
+        return counted(len(made), "tag")
+    return modules(step) if step.kind == "preprocess" else None
+
+
+def _name(step: Step, label: str) -> str | None:
+    if step.delegate:
+        return f"{step.name} · {step.tag} → {step.delegate}"
+    return None if step.name in label else step.name
+
+
+def _result(step: Step, counts: Counts, findings: list[Finding]) -> Json:
+    mark = min((f.severity for f in findings), key=GRAVITY.__getitem__, default=None)
+    return {
+        "counts": (counts.added, counts.removed, counts.changed, counts.edges) if counts else None,
+        "mark": "error" if step.error else mark,
+    }
+
+
+def _by_method(content: Content, step: Step, findings: list[Finding]) -> Json:
+    if not (step.after and len(step.after.methods) > 1):
+        return {}
+    return {
+        method: _result(
+            step,
+            StepGraphs(content.analysis, step.index).counts(method),
+            [f for f in findings if content.method_of(f.step, f.nodes) in (None, method)],
+        )
+        for method in step.after.methods
+    }
 
 
 def first_step(content: Content) -> int:
@@ -70,11 +109,12 @@ def first_step(content: Content) -> int:
 
 
 def _rewrites(analysis: Analysis, step: Step) -> bool:
-    """Whether a step itself, and no step inside it, added or removed nodes.
-
-    `ExportedProgram.module` does, but only to put the weights back.
-    """
+    """Whether a step itself, and no step inside it, added or removed more than its weights."""
     counts = analysis.counts(step.index)
-    if is_plain(step) or step.name == "module" or not (counts.added or counts.removed):
+    if (
+        is_plain(step)
+        or not (counts.added or counts.removed)
+        or UNLIFTS in analysis.traits(step.index)
+    ):
         return False
     return not any(analysis.changed(child.index) for child in analysis.children(step.index))

@@ -34,11 +34,12 @@ def picture(content: Content, graphs: StepGraphs, mode: Mode, view: View) -> Jso
     # Findings open the groups around them, until the user folds something.
     shown = () if view.closed or view.expand == "none" else grave[:MOST_REVEALED]
     graph = graphs.diff.before if graphs.diff is not None and mode == "before" else graphs.after
+    method = view.method
     view = replace(
         view,
         reveal=view.reveal + shown,
         marks=tuple(marks.items()),
-        method=view.method if view.method in graph.methods else None,
+        method=method if method in graph.methods else None,
     )
     drawn = draw(graphs.shown(mode), view)
     side = dict(zip(("before", "after"), content.sides_of(graphs.step), strict=True)).get(mode)
@@ -49,14 +50,16 @@ def picture(content: Content, graphs: StepGraphs, mode: Mode, view: View) -> Jso
         "marked": [_rect(rect) for rect in places if rect],
         "frame": frame(drawn, heading),
         "banners": [*banners(graphs), *notices],
-        "about": step_panel(content, graphs),
+        "about": step_panel(content, graphs, method),
     }
 
 
 def _marks(content: Content, graphs: StepGraphs, mode: Mode) -> dict[str, Severity]:
     """The nodes with a finding of this step, the gravest first, by their paths in the picture."""
     marks: dict[str, Severity] = {}
-    own = [finding for finding in content.findings if finding.step == graphs.index]
+    own = [
+        finding for finding in content.findings if finding.step == graphs.index and not graphs.ends
+    ]
     for finding in sorted(own, key=lambda finding: GRAVITY[finding.severity]):
         for path in finding.nodes:
             if mode == "diff":

@@ -42,11 +42,11 @@ def words(node: Node) -> str:
     entries = stack.values() if isinstance(stack, dict) else ()
     classes = [str(e[-1]).rpartition(".")[2] for e in entries if isinstance(e, tuple) and e][-1:]
     handle = [f"debug_handle={node.meta['debug_handle']}"] if "debug_handle" in node.meta else []
-    constant = node.constant and f"{node.constant.kind} {node.constant.name}"
+    constant = f"{node.constant.kind} {node.constant.name}" if node.constant else ""
     lines = (
         [node.target if node.operator else node.op],
-        [node.tag, node.type and str(node.type), constant, *node.module[-1:], *classes],
+        [node.tag or "", str(node.type or ""), constant, *node.module[-1:], *classes],
         [*handle, *meta],
-        [node.source and node.source.code],
+        [node.source.code] if node.source else [],
     )
-    return "\n".join(" ".join(filter(None, line)).replace("\n", " ") for line in lines).lower()
+    return "\n".join(" ".join(line).replace("\n", " ") for line in lines).lower()

@@ -10,10 +10,16 @@ from graphscope.explorer.spans import Json
 from graphscope.explorer.step_graphs import StepGraphs
 
 MOST_BYTES = 100_000
+HIDE_DEAD_WIDGET = (
+    ".jp-OutputArea-child:has(+ .jp-OutputArea-child .graphscope-static)"
+    ":not(:has([data-lm-suppress-shortcuts])){display:none!important}"
+)
+"""With no explorer in it, the output above says "model not found". An untrusted notebook drops
+this style, but does not look for the model either."""
 
 
-def static_picture(content: Content, step: int, picture: Json, name: str) -> str:
-    """HTML of class `name`. An `img` shows in an untrusted notebook too, unlike an SVG output."""
+def static_picture(content: Content, step: int, picture: Json, model_id: str) -> str:
+    """As HTML: an `img` shows in an untrusted notebook too, unlike an SVG output."""
     graphs = StepGraphs(content.analysis, step)
     svg = _svg(picture)
     if len(svg) > MOST_BYTES:
@@ -25,7 +31,9 @@ def static_picture(content: Content, step: int, picture: Json, name: str) -> str
     )
     shown = image if len(svg) <= MOST_BYTES else f"{label} is too large for a static picture."
     return (
-        f'<div class="{name} tex2jax_ignore mathjax_ignore">'
+        f'<div class="graphscope-static graphscope-static-{model_id} '
+        'tex2jax_ignore mathjax_ignore">'
+        f"<style>{HIDE_DEAD_WIDGET}</style>"
         f'<div style="max-height:640px;overflow:auto">{shown}</div>'
         "<small>Run this cell to explore it.</small></div>"
     )

@@ -73,7 +73,7 @@ class Sheets:
     def _brief(self, node: Node) -> tuple[int, int, list[int]]:
         """A node's title, its words for the search, and what can be said without its graph."""
         if node not in self._briefs:
-            quant: list[Row] = [(args.role, [facts.quant_text(args)]) for args in quant_args(node)]
+            quant: list[Row] = [(args.role, [args.dtype or ""]) for args in quant_args(node)]
             sections = [
                 *section("", [("", [styled(NOT_DRAWN, "muted")])]),
                 *section("Delegation", [("tag", [node.tag])] if node.tag else ()),

@@ -7,8 +7,10 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.diff.diff import NO_GRAPH, Diff
+from graphscope.analysis.history.history import Place
 from graphscope.analysis.timeline import Side
-from graphscope.model import Graph, Node, Step
+from graphscope.explorer.ranges import WholeProgram, ends
+from graphscope.model import Counts, Graph, Node, Step
 
 Mode: TypeAlias = Literal["before", "diff", "after"]
 Change: TypeAlias = Literal["added", "removed", "changed"]
@@ -78,14 +80,24 @@ class StepGraphs:
         return self.analysis.steps[self.index]
 
     @cached_property
+    def ends(self) -> dict[Side, WholeProgram]:
+        """Empty for a single step."""
+        if self.first is None:
+            return {}
+        before, after = ends(self.analysis, self.first, self.index)
+        return {"before": before, "after": after}
+
+    @cached_property
     def diff(self) -> Diff | None:
         """None for a step that has one graph only."""
-        if self.first is not None:
-            return self.analysis.span(self.first, self.index)
+        if self.ends:
+            return self.analysis.between(self.ends["before"].graph, self.after)
         return None if is_plain(self.step) else self.analysis.diff(self.index)
 
     @property
     def after(self) -> Graph:
+        if self.ends:
+            return self.ends["after"].graph
         return self.step.after or self.step.before or NO_GRAPH
 
     def shown(self, mode: Mode) -> Graph | Diff:
@@ -97,12 +109,18 @@ class StepGraphs:
         """What the paths of a method's nodes begin with; empty unless there are several."""
         return f"{method}/" if method in self.after.methods else ""
 
-    def moment(self, side: Side) -> tuple[int, Side]:
-        """The step, and the side of it, that this graphs's `side` is."""
-        if side == "after":
-            return self.index, "after" if self.step.after else "before"
-        start = self.analysis.steps[self.index if self.first is None else self.first]
-        return start.index, "before" if start.before else "after"
+    def counts(self, method: str | None) -> Counts:
+        """Of one method, if there are several."""
+        if self.diff is None:
+            return Counts()
+        own = (sub.diff for sub in self.diff.subdiffs if sub.after == method)
+        return (next(own) if self.prefix_of(method) else self.diff).counts
+
+    def place_of(self, found: Located) -> Place:
+        """Where a node on show was recorded."""
+        if self.ends:
+            return self.ends[found.side].place_of(found.path)
+        return Place(self.index, found.path, found.side if self.step.after else "before")
 
     def nodes(self) -> Iterator[Located]:
         """Every node once, where it was last seen: in `after`, or in `before` if it was removed."""
@@ -120,10 +138,7 @@ class StepGraphs:
         """Goes by the path in `after`, or failing that by the one in `before`."""
         after, before = selection.get("after"), selection.get("before")
         if self.diff is None:
-            found = None if after is None else self.after.locate(after)
-            if after is None or found is None:
-                return None
-            return Located("after", after.removesuffix(found[1].name), *found)
+            return None if after is None else located_in(self.after, "after", after)
         levels = list(self.diff.levels())
         for old, new, level in levels:
             if (
@@ -145,22 +160,30 @@ class StepGraphs:
         return None
 
     def follow(self, selection: Selection, target: "StepGraphs") -> Located | None:
-        """The same node in another graphs, or what stands in for it there."""
+        """The same node in other steps, or what stands in for it there."""
         found = self.locate(selection)
         if found is None or target == self:
             return found
-        index, side = self.moment(found.side)
-        place = self.analysis.follow(index, found.path, target.index, side)
-        if place and (place.side == "after" or target.step.after is None):
-            return target.locate({"after": place.path})
-        if target.first is not None:
-            place = self.analysis.follow(index, found.path, target.first, side)
-            if place is None:
-                return None
-            start = StepGraphs(self.analysis, target.first).locate({place.side: place.path})
-            path = start.selection.get("before") if start else None
-            return None if path is None else target.locate({"before": path})
-        return target.locate({"before": place.path}) if place else None
+        return target._find(self.place_of(found))
+
+    def _find(self, place: Place) -> Located | None:
+        for side, whole in reversed(self.ends.items()):
+            for prefix, (step, own_side, inner) in whole.pieces.items():
+                there = StepGraphs(self.analysis, step.index)._find(place)
+                path = there and there.selection.get("after" if is_plain(step) else own_side)
+                if path and path.startswith(inner):
+                    path = prefix + path.removeprefix(inner)
+                    if whole.prefix_of(path) == prefix:
+                        return self.locate({side: path})
+        if self.ends:
+            return None
+        found = self.analysis.follow(place.step, place.path, self.index, place.side)
+        return found and self.locate({found.side if self.step.after else "after": found.path})
+
+
+def located_in(graph: Graph, side: Side, path: str) -> Located | None:
+    found = graph.locate(path)
+    return Located(side, path.removesuffix(found[1].name), *found) if found else None
 
 
 def is_plain(step: Step) -> bool:

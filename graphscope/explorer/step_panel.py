@@ -23,13 +23,19 @@ KINDS = {
 _FRAME = re.compile(r'File "(?:.*[/\\])?(.*)", line (\d+), in (.*)(?:\n +(?!File ")(\S.*))?')
 
 
-def step_panel(content: Content, graphs: StepGraphs) -> Json:
+def step_panel(content: Content, graphs: StepGraphs, method: str | None = None) -> Json:
     step = graphs.step
-    graph = [*section("Changes", _changes(graphs)), *section("Graph", _sizes(content, graphs))]
+    graph = [
+        *section("Changes", _changes(graphs, method)),
+        *section("Graph", _sizes(content, graphs, method)),
+    ]
     if graphs.first is not None:
         where = f"steps {graphs.first} to {step.index}"
         return {"title": title(content, graphs), "subtitle": where, "sections": graph}
-    findings = finding_rows(content, (f for f in content.findings if f.step == step.index))
+    own = [f for f in content.findings if f.step == step.index]
+    if method:
+        own = [f for f in own if content.method_of(f.step, f.nodes) in (None, method)]
+    findings = finding_rows(content, own)
     refusals = [
         ("", [link(refusal.node, node=either(refusal.node)), f": {clipped(refusal.reason)}"])
         for refusal in step.refusals[:MOST_ROWS]
@@ -108,15 +114,16 @@ def _failure(failure: Failure) -> Iterator[Row]:
         yield "", [styled("\n".join(lines) or traceback, "code")]
 
 
-def _changes(graphs: StepGraphs) -> Iterator[Row]:
+def _changes(graphs: StepGraphs, method: str | None) -> Iterator[Row]:
     if graphs.diff is None:
         return
-    counts = graphs.diff.counts
+    counts, prefix = graphs.counts(method), graphs.prefix_of(method)
     if not counts:
         yield "", ["Nothing but names differs." if _renames(graphs) else "None."]
     changed: dict[str | None, list[Located]] = defaultdict(list)
     for found in graphs.nodes() if counts else ():
-        changed[found.change].append(found)
+        if found.prefix.startswith(prefix):
+            changed[found.change].append(found)
     for change in ("added", "removed", "changed"):
         if nodes := changed[change]:
             yield f"{len(nodes)} {change}", joined(_by_operator(nodes), "\n", most=8)
@@ -138,8 +145,10 @@ def _renames(graphs: StepGraphs) -> bool:
     return graphs.diff is not None and any(a != b for a, b in graphs.diff.matches.items())
 
 
-def _sizes(content: Content, graphs: StepGraphs) -> Iterator[Row]:
+def _sizes(content: Content, graphs: StepGraphs, method: str | None) -> Iterator[Row]:
     def size(graph: Graph) -> list[Span]:
+        if method in graph.methods:
+            graph = graph.subgraphs[method]
         total = sum(len(level.nodes) for _, level in graph.graphs())
         inner = total - len(graph.nodes) if graph.nodes else 0
         return [f"{total - inner:,} nodes" + (f"\n+{inner:,} in subgraphs" if inner else "")]

@@ -43,20 +43,22 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
     _esm = traitlets.Unicode().tag(sync=True)
     _opening = traitlets.Unicode().tag(sync=True)
     _ready = traitlets.Unicode("[]").tag(sync=True)
-    _static = traitlets.Unicode().tag(sync=True)
+    _id = traitlets.Unicode().tag(sync=True)
+    _step_again = traitlets.Int().tag(sync=True)
 
     def __init__(self, content: Content) -> None:
         warm()
         self._content = content
         self._first: tuple[int, Json] | None = None
-        start = first_step(content)
+        start, model_id = first_step(content), uuid4().hex
         # The server may drop later messages, but not the one that opens the widget.
         super().__init__(
             step=start,
             _esm=_script(),
             _opening=encode(opening(content, start)),
             _ready=self._prepare(start),
-            _static=f"graphscope-static-{uuid4().hex[:12]}",
+            _id=model_id,
+            model_id=model_id,
         )
 
     def __repr__(self) -> str:
@@ -100,7 +102,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             publish(self._repr_mimebundle_()[0])
         # A reopened notebook shows none of a widget's fallbacks, so this is an output of its own.
         if self._first is not None:
-            html = static_picture(self._content, self.step, self._first[1], self._static)
+            html = static_picture(self._content, self.step, self._first[1], self._id)
             publish({"text/html": html, "text/plain": "" if self.comm else repr(self)})
 
     def _handle_custom_msg(self, message: Json, buffers: list[bytes]) -> None:
@@ -122,7 +124,11 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             )
         if not -count <= as_index(value) < max(count, 1):
             raise _BadValue(f"there is no step {value}; the last is {count - 1}")
-        return as_index(value) % max(count, 1)
+        step = as_index(value) % max(count, 1)
+        # The browser may show a range that ends at this step, and would hear of no change.
+        if self.comm is not None and step == self.step and "step" not in self._property_lock:
+            self._step_again += 1
+        return step
 
     @traitlets.validate("selected")
     def _check_selected(self, proposal: Any) -> str | None:

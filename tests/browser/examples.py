@@ -22,3 +22,34 @@ def deep(layers=60):
     """A graph too large to be shown unfolded, or to be held in the DOM whole."""
     blocks = (nn.Sequential(*(nn.ReLU() for _ in range(5)), nn.Tanh()) for _ in range(layers))
     return torch.fx.symbolic_trace(nn.Sequential(*blocks))
+
+
+def retargeted():
+    """A trace whose one step makes the node `act` call tanh in place of relu."""
+    module = torch.fx.symbolic_trace(lambda x: torch.relu(x))
+    node = list(module.graph.nodes)[1]
+    node.name = "act"
+    with gs.record() as trace, gs.step("retarget", module):
+        node.target = torch.tanh
+    return trace
+
+
+def three_delegates():
+    """A trace in which each of three layers becomes a delegate."""
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.exir import to_edge_transform_and_lower
+
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.ModuleList(nn.Sequential(nn.Linear(4, 4), nn.ReLU()) for _ in range(3))
+
+        def forward(self, x):
+            for layer in self.layers:
+                x = layer(x).cumsum(0)
+            return x
+
+    program = torch.export.export(Model(), (torch.ones(2, 4),))
+    with gs.record() as trace:
+        to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
+    return trace

@@ -16,6 +16,7 @@ from jupyter_client import BlockingKernelClient
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 180
+KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
@@ -33,8 +34,11 @@ def until(probe, what, patience=PATIENCE):
 
 
 @contextmanager
-def serve(folder):
-    """Starts a server that keeps all its files under `folder`; yields its address and token."""
+def serve(folder, app="jupyterlab", overlay=None):
+    """Starts a server that keeps all its files under `folder`; yields its address and token.
+
+    The packages in the folder `overlay` stand in front of the installed ones.
+    """
     places = {
         "JUPYTER_CONFIG_DIR": "config",
         "JUPYTER_DATA_DIR": "data",
@@ -55,6 +59,11 @@ def serve(folder):
     token = secrets.token_hex(16)
     environment = os.environ | {key: str(folder / name) for key, name in places.items()}
     environment |= {"JUPYTER_TOKEN": token, "PYTHONPATH": str(ROOT)}
+    if overlay:
+        environment["PYTHONPATH"] += f"{os.pathsep}{overlay}"
+        environment["JUPYTER_PATH"] = str(overlay / "share" / "jupyter")
+    if app == "notebook":
+        environment["JUPYTERLAB_DIR"] = str(overlay / "share" / "jupyter" / "lab")
     options = (
         "--no-browser",
         "--allow-root",
@@ -68,7 +77,7 @@ def serve(folder):
     )
     log = folder / "server.log"
     with log.open("w") as output:
-        command = [sys.executable, "-m", "jupyterlab", *options]
+        command = [sys.executable, "-m", app, *options]
         server = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
     try:
 
@@ -98,17 +107,25 @@ class Notebook:
         self.errors = []
         page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
 
-    def start(self, address, token):
-        kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
-        nbformat.write(nbformat.v4.new_notebook(metadata={"kernelspec": kernelspec}), self.path)
-        self.page.goto(f"{address}/lab/tree/{self.path.name}?token={token}")
-        self.page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
-        )
+    def start(self, address, token, app):
+        nbformat.write(nbformat.v4.new_notebook(metadata={"kernelspec": KERNEL}), self.path)
+        route = "notebooks" if app == "notebook" else "lab/tree"
+        self.page.goto(f"{address}/{route}/{self.path.name}?token={token}")
+        self.wait_until_open()
         self.page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
         (connection,) = (self.folder / "runtime").glob("kernel-*.json")
         self.kernel.load_connection_file(str(connection))
         self.kernel.start_channels(iopub=False, stdin=False, hb=False, control=False)
+
+    def wait_until_open(self, name=None):
+        self.page.wait_for_function(
+            """name => {
+                const panel = window.jupyterapp?.shell.currentWidget;
+                const idle = panel?.sessionContext?.kernelDisplayStatus == "idle";
+                return idle && panel.context.path == name;
+            }""",
+            arg=name or self.path.name,
+        )
 
     def command(self, name, **arguments):
         script = "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }"
@@ -184,14 +201,14 @@ def settle(explorer):
 
 
 @contextmanager
-def open_notebook(browser, folder, **options):
+def open_notebook(browser, folder, app="jupyterlab", overlay=None, **options):
     """`options` are those of Playwright's `new_context`."""
-    with serve(folder) as (address, token):
+    with serve(folder, app, overlay) as (address, token):
         context = browser.new_context(**{"viewport": {"width": 1440, "height": 960}} | options)
         context.set_default_timeout(PATIENCE * 1000)
         notebook = Notebook(context.new_page(), folder)
         try:
-            notebook.start(address, token)
+            notebook.start(address, token, app)
             context.set_default_timeout(60_000)
             yield notebook
         finally:

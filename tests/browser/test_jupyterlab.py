@@ -1,9 +1,13 @@
 """The explorer in a real JupyterLab. One server, one page and one kernel serve all these tests."""
 
 import json
+import os
 import re
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
+from nbformat.sign import NotebookNotary
 from playwright.sync_api import expect
 
 from tests.browser import lab
@@ -64,12 +68,18 @@ def test_record_a_faulty_executorch_lowering_and_find_the_culprit(notebook):
     expect(node(explorer, "getitem_2", "changed")).to_be_in_viewport()
     expect(explorer.locator("[data-mark=error]")).to_have_count(2)
 
+    details = explorer.get_by_role("tabpanel").get_by_role("button", name="details").first
+    rest = explorer.get_by_role("tabpanel").locator(".x-rest").first
+    expect(rest).to_be_hidden()
+    details.click()
+    expect(rest).to_be_visible()
     explorer.get_by_role("tabpanel").get_by_role("link", name="getitem_3").first.click()
     expect(inspector(explorer).get_by_role("heading")).to_have_text("getitem ~ changed")
 
     explorer.locator("[data-group][aria-expanded=false]").first.click()
     node(explorer, "lowered_module_0/aten_linear_default").get_by_text("linear", exact=True).click()
     expect(inspector(explorer)).to_contain_text("per channel, axis 0")
+    expect(inspector(explorer).get_by_role("img", name="values)")).to_be_visible()
     expect(inspector(explorer)).to_contain_text("forward/lowered_module_0")
     inspector(explorer).get_by_role("link", name=re.compile("^round 1")).last.click()
     expect(current_step(explorer)).to_contain_text(re.compile("tagging|round 1"))
@@ -260,10 +270,16 @@ def test_prefetched_steps_work_while_the_kernel_is_busy(notebook, explorer):
         assert export(explorer)[0] == "ReluToClamp.svg"
         button(explorer, "Before").click()
         expect(explorer.get_by_role("status")).to_have_text("Waiting for the kernel…")
+        button(explorer, "Next step").click()
+        expect(node(explorer, "clamp_default")).to_be_hidden()
+        button(explorer, "Export SVG").click()
     finally:
-        (flags / "busy").unlink()
+        with notebook.page.expect_download() as download:
+            (flags / "busy").unlink()
+    assert download.value.suggested_filename == "replace_pattern-before.svg"
+    assert "<title>replace_pattern (Before)" in download.value.path().read_text()
     expect(explorer.get_by_role("status")).to_be_hidden()
-    expect(node(explorer, "clamp_default")).to_have_count(0)
+    expect(node(explorer, "sigmoid")).to_be_visible()
 
 
 def test_an_answer_that_the_server_dropped_is_asked_for_again(notebook, explorer):
@@ -341,11 +357,192 @@ def test_users_text_stays_text(notebook):
 
 
 def test_the_static_picture_shows_once_the_widget_is_gone(notebook, explorer):
-    still = notebook.page.get_by_alt_text("run_decompositions")
-    expect(still).to_be_attached()
-    expect(still).to_be_hidden()
+    picture = notebook.page.get_by_alt_text("run_decompositions")
+    expect(picture).to_be_attached()
+    expect(picture).to_be_hidden()
     notebook.command("docmanager:save")
     assert notebook.path.stat().st_size < 30_000
     notebook.run("explorer.close()")
-    expect(still).to_be_visible()
-    assert still.evaluate("image => image.naturalWidth") > 100
+    expect(picture).to_be_visible()
+    assert picture.evaluate("image => image.naturalWidth") > 100
+
+
+def rows(explorer):
+    return explorer.get_by_role("treeitem")
+
+
+def show_saved(notebook, trace, shown="explorer"):
+    trace.save(notebook.path.with_name("saved.gscope"))
+    return notebook.show(f"saved = gs.load('saved.gscope')\nexplorer = gs.show(saved)\n{shown}")
+
+
+def test_before_is_inspected_and_searched_as_it_was(notebook):
+    explorer = notebook.show("gs.show(examples.retargeted())")
+    node(explorer, "act", "changed").click()
+    expect(inspector(explorer).get_by_role("heading")).to_have_text("tanh ~ changed")
+    button(explorer, "Before").click()
+    expect(inspector(explorer).get_by_role("heading")).to_have_text("relu ~ changed")
+    explorer.get_by_label("Search nodes").fill("relu")
+    expect(explorer.get_by_role("option")).to_have_text(["reluact"])
+    explorer.get_by_label("Search nodes").fill("tanh")
+    expect(explorer.get_by_role("listbox")).to_have_text("No matches in this step")
+
+
+def test_a_range_grows_both_ways_and_python_ends_it(notebook, explorer):
+    go_to(explorer, "ReluToClamp")
+    expect(explorer.locator("header")).to_contain_text("step 4")
+    for key, steps in (("Up", "3–4"), ("Up", "2–4"), ("Down", "3–4")):
+        notebook.page.keyboard.press(f"Shift+Arrow{key}")
+        expect(explorer.locator("header")).to_contain_text(f"steps {steps}")
+    expect(node(explorer, "clone", "removed")).to_be_visible()
+    notebook.run("explorer.step = 4")
+    expect(current_step(explorer)).to_have_count(1)
+    expect(node(explorer, "clone")).to_have_count(0)
+
+
+def test_a_range_across_delegates_shows_the_whole_program(notebook, saved):
+    explorer = show_saved(notebook, saved("multi_method"))
+    explorer.get_by_label("Filter steps").fill("Pass")
+    go_to(explorer, "FuseActivationPass")
+    step(explorer, "SpecPropPass").click(modifiers=["Shift"])
+    expect(node(explorer, "encode/lowered_module_0/aten_relu_default", "removed")).to_be_attached()
+    expect(explorer.locator("[data-node][data-change=removed]")).to_have_count(1)
+    expect(explorer.locator("[data-node][data-change=added]")).to_have_count(0)
+
+    explorer.get_by_label("Filter steps").fill("export")
+    rows(explorer).nth(0).click()
+    rows(explorer).nth(1).click(modifiers=["Shift"])
+    expect(explorer.get_by_role("alert")).to_contain_text("work on unrelated programs")
+
+
+def test_a_method_has_its_own_tree_and_tables(notebook, saved):
+    explorer = show_saved(notebook, saved("multi_method"))
+    explorer.get_by_role("tab", name="Delegates 2").click()
+    expect(rows(explorer).filter(has_text="export")).to_contain_text(["encode", "decode"])
+    explorer.get_by_label("Method").select_option("decode")
+    notebook.expect("saved.steps[explorer.step].method", "decode")
+    expect(rows(explorer).filter(has_text="export")).to_have_count(1)
+    expect(rows(explorer).filter(has_text="tagging")).to_have_count(1)
+    expect(explorer.get_by_role("tab", name="Delegates 1")).to_be_visible()
+    expect(explorer.get_by_role("tabpanel")).to_contain_text("decode/lowered_module_0")
+    expect(explorer.get_by_role("tabpanel")).not_to_contain_text("encode")
+
+
+def test_delegates_alike_share_a_row_and_one_switch_lists_the_quiet_steps(notebook):
+    explorer = notebook.show("examples.three_delegates()")
+    expect(explorer.get_by_role("tree")).not_to_contain_text("changed nothing")
+    expect(current_step(explorer)).to_contain_text("round 1 tagging · 3 tags")
+    expect(step(explorer, "3 delegates")).to_contain_text("layers.*")
+    expect(step(explorer, "delegate 1")).to_have_count(0)
+    explorer.get_by_role("tree").press("ArrowDown")
+    notebook.page.keyboard.press("Enter")
+    expect(step(explorer, "delegate 1")).to_contain_text("layers.1")
+    expect(step(explorer, "ops_to_not_decompose")).to_have_count(0)
+    explorer.get_by_label(re.compile(r"show \d+ steps that changed nothing")).check()
+    expect(step(explorer, "ops_to_not_decompose")).to_be_visible()
+
+
+def test_a_link_clears_the_filter_that_hides_its_step(explorer):
+    node(explorer, "relu").click()
+    explorer.get_by_label("Filter steps").fill("clones")
+    inspector(explorer).get_by_role("link", name="ReluToClamp").first.click()
+    expect(current_step(explorer)).to_contain_text("ReluToClamp")
+    expect(explorer.get_by_label("Filter steps")).to_have_value("")
+
+
+def test_keys_work_after_their_pane_is_hidden(notebook, explorer):
+    position = explorer.locator("header")
+    panes = (
+        (graph(explorer), "t"),
+        (explorer.get_by_role("tree"), "["),
+        (inspector(explorer), "]"),
+    )
+    for at, (pane, key) in enumerate(panes, 2):
+        pane.press(key)
+        expect(pane).to_be_hidden()
+        notebook.page.evaluate(
+            "() => new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+        )
+        notebook.page.keyboard.press("ArrowRight")
+        expect(position).to_contain_text(f"step {at}")
+
+
+def test_the_panes_give_way_down_to_a_phone_where_a_pinch_zooms(notebook, explorer):
+    page = notebook.page
+    try:
+        for width in (900, 390):
+            page.set_viewport_size({"width": width, "height": 800})
+            page.evaluate(f"jupyterapp.shell.{'expand' if width == 900 else 'collapse'}Left()")
+            expect(explorer.get_by_role("tree")).to_be_hidden()
+            notebook.execute("explorer.selected = 'relu'")
+            expect(inspector(explorer)).to_contain_text("aten.relu.default")
+            assert graph(explorer).bounding_box()["width"] > explorer.bounding_box()["width"] - 5
+            graph(explorer).scroll_into_view_if_needed()
+            expect(node(explorer, "relu")).to_be_in_viewport()
+        size, (x, y) = (
+            node(explorer, "relu").bounding_box()["width"],
+            centre(node(explorer, "relu")),
+        )
+        screen = page.context.new_cdp_session(page)
+        for kind, gap in (("Start", 15), ("Move", 30), ("Move", 45), ("End", 0)):
+            fingers = [{"x": x + side * gap, "y": y, "id": side + 1} for side in (-1, 1) if gap]
+            screen.send(
+                "Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": fingers}
+            )
+        lab.until(lambda: node(explorer, "relu").bounding_box()["width"] > 2 * size, "the zoom", 30)
+        button(explorer, "Show or hide the step tree").click()
+        go_to(explorer, "ReluToClamp")
+        expect(explorer.get_by_role("tree")).to_be_hidden()
+    finally:
+        page.set_viewport_size(WIDE)
+        page.evaluate("jupyterapp.shell.collapseLeft()")
+
+
+def test_the_minimap_and_the_controls_stand_beside_the_picture(notebook):
+    explorer = notebook.show("gs.show(examples.deep())")
+    picture = explorer.locator(".x-svg").bounding_box()
+    for part in (explorer.locator(".x-minimap"), button(explorer, "Zoom in")):
+        assert part.bounding_box()["x"] >= picture["x"] + picture["width"]
+
+
+def test_a_reloaded_notebook_is_live_and_a_reopened_one_shows_the_static_picture(notebook):
+    recording = "with gs.record() as again:\n    lowerings.torch_only()\n"
+    notebook.show(f"{recording}explorer = gs.show(again)\nexplorer")
+    notebook.command("docmanager:save")
+    page, picture = notebook.page, notebook.page.get_by_alt_text("run_decompositions")
+    page.reload()
+    notebook.wait_until_open()
+    go_to(page.locator(".graphscope"), "ReluToClamp")
+    notebook.expect("explorer.step", 4)
+    expect(picture).to_be_hidden()
+    assert "model not found" not in page.locator(".jp-Notebook").inner_text()
+    # As after a restart, the kernel no longer has it.
+    notebook.execute("explorer.close()")
+    page.reload()
+    notebook.wait_until_open()
+    page.get_by_text("model not found").wait_for(state="attached")
+    expect(picture).to_be_visible()
+    assert "model not found" not in page.locator(".jp-Notebook").inner_text()
+
+
+def test_a_notebook_run_with_no_browser_shows_the_static_picture(notebook):
+    notebook.execute("trace.save('run.gscope')")
+    path, page = notebook.path.with_name("batch.ipynb"), notebook.page
+    cell = nbformat.v4.new_code_cell("import graphscope as gs\ngs.load('run.gscope')")
+    batch = nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": lab.KERNEL})
+    NotebookClient(batch).execute(cwd=path.parent, env=os.environ | {"PYTHONPATH": str(lab.ROOT)})
+    assert "widgets" in batch.metadata
+    nbformat.write(batch, path)
+    NotebookNotary(data_dir=str(notebook.folder / "data")).sign(nbformat.read(path, 4))
+    notebook.command("docmanager:open", path=path.name)
+    try:
+        notebook.wait_until_open(path.name)
+        shown = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden)")
+        shown.locator(".jupyter-widgets, .jp-OutputArea-output .lm-Widget").first.wait_for(
+            state="attached"
+        )
+        expect(shown.get_by_alt_text("run_decompositions")).to_be_visible()
+        expect(shown.locator(".graphscope")).to_have_count(0)
+    finally:
+        page.evaluate("jupyterapp.shell.currentWidget.dispose()")
+        notebook.command("docmanager:open", path=notebook.path.name)

@@ -10,15 +10,17 @@ from tests.explorer.asking import ask, of_kind, sections, text
 
 
 @pytest.fixture
-def trace(recorded):
-    return recorded("torch_only")[0]
+def trace(saved):
+    return saved("torch_only")
 
 
-def test_the_tree_names_rounds_tagging_and_delegates(recorded):
-    trace, _ = recorded("backend_xnnpack")
+def test_the_tree_names_rounds_tagging_and_delegates(saved):
+    trace = saved("backend_xnnpack")
     steps = opening(trace._content(), 0)["steps"]
     labels = [steps[of_kind(trace, k).index]["label"] for k in ("round", "tagging", "preprocess")]
-    assert labels == ["round 1 · XnnpackPartitioner", "tagging", "tag0 → lowered_module_0"]
+    assert labels == ["round 1 · XnnpackPartitioner", "round 1 tagging", "delegate 0"]
+    notes = [steps[of_kind(trace, kind).index]["note"] for kind in ("tagging", "preprocess")]
+    assert notes == ["1 tag", "modules 0–3"]
     assert steps[trace.find("FuseActivationPass").index]["counts"][:3] == (0, 2, 2)
 
 
@@ -30,18 +32,19 @@ def test_the_tree_names_rounds_tagging_and_delegates(recorded):
         ("torch_only", "run_decompositions", "stage"),
     ],
 )
-def test_it_opens_on_the_first_error_or_else_on_a_telling_step(recorded, case, name, kind):
-    trace, _ = recorded(case)
+def test_it_opens_on_the_first_error_or_else_on_a_telling_step(saved, case, name, kind):
+    trace = saved(case)
     step = trace.steps[first_step(trace._content())]
     assert (step.name, step.kind) == (name, kind)
 
 
-def test_a_finding_links_to_its_step_and_its_nodes(recorded):
-    trace, _ = recorded("stale_tag_faulty")
+def test_a_finding_links_to_its_step_and_its_nodes(saved):
+    trace = saved("stale_tag_faulty")
     severity, sentence = opening(trace._content(), 0)["findings"]["rows"][0]
     links = [span for span in sentence if isinstance(span, dict) and "step" in span]
     assert text(severity) == "● error"
-    assert [link["text"] for link in links] == ["restore_provenance", "getitem_2", "getitem_3"]
+    assert [link["text"] for link in links][:3] == ["restore_provenance", "getitem_2", "getitem_3"]
+    assert links[-1]["text"] == f"step {trace.find('restore_provenance').index}"
     assert {link["step"] for link in links} == {trace.find("restore_provenance").index}
 
 
@@ -73,8 +76,8 @@ def test_search_finds_by_name_operator_and_constant(trace, query, paths):
     assert [path for _, path, _ in found["hits"]][:1] == paths
 
 
-def test_search_reaches_into_delegates_by_tag_and_meta(recorded):
-    trace, _ = recorded("backend_xnnpack")
+def test_search_reaches_into_delegates_by_tag_and_meta(saved):
+    trace = saved("backend_xnnpack")
     found = ask(
         trace, "search", step=of_kind(trace, "round").index, mode="after", query="tag0 relu"
     )
@@ -85,6 +88,17 @@ def test_search_reaches_into_delegates_by_tag_and_meta(recorded):
     assert ask(trace, "search", step=fused, mode="after", query="aten.relu")["total"] == 0
 
 
+def test_search_ranks_names_and_operators_above_source_lines():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return torch.tanh(x.neg().abs()).exp()
+
+    program = torch.export.export(Model(), (torch.ones(2),))
+    next(node for node in program.graph.nodes if node.name == "tanh").name = "third"
+    found = ask(gs.snapshot(program), "search", step=0, mode="after", query="tanh")
+    assert [path for _, path, _ in found["hits"]][:3] == ["third", "neg", "abs_1"]
+
+
 def test_each_line_of_code_knows_its_node(trace):
     lines = ask(trace, "text", step=trace.find("ReluToClamp").index, mode="diff")
     assert sorted((sign, node) for sign, _, change, node in lines if change) == [
@@ -93,8 +107,8 @@ def test_each_line_of_code_knows_its_node(trace):
     ]
 
 
-def test_a_failed_step_shows_its_error(recorded):
-    trace, _ = recorded("schema_pass_faulty")
+def test_a_failed_step_shows_its_error(saved):
+    trace = saved("schema_pass_faulty")
     picture = ask(trace, "picture", step=first_step(trace._content()), mode="diff", view={})
     style, line = picture["banners"][0]
     assert style == "error"
@@ -134,8 +148,8 @@ def test_the_browser_gets_an_answer_whatever_happens(trace, monkeypatch, fault, 
     assert messages.reply(trace._content(), "tables", {}) == {"error": said}
 
 
-def test_a_step_sums_up_its_changes_by_operator(recorded):
-    trace, _ = recorded("backend_xnnpack")
+def test_a_step_sums_up_its_changes_by_operator(saved):
+    trace = saved("backend_xnnpack")
     step = trace.find("FuseActivationPass").index
     about = ask(trace, "picture", step=step, mode="diff", view={})["about"]
     assert sections(about)["Changes"][:2] == [
@@ -144,8 +158,8 @@ def test_a_step_sums_up_its_changes_by_operator(recorded):
     ]
 
 
-def test_picking_a_method_narrows_the_picture_the_code_and_the_search(recorded):
-    trace, _ = recorded("multi_method")
+def test_picking_a_method_narrows_the_picture_the_code_and_the_search(saved):
+    trace = saved("multi_method")
     at = {"step": trace.find("to_executorch").index, "mode": "after"}
     drawn = ask(trace, "picture", **at, view={"method": "decode"})["nodes"]
     lines = ask(trace, "text", **at, method="decode")

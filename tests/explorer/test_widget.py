@@ -12,8 +12,8 @@ import graphscope as gs
 
 
 @pytest.fixture
-def trace(recorded):
-    return recorded("torch_only")[0]
+def trace(saved):
+    return saved("torch_only")
 
 
 @pytest.fixture
@@ -69,13 +69,13 @@ def test_a_bad_value_is_refused_and_changes_nothing(explorer, name, value, messa
 def test_display_adds_a_small_static_picture_of_the_current_step(explorer, trace, outputs):
     explorer.step = trace.find("ReluToClamp").index
     explorer._ipython_display_()
-    widget, still = outputs
+    widget, picture = outputs
     assert widget["application/vnd.jupyter.widget-view+json"]["model_id"] == explorer.model_id
     svg = ElementTree.fromstring(
-        base64.b64decode(re.search('base64,(.*?)"', still["text/html"])[1])
+        base64.b64decode(re.search('base64,(.*?)"', picture["text/html"])[1])
     )
     assert svg.find(".//*[@data-node='clamp_default']").get("data-change") == "added"
-    assert len(still["text/html"]) < 20_000
+    assert len(picture["text/html"]) < 20_000
 
 
 def test_a_trace_with_no_steps_says_what_is_recorded(outputs):

@@ -6,6 +6,7 @@ import { banners, failureNotice, waitingNotice } from "./panes/banners";
 import { inspector } from "./panes/inspector";
 import { Listing } from "./panes/listing";
 import { Search } from "./panes/search";
+import { Sides } from "./panes/sides";
 import { splitter } from "./panes/splitter";
 import { Tables } from "./panes/tables";
 import { toolbar } from "./panes/toolbar";
@@ -18,8 +19,6 @@ import { watchTheme } from "./theme";
 
 declare const STYLES: string;
 
-/** In a narrower cell the inspector stays shut until a node is selected. */
-const ROOMY = 1000;
 const PAN = 80;
 
 export function mount(host: HTMLElement, session: Session, signal: AbortSignal): HTMLElement {
@@ -37,15 +36,8 @@ export function mount(host: HTMLElement, session: Session, signal: AbortSignal):
   const tables = opening.tree ? new Tables(session) : undefined;
   const details = inspector(session);
 
-  let inspectorChosen = false;
-  const toggleTree = () => {
-    if (tree) tree.element.hidden = !tree.element.hidden;
-    tree?.scrollToCurrent();
-  };
-  const toggleInspector = () => {
-    inspectorChosen = true;
-    details.hidden = !details.hidden;
-  };
+  const sides = new Sides(root, session, tree, details, signal);
+  const { toggleTree, toggleInspector } = sides;
   const toggleScreen = () =>
     void (fullScreen() ? document.exitFullscreen() : root.requestFullscreen());
   const toggleKeys = () => {
@@ -64,7 +56,7 @@ export function mount(host: HTMLElement, session: Session, signal: AbortSignal):
     root.focus({ preventScroll: true });
   };
 
-  const bindings: Binding[] = [
+  const bindings: (Binding | false)[] = [
     [
       "← →",
       "Previous or next step",
@@ -97,7 +89,11 @@ export function mount(host: HTMLElement, session: Session, signal: AbortSignal):
     ],
     ["t", "Picture or FX code", { t: () => session.setText(!session.asText) }],
     ["/", "Search", { "/": () => search.input.focus() }],
-    ["o", "Focus on the selected node", { o: () => session.setFocus(!session.focused) }],
+    source.live && [
+      "o",
+      "Focus on the selected node",
+      { o: () => session.setFocus(!session.focused) },
+    ],
     [
       "+ − f",
       "Zoom in, zoom out, fit",
@@ -119,23 +115,24 @@ export function mount(host: HTMLElement, session: Session, signal: AbortSignal):
       },
     ],
     ["Ctrl + scroll", "Zoom; Shift + scroll pans"],
-    ["Shift + click", "In the tree, diff across a range of steps"],
+    source.live && ["Shift + click", "In the tree, diff across a range; Shift + ↑ ↓ too"],
     ["[ ]", "Show or hide the tree, the inspector", { "[": toggleTree, "]": toggleInspector }],
     ["F", "Full screen", { F: toggleScreen }],
     ["e", "Export SVG", { e: () => downloadSvg(session) }],
     ["Esc", "Close, deselect, then leave the explorer", { Escape: leave }],
     ["?", "This list", { "?": toggleKeys }],
   ];
-  const keys = keyList(bindings, toggleKeys);
-  listen(root, bindings);
+  const offered = bindings.filter((binding) => binding !== false);
+  const keys = keyList(offered, toggleKeys);
+  listen(root, offered);
 
   const controls = element(
     "div.x-controls",
     {},
     tree && iconButton("left", "Show or hide the step tree", toggleTree),
     iconButton("right", "Show or hide the side panel", toggleInspector),
-    iconButton("minus", "Zoom out", () => stage.zoom(0.8)),
     iconButton("plus", "Zoom in", () => stage.zoom(1.25)),
+    iconButton("minus", "Zoom out", () => stage.zoom(0.8)),
     iconButton("screen", "Full screen", toggleScreen),
     iconButton("help", "Keys", toggleKeys),
   );
@@ -156,9 +153,13 @@ export function mount(host: HTMLElement, session: Session, signal: AbortSignal):
       {},
       tree?.element,
       tree && splitter(tree.element, "Resize the step tree", "width", 1, toggleTree),
-      centre,
-      splitter(details, "Resize the side panel", "width", -1, toggleInspector),
-      details,
+      element(
+        "div.x-step",
+        {},
+        centre,
+        splitter(details, "Resize the side panel", "width", -1, toggleInspector),
+        details,
+      ),
     ),
     ...(tables ? [splitter(tables.body, "Resize the table", "height", -1), tables.element] : []),
     keys,
@@ -173,26 +174,14 @@ export function mount(host: HTMLElement, session: Session, signal: AbortSignal):
     stage.recolour();
   }, signal);
 
-  // The width is known only once the notebook has attached the output.
-  const attached = new ResizeObserver(() => {
-    if (!root.clientWidth) return;
-    if (!inspectorChosen && !session.selection) details.hidden = root.clientWidth < ROOMY;
-    tree?.scrollToCurrent();
-  });
-  attached.observe(root);
-  session.on("selection", () => {
-    if (session.selection && !inspectorChosen) details.hidden = false;
-  });
-  session.on("place", () => assign(root, { "aria-busy": true }));
-  session.on("scene", () => assign(root, { "aria-busy": false }));
+  sides.fit();
+  session.on("place", () => assign(root, { "aria-busy": true, "data-stale": session.stale }));
+  session.on("scene", () => assign(root, { "aria-busy": false, "data-stale": false }));
   let first = true;
   session.on("scene", () => {
     if (first) void tables?.load();
     first = false;
   });
-  signal.addEventListener("abort", () => {
-    attached.disconnect();
-    session.stop();
-  });
+  signal.addEventListener("abort", () => session.stop());
   return root;
 }

@@ -92,13 +92,13 @@ export function onDrag(
   tap?: (event: PointerEvent, target: Element) => void,
 ): void {
   target.addEventListener("pointerdown", (down) => {
-    if (down.button !== 0) return;
+    if (down.button !== 0 || !down.isPrimary) return;
     const pressed = down.target as Element;
     const move = begin(down);
     const over = new AbortController();
     let dragged = false;
     const listen = (
-      type: `pointer${"move" | "up" | "cancel"}`,
+      type: `pointer${"down" | "move" | "up" | "cancel"}`,
       on: (event: PointerEvent) => void,
     ) => window.addEventListener(type, on, { signal: over.signal });
     listen("pointermove", (event) => {
@@ -106,12 +106,35 @@ export function onDrag(
       dragged ||= Math.hypot(dx, dy) > 3;
       if (dragged) move(dx, dy);
     });
+    // A second finger makes it a pinch.
+    listen("pointerdown", (event) => event.isPrimary || over.abort());
     listen("pointercancel", () => over.abort());
     listen("pointerup", () => {
       over.abort();
       if (!dragged) tap?.(down, pressed);
     });
   });
+}
+
+/** Reports each move of two fingers: how they spread, where their middle is and how far it went. */
+export function onPinch(
+  target: HTMLElement,
+  move: (spread: number, x: number, y: number, dx: number, dy: number) => void,
+): void {
+  let last: [apart: number, x: number, y: number] | undefined;
+  const track = ({ touches: [a, b] }: TouchEvent) => {
+    const was = last;
+    last = a &&
+      b && [
+        Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY) || 1,
+        (a.clientX + b.clientX) / 2,
+        (a.clientY + b.clientY) / 2,
+      ];
+    if (was && last) move(last[0] / was[0], last[1], last[2], last[1] - was[1], last[2] - was[2]);
+  };
+  for (const type of ["touchstart", "touchmove", "touchend", "touchcancel"] as const) {
+    target.addEventListener(type, track, { passive: true });
+  }
 }
 
 export function clamp(value: number, low: number, high: number): number {

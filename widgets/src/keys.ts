@@ -20,6 +20,18 @@ export function keyList(bindings: Binding[], close: () => void): HTMLElement {
 
 export function listen(root: HTMLElement, bindings: Binding[]): void {
   const actions = new Map(bindings.flatMap(([, , own]) => Object.entries(own ?? {})));
+  // The browser would give the focus of a hidden pane to the notebook, and the keys with it.
+  // It does so at once for the very element that is hidden, and later for one inside it.
+  const keepFocus = (held: Element | null) => {
+    if (held?.closest("[hidden]")) root.focus({ preventScroll: true });
+  };
+  root.addEventListener("focusout", ({ target, relatedTarget }) => {
+    if (!relatedTarget) queueMicrotask(() => keepFocus(target as Element));
+  });
+  new MutationObserver(() => keepFocus((root.getRootNode() as ShadowRoot).activeElement)).observe(
+    root,
+    { subtree: true, attributeFilter: ["hidden"] },
+  );
   root.addEventListener("keydown", (event) => {
     const { key, shiftKey } = event;
     const target = event.target as Element;

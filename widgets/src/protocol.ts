@@ -18,8 +18,16 @@ export interface Selection {
   after?: string;
 }
 
-/** A run of text, which is a link if it has a step or a node. */
-export type Span = string | { text: string; style?: string; step?: number; node?: Selection };
+/** A selection, and where it held. */
+export type Anchor = Place & { node: Selection };
+
+/**
+ * A run of text. It is a link if it has a step or a node, it is the name of the chart in `svg`, and
+ * it unfolds to show `more`.
+ */
+export type Span =
+  | string
+  | { text: string; style?: string; step?: number; node?: Selection; svg?: string; more?: Span[] };
 
 export interface Section {
   title: string;
@@ -39,6 +47,8 @@ export interface Table {
   title: string;
   columns: string[];
   rows: Span[][][];
+  /** In a program of several methods, that of each row; null for a row about all of them. */
+  methods?: (string | null)[];
   /** What stands in place of no rows. */
   empty?: string;
 }
@@ -86,8 +96,14 @@ export interface Hits {
 
 export interface Step {
   label: string;
+  /** Said after the label: a delegate's modules, the number of tags. */
+  note?: string;
+  /** What else it goes by, such as its name in Python. */
+  name?: string;
   parent?: number;
   method?: string;
+  /** For a step over several methods, its counts and its mark in each. */
+  methods?: Record<string, Pick<Step, "counts" | "mark">>;
   seconds?: number;
   counts?: [added: number, removed: number, changed: number, edges: number];
   /** The gravest finding; a step that raised is an error. */
@@ -117,6 +133,8 @@ export type Answer<K extends Kind> = Questions[K][1];
 /** All that is needed to show an explorer without asking anything. */
 export interface Opening {
   steps: Step[];
+  /** Delegates that are alike, and the row of the tree that they share. */
+  alike: (Step & { members: number[] })[];
   start: number;
   /** Said in place of everything, if there are no steps. */
   empty: string | null;
@@ -131,7 +149,7 @@ export interface Opening {
 
 /** Where answers come from: the kernel, or the page itself. */
 export interface Source {
-  /** False when only ready pictures can be shown. */
+  /** False for a page, which has no ranges, no focus, no other colours and no raw graph. */
   readonly live: boolean;
   /** A question that has to queue is dropped, with a rejection, once it is no longer `wanted`. */
   ask<K extends Kind>(kind: K, question: Question<K>, wanted?: () => boolean): Promise<Answer<K>>;

@@ -12,14 +12,17 @@ interface Traits {
   _opening: string;
   /** The answers that the first picture needs, so that it shows even if the kernel is busy. */
   _ready: string;
-  /** The class of the static picture in the next output. */
-  _static: string;
+  /** The model's id, which also names the static picture in the next output. */
+  _id: string;
+  /** Counts how often Python set `step` to the value that it had. */
+  _step_again: number;
 }
 
 interface Model extends Comm {
   get<K extends keyof Traits>(name: K): Traits[K];
   set<K extends keyof Traits>(name: K, value: Traits[K]): void;
   save_changes(): void;
+  widget_manager: { get_model(id: string): Promise<{ comm_live?: boolean }> };
 }
 
 /** Moving a cell removes its view and makes another. */
@@ -51,6 +54,7 @@ function link(model: Model, session: Session): void {
     if (!asked) write("selected", session.selectedPath);
   });
   model.on("change:step", read);
+  model.on("change:_step_again", read);
   model.on("change:selected", read);
   read();
 }
@@ -59,7 +63,9 @@ export default () => {
   let views = 0;
   let leaving = 0;
   return {
-    render({ model, el }: { model: Model; el: HTMLElement }) {
+    async render({ model, el }: { model: Model; el: HTMLElement }) {
+      // A model that was saved in the notebook has no kernel behind it: the static picture stays.
+      if ((await model.widget_manager.get_model(model.get("_id"))).comm_live === false) return;
       const opening: Opening = JSON.parse(model.get("_opening"));
       if (opening.empty) return el.append(element("p", {}, opening.empty));
       const over = new AbortController();
@@ -69,7 +75,7 @@ export default () => {
       }
       const session = new Session(opening, source);
       const host = element("div", { "data-lm-suppress-shortcuts": true });
-      const picture = `.${model.get("_static")}`;
+      const picture = `.graphscope-static-${model.get("_id")}`;
       const hiding = `${picture}, .jp-OutputArea-child:has(${picture}) { display: none !important }`;
       const style = document.head.appendChild(element("style", {}, hiding));
       el.append(host);

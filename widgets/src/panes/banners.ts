@@ -32,7 +32,8 @@ export function waitingNotice(session: Session): HTMLElement {
 export function failureNotice(session: Session): HTMLElement {
   const made = element("div.x-failure", { role: "alert" });
   session.on("scene", () => {
-    const retry = session.source.live && button("Try again", () => session.go(session.place));
+    const again = session.source.live && session.place.first === undefined;
+    const retry = again && button("Try again", () => session.go(session.place));
     if (session.failure) fill(made, element("p", {}, session.failure), retry);
     else fill(made);
   });

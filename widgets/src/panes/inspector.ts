@@ -22,15 +22,15 @@ export function inspector(session: Session): HTMLElement {
       ]),
     );
     if (!title) return list;
-    const heading = element(
+    const summary = element(
       "summary",
       {},
       icon("caret"),
       folded ? `${title} (${rows.length})` : title,
     );
-    const details = element("details", {}, heading, list);
+    const details = element("details", {}, summary, list);
     details.open = opened.get(title) ?? !folded;
-    heading.addEventListener("click", () => opened.set(title, !details.open));
+    summary.addEventListener("click", () => opened.set(title, !details.open));
     return details;
   }
 
@@ -57,7 +57,7 @@ export function inspector(session: Session): HTMLElement {
     );
   }
 
-  let subject = "";
+  let heading = "";
   function show({ title, subtitle, change, sections, selection }: Panel): void {
     fill(
       pane,
@@ -72,14 +72,16 @@ export function inspector(session: Session): HTMLElement {
       ...sections.map(section),
       !selection && element("p.x-muted", {}, "Click a node to inspect it."),
     );
-    if (subject !== title) pane.scrollTop = 0;
-    subject = title;
+    if (heading !== title) pane.scrollTop = 0;
+    heading = title;
   }
 
+  let turns = 0;
   session.on("selection", () => {
+    const turn = ++turns;
     const { selection: node, place, source, scene, selectedPath } = session;
     if (!node) return scene ? show(scene.picture.about) : fill(pane);
-    const current = () => session.selection === node;
+    const current = () => turn === turns;
     const say = (text: string) =>
       current() && fill(pane, element("div.x-subtitle", {}, selectedPath), element("p", {}, text));
     const timer = setTimeout(() => say(source.delay()), OVERDUE_MS);

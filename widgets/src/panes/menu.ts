@@ -1,4 +1,4 @@
-/** The View menu: how the graph is folded and coloured, and which steps are listed. */
+/** The View menu: how the graph is folded and coloured. */
 
 import { assign, button, element, icon } from "../dom";
 import type { View } from "../protocol";
@@ -64,17 +64,7 @@ export function viewMenu(session: Session): HTMLElement {
       () => session.asText,
       (on) => session.setText(on),
     ),
-    session.opening.tree &&
-      check(
-        "List steps that changed nothing",
-        () => session.list.everything,
-        (everything) =>
-          session.relist((list) => {
-            list.everything = everything;
-            list.asked.clear();
-          }),
-      ),
-    choice("Groups", "expand", live ? folds : folds.slice(0, 2)),
+    choice("Groups", "expand", folds),
     live &&
       choice("Colour by", "colour", [
         ["Category", undefined],
@@ -82,7 +72,6 @@ export function viewMenu(session: Session): HTMLElement {
         ["Dtype", "dtype"],
       ]),
     live && element("div", {}, element("h4", {}, "Simplify"), ...switches),
-    !live && element("p", {}, "Other views need Python: open the trace with gs.load."),
   );
   const show = (shown: boolean) => {
     popup.hidden = !shown;
@@ -94,7 +83,7 @@ export function viewMenu(session: Session): HTMLElement {
   menu.addEventListener("focusout", (event) => {
     if (!menu.contains(event.relatedTarget as Node | null)) show(false);
   });
-  session.on(["place", "steps"], () => {
+  session.on("place", () => {
     for (const update of updates) update();
   });
   return menu;

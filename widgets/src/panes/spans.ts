@@ -1,6 +1,6 @@
 /** Runs of text with links to steps and nodes, as the inspector, banners and tables show them. */
 
-import { element } from "../dom";
+import { assign, button, element, icon } from "../dom";
 import type { Span, Step } from "../protocol";
 import type { Session } from "../state/session";
 
@@ -13,10 +13,27 @@ export function breakable(text: string): (Node | string)[] {
     .slice(0, -1);
 }
 
+function unfolding(label: string, content: (Node | string)[]): HTMLElement[] {
+  const rest = element("span.x-rest", { hidden: true }, ...content);
+  const toggle = () => {
+    rest.hidden = !rest.hidden;
+    assign(opener, { "aria-expanded": !rest.hidden });
+  };
+  const opener = button(label, toggle, { class: "x-link x-unfold", "aria-expanded": false });
+  opener.append(icon("caret"));
+  return [opener, rest];
+}
+
 export function spans(session: Session, runs: Span[]): (Node | string)[] {
   return runs.flatMap((run) => {
     if (typeof run === "string") return breakable(run);
-    const { text, style, step, node } = run;
+    const { text, style, step, node, svg, more } = run;
+    if (svg) {
+      // The markup is the painter's own, and holds numbers alone.
+      const chart = element("span.x-chart", { role: "img", "aria-label": text });
+      return Object.assign(chart, { innerHTML: svg });
+    }
+    if (more) return unfolding(text, spans(session, more));
     if (step === undefined && !node) return element(`span.x-${style}`, {}, ...breakable(text));
     // Unlike a button, this wraps with the text around it.
     const link = element(

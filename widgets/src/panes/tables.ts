@@ -7,10 +7,9 @@ import { spans } from "./spans";
 
 const PAGE = 100;
 
-function textOf(row: Span[][]): string {
-  return row
-    .flat()
-    .map((span) => (typeof span === "string" ? span : span.text))
+function textOf(spans: Span[]): string {
+  return spans
+    .map((span) => (typeof span === "string" ? span : span.more ? textOf(span.more) : span.text))
     .join(" ")
     .toLowerCase();
 }
@@ -41,6 +40,7 @@ export class Tables {
     this.tables = findings ? [findings] : [];
     this.open = !findings || findings.rows.length > 0;
     this.filter.addEventListener("input", () => this.draw(PAGE));
+    session.on("steps", () => this.show(this.current, this.open));
     this.show(0, this.open);
   }
 
@@ -57,17 +57,23 @@ export class Tables {
     if (index !== this.current) this.filter.value = "";
     this.current = index;
     this.open = open;
-    this.tables.forEach(({ title, rows }, at) => {
+    this.tables.forEach((table, at) => {
       const choose = () => this.show(at, at !== this.current || !this.open);
       const tab =
-        this.tabs.children[at] ??
-        this.tabs.appendChild(button(`${title} ${rows.length}`, choose, { role: "tab" }));
+        this.tabs.children[at] ?? this.tabs.appendChild(button("", choose, { role: "tab" }));
+      tab.textContent = `${table.title} ${this.rowsOf(table).length}`;
       assign(tab, { "aria-selected": open && at === index });
     });
     assign(this.toggle, { "aria-expanded": open });
     this.body.hidden = !open;
     this.filter.hidden = !open || (this.tables[index]?.rows.length ?? 0) < 6;
     this.draw(PAGE);
+  }
+
+  /** Those of the chosen method. */
+  private rowsOf({ rows, methods }: Table): Span[][][] {
+    const { method } = this.session.list;
+    return method && methods ? rows.filter((_, at) => (methods[at] ?? method) === method) : rows;
   }
 
   private draw(limit: number): void {
@@ -77,7 +83,7 @@ export class Tables {
       return;
     }
     const needle = this.filter.value.toLowerCase();
-    const rows = needle ? table.rows.filter((row) => textOf(row).includes(needle)) : table.rows;
+    const rows = this.rowsOf(table).filter((row) => !needle || textOf(row.flat()).includes(needle));
     const line = (row: Span[][]) =>
       element("tr", {}, ...row.map((cell) => element("td", {}, ...spans(this.session, cell))));
     const head = element("tr", {}, ...table.columns.map((name) => element("th", {}, name)));

@@ -15,7 +15,8 @@ function duration(seconds: number): string {
 
 function stepper(session: Session): HTMLElement[] {
   const slider = element("input", { type: "range", min: 0, "aria-label": "Step" });
-  const position = element("span.x-position");
+  const position = element("span.x-position", { title: "Its index in trace.steps" });
+  position.style.minWidth = `${String(session.opening.steps.length).length + 4}ch`;
   slider.addEventListener("input", () => {
     const step = session.list.stops[slider.valueAsNumber];
     if (step !== undefined) session.go({ step });
@@ -27,10 +28,9 @@ function stepper(session: Session): HTMLElement[] {
     const at = list.stops.findLastIndex((stop) => stop <= place.step);
     slider.max = String(Math.max(0, list.stops.length - 1));
     slider.value = String(at);
-    assign(slider, { "aria-valuetext": list.steps[place.step]?.label });
-    position.textContent = `${list.stops[at] === place.step ? at + 1 : "–"} / ${list.stops.length}`;
-    position.title = `Step ${place.step} in trace.steps`;
-    position.style.minWidth = `${2 * String(list.stops.length).length + 2}ch`;
+    const { first, step } = place;
+    position.textContent = first === undefined ? `step ${step}` : `steps ${first}–${step}`;
+    assign(slider, { "aria-valuetext": `${position.textContent}, ${session.title}` });
     // A disabled button would drop the keyboard focus.
     assign(previous, { "aria-disabled": list.neighbour(place.step, -1) === undefined });
     assign(next, { "aria-disabled": list.neighbour(place.step, 1) === undefined });
@@ -41,18 +41,17 @@ function stepper(session: Session): HTMLElement[] {
 function title(session: Session): HTMLElement {
   const made = element("div.x-title", { "aria-live": "polite" });
   session.on("place", () => {
-    const { steps } = session.opening;
-    const { first, step: index } = session.place;
-    const step = steps[index];
-    const name = first === undefined ? step?.label : `${steps[first]?.label} … ${step?.label}`;
-    const facts =
-      first === undefined
-        ? [step?.method, step?.seconds && duration(step.seconds)]
-        : [`${index - first + 1} steps`];
+    const { first, step } = session.place;
+    const { note, name, method, seconds } =
+      (first === undefined && session.opening.steps[step]) || {};
+    const several = session.opening.methods.length > 1;
+    const facts = [several && method, note, name, seconds && duration(seconds)]
+      .filter(Boolean)
+      .join(" · ");
     fill(
       made,
-      element("b", { title: name }, name),
-      element("span", {}, facts.filter(Boolean).join(" · ")),
+      element("b", { title: session.title }, session.title),
+      element("span", { title: facts }, facts),
     );
   });
   return made;
@@ -66,7 +65,8 @@ function methodPicker(session: Session): HTMLElement {
     element("option", { value: "" }, "All methods"),
     ...options,
   );
-  picker.addEventListener("change", () => session.setView({ method: picker.value || undefined }));
+  picker.addEventListener("change", () => session.setMethod(picker.value || undefined));
+  session.on("steps", () => Object.assign(picker, { value: session.list.method ?? "" }));
   return picker;
 }
 

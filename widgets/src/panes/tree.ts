@@ -1,27 +1,32 @@
 /** The tree of steps. Of a long one, only the rows in view are in the DOM. */
 
 import { arrange, assign, button, element, fill, icon, plural } from "../dom";
+import type { Step } from "../protocol";
 import type { Session } from "../state/session";
 import type { Row } from "../state/steps";
 import { counts } from "./spans";
 
 const ROW_HEIGHT = 26;
 const HELD_WHOLE = 200;
-const FITTING_ROWS = 20;
+const FITTING_ROWS = 24;
 
 export class Tree {
+  /** Called when the user has clicked a step that has none inside it. */
+  onChoose = () => {};
   private readonly body = element("div.x-rows", { role: "none" });
   private readonly scroller = element(
     "div.x-tree",
     { role: "tree", "aria-label": "Steps", tabindex: 0 },
     this.body,
   );
-  private readonly chip = element("div.x-chip");
+  private readonly chip = element("div.x-chip", { hidden: true });
   readonly element: HTMLElement;
   private rows: Row[] = [];
   /** The rows in the DOM, which are kept from step to step to spare their layout. */
   private made = new Map<string, HTMLElement>();
   private first = 0;
+  /** The row that the keys move from: the step, a range's moving end, or a shared row. */
+  private cursor = 0;
 
   constructor(private readonly session: Session) {
     const filter = element("input", {
@@ -45,14 +50,29 @@ export class Tree {
       filter,
       this.chip,
       this.scroller,
+      quietSwitch(session),
     );
     this.scroller.addEventListener("scroll", () => {
       if (this.firstHeld() !== this.first) this.draw();
     });
     this.scroller.addEventListener("keydown", (event) => this.key(event));
+    const showAll = () => session.relist((list) => Object.assign(list, { touching: undefined }));
+    const clear = button(icon("close"), showAll, {
+      class: "x-bare",
+      "aria-label": "Show all steps",
+    });
     session.list.unfold(FITTING_ROWS, session.place.step);
-    session.on("steps", () => this.update());
+    session.on("steps", () => {
+      const { name, touching } = session.list;
+      if (name !== filter.value.trim()) filter.value = name;
+      this.chip.hidden = !touching;
+      fill(this.chip, element("span", {}, `Steps that touch ${touching?.path}`), clear);
+      this.made.clear();
+      this.update();
+    });
     session.on("place", () => {
+      const { first, step } = session.place;
+      if (this.cursor !== first) this.cursor = step;
       this.update();
       this.scrollToCurrent();
     });
@@ -72,19 +92,11 @@ export class Tree {
   }
 
   private position(): number {
-    return this.rows.findIndex((row) => "step" in row && row.step === this.session.place.step);
+    return this.rows.findIndex((row) => row.id === this.cursor);
   }
 
   private update(): void {
-    const { list, place } = this.session;
-    this.rows = list.rows(place.step);
-    this.chip.hidden = !list.touching;
-    const clear = () => this.session.relist(() => Object.assign(list, { touching: undefined }));
-    fill(
-      this.chip,
-      element("span", {}, `Steps that touch ${list.touching?.path}`),
-      button(icon("close"), clear, { class: "x-bare", "aria-label": "Show all steps" }),
-    );
+    this.rows = this.session.list.rows(this.session.place.step);
     this.draw();
   }
 
@@ -103,103 +115,113 @@ export class Tree {
     const old = this.made;
     this.made = new Map();
     for (const row of this.rows.slice(this.first, this.first + held)) {
-      const key =
-        "step" in row
-          ? `${row.step} ${list.open.has(row.step) || list.filtered}`
-          : String(row.quiet);
-      const made =
-        old.get(key) ??
-        ("step" in row ? this.stepRow(row.step, row.depth) : this.quietRow(row.quiet));
-      made.style.paddingLeft = `${4 + row.depth * 12}px`;
-      if ("step" in row) {
-        const selected = row.step <= place.step && row.step >= (place.first ?? place.step);
-        assign(made, { "aria-selected": selected });
-      }
+      const key = `${row.id} ${list.open.has(row.id)}`;
+      const made = old.get(key) ?? this.row(row);
+      const selected = row.id <= place.step && row.id >= (place.first ?? place.step);
+      if (made.ariaSelected !== String(selected)) assign(made, { "aria-selected": selected });
+      made.classList.toggle("x-cursor", row.id === this.cursor);
       this.made.set(key, made);
     }
     arrange(
       this.body,
       this.rows.length ? [...this.made.values()] : [element("p.x-empty", {}, "No step matches.")],
     );
-    assign(this.scroller, { "aria-activedescendant": `step-${this.session.place.step}` });
+    assign(this.scroller, { "aria-activedescendant": `step-${this.cursor}` });
   }
 
-  private stepRow(index: number, depth: number): HTMLElement {
+  private row({ id, depth }: Row): HTMLElement {
     const { session } = this;
     const { list } = session;
-    const step = list.steps[index];
-    if (!step) return element("div");
-    const parent = list.children(index).length > 0;
-    const open = list.open.has(index) || list.filtered;
-    const mark = open ? step.mark : list.marks[index];
-    const caret = element("span.x-fold", {}, parent && icon("caret"));
+    const entry = list.entries[id] as Step;
+    const { label, method, parent } = entry;
+    const [isStep, opens] = [list.isStep(id), list.opens(id)];
+    const open = list.open.has(id) || list.filtered;
+    const mark = open ? entry.mark : list.marks[id];
+    const several = session.opening.methods.length > 1 && !list.method;
+    const newMethod = several && method !== list.entries[parent ?? -1]?.method;
+    const note = [newMethod && method, entry.note].filter(Boolean).join(" · ");
+    const caret = element("span.x-fold", {}, opens && icon("caret"));
     const row = element(
       "div.x-row",
       {
         role: "treeitem",
-        id: `step-${index}`,
-        title: step.label,
-        "data-step": index,
+        id: `step-${id}`,
+        title: [isStep && `step ${id}`, label, note, entry.name].filter(Boolean).join(" · "),
+        "data-step": isStep ? id : undefined,
         "aria-level": depth + 1,
-
-        "aria-expanded": parent ? open : undefined,
+        "aria-expanded": opens ? open : undefined,
       },
       caret,
       element(
-        step.counts || step.plain || list.marks[index] ? "span.x-label" : "span.x-label.x-muted",
+        entry.counts || entry.plain || list.marks[id] ? "span.x-label" : "span.x-label.x-muted",
         {},
-        step.label,
+        label,
+        note && element("span.x-aside", {}, ` · ${note}`),
       ),
       mark && element(`span.x-mark.x-${mark}`, { role: "img", "aria-label": mark, title: mark }),
-      step.gap && element("span.x-gap", { title: "Not wholly recorded" }, "gap"),
-      counts(step),
+      entry.gap && element("span.x-gap", { title: "Not wholly recorded" }, "gap"),
+      counts(entry),
     );
+    row.style.paddingLeft = `${4 + depth * 12}px`;
     row.addEventListener("click", (event) => {
       const { place } = session;
-      if (parent && caret.contains(event.target as Node)) this.fold(index);
-      else if (event.shiftKey) session.extend(index);
-      else if (parent && index === place.step && place.first === undefined) this.fold(index);
+      const again = id === place.step && place.first === undefined;
+      if (!isStep || (opens && (again || caret.contains(event.target as Node)))) this.fold(id);
       else {
-        if (parent) list.open.add(index);
-        session.go({ step: index });
+        if (!event.shiftKey) list.open.add(id);
+        this.visit(id, event.shiftKey);
+        if (!opens) this.onChoose();
       }
     });
     return row;
   }
 
-  private quietRow(quiet: number[]): HTMLElement {
-    const show = () =>
-      this.session.relist((list) => {
-        for (const step of quiet) list.asked.add(step);
-      });
-    const how = this.session.opening.history ? "changed nothing" : "with no difference";
-    const text = `${plural(quiet.length, "step")} ${how}`;
-    const made = button(text, show, { class: "x-row x-quiet", tabindex: -1, title: "Show them" });
-    made.addEventListener("pointerdown", (event) => event.preventDefault());
-    made.prepend(element("span.x-fold"));
-    return made;
+  private visit(id: number, extend: boolean): void {
+    this.cursor = id;
+    if (!this.session.list.isStep(id)) {
+      this.draw();
+      this.scrollToCurrent();
+    } else if (extend) this.session.extend(id);
+    else this.session.go({ step: id });
   }
 
-  private fold(index: number): void {
+  private fold(id: number): void {
     const { open } = this.session.list;
-    if (!open.delete(index)) open.add(index);
+    if (!open.delete(id)) open.add(id);
+    this.cursor = id;
     this.update();
   }
 
   private key(event: KeyboardEvent): void {
-    const { session } = this;
-    const steps = this.rows.flatMap((row) => ("step" in row ? row.step : []));
-    const { step } = session.place;
-    const targets: Record<string, number | undefined> = {
-      ArrowDown: steps.find((other) => other > step),
-      ArrowUp: steps.findLast((other) => other < step),
-    };
-    const target = targets[event.key];
-    if (event.key === "Enter" || event.key === " ") this.fold(step);
-    else if (!(event.key in targets)) return;
-    else if (target !== undefined && event.shiftKey) session.extend(target);
-    else if (target !== undefined) session.go({ step: target });
+    const by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (event.key === "Enter" || event.key === " ") this.fold(this.cursor);
+    else if (by === undefined) return;
+    else {
+      const at = this.position();
+      const target = this.rows[at < 0 ? 0 : at + by];
+      if (target) this.visit(target.id, event.shiftKey);
+    }
     event.preventDefault();
     event.stopPropagation();
   }
+}
+
+/** The switch at the tree's foot. */
+function quietSwitch(session: Session): HTMLElement {
+  const box = element("input", { type: "checkbox" });
+  const text = element("span");
+  const made = element("label.x-quiet", {}, box, text);
+  const update = () => {
+    const { quiet, everything } = session.list;
+    const how = session.opening.history ? "that changed nothing" : "with no difference";
+    text.textContent = `show ${plural(quiet, "step")} ${how}`;
+    box.checked = everything;
+    made.hidden = !quiet;
+  };
+  box.addEventListener("change", () =>
+    session.relist((list) => Object.assign(list, { everything: box.checked })),
+  );
+  session.on("steps", update);
+  update();
+  return made;
 }

@@ -2,20 +2,19 @@
 
 import { clamp, element, onDrag } from "../dom";
 import type { Picture } from "../protocol";
-import { contains } from "../state/scene";
 import type { Camera } from "./camera";
 import { type Palette, paintOutline } from "./outline";
 
-const WIDEST = 110;
-const TALLEST = 150;
-/** A deep model is hundreds of times as tall as wide, and is stretched to stay visible. */
-const LEAST = 44;
+/** It stands in a strip beside the picture, above the controls; stage.css agrees. */
+const WIDTH = 52;
+const CONTROLS = 110;
+const LEAST = 30;
 
 export class Minimap {
   private readonly canvas = element("canvas");
   private readonly frame = element("div");
   readonly element = element("div.x-minimap", { "aria-hidden": true }, this.canvas, this.frame);
-  private size: [number, number] = [LEAST, LEAST];
+  private size: [number, number] = [WIDTH, LEAST];
 
   constructor(
     private readonly camera: Camera,
@@ -35,8 +34,8 @@ export class Minimap {
   }
 
   paint({ width, height, outline }: Picture, palette: Palette): void {
-    const scale = Math.min(WIDEST / width, TALLEST / height);
-    this.size = [Math.max(LEAST, width * scale), Math.max(LEAST, height * scale)];
+    const tall = Math.min((height * WIDTH) / width, this.camera.height - CONTROLS);
+    this.size = [WIDTH, Math.max(LEAST, tall)];
     const [across, down] = this.size;
     Object.assign(this.canvas.style, { width: `${across}px`, height: `${down}px` });
     const projection = { x: 0, y: 0, scaleX: across / width, scaleY: down / height };
@@ -45,7 +44,6 @@ export class Minimap {
 
   track(): void {
     const { window, bounds } = this.camera;
-    this.element.hidden = contains(window, bounds);
     const extent = (axis: 0 | 1) => {
       const at = (value: number) => clamp(value / (bounds[axis + 2] || 1), 0, 1) * this.size[axis];
       const start = at(window[axis]);

@@ -1,6 +1,6 @@
 /** The picture on the screen: it pans, zooms, takes clicks, and keeps its place across steps. */
 
-import { assign, element, onDrag, shape } from "../dom";
+import { assign, element, onDrag, onPinch, shape } from "../dom";
 import type { Rect } from "../protocol";
 import { contains, overlaps, type Scene } from "../state/scene";
 import type { Aim, Session } from "../state/session";
@@ -72,6 +72,11 @@ export class Stage {
       },
       (event, target) => this.tap(event, target),
     );
+    onPinch(this.surface, (spread, x, y, dx, dy) => {
+      const { left, top } = this.surface.getBoundingClientRect();
+      this.pan(dx, dy);
+      this.zoom(spread, x - left, y - top);
+    });
     this.element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
     const observer = new ResizeObserver(() => this.resize());
     observer.observe(this.element);
@@ -138,6 +143,7 @@ export class Stage {
   private show(aim: Aim): void {
     const [old, scene] = [this.scene, this.session.scene];
     this.scene = scene;
+    const wasHidden = this.element.hidden;
     this.element.hidden = !scene || Boolean(this.session.lines);
     if (scene?.picture !== old?.picture) {
       this.defs.innerHTML = scene?.picture.defs ?? "";
@@ -146,7 +152,8 @@ export class Stage {
       this.change = 0;
     }
     if (aim.at !== "group") this.cursor = undefined;
-    this.measure();
+    // Measuring forces a layout, and `resize` hears of any later change.
+    if (wasHidden || !this.camera.width) this.measure();
     this.point(aim, old);
     this.paint();
     this.onChange();
@@ -184,7 +191,7 @@ export class Stage {
   }
 
   private measure(): boolean {
-    const { clientWidth, clientHeight } = this.element;
+    const { clientWidth, clientHeight } = this.surface;
     if (clientWidth) Object.assign(this.camera, { width: clientWidth, height: clientHeight });
     return clientWidth > 0;
   }
@@ -193,6 +200,7 @@ export class Stage {
     const { camera } = this;
     const seen = this.ringed && overlaps(camera.window, this.ringed) ? this.ringed : undefined;
     if (!this.measure()) return;
+    this.palette = undefined;
     if (this.aim) this.point(this.aim);
     else if (seen) camera.include(seen);
     this.paint();

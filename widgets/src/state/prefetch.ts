@@ -1,15 +1,28 @@
 /** Asks for the neighbouring steps before the user does, one question at a time. */
 
-import type { View } from "../protocol";
+import type { Anchor, Mode, Place, Source, View } from "../protocol";
 import { pathIn, Scene } from "./scene";
-import type { Session } from "./session";
+import type { StepList } from "./steps";
+
+/** What decides the questions that a step would put. */
+interface Outlook {
+  source: Source;
+  list: StepList;
+  place: Place;
+  view: View;
+  asText: boolean;
+  focused: boolean;
+  anchor?: Anchor;
+  scene?: Scene;
+  modeAt(place: Place): Mode;
+}
 
 const REACH: (1 | -1)[] = [1, -1, 1, 1, -1];
 /** A whole large graph takes the kernel too long to draw on the off chance. */
 const MOST_PARTS = 3000;
 
 /** Puts the very questions that stepping would put, so that their answers are in the source. */
-export async function prefetch(session: Session, wanted: () => boolean): Promise<void> {
+export async function prefetch(session: Outlook, wanted: () => boolean): Promise<void> {
   const { source, list } = session;
   if (!source.live || (session.scene?.picture.parts.length ?? 0) > MOST_PARTS) return;
   const start = { step: session.place.step, anchor: session.anchor };

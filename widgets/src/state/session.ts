@@ -1,6 +1,6 @@
 /** The state of one explorer, and every way of changing it. The panes listen, and draw. */
 
-import type { Line, Mode, Opening, Place, Selection, Source, View } from "../protocol";
+import type { Anchor, Line, Mode, Opening, Place, Selection, Source, View } from "../protocol";
 import { prefetch } from "./prefetch";
 import { contains, pathIn, Scene } from "./scene";
 import { StepList } from "./steps";
@@ -44,9 +44,12 @@ export class Session {
   failure?: string;
   overdue = 0;
   /** The last selection and where it held, so that it outlasts steps that lack the node. */
-  anchor?: Place & { node: Selection };
+  anchor?: Anchor;
   /** The place of the picture on show, which lags behind `place`. */
   private shown: Place;
+  /** The end of a range that stays put while the other moves. */
+  private pivot: number;
+  private onShown?: (scene: Scene) => void;
   private chosenMode: Mode = "diff";
   private revealed: string[] = [];
   private focus?: string;
@@ -58,7 +61,8 @@ export class Session {
     readonly opening: Opening,
     readonly source: Source,
   ) {
-    this.list = new StepList(opening.steps);
+    this.list = new StepList(opening);
+    this.pivot = opening.start;
     this.place = this.shown = { step: opening.start };
   }
 
@@ -68,6 +72,18 @@ export class Session {
 
   get mode(): Mode {
     return this.modeAt(this.place);
+  }
+
+  /** The name of the step, or of the range. */
+  get title(): string {
+    const { first, step } = this.place;
+    const ends = first === undefined ? [step] : [first, step];
+    return ends.map((index) => this.opening.steps[index]?.label).join(" … ");
+  }
+
+  /** Whether the picture on show is still that of another step or mode. */
+  get stale(): boolean {
+    return !samePlace(this.shown, this.place) || this.scene?.mode !== this.mode;
   }
 
   get selectedPath(): string | null {
@@ -91,8 +107,16 @@ export class Session {
   /** Goes to a step. Given no node, the selection is carried along. */
   go(place: Place, node?: Selection | null): void {
     const moved = !samePlace(place, this.place);
-    if (moved) this.revealed = [];
+    if (moved) {
+      this.revealed = [];
+      this.onShown = undefined;
+    }
+    if (place.first === undefined) this.pivot = place.step;
     this.place = place;
+    if (moved && this.list.admit(place.step)) {
+      this.view = { ...this.view, method: this.list.method };
+      this.emit("steps");
+    }
     this.list.openTo(place.step);
     if (node !== undefined) this.anchor = node ? { ...place, node } : undefined;
     if (node && pathIn(node, this.chosenMode) === undefined) this.chosenMode = "diff";
@@ -104,12 +128,17 @@ export class Session {
     if (step !== undefined) this.go({ step });
   }
 
-  /** Diffs across the steps from the current one to `other`. */
+  /** Diffs across the steps between `other` and the last one that was chosen alone. */
   extend(other: number): void {
-    const from = this.place.first ?? this.place.step;
-    const [first, step] = [Math.min(from, other), Math.max(from, other)];
+    const [first, step] = [Math.min(this.pivot, other), Math.max(this.pivot, other)];
     const possible = first < step && this.opening.history && this.source.live;
     this.go(possible ? { step, first } : { step: other });
+  }
+
+  /** Acts on the picture that was asked for: at once, or when it comes if the user still waits. */
+  whenShown(action: (scene: Scene) => void): void {
+    if (this.scene && !this.stale) action(this.scene);
+    else this.onShown = action;
   }
 
   /** Selects a node of the picture as it stands. */
@@ -147,11 +176,24 @@ export class Session {
       this.revealed = [];
     }
     this.view = { ...this.view, ...options };
-    if ("method" in options) this.relist((list) => Object.assign(list, { method: options.method }));
-    void this.load(
-      { at: "expand" in options || "method" in options ? "step" : "view" },
-      options.expand !== "none",
-    );
+    void this.load({ at: "expand" in options ? "step" : "view" }, options.expand !== "none");
+  }
+
+  /** Narrows everything to one method, and leaves a step or a node of another. */
+  setMethod(method?: string): void {
+    this.view = { ...this.view, method };
+    this.relist((list) => Object.assign(list, { method }));
+    const { list, place } = this;
+    const label = list.entries[place.step]?.label;
+    const step =
+      list.stops.find(
+        (stop) => list.entries[stop]?.label === label && list.entries[stop]?.method,
+      ) ??
+      list.neighbour(place.step, 1) ??
+      list.neighbour(place.step, -1);
+    if (method !== undefined) this.anchor = undefined;
+    if (step !== undefined && !list.inMethod(place.step)) this.go({ step });
+    else void this.load({ at: "step" });
   }
 
   setFocus(focused: boolean): void {
@@ -171,11 +213,7 @@ export class Session {
         return rect && !contains(frame, rect);
       });
     }
-    // A page has two ready pictures, so there one group opens or closes all.
-    this.view = this.source.live
-      ? { ...this.view, opened, closed }
-      : { expand: open ? "all" : undefined };
-    if (!this.source.live) this.revealed = [];
+    this.view = { ...this.view, opened, closed };
     void this.load({ at: "group", key }, false);
   }
 
@@ -272,7 +310,7 @@ export class Session {
     } catch (error) {
       if (!current()) return;
       this.failure = (error as Error).message;
-      this.scene = this.lines = undefined;
+      this.scene = this.lines = this.onShown = undefined;
       this.adopt(null);
       this.emit("scene", aim);
     }
@@ -291,6 +329,8 @@ export class Session {
     this.selection = node;
     this.emit("scene", aim);
     this.adopt(node);
+    this.onShown?.(scene);
+    this.onShown = undefined;
   }
 
   private adopt(node: Selection | null): void {

@@ -1,10 +1,11 @@
 /** Which steps are listed: the filters, the folds, and the order in which stepping visits them. */
 
-import type { Severity, Step } from "../protocol";
+import type { Opening, Severity, Step } from "../protocol";
 
-export type Row = { step: number; depth: number } | { quiet: number[]; depth: number };
+/** `id` is a step's index; past the last step come the rows that delegates alike share. */
+export type Row = { id: number; depth: number };
 
-export const ROOT = -1;
+const ROOT = -1;
 const GRAVITY: (Severity | undefined)[] = [undefined, "note", "warning", "error"];
 
 export class StepList {
@@ -14,81 +15,114 @@ export class StepList {
   /** Set while only the steps that touch one node are listed. */
   touching?: { path: string; steps: Set<number> };
   readonly open = new Set<number>();
-  /** Steps that changed nothing, which the user asked to see. */
-  readonly asked = new Set<number>();
+  /** What each row says, of the chosen method alone. */
+  entries: Step[] = [];
   /** The steps that stepping visits, in order. */
   stops: number[] = [];
-  /** For each step, the gravest mark on it or below it. */
-  readonly marks: (Severity | undefined)[];
+  /** How many steps of the chosen method changed nothing. */
+  quiet = 0;
+  /** For each row, the gravest mark on it or below it. */
+  marks: (Severity | undefined)[] = [];
+  private readonly parents: (number | undefined)[];
   private readonly below = new Map<number, number[]>();
-  private readonly telling = new Set<number>();
   private listed = new Set<number>();
 
-  constructor(readonly steps: Step[]) {
-    this.marks = steps.map(() => undefined);
-    steps.forEach((step, index) => {
-      const siblings = this.below.get(step.parent ?? ROOT);
-      if (siblings) siblings.push(index);
-      else this.below.set(step.parent ?? ROOT, [index]);
-      if (!(step.counts || step.mark || step.gap || step.plain)) return;
-      for (const around of this.lineOf(index)) {
-        this.telling.add(around);
-        if (GRAVITY.indexOf(step.mark) > GRAVITY.indexOf(this.marks[around])) {
-          this.marks[around] = step.mark;
-        }
-      }
+  constructor(private readonly opening: Pick<Opening, "steps" | "alike">) {
+    const { steps, alike } = opening;
+    this.parents = [...steps, ...alike].map((entry) => entry.parent);
+    alike.forEach(({ members }, at) => {
+      for (const member of members) this.parents[member] = steps.length + at;
     });
-    this.everything = this.telling.size === 0;
+    const place = (id: number) => {
+      const parent = this.parents[id] ?? ROOT;
+      if (!this.below.has(parent)) {
+        this.below.set(parent, []);
+        if (!this.isStep(parent)) place(parent);
+      }
+      this.below.get(parent)?.push(id);
+    };
+    for (const index of steps.keys()) place(index);
     this.refresh();
+    if (!this.stops.length) {
+      this.everything = true;
+      this.refresh();
+    }
   }
 
   get filtered(): boolean {
     return Boolean(this.name || this.touching);
   }
 
-  children(index: number): number[] {
-    return this.below.get(index) ?? [];
+  isStep(id: number): boolean {
+    return id < this.opening.steps.length;
   }
 
-  /** A step and those around it, innermost first. */
-  lineOf(index: number): number[] {
-    const line = [];
-    for (let at: number | undefined = index; at !== undefined; at = this.steps[at]?.parent) {
-      line.push(at);
-    }
-    return line;
+  /** Whether a row has listed rows inside it. */
+  opens(id: number): boolean {
+    return this.children(id).some((child) => this.listed.has(child));
   }
 
   /** Applies the filters. A search by name also finds steps that changed nothing. */
   refresh(): void {
-    const name = this.name.toLowerCase();
-    this.stops = this.steps.flatMap((step, index) => {
-      const shown = name
-        ? step.label.toLowerCase().includes(name)
-        : this.everything || this.touching || this.telling.has(index) || this.asked.has(index);
-      return shown && this.inMethod(index) && (this.touching?.steps.has(index) ?? true)
-        ? index
-        : [];
+    const { steps, alike } = this.opening;
+    const { method, touching } = this;
+    this.entries = [...steps, ...alike].map((entry) => {
+      const own = method === undefined ? undefined : entry.methods?.[method];
+      return own ? { ...entry, counts: own.counts, mark: own.mark } : entry;
     });
+    const own = [...steps.keys()].filter((index) => this.inMethod(index));
+    const telling = new Set<number>();
+    this.marks = [];
+    for (const index of own) {
+      const { counts, mark, gap, plain } = this.entries[index] as Step;
+      for (const around of counts || mark || gap || plain ? this.lineOf(index) : []) {
+        telling.add(around);
+        if (GRAVITY.indexOf(mark) > GRAVITY.indexOf(this.marks[around])) this.marks[around] = mark;
+      }
+    }
+    this.quiet = own.filter((index) => !telling.has(index)).length;
+    this.stops = own.filter(
+      (index) =>
+        (this.name ? this.isNamed(index) : this.everything || telling.has(index)) &&
+        (touching?.steps.has(index) ?? true),
+    );
     this.listed = new Set(this.stops.flatMap((index) => this.lineOf(index)));
   }
 
-  /** Opens as many levels as fit into `room` rows. */
+  /** Drops the filters that hide a step, and tells whether there were any. */
+  admit(index: number): boolean {
+    const otherMethod = !this.inMethod(index);
+    if (!otherMethod && !(this.filtered && !this.listed.has(index))) return false;
+    if (otherMethod) this.method = this.entries[index]?.method;
+    this.name = "";
+    this.touching = undefined;
+    this.refresh();
+    return true;
+  }
+
+  /** Opens as many levels of steps as fit into `room` rows. */
   unfold(room: number, current: number): void {
     let level = this.children(ROOT);
     while (level.length) {
-      const opened = level.filter((index) => !this.open.has(index));
-      for (const index of opened) this.open.add(index);
-      if (this.rows(current).filter((row) => "step" in row).length > room) {
-        for (const index of opened) this.open.delete(index);
+      const opened = level.filter((id) => !this.open.has(id) && this.isStep(id));
+      for (const id of opened) this.open.add(id);
+      if (this.rows(current).length > room) {
+        for (const id of opened) this.open.delete(id);
         return;
       }
-      level = level.flatMap((index) => this.children(index)).filter((i) => this.listed.has(i));
+      level = level
+        .flatMap((id) => (this.open.has(id) ? this.children(id) : []))
+        .filter((id) => this.listed.has(id));
     }
   }
 
   openTo(index: number): void {
     for (const around of this.lineOf(index).slice(1)) this.open.add(around);
+  }
+
+  inMethod(index: number): boolean {
+    const method = this.opening.steps[index]?.method;
+    return !this.method || !method || method === this.method;
   }
 
   neighbour(index: number, direction: 1 | -1): number | undefined {
@@ -97,31 +131,34 @@ export class StepList {
       : this.stops.findLast((stop) => stop < index);
   }
 
+  /** The current step has a row even if it changed nothing. */
   rows(current: number): Row[] {
     const rows: Row[] = [];
     const line = new Set(this.filtered ? [] : this.lineOf(current));
     const visit = (parent: number, depth: number) => {
-      let quiet: number[] | undefined;
-      for (const step of this.children(parent)) {
-        if (this.listed.has(step) || line.has(step)) {
-          quiet = undefined;
-          rows.push({ step, depth });
-          if (this.open.has(step) || this.filtered) visit(step, depth + 1);
-        } else if (!this.filtered && this.inMethod(step)) {
-          if (!quiet) {
-            quiet = [];
-            rows.push({ quiet, depth });
-          }
-          quiet.push(step);
-        }
+      for (const id of this.children(parent)) {
+        if (!this.listed.has(id) && !line.has(id)) continue;
+        rows.push({ id, depth });
+        if (this.open.has(id) || this.filtered) visit(id, depth + 1);
       }
     };
     visit(ROOT, 0);
     return rows;
   }
 
-  private inMethod(index: number): boolean {
-    const method = this.steps[index]?.method;
-    return !this.method || !method || method === this.method;
+  private children(id: number): number[] {
+    return this.below.get(id) ?? [];
+  }
+
+  /** A row and those around it, innermost first. */
+  private lineOf(id: number): number[] {
+    const line = [];
+    for (let at: number | undefined = id; at !== undefined; at = this.parents[at]) line.push(at);
+    return line;
+  }
+
+  private isNamed(index: number): boolean {
+    const { label, note = "", name = "" } = this.entries[index] as Step;
+    return `${label} ${note} ${name}`.toLowerCase().includes(this.name.toLowerCase());
   }
 }
