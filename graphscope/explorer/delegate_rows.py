@@ -10,11 +10,11 @@ from graphscope.explorer.node_facts import short_name
 from graphscope.explorer.spans import Json
 from graphscope.model import Step
 
-_INDEX = re.compile(r"(?<![^.])\d+(–\d+)?(?![^. ])")
+_INDEX = re.compile(r"(?<![^.])\d+(–\d+)?(?![^.:, ])")
 
 
 def modules(step: Step) -> str:
-    """The module that holds its ops, else the first and the last; with no modules, the ops."""
+    """`layers.0.self_attn: q_proj … v_proj`, or for a graph with no modules its first ops."""
     ops = [node for node in step.before.nodes if node.operator] if step.before else []
     stacks = [node.module for node in ops if node.module]
     if not stacks:
@@ -22,15 +22,21 @@ def modules(step: Step) -> str:
     depth = 0
     while all(stack[depth:] and stack[depth] == stacks[0][depth] for stack in stacks):
         depth += 1
-    around = stacks[0][depth - 1] if depth else ""
+    around = _short(stacks[0][depth - 1]) if depth else ""
     inside = list(dict.fromkeys(_short(stack[depth]) for stack in stacks if stack[depth:]))
-    if _INDEX.search(around) or not inside:
-        inside = [_short(around)]
-    (stem, dot, low), (other, _, high) = inside[0].rpartition("."), inside[-1].rpartition(".")
-    if len(inside) > 1 and stem == other and (low + high).isdecimal():
-        inside = [f"{stem}{dot}{low}–{high}"]
-    names = ", ".join(inside) if len(inside) < 3 else f"{inside[0]} … {inside[-1]}"
-    return f"module{'s' * ('–' in names)} {names}" if names[0].isdecimal() else names
+    if not inside:
+        return _listed([around])
+    if not _INDEX.search(around):
+        return _listed(inside)
+    return f"{around}: {_listed([name.removeprefix(f'{around}.') for name in inside])}"
+
+
+def _listed(names: list[str]) -> str:
+    (stem, dot, low), (other, _, high) = names[0].rpartition("."), names[-1].rpartition(".")
+    if len(names) > 1 and stem == other and (low + high).isdecimal():
+        names = [f"{stem}{dot}{low}–{high}"]
+    text = ", ".join(names) if len(names) < 3 else f"{names[0]} … {names[-1]}"
+    return f"module{'s' * ('–' in text)} {text}" if text[0].isdecimal() else text
 
 
 def _short(module: str) -> str:
@@ -46,9 +52,8 @@ def alike(analysis: Analysis) -> Iterator[Json]:
     for step in analysis.steps:
         if step.kind == "preprocess" and step.delegate and step.before:
             ops = tuple([node.target for node in step.before.nodes if node.operator])
-            groups[step.parent, step.method, step.name, ops, analysis.counts(step.index)].append(
-                step
-            )
+            key = step.parent, step.method, step.name, ops, analysis.counts(step.index)
+            groups[key].append(step)
     for first, *others in groups.values():
         if others:
             counts, size = analysis.counts(first.index), 1 + len(others)

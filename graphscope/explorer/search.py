@@ -10,7 +10,7 @@ MOST_HITS = 50
 
 
 def search(graphs: StepGraphs, mode: Mode, query: str, method: str | None = None) -> Json:
-    """Nodes with every term of the query, the best matches first."""
+    """Nodes with every term of the query, the best matches first, and of those the ops."""
     terms, prefix = query.lower().split(), graphs.prefix_of(method)
     ranked = []
     for located in graphs.nodes():
@@ -18,7 +18,8 @@ def search(graphs: StepGraphs, mode: Mode, query: str, method: str | None = None
         if mode not in ("diff", found.side) or not found.path.startswith(prefix):
             continue
         if (rank := _rank(found.path.lower(), found.node, terms)) is not None:
-            ranked.append((rank, short_name(found.node), found.path, found.selection))
+            order = rank, found.node.operator is None
+            ranked.append((order, short_name(found.node), found.path, found.selection))
     ranked.sort(key=lambda hit: hit[0])
     return {"total": len(ranked), "hits": [hit[1:] for hit in ranked[:MOST_HITS]]}
 

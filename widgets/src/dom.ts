@@ -67,6 +67,8 @@ const ICONS = {
   screen: "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10",
   left: "M2.5 3h11v10h-11zM6.5 3v10",
   right: "M2.5 3h11v10h-11zM9.5 3v10",
+  fit: "M2.5 2.5h11v11h-11zM6 6h4v4H6z",
+  save: "M8 2.5v8M4.8 7.5 8 10.7l3.2-3.2M3 13.5h10",
   close: "m4 4 8 8M12 4l-8 8",
   help: "M5.8 6a2.2 2.2 0 1 1 3.3 1.9C8.4 8.4 8 8.8 8 9.7M8 12v.4",
 };
@@ -83,6 +85,17 @@ export function icon(name: keyof typeof ICONS): SVGSVGElement {
 
 export function iconButton(name: keyof typeof ICONS, label: string, action: () => void) {
   return button(icon(name), action, { class: "x-square", "aria-label": label, title: label });
+}
+
+/** A button that shows its label, or in a narrow explorer its icon. */
+export function toolButton(name: keyof typeof ICONS, label: string, key: string, act: () => void) {
+  const made = button(icon(name), act, {
+    class: "x-tool",
+    "aria-label": label,
+    title: `${label} (${key})`,
+  });
+  made.append(element("span.x-roomy", {}, label));
+  return made;
 }
 
 /** Reports a drag on `target` as offsets from where it began, and a press without one as a tap. */

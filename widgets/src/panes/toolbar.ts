@@ -1,6 +1,6 @@
 /** The bar above the picture: stepping, Before / Diff / After, changes, search, view and export. */
 
-import { assign, button, element, fill, iconButton } from "../dom";
+import { assign, button, element, fill, iconButton, toolButton } from "../dom";
 import { downloadSvg } from "../picture/download";
 import type { Stage } from "../picture/stage";
 import type { Session } from "../state/session";
@@ -97,11 +97,8 @@ function changeStepper(session: Session, stage: Stage, listing: Listing): HTMLEl
     const [at, total] = session.lines
       ? [listing.change, listing.changes.length]
       : [stage.change, session.scene?.picture.changes.length];
-    next.textContent = total
-      ? `change ${at + 1} of ${total} ›`
-      : session.mode === "diff"
-        ? "no change"
-        : "changes ›";
+    if (total) fill(next, element("span.x-roomy", {}, "change "), `${at + 1} of ${total} ›`);
+    else fill(next, session.mode === "diff" ? "no change" : "changes ›");
     for (const part of [previous, next]) assign(part, { "aria-disabled": !total });
   };
   made.hidden = session.opening.steps.every((step) => step.plain);
@@ -127,8 +124,8 @@ export function toolbar(session: Session, stage: Stage, listing: Listing, search
       changeStepper(session, stage, listing),
       search.element,
       viewMenu(session),
-      button("Fit", () => stage.fit(), { title: "Fit the whole graph (f)" }),
-      button("Export SVG", () => downloadSvg(session)),
+      toolButton("fit", "Fit", "f", () => stage.fit()),
+      toolButton("save", "Export SVG", "e", () => downloadSvg(session)),
     ),
   );
 }

@@ -13,6 +13,19 @@ import { spotOf, startOf } from "./spots";
 const HINT_MS = 1400;
 /** Further out, text cannot be read and only costs time. */
 const TEXT_FROM = 0.3;
+const LOWEST_BOX = 20;
+
+/** A row in a box has no room around it: a ring there would cross the next row's text. */
+function ringAround([x, y, width, height]: Rect) {
+  const gap = height < LOWEST_BOX ? 0 : 4;
+  return {
+    x: x - gap,
+    y: y - gap,
+    width: width + 2 * gap,
+    height: height + 2 * gap,
+    rx: 4 + 2 * gap,
+  };
+}
 
 export class Stage {
   readonly camera = new Camera();
@@ -25,7 +38,7 @@ export class Stage {
   keyed = false;
   private readonly parts = new Parts();
   private readonly defs = shape("defs");
-  private readonly ring = shape("rect", { class: "x-ring", rx: 11 });
+  private readonly ring = shape("rect", { class: "x-ring" });
   private readonly world = shape("g");
   private readonly svg = shape("svg", { class: "x-svg" });
   private readonly far = element("canvas.x-far", { hidden: true });
@@ -217,8 +230,7 @@ export class Stage {
     const { x, y, scale } = camera;
     assign(this.world, { transform: `translate(${x} ${y}) scale(${scale})` });
     this.svg.classList.toggle("x-distant", scale < TEXT_FROM);
-    const [left = 0, top = 0, width = -8, height = -8] = group ?? this.ringed ?? [];
-    assign(this.ring, { x: left - 4, y: top - 4, width: width + 8, height: height + 8 });
+    assign(this.ring, ringAround(group ?? this.ringed ?? [0, 0, 0, 0]));
     if (!this.palette) {
       this.palette = paletteOf(this.element);
       this.minimap.paint(scene.picture, this.palette);
