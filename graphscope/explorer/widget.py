@@ -89,8 +89,8 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
     def _ipython_display_(self) -> None:
         from IPython.display import publish_display_data
 
-        def publish(data: Json) -> None:
-            publish_display_data(data)  # type: ignore[no-untyped-call]
+        def publish(data: Json, metadata: Json | None = None) -> None:
+            publish_display_data(data, metadata)  # type: ignore[no-untyped-call]
 
         if not self._content.analysis.steps:
             publish({"text/plain": NO_STEPS})
@@ -99,7 +99,8 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             self._ready = self._prepare(self.step)
         if self.comm is not None:
             lifetime.hold(self)
-            publish(self._repr_mimebundle_()[0])
+            # Colab finds the widget's manager in the metadata.
+            publish(*self._repr_mimebundle_())
         # A reopened notebook shows none of a widget's fallbacks, so this is an output of its own.
         if self._first is not None:
             html = static_picture(self._content, self.step, self._first[1], self._id)
