@@ -26,7 +26,9 @@ def explorer(trace):
 @pytest.fixture
 def outputs(monkeypatch):
     published = []
-    monkeypatch.setattr("IPython.display.publish_display_data", published.append)
+    monkeypatch.setattr(
+        "IPython.display.publish_display_data", lambda data, _: published.append(data)
+    )
     return published
 
 
