@@ -12,7 +12,7 @@ from types import FunctionType, ModuleType
 import graphscope as gs
 from benchmarks.workloads import TITLES, Figure, Workloads, lower
 
-MOST_ADDED = 0.05
+MOST_ADDED = 0.03
 MOST_MEGABYTES = 200
 
 
@@ -25,15 +25,14 @@ def run(workloads: Workloads) -> list[Figure]:
 
 def overhead(name: str, folder: Path) -> Figure:
     """The lowerings take turns on one core: run one after the other, they differ by 10% anyway."""
-    runs = _together(("plain", name), ("roomy", name), ("recorded", name, str(folder)))
-    plain, roomy, recorded = (run["seconds"] for run in runs)
+    runs = _together(("plain", name), ("recorded", name, str(folder)))
+    plain, recorded = (run["seconds"] for run in runs)
     added = recorded / plain - 1
     measured = (
-        f"{added:+.1%} ({recorded:.1f} s against {plain:.1f} s unrecorded; "
-        f"{recorded / roomy - 1:+.1%} if that has the same room on the stack); "
-        f"counts and findings then take {runs[2]['analysis'] / plain:.1%}"
+        f"{added:+.1%} ({recorded:.1f} s against {plain:.1f} s unrecorded); "
+        f"counts and findings then take {runs[1]['analysis'] / plain:.1%}"
     )
-    return Figure(f"CPU added by recording, {TITLES[name]}", measured, "5%", added < MOST_ADDED)
+    return Figure(f"CPU added by recording, {TITLES[name]}", measured, "3%", added < MOST_ADDED)
 
 
 def memory(name: str, folder: Path) -> Figure:
@@ -69,7 +68,6 @@ def _measure(how: str, name: str, folder: str = "") -> dict[str, float]:
     input()
     start = time.process_time()
     if how != "recorded":
-        # Recording gives its calls room on the stack, which by itself may save time.
         lower(name)
         return {"seconds": time.process_time() - start}
     with gs.record() as trace:

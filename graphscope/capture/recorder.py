@@ -6,6 +6,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache, partial
 from importlib import metadata
 from typing import TypeVar
@@ -23,13 +24,8 @@ from graphscope.model import traits as known_traits
 
 HOOKS = (*fx.HOOKS, *export.HOOKS, *pt2e.HOOKS, *executorch.HOOKS)
 T = TypeVar("T")
-
-_DISTRIBUTIONS = {
-    "graphscope": "graphscope-fx",
-    "torch": "torch",
-    "executorch": "executorch",
-    "torchao": "torchao",
-}
+_named_steps: ContextVar[tuple[object, ...]] = ContextVar("named_steps", default=())
+"""The owners of the `gs.step` blocks that the running asyncio task is inside."""
 
 
 class Recorder:
@@ -77,12 +73,8 @@ class Recorder:
             self._work("looking for changes", lambda: tree.look_for_changes([], everywhere=True))
             steps = self.recording()
             for instrument in self._instruments:
-                self._checks += (
-                    self._work(
-                        f"the check {type(instrument).__name__}", partial(instrument.finish, steps)
-                    )
-                    or ()
-                )
+                what = f"the check {type(instrument).__name__}"
+                self._checks += self._work(what, partial(instrument.finish, steps)) or ()
         finally:
             self._work("showing progress", tree.progress.close)
             self._mark(None)
@@ -111,6 +103,9 @@ class Recorder:
         if (tree := self._tree) is None:  # It was ended by another thread.
             return None
         for outer in tree.calls:
+            if outer.by_user and outer.owner not in _named_steps.get():
+                self.gap(install.ELSEWHERE)  # That step's task is waiting, and this is another.
+                return None
             if outer.opaque or outer.owner == call.owner:
                 return None
         count = len(tree.steps)
@@ -186,8 +181,12 @@ def named_step(name: str, graph_module: object, traits: Iterable[str] = ()) -> I
         return tree.open(call.step(name, "pass", by_user=True))
 
     call = Hooked(name, object(), (target_of(graph_module),), {}, traits)
-    with Listening(begin, call):
-        yield
+    _named_steps.set((*_named_steps.get(), call.owner))
+    try:
+        with Listening(begin, call):
+            yield
+    finally:
+        _named_steps.set(tuple(each for each in _named_steps.get() if each is not call.owner))
 
 
 def _place_of_caller() -> tuple[str, int]:
@@ -202,13 +201,13 @@ def _place_of_caller() -> tuple[str, int]:
 
 
 def _versions() -> FrozenDict[str]:
-    found = {name: _version(name) for name in _DISTRIBUTIONS if name in sys.modules}
-    return FrozenDict({name: version for name, version in found.items() if version})
+    packages = filter(sys.modules.get, ("graphscope", "torch", "executorch", "torchao"))
+    return FrozenDict({name: version for name in packages if (version := _version(name))})
 
 
 @cache
 def _version(package: str) -> str:
     try:
-        return metadata.version(_DISTRIBUTIONS[package])
+        return metadata.version("graphscope-fx" if package == "graphscope" else package)
     except metadata.PackageNotFoundError:
         return str(getattr(sys.modules[package], "__version__", ""))

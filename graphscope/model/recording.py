@@ -1,6 +1,6 @@
 """A trace's data: everything that is kept of a lowering."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -10,7 +10,7 @@ from graphscope.model.program import Program
 from graphscope.model.step import Counts, Step
 from graphscope.model.values import EMPTY, FrozenDict
 
-Lineage: TypeAlias = Mapping[int, tuple[int, ...]]
+Lineage: TypeAlias = Mapping[int, Collection[int]]
 """For a node's id, the ids of the nodes that it was seen to be made from, or to replace.
 
 The node that it was made from comes first. A node that takes over the users of another gains

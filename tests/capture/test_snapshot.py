@@ -131,6 +131,32 @@ def test_a_written_buffer_is_marked_before_and_after_functionalization():
         assert (constant.kind, constant.mutated, constant.values) == ("buffer", True, (1.0,) * 4)
 
 
+@pytest.mark.parametrize(
+    ("view", "mutated"),
+    [
+        (lambda b: b[1:3].t()[0], True),
+        (lambda b: b.split(2)[1], True),
+        (lambda b: b.detach().view(-1), True),
+        (lambda b: b.contiguous(), True),
+        (lambda b: b[0].clone(), False),
+        (lambda b: b.double(), False),
+    ],
+)
+def test_a_buffer_is_written_through_a_view_and_not_through_a_copy(view, mutated):
+    class Cache(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("cache", torch.zeros(4, 4))
+
+        def forward(self, x):
+            view(self.cache).add_(1)
+            return x + self.cache
+
+    program = export(Cache(), (torch.zeros(4, 4),))
+    assert snapshot(program).by_name["b_cache"].constant.mutated is mutated
+    assert snapshot(program.module()).by_name["cache"].constant.mutated is mutated
+
+
 def test_methods_are_subgraphs_or_picked_by_name(recorded):
     _, manager = recorded("multi_method")
     assert snapshot(manager).methods == ("encode", "decode")

@@ -68,7 +68,14 @@ def uses(graph: Graph, user_io: UserIO) -> dict[State, Uses]:
 
 def written_in_place(graph: Graph) -> set[str]:
     """The nodes in whose memory some op writes, directly or through a view."""
-    return {holder for _, holder in _in_place(graph)}
+    written = {holder for _, holder in _in_place(graph)}
+    for node in graph.nodes:
+        # A norm in training moves its statistics, although its schema does not say so.
+        if node.operator and "running_mean" in node.operator.parameters:
+            given = node.arguments()
+            if given.get("training") is True and "functional" not in node.operator.name:
+                written.update(refs((given.get("running_mean"), given.get("running_var"))))
+    return written
 
 
 def _in_place(graph: Graph) -> Iterator[tuple[str, str]]:

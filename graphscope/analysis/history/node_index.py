@@ -86,8 +86,9 @@ class NodeIndex:
         """For each id, the later nodes that were made from it."""
         children = defaultdict(list)
         for child, parents in (self.timeline.lineage or {}).items():
-            if parents and self.first_seen.get(child, 0) > self.first_seen.get(parents[0], 0):
-                children[parents[0]].append(child)
+            first = next(iter(parents), child)
+            if self.first_seen.get(child, 0) > self.first_seen.get(first, 0):
+                children[first].append(child)
         return children
 
     def _levels_of(self, graph: Graph | None) -> list[tuple[str, Graph, dict[int, Node]]]:

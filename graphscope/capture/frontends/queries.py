@@ -7,7 +7,7 @@ from torch import fx
 
 from graphscope.capture.hooks.hook import Hook, Hooked
 from graphscope.capture.hooks.install import follow
-from graphscope.capture.snapshot.last_reading import Reading
+from graphscope.capture.snapshot.cache import Reading
 from graphscope.capture.snapshot.targets import live_graph_of
 from graphscope.capture.steps.failures import failure_of
 from graphscope.capture.steps.programs import Method, grafted, part

@@ -208,7 +208,7 @@ class _ImportWatch(importlib.abc.MetaPathFinder):
 class _ReportingLoader:
     def __init__(self, loader: Any, watch: _ImportWatch) -> None:
         self._loader = loader
-        self._edits = watch
+        self._watch = watch
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -217,4 +217,4 @@ class _ReportingLoader:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        self._edits.executed(module)
+        self._watch.executed(module)

@@ -3,57 +3,56 @@
 import enum
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import torch
 
 from graphscope.capture.snapshot.meta_readers import READERS
 
-Sign: TypeAlias = Literal["address", "length", "version", "items", "contents"]
+EditTest: TypeAlias = Literal["address", "length", "version", "items", "contents"]
 """The three in the middle stand beside the address. `items` is the addresses in a list."""
-Getter: TypeAlias = Callable[[dict[Any, Any]], Sequence[Any]]
 
 ATOMS = frozenset({str, int, float, bool, type(None), torch.dtype, torch.qscheme})
-_FLAT: dict[type, Sign] = {tuple: "address", dict: "version", list: "items"}
+_FLAT: dict[type, EditTest] = {tuple: "address", dict: "version", list: "items"}
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Plan:
-    """For all meta with the same keys and signs. `val` is left to the reader."""
+class EditTests:
+    """The test for each key of some meta, and the keys for each test but `val`."""
 
-    signs: tuple[Sign, ...]
-    """One for each key, in order."""
-    by_address: Getter
-    by_length: tuple[Any, ...]
-    """Keys, like the rest."""
-    by_version: tuple[Any, ...]
-    by_items: tuple[Any, ...]
-    by_contents: tuple[Any, ...]
-    """Their values may be graphs or tensors, which must not be held."""
+    __slots__ = ("by_address", "by_contents", "by_items", "by_length", "by_version", "each")
+
+    def __init__(self, keys: tuple[Any, ...], each: tuple[EditTest, ...]) -> None:
+        def having(*wanted: EditTest) -> tuple[Any, ...]:
+            pairs = zip(keys, each, strict=True)
+            return tuple(key for key, test in pairs if test in wanted and key != "val")
+
+        self.each = each
+        self.by_address = _getter(having("address", "length", "version", "items"))
+        self.by_length, self.by_version = having("length"), having("version")
+        self.by_items = having("items")
+        self.by_contents = having("contents")
+        """Their values may be graphs or tensors, which must not be held."""
 
 
-class Planner:
+class EditTestTable:
     def __init__(self) -> None:
-        self.likely: dict[tuple[Any, ...], Plan] = {}
-        """By keys, the last plan that was asked for."""
-        self._by_types: dict[tuple[Any, ...], Plan] = {}
-        self._by_signs: dict[tuple[Any, ...], Plan] = {}
+        self.likely: dict[tuple[Any, ...], EditTests] = {}
+        """By keys, the last tests that were asked for."""
+        self._by_types: dict[tuple[Any, ...], EditTests] = {}
+        self._shared: dict[tuple[Any, ...], EditTests] = {}
         self._deep: set[Any] = set()
 
-    def plan(self, meta: dict[Any, Any]) -> Plan:
+    def tests_for(self, meta: dict[Any, Any]) -> EditTests:
         keys = tuple(meta)
         form = keys, *map(type, meta.values())
-        if (plan := self._by_types.get(form)) is None:
-            signs = tuple(self._sign(key, type(value)) for key, value in meta.items())
-            plan = self._by_types[form] = self._by_signs.setdefault(
-                (keys, signs), _plan(keys, signs)
-            )
-        self.likely[keys] = plan
-        return plan
+        if (tests := self._by_types.get(form)) is None:
+            each = tuple(self._test(key, type(value)) for key, value in meta.items())
+            tests = self._shared.setdefault((keys, each), EditTests(keys, each))
+        self._by_types[form] = self.likely[keys] = tests
+        return tests
 
     def admits(self, key: Any, value: Any) -> bool:
-        """Whether the plan's sign is enough for a new value. If not, the plans are made anew."""
+        """Whether the key's test is enough for a new value. If not, the tests are chosen anew."""
         if key in READERS or type(value) not in _FLAT:
             return True
         if ATOMS.issuperset(map(type, (*value, *value.values()) if type(value) is dict else value)):
@@ -63,7 +62,7 @@ class Planner:
         self.likely.clear()
         return False
 
-    def _sign(self, key: Any, kind: type) -> Sign:
+    def _test(self, key: Any, kind: type) -> EditTest:
         if key == "val":
             return "contents"
         if kind in ATOMS or issubclass(kind, enum.Enum):
@@ -77,22 +76,7 @@ class Planner:
         return "address"
 
 
-def _plan(keys: tuple[Any, ...], signs: tuple[Sign, ...]) -> Plan:
-    def having(*wanted: Sign) -> tuple[Any, ...]:
-        pairs = zip(keys, signs, strict=True)
-        return tuple(key for key, sign in pairs if sign in wanted and key != "val")
-
-    return Plan(
-        signs,
-        _getter(having("address", "length", "version", "items")),
-        having("length"),
-        having("version"),
-        having("items"),
-        having("contents"),
-    )
-
-
-def _getter(keys: tuple[Any, ...]) -> Getter:
+def _getter(keys: tuple[Any, ...]) -> Callable[[dict[Any, Any]], Sequence[Any]]:
     """Unlike `itemgetter`, it gives a tuple for any number of keys."""
     if not keys:
         return lambda _: ()

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from graphscope.capture.snapshot.plain import plain
-from graphscope.capture.snapshot.quantization import mark_annotation, read_annotation
-from graphscope.capture.snapshot.value_types import type_mark, type_of
+from graphscope.capture.snapshot.quantization import annotation_key, read_annotation
+from graphscope.capture.snapshot.value_types import type_key, type_of
 from graphscope.model import Plain, Text, with_dim_order
 
 
 @dataclass(frozen=True, slots=True)
 class Reader:
     read: Callable[[Any], Plain]
-    mark: Callable[[Any], Hashable] | None = None
+    key: Callable[[Any], Hashable] | None = None
     """A cheap key, equal only for values that read the same. It spares reading them again."""
     edits: Literal["none", "shallow", "any"] = "any"
     """How far a value may be edited in place; `shallow` is a dict of unchanging items, or a list
@@ -27,21 +27,21 @@ def _read_value(value: object) -> Plain:
     return Text(with_dim_order(type_of(value)))
 
 
-def _mark_value(value: object) -> Hashable:
-    mark = type_mark(value)
-    return (mark, repr(_read_value(value))) if type(mark) is str else mark
+def _value_key(value: object) -> Hashable:
+    key = type_key(value)
+    return (key, repr(_read_value(value))) if type(key) is str else key
 
 
-def _mark_layout(layout: Any) -> Hashable:
+def _layout_key(layout: Any) -> Hashable:
     """Symbolic sizes have no hash, and a quantized tensor's last field is a dict."""
     try:
-        hash(mark := layout if type(layout) is tuple or layout[-1] else layout[:-1])
+        hash(key := layout if type(layout) is tuple or layout[-1] else layout[:-1])
     except (TypeError, LookupError):
         return repr(layout)
-    return mark  # type: ignore[no-any-return]
+    return key  # type: ignore[no-any-return]
 
 
-def _mark_sources(sources: Any) -> Hashable:
+def _sources_key(sources: Any) -> Hashable:
     return tuple([(source.name, source.pass_name) for source in sources])
 
 
@@ -72,25 +72,25 @@ def _read_spec(spec: Any) -> Plain:
     return plain(fields)
 
 
-def _mark_spec(spec: Any) -> Hashable:
+def _spec_key(spec: Any) -> Hashable:
     if type(spec).__name__ == "TensorSpec":
         shape, dtype, order, const, dynamism, alignment, lifetime, *place = _spec_fields(spec)
         printed = repr((shape, order, lifetime, getattr(spec, "extra_tensor_info", None)))
         return printed, dtype, const, id(dynamism), alignment, *place
-    return tuple(map(_mark_spec, spec)) if isinstance(spec, tuple | list) else repr(plain(spec))
+    return tuple(map(_spec_key, spec)) if isinstance(spec, tuple | list) else repr(plain(spec))
 
 
 READERS: dict[str, Reader] = {
-    "val": Reader(_read_value, _mark_value),
-    "example_value": Reader(_read_value, _mark_value),
-    "tensor_meta": Reader(plain, _mark_layout, "none"),
-    "eager_input_vals": Reader(_read_inputs, lambda inputs: type_mark(inputs[0]), "none"),
+    "val": Reader(_read_value, _value_key),
+    "example_value": Reader(_read_value, _value_key),
+    "tensor_meta": Reader(plain, _layout_key, "none"),
+    "eager_input_vals": Reader(_read_inputs, lambda inputs: type_key(inputs[0]), "none"),
     "nn_module_stack": Reader(plain, lambda stack: tuple(stack.items()), "shallow"),
     "source_fn_stack": Reader(plain, repr, "shallow"),
-    "from_node": Reader(_read_sources, _mark_sources, "shallow"),
+    "from_node": Reader(_read_sources, _sources_key, "shallow"),
     "torch_fn": Reader(plain, tuple, "shallow"),
     "original_aten": Reader(plain, str, "none"),
     "desc": Reader(plain, repr, "none"),
-    "quantization_annotation": Reader(read_annotation, mark_annotation),
-    "spec": Reader(_read_spec, _mark_spec),
+    "quantization_annotation": Reader(read_annotation, annotation_key),
+    "spec": Reader(_read_spec, _spec_key),
 }

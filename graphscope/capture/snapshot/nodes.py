@@ -1,6 +1,6 @@
 """Reads nodes, and gives the same object for equal ones so that snapshots share it."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, TypeAlias
 
 from torch import fx
@@ -17,7 +17,7 @@ NOTHING: Outside = None, None
 
 class NodeReader:
     def __init__(self) -> None:
-        self._nodes: dict[int, Node] = {}
+        self._nodes: dict[Hashable, Node] = {}
         self._arguments: dict[str, tuple[Plain, ...]] = {}
 
     def read(
@@ -35,13 +35,13 @@ class NodeReader:
                 args, named = repr(node._args), repr(kwargs) if kwargs else ""
             except Exception:  # noqa: BLE001
                 args, named = repr(plain_argument(node._args)), repr(plain_argument(kwargs))
-            stamp = hash((node.name, op, target, variant, args, named, id(meta), id(constant)))
-            if (read := known.get(stamp)) is None:
+            key = node.name, op, target, variant, args, named, id(meta), id(constant)
+            if (read := known.get(key)) is None:
                 if op == "call_method":
                     called = describe_method(str(target))
                 elif op == "call_module":
                     called = Operator(str(variant), "module")
-                read = known[stamp] = Node(
+                read = known[key] = Node(
                     node.name,
                     op,
                     str(target),

@@ -17,7 +17,7 @@ _SETTINGS = (
 )  # fmt: skip
 _STATISTICS = ("min_val", "max_val", "scale", "zero_point")
 _LINKS = (torch.fx.Node, tuple, list, dict)
-_marks: dict[int, tuple[weakref.ref[Any], str]] = {}
+_spec_keys: dict[int, tuple[weakref.ref[Any], str]] = {}
 
 
 def read_annotation(annotation: Any) -> Plain:
@@ -33,24 +33,24 @@ def read_annotation(annotation: Any) -> Plain:
     )
 
 
-def mark_annotation(annotation: Any) -> Hashable:
+def annotation_key(annotation: Any) -> Hashable:
     inputs = annotation.input_qspec_map or {}
-    specs = map(_mark_spec, (*inputs.values(), annotation.output_qspec))
+    specs = map(_spec_key, (*inputs.values(), annotation.output_qspec))
     return *map(str, inputs), *specs, annotation.allow_implicit_sharing, annotation._annotated
 
 
-def _mark_spec(spec: Any) -> str | None:
+def _spec_key(spec: Any) -> str | None:
     """Most nodes share a few frozen specs. One that names a node changes with the node's name."""
     if spec is None:
         return None
-    if (known := _marks.get(id(spec))) is not None and known[0]() is spec:
+    if (known := _spec_keys.get(id(spec))) is not None and known[0]() is spec:
         return known[1]
-    mark = repr(_read_spec(spec))
+    key = repr(_read_spec(spec))
     frozen = dataclasses.is_dataclass(spec) and spec.__dataclass_params__.frozen  # type: ignore[union-attr]
     if frozen and not any(isinstance(value, _LINKS) for value in vars(spec).values()):
-        key, forget = id(spec), _marks.pop
-        _marks[key] = weakref.ref(spec, lambda _: forget(key, None)), mark
-    return mark
+        address, forget = id(spec), _spec_keys.pop
+        _spec_keys[address] = weakref.ref(spec, lambda _: forget(address, None)), key
+    return key
 
 
 def _read_spec(spec: Any) -> Plain:

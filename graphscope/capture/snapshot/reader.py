@@ -12,23 +12,15 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 
-from graphscope.capture.snapshot.cache import version_of
+from graphscope.capture.snapshot.cache import Editable, Reading, version_of
 from graphscope.capture.snapshot.delegates import read_lowered
-from graphscope.capture.snapshot.last_reading import Editable, Reading
 from graphscope.capture.snapshot.meta import MetaReader, ReportGap
 from graphscope.capture.snapshot.nodes import NOTHING, NodeReader, Outside
 from graphscope.capture.snapshot.quantization import observer_meta
 from graphscope.capture.snapshot.signatures import SignatureReader
 from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of, require_graphs
 from graphscope.capture.snapshot.weights import Weights, attribute
-from graphscope.model import (
-    EMPTY,
-    FrozenDict,
-    Graph,
-    Node,
-    NotFoundError,
-    Partition,
-)
+from graphscope.model import EMPTY, FrozenDict, Graph, Node, NotFoundError, Partition
 from graphscope.model.collector import collector_paused
 
 _tag_of = operator.attrgetter("tag")
@@ -72,8 +64,6 @@ class SnapshotReader:
         self._nodes = NodeReader()
         self._readings: dict[fx.Graph, Reading] = {}
         self._graphs: dict[Hashable, Graph] = {}
-        self._shortcuts: dict[int, Graph] = {}
-        """To `_graphs`, without working out the partitions."""
         self._signatures = SignatureReader()
         self._lowered: weakref.WeakKeyDictionary[fx.Graph, Graph] = weakref.WeakKeyDictionary()
 
@@ -140,11 +130,8 @@ class SnapshotReader:
         if reading.snapshot is None or surroundings != reading.surroundings:
             nodes, ids = tuple(reading.nodes), reading.ids
             below = FrozenDict(subgraphs) if subgraphs else EMPTY
-            stamp = hash((nodes, ids, surroundings))
-            if (snapshot := self._shortcuts.get(stamp)) is None:
-                snapshot = Graph(nodes, ids, below, signature, self._partitions(nodes, ids))
-                snapshot = self._shortcuts[stamp] = self._shared(snapshot)
-            reading.snapshot, reading.surroundings = snapshot, surroundings
+            snapshot = Graph(nodes, ids, below, signature, self._partitions(nodes, ids))
+            reading.snapshot, reading.surroundings = self._shared(snapshot), surroundings
         return reading.snapshot
 
     def _reading(self, graph: fx.Graph) -> Reading:
@@ -245,4 +232,5 @@ class SnapshotReader:
             graph.partitions,
             repr(graph.lowered),
         )
-        return self._graphs.setdefault(key, graph)
+        known = self._graphs.get(key)
+        return known or self._graphs.setdefault(key, self._weights.with_writes(graph))

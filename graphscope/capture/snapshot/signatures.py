@@ -26,12 +26,12 @@ class SignatureReader:
     """Gives the same object for equal signatures."""
 
     def __init__(self) -> None:
-        self._known: dict[int, Declared] = {}
+        self._known: dict[object, Declared] = {}
 
     def read(self, program: ExportedProgram) -> Declared:
         live = program.graph_signature
         sides = tuple(map(_fields_of, live.input_specs)), tuple(map(_fields_of, live.output_specs))
-        if (known := self._known.get(stamp := hash(sides))) is None:
+        if (known := self._known.get(sides)) is None:
             inputs, outputs = (
                 tuple(Spec(kind.lower(), name or None, target) for kind, name, target in side)
                 for side in sides
@@ -44,5 +44,5 @@ class SignatureReader:
                 for spec in inputs
                 if spec.name
             }
-            known = self._known[stamp] = Declared(Signature(inputs, outputs), roles)
+            known = self._known[sides] = Declared(Signature(inputs, outputs), roles)
         return known

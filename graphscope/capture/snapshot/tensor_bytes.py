@@ -6,6 +6,7 @@ would die. `numpy()` is never called on a user's tensor: its storage could not b
 """
 
 import hashlib
+import io
 import os
 
 import torch
@@ -69,19 +70,17 @@ def sample(storage: torch.UntypedStorage, span: range) -> bytes | None:
     if not (span and _holds(storage, span)):
         return None
     if len(span) <= _CHUNK:
-        return _pieces(storage, span.start, 1, len(span))
-    return _pieces(storage, span.start, 3, _SAMPLE, (len(span) - _SAMPLE) // 2)
+        return _pieces(storage, span, 1, len(span))
+    return _pieces(storage, span, 3, _SAMPLE)
 
 
-def _pieces(
-    storage: torch.UntypedStorage, start: int, count: int, size: int, step: int = 0
-) -> bytes:
-    copy = bytearray(count * size)
-    with _untraced():
-        view = torch.empty(0, dtype=torch.uint8, device="cpu")
-        view.set_(storage, start, (count, size), (step, 1))
-        torch.frombuffer(copy, dtype=torch.uint8).view(count, size).copy_(view)
-    return bytes(copy)
+def _pieces(storage: torch.UntypedStorage, span: range, count: int, size: int) -> bytes:
+    """Evenly spaced, from the first byte to the last. No op runs, so no tracer sees the read."""
+    copy = io.BytesIO()
+    for piece in range(count):
+        start = span.start + piece * (len(span) - size) // max(1, count - 1)
+        storage[start : start + size]._write_file(copy, False, False, 1)
+    return copy.getvalue()
 
 
 def digest(tensor: torch.Tensor) -> str | None:
@@ -93,12 +92,9 @@ def digest(tensor: torch.Tensor) -> str | None:
             return None
         with _untraced():
             tensor = tensor.detach().cpu().contiguous()
-    storage, span = tensor.untyped_storage(), extent(tensor)
-    pieces = [(span.start, len(span))] if span else []
-    if len(span) > _CHUNK * _CHUNKS:
-        last = len(span) - _CHUNK
-        pieces = [(span[n * last // (_CHUNKS - 1)], _CHUNK) for n in range(_CHUNKS)]
-    data = b"".join(_pieces(storage, start, 1, size) for start, size in pieces)
+    span = extent(tensor)
+    pieces = (_CHUNKS, _CHUNK) if len(span) > _CHUNK * _CHUNKS else (bool(span), len(span))
+    data = _pieces(tensor.untyped_storage(), span, *pieces)
     return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:16]
 
 

@@ -12,10 +12,10 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 def type_of(value: object) -> ValueType:
-    return _type_from(type_mark(value))
+    return _type_from(type_key(value))
 
 
-def type_mark(value: Any) -> Hashable:
+def type_key(value: Any) -> Hashable:
     """A key that is cheap to make and safe to compare, equal for values of one type."""
     if isinstance(value, torch.Tensor):
         try:
@@ -28,7 +28,7 @@ def type_mark(value: Any) -> Hashable:
             return value.dtype, tuple(map(size_of, shape)), tuple(map(_hint, strides))
         return value.dtype, shape, strides
     if isinstance(value, tuple | list):
-        return None, *map(type_mark, value)
+        return None, *map(type_key, value)
     if isinstance(value, SYMBOLIC):
         return f"{type(value).__name__}({size_of(value)})"
     return "None" if value is None else type(value).__name__
@@ -54,10 +54,10 @@ def _hint(stride: Any) -> int | None:
 
 
 @lru_cache(maxsize=8192)
-def _type_from(mark: Any) -> ValueType:
-    if isinstance(mark, str):
-        return OtherType(mark)
-    if mark[0] is None:
-        return TupleType(tuple(map(_type_from, mark[1:])))
-    dtype, shape, strides = mark
+def _type_from(key: Any) -> ValueType:
+    if isinstance(key, str):
+        return OtherType(key)
+    if key[0] is None:
+        return TupleType(tuple(map(_type_from, key[1:])))
+    dtype, shape, strides = key
     return TensorType(short_dtype(str(dtype)), tuple(shape), dim_order_of(shape, strides))

@@ -8,10 +8,10 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 
+from graphscope.analysis.facts.writes import written_in_place
+from graphscope.capture.snapshot.cache import Reading
 from graphscope.capture.snapshot.constants import ConstantKind, ConstantReader, Role, is_real
-from graphscope.capture.snapshot.last_reading import Reading
-from graphscope.capture.snapshot.operators import describe
-from graphscope.model import Constant
+from graphscope.model import Constant, Graph, Node
 
 _REGISTERS = ("_modules", "_parameters", "_buffers")
 
@@ -37,6 +37,16 @@ class Weights:
     def __init__(self) -> None:
         self._reader = ConstantReader()
         self._remembered: dict[int | None, Constant] = {}
+        self._mutated: dict[Node, Node] = {}
+
+    def with_writes(self, graph: Graph) -> Graph:
+        """Before functionalization a write is an in-place op, which no signature lists."""
+        written = written_in_place(graph)
+        for node in map(graph.by_name.get, written):
+            if node and node.constant and not node.constant.mutated and node not in self._mutated:
+                self._mutated[node] = replace(node, constant=replace(node.constant, mutated=True))
+        nodes = (self._mutated.get(n, n) if n.name in written else n for n in graph.nodes)
+        return replace(graph, nodes=tuple(nodes))
 
     def of_inputs(
         self,
@@ -55,50 +65,26 @@ class Weights:
                 yield self._lifted(node, node_id, role, tensor, last)
             elif node.name in roles and (own or last is None):
                 yield None
+            elif last is None and is_real(value := node.meta.get("val")):
+                yield self.of_attribute(node, value, None)
             else:
-                yield last or self._val(node)
+                yield last
 
-    def of_attribute(self, node: fx.Node, tensor: torch.Tensor, owner: object) -> Constant:
+    def of_attribute(self, node: fx.Node, tensor: Any, owner: object) -> Constant:
         name = str(node.target)
-        if isinstance(tensor, torch.nn.Parameter):
-            return self._reader.read(("parameter", name, False), tensor, node)
+        kind: ConstantKind = "parameter" if isinstance(tensor, torch.nn.Parameter) else "tensor"
         is_buffer = name.rpartition(".")[2] in getattr(owner, "_buffers", ())
-        kind: ConstantKind = "buffer" if is_buffer else "tensor"
-        return self._reader.read((kind, name, _is_written(node)), tensor, node)
+        return self._reader.read(("buffer" if is_buffer else kind, name, False), tensor, node)
 
     def _lifted(
         self, node: fx.Node, node_id: int | None, role: Role, tensor: object, last: Constant | None
     ) -> Constant:
         kind, name, mutated = role
-        if kind == "buffer" and not mutated and _is_written(node):
-            role = kind, name, True
         if last is not None and not is_real(tensor) and tensor is not None and last.name == name:
             # A partitioner is given fakes of the weights that this node read a moment ago.
             same = (last.kind, name, last.mutated) == role
-            return last if same else self._reader.shared(replace(last, kind=kind, mutated=role[2]))
+            return last if same else self._reader.shared(replace(last, kind=kind, mutated=mutated))
         constant = self._reader.read(role, tensor, node)
         if node_id is not None and constant is not last:
             self._remembered[node_id] = constant
         return constant
-
-    def _val(self, node: fx.Node) -> Constant | None:
-        if not is_real(value := node.meta.get("val")):
-            return None
-        kind: ConstantKind = "parameter" if isinstance(value, torch.nn.Parameter) else "tensor"
-        return self._reader.read((kind, str(node.target), _is_written(node)), value, node)
-
-
-def _is_written(node: fx.Node) -> bool:
-    """Before functionalization a write is an in-place op, and the signature does not list it."""
-    for user in node.users:
-        if user.op != "call_function":
-            continue
-        operator = describe(user.target)[1]
-        if operator.writes or "running_mean" in operator.parameters:
-            arguments = dict(zip(operator.parameters, user.args, strict=False)) | user.kwargs
-            # A norm in training moves its statistics, although its schema does not say so.
-            moves = arguments.get("training") is True and "functional" not in operator.name
-            written = operator.writes or (("running_mean", "running_var") if moves else ())
-            if any(arguments.get(name) is node for name in written):
-                return True
-    return False

@@ -3,7 +3,7 @@
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet, ref
 
@@ -19,22 +19,6 @@ address = object.__hash__
 """Unique like `id`, but without the low bits, which are all alike and would collide in a dict."""
 
 
-class _Parents(Mapping[int, tuple[int, ...]]):
-    """A live view of the lineage, with the nodes that no snapshot saw."""
-
-    def __init__(self, parents: dict[int, dict[int, None]]) -> None:
-        self._parents = parents
-
-    def __getitem__(self, child: int) -> tuple[int, ...]:
-        return tuple(self._parents[child])
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._parents)
-
-    def __len__(self) -> int:
-        return len(self._parents)
-
-
 class LiveLineage:
     """Told of every node that is created, copied, retraced, replaced or erased."""
 
@@ -47,10 +31,10 @@ class LiveLineage:
         self.forget = self._ids.pop
         """To be called with the address of every new node, in any thread: it may be reused."""
         self._serials = itertools.count(1)
-        self._parents: dict[int, dict[int, None]] = {}
+        self.so_far: dict[int, dict[int, None]] = {}
+        """The parents of every node, in the order in which they were seen."""
         self._seen: set[int] = set()
         self._last_ids: list[int] = []
-        self.so_far: Lineage = _Parents(self._parents)
         self.hands: list[list[fx.Node]] = []
         """For each node that an interpreter has in hand, the nodes created meanwhile."""
         self._retraces: WeakKeyDictionary[fx.Graph, WeakSet[fx.Graph]] = WeakKeyDictionary()
@@ -95,7 +79,7 @@ class LiveLineage:
 
     def recorded(self) -> Lineage:
         """The parents of the nodes in snapshots, leaving out nodes that no snapshot saw."""
-        found = {id_: self._seen_parents(id_) for id_ in self._parents if id_ in self._seen}
+        found = {id_: self._seen_parents(id_) for id_ in self.so_far if id_ in self._seen}
         return {id_: parents for id_, parents in found.items() if parents}
 
     def step_boundary(self) -> None:
@@ -242,19 +226,16 @@ class LiveLineage:
 
     def _link(self, child: int, parent: int) -> None:
         if child != parent:
-            self._parents.setdefault(child, {})[parent] = None
+            self.so_far.setdefault(child, {})[parent] = None
 
     def _seen_parents(self, child: int) -> tuple[int, ...]:
-        found, visited = [], {child}
-        stack = list(reversed(self._parents[child]))
+        """An unseen parent gives its place to its own parents, so the first stays first."""
+        found, stack = {child: None}, [*reversed(self.so_far[child])]
         while stack:
-            if (current := stack.pop()) not in visited:
-                visited.add(current)
-                if current in self._seen:
-                    found.append(current)
-                else:
-                    stack += reversed(self._parents.get(current, {}))
-        return tuple(found)
+            if (current := stack.pop()) not in found:
+                found[current] = None
+                stack += () if current in self._seen else reversed(self.so_far.get(current, {}))
+        return tuple(id_ for id_ in found if id_ in self._seen and id_ != child)
 
 
 def _is_complete(graph: fx.Graph) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from torch.export import ExportedProgram
 
+from graphscope.analysis.lineage import ancestors
 from graphscope.capture.snapshot.targets import LiveGraph
 from graphscope.capture.steps.lineage import LiveLineage
 from graphscope.model import FrozenDict, Graph, Parent, Program
@@ -68,10 +69,7 @@ def find_method(
     for method in methods:
         if (branch := _path_to(method.graph, output)) is not None:
             return method, branch
-    queue = list(earlier := set(map(lineage.id_of, live.graph.nodes)))
-    for id_ in queue:
-        queue += (new := set(lineage.so_far.get(id_, ())) - earlier)
-        earlier |= new
+    earlier = ancestors(map(lineage.id_of, live.graph.nodes), lineage.so_far)
     for method in methods:
         ids = part(method.graph, method.branch).ids
         if 2 * len(earlier.intersection(ids)) > len(ids):

@@ -4,6 +4,8 @@ import sys
 import time
 from typing import Any
 
+from tqdm import tqdm
+
 from graphscope.model.notebook import in_notebook
 
 QUIET_SECONDS = 2.0
@@ -38,10 +40,18 @@ def _is_watched() -> bool:
         return False
 
 
-def _new_bar(steps: int) -> Any:
-    from tqdm.auto import tqdm
+class _CellOutput:
+    """A line of text under the cell. A widget would be dead once the notebook is opened again."""
 
+    def __init__(self) -> None:
+        self._handle = sys.modules["IPython.display"].display({}, raw=True, display_id=True)
+
+    def write(self, text: str) -> None:
+        self._handle.update({"text/plain": text.strip()} if text.strip() else {}, raw=True)
+
+
+def _new_bar(steps: int) -> Any:
     # tqdm's monitor is a thread that would outlive the recording.
     bar = type("Bar", (tqdm,), {"monitor_interval": 0})
-    layout = "graphscope: {n_fmt} steps{postfix}"
-    return bar(initial=steps, bar_format=layout, leave=False, miniters=1, mininterval=0.25)
+    layout, file = "graphscope: {n_fmt} steps{postfix}", _CellOutput() if in_notebook() else None
+    return bar(file=file, initial=steps, bar_format=layout, leave=False, miniters=1)
