@@ -257,6 +257,17 @@ def test_check_fails_on_an_error_alone(severity, status, run):
     ]
 
 
+@pytest.mark.parametrize(
+    ("steps", "words"), [((), "nothing was recorded"), ((Step(0, "Lost", "pass"),), "no graph")]
+)
+def test_check_does_not_pass_a_trace_with_nothing_in_it(steps, words, run):
+    formats.save(Recording(steps), "run.gscope")
+    status, _, errors = run("check", "run.gscope")
+    assert (status, errors.count("\n")) == (2, 1)
+    assert words in errors
+    assert run("check", "run.gscope", "--json")[:2] == (2, "[]\n")
+
+
 @pytest.mark.parametrize("arguments", ["steps", "check", "diff --step 0"])
 def test_text_from_a_file_cannot_drive_the_terminal(arguments, run):
     _, printed, _ = run(*arguments.split(), with_finding("note", "слой\x1b[2J\r\n\x9b\u202e\ud800"))

@@ -13,14 +13,6 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
-_REPORTS = {
-    "steps": reports.steps,
-    "diff": reports.diff,
-    "html": reports.html,
-    "compare": reports.compare,
-    "check": reports.check,
-}
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
@@ -28,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if options.command == "record":
             return script.record(options)
-        status = _REPORTS[options.command](options)
+        status: int = getattr(reports, options.command)(options)
         sys.stdout.flush()
     except GraphscopeError as error:
         tell(str(error))

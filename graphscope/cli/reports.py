@@ -130,6 +130,7 @@ def compare(options: Namespace) -> int:
 def check(options: Namespace) -> int:
     trace = _load(options.file)
     findings = trace.findings
+    looked = any(step.before or step.after for step in trace._analysis.steps)
     tally = Counter(finding.severity for finding in findings)
     if options.json:
         say_json(
@@ -155,7 +156,10 @@ def check(options: Namespace) -> int:
         ]
         say(f"{', '.join(counts) or 'no findings'} in {counted(len(trace.steps), 'step')}")
         _tell_gaps(trace)
-    return 1 if tally["error"] else 0
+    # With no graph to look at, finding nothing proves nothing: the file is bad input.
+    if trace.steps and not (tally["error"] or looked):
+        tell(f"{options.file} has no graph to check")
+    return 1 if tally["error"] else 0 if looked else 2
 
 
 def _load(file: str) -> Trace:
@@ -189,7 +193,6 @@ def _outcome(step: Step) -> str:
 
 
 def _step_data(step: Step) -> dict[str, Any]:
-    counts = asdict(step._trace._analysis.counts(step.index))
     return {
         "index": step.index,
         "name": step.name,
@@ -198,6 +201,6 @@ def _step_data(step: Step) -> dict[str, Any]:
         "method": step.method,
         "seconds": step.seconds,
         "changed": step.changed,
-        "counts": counts,
+        "counts": asdict(step._trace._analysis.counts(step.index)),
         "error": str(step.error) if step.error else None,
     }

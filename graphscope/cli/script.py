@@ -83,7 +83,7 @@ def _run_script(name: str) -> None:
 
 
 def _search_first(folder: str) -> None:
-    if not sys.flags.safe_path:
+    if not getattr(sys.flags, "safe_path", False):
         sys.path[0] = folder
 
 
@@ -112,7 +112,7 @@ def _report(ending: BaseException | None) -> int:
     if ending is None:
         return 0
     if isinstance(ending, SystemExit):
-        if ending.code is None or isinstance(ending.code, int):
+        if isinstance(ending.code, int | None):
             return ending.code or 0
         print(ending.code, file=sys.stderr)
     elif not isinstance(ending, _Terminated):

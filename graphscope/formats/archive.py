@@ -8,7 +8,6 @@ from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphscope.formats import limits
@@ -32,9 +31,14 @@ class Tally(NamedTuple):
 class Archive:
     """A zip's files by name. The limits count all that is read from it."""
 
-    def __init__(self, file: zipfile.ZipFile) -> None:
-        self._file = file
-        named = {entry.filename.replace("\\", "/"): entry for entry in file.infolist()}
+    def __init__(self, file: io.RawIOBase | io.BytesIO) -> None:
+        try:
+            self._file = zipfile.ZipFile(_BoundedReads(file))
+        except _ZIP_ERRORS:
+            raise BadFileError(
+                "it is a truncated or damaged zip; copy or download it again"
+            ) from None
+        named = {entry.filename.replace("\\", "/"): entry for entry in self._file.infolist()}
         self._entries = {name: entry for name, entry in named.items() if not _is_litter(name)}
         self._bytes = self._values = self._containers = 0
 
@@ -53,12 +57,9 @@ class Archive:
     def __contains__(self, name: str) -> bool:
         return name in self._entries
 
-    def size(self, name: str) -> int:
-        return self._entry(name).file_size
-
     def expect(self, names: list[str]) -> None:
         """Refuses at once if `names` together are too large to be read."""
-        limits.UNPACKED.check(self._bytes + sum(map(self.size, names)))
+        limits.UNPACKED.check(self._bytes + sum(self._entry(name).file_size for name in names))
 
     def head(self, name: str, size: int) -> bytes:
         with self._opened(name) as member:
@@ -112,18 +113,6 @@ class Archive:
             raise DamagedError(
                 f"{quoted(name)} cannot be unpacked ({quoted(str(error))})"
             ) from None
-
-
-@contextmanager
-def open_archive(path: Path) -> Iterator[Archive]:
-    with _BoundedReads(io.FileIO(path)) as file:
-        try:
-            archive = Archive(zipfile.ZipFile(file))
-        except _ZIP_ERRORS:
-            raise BadFileError(
-                "it is a truncated or damaged zip; copy or download it again"
-            ) from None
-        yield archive
 
 
 class _BoundedReads(io.BufferedReader):

@@ -8,7 +8,7 @@ from itertools import accumulate, chain
 from operator import sub
 from typing import Any, NamedTuple
 
-from graphscope.formats.errors import DamagedError, expected, quoted
+from graphscope.formats.errors import DamagedError, expected
 from graphscope.model import EMPTY, FrozenDict
 
 
@@ -37,7 +37,7 @@ def _read_number(data: Any) -> float:
     # Tools that reformat JSON write 1.0 as 1.
     if type(data) is float or (type(data) is int and abs(data) < 1e300):
         return float(data)
-    if data in ("nan", "inf", "-inf"):
+    if data in ("nan", "inf", "-inf", "NaN", "Infinity", "-Infinity"):
         return float(data)
     raise expected("a number", data)
 
@@ -122,16 +122,8 @@ def record(model: type, /, **fields: Codec) -> Codec:
 
     def read(data: Any) -> Any:
         given = as_object(data)
-        found = {}
-        for name, codec in fields.items():
-            if name in given:
-                try:
-                    found[name] = codec.read(given[name])
-                except DamagedError as error:
-                    raise error.within(name) from None
-            elif name in required:
-                raise DamagedError(f"{name!r} is missing")
-        return model(**found)
+        present = (name for name in fields if name in given or name in required)
+        return model(**{name: member(given, name, fields[name].read) for name in present})
 
     return Codec(write, read)
 
@@ -144,12 +136,6 @@ def member(data: Any, name: str, read: Callable[[Any], Any]) -> Any:
         return read(data[name])
     except DamagedError as error:
         raise error.within(name) from None
-
-
-def dangling(noun: str, number: object) -> DamagedError:
-    return DamagedError(
-        f"{noun} {quoted(number)} is not defined before this use (a dangling reference or a cycle)"
-    )
 
 
 def union(data: Any) -> tuple[str, Any]:

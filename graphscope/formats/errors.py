@@ -47,3 +47,11 @@ def quoted(value: object) -> str:
 
 def expected(what: str, found: object) -> DamagedError:
     return DamagedError(f"expected {what}, found {quoted(found)}")
+
+
+def refuse_newer(what: str, version: int, newest: int) -> None:
+    if version > newest:
+        raise BadFileError(
+            f"it is in {what} version {quoted(version)}, newer than version {newest}, "
+            "which this graphscope reads; upgrade graphscope-fx"
+        )

@@ -3,17 +3,18 @@
 from pathlib import Path
 
 from graphscope.formats import foreign
-from graphscope.formats.archive import open_archive
+from graphscope.formats.archive import Archive
 from graphscope.formats.errors import BadFileError
 from graphscope.formats.exported import etrecord, pt2
 from graphscope.formats.gscope import reader as gscope
+from graphscope.formats.gscope.schema import MANIFEST
 from graphscope.formats.paths import StrPath, cause_of, expanded, shown
 from graphscope.model import GraphscopeError, Recording
 from graphscope.model.collector import collector_paused
 
 # For each format, the member that marks it and its reader.
 _READERS = (
-    (gscope.MANIFEST, gscope.read),
+    (MANIFEST, gscope.read),
     (etrecord.MARKER, etrecord.read),
     (pt2.MARKER, pt2.read),
     (pt2.FLAT_PROGRAM, pt2.read_flat),
@@ -40,11 +41,11 @@ def _read(path: Path) -> Recording:
         raise BadFileError(foreign.describe_folder(path))
     if path.exists() and not path.is_file():
         raise BadFileError("it is a pipe or a device; write its content to a file and open that")
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         head = file.read(512)
-    if not head.startswith(b"PK"):
-        raise BadFileError(foreign.describe_file(head))
-    with open_archive(path) as archive:
+        if not head.startswith(b"PK"):
+            raise BadFileError(foreign.describe_file(head))
+        archive = Archive(file)
         for marker, read in _READERS:
             folders = archive.folders_with(marker)
             if len(folders) > 1:

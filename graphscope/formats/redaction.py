@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from graphscope.model import Failure, FrozenDict, Graph, Lowered, Node, Recording, Ref, Source
@@ -19,8 +18,29 @@ _KEPT = {"node", "delegate", "ids", "lineage", "counts"}
 
 # Not `.c`, `.h` or `.mm`, in which the names of modules and operators end too.
 _SUFFIX = r"\.(?:py[ciwx]?|ipynb|cpp|hpp|dylib|dll|(?:c|cc|cu|h|mm)(?=:\d))\b"
-_ROOT = r"(?:file://|~[\w.-]*|\.\.?)?/(?=[^\W\d]|\.|\d[\w.-]*/)|[A-Za-z]:[\\/]|\\\\(?=\w)"
+_ROOT = (
+    r"(?:~[\w.-]*|\.\.?|\$\{?\w+\}?|(?<!:)/|\\)?/(?=[^\W\d]|\.|[^\s/][^\n/]{0,80}/)"
+    r"|(?!https?:)\w+://|(?:[A-Za-z]:|%\w+%|\.\.?)[\\/]|\\\\+(?=[\w?.])"
+)
+# What may stand right before a path: a break, a compiler's flag, an escape or a colour code.
+_LEAD = (
+    r"(?<![\w)\]/\\<.])|(?<![\w-])--?[A-Za-z]+?|\\[nrt]|\\x\w\w|\[[\d;]*[mK]|\.\.\."
+    r"|<(?=/\w+/)|(?=/(?:home|Users)/)"
+)
+_NEXT_PATH = rf"\s(?:[\w-]+=|--?[A-Za-z]+?)?['\"`(\[<]*(?:{_ROOT})"
+# A name may hold any character, so a path ends only with its last separator's word or file name.
+_WHOLE_PATH = re.compile(r".*[/\\](?:[^.\s]*(?: [^.\s]+){1,3}\.\w+\b(?!\.\w)|\S*)")
 _SEGMENT = r"[^\s'\"`,;:()\[\]{}<>]"
+
+
+def _without_path(found: re.Match[str]) -> str:
+    """`found` runs from a path's start to the next path or the end of the line."""
+    lead, text = found.groups()
+    whole = _WHOLE_PATH.match(text)
+    path = (whole[0] if whole else text).rstrip("'\"`.,;:)]}>")
+    return lead + _PATH + text[len(path) :]
+
+
 _RULES = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -33,14 +53,14 @@ _RULES = tuple(
         # How FX quotes a line in printed code, and how the symbolic shapes' errors do.
         (r"# File: [^\n]*", f"# {_CODE}"),
         (r"(?m)^(Caused by: )?[^\n]*  # [^\n]*:\d+ in [^\n]*", rf"\1{_CODE}"),
-        (rf"(['\"`])(?:{_ROOT})[^'\"`\n]*\1", rf"\1{_PATH}\1"),
-        # A space is within a path if a separator follows in the next few words.
-        (rf"(?<![\w)\]/\\<>.])(?:{_ROOT}){_SEGMENT}*"
-         rf"(?:(?: (?![-./~]){_SEGMENT}+?){{1,3}}?"
-         rf"(?:[/\\]{_SEGMENT}*|{_SUFFIX}))*(?::\d+)*", _PATH),
+        (rf"({_LEAD})((?:{_ROOT})(?:(?!{_NEXT_PATH}).)*)", _without_path),
+        (rf"(['\"`]){_PATH}[^\n]{{0,255}}?\1(?!\w)", rf"\1{_PATH}\1"),
         (rf"(?<!{_SEGMENT}){_SEGMENT}+{_SUFFIX}(?![.\w]\w)(?::\d+)*", _PATH),
     )
 )  # fmt: skip
+_ONE_PATH = re.compile(rf"(?:{_ROOT}).*")
+# A compile spec that is no text is kept in hex.
+_PACKED = re.compile(r"0x((?:[0-9a-f]{2})+)")
 _SUSPECT = re.compile(rf'[/\\]|File "|Traceback|# |frame #|{CUT}|{_SUFFIX}')
 
 
@@ -55,7 +75,7 @@ class _Redaction:
 
     def __init__(self, recording: Recording) -> None:
         self._done: dict[int, Any] = {}
-        sources = set(_sources(recording))
+        sources = _sources(recording)
         # A line of one word, such as `x` or `)`, would be found in any sentence.
         known = {line: _CODE for s in sources if re.search(r"\w[ (.\[]", line := s.code.strip())}
         known |= {source.file: _PATH for source in sources if len(source.file) > 3}
@@ -70,7 +90,7 @@ class _Redaction:
 
     def _redacted(self, value: Any) -> Any:
         if isinstance(value, str):
-            text = _without_paths(value)
+            text = _PATH if _ONE_PATH.fullmatch(value) else _without_paths(value)
             return value if text == value else type(value)(text)
         if isinstance(value, tuple):
             items = tuple(map(self.of, value))
@@ -88,7 +108,7 @@ class _Redaction:
 
     def _entry(self, key: str, item: Any) -> Any:
         """A relative path can be told from other text only by the name of its key."""
-        if item and type(item) is str and _PATH_KEY.search(key):
+        if item and type(item) is str and (_PATH_KEY.search(key) or _packs_a_path(item)):
             return _PATH
         return self.of(item)
 
@@ -123,14 +143,12 @@ def _without_paths(text: str) -> str:
     return text
 
 
-def _sources(recording: Recording) -> Iterator[Source]:
-    pending = [graph for step in recording.steps for graph in (step.before, step.after) if graph]
-    seen: set[Graph] = set()
-    while pending:
-        graph = pending.pop()
-        if graph not in seen:
-            seen.add(graph)
-            pending += graph.subgraphs.values()
-            yield from {
-                id(node.source): node.source for node in graph.nodes if node.source
-            }.values()
+def _packs_a_path(text: str) -> bool:
+    packed = _PACKED.fullmatch(text)
+    return bool(packed and re.search(rb"[/\\][\w .-]{2,}[/\\]", bytes.fromhex(packed[1])))
+
+
+def _sources(recording: Recording) -> set[Source]:
+    tops = {graph for step in recording.steps for graph in (step.before, step.after) if graph}
+    graphs = {graph for top in tops for _, graph in top.graphs()}
+    return {node.source for node in set().union(*(g.nodes for g in graphs)) if node.source}

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from graphscope import GraphscopeError, formats
-from graphscope.model import FrozenDict, Graph, Recording, Step
+from graphscope.model import Recording, Step
 from tests.formats.samples import FIXTURES, edited, every_field, members, write_zip
 
 PINNED = FIXTURES / "torch-2.13.0-executorch-1.4.1"
@@ -243,11 +243,11 @@ def test_a_value_that_sharing_blows_up(copies, words, path):
 
 
 def test_subgraphs_that_sharing_blows_up(path):
-    graph = every_field().steps[0].before
-    for _ in range(40):
-        graph = Graph((), subgraphs=FrozenDict(left=graph, right=graph))
-    formats.save(Recording((Step(0, "export", "stage", after=graph),)), path)
-    assert "500,000 nodes in one graph with its subgraphs" in cause(path)
+    def edit(graphs):
+        for last in range(len(graphs) - 1, 40):
+            graphs.append({"nodes": [], "subgraphs": [["left", last], ["right", last]]})
+
+    assert "500,000 nodes in one graph with its" in cause(edited(path, "graphs.json", edit))
 
 
 def test_steps_nested_too_deeply(path):

@@ -1,12 +1,13 @@
 """A saved trace opens as it was."""
 
 import dataclasses
+import functools
 import json
 import typing
 
 import pytest
 
-from graphscope import formats
+from graphscope import GraphscopeError, formats
 from graphscope.model import FrozenDict, Graph, Recording, Ref, Step
 from tests.formats import samples
 from tests.formats.samples import call, described, every_field, members, one_step, write_zip
@@ -78,6 +79,63 @@ def test_the_trace_of_a_pass_that_called_itself_without_end_opens(path):
     opened = reopened(Recording(steps), path).steps
     assert [opened[n].parent for n in (99, 100, 299)] == [98, 98, 98]
     assert opened[100].gaps == ("steps nested over 100 deep are saved side by side",)
+
+
+def nested(depth):
+    return functools.reduce(lambda inner, _: (inner,), range(depth), 1)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        nested(120),
+        tuple(f"{number:7}" * 1000 for number in range(3000)),
+        "x" * 17_000_000,
+        (("x" * 5000,) * 100,) * 100,
+    ],
+    ids=["deep", "many texts", "one text", "shared"],
+)
+def test_a_value_past_a_limit_is_cut_and_the_rest_is_saved(value, path):
+    node = call("a", "relu", Ref("x"), value, meta=FrozenDict(log=value, kept=(1, "two")))
+    opened = reopened(one_step(call("x", "ones"), node), path)
+    node = opened.steps[0].after.nodes[1]
+    assert (node.operands, node.meta["kept"]) == (("x",), (1, "two"))
+    assert "…" in repr(node.args) and "…" in repr(node.meta["log"])
+    assert opened.gaps == ("arguments or meta too large or too deep for a file are saved as …",)
+
+
+def test_a_value_at_the_limit_is_saved_whole(path):
+    recording = one_step(call("a", "relu", nested(99), "x" * 15_990_000))
+    opened = reopened(recording, path)
+    assert opened.steps[0].after.nodes[0].args == recording.steps[0].after.nodes[0].args
+    assert opened.gaps == ()
+
+
+LONG = "x" * 10**7
+
+
+def within(graph, levels, *names):
+    for _ in range(levels):
+        graph = Graph((), subgraphs=FrozenDict(dict.fromkeys(names, graph)))
+    return Recording((Step(0, "export", "stage", after=graph),))
+
+
+@pytest.mark.parametrize(
+    ("recording", "cause"),
+    [
+        (within(Graph(()), 101, "branch"), "100 levels of nesting"),
+        (within(Graph(()), 20, "left", "right"), "500,000 nodes in one graph"),
+        (one_step(*(call(f"n{n}", "f", LONG) for n in range(31))), "all nodes' arg"),
+        (one_step(call("a", "f", meta=FrozenDict(log=nested(5000)))), "nested too deeply"),
+        (Recording((Step(0, "export", "stage", program=3),)), "there is no program 3"),
+    ],
+    ids=["subgraphs", "nodes", "arguments", "recursion", "dangling"],
+)
+def test_what_would_not_open_is_not_saved_and_the_earlier_file_stays(recording, cause, path):
+    path.write_text("earlier")
+    with pytest.raises(GraphscopeError, match=f"cannot write .*, which would not open: .*{cause}"):
+        formats.save(recording, path)
+    assert path.read_text() == "earlier"
 
 
 def test_a_file_is_a_zip_of_strict_json_and_the_same_every_time(path):

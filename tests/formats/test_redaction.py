@@ -1,18 +1,21 @@
 """`source=False` leaves no source line, file path or traceback, and everything else."""
 
 import dataclasses
+import itertools
 
 import pytest
 
 import graphscope as gs
 from graphscope import formats
-from graphscope.model import Failure, FrozenDict, Lowered
+from graphscope.model import Failure, FrozenDict, Graph, Lowered, Recording, Step, Text, spec_text
 from graphscope.model.long_text import shortened
 from tests.formats.samples import FIXTURES, call, described, every_field, members, one_step
 
+NOISE = call("noise", "normal_", source=every_field().steps[0].before.nodes[2].source)
+
 
 def in_a_message(text):
-    recording = one_step(*every_field().steps[0].before.nodes, error=Failure("Error", text))
+    recording = one_step(NOISE, error=Failure("Error", text))
     return formats.without_source(recording).steps[0].error.message
 
 
@@ -44,6 +47,42 @@ def in_a_message(text):
 )
 def test_source_is_taken_out_of_a_message(text, left):
     assert in_a_message(text) == left
+
+
+FOLDERS = [
+    "qq", "qq (1)", "12:30 qq", "[qq]", "{qq}", "qq,qq;qq", "o'qq", "qqs' qq", 'qq "qq"', "<qq>",
+    "OneDrive - qq", "qq qq qq qq qq qq", "Dr. qq", "v1.2 qq", "qq-", "qq=qq", "@qq", "папка qq",
+]  # fmt: skip
+ROOTS = [
+    "/", "/qq/", "//qq/", "~/", "~qq/", "../", "$QQ/", "${QQ}/", "file:///", "s3://qq/", "C:/",
+    "C:\\", "\\\\qq\\", "\\\\?\\C:\\", "%QQ%\\", "..\\",
+]  # fmt: skip
+LEADS = [
+    "", "in ", "-I", "gcc -isystem", "-Wl,-rpath,", "--sysroot=", "@", "2>", "(", "host:", "so...",
+    "\x1b[31m", "line\\n", "b'\\x00", "'", '"',
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("root", ROOTS)
+def test_no_part_of_a_path_is_left_whatever_it_holds_and_follows(root):
+    separator = root[-1]
+    for lead, folder in itertools.product(LEADS, FOLDERS):
+        text = f"{lead}{root}{folder}{separator}qq{separator}my qq.bin is gone"
+        start, _, end = in_a_message(text).partition("<path>")
+        assert (start, end) == (lead[: len(start)], " is gone"), text
+
+
+def test_a_path_is_taken_out_of_every_place_that_holds_text():
+    path = "/qq/my qq"
+    meta = FrozenDict({path: (Text(f"PosixPath('{path}')"), FrozenDict(at=path))})
+    node = call("a", "load", path, kwargs=FrozenDict(to=path), meta=meta)
+    packed = b"\0\xff/qq/lib.so\0"
+    specs = (("options", spec_text(packed)), ("level", spec_text(b"\0\3")))
+    graph = Graph((node,), lowered=Lowered("Qnn", 1, specs, info=(path,)))
+    recording = Recording((Step(0, f"load {path}.pt", "pass", after=graph),), gaps=(f"{path}/x",))
+    left = formats.without_source(recording)
+    assert "qq" not in repr(described(left))
+    assert left.steps[0].after.lowered.compile_specs == (("options", "<path>"), ("level", "0x0003"))
 
 
 @pytest.mark.parametrize(

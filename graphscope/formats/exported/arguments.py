@@ -26,7 +26,6 @@ _LAYOUTS = {
 _MEMORY_FORMATS = {
     1: "contiguous_format", 2: "channels_last", 3: "channels_last_3d", 4: "preserve_format",
 }  # fmt: skip
-_NOT_FINITE = ("Infinity", "-Infinity", "NaN")
 
 
 def argument(data: Any) -> Plain:
@@ -51,11 +50,6 @@ def _named(data: Any) -> Ref:
     return Ref(data if type(data) is str else member(data, "name", STRING.read))
 
 
-def _float(data: Any) -> Plain:
-    number: float = float(data) if data in _NOT_FINITE else NUMBER.read(data)
-    return number
-
-
 def _each(read: Callable[[Any], Plain]) -> Callable[[Any], Plain]:
     return lambda data: tuple(map(read, as_array(data)))
 
@@ -74,7 +68,7 @@ def _device(data: Any) -> Plain:
 
 
 def _complex(data: Any) -> Plain:
-    return Text(complex(member(data, "real", _float), member(data, "imag", _float)))
+    return Text(complex(member(data, "real", NUMBER.read), member(data, "imag", NUMBER.read)))
 
 
 def _mapping(data: Any) -> Plain:
@@ -91,9 +85,9 @@ _KINDS: dict[str, Callable[[Any], Plain]] = {
     "as_int": INTEGER.read,
     "as_ints": _each(INTEGER.read),
     "as_int_lists": _each(_each(INTEGER.read)),
-    "as_float": _float,
-    "as_floats": _each(_float),
-    "as_float_lists": _each(_each(_float)),
+    "as_float": NUMBER.read,
+    "as_floats": _each(NUMBER.read),
+    "as_float_lists": _each(_each(NUMBER.read)),
     "as_bool": BOOLEAN.read,
     "as_bools": _each(BOOLEAN.read),
     "as_string": STRING.read,

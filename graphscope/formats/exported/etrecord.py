@@ -10,7 +10,7 @@ from graphscope.formats.errors import DamagedError, quoted, reading
 from graphscope.formats.exported.arguments import plain_json
 from graphscope.formats.exported.delegate_info import with_info
 from graphscope.formats.exported.fusion import Fusion
-from graphscope.formats.exported.handles import claims_in, members_of
+from graphscope.formats.exported.handles import delegates_in
 from graphscope.formats.exported.program import ProgramReader
 from graphscope.formats.exported.stages import stage
 from graphscope.model import Graph, Plain, Recording, Step
@@ -123,8 +123,7 @@ def _lineage(
 def _delegated(graph: Graph, handles: Any, backends: Any, fusion: Fusion) -> Graph:
     if not backends or any(level.lowered for _, level in graph.graphs()):
         return graph
-    claims = claims_in(handles or {}, backends)
-    return fusion.fused(graph, members_of(graph, claims), claims.backends)
+    return fusion.fused(graph, *delegates_in(graph, handles or {}, backends))
 
 
 def _info_of(method: str, info: dict[str, Any]) -> dict[str, Plain]:

@@ -1,7 +1,6 @@
 """Infers from an ETRecord's debug handles which nodes each delegate took."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
 
 from graphscope.formats import limits
@@ -11,20 +10,15 @@ from graphscope.formats.exported.program import GETITEM
 from graphscope.model import Graph, Node
 
 
-@dataclass(frozen=True, slots=True)
-class Claims:
-    backends: tuple[str, ...]
-    """Of the delegates, in the order in which they are called."""
-    by_handle: dict[int, list[int | None]]
-    """For each use of a handle, in order: the delegate's position, or None for a plain operator."""
+def delegates_in(graph: Graph, handles: Any, backends: Any) -> tuple[dict[str, int], list[str]]:
+    """Each delegated node's delegate, by its place among the calls; and the delegates' backends.
 
-
-def claims_in(handles: Any, backends: Any) -> Claims:
-    """Both maps are keyed by the number of an instruction."""
+    Both maps are keyed by the number of an instruction.
+    """
     with reading("'delegate_map'"):
         calls = _in_order(backends)
         limits.GRAPH_NODES.check(len(calls))
-        names = tuple(member(backends[call], "name", STRING.read) for call in calls)
+        names = [member(backends[call], "name", STRING.read) for call in calls]
     positions = {call: position for position, call in enumerate(calls)}
     by_handle = defaultdict(list)
     with reading("'debug_handle_map'"):
@@ -32,11 +26,11 @@ def claims_in(handles: Any, backends: Any) -> Claims:
             used = handles[instruction]
             for handle in used if isinstance(used, list) else [used]:
                 by_handle[INTEGER.read(handle)].append(positions.get(instruction))
-    return Claims(names, dict(by_handle))
+    return _members(graph, by_handle), names
 
 
-def members_of(graph: Graph, claims: Claims) -> dict[str, int]:
-    """For the name of each delegated node, its delegate's position.
+def _members(graph: Graph, by_handle: dict[int, list[int | None]]) -> dict[str, int]:
+    """`by_handle` has, for each use of a handle, the delegate's place, or None for an operator.
 
     The nodes that one operator was decomposed into share its handle, and may have been divided
     among delegates. They are then dealt out in the order in which they run.
@@ -47,7 +41,7 @@ def members_of(graph: Graph, claims: Claims) -> dict[str, int]:
             sharing[handle].append(node)
     members: dict[str, int] = {}
     for handle, nodes in sharing.items():
-        owners = claims.by_handle.get(handle, [])
+        owners = by_handle.get(handle, [])
         if len(nodes) > len(owners):
             # A view that is left outside needs no instruction, so its handle is not listed.
             nodes = [node for node in nodes if not node.target.startswith("aten.view")] or nodes

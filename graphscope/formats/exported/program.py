@@ -1,16 +1,16 @@
 """Rebuilds a saved program's graph, with the nodes that saving leaves out."""
 
 import base64
-import binascii
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
 from graphscope.formats import limits
 from graphscope.formats.archive import Archive, Tally
 from graphscope.formats.codecs import INTEGER, STRING, as_array, as_object, member, union
-from graphscope.formats.errors import BadFileError, DamagedError, expected, quoted, reading
+from graphscope.formats.errors import DamagedError, expected, quoted, reading, refuse_newer
 from graphscope.formats.exported.arguments import argument
 from graphscope.formats.exported.meta import Origin, read_meta
 from graphscope.formats.exported.operators import describe, is_keyword
@@ -60,21 +60,20 @@ class ProgramReader:
         with reading(quoted(name)):
             return self.program(data, storages)
 
-    def program(
-        self, data: Any, storages: Mapping[str, int] = EMPTY, lowered: Lowered | None = None
-    ) -> Graph:
-        _check_version(as_object(data).get("schema_version"))
+    def program(self, data: Any, storages: Mapping[str, int] = EMPTY) -> Graph:
+        if isinstance(version := as_object(data).get("schema_version"), dict):
+            refuse_newer("export schema", member(version, "major", INTEGER.read), NEWEST_SCHEMA)
         if isinstance(data.get("torch_version"), str):
             self.torch_version = data["torch_version"]
         module = member(data, "graph_module", as_object)
         signature = member(module, "signature", read_signature)
         builder = _GraphBuilder(self, member(module, "graph", as_object), signature)
         nodes = with_constants(builder.nodes, signature, storages)
-        return self._checked(nodes, builder.subgraphs, signature, lowered)
+        return replace(self._checked(nodes, builder.subgraphs), signature=signature)
 
     def branch(self, data: Any) -> Graph:
         builder = _GraphBuilder(self, as_object(data), None)
-        return self._checked(builder.nodes, builder.subgraphs, None, None)
+        return self._checked(builder.nodes, builder.subgraphs)
 
     def delegate(self, text: Any) -> Graph:
         data = self.archive.embedded_json(STRING.read(text))
@@ -84,19 +83,13 @@ class ProgramReader:
         )
         size = len(member(data, "processed_bytes", _decoded))
         lowered = Lowered(member(data, "backend_id", STRING.read), size, tuple(specs))
-        return self.program(member(data, "original_module", as_object), lowered=lowered)
+        return replace(self.program(member(data, "original_module", as_object)), lowered=lowered)
 
-    def _checked(
-        self,
-        nodes: list[Node],
-        subgraphs: dict[str, Graph],
-        signature: Signature | None,
-        lowered: Lowered | None,
-    ) -> Graph:
+    def _checked(self, nodes: list[Node], subgraphs: dict[str, Graph]) -> Graph:
         self._nodes += len(nodes)
         limits.NODES.check(self._nodes)
         ids = tuple(next(self.ids) for _ in nodes)
-        graph = Graph(tuple(nodes), ids, FrozenDict(subgraphs), signature, lowered=lowered)
+        graph = Graph(tuple(nodes), ids, FrozenDict(subgraphs))
         if fault := fault_in(graph):
             raise DamagedError(fault)
         return graph
@@ -263,14 +256,5 @@ def _allocation(given: Sequence[tuple[str, Plain]]) -> tuple[Plain, ...]:
 def _decoded(text: Any) -> bytes:
     try:
         return base64.b64decode(STRING.read(text))
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise expected("base64", text) from None
-
-
-def _check_version(version: Any) -> None:
-    major = member(version, "major", INTEGER.read) if isinstance(version, dict) else 0
-    if major > NEWEST_SCHEMA:
-        raise BadFileError(
-            f"it is in version {quoted(major)} of torch's export schema, newer than version "
-            f"{NEWEST_SCHEMA}, which this graphscope reads; upgrade graphscope-fx"
-        )

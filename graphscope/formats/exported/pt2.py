@@ -5,7 +5,7 @@ from itertools import count
 
 from graphscope.formats.archive import Archive
 from graphscope.formats.codecs import STRING, as_object, member
-from graphscope.formats.errors import BadFileError, quoted, reading
+from graphscope.formats.errors import BadFileError, quoted, reading, refuse_newer
 from graphscope.formats.exported.program import ProgramReader
 from graphscope.formats.exported.stages import stage
 from graphscope.model import FrozenDict, Graph, Recording
@@ -22,11 +22,7 @@ def read(archive: Archive, folder: str) -> Recording:
     """The archive that `torch.export.save` and `package_pt2` write."""
     if f"{folder}archive_version" in archive:
         version = archive.head(f"{folder}archive_version", 16).strip()
-        if version.isdigit() and int(version) > _NEWEST_ARCHIVE:
-            raise BadFileError(
-                f"it is a .pt2 archive of version {int(version)}, newer than version "
-                f"{_NEWEST_ARCHIVE}, which this graphscope reads; upgrade graphscope-fx"
-            )
+        refuse_newer(".pt2 archive", int(version) if version.isdigit() else 0, _NEWEST_ARCHIVE)
     prefix = f"{folder}models/"
     files = [name for name in archive.names if name.startswith(prefix) and name.endswith(".json")]
     if not files:

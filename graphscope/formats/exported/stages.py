@@ -1,6 +1,6 @@
 """Makes a step of the programs that a file holds for one moment of a lowering."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from graphscope.formats.soundness import check_extent
 from graphscope.model import FrozenDict, Graph, Step
@@ -21,11 +21,5 @@ def stage(
         first = Graph((), subgraphs=FrozenDict(before)) if before else None
         last = Graph((), subgraphs=FrozenDict(after))
         step = Step(index, name, "stage", None, None, first, last, gaps=gaps)
-    check_extent(_innermost_first(last))
+    check_extent(reversed([graph for _, graph in last.graphs()]))
     return step
-
-
-def _innermost_first(graph: Graph) -> Iterator[Graph]:
-    for subgraph in graph.subgraphs.values():
-        yield from _innermost_first(subgraph)
-    yield graph

@@ -5,12 +5,10 @@ from typing import Any
 from graphscope.formats import limits
 from graphscope.formats.archive import Archive, Tally
 from graphscope.formats.codecs import INTEGER, as_array, member
-from graphscope.formats.errors import BadFileError, DamagedError, expected, quoted, reading
+from graphscope.formats.errors import DamagedError, expected, quoted, reading, refuse_newer
 from graphscope.formats.gscope.schema import FORMAT, MANIFEST, VERSION, Schema
 from graphscope.formats.soundness import check_extent, fault_in
 from graphscope.model import Graph, Recording
-
-__all__ = ["MANIFEST", "read"]
 
 _MEMBERS = ("nodes.json", "recording.json", "tables.json", "graphs.json")
 
@@ -52,11 +50,7 @@ def _check_version(manifest: Any) -> None:
     if (name := member(manifest, "format", lambda name: name)) != FORMAT:
         raise expected(repr(FORMAT), name).within("format")
     version = member(manifest, "version", INTEGER.read)
-    if version > VERSION:
-        raise BadFileError(
-            f"it is in format version {quoted(version)}, newer than version {VERSION}, "
-            "which this graphscope reads; upgrade graphscope-fx"
-        )
+    refuse_newer("format", version, VERSION)
     if version < 1:
         raise expected("a version from 1", version)
 

@@ -40,10 +40,6 @@ def _size(size: Any) -> int | str:
     raise expected("a size", size)
 
 
-def _write_type(value: model.ValueType) -> Any:
-    return _TYPES[type(value)][1].write(value)
-
-
 def _read_type(data: Any) -> Any:
     for key, codec in _TYPES.values():
         if type(data) is dict and key in data:
@@ -51,7 +47,7 @@ def _read_type(data: Any) -> Any:
     raise expected("a type", data)
 
 
-_TYPE = Codec(_write_type, _read_type)
+_TYPE: Codec = Codec(lambda value: _TYPES[type(value)][1].write(value), _read_type)
 _TENSOR = record(
     model.TensorType,
     dtype=STRING,
@@ -141,9 +137,9 @@ class Schema:
     """The tables of one file, and the codec of its recording, which refers to them."""
 
     def __init__(self) -> None:
-        values, types = ValueTable(), Table("type", _TYPE)
+        values = self.values = ValueTable()
+        types, specs = Table("type", _TYPE), Table("spec", _SPEC)
         operators, sources = Table("operator", _OPERATOR), Table("source", _SOURCE)
-        specs = Table("spec", _SPEC)
         constant = record(
             model.Constant,
             kind=one_of("parameter", "buffer", "tensor"),

@@ -1,11 +1,12 @@
 """Tables that hold each shared thing once; everything else refers to it by its row's number."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from graphscope.formats import limits
-from graphscope.formats.codecs import Codec, as_array, dangling
-from graphscope.formats.errors import DamagedError, expected
+from graphscope.formats.codecs import Codec, as_array
+from graphscope.formats.errors import DamagedError, expected, quoted
 from graphscope.model import FrozenDict, Plain, Ref, Text
 
 
@@ -34,7 +35,7 @@ class Table:
                 number = self._by_content.setdefault(repr(row), number)
             if number == len(self.rows):
                 self.rows.append(row)
-                self.objects[number] = value
+                self._add(value, row)
             self._by_identity[id(value)] = number
             # An id is unique only while its object lives.
             self._alive.append(value)
@@ -42,23 +43,26 @@ class Table:
 
     def lookup(self, number: Any) -> Any:
         if type(number) is not int or number not in self.objects:
-            raise dangling(self.noun, number)
+            cause = "is not defined before this use (a dangling reference or a cycle)"
+            raise DamagedError(f"{self.noun} {quoted(number)} {cause}")
         return self.objects[number]
 
     def lookup_all(self, numbers: Any) -> list[Any]:
         try:
             return list(map(self.objects.__getitem__, numbers))
-        except (KeyError, TypeError):
+        except KeyError:
             return list(map(self.lookup, numbers))
 
     def fill(self, rows: Any) -> None:
-        objects, read = self.objects, self._read
         listed = as_array(rows)
         try:
-            for number, row in enumerate(listed):
-                objects[number] = read(row)
+            for row in listed:
+                self._add(self._read(row), row)
         except DamagedError as error:
-            raise error.within(f"{self.noun} {len(objects)}") from None
+            raise error.within(f"{self.noun} {len(self.objects)}") from None
+
+    def _add(self, value: Any, row: Any) -> None:
+        self.objects[len(self.objects)] = value
 
     def _write(self, value: Any) -> Any:
         assert self.row
@@ -82,15 +86,37 @@ class ValueTable(Table):
         super().__init__("value")
         self.sizes: list[int] = []
         self._depths: list[int] = []
+        self.is_cut = False
+
+    def _add(self, value: Plain, row: Any) -> None:
+        size, depth = _ITEM_SIZE + (len(value) if isinstance(value, str) else 0), 0
+        if isinstance(value, tuple | dict):
+            size += sum(map(self.sizes.__getitem__, row[1:]))
+            depth = 1 + max(map(self._depths.__getitem__, row[1:]), default=0)
+            limits.VALUE_SIZE.check(size)
+            limits.NESTING.check(depth)
+        self.objects[len(self.objects)] = value
+        self.sizes.append(size)
+        self._depths.append(depth)
+
+    def _fitted(self, items: Iterable[Plain]) -> list[int]:
+        """The items' numbers. Those that would take their container past a limit are cut."""
+        numbers = list(map(self.number, items))
+        room = limits.VALUE_SIZE.most - _ITEM_SIZE * (1 + 2 * len(numbers))
+        for position, number in sorted(enumerate(numbers), key=lambda item: self.sizes[item[1]]):
+            room -= self.sizes[number] - _ITEM_SIZE
+            if room < 0 or self._depths[number] == limits.NESTING.most:
+                numbers[position], self.is_cut = self.number(Text("…")), True
+        return numbers
 
     def _write(self, value: Plain) -> Any:
         if isinstance(value, str):
             kind = "ref" if isinstance(value, Ref) else "text" if isinstance(value, Text) else None
             return [kind, str(value)] if kind else value
         if isinstance(value, tuple):
-            return ["tuple", *map(self.number, value)]
+            return ["tuple", *self._fitted(value)]
         if isinstance(value, dict):
-            return ["dict", self.number(tuple(value)), *map(self.number, value.values())]
+            return ["dict", *self._fitted((tuple(value), *value.values()))]
         if isinstance(value, float):
             as_is = math.isfinite(value) and not value.is_integer()
             return float(value) if as_is else ["float", repr(float(value))]
@@ -99,25 +125,11 @@ class ValueTable(Table):
             return ["int", str(value)] if printable else ["text", hex(value)]
         return value if value is None or isinstance(value, int) else ["text", repr(value)]
 
-    def _read(self, row: Any) -> Plain:
-        value: Plain
-        if type(row) is list and row and row[0] in ("tuple", "dict"):
-            numbers = row[1:]
-            items = self.lookup_all(numbers)
-            value = tuple(items) if row[0] == "tuple" else _mapping(items)
-            try:
-                size = sum(map(self.sizes.__getitem__, numbers), _ITEM_SIZE)
-                depth = 1 + max(map(self._depths.__getitem__, numbers), default=0)
-            except TypeError:
-                raise expected("the numbers of values", numbers) from None
-            limits.VALUE_SIZE.check(size)
-            limits.NESTING.check(depth)
-        else:
-            value = _atom(row)
-            size, depth = _ITEM_SIZE + (len(value) if isinstance(value, str) else 0), 0
-        self.sizes.append(size)
-        self._depths.append(depth)
-        return value
+    def _read(self, row: Any) -> Any:
+        if type(row) is not list or not row or row[0] not in ("tuple", "dict"):
+            return _atom(row)
+        items = list(map(self.lookup, row[1:]))
+        return tuple(items) if row[0] == "tuple" else _mapping(items)
 
 
 _KEY_TYPES = frozenset((str, Ref, Text))

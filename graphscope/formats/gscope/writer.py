@@ -5,16 +5,31 @@ import json
 import zipfile
 from typing import Any
 
+from graphscope.formats.archive import Archive
+from graphscope.formats.errors import BadFileError
+from graphscope.formats.gscope.reader import read
 from graphscope.formats.gscope.schema import FORMAT, MANIFEST, VERSION, Schema
 from graphscope.formats.limits import NESTING
-from graphscope.formats.paths import StrPath
+from graphscope.formats.paths import StrPath, shown
 from graphscope.formats.soundness import fault_in
 from graphscope.formats.writing import write_atomically
-from graphscope.model import Recording
+from graphscope.model import GraphscopeError, Recording
+from graphscope.model.collector import collector_paused
 
 
 def save(recording: Recording, path: StrPath) -> None:
-    """The same recording always gives the same bytes."""
+    """The same recording always gives the same bytes. They are read back before they are kept."""
+    try:
+        with collector_paused():
+            data = _zipped(recording)
+            read(Archive(io.BytesIO(data)), "")
+    except (BadFileError, RecursionError) as error:
+        why = error if isinstance(error, BadFileError) else "it is nested too deeply"
+        raise GraphscopeError(f"cannot write {shown(path)}, which would not open: {why}") from None
+    write_atomically(path, data)
+
+
+def _zipped(recording: Recording) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in _members(recording).items():
@@ -22,13 +37,15 @@ def save(recording: Recording, path: StrPath) -> None:
             entry.external_attr = 0o100644 << 16
             text = json.dumps(content, separators=(",", ":"), allow_nan=False)
             archive.writestr(entry, text, zipfile.ZIP_DEFLATED)
-    write_atomically(path, buffer.getvalue())
+    return buffer.getvalue()
 
 
 def _members(recording: Recording) -> dict[str, Any]:
     schema = Schema()
     content = schema.recording.write(recording)
     _flatten_deepest(content["steps"])
+    if schema.values.is_cut:
+        content["gaps"].append("arguments or meta too large or too deep for a file are saved as …")
     for number, graph in schema.graphs.objects.items():
         row = schema.graphs.rows[number]
         # A pass may leave its graph broken; the mark tells that from damage to the file.
