@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import cache, partial
 from importlib import metadata
 from typing import TypeVar
@@ -87,16 +88,8 @@ class Recorder:
             now, last = (tuple(tree.steps), self._checks, tuple(self._gaps)), self._recording
             if now != (last.steps, last.checks, last.gaps) or not last.versions:
                 lineage = last.lineage if now[0] == last.steps else tree.lineage.recorded()
-                self._recording = Recording(
-                    now[0],
-                    lineage,
-                    now[1],
-                    _versions(),
-                    now[2],
-                    None,
-                    (*tree.programs.all,),
-                    tree.model,
-                )
+                new = Recording(now[0], lineage, self._checks, _versions(), now[2])
+                self._recording = replace(new, programs=(*tree.programs.all,), model=tree.model)
         return self._recording
 
     def begin(self, begin: Begin, call: Hooked) -> OpenCall | None:

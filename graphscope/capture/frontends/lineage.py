@@ -4,16 +4,42 @@ from collections.abc import Callable
 from typing import Any
 
 from graphscope.capture.hooks.listeners import THREAD, Process
-from graphscope.capture.hooks.patching import Function, hidden, trim
+from graphscope.capture.hooks.patching import Function, Wrap, hidden, trim
 from graphscope.capture.steps.lineage import LiveLineage, address
 
 
-def _tell(event: Callable[..., None], *arguments: Any) -> None:
+def _tell(event: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
     for listener in THREAD.listeners.get():
         try:
-            event(listener.lineage, *arguments)
+            event(listener.lineage, *args, **kwargs)
         except Exception as error:  # noqa: BLE001
             listener.report_gap("observing lineage", error)
+
+
+def _after(event: Callable[..., object]) -> Wrap:
+    """A hook that gives `event` the lineage, the call's result and the call's arguments."""
+
+    def wrap(original: Function) -> Function:
+        @hidden
+        def hooked(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            _tell(event, result, *args, **kwargs)
+            return result
+
+        return hooked
+
+    return wrap
+
+
+deepcopy = _after(lambda lineage, copy, graph, *_, **__: lineage.copied_graph(graph, copy))
+fuse = _after(lambda lineage, result, *_, **__: lineage.fused(result[0].graph, result[1]))
+
+
+@_after
+def replace_all_uses_with(
+    lineage: LiveLineage, _users: Any, self: Any, replace_with: Any, *_: Any, **__: Any
+) -> None:
+    lineage.replaced(self, replace_with)
 
 
 def new_node(original: Function) -> Function:
@@ -73,31 +99,11 @@ def node_copy(original: Function) -> Function:
     return hooked
 
 
-def deepcopy(original: Function) -> Function:
-    @hidden
-    def hooked(graph: Any, *args: Any, **kwargs: Any) -> Any:
-        copy = original(graph, *args, **kwargs)
-        _tell(LiveLineage.copied_graph, graph, copy)
-        return copy
-
-    return hooked
-
-
 def erase_node(original: Function) -> Function:
     @hidden
     def hooked(graph: Any, *args: Any, **kwargs: Any) -> Any:
         _tell(LiveLineage.erasing, *args, *kwargs.values())
         return original(graph, *args, **kwargs)
-
-    return hooked
-
-
-def replace_all_uses_with(original: Function) -> Function:
-    @hidden
-    def hooked(node: Any, replace_with: Any, *args: Any, **kwargs: Any) -> Any:
-        users = original(node, replace_with, *args, **kwargs)
-        _tell(LiveLineage.replaced, node, replace_with)
-        return users
 
     return hooked
 
@@ -124,43 +130,18 @@ def run_node(original: Function) -> Function:
     return hooked
 
 
-def dynamo(original: Function) -> Function:
-    @hidden
-    def hooked(tracer: Any, *args: Any, **kwargs: Any) -> Any:
-        proxy = original(tracer, *args, **kwargs)
-        _tell(_traced_by_dynamo, tracer, proxy)
-        return proxy
-
-    return hooked
-
-
-def _traced_by_dynamo(lineage: LiveLineage, tracer: Any, proxy: Any) -> None:
+@_after
+def dynamo(lineage: LiveLineage, proxy: Any, tracer: Any, /, *_: Any, **__: Any) -> None:
     """A strict export runs a GraphModule's generated code, in which each line is one node."""
+    from torch._dynamo.code_context import code_context as contexts
+
     frame = tracer.output_graph.current_tx
     while frame is not None:
-        module = _module_of(frame.f_code)
+        context = contexts.get_context(frame.f_code) if contexts.has_context(frame.f_code) else {}
+        module = context.get("orig_graphmodule", lambda: None)()
         if module is not None and frame.lineno is not None:
             position = module._lineno_map.get(frame.lineno - frame.f_code.co_firstlineno)
             if position is not None:
                 lineage.rerun(module.graph, position, proxy.node)
             return
         frame = getattr(frame, "parent", None)
-
-
-def _module_of(code: Any) -> Any:
-    from torch._dynamo.code_context import code_context
-
-    if not code_context.has_context(code):
-        return None
-    module = code_context.get_context(code).get("orig_graphmodule")
-    return module and module()
-
-
-def fuse(original: Function) -> Function:
-    @hidden
-    def hooked(*args: Any, **kwargs: Any) -> Any:
-        result = original(*args, **kwargs)
-        _tell(lambda lineage: lineage.fused(result[0].graph, result[1]))
-        return result
-
-    return hooked

@@ -128,9 +128,8 @@ class StepTree:
         finally:
             self.calls.remove(opened)
             # The hooks' closures and the call hold each other, and with that, graphs.
-            opened.returned = opened.ended = opened.context = opened.error = opened.raised_below = (
-                None
-            )
+            opened.returned = opened.ended = opened.context = None
+            opened.error = opened.raised_below = None
             self.lineage.hands_on = self.innermost is None
 
     def settle(self) -> None:
