@@ -25,6 +25,12 @@ class Difference:
     sqnr: float | None
     remark: str = ""
     """What happened, where there is no error to give."""
+    noise: float = 0.0
+    """The norm of the difference."""
+
+    @property
+    def as_rounding(self) -> str:
+        return f"{self}, as rounding explains" if self.error else "the results are identical"
 
     def __str__(self) -> str:
         if self.error is None or self.sqnr is None:
@@ -69,10 +75,30 @@ def measure(what: str, expected: Any, actual: Any, relative: float) -> Differenc
         verb = "is no longer" if new[unequal].isfinite().all() else "has become"
         remark = f"{verb} NaN or infinite in {lost} of {old.numel()} elements"
         return Difference(what, False, None, None, remark)
-    signal = float(old[_ordinary(old)].square().sum())
-    ratio = signal / max(float(noise.square().sum()), math.ulp(0.0))
-    sqnr = 10 * math.log10(ratio) if ratio else -math.inf
-    return Difference(what, _leaf_close(expected, actual, relative), float(noise.abs().max()), sqnr)
+    signal, norm = _norm(old[_ordinary(old)]), _norm(noise)
+    sqnr = 20 * (math.log10(signal) - math.log10(norm)) if signal else -math.inf
+    within = _leaf_close(expected, actual, relative)
+    return Difference(what, within, float(noise.abs().max()), sqnr, noise=norm)
+
+
+def largest(value: Any) -> float:
+    """The size of the largest float in `value`, masks and infinities aside."""
+    tensors = [_numbers(leaf) for leaf in pytree.tree_leaves(value) if torch.is_tensor(leaf)]
+    floats = (_wide(each) for each in tensors if each is not None and each.is_floating_point())
+    return max(
+        (float(x.where(_ordinary(x), 0).abs().max()) for x in floats if x.numel()), default=0
+    )
+
+
+def denormal_step(dtype: torch.dtype) -> float:
+    """Near zero a float's precision is absolute: all values are multiples of this."""
+    return torch.finfo(dtype).tiny * torch.finfo(dtype).eps if dtype.is_floating_point else 0.0
+
+
+def _norm(values: torch.Tensor) -> float:
+    # The squares of very small or very large doubles are out of range.
+    scale = float(values.abs().max()) if values.numel() else 0.0
+    return scale and scale * float((values / scale).norm())
 
 
 def _pairs(expected: Result, actual: Result) -> Iterator[tuple[str, Any, Any]]:
@@ -105,12 +131,13 @@ def _leaf_close(expected: Any, actual: Any, relative: float) -> bool:
         return True
     if not (old.is_floating_point() or new.is_floating_point()):
         return torch.equal(old.long(), new.long())
+    steps = 4 * denormal_step(old.dtype)
     old, new = _wide(old), _wide(new)
     # The rounding error of a sum follows the size of its terms, not of its result, so an element
     # near zero is judged by the size of those around it.
     ordinary = old[_ordinary(old)]
-    typical = float(ordinary.square().mean().sqrt()) if ordinary.numel() else 0.0
-    return torch.allclose(new, old, relative, relative * typical, equal_nan=True)
+    typical = _norm(ordinary) / math.sqrt(ordinary.numel() or 1)
+    return torch.allclose(new, old, relative, relative * typical + steps, equal_nan=True)
 
 
 def _ordinary(values: torch.Tensor) -> torch.Tensor:

@@ -1,9 +1,8 @@
-"""Copies a live graph into a Program."""
+"""Copies a live graph into a RunnableGraph."""
 
 import copy
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,25 +11,25 @@ from torch import fx, nn
 from graphscope.capture.snapshot.targets import is_lowered
 from graphscope.capture.snapshot.value_types import SYMBOLIC
 from graphscope.verify.run import operators
-from graphscope.verify.run.copies import Copies, Held, UnrunnableError, has_data, module_copy
+from graphscope.verify.run.copies import Copies, UnrunnableError, WeightCopy, has_data, module_copy
 from graphscope.verify.run.meta import fused_activation
-from graphscope.verify.run.runnable import Op, Program, Slot
+from graphscope.verify.run.runnable import Op, RunnableGraph, Slot
 from graphscope.verify.run.weights import Weight, Weights, assign, weights_of, written_by
 
 
-def freeze(graph: fx.Graph, root: Any, sources: Sequence[Weights], copies: Copies) -> Program:
+def freeze(graph: fx.Graph, root: Any, sources: Sequence[Weights], copies: Copies) -> RunnableGraph:
     """`root` owns the attributes that `graph` reads, and `sources` know its lifted inputs."""
-    return _Freezer(copies).program(graph, root, sources)
+    return _Freezer(copies).graph(graph, root, sources)
 
 
 class _Freezer:
     def __init__(self, copies: Copies) -> None:
         self._copies = copies
-        self._seen: dict[int, Held] = {}
+        self._seen: dict[int, WeightCopy] = {}
 
-    def program(
+    def graph(
         self, graph: fx.Graph, root: Any, sources: Sequence[Weights], backend: str | None = None
-    ) -> Program:
+    ) -> RunnableGraph:
         placeholders = [node for node in graph.nodes if node.op == "placeholder"]
         lifted: dict[str, Weight | None] = {
             node.name: weight and Weight(weight.name, self._hold(weight.name, weight.value))
@@ -52,10 +51,10 @@ class _Freezer:
             if node.op == "output" and isinstance(node.args[0], tuple | list):
                 outputs = len(node.args[0])
             slots[node] = Slot(len(slots))
-        return Program(tuple(ops), Weights(lifted, written_by(outputs, sources)), backend)
+        return RunnableGraph(tuple(ops), Weights(lifted, written_by(outputs, sources)), backend)
 
-    def _hold(self, name: str, value: Any) -> Held:
-        if isinstance(value, Held):
+    def _hold(self, name: str, value: Any) -> WeightCopy:
+        if isinstance(value, WeightCopy):
             return value
         if not isinstance(value, torch.Tensor):
             raise UnrunnableError(f"{name} is no tensor, and cannot be copied safely")
@@ -70,9 +69,10 @@ class _Freezer:
             # A pass that lifts an attribute without a program to put it in leaves it in `val`.
             default = self._hold(node.name, stated) if has_data(stated) else None
         if node.args:
-            default = Held(node.args[0])
+            default = WeightCopy(node.args[0])
+        weights = (default,) if default else ()
         key = ("input", repr(node.args) if node.args else default)
-        return Op(node.name, "input", default, expects=expects, key=key)
+        return Op(node.name, "input", default, expects=expects, weights=weights, key=key)
 
     def _attribute(self, node: fx.Node, root: Any) -> Op:
         name = str(node.target)
@@ -81,14 +81,16 @@ class _Freezer:
             return Op(node.name, "subgraph", inner, attribute=name, key=inner.key)
         if isinstance(value, torch.Tensor | torch.ScriptObject | nn.Module):
             return _weight(node, name, self._hold(name, value))
-        return Op(node.name, "weight", Held(copy.deepcopy(value)), attribute=name, key=repr(value))
+        return Op(
+            node.name, "weight", WeightCopy(copy.deepcopy(value)), attribute=name, key=repr(value)
+        )
 
-    def _subgraph(self, value: Any) -> Program | None:
+    def _subgraph(self, value: Any) -> RunnableGraph | None:
         if is_lowered(value):
             inner = value.original_module
             sources = [weights_of(inner)]
-            return self.program(inner.graph, inner.graph_module, sources, value.backend_id)
-        return self.program(value.graph, value, ()) if isinstance(value, fx.GraphModule) else None
+            return self.graph(inner.graph, inner.graph_module, sources, value.backend_id)
+        return self.graph(value.graph, value, ()) if isinstance(value, fx.GraphModule) else None
 
     def _call(self, node: fx.Node, root: Any, slots: dict[fx.Node, Slot]) -> Op:
         kind: Any = node.op.removeprefix("call_")
@@ -102,10 +104,11 @@ class _Freezer:
         elif kind == "module":
             name = target
             kind, target, identity = self._module(name, _fetch(root, name))
+        settings = identity if kind == "module" else ()
         if target is operators.nothing:
             args, kwargs = (), {}
         reads: list[int] = []
-        literals: list[Held] = []
+        literals: list[WeightCopy] = []
 
         def frozen(value: Any) -> Any:
             if isinstance(value, fx.Node):
@@ -126,10 +129,14 @@ class _Freezer:
         clamp = fused_activation(node)
         # The repr tells 1 from 1.0 and True, which compare equal.
         key = (kind, identity, repr(own), clamp, *literals)
-        op = Op(node.name, kind, target, own[0], own[1], tuple(reads), name, clamp=clamp, key=key)
-        if getattr(target, "_name", None) == "executorch_call_delegate":
-            return replace(op, unpacks=isinstance(node.meta.get("val"), torch.Tensor))
-        return op
+        weights = (*literals, *(value for *_, value in settings if isinstance(value, WeightCopy)))
+        delegate = getattr(target, "_name", None) == "executorch_call_delegate"
+        unpacks = delegate and isinstance(node.meta.get("val"), torch.Tensor)
+        args, kwargs = own
+        return Op(
+            node.name, kind, target, args, kwargs, tuple(reads), name,
+            clamp=clamp, unpacks=unpacks, weights=weights, key=key,
+        )  # fmt: skip
 
     def _module(self, name: str, module: Any) -> tuple[str, Any, Any]:
         """The kind, target and identity of a call to `module`."""
@@ -145,13 +152,13 @@ class _Freezer:
             (type(part), key, value)
             for part in twin.modules()
             for key, value in (vars(part) | part._parameters | part._buffers).items()
-            if isinstance(value, Held | int | float | str | tuple)
+            if isinstance(value, WeightCopy | int | float | str | tuple)
         ]
         return "module", twin, tuple(settings)
 
 
-def _weight(node: fx.Node, name: str, held: Held) -> Op:
-    return Op(node.name, "weight", held, attribute=name, key=held)
+def _weight(node: fx.Node, name: str, weight: WeightCopy) -> Op:
+    return Op(node.name, "weight", weight, attribute=name, weights=(weight,), key=weight)
 
 
 def _fetch(root: Any, name: str) -> Any:

@@ -1,6 +1,7 @@
 """The inputs that graphs are run on: those that `export` saw, or those given as `verify=`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,9 @@ import torch
 from torch.utils import _pytree as pytree
 
 from graphscope.model import GraphscopeError
-from graphscope.verify.run.copies import Held, UnrunnableError, has_data
+from graphscope.verify.run.copies import UnrunnableError, require_data
 from graphscope.verify.run.isolation import isolated
-from graphscope.verify.run.runnable import Op, Program
+from graphscope.verify.run.runnable import Op, RunnableGraph
 
 _EXPECTED = (
     "verify takes True, False, or the inputs to run the graphs on: "
@@ -41,28 +42,33 @@ def given_inputs(verify: object) -> Inputs:
     tensors = [leaf for leaf in pytree.tree_leaves(verify) if isinstance(leaf, torch.Tensor)]
     if not tensors:
         raise GraphscopeError(f"{_EXPECTED}; got a {type(verify).__name__} with no tensor in it")
-    if not all(map(has_data, tensors)):
-        raise GraphscopeError(f"{_EXPECTED}; got a fake or meta tensor, which has no values")
-    with isolated():
-        own = copied(verify)
+    try:
+        with isolated():
+            own = _own(verify)
+    except UnrunnableError as error:
+        raise GraphscopeError(f"{_EXPECTED}; but {error}") from None
     return Inputs((), own) if isinstance(own, dict) else Inputs(tuple(own), {})
 
 
 def example_inputs(program: Any) -> Inputs | None:
     """Copies of the inputs that an ExportedProgram was traced with, if it has real ones."""
     example = getattr(program, "example_inputs", None)
-    if example is None:
-        return None
-    # Flattening follows the order in which export made its placeholders.
-    leaves = pytree.tree_leaves((tuple(example[0]), example[1] or {}))
-    if not all(has_data(leaf) for leaf in leaves if isinstance(leaf, torch.Tensor)):
-        return None
-    return Inputs(tuple(copied(leaves)), {})
+    with suppress(UnrunnableError):
+        # Flattening follows the order in which export made its placeholders.
+        return example and Inputs(
+            tuple(pytree.tree_leaves(_own((example[0], example[1] or {})))), {}
+        )  # type: ignore[no-any-return]
+    return None
 
 
-def arguments(program: Program, inputs: Inputs) -> list[Any]:
-    """One value for each of the program's inputs."""
-    wanted = program.inputs
+def _own(value: Any) -> Any:
+    pytree.tree_map_only(torch.Tensor, lambda tensor: require_data("an input", tensor), value)
+    return copied(value)
+
+
+def arguments(graph: RunnableGraph, inputs: Inputs) -> list[Any]:
+    """One value for each of the graph's inputs."""
+    wanted = graph.inputs
     leaves = pytree.tree_leaves((inputs.args, inputs.kwargs))
     required = [op for op in wanted if op.target is None]
     offers = (
@@ -74,28 +80,21 @@ def arguments(program: Program, inputs: Inputs) -> list[Any]:
     )
     for offer in offers:
         if offer is not None and all(_fits(op, offer) for op in wanted):
-            return [offer[op.name] if op.name in offer else _default(op) for op in wanted]
+            return [offer.get(op.name, op.target and op.target.value) for op in wanted]
     got = ", ".join(_described(leaf) for leaf in leaves[:8])
     raise UnrunnableError(
         f"the inputs ({got}) do not fit the graph's ({', '.join(_names(wanted)[:8])})"
     )
 
 
-def fit(program: Program, inputs: Inputs) -> bool:
-    try:
-        arguments(program, inputs)
-    except UnrunnableError:
-        return False
-    return True
+def fit(graph: RunnableGraph | str, inputs: Inputs) -> bool:
+    with suppress(UnrunnableError):
+        return not isinstance(graph, str) and arguments(graph, inputs) is not None
+    return False
 
 
 def _names(ops: Sequence[Op]) -> list[str]:
     return [op.name for op in ops]
-
-
-def _default(op: Op) -> Any:
-    default: Held = op.target
-    return default.value
 
 
 def _fits(op: Op, offer: Mapping[str, Any]) -> bool:

@@ -4,30 +4,28 @@ from collections.abc import Collection, Iterable
 
 from torch import fx
 
+from graphscope.backends import BACKENDS
 from graphscope.model import Graph, Node
 
-# Keys that describe a node and have no say in its value.
-_DESCRIPTIVE = frozenset(
-    {
-        "IS_IMPLICIT_Q_DQ_TAG", "XNN_NHWC_NODE", "_arm_disallow_tfa", "custom", "debug_handle",
-        "delegation_tag", "desc", "eager_input_vals", "etvk_node_repsets", "etvk_tensorref",
-        "example_value", "from_node", "mutation_region_id", "nn_module_stack", "observed_max_val",
-        "observed_min_val", "observer", "original_aten", "quantization_annotation",
-        "quantizer_matched", "seq_nr", "source_fn_stack", "spec", "stack_trace", "tensor_meta",
-        "torch_fn", "type", "unbacked_bindings", "val", "xnn_partitioner_config",
-    }
-)  # fmt: skip
-_FUSED_ACTIVATION = "XNN_FUSED_ACTIVATION"
+_ACTIVATIONS = [key for backend in BACKENDS for key in backend.activation_meta]
+# Keys that have no say in a node's value, or whose say is emulated.
+_UNDERSTOOD = {
+    "custom", "debug_handle", "delegation_tag", "desc", "eager_input_vals", "example_value",
+    "from_node", "mutation_region_id", "nn_module_stack", "observed_max_val", "observed_min_val",
+    "observer", "original_aten", "quantization_annotation", "seq_nr", "source_fn_stack", "spec",
+    "stack_trace", "tensor_meta", "torch_fn", "type", "unbacked_bindings", "val", *_ACTIVATIONS,
+    *(key for backend in BACKENDS for key in backend.descriptive_meta),
+}  # fmt: skip
 
-FOLDED_QUANTIZATION = frozenset({"input_qparams", "output_qparams"})
+FOLDED_QUANTIZATION = frozenset(meta.key for backend in BACKENDS for meta in backend.quant_meta)
 """Known to change a node's meaning, even where the values happen to agree."""
 
 
 def fused_activation(node: fx.Node) -> tuple[float, float] | None:
-    """The range that XNNPACK will clamp this node's result to."""
-    limits = node.meta.get(_FUSED_ACTIVATION)
-    # ExportPass copies a node's meta to the nodes that it makes from it; XNNPACK reads this key
-    # on arithmetic only.
+    """The range that a backend will clamp this node's result to."""
+    limits = next(filter(None, map(node.meta.get, _ACTIVATIONS)), None)
+    # ExportPass copies a node's meta to the nodes that it makes from it; a backend reads this
+    # key on arithmetic only.
     if limits is None or "quantize" in str(node.target) or "copy" in str(node.target):
         return None
     return float(limits.output_min), float(limits.output_max)
@@ -35,8 +33,7 @@ def fused_activation(node: fx.Node) -> tuple[float, float] | None:
 
 def newly_written(node: Node, earlier: Iterable[Node]) -> set[str]:
     """The keys of `node`, of unknown meaning, whose value none of the `earlier` nodes had."""
-    keys = {key for key, value in node.meta.items() if _says_something(value)}
-    keys -= {*_DESCRIPTIVE, _FUSED_ACTIVATION}
+    keys = {key for key, value in node.meta.items() if _says_something(value)} - _UNDERSTOOD
     for old in earlier:
         keys = {key for key in keys if old.meta.get(key) != node.meta[key]}
     return keys

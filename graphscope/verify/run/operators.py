@@ -7,9 +7,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
+from torch._ops import OperatorBase, OpOverload, OpOverloadPacket
 
+from graphscope.backends import BACKENDS
 from graphscope.verify.run.copies import UnrunnableError
+
+_UNRUNNABLE = {namespace for backend in BACKENDS for namespace in backend.unrunnable}
+_TORCH_NAMESPACES = ("aten", "prims", "quantized_decomposed", "dim_order_ops")
+_TORCH_PACKAGES = ("torch", "torchao", "builtins", "_operator", "math", "graphscope")
 
 
 def unwrapped(target: Any) -> Any:
@@ -24,8 +29,7 @@ def runnable(target: Any, kwargs: Mapping[str, Any]) -> tuple[Any, Mapping[str, 
     if isinstance(target, OpOverload):
         if target._schema.name == "aten::_print":
             return nothing, {}
-        if target.namespace == "tosa":
-            # Where these have a kernel, it starts Arm's simulator, which may print or abort.
+        if target.namespace in _UNRUNNABLE:
             raise UnrunnableError(f"{target} does not run in PyTorch")
         if (functional := _functional_variant(target)) is not None:
             outs = _out_parameters(target)
@@ -97,6 +101,14 @@ def only_reads(target: Any) -> bool:
         hidden = target._schema.name.endswith(("batch_norm", "instance_norm", "_impl_index"))
         return not (target._schema.is_mutable or hidden)
     return target in (operator.getitem, nothing, unchanged, alloc, _view)
+
+
+def is_custom(target: Any) -> bool:
+    """Whether `target` may run code that is not PyTorch's, which may log or write anywhere."""
+    if isinstance(target, OpOverload):
+        return target.namespace not in _TORCH_NAMESPACES
+    package = str(getattr(target, "__module__", "builtins")).partition(".")[0]
+    return package not in _TORCH_PACKAGES or isinstance(target, OperatorBase | OpOverloadPacket)
 
 
 def quantizes(target: Any) -> bool:

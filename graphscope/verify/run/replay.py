@@ -5,8 +5,9 @@ exact value. Rounding then cannot grow, nor flip a quantized value further on, a
 difference is left at the outputs was made by some node.
 """
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +16,11 @@ from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
 from graphscope.verify.run import operators
-from graphscope.verify.run.closeness import close
+from graphscope.verify.run.closeness import close, largest, measure
 from graphscope.verify.run.copies import identical
-from graphscope.verify.run.inputs import Inputs, copied
+from graphscope.verify.run.inputs import copied
 from graphscope.verify.run.run import Result, run, writes_in_place
-from graphscope.verify.run.runnable import Op, Program
+from graphscope.verify.run.runnable import Op, RunnableGraph
 
 _FLIPPED_SHARE = 0.01
 
@@ -33,31 +34,34 @@ class Replay:
     """Every path, in the order in which its value came to be."""
     random: frozenset[str]
     """The nodes that drew random numbers, or whose counterpart did."""
+    cancels: bool = False
+    """The first node that differs is off by no more than the rounding of a larger value."""
 
 
-def node_values(program: Program, inputs: Inputs) -> tuple[dict[str, list[Any]], set[str]]:
+def node_values(
+    ran: Result, wanted: Container[str] | None = None
+) -> tuple[dict[str, list[Any]], set[str]]:
     """Each node's values, one for each time that it ran, and the nodes that drew random numbers."""
     values: dict[str, list[Any]] = defaultdict(list)
-    in_place, draws = writes_in_place(program), _Draws()
+    in_place, draws = writes_in_place(ran.graph), _Draws()
 
     def keep(path: str, op: Op, value: Any) -> Any:
-        values[path].append(copied(value) if in_place else value)
+        if wanted is None or path in wanted:
+            safe = not in_place or (op.kind == "weight" and value is op.target.value)
+            values[path].append(value if safe else copied(value))
         draws.note(path, op)
         return value
 
-    run(program, inputs, keep)
+    run(ran.graph, ran.inputs, keep)
     return values, draws.paths
 
 
 def replay(
-    before: Program,
-    after: Program,
-    inputs: Inputs,
-    counterparts: Mapping[str, Sequence[str]],
-    relative: float,
+    before: Result, after: RunnableGraph, counterparts: Mapping[str, Sequence[str]], relative: float
 ) -> Replay:
-    expected, drew = node_values(before, inputs)
-    in_place, draws = writes_in_place(after), _Draws()
+    expected, drew = node_values(before)
+    draws = _Draws()
+    errors: dict[str, float] = {}
     agrees: dict[str, bool] = {}
     visits: Counter[str] = Counter()
 
@@ -71,30 +75,37 @@ def replay(
         for old in olds:
             if close(old, value, relative) or _one_step_off(op, old, value):
                 agrees.setdefault(path, True)
-                return _take(old, value, in_place) if op.reads else value
+                return old if op.reads else value
         if agrees.get(path, True):
             # In a loop, a node takes its place in the order when it first goes wrong.
             visits[path] = visits.pop(path)
         agrees[path] = False
+        if not errors and op.kind != "output":
+            errors[path] = min(_error(old, value) for old in olds)
         return value
 
-    result = run(after, inputs, follow)
+    result = run(after, before.inputs, follow)
     inherited = {path for path, olds in counterparts.items() if drew.intersection(olds)}
-    return Replay(result, agrees, list(visits), frozenset(draws.paths | inherited))
+    cancels = any(
+        error <= relative * largest(value)
+        for error in errors.values()
+        for value in expected.values()
+    )
+    return Replay(result, agrees, list(visits), frozenset(draws.paths | inherited), cancels)
 
 
-def suspects(program: Program, seen: Replay) -> list[str]:
+def suspects(graph: RunnableGraph, seen: Replay) -> list[str]:
     """The nodes, in order, through which a difference reaches the results without being undone."""
-    reads = dict(_dependencies(program))
+    reads = dict(_dependencies(graph))
     ends = [
         prefix + op.name
-        for prefix, _, op in program.walk()
+        for prefix, _, op in graph.walk()
         if (op.kind == "output" and not prefix) or _has_effect(op)
     ]
     # The branch that was not taken has no path to the outputs.
     ends += [
         f"{prefix}{branch.attribute}/{branch.target.ops[-1].name}"
-        for prefix, owner, op in program.walk()
+        for prefix, owner, op in graph.walk()
         if getattr(op.target, "_name", None) == "cond"
         for branch in (owner.ops[read] for read in op.reads)
         if branch.kind == "subgraph"
@@ -108,10 +119,10 @@ def suspects(program: Program, seen: Replay) -> list[str]:
     return [path for path in seen.order if path in reached]
 
 
-def _dependencies(program: Program) -> Iterator[tuple[str, list[str]]]:
-    for prefix, owner, op in program.walk():
+def _dependencies(graph: RunnableGraph) -> Iterator[tuple[str, list[str]]]:
+    for prefix, owner, op in graph.walk():
         sources = [prefix + owner.ops[read].name for read in op.reads]
-        if isinstance(op.target, Program):
+        if isinstance(op.target, RunnableGraph):
             sources.append(f"{prefix}{op.attribute}/{op.target.ops[-1].name}")
         yield prefix + op.name, sources
 
@@ -136,20 +147,10 @@ def _one_step_off(op: Op, old: Any, new: Any) -> bool:
     return int(steps.max()) <= 1 and int(steps.sum()) <= allowed
 
 
-def _take(old: Any, new: Any, in_place: bool) -> Any:
-    """`old`'s elements in `new`'s layout; in `new`'s own memory where aliases may read that."""
-    sources = iter(pytree.tree_leaves(old))
-
-    def leaf(value: Any) -> Any:
-        source = next(sources)
-        if not (isinstance(value, torch.Tensor) and isinstance(source, torch.Tensor)):
-            return value
-        if identical(source, value):
-            return value
-        own = value if in_place and 0 not in value.stride() else torch.empty_like(value)
-        return own.copy_(source)
-
-    return pytree.tree_map(leaf, new)
+def _error(old: Any, new: Any) -> float:
+    pairs = zip(pytree.tree_leaves(old), pytree.tree_leaves(new), strict=False)
+    errors = (measure("", was, now, 0.0).error for was, now in pairs)
+    return max((math.inf if error is None else error for error in errors), default=math.inf)
 
 
 class _Draws:
@@ -163,10 +164,7 @@ class _Draws:
         state = torch.get_rng_state()
         moved = self._state is not None and not identical(state, self._state)
         # Entering and leaving a branch switches generators.
-        if moved and op.kind in ("function", "method", "module") and not _is_control(op):
+        control = isinstance(op.target, torch._ops.HigherOrderOperator)
+        if moved and op.kind in ("function", "method", "module") and not control:
             self.paths.add(path)
         self._state = state
-
-
-def _is_control(op: Op) -> bool:
-    return isinstance(op.target, torch._ops.HigherOrderOperator)

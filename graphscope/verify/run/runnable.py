@@ -1,4 +1,4 @@
-"""A graph frozen for running: its ops and its own copies of the weights, safe from later edits."""
+"""A graph frozen for running: its ops and weights as they were, whatever is edited later."""
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import torch
 
-from graphscope.verify.run.copies import UnrunnableError
+from graphscope.verify.run.copies import UnrunnableError, WeightCopy
 from graphscope.verify.run.weights import Weights
 
 
@@ -25,7 +25,7 @@ class Op:
         "input", "weight", "subgraph", "function", "method", "module", "call_subgraph", "output"
     ]
     target: Any = None
-    """A callable, a method's name, a module, a Program, a Held weight or an input's default."""
+    """A callable, a method's name, a module, a subgraph, a WeightCopy or an input's default."""
     args: Any = ()
     kwargs: Any = None
     reads: tuple[int, ...] = ()
@@ -37,12 +37,14 @@ class Op:
     """An activation that a backend has fused into this op."""
     unpacks: bool = False
     """A delegate that was called as a module gives its only result bare."""
+    weights: tuple[WeightCopy, ...] = ()
+    """Every weight that it holds: as its target, in its module or among its arguments."""
     key: Any = None
     """Equal for ops that compute the same from the same slots."""
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class RunnableGraph:
     ops: tuple[Op, ...]
     weights: Weights
     """What was known of the signature, with copies for tensors."""
@@ -51,7 +53,7 @@ class Program:
 
     @cached_property
     def key(self) -> tuple[Any, ...]:
-        """Equal for programs that differ in nothing but names."""
+        """Equal for graphs that differ in nothing but names."""
         return (self.weights.writes, *(op.key for op in self.ops))
 
     @cached_property
@@ -62,35 +64,51 @@ class Program:
     def last_reads(self) -> dict[int, int]:
         return {read: index for index, op in enumerate(self.ops) for read in op.reads}
 
-    def walk(self, prefix: str = "") -> "Iterator[tuple[str, Program, Op]]":
-        """Yields every op, subgraphs included, with the prefix of its path and its program."""
+    @cached_property
+    def borrowed(self) -> dict[WeightCopy, str]:
+        """The weights that are still the user's memory, each with the path of an op that has it."""
+        return {
+            weight: prefix + op.name
+            for prefix, _, op in self.walk()
+            for weight in op.weights
+            if weight.sums is not None
+        }
+
+    def overwritten(self) -> list[str]:
+        """The paths of the ops whose weights are no longer what they were."""
+        return [path for weight, path in self.borrowed.items() if weight.overwritten()]
+
+    def walk(self, prefix: str = "") -> "Iterator[tuple[str, RunnableGraph, Op]]":
+        """Yields every op, subgraphs included, with the prefix of its path and its graph."""
         for op in self.ops:
             yield prefix, self, op
-            if isinstance(op.target, Program):
+            if isinstance(op.target, RunnableGraph):
                 yield from op.target.walk(f"{prefix}{op.attribute}/")
 
 
-def grafted(program: Program, branch: Sequence[str], new: Program) -> Program:
-    """`program` with `new` in place of the subgraph that the names in `branch` lead to."""
+def grafted(graph: RunnableGraph, branch: Sequence[str], new: RunnableGraph) -> RunnableGraph:
+    """`graph` with `new` in place of the subgraph that the names in `branch` lead to."""
     if not branch:
         return new
-    ops = list(program.ops)
+    ops = list(graph.ops)
     for index, op in enumerate(ops):
         if op.kind == "subgraph" and op.attribute == branch[0]:
             inner = grafted(op.target, branch[1:], new)
             ops[index] = replace(op, target=inner, key=inner.key)
-            return replace(program, ops=tuple(ops))
+            return replace(graph, ops=tuple(ops))
     raise UnrunnableError(f"the graph around the branch {branch[0]} is unknown")
 
 
-def reweighted(program: Program, source: Program, names: Container[str] | None) -> Program:
-    """`program` with the tensors and modules of `source` that have these names, or with all."""
+def reweighted(
+    graph: RunnableGraph, source: RunnableGraph, names: Container[str] | None
+) -> RunnableGraph:
+    """`graph` with the tensors and modules of `source` that have these names, or with all."""
     newer = {op.attribute: op for op in source.ops if op.kind in ("weight", "module")}
     ops = []
-    for op in program.ops:
+    for op in graph.ops:
         twin = newer.get(op.attribute)
         if twin and twin.kind == op.kind and (names is None or op.attribute in names):
             key = twin.key if op.kind == "weight" else (op.kind, twin.key[1], *op.key[2:])
-            op = replace(op, target=twin.target, key=key)
+            op = replace(op, target=twin.target, weights=twin.weights, key=key)
         ops.append(op)
-    return replace(program, ops=tuple(ops))
+    return replace(graph, ops=tuple(ops))

@@ -8,7 +8,7 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 
-from graphscope.verify.run.copies import Held, has_data
+from graphscope.verify.run.copies import WeightCopy, has_data
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,7 +16,7 @@ class Weight:
     name: str
     """Its name in the model."""
     value: Any
-    """A live tensor, or a Held copy once the program is no longer at hand."""
+    """A live tensor, or a WeightCopy copy once the program is no longer at hand."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,4 +98,4 @@ def _candidates(
 
 
 def _is_real(value: Any) -> bool:
-    return isinstance(value, Held) or (isinstance(value, torch.Tensor) and has_data(value))
+    return isinstance(value, WeightCopy) or (isinstance(value, torch.Tensor) and has_data(value))

@@ -18,7 +18,7 @@ class DelegateCall:
     """Only their types and layouts are used."""
 
 
-def delegate_program(calls: Sequence[DelegateCall], named_data: Any) -> bytes:
+def delegate_program(calls: Sequence[DelegateCall], named_data: Any) -> Any:
     """The methods are named by their positions.
 
     `LoweredBackendModule.buffer` would do for one delegate, but it retraces the user's graph under
@@ -40,7 +40,7 @@ def delegate_program(calls: Sequence[DelegateCall], named_data: Any) -> bytes:
     # The runtime wants a constant segment, whose first entry is a placeholder.
     program.constant_buffer.append(schema.Buffer(b""))
     file = PTEFile(program=program, named_data=named_data)
-    return bytes(serialize_pte_binary(file, extract_delegate_segments=True))
+    return serialize_pte_binary(file, extract_delegate_segments=True)
 
 
 def _plan(index: int, call: DelegateCall) -> Any:

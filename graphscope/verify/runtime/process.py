@@ -49,8 +49,7 @@ def _attempt(jobs: Sequence[Path]) -> dict[Path, list[Any] | str]:
 
 def _supervise(jobs: Sequence[Path], log: Path) -> str:
     """Waits for the worker, and says how it ended in case a job is left without an answer."""
-    # -P keeps this folder, whose modules have common names, off the worker's import path.
-    command = [sys.executable, "-P", str(_WORKER), *(job.name for job in jobs)]
+    command = [sys.executable, str(_WORKER), *(job.name for job in jobs)]
     with log.open("wb") as output:
         process = subprocess.Popen(
             command, cwd=log.parent, stdin=subprocess.DEVNULL, stdout=output, stderr=output

@@ -2,7 +2,7 @@
 
 import operator
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,20 +10,19 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from graphscope.backends import backend_of
 from graphscope.capture.snapshot.value_types import type_of
-from graphscope.model import Check, Graph
+from graphscope.model import Check
 from graphscope.verify.run.closeness import differences, tolerance
 from graphscope.verify.run.copies import UnrunnableError
 from graphscope.verify.run.inputs import Inputs, arguments
-from graphscope.verify.run.noise import is_quantized, rounding_floor
+from graphscope.verify.run.noise import beyond_rounding, is_quantized
 from graphscope.verify.run.replay import node_values
 from graphscope.verify.run.run import Result, run
-from graphscope.verify.run.runnable import Program
+from graphscope.verify.run.runnable import RunnableGraph
 from graphscope.verify.runtime.delegate_program import DelegateCall, delegate_program
 from graphscope.verify.runtime.process import run_jobs
-from graphscope.verify.values.programs import State
 
-_RUNNABLE_BACKEND = "XnnpackBackend"
 # The runtime's kernels are other algorithms, and approximate exp, tanh and the like.
 _OTHER_KERNELS = 10
 
@@ -33,8 +32,6 @@ class _Job:
     check: Check
     """Its step and nodes, with what is being run as its detail."""
     file: Path
-    program: Program
-    inputs: Inputs
     expected: Result
     whole: object
     """The same for a method and its delegates."""
@@ -50,17 +47,16 @@ class RuntimeChecks:
         self._refused: list[Check] = []
 
     def add(
-        self, step: int, manager: Any, before: Mapping[str | None, State], after: Graph
+        self, step: int, manager: Any, results: Mapping[Any, Callable[[], Result]], several: bool
     ) -> None:
-        """`manager` is what `to_executorch` made of the programs that were `before`."""
-        for method in sorted(manager.methods):
-            prefix = f"{method}/" if after.methods else ""
+        """`manager` is what `to_executorch` made, and `results` runs its methods in PyTorch."""
+        for method in sorted(results):
             check = Check(step, "runtime", "not checked", f"method {method}")
-            if state := before.get(method) or before.get(None):
-                try:
-                    self._add_method(check, manager, method, state.track.latest or state, prefix)
-                except UnrunnableError as error:
-                    self._refused.append(replace(check, detail=f"{check.detail}: {error}"))
+            prefix = f"{method}/" if several else ""
+            try:
+                self._add_method(check, manager, method, results[method](), prefix)
+            except UnrunnableError as error:
+                self._refused.append(replace(check, detail=f"{check.detail}: {error}"))
 
     def finish(self) -> list[Check]:
         jobs, self._jobs = self._jobs, []
@@ -80,88 +76,77 @@ class RuntimeChecks:
         ]
 
     def _add_method(
-        self, check: Check, manager: Any, method: str, state: State, prefix: str
+        self, check: Check, manager: Any, method: str, expected: Result, prefix: str
     ) -> None:
-        program, inputs, expected = state.track.result(state)
-        backends = {owner.backend for _, owner, _ in program.walk() if owner.backend}
-        foreign = sorted(backends - {_RUNNABLE_BACKEND})
-        whole = object()
-        drawn: set[str] = set()
-        if _RUNNABLE_BACKEND in backends or not foreign:
-            values, drawn = node_values(program, inputs)
-            root = manager.exported_program(method).graph_module
-            if calls := list(_delegates(program, root, values)):
-                file = self._write(delegate_program([c for *_, c in calls], manager._named_data))
-                data = self._external_data(manager)
-                for index, (path, inner, call) in enumerate(calls):
-                    own = replace(
-                        check, detail=f"delegate {prefix}{path[1]}", nodes=(prefix + path[0],)
-                    )
-                    job = self._job_file(file, data, str(index), list(call.inputs))
-                    given = Inputs(tuple(call.inputs), {})
-                    self._jobs.append(_Job(own, job, inner, given, run(inner, given), whole))
-        if foreign:
-            raise UnrunnableError(f"{foreign[0]} does not run in ExecuTorch's Python runtime")
-        if drawn:
-            raise UnrunnableError("it draws random numbers")
-        stated = [node.meta.get("val") for node in _user_inputs(manager.exported_program(method))]
-        given_values = list(map(_laid_out, arguments(program, inputs), stated))
-        file = self._write(manager.buffer)
-        job = self._job_file(file, self._external_data(manager), method, given_values)
-        self._jobs.append(_Job(check, job, program, inputs, expected, whole))
-
-    def _external_data(self, manager: Any) -> str:
+        exported, whole = manager.exported_program(method), object()
+        backends = {owner.backend for _, owner, _ in expected.graph.walk() if owner.backend}
+        foreign = sorted(backend for backend in backends if not _runs(backend))
+        refusal = foreign and f"{foreign[0]} does not run in ExecuTorch's Python runtime"
+        if refusal and len(foreign) == len(backends):
+            raise UnrunnableError(refusal)
         parts = list((manager._tensor_data or {}).values())
         if len(parts) > 1:
             raise UnrunnableError("its weights are spread over several external files")
-        return self._write(bytes(parts[0])) if parts else ""
+        data = [self._write(part) for part in parts]
+        sites = list(_delegate_calls(expected.graph))
+        values, drawn = node_values(expected, {at + op.name for at, *ops in sites for op in ops})
+        if calls := list(_delegates(sites, exported.graph_module, values)):
+            file = self._write(delegate_program([call for *_, call in calls], manager._named_data))
+            for index, (node, path, inner, call) in enumerate(calls):
+                own = replace(check, detail=f"delegate {prefix}{path}", nodes=(prefix + node,))
+                job = self._job_file([file, *data], str(index), list(call.inputs))
+                self._jobs.append(_Job(own, job, run(inner, Inputs(tuple(call.inputs), {})), whole))
+        if refusal or drawn:
+            raise UnrunnableError(refusal or "it draws random numbers")
+        given = _laid_out(arguments(expected.graph, expected.inputs), _user_inputs(exported))
+        job = self._job_file([self._write(manager), *data], method, given)
+        self._jobs.append(_Job(check, job, expected, whole))
 
     def _path(self, suffix: str) -> Path:
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="graphscope-")
         self._files += 1
         return Path(self._folder.name, f"{self._files}{suffix}")
 
-    def _write(self, data: bytes) -> str:
-        path = self._path(".bin")
-        path.write_bytes(data)
+    def _write(self, source: Any) -> str:
+        """Piece by piece: its bytes as one object would be another copy of the weights."""
+        with (path := self._path(".bin")).open("wb") as file:
+            source.write_to_file(file)
         return path.name
 
-    def _job_file(self, program: str, data: str, method: str, inputs: list[Any]) -> Path:
-        path = self._path(".job")
-        torch.save({"program": program, "data": data, "method": method, "inputs": inputs}, path)
+    def _job_file(self, files: list[str], method: str, inputs: list[Any]) -> Path:
+        torch.save({"files": files, "method": method, "inputs": inputs}, path := self._path(".job"))
         return path
 
 
+def _runs(backend_id: str | None) -> bool:
+    return backend_of(backend_id or "").runner == "executorch"
+
+
+def _delegate_calls(graph: RunnableGraph) -> Iterator[tuple[Any, ...]]:
+    """For each call of a delegate that can run: its prefix, itself, the delegate, its operands."""
+    for prefix, owner, op in graph.walk():
+        if getattr(op.target, "_name", None) == "executorch_call_delegate":
+            delegate, *operands = (owner.ops[read] for read in op.reads)
+            if _runs(delegate.target.backend):
+                yield prefix, op, delegate, *operands
+
+
 def _delegates(
-    program: Program, root: Any, values: Mapping[str, list[Any]]
-) -> Iterator[tuple[tuple[str, str], Program, DelegateCall]]:
-    """Each runnable delegate that the inputs reach, with the paths of its call and its graph."""
-    for prefix, owner, op in program.walk():
-        if getattr(op.target, "_name", None) != "executorch_call_delegate":
+    sites: list[tuple[Any, ...]], root: Any, values: Mapping[str, list[Any]]
+) -> Iterator[tuple[str, str, RunnableGraph, DelegateCall]]:
+    """Each delegate that the inputs reach, with the paths of its call and of its graph."""
+    for prefix, op, delegate, *operands in sites:
+        if not (results := values.get(prefix + op.name)):
             continue
-        held, *operands = (owner.ops[read] for read in op.reads)
-        results = values.get(prefix + op.name)
-        if held.target.backend != _RUNNABLE_BACKEND or not results:
-            continue
-        path = prefix + held.attribute
+        path = prefix + delegate.attribute
         lowered = operator.attrgetter(path.replace("/", "."))(root)
         inputs = [values[prefix + operand.name][0] for operand in operands]
         outputs = pytree.tree_leaves(results[0])
         if all(isinstance(value, torch.Tensor) for value in (*inputs, *outputs)):
             original = lowered.original_module
-            ends = original.graph.output_node().args[0]
-            call = DelegateCall(
-                lowered,
-                [
-                    _laid_out(v, n.meta.get("val"))
-                    for v, n in zip(inputs, _user_inputs(original), strict=True)
-                ],
-                [
-                    _laid_out(v, n.meta.get("val"))
-                    for v, n in zip(outputs, ends[-len(outputs) :], strict=True)
-                ],
-            )
-            yield (prefix + op.name, path), held.target, call
+            ends = original.graph.output_node().args[0][-len(outputs) :]
+            inputs, outputs = _laid_out(inputs, _user_inputs(original)), _laid_out(outputs, ends)
+            yield prefix + op.name, path, delegate.target, DelegateCall(lowered, inputs, outputs)
 
 
 def _user_inputs(program: Any) -> list[Any]:
@@ -170,12 +155,16 @@ def _user_inputs(program: Any) -> list[Any]:
     return [n for n, spec in zip(nodes, specs, strict=False) if spec.kind.name == "USER_INPUT"]
 
 
-def _laid_out(value: Any, stated: Any) -> Any:
-    """A dense copy in the dim order that the program was compiled for."""
-    if not isinstance(value, torch.Tensor):
-        return value
-    order = getattr(type_of(stated), "dim_order", None) or range(value.dim())
-    return torch.empty_permuted(value.shape, list(order), dtype=value.dtype).copy_(value)
+def _laid_out(values: list[Any], nodes: list[Any]) -> list[Any]:
+    """Dense copies, in the dim orders that these nodes were compiled for."""
+
+    def dense(value: Any, node: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        order = getattr(type_of(node.meta.get("val")), "dim_order", None) or range(value.dim())
+        return torch.empty_permuted(value.shape, list(order), dtype=value.dtype).copy_(value)
+
+    return list(map(dense, values, nodes))
 
 
 def _compare(job: _Job, answer: list[Any] | str) -> Check:
@@ -193,20 +182,15 @@ def _compare(job: _Job, answer: list[Any] | str) -> Check:
     relative = max(tolerance(0.0) * _OTHER_KERNELS, tolerance(expected.epsilon))
     found = differences(expected, actual, relative)
     check = replace(check, error=found[0].error, sqnr=found[0].sqnr)
-    quantized = is_quantized(job.program)
     if found[0].close:
-        text = (
-            f"{found[0]}, as rounding explains" if found[0].error else "the results are identical"
-        )
-        return outcome("same", text)
+        return outcome("same", found[0].as_rounding)
     if any(name.startswith("buffer") for name in job.expected.writes):
         return outcome("not checked", "the runtime does not start from a mutated buffer's contents")
     try:
-        floors = rounding_floor(job.program, job.inputs, job.expected)
+        wrong = beyond_rounding(job.expected, found)
     except UnrunnableError as error:
         return outcome("not checked", f"{found[0]}, and its rounding is unknown: {error}")
-    for each in found:
-        if not each.close and (each.sqnr is None or each.sqnr < floors.get(each.what, 1e9)):
-            check = replace(check, error=each.error, sqnr=each.sqnr)
-            return outcome("differs", str(each))
-    return outcome("quantized" if quantized else "same", f"{found[0]}, as rounding explains")
+    if wrong:
+        check = replace(check, error=wrong.error, sqnr=wrong.sqnr)
+        return outcome("differs", str(wrong))
+    return outcome("quantized" if is_quantized(expected.graph) else "same", found[0].as_rounding)

@@ -28,11 +28,10 @@ def main(jobs: list[str]) -> None:
         print(f"\n== {path.stem}", file=sys.stderr, flush=True)
         job = torch.load(path, weights_only=True)
         try:
-            if job["program"] not in loaded:
-                files = [Path(name).read_bytes() for name in (job["program"], job["data"]) if name]
-                # The runtime reads the bytes in place, so they have to outlive the module.
-                loaded = {job["program"]: (runtime._load_for_executorch_from_buffer(*files), files)}
-            answer = list(loaded[job["program"]][0].run_method(job["method"], job["inputs"]))
+            if (program := job["files"][0]) not in loaded:
+                loaded.clear()
+                loaded[program] = runtime._load_for_executorch(*job["files"])
+            answer = list(loaded[program].run_method(job["method"], job["inputs"]))
         except Exception as error:  # noqa: BLE001
             answer = str(error)  # type: ignore[assignment]
         torch.save(answer, path.with_suffix(".part"))

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from torch import fx
 
+from graphscope.analysis.blame.search import Fault
 from graphscope.analysis.quant import quant_op
 from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of
 from graphscope.capture.snapshot.weights import attribute
@@ -16,52 +17,40 @@ from graphscope.verify.run.meta import FOLDED_QUANTIZATION
 from graphscope.verify.types.inference import infer
 
 
-class Mismatch(NamedTuple):
-    target: str
-    stated: str
-    inferred: str
-    conventional: bool
-    """It may be a backend's way to state a memory layout or folded quantization."""
-
-
-@dataclass(frozen=True, slots=True)
-class GraphTypes:
-    stale: tuple[tuple[str, Mismatch], ...] = ()
-    """By path."""
-    outputs: tuple[ValueType | None, ...] = ()
-    """Empty where every output has the type that it states."""
-
-
 class Typer:
     """Remembers each answer by snapshot, by node, and by operator, literals and input types."""
 
     def __init__(self) -> None:
-        self._graphs: dict[Graph, GraphTypes] = {}
+        self.stale: dict[Graph, list[Fault]] = {}
+        """For each level that has any stale types."""
+        self.outputs: dict[Graph | None, tuple[ValueType | None, ...]] = {}
+        """For each graph with an output that has not the type that it states."""
+        self._graphs: set[Graph] = set()
         self._nodes: dict[Node, tuple[list[Any], ValueType | None]] = {}
-        self._twins: dict[int, tuple[list[Any], ValueType | None]] = {}
-        """By the addresses of parts of the nodes above."""
+        self._twins: dict[Any, tuple[list[Any], ValueType | None]] = {}
         self._calls: dict[tuple[Any, ...], ValueType | None] = {}
         self._trusting = False
 
-    def of(self, graph: Graph, body: LiveGraph | None) -> GraphTypes:
-        """`graph` is the snapshot of `body` as it is now; without one, nothing new is inferred."""
+    def learn(self, graph: Graph, live: LiveGraph | None) -> None:
+        """`graph` is the snapshot of `live` as it is now; without one, nothing new is inferred."""
         if graph not in self._graphs:
-            self._graphs[graph] = self._scan(graph, body)
-        return self._graphs[graph]
+            self._graphs.add(graph)
+            self._scan(graph, live)
 
     def trust(self, graph: Graph) -> None:
         """Learns from a graph that torch has just traced, and so has inferred every type of."""
         self._trusting = True
         try:
-            self.of(graph, None)
+            self.learn(graph, None)
         finally:
             self._trusting = False
 
-    def _scan(self, graph: Graph, body: LiveGraph | None) -> GraphTypes:
-        live = cache(lambda: {node.name: node for node in body.graph.nodes} if body else {})
+    def _scan(self, graph: Graph, live_graph: LiveGraph | None) -> None:
+        live = cache(
+            lambda: {node.name: node for node in live_graph.graph.nodes} if live_graph else {}
+        )
         true: dict[str, ValueType | None] = {}
         wrong: dict[str, ValueType | None] = {}
-        stale = []
         for node in graph.nodes:
             found = node.type
             if node.op == "call_function":
@@ -78,26 +67,21 @@ class Typer:
             # A node that follows from the stale type of its input only repeats that fault.
             stated = [wrong.get(name, true.get(name)) for name in node.operands]
             if str(self._gives(node, stated, live)) != str(node.type):
-                stale.append((node.name, _mismatch(node, found)))
+                self.stale.setdefault(graph, []).append(_stale(node, found))
             wrong[node.name] = node.type
         for name, subgraph in graph.subgraphs.items():
-            inner = live_graph_of(attribute(body.module, name)[0]) if body else None
-            stale += [(f"{name}/{path}", what) for path, what in self.of(subgraph, inner).stale]
-        return GraphTypes(tuple(stale), _outputs(graph, true))
+            inner = live_graph_of(attribute(live_graph.module, name)[0]) if live_graph else None
+            self.learn(subgraph, inner)
+        if outputs := _outputs(graph, true):
+            self.outputs[graph] = outputs
 
     def _recalled(
         self, node: Node, inputs: list[Any], live: Callable[[], Mapping[str, fx.Node]]
     ) -> tuple[list[Any], ValueType | None]:
         """Most new nodes differ from an earlier one in their meta alone."""
-        key = hash(
-            (
-                node.target,
-                id(node.operator),
-                id(node.args),
-                id(node.type),
-                *map(repr, node.kwargs.items()),
-            )
-        )
+        # `_nodes` keeps each node alive, so that the ids of its parts stay theirs.
+        parts = id(node.operator), id(node.args), id(node.type)
+        key = node.target, parts, repr(node.kwargs) if node.kwargs else None
         memo = self._twins.get(key)
         if memo is None or memo[0] != inputs:
             memo = self._twins[key] = inputs, self._gives(node, inputs, live)
@@ -125,13 +109,14 @@ class Typer:
         return self._calls[key]
 
 
-def _mismatch(node: Node, found: ValueType | None) -> Mismatch:
+def _stale(node: Node, found: ValueType | None) -> Fault:
     stated = node.type
     conventional = any(node.meta.get(key) for key in FOLDED_QUANTIZATION)
     if isinstance(stated, TensorType) and isinstance(found, TensorType):
         permuted = stated.dtype == found.dtype and Counter(stated.shape) == Counter(found.shape)
         conventional |= permuted
-    return Mismatch(node.target, str(stated), str(found), conventional)
+    text = f"says {stated}, but {node.target} gives {found}"
+    return Fault(text, (node.name,), text, "note" if conventional else "warning")
 
 
 def _bare(known: Any) -> Any:

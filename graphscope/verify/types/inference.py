@@ -13,7 +13,8 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from graphscope.capture.snapshot.value_types import SYMBOLIC, size_of, type_of
 from graphscope.model import TensorType, TupleType, ValueType, short_dtype
 from graphscope.verify.run.isolation import isolated, seeded
-from graphscope.verify.run.operators import is_stand_in, unwrapped
+from graphscope.verify.run.operators import is_custom, is_stand_in, unwrapped
+from graphscope.verify.run.silence import native_silenced, torch_silenced
 
 _DTYPES = {
     short_dtype(str(dtype)): dtype for dtype in vars(torch).values() if type(dtype) is torch.dtype
@@ -34,11 +35,11 @@ def infer(
         return stated
     hints = _hints(vals)
     try:
-        with isolated(), seeded():
-            found = _call(op, node, types, hints, "meta")
+        with isolated(), seeded(), native_silenced() if is_custom(op) else nullcontext():
+            found = torch_silenced(lambda: _call(op, node, types, hints, "meta"))
             # A few ops give other shapes on the CPU than on the meta device, which is faster.
             if stated is not None and not _agree(stated, found, hints):
-                found = _call(op, node, types, hints, "cpu")
+                found = torch_silenced(lambda: _call(op, node, types, hints, "cpu"))
     except Exception:  # noqa: BLE001
         return stated
     if stated is not None and _agree(stated, found, hints):

@@ -1,111 +1,83 @@
-"""Follows stale `meta["val"]` through a recording, to find the steps after which it lasts."""
+"""Infers the types of every graph of a recording, and blames the stale ones that last."""
 
-from collections import Counter
-from dataclasses import dataclass
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
+from graphscope.analysis.blame.search import Blame, Fault, appearing, blame, scanning
+from graphscope.analysis.blame.segments import ENCLOSING, segments
+from graphscope.analysis.timeline import Timeline
 from graphscope.capture.snapshot.targets import live_graphs_of
 from graphscope.capture.steps.instrument import Call, Live
 from graphscope.capture.steps.programs import part
-from graphscope.model import Check, ValueType
-from graphscope.verify.types.graph_types import GraphTypes, Mismatch, Typer
-
-_TRACING = ("export", "run_decompositions")
-
-
-@dataclass(frozen=True, slots=True)
-class _Claim:
-    step: int
-    path: str
-    mismatch: Mismatch
+from graphscope.model import Check, Graph, Recording
+from graphscope.model.traits import TRACES
+from graphscope.verify.types.graph_types import Typer
 
 
 class TypeInstrument:
     def __init__(self) -> None:
         self._typer = Typer()
-        self._before: dict[int, GraphTypes | None] = {}
-        """For each open step."""
-        self._open: list[_Claim] = []
-        """Stale types that a later step of the same stage may still repair."""
-        self._lasting: list[_Claim] = []
-        self._outputs: dict[int, tuple[ValueType | None, ...]] = {}
-        self._backends: list[int] = []
-        """The open preprocess steps."""
 
     def opened(self, call: Call, before: Live | None) -> None:
-        if call.kind == "preprocess":
-            self._backends.append(call.index)
-        self._before[call.index] = self._types(before)
+        if before is not None:
+            self._infer(before)
 
     def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None:
-        before = self._before.pop(call.index, None)
-        if after is not None and not raised and call.kind == "stage" and call.name in _TRACING:
-            self._typer.trust(after.snapshot)
-        types = None if raised else self._types(after)
-        if types is not None and before is not None:
-            self._settle(call, before, types)
-        if types is not None and types.outputs and not self._backends:
-            self._outputs[call.index] = types.outputs
-        if call.kind == "preprocess":
-            self._backends = [index for index in self._backends if index != call.index]
-            self._seal(call.index)
-        elif call.kind in ("stage", "round") and not self._before:
-            self._seal(0)
+        if after is not None and not raised:
+            if TRACES in call.traits:
+                self._typer.trust(after.snapshot)
+            self._infer(after)
 
-    def finish(self, recording: object = None) -> tuple[Check, ...]:
-        claims = sorted(self._lasting + self._open, key=lambda claim: claim.step)
-        by_step = {step: list(group) for step, group in groupby(claims, lambda claim: claim.step)}
-        self._typer = Typer()
-        return tuple(
-            _check(step, by_step.get(step, []), self._outputs.get(step, ()))
-            for step in sorted({*by_step, *self._outputs})
-        )
+    def finish(self, recording: Recording) -> tuple[Check, ...]:
+        typer, self._typer, timeline = self._typer, Typer(), Timeline(recording)
+        faults: dict[int, list[Fault]] = defaultdict(list)
+        for each in _blames(timeline, typer) if typer.stale else ():
+            faults[each.step.index].append(each.fault)
+        checks = []
+        for step in timeline.steps:
+            found = faults.get(step.index, ())
+            outputs = typer.outputs.get(step.after, ())
+            outputs = (
+                () if not outputs or step.error or timeline.backend_of(step.index) else outputs
+            )
+            if found or outputs:
+                detail = "\n".join(f"{fault.nodes[0]} {fault.text}" for fault in found)
+                nodes = tuple(fault.nodes[0] for fault in found)
+                outcome: Any = "differs" if found else "same"
+                checks.append(Check(step.index, "types", outcome, detail, nodes, outputs=outputs))
+        return tuple(checks)
 
-    def _seal(self, first_step: int) -> None:
-        self._lasting += [claim for claim in self._open if claim.step >= first_step]
-        self._open = [claim for claim in self._open if claim.step < first_step]
-
-    def _settle(self, call: Call, before: GraphTypes, after: GraphTypes) -> None:
-        """Drops the claims that this step repaired, and adds those that no inner step made."""
-        if not (after.stale or self._open):
-            return
-        was = Counter(mismatch for _, mismatch in before.stale)
-        now = Counter(mismatch for _, mismatch in after.stale)
-        self._open = [
-            claim
-            for claim in self._open
-            if claim.mismatch in now or not (claim.step > call.index or claim.mismatch in was)
-        ]
-        new = now - was - Counter(c.mismatch for c in self._open if c.step > call.index)
-        for path, mismatch in sorted(after.stale, key=lambda entry: entry in before.stale):
-            if new[mismatch] > 0 and not (self._backends and mismatch.conventional):
-                new[mismatch] -= 1
-                self._open.append(_Claim(call.index, path, mismatch))
-
-    def _types(self, live: Live | None) -> GraphTypes | None:
-        if live is None:
-            return None
-        graph, bodies = live.snapshot, live_graphs_of(live.target)
-        if graph.methods:
-            stale = [
-                (f"{name}/{path}", mismatch)
-                for name, method in graph.subgraphs.items()
-                for path, mismatch in self._typer.of(method, bodies.get(name)).stale
-            ]
-            return GraphTypes(tuple(stale))
-        body = next(iter(bodies.values()), None)
-        if live.branch:
-            self._typer.of(part(graph, live.branch), body)
-        return self._typer.of(graph, None if live.branch else body)
+    def _infer(self, live: Live) -> None:
+        graph, live_graphs = live.snapshot, live_graphs_of(live.target)
+        for name, live_graph in live_graphs.items():
+            own = graph.subgraphs[name or ""] if graph.methods else part(graph, live.branch)
+            self._typer.learn(own, live_graph)
+        self._typer.learn(graph, None)
 
 
-def _check(step: int, claims: list[_Claim], outputs: tuple[ValueType | None, ...]) -> Check:
-    lines = [
-        f"{claim.path} says {claim.mismatch.stated}, "
-        f"but {claim.mismatch.target} gives {claim.mismatch.inferred}"
-        for claim in claims
-    ]
-    nodes = tuple(claim.path for claim in claims)
-    outcome: Any = "differs" if claims else "same"
-    return Check(step, "types", outcome, "\n".join(lines), nodes, outputs=outputs)
+def _blames(timeline: Timeline, typer: Typer) -> Iterator[Blame]:
+    """A type has until the end of its backend, or of the next outermost stage, to be repaired."""
+    scan = scanning(lambda graph: typer.stale.get(graph, ()))
+    stages = [step for step in timeline.children(None) if step.kind in ENCLOSING]
+    judged = (
+        segment
+        for segment in segments(timeline)
+        if segment.steps[0].parent is None or segment.steps[0].kind not in ("stage", "round")
+    )
+
+    def has(graph: Graph | None, fault: Fault) -> bool:
+        return graph is not None and any(each.key == fault.key for each in scan(graph))
+
+    for each in blame(timeline, appearing(timeline, scan), within=judged):
+        # A note may be a backend's way to state a memory layout or folded quantization.
+        if each.fault.severity == "note" and timeline.backend_of(each.step.index):
+            continue
+        loose = each.segment.steps[0].kind not in ENCLOSING
+        stage = next((s for s in stages if loose and s.index > each.step.index), None)
+        if (
+            not stage
+            or stage.error
+            or has(stage.after, each.lasting) >= has(stage.before, each.lasting)
+        ):
+            yield each

@@ -1,14 +1,57 @@
 """Finds the real values that cross into a delegate, from the graph that it was cut out of."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from graphscope.model import Graph
 from graphscope.verify.run.copies import UnrunnableError
 from graphscope.verify.run.inputs import Inputs
+from graphscope.verify.run.replay import node_values
+from graphscope.verify.run.runnable import RunnableGraph
+from graphscope.verify.values.programs import State
+
+Values: TypeAlias = dict[str, list[Any]]
 
 
-def origin(delegate: Graph, outer: Graph) -> tuple[str, Graph, dict[str, str]] | None:
+def boundary_inputs(delegate: State, outer: State, values: Values) -> Inputs | str | None:
+    """The inputs, or why they are unknown; None if the delegate is no part of `outer`.
+
+    An input has the value that its first reader read in the same place outside. `values` keeps
+    those of `outer` for its other delegates.
+    """
+    inner = delegate.snapshot
+    if isinstance(delegate.graph, str) or not (source := _origin(inner, outer.snapshot)):
+        return None
+    prefix, level, names = source
+    paths = []
+    for op in delegate.graph.inputs:
+        outside = op.name
+        if reader := next((user for user in inner.users[op.name] if user in names), None):
+            position = inner.by_name[reader].operands.index(op.name)
+            outside = level.by_name[names[reader]].operands[position]
+        paths.append(prefix + outside)
+    try:
+        if not values.keys() >= set(paths):
+            ran = outer.result()
+            values |= node_values(ran, _worth_keeping(ran.graph) | set(paths))[0]
+    except UnrunnableError as error:
+        return f"the delegate's inputs are unknown: {error}"
+    if missing := [path for path in paths if path not in values]:
+        return f"the inputs do not reach the delegate's input {missing[0]}"
+    return Inputs(tuple(values[path][0] for path in paths), {})
+
+
+def _worth_keeping(graph: RunnableGraph) -> set[str]:
+    """All paths but those of large weights' transposes and the like, which are as large."""
+    varying, large = set[int](), set[int]()
+    for index, op in enumerate(graph.ops):
+        if op.kind == "input" or not varying.isdisjoint(op.reads):
+            varying.add(index)
+        elif not (graph.borrowed.keys().isdisjoint(op.weights) and large.isdisjoint(op.reads)):
+            large.add(index)
+    return {prefix + op.name for prefix, _, op in graph.walk()} - {graph.ops[i].name for i in large}
+
+
+def _origin(delegate: Graph, outer: Graph) -> tuple[str, Graph, dict[str, str]] | None:
     """The level of `outer` that holds the delegate's ops: its prefix, itself, and their names."""
     calls = [node for node in delegate.nodes if node.op == "call_function"]
     levels = [(prefix, level) for prefix, level in outer.graphs() if level.lowered is None]
@@ -24,24 +67,3 @@ def origin(delegate: Graph, outer: Graph) -> tuple[str, Graph, dict[str, str]] |
             ):
                 return prefix, level, names
     return None
-
-
-def boundary_inputs(
-    delegate: Graph,
-    wanted: Sequence[str],
-    source: tuple[str, Graph, dict[str, str]],
-    values: Mapping[str, Sequence[Any]],
-) -> Inputs:
-    """A delegate's input has the value that its first reader read in the same place outside."""
-    prefix, level, names = source
-    found = []
-    for name in wanted:
-        reader = next((user for user in delegate.users[name] if user in names), None)
-        outside = name
-        if reader is not None:
-            position = delegate.by_name[reader].operands.index(name)
-            outside = level.by_name[names[reader]].operands[position]
-        if not values.get(prefix + outside):
-            raise UnrunnableError(f"the inputs do not reach the delegate's input {name}")
-        found.append(values[prefix + outside][0])
-    return Inputs(tuple(found), {})

@@ -1,116 +1,122 @@
-"""Keeps apart the models of a recording: which inputs and weights go with which graph."""
+"""What the value checks keep of each program: its inputs, and its graph at each step boundary."""
 
-import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
-from graphscope.model import Graph
+from graphscope.model import Graph, Program
 from graphscope.verify.run.copies import UnrunnableError
 from graphscope.verify.run.inputs import Inputs
 from graphscope.verify.run.meta import FOLDED_QUANTIZATION, carrier
 from graphscope.verify.run.operators import quantizes
 from graphscope.verify.run.run import Result, run
-from graphscope.verify.run.runnable import Program, reweighted
-from graphscope.verify.run.weights import Weights, weights_of
+from graphscope.verify.run.runnable import RunnableGraph, reweighted
+
+_KEPT_STATES = 8
 
 
 @dataclass(eq=False)
-class Track:
-    """One model's, or one delegate's, way through its steps."""
+class Method:
+    """One method of a program, or a delegate."""
 
-    inputs: Inputs | str
+    inputs: Inputs | str = "no inputs are known for this graph; pass them as verify=inputs"
     """Or why there are none."""
     latest: "State | None" = None
     meaningful: frozenset[str] = FOLDED_QUANTIZATION
     """Meta keys that change what a node computes and are not emulated."""
     unfaithful: frozenset[str] = frozenset()
     """Namespaces whose PyTorch kernels have given wrong values."""
-    _program: Any = None
-    _weights: Weights | None = None
-    _results: list[tuple[Any, Result | str]] = field(default_factory=list)
-
-    def saw(self, state: "State", program: Any) -> None:
-        self.latest = state
-        if isinstance(state.program, Program):
-            self._weights = state.program.weights
-        if program is not None:
-            self._program = weakref.ref(program)
-
-    def sources(self) -> list[Weights]:
-        """The weights for a bare graph: live if their program still is, else as last seen."""
-        program = self._program and self._program()
-        found = [weights_of(program)] if program is not None else []
-        return [*found, self._weights] if self._weights else found
-
-    def release(self) -> None:
-        """Lets go of the copies of weights."""
-        self.latest = self._weights = None
-        self._results.clear()
-
-    def result(self, state: "State") -> tuple[Program, Inputs, Result]:
-        """Runs a graph, unless one that computes the same has just been run."""
-        if isinstance(self.inputs, str):
-            raise UnrunnableError(self.inputs)
-        if found := carrier(state.snapshot, self.meaningful):
-            raise UnrunnableError(f"the meaning of some ops is in meta[{found[1]!r}]")
-        if isinstance(state.program, str):
-            raise UnrunnableError(state.program)
-        for _, _, op in state.program.walk() if self.unfaithful else ():
-            if getattr(op.target, "namespace", None) in self.unfaithful:
-                raise UnrunnableError(f"the PyTorch kernels of {op.target.namespace} are stand-ins")
-        key = state.program.key
-        outcome = next((known for other, known in self._results if other == key), None)
-        if outcome is None:
-            try:
-                outcome = run(state.program, self.inputs)
-            except UnrunnableError as error:
-                outcome = str(error)
-            self._results = [(key, outcome), *self._results[:2]]
-        if isinstance(outcome, str):
-            raise UnrunnableError(outcome)
-        return state.program, self.inputs, outcome
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class State:
-    """One method's graph at one moment."""
+    """A method's graph at one step boundary."""
 
-    track: Track
+    method: Method
     snapshot: Graph
-    program: Program | str
+    graph: RunnableGraph | str
     """Or why it could not be copied."""
+    outcome: tuple[Inputs, Result | str] | None = None
+    """What it gave for these inputs, or why it did not run."""
+
+    def result(self) -> Result:
+        inputs, graph, unfaithful = self.method.inputs, self.graph, self.method.unfaithful
+        if isinstance(inputs, str):
+            raise UnrunnableError(inputs)
+        if found := carrier(self.snapshot, self.method.meaningful):
+            raise UnrunnableError(f"the meaning of some ops is in meta[{found[1]!r}]")
+        if isinstance(graph, str):
+            raise UnrunnableError(graph)
+        for _, _, op in graph.walk() if unfaithful else ():
+            if getattr(op.target, "namespace", None) in unfaithful:
+                raise UnrunnableError(f"the PyTorch kernels of {op.target.namespace} are stand-ins")
+        if self.outcome is None or self.outcome[0] is not inputs:
+            try:
+                self.outcome = inputs, run(graph, inputs)
+            except UnrunnableError as error:
+                self.outcome = inputs, str(error)
+        if isinstance(result := self.outcome[1], str):
+            raise UnrunnableError(result)
+        # It may have been handed on from a graph with other names.
+        return replace(result, graph=graph)
+
+    def computes_as(self, other: "State") -> bool:
+        if isinstance(self.graph, str) or isinstance(other.graph, str):
+            return self.graph == other.graph
+        return self.graph.key == other.graph.key
+
+
+class Methods:
+    """By the number of their program and their name."""
+
+    def __init__(self) -> None:
+        self._programs: dict[int, dict[str | None, Method]] = {}
+        self._recent: dict[Method, None] = {}
+
+    def of(self, programs: Sequence[Program], number: int, name: str | None) -> tuple[Method, bool]:
+        """Also says whether it is new. A new one begins with what was known of its parent."""
+        known = self._known(number, name)
+        method = known or Method()
+        for parent in () if known else programs[number].parents:
+            older = self._known(parent.program, None if parent.method else name)
+            if older and (parent.method in (None, name) or name is None):
+                method = replace(older)
+        self._programs.setdefault(number, {})[name] = method
+        return method, known is None
+
+    def used(self, method: Method) -> None:
+        """A state keeps its weights alive, so only the most recently used methods have one."""
+        self._recent[method] = self._recent.pop(method, None)
+        if len(self._recent) > _KEPT_STATES:
+            oldest = next(iter(self._recent))
+            oldest.latest = self._recent.pop(oldest)
+
+    def clear(self) -> None:
+        for number in list(self._programs):
+            self.forget(number)
+
+    def forget(self, number: int) -> None:
+        for method in self._programs.pop(number, {}).values():
+            method.latest = None
+
+    def _known(self, number: int, name: str | None) -> Method | None:
+        """A program's only method has no name until `to_edge`, nor when it is taken out again."""
+        methods = self._programs.get(number, {})
+        if name not in methods and None in (name, *methods) and len(set(methods.values())) == 1:
+            return next(iter(methods.values()))
+        return methods.get(name)
 
 
 def as_trained(old: State, new: State) -> State:
     """`old` with what running the model since then has done to its state, which is no edit."""
-    if isinstance(old.program, str) or isinstance(new.program, str):
+    if isinstance(old.graph, str) or isinstance(new.graph, str):
         return old
     try:
-        written = [*old.track.result(old)[2].writes, *new.track.result(new)[2].writes]
+        written = [*old.result().writes, *new.result().writes]
     except UnrunnableError:
         return old
     # A graph with fake quantizers is there to be trained, so any weight may have moved.
-    training = any(op.kind == "module" and quantizes(op.target) for op in new.program.ops)
+    training = any(op.kind == "module" and quantizes(op.target) for op in new.graph.ops)
+    if not (written or training):
+        return old
     names = None if training else {name.removeprefix("buffer ") for name in written}
-    return replace(old, program=reweighted(old.program, new.program, names))
-
-
-def placeholder_names(graph: Graph) -> list[str]:
-    return [node.name for node in graph.nodes if node.op == "placeholder"]
-
-
-def likest(graph: Graph, tracks: Sequence[Track]) -> Track | None:
-    """The first of `tracks` whose latest graph has this one's inputs: by identity, else by type."""
-
-    def ids(of: Graph) -> set[int]:
-        return {i for i, node in zip(of.ids, of.nodes, strict=False) if node.op == "placeholder"}
-
-    def types(of: Graph) -> list[tuple[str, str]]:
-        return [(name, str(of.by_name[name].type)) for name in placeholder_names(of)]
-
-    seen = [(track, track.latest.snapshot) for track in tracks if track.latest]
-    own_ids, own_types = ids(graph), types(graph)
-    return next((track for track, old in seen if own_ids & ids(old)), None) or next(
-        (track for track, old in seen if own_types == types(old)), None
-    )
+    return State(old.method, old.snapshot, reweighted(old.graph, new.graph, names))
