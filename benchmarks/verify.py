@@ -1,30 +1,104 @@
 """What `verify=True` and type inference cost, and that the large lowerings come out clean."""
 
+import json
 import os
+import re
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import graphscope as gs
 from benchmarks.workloads import TITLES, Figure, Workloads, lower
 
+HEAVY_BLOCKS = 8
+"""Of 134 MB each."""
+MOST_GIGABYTES = 0.25
+MOST_TIMES = 3
+
 
 def run(workloads: Workloads) -> list[Figure]:
+    heavy = heavy_figures(HEAVY_BLOCKS)
     lower("llama1")  # Imports and first-call caches belong to neither side.
-    return [figure for name in ("llama8", "mobilenet") for figure in _figures(name)]
+    return [*heavy, *(figure for name in ("llama8", "mobilenet") for figure in _figures(name))]
+
+
+def heavy_figures(blocks: int) -> list[Figure]:
+    """From `export` to `to_executorch` through XNNPACK, each side in a process of its own."""
+    plain, verified = (_in_own_process(how, blocks) for how in ("plain", "verified"))
+    added, times = verified["peak"] - plain["peak"], verified["seconds"] / plain["seconds"]
+    work = f"verify=True on {plain['weights']:.2f} GB of weights"
+    memory = (
+        f"{added:+.2f} GB ({verified['peak']:.2f} GB against {plain['peak']:.2f} GB unrecorded), "
+        "without the runtime's own process"
+    )
+    seconds = (
+        f"{times:.1f}× ({verified['seconds']:.0f} s against {plain['seconds']:.0f} s unrecorded); "
+        f"{verified['same']} of {verified['checks']} checks come out the same"
+    )
+    sound = verified["same"] == verified["checks"] > 0
+    return [
+        Figure(f"{work}: peak memory added", memory, "0.25 GB", added <= MOST_GIGABYTES),
+        Figure(f"{work}: CPU, the runtime included", seconds, "3×", sound and times <= MOST_TIMES),
+    ]
+
+
+def _in_own_process(how: str, blocks: int) -> dict[str, Any]:
+    command = [sys.executable, "-m", "benchmarks.verify", how, str(blocks)]
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def _lower_heavy(how: str, blocks: int) -> dict[str, Any]:
+    import torch
+    from torch import nn
+
+    from tests.cases.models import _lower_to_xnnpack
+
+    def feed_forward(width: int, count: int) -> tuple[nn.Module, tuple[torch.Tensor]]:
+        layers: list[nn.Module] = []
+        for _ in range(count):
+            layers += [nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.ReLU(inplace=True)]
+            layers.append(nn.Linear(4 * width, width))
+        return nn.Sequential(*layers).eval(), (torch.randn(1, 4, width),)
+
+    torch.manual_seed(0)
+    _lower_to_xnnpack(*feed_forward(8, 1))
+    model, inputs = feed_forward(2048, blocks)
+    start = _cpu()
+    with gs.record(verify=True) if how == "verified" else nullcontext() as trace:
+        _lower_to_xnnpack(model, inputs)
+    seconds = _cpu() - start
+    checks = trace._analysis.recording.checks if trace else ()
+    # Not ru_maxrss, which begins at the parent's peak.
+    peak = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]
+    return {
+        "seconds": seconds,
+        "peak": int(peak) * 1024 / 1e9,
+        "weights": sum(weight.nbytes for weight in model.parameters()) / 1e9,
+        "checks": len(checks),
+        "same": sum(check.outcome == "same" for check in checks),
+    }
 
 
 def _figures(name: str) -> list[Figure]:
-    from graphscope.verify.types.stale_types import TypeObserver
+    from graphscope.verify.types.stale_types import TypeInstrument
 
     start = _cpu()
     lower(name)
     plain = _cpu() - start
     typing: list[float] = []
-    timed = {hook: _timed(getattr(TypeObserver, hook), typing) for hook in ("opened", "closed")}
+    timed = {
+        hook: _timed(getattr(TypeInstrument, hook), typing)
+        for hook in ("opened", "closed", "finish")
+    }
     start = _cpu()
-    with mock.patch.multiple(TypeObserver, **timed), gs.record(verify=True) as trace:
+    with mock.patch.multiple(TypeInstrument, **timed), gs.record(verify=True) as trace:
         lower(name)
     verified = _cpu() - start
     share = sum(typing) / plain
@@ -49,10 +123,15 @@ def _cpu() -> float:
     return times.user + times.system + times.children_user + times.children_system
 
 
-def _timed(function: Callable[..., None], seconds: list[float]) -> Callable[..., None]:
-    def timed(*args: Any) -> None:
+def _timed(function: Callable[..., Any], seconds: list[float]) -> Callable[..., Any]:
+    def timed(*args: Any) -> Any:
         start = time.process_time()
-        function(*args)
+        result = function(*args)
         seconds.append(time.process_time() - start)
+        return result
 
     return timed
+
+
+if __name__ == "__main__":
+    print(json.dumps(_lower_heavy(sys.argv[1], int(sys.argv[2]))))
