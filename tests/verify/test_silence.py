@@ -1,5 +1,6 @@
 """What graphscope runs or infers says nothing, and what the user's threads say is not lost."""
 
+import io
 import logging
 import os
 import sys
@@ -24,7 +25,6 @@ def say(word):
     warnings.warn(f"{word} warned", stacklevel=1)
 
 
-@torch.library.custom_op("graphscope_tests::noisy", mutates_args=())
 def noisy(x: torch.Tensor) -> torch.Tensor:
     say("kernel")
     os.write(1, b"kernel wrote\n")
@@ -35,11 +35,14 @@ def noisy(x: torch.Tensor) -> torch.Tensor:
     return torch.cat([x, x])
 
 
-noisy.register_fake(noisy._init_fn)
+torch.library.custom_op("graphscope_tests::noisy", noisy, mutates_args=()).register_fake(noisy)
 
 
 @pytest.mark.parametrize("verify", [False, True])
-def test_a_custom_op_is_silent_and_another_thread_is_not(verify, capfd, caplog, monkeypatch):
+def test_a_custom_op_is_silent_and_another_thread_is_not(verify, capfd, monkeypatch):
+    logger, logged = logging.getLogger("kernel"), io.StringIO()
+    monkeypatch.setattr(logger, "handlers", [logging.StreamHandler(logged)])
+    monkeypatch.setattr(logger, "propagate", False)
     module = export(nn.ReLU(), (torch.ones(2),)).module()
     meanwhile.append(threading.Thread(target=say, args=("user",)))
     with open(1, "w", closefd=False) as out, open(2, "w", 1, closefd=False) as err:
@@ -59,5 +62,5 @@ def test_a_custom_op_is_silent_and_another_thread_is_not(verify, capfd, caplog, 
         "before\nuser printed\nlater printed\n",
         "user complained\nlater complained\n",
     )
-    assert caplog.messages == ["user logged", "later logged"]
+    assert logged.getvalue() == "user logged\nlater logged\n"
     assert [str(each.message) for each in warned] == ["user warned", "later warned"]

@@ -24,7 +24,7 @@ def beyond_rounding(
 ) -> Difference | None:
     """The first difference from `exact` that is clearly larger than what rounding does to it.
 
-    `cancels`: the difference is known to begin at the last bits of terms that cancel.
+    `cancels`: the difference may come from the last bits of terms that cancel.
     """
     allowed: dict[str, float] = {}
     for seed in range(_TRIALS):

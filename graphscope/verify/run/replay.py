@@ -35,7 +35,7 @@ class Replay:
     random: frozenset[str]
     """The nodes that drew random numbers, or whose counterpart did."""
     cancels: bool = False
-    """The first node that differs is off by no more than the rounding of a larger value."""
+    """Some node that differs is off by no more than the rounding of a larger value."""
 
 
 def node_values(
@@ -61,7 +61,7 @@ def replay(
 ) -> Replay:
     expected, drew = node_values(before)
     draws = _Draws()
-    errors: dict[str, float] = {}
+    errors: list[float] = []
     agrees: dict[str, bool] = {}
     visits: Counter[str] = Counter()
 
@@ -80,17 +80,14 @@ def replay(
             # In a loop, a node takes its place in the order when it first goes wrong.
             visits[path] = visits.pop(path)
         agrees[path] = False
-        if not errors and op.kind != "output":
-            errors[path] = min(_error(old, value) for old in olds)
+        if all(torch.is_tensor(each) for each in (value, *olds)):
+            errors.extend(measure(path, old, value, relative).error or math.inf for old in olds)
         return value
 
     result = run(after, before.inputs, follow)
     inherited = {path for path, olds in counterparts.items() if drew.intersection(olds)}
-    cancels = any(
-        error <= relative * largest(value)
-        for error in errors.values()
-        for value in expected.values()
-    )
+    least = min(errors, default=math.inf)
+    cancels = any(least <= relative * largest(value) for value in expected.values())
     return Replay(result, agrees, list(visits), frozenset(draws.paths | inherited), cancels)
 
 
@@ -145,12 +142,6 @@ def _one_step_off(op: Op, old: Any, new: Any) -> bool:
     steps = (old.long() - new.long()).abs()
     allowed = old.numel() if fixed_point else max(1, _FLIPPED_SHARE * old.numel())
     return int(steps.max()) <= 1 and int(steps.sum()) <= allowed
-
-
-def _error(old: Any, new: Any) -> float:
-    pairs = zip(pytree.tree_leaves(old), pytree.tree_leaves(new), strict=False)
-    errors = (measure("", was, now, 0.0).error for was, now in pairs)
-    return max((math.inf if error is None else error for error in errors), default=math.inf)
 
 
 class _Draws:
