@@ -13,7 +13,6 @@ from typing import Any
 
 import torch
 from torch._ops import OpOverload
-from torch.utils import _pytree as pytree
 
 from graphscope.verify.run import operators
 from graphscope.verify.run.closeness import close, largest, measure
