@@ -83,11 +83,15 @@ def measure(what: str, expected: Any, actual: Any, relative: float) -> Differenc
 
 def largest(value: Any) -> float:
     """The size of the largest float in `value`, masks and infinities aside."""
-    tensors = [_numbers(leaf) for leaf in pytree.tree_leaves(value) if torch.is_tensor(leaf)]
-    floats = (_wide(each) for each in tensors if each is not None and each.is_floating_point())
-    return max(
-        (float(x.where(_ordinary(x), 0).abs().max()) for x in floats if x.numel()), default=0
-    )
+    sizes = [0.0]
+    for leaf in filter(torch.is_tensor, pytree.tree_leaves(value)):
+        if (x := _numbers(leaf)) is not None and x.is_floating_point() and x.numel() > 0:
+            # A weight is too large to copy, and only rarely holds a mask.
+            low, high = map(float, (x if x.itemsize > 1 else x.float()).aminmax())
+            if not (0.9 * _MASK < low <= high < math.inf):
+                low, high = map(float, _wide(x).where(_ordinary(_wide(x)), 0).aminmax())
+            sizes += [-low, high]
+    return max(sizes)
 
 
 def denormal_step(dtype: torch.dtype) -> float:

@@ -38,7 +38,7 @@ class Result:
     writes: Mapping[str, torch.Tensor]
     """The buffers and inputs that the run changed, by a phrase that names them."""
     initial: Mapping[str, torch.Tensor]
-    """What those weight before."""
+    """What those held before."""
     untaken: tuple[tuple[Any, ...] | None, ...]
     """For each `cond`, what the other branch gives; None if it cannot run on these operands."""
     epsilon: float

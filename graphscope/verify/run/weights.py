@@ -16,7 +16,7 @@ class Weight:
     name: str
     """Its name in the model."""
     value: Any
-    """A live tensor, or a WeightCopy copy once the program is no longer at hand."""
+    """A live tensor, or a WeightCopy once the program is no longer at hand."""
 
 
 @dataclass(frozen=True, eq=False)
