@@ -156,10 +156,10 @@ class Trace(Explorable):
     def to_html(self, path: StrPath, *, source: bool = True) -> None:
         """Writes one page that shows the trace offline. `source` is as for `save`."""
         from graphscope.explorer.content import Content
-        from graphscope.explorer.page import page
+        from graphscope.explorer.offline.page import page
 
         analysis = self._analysis if source else Analysis(self._shareable(source))
-        formats.write_atomically(path, page(Content(analysis), "graphscope trace").encode())
+        formats.write_atomically(path, page(Content(analysis)).encode())
 
     @property
     def _analysis(self) -> Analysis:

@@ -22,7 +22,7 @@ def draw(subject: Graph | Diff, view: View) -> Picture:
         view = replace(view, focus=None)
     with collector_paused():
         scene, solver = compose(start(whole, view), view), Solver()
-        return paint(scene, place(scene, solver), view, solver.notice)
+        return paint(scene, place(scene, solver, scene.root), view, solver.notice)
 
 
 def warm() -> None:

@@ -28,7 +28,6 @@ class Picture:
 
     width: float
     height: float
-    defs: str
     parts: tuple[Part, ...]
     """Markup with its bounds, in painting order: a browser need only hold the parts in view."""
     nodes: Mapping[str, Rect]

@@ -1,11 +1,11 @@
 """The inspector's sections that a node gives by itself, whatever graph it is in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from graphscope.analysis.reports.tables import byte_size
 from graphscope.explorer.quantization import spread
 from graphscope.explorer.spans import Json, Row, clipped, section, styled
-from graphscope.model import Constant, Node, printed, with_dim_order
+from graphscope.model import Constant, Node, Plain, printed, with_dim_order
 
 
 def short_name(node: Node) -> str:
@@ -35,7 +35,7 @@ def type_row(node: Node) -> Row:
 
 
 def node_sections(node: Node) -> list[Json]:
-    return [*source_section(node), *meta_sections(node)]
+    return [*source_section(node), *plan_section(node), *meta_section(node.meta)]
 
 
 def source_section(node: Node) -> list[Json]:
@@ -47,7 +47,7 @@ def source_section(node: Node) -> list[Json]:
     return section("Source", rows)
 
 
-def meta_sections(node: Node) -> list[Json]:
+def plan_section(node: Node) -> list[Json]:
     spec = node.meta.get("spec")
     plans = [] if spec is None else spec if isinstance(spec, tuple) else [spec]
     plan: list[Row] = [
@@ -55,8 +55,12 @@ def meta_sections(node: Node) -> list[Json]:
         for at, fields in enumerate(plans)
         for key, value in (fields.items() if isinstance(fields, dict) else [("spec", fields)])
     ]
-    meta: list[Row] = [
+    return section("Memory plan", plan)
+
+
+def meta_section(meta: Mapping[str, Plain]) -> list[Json]:
+    rows: list[Row] = [
         (key, [clipped(value if isinstance(value, str) else printed(value))])
-        for key, value in sorted(node.meta.items())
+        for key, value in sorted(meta.items())
     ]
-    return [*section("Memory plan", plan), *section("All meta", meta, folded=True)]
+    return section("All meta", rows, folded=True)

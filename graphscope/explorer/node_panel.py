@@ -90,9 +90,9 @@ def _edits(found: Located) -> Iterator[Row]:
         old = [] if field.before == ABSENT else [styled(field.before, "old"), " → "]
         gone = field.after == ABSENT
         yield field.name, old[:1] if gone else [*old, styled(field.after, "added")]
-    lost = [styled(edge.source, "old") for edge in level.removed_edges if edge.user == source]
-    new = [styled(edge.source, "added") for edge in level.added_edges if edge.user == name]
-    if lost or new:
+    if name in level.rewired:
+        lost = [styled(operand, "old") for operand in level.rewired[name][0]]
+        new = [styled(operand, "added") for operand in level.rewired[name][1]]
         yield "reads", [*joined(lost), " → " if lost and new else "", *joined(new)]
     if source != name:
         yield ("was named", [source]) if found.side == "after" else ("renamed to", [name])
@@ -170,14 +170,8 @@ def _operands(found: Located, node: Node | None = None) -> list[Node]:
 def _constants(found: Located) -> Iterator[Row]:
     if constant := found.node.constant:
         yield from facts.constant_rows(constant)
-        sharers = [
-            _neighbour(found, other.name)
-            for other in (found.graph.nodes if constant.storage is not None else ())
-            if other.constant
-            and other.constant.storage == constant.storage
-            and other is not found.node
-        ]
-        if sharers:
+        names = found.graph.sharing.get(constant.storage, ())
+        if sharers := [_neighbour(found, name) for name in names if name != found.node.name]:
             yield "same storage", joined(sharers)
         return
     for parameter, value in found.node.arguments().items():

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from graphscope.analysis.diff.diff import Diff
-from graphscope.analysis.reports.text import Line, diff_lines, graph_lines
+from graphscope.analysis.reports.text import Code, Line, diff_lines, graph_lines
 from graphscope.drawing.draw import draw
 from graphscope.drawing.picture import Picture, Rect
 from graphscope.drawing.svg.export import frame
@@ -28,30 +28,37 @@ def view_of(options: Json) -> View:
     return View(**fields)
 
 
-def picture(content: Content, graphs: StepGraphs, mode: Mode, view: View) -> Json:
-    marks = _marks(content, graphs, mode)
-    grave = tuple(path for path, severity in marks.items() if severity != "note")
-    # Findings open the groups around them, until the user folds something.
-    shown = () if view.closed or view.expand == "none" else grave[:MOST_REVEALED]
-    graph = graphs.diff.before if graphs.diff is not None and mode == "before" else graphs.after
-    method = view.method
-    view = replace(
-        view,
-        reveal=view.reveal + shown,
-        marks=tuple(marks.items()),
-        method=method if method in graph.methods else None,
-    )
+def picture(content: Content, graphs: StepGraphs, mode: Mode, asked: View) -> Json:
+    view = marked(content, graphs, mode, asked)
     drawn = draw(graphs.shown(mode), view)
-    side = dict(zip(("before", "after"), content.sides_of(graphs.step), strict=True)).get(mode)
-    heading = title(content, graphs) + (f" ({side})" if side and graphs.diff is not None else "")
+    grave = (path for path, severity in view.marks if severity != "note")
     places = (drawn.nodes.get(path) or drawn.removed.get(path) for path in grave)
     notices = [("notice", [drawn.notice])] if drawn.notice else []
     return _geometry(drawn) | {
         "marked": [_rect(rect) for rect in places if rect],
-        "frame": frame(drawn, heading),
+        "frame": frame(drawn, heading(content, graphs, mode)),
         "banners": [*banners(graphs), *notices],
-        "about": step_panel(content, graphs, method),
+        "about": step_panel(content, graphs, asked.method),
     }
+
+
+def marked(content: Content, graphs: StepGraphs, mode: Mode, view: View) -> View:
+    """With the step's findings, which open the groups around them until the user folds any."""
+    marks = _marks(content, graphs, mode)
+    grave = tuple(path for path, severity in marks.items() if severity != "note")
+    shown = () if view.closed or view.expand == "none" else grave[:MOST_REVEALED]
+    graph = graphs.diff.before if graphs.diff is not None and mode == "before" else graphs.after
+    return replace(
+        view,
+        reveal=view.reveal + shown,
+        marks=tuple(marks.items()),
+        method=view.method if view.method in graph.methods else None,
+    )
+
+
+def heading(content: Content, graphs: StepGraphs, mode: Mode) -> str:
+    side = dict(zip(("before", "after"), content.sides_of(graphs.step), strict=True)).get(mode)
+    return title(content, graphs) + (f" ({side})" if side and graphs.diff is not None else "")
 
 
 def _marks(content: Content, graphs: StepGraphs, mode: Mode) -> dict[str, Severity]:
@@ -76,7 +83,6 @@ def _geometry(drawn: Picture) -> Json:
     return {
         "width": drawn.width,
         "height": drawn.height,
-        "defs": drawn.defs,
         "parts": [(_rect(rect), markup) for rect, markup in drawn.parts],
         "nodes": places(drawn.nodes),
         "removed": places(drawn.removed),
@@ -90,18 +96,24 @@ def _rect(rect: Rect) -> list[float]:
     return [round(number) for number in rect]
 
 
-def code(
-    graphs: StepGraphs, mode: Mode, method: str | None = None
-) -> list[tuple[str, str, str | None, Json | None]]:
+def lines(
+    graphs: StepGraphs, mode: Mode, method: str | None, code: Code | None = None
+) -> list[Line]:
     shown = graphs.shown(mode)
-    lines = diff_lines(shown) if isinstance(shown, Diff) else graph_lines(shown)
+    found = diff_lines(shown, code) if isinstance(shown, Diff) else graph_lines(shown, code)
     if prefix := graphs.prefix_of(method):
         # An empty line parts one graph from the next.
         blocks = [
-            list(block) for text, block in groupby(lines, lambda line: bool(line.text)) if text
+            list(block) for text, block in groupby(found, lambda line: bool(line.text)) if text
         ]
         own = (block for block in blocks if (block[-1].path or "").startswith(prefix))
-        lines = [line for block in own for line in (Line(" ", ""), *block)][1:]
+        found = [line for block in own for line in (Line(" ", ""), *block)][1:]
+    return found
+
+
+def code(
+    graphs: StepGraphs, mode: Mode, method: str | None = None
+) -> list[tuple[str, str, str | None, Json | None]]:
     selections: dict[tuple[str | None, bool], Json] = {}
     for found in graphs.nodes():
         selection = found.selection
@@ -109,5 +121,5 @@ def code(
             selections[path, mode == "diff" and found.side == "before"] = selection
     return [
         (line.sign, line.text, line.change, selections.get((line.path, line.change == "removed")))
-        for line in lines
+        for line in lines(graphs, mode, method)
     ]

@@ -89,6 +89,15 @@ class Graph:
                     readers[name].append(node.name)
         return {name: tuple(names) for name, names in readers.items()}
 
+    @cached_property
+    def sharing(self) -> dict[int | None, tuple[str, ...]]:
+        """For each known storage, the constants in it."""
+        found: dict[int | None, list[str]] = {}
+        for node in self.nodes:
+            if node.constant and node.constant.storage is not None:
+                found.setdefault(node.constant.storage, []).append(node.name)
+        return {storage: tuple(names) for storage, names in found.items()}
+
     @property
     def methods(self) -> tuple[str, ...]:
         """The names of its methods, if it stands for a program of several."""

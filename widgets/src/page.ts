@@ -1,21 +1,28 @@
-/** The standalone page's entry point. */
+/** The offline page's entry point. */
 
 import { mount } from "./app";
 import { element } from "./dom";
-import { type Contents, EmbeddedSource, unpack } from "./sources/embedded";
+import { followAddress } from "./offline/address";
+import { unpack } from "./offline/pool";
+import { type Contents, OfflineSource } from "./offline/source";
 import { Session } from "./state/session";
 
-async function main(): Promise<void> {
+const LEFT_OUT =
+  "For the passes that changed nothing, ranges of steps, focus and the raw graph, " +
+  "open the trace in a notebook with gs.load.";
+
+async function main(host: HTMLElement): Promise<void> {
   const contents = await unpack<Contents>("contents");
-  const host = document.getElementById("explorer");
-  if (!contents || !host) return;
-  if (contents.opening.empty) return host.append(element("p", {}, contents.opening.empty));
-  const session = new Session(contents.opening, new EmbeddedSource(contents));
+  const { opening, held } = contents;
+  if (opening.empty) return host.append(element("p", {}, opening.empty));
+  for (const [index, step] of opening.steps.entries()) if (!(index in held)) step.absent = true;
+  const session = new Session(opening, new OfflineSource(contents));
   const root = mount(host, session, new AbortController().signal);
   root.classList.add("x-page");
-  root.append(element("footer.x-omissions", {}, contents.omissions.join(" ")));
-  session.go(session.place);
+  root.append(element("footer.x-omissions", {}, LEFT_OUT));
+  followAddress(session);
   root.focus();
 }
 
-void main();
+const host = document.getElementById("explorer") as HTMLElement;
+main(host).catch((error: Error) => host.append(element("p", { role: "alert" }, error.message)));

@@ -71,7 +71,6 @@ export interface View {
 export interface Picture {
   width: number;
   height: number;
-  defs: string;
   parts: [Rect, string][];
   nodes: [string, Rect][];
   removed: [string, Rect][];
@@ -109,6 +108,8 @@ export interface Step {
   /** The gravest finding; a step that raised is an error. */
   mark?: Severity;
   gap?: true;
+  /** An offline page does not hold it, so nothing leads there. */
+  absent?: true;
   /** It has one graph only, so there is no Before and After to choose from. */
   plain?: true;
   /** In place of the names that the sides have in the other steps. */

@@ -66,6 +66,18 @@ class Diff:
         return {after: before for before, after in self.matches.items()}
 
     @cached_property
+    def rewired(self) -> Mapping[str, tuple[list[str], list[str]]]:
+        """For the kept nodes that read others now, by name in `after`: the lost and the new."""
+        found: dict[str, tuple[list[str], list[str]]] = {}
+        for source, user in self.removed_edges:
+            if user in self.matches:
+                found.setdefault(self.matches[user], ([], []))[0].append(source)
+        for source, user in self.added_edges:
+            if user in self.sources:
+                found.setdefault(user, ([], []))[1].append(source)
+        return found
+
+    @cached_property
     def replaced_by(self) -> Mapping[str, str]:
         """From a removed node to the node of `after` that took its place, where there is one."""
         return replacements(self.before, self.after, self.matches, self.heirs)

@@ -37,7 +37,7 @@ def programs(recording: Recording) -> tuple[list[int], list[Program]]:
     found: list[Program] = []
     latest: dict[int, int] = {}
     # Where each graph, and each id, was left: the program, its last step and its count of rounds.
-    left: dict[Hashable, list[tuple[int, int, int]]] = defaultdict(list)
+    left: dict[object, list[tuple[int, int, int]]] = defaultdict(list)
 
     def source(graph: Graph, rounds: list[int]) -> tuple[int, int, int] | None:
         """The latest result that shows this graph, or else has its nodes."""

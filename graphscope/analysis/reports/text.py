@@ -1,12 +1,14 @@
 """Graphs and diffs as FX code."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from graphscope.analysis.diff.diff import Diff, diff
 from graphscope.model import Graph, Node, Spec, printed, with_dim_order
 
 INDENT = "    "
+Code = Callable[..., str]
+"""`code_of`, perhaps with a cache around it."""
 
 
 class Line(NamedTuple):
@@ -21,11 +23,11 @@ def to_text(graph: Graph) -> str:
     return "".join(f"{line.text}\n" for line in graph_lines(graph))
 
 
-def graph_lines(graph: Graph) -> list[Line]:
-    return diff_lines(diff(graph, graph))
+def graph_lines(graph: Graph, code: Code | None = None) -> list[Line]:
+    return diff_lines(diff(graph, graph), code)
 
 
-def diff_lines(change: Diff) -> list[Line]:
+def diff_lines(change: Diff, code: Code | None = None) -> list[Line]:
     """Both sides in one listing: each graph in turn, under its signature."""
     lines: list[Line] = []
     for old_prefix, prefix, level in change.levels():
@@ -33,7 +35,7 @@ def diff_lines(change: Diff) -> list[Line]:
             if lines:
                 lines.append(Line(" ", ""))
             lines += _heading(level.after if level.after.nodes else level.before, prefix)
-            lines += _body(level, old_prefix, prefix)
+            lines += _body(level, old_prefix, prefix, code or code_of)
     return lines
 
 
@@ -50,7 +52,7 @@ def _spec(spec: Spec) -> str:
     return f"{spec.name or '(literal)'}: {spec.kind}" + (f" {spec.target}" if spec.target else "")
 
 
-def _body(level: Diff, old_prefix: str, prefix: str) -> Iterator[Line]:
+def _body(level: Diff, old_prefix: str, prefix: str, code: Code) -> Iterator[Line]:
     # A removed node stands after the last kept node that came before it.
     removed: dict[str | None, list[Line]] = {}
     anchor = None
@@ -58,26 +60,26 @@ def _body(level: Diff, old_prefix: str, prefix: str) -> Iterator[Line]:
         if node.name in level.matches:
             anchor = level.matches[node.name]
         else:
-            line = Line("-", _code(node), old_prefix + node.name, "removed")
+            line = Line("-", code(node), old_prefix + node.name, "removed")
             removed.setdefault(anchor, []).append(line)
     yield from removed.get(None, ())
     for node in level.after.nodes:
         path = prefix + node.name
         if node.name not in level.sources:
-            yield Line("+", _code(node), path, "added")
+            yield Line("+", code(node), path, "added")
         elif node.name in level.changed:
             old, fields = level.before.by_name[level.sources[node.name]], level.changed[node.name]
             unseen = [
                 f for f in fields if f.field not in ("args", "kwargs", "target", "type", "tag")
             ]
-            yield Line("-", _code(old, *(f"{f.name}: {f.before}" for f in unseen)), path, "changed")
-            yield Line("+", _code(node, *(f"{f.name}: {f.after}" for f in unseen)), path, "changed")
+            yield Line("-", code(old, *(f"{f.name}: {f.before}" for f in unseen)), path, "changed")
+            yield Line("+", code(node, *(f"{f.name}: {f.after}" for f in unseen)), path, "changed")
         else:
-            yield Line(" ", _code(node), path)
+            yield Line(" ", code(node), path)
         yield from removed.get(node.name, ())
 
 
-def _code(node: Node, *notes: str) -> str:
+def code_of(node: Node, *notes: str) -> str:
     arguments = [*map(printed, node.args), *(f"{k}={printed(v)}" for k, v in node.kwargs.items())]
     result = f"{node.name}: {with_dim_order(node.type)}" if node.type else node.name
     if node.op == "output":

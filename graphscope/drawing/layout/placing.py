@@ -1,7 +1,6 @@
 """Lays out a scene from its innermost frames outwards, each frame as one tile."""
 
 from collections import Counter
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from graphscope.drawing.layout.solver import Solver
@@ -46,27 +45,28 @@ class Placing(NamedTuple):
     areas: dict[Box, Rect]
 
 
-def place(scene: Scene, solver: Solver, known: Mapping[Box, Placed] = {}) -> Placing:
-    """`known` has frames that were laid out before, and have no children here."""
+def place(scene: Scene, solver: Solver, top: Box) -> Placing:
+    """Lays out `top` and all that is in it."""
     ends = _ends_by_frame(scene)
     stems = Counter(box for box, _ in {(w.source, w.change) for w in scene.wires if w.drawn})
-    frames = dict(known)
-    for batch in _innermost_first(scene.root, frames):
+    frames: dict[Box, Placed] = {}
+    for batch in _innermost_first(top) if top.is_frame else ():
         tiles = [_tile(frame, ends.get(frame, {}), frames, stems) for frame in batch]
         for frame, layout in zip(batch, solver.lay_out(tiles), strict=True):
             frames[frame] = _framed(frame, layout, list(ends.get(frame, {})))
     areas: dict[Box, Rect] = {}
 
-    def visit(box: Box, middle: float, y: float) -> None:
+    def visit(box: Box, middle: float | None, y: float) -> None:
         placed = frames.get(box)
         size = placed or box.card
         assert size is not None
-        x, _, _, _ = areas[box] = Rect(middle - size.width // 2, y, size.width, size.height)
+        x = 0 if middle is None else middle - size.width // 2
+        areas[box] = Rect(x, y, size.width, size.height)
         if placed:
             for child, (across, down) in zip(box.children, placed.layout.anchors, strict=False):
                 visit(child, x + placed.left + across, y + placed.top + down)
 
-    visit(scene.root, frames[scene.root].width // 2, 0)
+    visit(top, None, 0)
     return Placing(frames, stems, areas)
 
 
@@ -99,7 +99,7 @@ def _ends_by_frame(scene: Scene) -> dict[Box, _Ends]:
         assert frame is not None
         ends.setdefault(frame, {}).setdefault(signal, {start: None})[end] = None
 
-    for source, user, change, drawn in scene.wires:
+    for source, user, change, drawn, _ in scene.wires:
         signal = Signal(source, change, drawn)
         up, down = _ancestry(source), _ancestry(user)
         while up[-1] is down[-1]:
@@ -118,11 +118,11 @@ def _ancestry(box: Box) -> list[Box]:
     return [box, *_ancestry(box.parent)] if box.parent else [box]
 
 
-def _innermost_first(root: Box, known: Mapping[Box, Placed]) -> list[list[Box]]:
+def _innermost_first(root: Box) -> list[list[Box]]:
     batches: list[list[Box]] = []
 
     def visit(frame: Box) -> int:
-        inner = [visit(box) for box in frame.children if box.is_frame and box not in known]
+        inner = [visit(box) for box in frame.children if box.is_frame]
         height = 1 + max(inner, default=-1)
         if height == len(batches):
             batches.append([])
@@ -140,7 +140,7 @@ def _tile(frame: Box, ends: _Ends, frames: dict[Box, Placed], stems: dict[Box, i
     for box in frame.children:
         if box.card is not None:
             size = frames.get(box, box.card)
-            blocks.append(_block(box, size.width, size.height, stems.get(box, 0)))
+            blocks.append(block(box, size.width, size.height, stems.get(box, 0)))
             continue
         placed = frames[box]
         offsets = []
@@ -165,7 +165,7 @@ def _tile(frame: Box, ends: _Ends, frames: dict[Box, Placed], stems: dict[Box, i
     return Tile(tuple(blocks), tuple(nets))
 
 
-def _block(box: Box, w: int, h: int, stems: int) -> Block:
+def block(box: Box, w: int, h: int, stems: int) -> Block:
     room = 2 * max((label_offset(box, stems) + width(line, CODE) for line in box.label), default=0)
     badge = box.kind == "badge"
     return Block(

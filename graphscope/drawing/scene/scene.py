@@ -1,6 +1,6 @@
 """Turns a graph or a diff into what is to be drawn: boxes in frames, and wires between them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -48,11 +48,16 @@ class Box:
     """What it stands for."""
     item: Item | None = None
     """The `get_attr` of a frame that shows a subgraph."""
+    composer: "Composer | None" = None
+    """What filled it, if it holds a whole level."""
 
     @property
     def is_frame(self) -> bool:
         """A host is the card of an op in which subgraphs are open."""
         return self.card is None or self.kind == "host"
+
+    def is_in(self, frame: "Box") -> bool:
+        return self is frame or (self.parent is not None and self.parent.is_in(frame))
 
 
 class Wire(NamedTuple):
@@ -60,6 +65,8 @@ class Wire(NamedTuple):
     user: Box
     change: Change
     drawn: bool = True
+    links: Sequence[Link] = ()
+    """The values that it carries."""
 
 
 @dataclass
@@ -94,7 +101,7 @@ class Composer:
         self.box_of: dict[Item, Box] = {}
 
     def fill(self, frame: Box) -> None:
-        view, items = self.view, self.items
+        view, items, frame.composer = self.view, self.items, self
         centres = self.holders.get(view.focus or "")
         if centres:
             near = around(centres[0], items)
@@ -104,34 +111,34 @@ class Composer:
         revealed = {item for path in self.wanted for item in self.holders.get(path, ())}
         parts = grouped(self.level, items, {} if centres else self.modules)
         self.folding = Folding(self.level, view, self.changes.shown, near if centres else revealed)
-        self._add(frame, self.folding.fold(parts))
+        self.add(frame, self.folding.fold(parts))
         for path, _ in view.marks:
             if boxes := [self.box_of[i] for i in self.holders.get(path, ()) if i in self.box_of]:
                 self.scene.hiding.setdefault(path, boxes[0])
-        self._wire(items, ())
+        self.wire(items, ())
         for level in self.unnamed:
             if self._is_open(level, True):
-                self._open(frame, level, None)
+                self.open(frame, level, None)
             else:
-                box = self._close(frame, level)
+                box = self.close(frame, level)
                 self.scene.hiding.update((path, box) for path, _ in view.marks if level.holds(path))
 
-    def _add(self, frame: Box, parts: list[Drawn]) -> None:
+    def add(self, frame: Box, parts: list[Drawn]) -> None:
         for part in parts:
             if isinstance(part, Item):
-                self.box_of[part] = self._node(frame, part)
+                self.box_of[part] = self.node(frame, part)
                 continue
             group = part.group if isinstance(part, Opened) else part
             if isinstance(part, Opened):
                 box = Box(frame, kind=group.kind, key=group.key, title=group.title, hue=_hue(group))
                 frame.children.append(box)
-                self._add(box, part.children)
+                self.add(box, part.children)
             else:
-                box = self._close(frame, group)
+                box = self.close(frame, group)
                 self.box_of.update(dict.fromkeys(group.items, box))
             box.part, box.aside = group, group.kind == "aside"
 
-    def _close(self, frame: Box, part: Group | Level) -> Box:
+    def close(self, frame: Box, part: Group | Level) -> Box:
         if isinstance(part, Level):
             card = cards.fold(part.key, part.name, "", count_level(part), None)
         else:
@@ -141,7 +148,7 @@ class Composer:
         frame.children.append(Box(frame, card, "fold", change, part=part))
         return frame.children[-1]
 
-    def _node(self, frame: Box, item: Item) -> Box:
+    def node(self, frame: Box, item: Item) -> Box:
         repeats = f"×{self.changes.repeats[item]}" if item in self.changes.repeats else ""
         changed = self.in_diff and has_change_inside(item)
         box = Box(frame, change=item.change or ("changed" if changed else None), part=item)
@@ -167,7 +174,7 @@ class Composer:
         )
         for level, attribute in opened:
             box.kind = "host"
-            self._open(box, level, attribute)
+            self.open(box, level, attribute)
         return box
 
     def _constants(self, item: Item) -> tuple[list[Link], list[rows.Bar]]:
@@ -200,7 +207,7 @@ class Composer:
             return shown and bool(level.subject)
         return self.small
 
-    def _open(self, frame: Box, level: Level, attribute: Item | None) -> None:
+    def open(self, frame: Box, level: Level, attribute: Item | None) -> None:
         box = Box(frame, kind="graph", key=level.key, title=level.name, part=level, item=attribute)
         if (lowered := level.graph.lowered) is not None:
             box.hue = partition_hue(lowered.tag or "0")
@@ -219,7 +226,7 @@ class Composer:
     def _far(self) -> dict[Item, int]:
         return far_reaching(self.items)
 
-    def _wire(self, items: list[Item], exits: Iterable[tuple[Link, Box]]) -> None:
+    def wire(self, items: list[Item], exits: Iterable[tuple[Link, Box]]) -> None:
         """Joins the boxes of these items to what they read, and to the boxes in `exits`."""
         box_of = self.box_of
         readers: dict[Item, dict[Box, Change]] = {}
@@ -245,6 +252,7 @@ class Composer:
             values.setdefault(box_of[source], []).append(source)
         for origin, sources in values.items():
             ends: dict[Box, Change] = {}
+            links: dict[Box, list[Link]] = {}
             notes = []
             for source in sources:
                 for box, change in readers[source].items():
@@ -252,11 +260,12 @@ class Composer:
                         self._stub(Link(source, change), box)
                     else:
                         _join(ends, box, change)
+                        links.setdefault(box, []).append(Link(source, change))
                 if source in stubbed:
                     first = next(iter(readers[source]))
                     self.scene.wires.append(Wire(origin, first, None, drawn=False))
                     notes.append(stubbed[source])
-            self.scene.wires += [Wire(origin, box, change) for box, change in ends.items()]
+            self.scene.wires += [Wire(origin, box, ends[box], links=links[box]) for box in ends]
             # A badge has the label of the value that it takes.
             if notes or any(box.kind != "badge" for box in ends):
                 origin.label = _label(sources) + ((plural(sum(notes), "reader"),) if notes else ())

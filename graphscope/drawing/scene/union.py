@@ -86,6 +86,8 @@ class Item:
     """For a quantize that is drawn as a badge, the rest of the badge."""
     owner: "Item | None" = None
     """For what is drawn inside others, the first of them."""
+    position: int = 0
+    """Among the items of its level."""
 
     def members(self) -> "Iterator[Item]":
         """Itself and all that is drawn inside it."""
@@ -160,14 +162,15 @@ def _note_takers(level: Level, diff: Diff, items: list[Item]) -> None:
 
 def _sorted(items: list[Item]) -> list[Item]:
     """Keeps the given order as far as the edges allow."""
-    position = {item: index for index, item in enumerate(items)}
-    if all(position[link[0]] < index for index, item in enumerate(items) for link in item.inputs):
+    for index, item in enumerate(items):
+        item.position = index
+    if all(link[0].position < item.position for item in items for link in item.inputs):
         return items
     waiting = [len(item.inputs) for item in items]
     users: list[list[int]] = [[] for _ in items]
     for index, item in enumerate(items):
         for link in item.inputs:
-            users[position[link.source]].append(index)
+            users[link.source.position].append(index)
     ready = [index for index, count in enumerate(waiting) if not count]
     placed: dict[Item, None] = {}
     stuck = (item for item in items if item not in placed)
@@ -178,7 +181,7 @@ def _sorted(items: list[Item]) -> list[Item]:
         item.late = tuple(link for link in item.inputs if link.source not in placed)
         item.inputs = [link for link in item.inputs if link.source in placed]
         placed[item] = None
-        for user in users[position[item]]:
+        for user in users[item.position]:
             waiting[user] -= 1
             if not waiting[user]:
                 heapq.heappush(ready, user)

@@ -16,7 +16,7 @@ from graphscope.drawing.scene.cards import Fold, Op
 from graphscope.drawing.scene.palette import Swatch
 from graphscope.drawing.scene.scene import Box, Scene, Wire
 from graphscope.drawing.scene.text import CODE, width
-from graphscope.drawing.scene.union import SIGNS, Change
+from graphscope.drawing.scene.union import SIGNS, Change, Item
 from graphscope.drawing.svg import cards, markup
 from graphscope.drawing.svg.markup import Figure, inked, rect, styled, text, tooltip
 from graphscope.drawing.view import View
@@ -39,7 +39,7 @@ def paint(scene: Scene, placing: Placing, view: View, notice: str | None) -> Pic
         x, y, _, _ = area = placing.areas[box]
         placed = placing.frames.get(box)
         if box is not scene.root:
-            figure = paint_box(box, placed)
+            figure = paint_box(box, placed and (placed.width, placed.height, placed.title_x))
             for item, (left, top, w, h) in figure.nodes:
                 side = removed if item.change == "removed" else nodes
                 side.setdefault(item.path, Rect(x + left, y + top, w, h))
@@ -47,10 +47,11 @@ def paint(scene: Scene, placing: Placing, view: View, notice: str | None) -> Pic
             for key, (left, top, w, h) in figure.groups:
                 groups[key] = Rect(x + left, y + top, w, h)
             changes.add(box.change)
-            content = f'<g transform="translate({x} {y})">{figure.markup}</g>'
-            (frames if placed else boxes).append((_grown(area, 1), content))
+            (frames if placed else boxes).append((_grown(area, 1), _moved(figure.markup, x, y)))
         if placed:
-            lines.extend(edges(placed, x + placed.left, y + placed.top))
+            across, down = x + placed.left, y + placed.top
+            for (left, top, w, h), line in edges(placed):
+                lines.append((Rect(across + left, down + top, w, h), _moved(line, across, down)))
         for child in box.children:
             visit(child)
         boxes.extend(labels(box, area, placing.stems.get(box, 0)))
@@ -60,7 +61,6 @@ def paint(scene: Scene, placing: Placing, view: View, notice: str | None) -> Pic
     return Picture(
         width=whole.width,
         height=whole.height,
-        defs="",
         parts=(*frames, *lines, *boxes, *_marks(scene, placing, removed | nodes, view)),
         nodes=nodes,
         removed=removed,
@@ -96,7 +96,7 @@ def edge(line: str, tips: str, change: Change) -> str:
     return content + f'<path d="{tips}" class="{inked("g-tip", change)}"/>' * bool(tips)
 
 
-def edges(placed: Placed, x: float, y: float) -> Iterator[Part]:
+def edges(placed: Placed) -> Iterator[Part]:
     layout = placed.layout
     for net, (line, tips, (left, top, w, h)) in layout.routes.items():
         if net in layout.entries:
@@ -105,21 +105,24 @@ def edges(placed: Placed, x: float, y: float) -> Iterator[Part]:
         if net in layout.exits:
             line += f"M{layout.exits[net]} {layout.height}V{placed.height - placed.top}"
             h = placed.height - placed.top - top
-        content = edge(line, tips, placed.signals[net].change)
-        yield Rect(x + left, y + top, w, h), f'<g transform="translate({x} {y})">{content}</g>'
+        yield Rect(left, top, w, h), edge(line, tips, placed.signals[net].change)
 
 
-def paint_box(box: Box, placed: Placed | None) -> Figure:
+def _moved(content: str, x: float, y: float) -> str:
+    return f'<g transform="translate({x} {y})">{content}</g>'
+
+
+def paint_box(box: Box, frame: tuple[int, int, int] | None) -> Figure:
+    """`frame` is the width, the height and the title's x of a box that holds others."""
     if box.card is not None:
-        size = placed or box.card
-        return cards.paint_card(box.card, size.width, size.height)
-    assert placed is not None
-    return _paint_frame(box, placed)
+        return cards.paint_card(box.card, *(frame or box.card)[:2])
+    assert frame is not None
+    return _paint_frame(box, *frame)
 
 
-def _paint_frame(frame: Box, placed: Placed) -> Figure:
-    whole = Rect(0, 0, placed.width, placed.height)
-    header = Rect(0, 0, placed.width, HEADER_HEIGHT - 2)
+def _paint_frame(frame: Box, w: int, h: int, title_x: int) -> Figure:
+    whole = Rect(0, 0, w, h)
+    header = Rect(0, 0, w, HEADER_HEIGHT - 2)
     title = frame_title(frame)
     classes = f"g-frame g-in-{frame.hue}" if frame.hue else "g-frame"
     content = markup.group_element(
@@ -127,12 +130,12 @@ def _paint_frame(frame: Box, placed: Placed) -> Figure:
         True,
         (tooltip(frame.title) if title != frame.title else "")
         + rect(header, "g-hit")
-        + markup.chevron(placed.title_x, 15, True, f"g-{frame.hue}" if frame.hue else "g-tip")
-        + text(placed.title_x + 13, 19, f"g-h g-{frame.hue}" if frame.hue else "g-h g-note", title),
+        + markup.chevron(title_x, 15, True, f"g-{frame.hue}" if frame.hue else "g-tip")
+        + text(title_x + 13, 19, f"g-h g-{frame.hue}" if frame.hue else "g-h g-note", title),
     )
     figure = Figure("", groups=[(frame.key, whole)])
     if frame.item is not None:
-        figure.nodes.append((frame.item, Rect(placed.title_x - 4, 3, title_width(frame) + 8, 23)))
+        figure.nodes.append((frame.item, Rect(title_x - 4, 3, title_width(frame) + 8, 23)))
         content = markup.node_element(frame.item, content)
     figure.markup = rect(whole, classes + " g-run" * (frame.kind == "run"), 10) + content
     return figure
@@ -174,7 +177,7 @@ def places(scene: Scene, areas: dict[Box, Rect]) -> list[tuple[Rect, list[Box]]]
                 folds.append((area, [box]))
             continue
         if box.is_frame and isinstance(box.card, Op):
-            if not any(member.change or member.rewired for member in box.card.item.members()):
+            if not is_edited(box.card.item):
                 continue
             area = area._replace(height=box.card.height)
         joined = [wire.source for wire in wires if wire.change or wire.source.change]
@@ -189,6 +192,11 @@ def places(scene: Scene, areas: dict[Box, Rect]) -> list[tuple[Rect, list[Box]]]
         place_of[box] = index
         place_of.update((source, index) for source in joined if not source.change)
     return found + folds
+
+
+def is_edited(item: Item) -> bool:
+    """Whether its own box changed, apart from the subgraphs in it."""
+    return any(member.change or member.rewired for member in item.members())
 
 
 def _around(a: Rect, b: Rect) -> Rect:

@@ -57,7 +57,7 @@ def example_inputs(program: Any) -> Inputs | None:
         # Flattening follows the order in which export made its placeholders.
         return example and Inputs(
             tuple(pytree.tree_leaves(_own((example[0], example[1] or {})))), {}
-        )  # type: ignore[no-any-return]
+        )
     return None
 
 

@@ -16,7 +16,7 @@ def isolated() -> Iterator[None]:
     """Plain eager torch, silent and without autograd, even if the step runs under a tracer."""
     with ExitStack() as modes, _disable_current_modes(), no_python_dispatcher():
         for _ in range(torch._C._len_torch_function_stack()):
-            modes.enter_context(_pop_mode_temporarily())  # type: ignore[no-untyped-call]
+            modes.enter_context(_pop_mode_temporarily())
         with torch.inference_mode(False), torch.no_grad(), python_silenced():
             yield
 

@@ -192,7 +192,7 @@ def _methods(live: Live) -> Iterator[tuple[str | None, Graph, LiveGraph | None]]
         for name, graph in live.snapshot.subgraphs.items():
             yield name, graph, live_graphs.get(name)
     elif len(live_graphs) == 1:
-        ((name, live_graph),) = live_graphs.items()
-        yield name, live.snapshot, live_graph
+        ((only, live_graph),) = live_graphs.items()
+        yield only, live.snapshot, live_graph
     else:
         yield None, live.snapshot, None

@@ -35,6 +35,7 @@ export function spans(session: Session, runs: Span[]): (Node | string)[] {
     }
     if (more) return unfolding(text, spans(session, more));
     if (step === undefined && !node) return element(`span.x-${style}`, {}, ...breakable(text));
+    if (step !== undefined && session.opening.steps[step]?.absent) return breakable(text);
     // Unlike a button, this wraps with the text around it.
     const link = element(
       "a.x-link",

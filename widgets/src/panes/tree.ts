@@ -216,7 +216,7 @@ function quietSwitch(session: Session): HTMLElement {
     const how = session.opening.history ? "that changed nothing" : "with no difference";
     text.textContent = `show ${plural(quiet, "step")} ${how}`;
     box.checked = everything;
-    made.hidden = !quiet;
+    made.hidden = !quiet || session.opening.steps.some((step) => step.absent);
   };
   box.addEventListener("change", () =>
     session.relist((list) => Object.assign(list, { everything: box.checked })),

@@ -37,7 +37,6 @@ export class Stage {
   /** Whether the keyboard was used last: only then is the cursor shown. */
   keyed = false;
   private readonly parts = new Parts();
-  private readonly defs = shape("defs");
   private readonly ring = shape("rect", { class: "x-ring" });
   private readonly world = shape("g");
   private readonly svg = shape("svg", { class: "x-svg" });
@@ -71,7 +70,7 @@ export class Stage {
     signal: AbortSignal,
   ) {
     this.world.append(this.parts.element, this.ring);
-    this.svg.append(this.defs, this.world);
+    this.svg.append(this.world);
     session.on("scene", (aim) => this.show(aim));
     session.on("selection", () => this.paint());
     session.on("pick", () => {
@@ -159,7 +158,6 @@ export class Stage {
     const wasHidden = this.element.hidden;
     this.element.hidden = !scene || Boolean(this.session.lines);
     if (scene?.picture !== old?.picture) {
-      this.defs.innerHTML = scene?.picture.defs ?? "";
       this.parts.reset(scene?.picture.parts ?? []);
       this.palette = undefined;
       this.change = 0;

@@ -123,6 +123,14 @@ export class Session {
     void this.load({ at: node ? "selection" : moved || !this.scene ? "step" : "view" });
   }
 
+  /** Goes back to what an address holds. */
+  restore(place: Place, mode: Mode, node: Selection | null, method?: string): void {
+    this.chosenMode = mode;
+    this.view = { ...this.view, method };
+    this.relist((list) => Object.assign(list, { method }));
+    this.go(place, node);
+  }
+
   advance(direction: 1 | -1): void {
     const step = this.list.neighbour(this.place.step, direction);
     if (step !== undefined) this.go({ step });

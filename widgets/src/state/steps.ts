@@ -70,7 +70,7 @@ export class StepList {
       const own = method === undefined ? undefined : entry.methods?.[method];
       return own ? { ...entry, counts: own.counts, mark: own.mark } : entry;
     });
-    const own = [...steps.keys()].filter((index) => this.inMethod(index));
+    const own = [...steps.keys()].filter((index) => this.inMethod(index) && !steps[index]?.absent);
     const telling = new Set<number>();
     this.marks = [];
     for (const index of own) {
