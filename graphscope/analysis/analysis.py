@@ -53,10 +53,6 @@ class Analysis(Timeline):
             self._histories[key] = history(self.node_index, *key)
         return self._histories[key]
 
-    def touching(self, index: int, path: str, side: Side | None = None) -> tuple[int, ...]:
-        """The steps in a node's history."""
-        return tuple(sorted({event.step for event in self.history(index, path, side).events}))
-
     def follow(
         self, index: int, path: str, to_index: int, side: Side | None = None
     ) -> Place | None:

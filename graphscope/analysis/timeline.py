@@ -114,11 +114,6 @@ class Timeline:
         step = self.steps[index]
         return self.between(step.before, step.after or step.before)
 
-    def span(self, first: int, last: int) -> Diff:
-        """The diff from the beginning of the earlier step to the end of the later."""
-        start, end = self.steps[min(first, last)], self.steps[max(first, last)]
-        return self.between(start.before or start.after, end.after or end.before)
-
     def counts(self, index: int) -> Counts:
         if index not in self._counts:
             step = self.steps[index]

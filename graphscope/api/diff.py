@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from graphscope import model
 from graphscope.analysis.diff import diff as analysis
+from graphscope.analysis.diff.diff import Edge
 from graphscope.analysis.diff.fields import ABSENT
 from graphscope.analysis.quant import quant_op
 from graphscope.api.display import Expand, Explorable, svg
@@ -15,13 +16,6 @@ from graphscope.formats.paths import StrPath
 
 if TYPE_CHECKING:
     from graphscope.explorer.content import Content
-
-
-class Edge(NamedTuple):
-    """By the paths of its two nodes."""
-
-    source: str
-    user: str
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any, NoReturn
 
-from graphscope.cli.terminal import escaped
+from graphscope.model.text import visible
 
 _FILE = "a .gscope, .pt2 or ETRecord file"
 
@@ -14,7 +14,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(**options, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {escaped(message)}; see {self.prog} --help\n")
+        self.exit(2, f"{self.prog}: {visible(message)}; see {self.prog} --help\n")
 
 
 def parser() -> argparse.ArgumentParser:

@@ -6,15 +6,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TextIO
 
+from graphscope.model.text import visible
+
 _WIDEST_PADDING = 60
 _IN_ASCII = str.maketrans({"−": "-", "–": "-", "→": "->", "…": "...", "·": "-", "×": "x"})
-
-
-def escaped(text: str) -> str:
-    """One line, with each control character written as Python would write it."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def say(text: str = "") -> None:
@@ -32,14 +27,14 @@ def say_json(data: object) -> None:
 
 
 def say_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    lines = [[escaped(cell) for cell in row] for row in (columns, *rows)]
+    lines = [[visible(cell) for cell in row] for row in (columns, *rows)]
     widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*lines, strict=True)]
     for line in lines:
         say("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 def _write(text: str, stream: TextIO) -> None:
-    line, encoding = escaped(text), getattr(stream, "encoding", None) or "utf-8"
+    line, encoding = visible(text), getattr(stream, "encoding", None) or "utf-8"
     try:
         line.encode(encoding)
     except UnicodeEncodeError:

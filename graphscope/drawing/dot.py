@@ -3,8 +3,8 @@
 from typing import Any
 
 from graphscope.drawing.scene.captions import op_name, type_text, value_type
-from graphscope.drawing.scene.text import visible
 from graphscope.model import Graph
+from graphscope.model.text import visible
 
 
 def to_graphviz(graph: Graph) -> Any:

@@ -42,8 +42,8 @@ def _follow(content: Content, question: Json) -> Json | None:
 
 def _touching(content: Content, question: Json) -> tuple[int, ...]:
     graphs = _graphs(content, question)
-    steps = content.analysis.touching(*graphs.place_of(_locate(graphs, question)))
-    return tuple(filter(content.analysis.changed, steps))
+    events = content.analysis.history(*graphs.place_of(_locate(graphs, question))).events
+    return tuple(filter(content.analysis.changed, sorted({event.step for event in events})))
 
 
 ANSWERS: dict[str, Callable[[Content, Json], object]] = {

@@ -9,8 +9,8 @@ from graphscope.explorer.content import Content
 from graphscope.explorer.delegate_rows import alike, modules
 from graphscope.explorer.spans import Json
 from graphscope.explorer.step_graphs import StepGraphs, is_plain
-from graphscope.explorer.tables import GRAVITY, findings_table
-from graphscope.model import Counts, Finding, Step
+from graphscope.explorer.tables import findings_table
+from graphscope.model import SEVERITIES, Counts, Finding, Step
 from graphscope.model.traits import UNLIFTS
 
 NO_STEPS = (
@@ -71,7 +71,7 @@ def _name(step: Step, label: str) -> str | None:
 
 
 def _result(step: Step, counts: Counts, findings: list[Finding]) -> Json:
-    mark = min((f.severity for f in findings), key=GRAVITY.__getitem__, default=None)
+    mark = min((f.severity for f in findings), key=SEVERITIES.index, default=None)
     return {
         "counts": (counts.added, counts.removed, counts.changed, counts.edges) if counts else None,
         "mark": "error" if step.error else mark,

@@ -14,8 +14,7 @@ from graphscope.explorer.content import Content
 from graphscope.explorer.spans import Json
 from graphscope.explorer.step_graphs import Mode, StepGraphs, either
 from graphscope.explorer.step_panel import banners, step_panel, title
-from graphscope.explorer.tables import GRAVITY
-from graphscope.model import Severity
+from graphscope.model import SEVERITIES, Severity
 
 MOST_REVEALED = 8
 
@@ -67,7 +66,7 @@ def _marks(content: Content, graphs: StepGraphs, mode: Mode) -> dict[str, Severi
     own = [
         finding for finding in content.findings if finding.step == graphs.index and not graphs.ends
     ]
-    for finding in sorted(own, key=lambda finding: GRAVITY[finding.severity]):
+    for finding in sorted(own, key=lambda finding: SEVERITIES.index(finding.severity)):
         for path in finding.nodes:
             if mode == "diff":
                 marks.setdefault(path, finding.severity)

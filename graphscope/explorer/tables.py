@@ -7,16 +7,15 @@ from graphscope.analysis.wording import first_sentence
 from graphscope.explorer.content import Content
 from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, linked, styled
 from graphscope.explorer.step_graphs import either
-from graphscope.model import Finding
+from graphscope.model import SEVERITIES, Finding
 
-GRAVITY = {"error": 0, "warning": 1, "note": 2}
 SIGNS = {"error": "●", "warning": "▲", "note": "○"}
 MOST_LINKED = 200
 
 
 def findings_table(content: Content) -> Json:
     """The gravest first; what could not be recorded stands with them, since it limits them."""
-    findings = sorted(content.findings, key=lambda finding: GRAVITY[finding.severity])
+    findings = sorted(content.findings, key=lambda finding: SEVERITIES.index(finding.severity))
     rows = [[[_severity(finding)], _message(content, finding)] for finding in findings]
     rows += [[[styled("◌ gap", "warning")], [gap]] for gap in content.analysis.recording.gaps]
     return {

@@ -1,12 +1,14 @@
 """Codecs: each writes one kind of value as JSON, and checks it on reading."""
 
-import dataclasses
 import math
 from array import array
 from collections.abc import Callable, Iterable
+from dataclasses import MISSING, fields
+from functools import cache, reduce
 from itertools import accumulate, chain
-from operator import sub
-from typing import Any, NamedTuple
+from operator import or_, sub
+from types import NoneType
+from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from graphscope.formats.errors import DamagedError, expected
 from graphscope.model import EMPTY, FrozenDict
@@ -43,6 +45,8 @@ def _read_number(data: Any) -> float:
 
 
 NUMBER = Codec(lambda x: float(x) if math.isfinite(x) else repr(float(x)), _read_number)
+_ATOMS = {str: STRING, int: INTEGER, bool: BOOLEAN, float: NUMBER}
+_hints = cache(get_type_hints)
 
 
 def _write_deltas(numbers: Iterable[int]) -> list[int]:
@@ -111,21 +115,40 @@ def named(codec: Codec) -> Codec:
     )
 
 
-def record(model: type, /, **fields: Codec) -> Codec:
-    """A dataclass, as an object. A field that has a default may be absent."""
-    required = {
-        field.name for field in dataclasses.fields(model) if field.default is dataclasses.MISSING
-    }
+class Records(dict[Any, Codec]):
+    """The codec of each annotation. One that was not put in follows from the annotation itself."""
 
-    def write(value: Any) -> dict[str, Any]:
-        return {name: codec.write(getattr(value, name)) for name, codec in fields.items()}
+    def __missing__(self, hint: Any) -> Codec:
+        kind, parts = get_origin(hint), get_args(hint)
+        if hint in _ATOMS:
+            return _ATOMS[hint]
+        if kind is Literal:
+            return one_of(*parts)
+        if kind is tuple:
+            return many(self[parts[0]]) if parts[1] is ... else pair(*map(self.__getitem__, parts))
+        if kind is FrozenDict:
+            return named(self[parts[0]])
+        if NoneType in parts:
+            return optional(self[reduce(or_, (part for part in parts if part is not NoneType))])
+        # A record may hold one of its own kind.
+        self[hint] = Codec(lambda value: self[hint].write(value), lambda d: self[hint].read(d))
+        self[hint] = self.of(hint)
+        return self[hint]
 
-    def read(data: Any) -> Any:
-        given = as_object(data)
-        present = (name for name in fields if name in given or name in required)
-        return model(**{name: member(given, name, fields[name].read) for name in present})
+    def of(self, model: type, /, **own: Codec) -> Codec:
+        """A dataclass, as an object. A field that has a default may be absent."""
+        codecs = {name: own.get(name) or self[hint] for name, hint in _hints(model).items()}
+        required = {field.name for field in fields(model) if field.default is MISSING}
 
-    return Codec(write, read)
+        def write(value: Any) -> dict[str, Any]:
+            return {name: codec.write(getattr(value, name)) for name, codec in codecs.items()}
+
+        def read(data: Any) -> Any:
+            given = as_object(data)
+            present = (name for name in codecs if name in given or name in required)
+            return model(**{name: member(given, name, codecs[name].read) for name in present})
+
+        return Codec(write, read)
 
 
 def member(data: Any, name: str, read: Callable[[Any], Any]) -> Any:

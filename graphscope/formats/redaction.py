@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from graphscope.model import Failure, FrozenDict, Graph, Lowered, Node, Recording, Ref, Source
-from graphscope.model.long_text import CUT
+from graphscope.model.text import CUT
 
 _PATH = "<path>"
 _CODE = "<source>"

@@ -2,9 +2,17 @@
 
 from graphscope.model.check import Check
 from graphscope.model.errors import GraphscopeError, NotFoundError
-from graphscope.model.finding import Finding, Severity
+from graphscope.model.finding import SEVERITIES, Finding, Severity
 from graphscope.model.graph import Graph, Lowered, Partition, Signature, Spec
-from graphscope.model.node import Constant, Dialect, Node, Operator, Source
+from graphscope.model.node import (
+    CONSTANT_KINDS,
+    Constant,
+    ConstantKind,
+    Dialect,
+    Node,
+    Operator,
+    Source,
+)
 from graphscope.model.program import Parent, Program
 from graphscope.model.provenance import modules_in, source_in
 from graphscope.model.recording import Lineage, Recording, Summary
@@ -19,48 +27,3 @@ from graphscope.model.value_types import (
     with_dim_order,
 )
 from graphscope.model.values import EMPTY, FrozenDict, Plain, Ref, Text, printed, refs, spec_text
-
-__all__ = [
-    "EMPTY",
-    "Check",
-    "Constant",
-    "Counts",
-    "Dialect",
-    "Failure",
-    "Finding",
-    "FrozenDict",
-    "Graph",
-    "GraphscopeError",
-    "Kind",
-    "Lineage",
-    "Lowered",
-    "Node",
-    "NotFoundError",
-    "Operator",
-    "OtherType",
-    "Parent",
-    "Partition",
-    "Plain",
-    "Program",
-    "Recording",
-    "Ref",
-    "Refusal",
-    "Severity",
-    "Signature",
-    "Source",
-    "Spec",
-    "Step",
-    "Summary",
-    "TensorType",
-    "Text",
-    "TupleType",
-    "ValueType",
-    "dim_order_of",
-    "modules_in",
-    "printed",
-    "refs",
-    "short_dtype",
-    "source_in",
-    "spec_text",
-    "with_dim_order",
-]

@@ -7,6 +7,11 @@ from graphscope.model.value_types import TensorType, ValueType
 from graphscope.model.values import EMPTY, FrozenDict, Plain, Ref, refs
 
 Dialect: TypeAlias = Literal["aten", "edge", "backend", "out", "higher_order", "python", "module"]
+ConstantKind: TypeAlias = Literal["parameter", "buffer", "tensor"]
+CONSTANT_KINDS: dict[str, ConstantKind] = {
+    "parameter": "parameter", "buffer": "buffer", "constant_tensor": "tensor",
+}  # fmt: skip
+"""By the kind of the input in a signature."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +37,7 @@ class Operator:
 class Constant:
     """The tensor behind a lifted input or a `get_attr`, without its data."""
 
-    kind: Literal["parameter", "buffer", "tensor"]
+    kind: ConstantKind
     name: str
     """Its name in the model: `layers.0.weight`."""
     type: TensorType | None = None

@@ -8,7 +8,7 @@ import pytest
 import graphscope as gs
 from graphscope import formats
 from graphscope.model import Failure, FrozenDict, Graph, Lowered, Recording, Step, Text, spec_text
-from graphscope.model.long_text import shortened
+from graphscope.model.text import shortened
 from tests.formats.samples import FIXTURES, call, described, every_field, members, one_step
 
 NOISE = call("noise", "normal_", source=every_field().steps[0].before.nodes[2].source)

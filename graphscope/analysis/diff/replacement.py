@@ -13,7 +13,8 @@ def replacements(
 ) -> dict[str, str]:
     """Maps removed names to names in `after`: what its users read now, else what it went into."""
     found: dict[str, str] = {}
-    instead = cache(lambda user: _read_instead(before.by_name[user], after.by_name[matches[user]]))
+    olds, news = before.by_name, after.by_name
+    instead = cache(lambda user: dict(same_operands(olds[user], news[matches[user]])[::-1]))
     for node in reversed(before.nodes):
         if node.name in matches:
             continue
@@ -39,12 +40,12 @@ def heirs(before: Graph, after: Graph, lineage: Lineage | None) -> dict[str, lis
     return dict(found)
 
 
-def _read_instead(old_user: Node, new_user: Node) -> dict[str, str]:
-    """For each node among a user's arguments, what stands in its place now."""
+def same_operands(old_user: Node, new_user: Node) -> list[tuple[str, str]]:
+    """The pairs of nodes that one user read, and reads, in the same place."""
     arguments = new_user.arguments()
     pairs: list[tuple[str, str]] = []
     for parameter, value in old_user.arguments().items():
         olds, news = list(refs(value)), list(refs(arguments.get(parameter)))
         if len(olds) == len(news):
-            pairs += zip(olds, map(str, news), strict=True)
-    return dict(reversed(pairs))
+            pairs += zip(map(str, olds), map(str, news), strict=True)
+    return pairs

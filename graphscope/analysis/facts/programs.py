@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
+from typing import Any
 
 from graphscope.analysis.lineage import origins
 from graphscope.model import Graph, Parent, Program, Recording
@@ -37,7 +38,7 @@ def programs(recording: Recording) -> tuple[list[int], list[Program]]:
     found: list[Program] = []
     latest: dict[int, int] = {}
     # Where each graph, and each id, was left: the program, its last step and its count of rounds.
-    left: dict[object, list[tuple[int, int, int]]] = defaultdict(list)
+    left: dict[Any, list[tuple[int, int, int]]] = defaultdict(list)
 
     def source(graph: Graph, rounds: list[int]) -> tuple[int, int, int] | None:
         """The latest result that shows this graph, or else has its nodes."""

@@ -116,7 +116,9 @@ def _shares_with(graph: Graph, node: Node) -> str | None:
     if name == "getitem" and above and family(above) in ALIASES and source(graph, above) is None:
         # It was given several tensors, and returns a view of each.
         return next((ref for at, ref in enumerate(above.operands) if at == node.args[-1]), None)
-    return above.name if above and (family(node) in ALIASES or name.endswith("_")) else None
+    declared = refs(tuple(map(node.arguments().get, node.operator.aliases)))
+    by_name = above and (family(node) in ALIASES or name.endswith("_"))
+    return next(declared, above.name if above and by_name else None)
 
 
 def _copied_from(graph: Graph, name: str) -> str:

@@ -18,7 +18,7 @@ from graphscope.analysis.rules.stale_tag import stale_tag
 from graphscope.analysis.rules.stale_val import stale_val
 from graphscope.analysis.rules.values_changed import values_changed
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Finding
+from graphscope.model import SEVERITIES, Finding
 
 Rule: TypeAlias = Callable[[Timeline], Iterable[Finding]]
 
@@ -36,7 +36,6 @@ RULES: dict[str, Rule] = {
     "quant-mismatch": quant_mismatch,
     "values-changed": values_changed,
 }
-SEVERITIES = ("error", "warning", "note")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>,;])")
 """In an object's repr, where it differs from run to run."""
 

@@ -12,7 +12,7 @@ from graphscope.capture.snapshot.targets import live_graph_of
 from graphscope.capture.steps.failures import paths_by_id
 from graphscope.capture.steps.tree import OpenCall, StepTree
 from graphscope.model import Kind, Partition, Refusal
-from graphscope.model.long_text import shortened
+from graphscope.model.text import shortened
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ import itertools
 import operator
 import os
 from collections.abc import Hashable
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import torch
@@ -14,9 +14,8 @@ from torch._subclasses.fake_tensor import FakeTensor
 from graphscope.capture.snapshot import tensor_bytes
 from graphscope.capture.snapshot.operators import describe
 from graphscope.capture.snapshot.value_types import type_of
-from graphscope.model import Constant, TensorType
+from graphscope.model import Constant, ConstantKind, TensorType
 
-ConstantKind: TypeAlias = Literal["parameter", "buffer", "tensor"]
 Role: TypeAlias = tuple[ConstantKind, str, bool]
 """With the name in the model, and whether it is written to."""
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from graphscope.capture.snapshot.plain import plain
 from graphscope.model import Lowered, spec_text
-from graphscope.model.long_text import shortened
+from graphscope.model.text import shortened
 
 
 def read_lowered(module: Any) -> Lowered:

@@ -15,7 +15,7 @@ from torch import fx
 from graphscope.capture.snapshot.operators import describe
 from graphscope.capture.snapshot.value_types import SYMBOLIC, size_of, type_of
 from graphscope.model import FrozenDict, Plain, Ref, Text, printed
-from graphscope.model.long_text import MAX_TEXT, shortened
+from graphscope.model.text import MAX_TEXT, shortened
 
 MAX_ITEMS = 4096
 """For one value, over all its containers. Nodes among a node's arguments are never left out."""

@@ -5,14 +5,9 @@ from typing import NamedTuple
 
 from torch.export import ExportedProgram
 
-from graphscope.capture.snapshot.constants import ConstantKind, Role
-from graphscope.model import Signature, Spec
+from graphscope.capture.snapshot.constants import Role
+from graphscope.model import CONSTANT_KINDS, Signature, Spec
 
-_KINDS: dict[str, ConstantKind] = {
-    "parameter": "parameter",
-    "buffer": "buffer",
-    "constant_tensor": "tensor",
-}
 _fields_of = operator.attrgetter("kind._name_", "arg.name", "target")
 
 
@@ -38,8 +33,8 @@ class SignatureReader:
             )
             written = {spec.target for spec in outputs if "mutation" in spec.kind}
             roles = {
-                spec.name: (_KINDS[spec.kind], spec.target, spec.target in written)
-                if spec.kind in _KINDS and spec.target is not None
+                spec.name: (CONSTANT_KINDS[spec.kind], spec.target, spec.target in written)
+                if spec.kind in CONSTANT_KINDS and spec.target is not None
                 else None
                 for spec in inputs
                 if spec.name

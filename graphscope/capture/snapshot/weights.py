@@ -10,8 +10,8 @@ from torch.export import ExportedProgram
 
 from graphscope.analysis.facts.writes import written_in_place
 from graphscope.capture.snapshot.cache import Reading
-from graphscope.capture.snapshot.constants import ConstantKind, ConstantReader, Role, is_real
-from graphscope.model import Constant, Graph, Node
+from graphscope.capture.snapshot.constants import ConstantReader, Role, is_real
+from graphscope.model import Constant, ConstantKind, Graph, Node
 
 _REGISTERS = ("_modules", "_parameters", "_buffers")
 

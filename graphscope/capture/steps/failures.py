@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from torch import fx
 
 from graphscope.model import Failure, Graph
-from graphscope.model.long_text import shortened
+from graphscope.model.text import shortened
 
 MAX_CAUSES = 16
 MAX_FRAMES = 30

@@ -98,7 +98,3 @@ def _quant_text(args: QuantArgs) -> str:
 
 def number(value: Plain) -> str:
     return f"{value:.3g}" if isinstance(value, float) else printed(value)
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from graphscope.drawing.scene.captions import plural
+from graphscope.analysis.wording import counted
 from graphscope.drawing.scene.text import PLAIN, width
 from graphscope.drawing.scene.union import SIGNS, Change, Item, Level
 from graphscope.model import Graph
@@ -29,7 +29,7 @@ class FoldCounts(NamedTuple):
         found = zip(SIGNS, self[1:4], strict=True)
         changes = {f"{SIGNS[change]}{count:,}": change for change, count in found if count}
         rewired = {"rewired": "changed"} if self.rewired else {}
-        return {plural(self.nodes, "node"): None, **(changes or rewired)}
+        return {counted(self.nodes, "node"): None, **(changes or rewired)}
 
     @property
     def width(self) -> int:

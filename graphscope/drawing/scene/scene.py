@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from graphscope.analysis.wording import counted
 from graphscope.drawing.scene import cards, rows
-from graphscope.drawing.scene.captions import partition_title, plural, type_lines, value_type
+from graphscope.drawing.scene.captions import partition_title, type_lines, value_type
 from graphscope.drawing.scene.counts import count_items, count_level
 from graphscope.drawing.scene.drawn_modules import drawn_modules
 from graphscope.drawing.scene.folding import SMALL, Drawn, Folding, Opened
@@ -268,7 +269,7 @@ class Composer:
             self.scene.wires += [Wire(origin, box, ends[box], links=links[box]) for box in ends]
             # A badge has the label of the value that it takes.
             if notes or any(box.kind != "badge" for box in ends):
-                origin.label = _label(sources) + ((plural(sum(notes), "reader"),) if notes else ())
+                origin.label = _label(sources) + ((counted(sum(notes), "reader"),) if notes else ())
 
     def _stub(self, link: Link, reader: Box) -> None:
         assert reader.parent is not None
@@ -291,7 +292,7 @@ def _label(sources: list[Item]) -> tuple[str, ...]:
     """In lines, since a long label would keep its box's neighbours far away."""
     sources = [source for source in sources if source.change != "removed"] or sources
     if len(sources) > 1:
-        return (plural(len(sources), "value"),)
+        return (counted(len(sources), "value"),)
     source = sources[0].dequantizes[0] if sources[0].dequantizes else sources[0]
     return type_lines(value_type(source.node))
 

@@ -7,6 +7,8 @@ from html import escape
 from math import ceil
 from typing import NamedTuple
 
+from graphscope.model.text import visible
+
 
 class Font(NamedTuple):
     size: float
@@ -56,13 +58,6 @@ def _em(letter: str, font: Font) -> float:
         return _MONO_EM if font.mono else _EMS[letter] * _SLACK
     wide = unicodedata.category(letter) == "So" or ord(letter) > 0xFFFF
     return _EMOJI_EM if wide else _FOREIGN_EM
-
-
-def visible(text: str) -> str:
-    """Writes control characters, which XML cannot hold or which reorder text, as Python would."""
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def short(text: str, most: int) -> str:

@@ -22,7 +22,7 @@ def to_svg(subject: Graph | Diff, view: View, title: str) -> str:
     return "".join((head, *(part for _, part in picture.parts), tail))
 
 
-def frame(picture: Picture, title: str, *, dark: bool = False, wider: int = 0) -> tuple[str, str]:
+def frame(picture: Picture, title: str, *, wider: int = 0) -> tuple[str, str]:
     """What goes before and after the picture's parts. `wider` adds room on the right."""
     heading = short(title, 100)
     note = short(picture.notice or ("" if picture.parts else "The graph is empty."), 120)
@@ -35,7 +35,7 @@ def frame(picture: Picture, title: str, *, dark: bool = False, wider: int = 0) -
     left, w, h = (w - int(picture.width)) // 2, w + wider, y + int(picture.height)
     head = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{w}" height="{h}" viewBox="0 0 {w} {h}" '
-        f'role="img"><title>{xml(title)}</title><style>{stylesheet(dark)}</style>'
+        f'role="img"><title>{xml(title)}</title><style>{stylesheet(False)}</style>'
         f"{markup.rect(Rect(0, 0, w, h), 'g-page')}{markup.text(_MARGIN, 25, 'g-t', heading)}"
         f'<g aria-label="Legend">{legend}</g><path d="M0 {y - 4}h{w}" class="g-rule"/>'
         f'<g transform="translate({left} {y})">'

@@ -20,8 +20,8 @@ from graphscope.drawing.scene.union import SIGNS, Change, Item
 from graphscope.drawing.svg import cards, markup
 from graphscope.drawing.svg.markup import Figure, inked, rect, styled, text, tooltip
 from graphscope.drawing.view import View
+from graphscope.model import SEVERITIES
 
-_SEVERITIES = ("note", "warning", "error")
 _MARK = 9
 _SCREEN = Rect(0, 0, 900, 560)
 
@@ -144,7 +144,7 @@ def _paint_frame(frame: Box, w: int, h: int, title_x: int) -> Figure:
 def _marks(scene: Scene, placing: Placing, nodes: dict[str, Rect], view: View) -> list[Part]:
     """On the node, or on the fold that hides it. The worst finding at a spot is the one shown."""
     spots: dict[tuple[float, float], str] = {}
-    for path, severity in sorted(view.marks, key=lambda mark: _SEVERITIES.index(mark[1])):
+    for path, severity in sorted(view.marks, key=lambda mark: -SEVERITIES.index(mark[1])):
         area = nodes.get(path)
         if area is None and path in scene.hiding:
             area = placing.areas[scene.hiding[path]]

@@ -36,10 +36,6 @@ _HUES = {
 }
 
 
-def background(dark: bool) -> str:
-    return _COLOURS["page"][dark]
-
-
 @cache
 def stylesheet(dark: bool) -> str:
     """Plain class selectors only, which every SVG renderer follows. It sets no background."""

@@ -6,7 +6,6 @@ from html import escape
 from importlib.resources import files
 
 from graphscope.drawing.draw import warm
-from graphscope.drawing.scene.text import visible
 from graphscope.drawing.svg import painting
 from graphscope.explorer.content import Content
 from graphscope.explorer.node_panel import ORDER
@@ -15,8 +14,10 @@ from graphscope.explorer.offline.steps import Steps
 from graphscope.explorer.offline.tiles import CHANGES
 from graphscope.explorer.opening import first_step, opening
 from graphscope.explorer.step_graphs import is_plain
-from graphscope.explorer.tables import GRAVITY, other_tables
+from graphscope.explorer.tables import other_tables
+from graphscope.model import SEVERITIES
 from graphscope.model.collector import collector_paused
+from graphscope.model.text import visible
 
 CUT_OFF = (
     "This graphscope page is incomplete. Unless it is still loading, the file was cut off: "
@@ -37,7 +38,7 @@ def page(content: Content) -> str:
         "held": held,
         "sections": ORDER,
         "edges": [[painting.edge("$line", tips, c) for tips in ("", "$tips")] for c in CHANGES],
-        "marks": {severity: painting.mark(0, 0, severity) for severity in GRAVITY},
+        "marks": {severity: painting.mark(0, 0, severity) for severity in SEVERITIES},
     }
     blocks = {"contents": packed(contents)} | {name: p.packed() for name, p in steps.pools.items()}
     title = visible(f"{content.analysis.recording.model or 'A trace'} · graphscope")

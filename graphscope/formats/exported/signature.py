@@ -2,20 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from graphscope.formats.codecs import STRING, as_array, as_object, member, union
 from graphscope.formats.exported.arguments import argument
 from graphscope.formats.exported.value_types import byte_size
-from graphscope.model import Constant, Node, Ref, Signature, Spec, TensorType
+from graphscope.model import CONSTANT_KINDS, Constant, Node, Ref, Signature, Spec, TensorType
 
 # Where the saved name of a kind is not that of torch's InputKind.
 _KINDS = {"constant_input": "user_input", "tensor_constant": "constant_tensor"}
-_CONSTANT_KINDS: dict[str, Literal["parameter", "buffer", "tensor"]] = {
-    "parameter": "parameter",
-    "buffer": "buffer",
-    "constant_tensor": "tensor",
-}
 
 
 def read_signature(data: Any) -> Signature:
@@ -30,7 +25,7 @@ def with_constants(
     nodes: list[Node], signature: Signature, storages: Mapping[str, int]
 ) -> list[Node]:
     """`storages` numbers the tensors by name, alike for those that the file stores once."""
-    specs = {spec.name: spec for spec in signature.inputs if spec.kind in _CONSTANT_KINDS}
+    specs = {spec.name: spec for spec in signature.inputs if spec.kind in CONSTANT_KINDS}
     returned = {spec.target for spec in signature.outputs if spec.kind.endswith("_mutation")}
     written = {
         value
@@ -41,7 +36,7 @@ def with_constants(
     }
 
     def described(node: Node, spec: Spec) -> Node:
-        kind, name = _CONSTANT_KINDS[spec.kind], spec.target or node.name
+        kind, name = CONSTANT_KINDS[spec.kind], spec.target or node.name
         tensor = node.type if isinstance(node.type, TensorType) else None
         mutated = name in returned or (kind == "buffer" and node.name in written)
         size = byte_size(tensor) if tensor else None

@@ -1,6 +1,6 @@
 """The table of nodes, stored by column: it holds most of a trace, and columns read fastest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from graphscope.formats import limits
@@ -14,9 +14,7 @@ _NONE = -1
 
 
 class NodeTable(Table):
-    def __init__(
-        self, values: ValueTable, operators: Table, types: Table, constants: Table, sources: Table
-    ) -> None:
+    def __init__(self, values: ValueTable, shared: Mapping[str, Table]) -> None:
         super().__init__("node", merge=False)
         self._values = values
         # In the order of Node's fields: each one's table, and the types that a value may have.
@@ -26,13 +24,13 @@ class NodeTable(Table):
             "target": (values, (str,)),
             "args": (values, (tuple,)),
             "kwargs": (values, (FrozenDict,)),
-            "operator": (operators, ()),
-            "type": (types, ()),
+            "operator": (shared["operators"], ()),
+            "type": (shared["types"], ()),
             "meta": (values, (FrozenDict,)),
             "tag": (values, (str, type(None))),
-            "constant": (constants, ()),
+            "constant": (shared["constants"], ()),
             "module": (values, (tuple,)),
-            "source": (sources, ()),
+            "source": (shared["sources"], ()),
         }
         self.tally = Tally(limits.NODES, b",", len(self._columns))
 

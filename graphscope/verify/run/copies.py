@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch._subclasses.fake_tensor import is_fake
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from graphscope.capture.snapshot.constants import is_real
 from graphscope.capture.snapshot.tensor_bytes import readable
 
 COPY_BUDGET = 16 << 20
@@ -76,12 +76,8 @@ class Copies:
         self._copied_bytes += size
 
 
-def has_data(tensor: torch.Tensor) -> bool:
-    return not (tensor.is_meta or is_fake(tensor))
-
-
 def require_data(name: str, tensor: torch.Tensor) -> None:
-    if not has_data(tensor):
+    if not is_real(tensor):
         raise UnrunnableError(f"{name} is a fake or meta tensor, which has no values")
     if not readable(tensor):
         raise UnrunnableError(f"the memory of {name} was freed, or its file was cut short")

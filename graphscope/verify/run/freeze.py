@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import fx, nn
 
+from graphscope.capture.snapshot.constants import is_real
 from graphscope.capture.snapshot.targets import is_lowered
 from graphscope.capture.snapshot.value_types import SYMBOLIC
 from graphscope.verify.run import operators
-from graphscope.verify.run.copies import Copies, UnrunnableError, WeightCopy, has_data, module_copy
+from graphscope.verify.run.copies import Copies, UnrunnableError, WeightCopy, module_copy
 from graphscope.verify.run.meta import fused_activation
 from graphscope.verify.run.runnable import Op, RunnableGraph, Slot
 from graphscope.verify.run.weights import Weight, Weights, assign, weights_of, written_by
@@ -67,7 +68,7 @@ class _Freezer:
         if isinstance(stated, torch.Tensor):
             expects = stated.dtype, tuple(s if type(s) is int else None for s in stated.shape)
             # A pass that lifts an attribute without a program to put it in leaves it in `val`.
-            default = self._hold(node.name, stated) if has_data(stated) else None
+            default = self._hold(node.name, stated) if is_real(stated) else None
         if node.args:
             default = WeightCopy(node.args[0])
         weights = (default,) if default else ()

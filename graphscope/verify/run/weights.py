@@ -8,7 +8,8 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 
-from graphscope.verify.run.copies import WeightCopy, has_data
+from graphscope.capture.snapshot.constants import is_real
+from graphscope.verify.run.copies import WeightCopy
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +77,7 @@ def _find(node: fx.Node, position: int, count: int, sources: Sequence[Weights]) 
     empty = None
     for weight in _candidates(node, position, count, sources):
         # Partitioners work on a copy of the program whose weights are fake.
-        if weight is None or _is_real(weight.value):
+        if weight is None or isinstance(weight.value, WeightCopy) or is_real(weight.value):
             return weight
         empty = weight
     return empty
@@ -95,7 +96,3 @@ def _candidates(
             value = weight and getattr(weight.value, "value", weight.value)
             if isinstance(value, torch.Tensor) and str(value.shape) == str(stated.shape):
                 yield weight
-
-
-def _is_real(value: Any) -> bool:
-    return isinstance(value, WeightCopy) or (isinstance(value, torch.Tensor) and has_data(value))

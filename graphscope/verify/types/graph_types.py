@@ -9,6 +9,7 @@ from typing import Any
 from torch import fx
 
 from graphscope.analysis.blame.search import Fault
+from graphscope.analysis.facts.operators import results
 from graphscope.analysis.quant import quant_op
 from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of
 from graphscope.capture.snapshot.weights import attribute
@@ -154,17 +155,7 @@ def _is_static(*types: Any) -> bool:
 
 
 def _outputs(graph: Graph, true: Mapping[str, ValueType | None]) -> tuple[ValueType | None, ...]:
-    if not graph.nodes or graph.nodes[-1].op != "output":
-        return ()
-    leaves = _leaves(graph.nodes[-1].args)
-    nodes = [graph.by_name.get(leaf) if isinstance(leaf, Ref) else None for leaf in leaves]
+    nodes = [graph.by_name.get(leaf) if isinstance(leaf, Ref) else None for leaf in results(graph)]
     found = tuple(true[node.name] if node else None for node in nodes)
     agree = all(str(node and node.type) == str(t) for node, t in zip(nodes, found, strict=True))
     return () if agree else found
-
-
-def _leaves(value: Plain) -> list[Plain]:
-    if isinstance(value, tuple | dict):
-        items = value.values() if isinstance(value, dict) else value
-        return [leaf for item in items for leaf in _leaves(item)]
-    return [value]

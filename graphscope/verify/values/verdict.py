@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import torch
 from torch._ops import OpOverload
 
-from graphscope.analysis.diff.diff import diff
+from graphscope.analysis.diff.diff import Diff, diff
+from graphscope.analysis.diff.replacement import same_operands
 from graphscope.model import Check, Graph, Lineage, Node
 from graphscope.verify.run import meta, operators
 from graphscope.verify.run.closeness import Difference, differences, tolerance
@@ -16,7 +17,6 @@ from graphscope.verify.run.noise import beyond_rounding, is_quantized
 from graphscope.verify.run.replay import Replay, node_values, replay, suspects
 from graphscope.verify.run.run import Result
 from graphscope.verify.run.runnable import Op, RunnableGraph
-from graphscope.verify.values.counterparts import counterparts
 from graphscope.verify.values.programs import State
 
 Pairs: TypeAlias = Mapping[str, Sequence[str]]
@@ -44,7 +44,7 @@ def judge(step: int, old: State, new: State, lineage: Lineage, explained: bool) 
         return replace(check, outcome="not checked", detail=detail, nodes=(output,))
     if explained:
         return replace(check, secondary=True)
-    pairs = counterparts(diff(old.snapshot, new.snapshot, lineage))
+    pairs = _counterparts(diff(old.snapshot, new.snapshot, lineage))
     if overwritten := before.graph.overwritten():
         seen = _without_replay(after, overwritten, pairs)
     else:
@@ -68,6 +68,22 @@ def judge(step: int, old: State, new: State, lineage: Lineage, explained: bool) 
     if reason:
         check = replace(check, outcome="not checked", detail=f"{reason} ({worst})")
     return replace(check, nodes=nodes)
+
+
+def _counterparts(difference: Diff) -> Pairs:
+    """For each path after, those before whose value it may be meant to have, the likeliest first.
+
+    A match is not enough: a convolution that absorbed its batch norm has the batch norm's value.
+    """
+    found: dict[str, list[str]] = {}
+    for old_prefix, new_prefix, level in difference.levels():
+        # Of a chain that was fused into one node, the last link has that node's value.
+        pairs = [*level.matches.items(), *level.replaced_by.items()]
+        for old, new in level.matches.items():
+            pairs += same_operands(level.before.by_name[old], level.after.by_name[new])
+        for old, new in dict.fromkeys(pairs):
+            found.setdefault(new_prefix + new, []).append(old_prefix + old)
+    return found
 
 
 def _excuse(old: State, new: State, upto: Sequence[str], pairs: Pairs, seen: Replay) -> str | None:

@@ -1,4 +1,4 @@
-"""Bounds a text by cutting out its middle."""
+"""Makes a user's text fit to keep and to show."""
 
 MAX_TEXT = 8000
 CUT = r"… \d+ more characters …"
@@ -10,3 +10,10 @@ def shortened(text: str, most: int = MAX_TEXT) -> str:
         return text
     half = most // 2
     return f"{text[:half]}… {len(text) - 2 * half} more characters …{text[-half:]}"
+
+
+def visible(text: str) -> str:
+    """Writes control characters, which a terminal acts on and XML cannot hold, as Python would."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
