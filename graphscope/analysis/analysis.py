@@ -5,7 +5,7 @@ from functools import cached_property
 
 from graphscope.analysis import rules
 from graphscope.analysis.facts import constants, delegation
-from graphscope.analysis.history.history import History, Place, history
+from graphscope.analysis.history.history import Histories, History, Place
 from graphscope.analysis.history.node_index import NodeIndex
 from graphscope.analysis.reports import tables
 from graphscope.analysis.timeline import Side, Timeline
@@ -48,10 +48,7 @@ class Analysis(Timeline):
     def history(self, index: int, path: str, side: Side | None = None) -> History:
         """With no `side`, of the node in the step's `after`, or else of one that it removed."""
         id_, side = self._identify(index, path, side)
-        key = id_, self.boundary(index, side)
-        if key not in self._histories:
-            self._histories[key] = history(self.node_index, *key)
-        return self._histories[key]
+        return self.histories.of(id_, self.boundary(index, side))
 
     def follow(
         self, index: int, path: str, to_index: int, side: Side | None = None
@@ -85,5 +82,5 @@ class Analysis(Timeline):
         return NodeIndex(self)
 
     @cached_property
-    def _histories(self) -> dict[tuple[int, int], History]:
-        return {}
+    def histories(self) -> Histories:
+        return Histories(self.node_index)

@@ -29,6 +29,7 @@ class Timeline:
                 return diff(before, after, lineage, same_weights)
 
         self._between = between
+        self._around: dict[int, tuple[Step, ...]] = {}
         self._shared: dict[tuple[int, str | None], dict[int, tuple[int, str | None]]] = {}
         self._counts = dict(enumerate(recording.summary.counts)) if recording.summary else {}
 
@@ -45,7 +46,9 @@ class Timeline:
 
     def around(self, index: int) -> tuple[Step, ...]:
         """A step and the steps around it, innermost first."""
-        return self.steps[index], *self.ancestors(index)
+        if index not in self._around:
+            self._around[index] = self.steps[index], *self.ancestors(index)
+        return self._around[index]
 
     def backend_of(self, index: int) -> Step | None:
         """The `preprocess` that a step is, or is inside."""

@@ -154,8 +154,9 @@ def _refusals(content: Content, place: Place) -> Iterator[Row]:
         there = analysis.follow(place.step, place.path, last, place.side)
         if there and there.side == "after" and (row := rows.get(there.path)):
             yield "", [link("Not delegated", last, {"after": row.path})]
-            for made_in, reason in zip(row.rounds, row.reasons, strict=True):
-                yield f"round {analysis.steps[made_in].round}", [clipped(reason)]
+            rounds = [f"round {analysis.steps[at].round}" for at in row.rounds] or ["reason"]
+            for label, reason in zip(rounds, row.reasons, strict=True):
+                yield label, [clipped(reason)]
             return
     for refusal in analysis.steps[place.step].refusals:
         if refusal.node == place.path:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import groupby
 from typing import Any, TypeAlias
 
 from graphscope.explorer.step_graphs import Selection
@@ -12,6 +13,7 @@ Row: TypeAlias = tuple[str, list[Span]]
 """A label and its value; a row with no label takes the whole width."""
 
 LONGEST_TEXT = 4000
+_WORD = re.compile(r"([\w/]+(?:\.[\w/]+)*)")
 
 
 def styled(text: str, style: str) -> Span:
@@ -37,11 +39,9 @@ def joined(spans: Iterable[Span], separator: str = ", ", most: int = 30) -> list
 
 def linked(text: str, links: Mapping[str, Span]) -> list[Span]:
     """Turns each whole word of `text` that is a key of `links` into that link."""
-    words = sorted((word for word in links if word and word in text), key=len, reverse=True)
-    if not words:
-        return [text]
-    pieces = re.split(rf"(?<![\w/.])({'|'.join(map(re.escape, words))})(?![\w/]|\.\w)", text)
-    return [links[piece] if at % 2 else piece for at, piece in enumerate(pieces) if piece]
+    pieces = _WORD.split(text)
+    runs = (list(run) for _, run in groupby(filter(None, pieces), links.__contains__))
+    return [links[run[0]] if run[0] in links else "".join(run) for run in runs]
 
 
 def section(title: str, rows: Iterable[Row], *, folded: bool = False) -> list[Json]:

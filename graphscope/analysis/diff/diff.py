@@ -83,6 +83,22 @@ class Diff:
         return replacements(self.before, self.after, self.matches, self.heirs)
 
     @cached_property
+    def stands_in_for(self) -> Mapping[str, list[str]]:
+        """From a node of `after` to the removed ones that it took the place of, or was made from."""
+        made = ((old, new) for old in reversed(self.removed) for new in self.heirs.get(old, ()))
+        found: dict[str, list[str]] = {}
+        for old, new in dict.fromkeys((*self.replaced_by.items(), *made)):
+            found.setdefault(new, []).append(old)
+        return found
+
+    @cached_property
+    def by_prefix(self) -> "Mapping[tuple[str, str], Diff]":
+        """Each level that has nodes on a side, by that side and the prefix of their paths."""
+        levels = list(self.levels())[::-1]
+        olds = {("before", prefix): level for prefix, _, level in levels if level.before.nodes}
+        return olds | {("after", prefix): level for _, prefix, level in levels if level.after.nodes}
+
+    @cached_property
     def heirs(self) -> Mapping[str, list[str]]:
         """From a node of `before` to those that were seen to come from it or to replace it."""
         return heirs(self.before, self.after, self.lineage)

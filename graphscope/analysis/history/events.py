@@ -100,15 +100,13 @@ def departed(index: NodeIndex, step: Step, old: Located) -> Passage:
 
 
 def _stood_in_for(level: Diff, name: str) -> list[str]:
-    """The removed nodes that a node took the place of, or was made from: operators first."""
-    displaced = [old for old, new in level.replaced_by.items() if new == name]
-    made_from = [old for old in reversed(level.removed) if name in level.heirs.get(old, ())]
-    names = list(dict.fromkeys(displaced + made_from))
+    """Operators first."""
+    names = level.stands_in_for.get(name, [])
     return list(dict.fromkeys(_calls(level, names) + names))
 
 
 def _reworked(level: Diff, name: str) -> bool:
-    return name in level.changed or any(edge.user == name for edge in level.added_edges)
+    return name in level.changed or bool(level.rewired.get(name, ((), ()))[1])
 
 
 def _calls(level: Diff, names: list[str]) -> list[str]:
@@ -116,11 +114,7 @@ def _calls(level: Diff, names: list[str]) -> list[str]:
 
 
 def _level(index: NodeIndex, step: Step, prefix: str, side: Side) -> Diff | None:
-    for before, after, level in index.timeline.diff(step.index).levels():
-        graph, at = (level.before, before) if side == "before" else (level.after, after)
-        if at == prefix and graph.nodes:
-            return level
-    return None
+    return index.timeline.diff(step.index).by_prefix.get((side, prefix))
 
 
 def _edited(step: Step, new: Located, fields: tuple[FieldChange, ...]) -> Event | None:

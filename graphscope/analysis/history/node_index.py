@@ -1,7 +1,7 @@
 """Finds a node, by its id, in any graph of a recording."""
 
-from collections import ChainMap, defaultdict
-from collections.abc import Container, Iterator
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import count
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class NodeIndex:
         self._spare_ids = count(-1, -1)
         self._nodes: dict[Graph, dict[int, Node]] = {}
         self._ids: dict[Graph, dict[str, int]] = {}
-        self._levels: dict[Graph, list[tuple[str, Graph, dict[int, Node]]]] = {}
+        self._places: dict[Graph | None, dict[int, list[tuple[int, Located]]]] = {}
 
     def nodes(self, level: Graph) -> dict[int, Node]:
         if level not in self._nodes:
@@ -45,20 +45,35 @@ class NodeIndex:
 
     def find(self, graph: Graph | None, id_: int) -> Located | None:
         """The outermost node of that id: a delegate's input may share one with what feeds it."""
-        for prefix, level, nodes in self._levels_of(graph):
-            if id_ in nodes:
-                return Located(prefix, level, nodes[id_])
-        return None
+        places = self.ids(graph).get(id_)
+        return places[0][1] if places else None
 
-    def ids(self, graph: Graph | None) -> Container[int]:
-        """Those of all its levels."""
-        return ChainMap(*(nodes for _, _, nodes in self._levels_of(graph)))
+    def ids(self, graph: Graph | None) -> Mapping[int, list[tuple[int, Located]]]:
+        """For each id on any of its levels, the nodes, each with its place in graph order."""
+        if graph not in self._places:
+            places = self._places[graph] = {}
+            order = count()
+            for prefix, level in graph.graphs() if graph else ():
+                for id_, node in self.nodes(level).items():
+                    places.setdefault(id_, []).append((next(order), Located(prefix, level, node)))
+        return self._places[graph]
 
-    def among(self, graph: Graph | None, ids: set[int]) -> Iterator[Located]:
+    def among(self, graph: Graph | None, ids: set[int]) -> list[Located]:
         """The nodes with any of these ids, in graph order."""
-        for prefix, level, nodes in self._levels_of(graph):
-            if not ids.isdisjoint(nodes):
-                yield from (Located(prefix, level, n) for id_, n in nodes.items() if id_ in ids)
+        places = self.ids(graph)
+        return [found for _, found in sorted(each for id_ in ids for each in places.get(id_, ()))]
+
+    @cached_property
+    def given_to(self) -> dict[int, list[int]]:
+        """For each id, the ends of the steps that were given it and left its level another graph."""
+        ends = defaultdict(list)
+        for boundary, (step, side) in enumerate(self.timeline.boundaries):
+            if side == "after" and step.before and step.after and step.before is not step.after:
+                left = {level for _, level in step.after.graphs()}
+                levels = (level for _, level in step.before.graphs() if level not in left)
+                for id_ in set().union(*map(self.nodes, levels)):
+                    ends[id_].append(boundary)
+        return ends
 
     @cached_property
     def first_seen(self) -> dict[int, int]:
@@ -69,10 +84,10 @@ class NodeIndex:
         for boundary in range(len(self.timeline.boundaries)):
             graph = self.graph_at(boundary)
             if graph is not None and graph not in met:
-                for _, level, nodes in self._levels_of(graph):
+                for _, level in graph.graphs():
                     if level not in met:
                         met.add(level)
-                        batches.append((nodes, boundary))
+                        batches.append((self.nodes(level), boundary))
         for nodes, boundary in reversed(batches):
             first.update(dict.fromkeys(nodes, boundary))
         return first
@@ -90,10 +105,3 @@ class NodeIndex:
             if self.first_seen.get(child, 0) > self.first_seen.get(first, 0):
                 children[first].append(child)
         return children
-
-    def _levels_of(self, graph: Graph | None) -> list[tuple[str, Graph, dict[int, Node]]]:
-        if graph is None:
-            return []
-        if graph not in self._levels:
-            self._levels[graph] = [(at, level, self.nodes(level)) for at, level in graph.graphs()]
-        return self._levels[graph]
