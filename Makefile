@@ -2,13 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 LATEST = .venv-latest
-# The Arm backends need the ethos-u extra; two notebooks and several tests use them.
-PACKAGES = -e '.[lab,executorch,dev]' 'executorch[ethos-u]'
+PACKAGES = -e '.[lab,executorch,arm,dev]'
 PYTEST = -m pytest -n 2 --dist loadfile $(ARGS)
 # In a container the user is often root, which Jupyter refuses unless told.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: lab test test-latest lint widgets bench
+.PHONY: lab test test-quick test-latest lint widgets bench
 
 lab: $(VENV)/.installed
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter lab $(AS_ROOT) \
@@ -17,6 +16,9 @@ lab: $(VENV)/.installed
 test: $(VENV)/.installed
 	$(BIN)/python -m tests.browser.chromium
 	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
+
+test-quick: PYTEST += -m 'not slow'
+test-quick: test
 
 test-latest: $(LATEST)/.installed
 	$(LATEST)/bin/python -m tests.browser.chromium
@@ -37,8 +39,8 @@ bench: $(VENV)/.installed
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m benchmarks $(ARGS)
 
 $(VENV)/.installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
-		"graphscope needs Python 3.11 or later: try make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and \
+		"graphscope needs Python 3.10 or later: try make PYTHON=python3.12")'
 	@echo "Installing torch, ExecuTorch and JupyterLab into $(VENV); this takes a few minutes."
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet -c constraints.txt $(PACKAGES)
