@@ -17,8 +17,8 @@ test: $(VENV)/.installed
 	$(BIN)/python -m tests.browser.chromium
 	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
 
-test-quick: PYTEST += -m 'not slow'
-test-quick: test
+test-quick: $(VENV)/.installed
+	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST) -m 'not slow'
 
 test-latest: $(LATEST)/.installed
 	$(LATEST)/bin/python -m tests.browser.chromium

@@ -103,6 +103,7 @@ def test_a_script_sees_what_python_would_show_it(folder):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_script_that_is_stopped_leaves_its_trace(stop, folder):
     (folder / "lower.py").write_text(f"{PASS}\nimport signal\nsignal.raise_signal({int(stop)})")
     done = command("record", "lower.py", preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL))

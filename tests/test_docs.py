@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 import torch
@@ -9,8 +10,16 @@ from torch import nn
 
 import graphscope as gs
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+READERS = {
+    "svg": ElementTree.parse,
+    "gscope": gs.load,
+    "pt2": gs.load,
+    "html": lambda path: path.read_text(encoding="utf-8").index("</html>"),
+}
 
 
 def examples(page):
@@ -36,7 +45,7 @@ def trace():
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
-def test_the_examples_of_a_page_run(page, trace, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_run(page, trace, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     model, inputs = conv_net()
     given = {"gs": gs, "torch": torch, "model": model, "inputs": inputs, "trace": trace}
@@ -44,7 +53,11 @@ def test_the_examples_of_a_page_run(page, trace, tmp_path, monkeypatch):
     names = {"__name__": "example", **({} if page.name == "README.md" else given)}
     for example in examples(page):
         exec(compile(example, str(page), "exec"), names)
-    assert all(path.stat().st_size for path in tmp_path.iterdir())
+    code, printed = "".join(examples(page)), capsys.readouterr().out
+    for said in re.findall(r"^print\(.*\n# (.*)", code, re.M):
+        assert said in printed
+    for name, suffix in re.findall(r'"([\w-]+\.(svg|gscope|html|pt2))"', code):
+        READERS[suffix](tmp_path / name)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 MAIN_JOB = """
 import importlib.abc, pathlib, sys
@@ -39,7 +41,12 @@ def wheel(folder):
 
 
 def repository(folder):
-    return f"git+{ROOT.as_uri()}"
+    """A fresh commit of the working tree, so that a file which git ignores is missed."""
+    git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    run(*git, "init", folder)
+    run(*git, "--work-tree", ROOT, "add", "--all", cwd=folder)
+    run(*git, "commit", "--no-gpg-sign", "--message", "The working tree", cwd=folder)
+    return f"git+{folder.as_uri()}"
 
 
 @pytest.mark.parametrize("source", [wheel, repository])

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from graphscope.analysis.analysis import Analysis
-from graphscope.analysis.facts.operators import is_operator
+from graphscope.analysis.operators import is_operator
 from graphscope.analysis.reports.tables import Cell, Table
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Recording, Step, Summary

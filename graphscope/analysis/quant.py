@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from graphscope.analysis.facts.operators import family, op_name, source
+from graphscope.analysis.operators import family, op_name, source
 from graphscope.backends import BACKENDS
 from graphscope.model import Graph, Node, Plain, Ref, TensorType, printed, short_dtype
 

@@ -6,8 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Literal, TypeAlias
 
 from graphscope.analysis.diff.diff import Diff, diff
-from graphscope.analysis.facts.programs import may_share, programs
-from graphscope.analysis.facts.traits import traits
+from graphscope.analysis.programs import may_share, programs, traits
 from graphscope.model import Counts, Graph, Program, Recording, Step
 from graphscope.model.collector import collector_paused
 

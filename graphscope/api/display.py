@@ -67,7 +67,7 @@ class Rows(list[Row], Generic[Row]):
 def svg(subject: Graph | Diff, title: str, path: StrPath | None, expand: Expand) -> str:
     if expand not in ("auto", "all"):
         raise GraphscopeError(f"expand is {expand!r}; pass 'auto' or 'all'")
-    from graphscope.drawing.svg.export import to_svg
+    from graphscope.drawing.draw import to_svg
     from graphscope.drawing.view import View
 
     text = to_svg(subject, View(expand=expand), title)

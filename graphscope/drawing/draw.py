@@ -9,6 +9,7 @@ from graphscope.drawing.layout.solver import Solver
 from graphscope.drawing.picture import Picture
 from graphscope.drawing.scene.scene import compose
 from graphscope.drawing.scene.union import Level
+from graphscope.drawing.svg.export import frame
 from graphscope.drawing.svg.painting import paint
 from graphscope.drawing.view import View
 from graphscope.model import Graph
@@ -23,6 +24,12 @@ def draw(subject: Graph | Diff, view: View) -> Picture:
     with collector_paused():
         scene, solver = compose(start(whole, view), view), Solver()
         return paint(scene, place(scene, solver, scene.root), view, solver.notice)
+
+
+def to_svg(subject: Graph | Diff, view: View, title: str) -> str:
+    picture = draw(subject, view)
+    head, tail = frame(picture, title)
+    return "".join((head, *(part for _, part in picture.parts), tail))
 
 
 def warm() -> None:

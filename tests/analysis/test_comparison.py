@@ -8,6 +8,8 @@ from torch.fx.passes.infra.pass_manager import PassManager
 import graphscope as gs
 from tests.cases import lowerings
 
+pytestmark = pytest.mark.slow
+
 
 def do_nothing(module):
     return PassResult(module, False)

@@ -142,6 +142,7 @@ def test_moving_to_the_edge_dialect_changes_nodes_without_replacing_them():
     ]
 
 
+@pytest.mark.slow
 def test_a_do_nothing_export_pass_over_a_llama_has_an_empty_diff(llama):
     from executorch.exir.pass_base import ExportPass
 
@@ -212,3 +213,16 @@ def test_a_default_that_is_written_out_is_no_change():
 
     assert not gs.diff(add(), add(alpha=1))
     assert gs.diff(add(), add(alpha=2)).changed[0].fields == {"kwargs": ("–", "alpha=2")}
+
+
+def test_taking_a_programs_module_keeps_its_weights():
+    with gs.record() as trace:
+        export(
+            nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)).eval(), (torch.ones(2, 4),)
+        ).module()
+    diff = trace.find("module").diff
+    assert [node.name for node in (*diff.removed, *diff.added) if node.constant] == []
+    assert {row.after.constant.name for row in diff.changed if row.after.constant} >= {
+        "0.weight",
+        "1.running_var",
+    }

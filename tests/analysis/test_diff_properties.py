@@ -1,11 +1,14 @@
 from random import Random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import fx, nn
 
 import graphscope as gs
 from tests.analysis.random_graphs import aten, build, edit, programs
+
+pytestmark = pytest.mark.slow
 
 seeds = st.integers(0, 2**32).map(Random)
 

@@ -1,8 +1,10 @@
 import pytest
+import torch
 
 import graphscope as gs
 from graphscope.model import Recording
-from tests.cases import models
+from tests.analysis.rules.pipelines import exported
+from tests.cases import lowerings, models
 
 
 def story(history):
@@ -88,6 +90,7 @@ def test_an_unknown_node_or_step_is_named_in_the_error(recorded):
         trace.history(99, "relu")
 
 
+@pytest.mark.slow
 def test_every_delegated_op_of_a_llama_reaches_the_exported_graph():
     with gs.record() as trace:
         models.lower_llama(1)
@@ -100,3 +103,14 @@ def test_every_delegated_op_of_a_llama_reaches_the_exported_graph():
         assert origins
         assert all(exported[origin.path] == origin for origin in origins)
         assert node.meta["stack_trace"] in [origin.meta.get("stack_trace") for origin in origins]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "partly"), [("silu", False), ("mish", True)])
+def test_an_op_is_delegated_only_if_all_of_its_parts_are(name, partly):
+    function = getattr(torch.nn.functional, name)
+    with gs.record() as trace:
+        lowerings._lower_to_xnnpack(exported(lambda _, x: function(x)))
+    events = [e for e in trace.history("export", name).events if e.kind == "delegated"]
+    assert {event.detail.startswith("partly") for event in events} == {partly}
+    assert [row.name for row in trace.not_delegated if row.name not in events[0].detail] == []

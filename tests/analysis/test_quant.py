@@ -4,6 +4,7 @@ import torchao.quantization.quant_primitives  # noqa: F401 - registers the affin
 from torch import fx
 from torch.ao.quantization.fx import _decomposed  # noqa: F401 - registers the q/dq ops
 
+import graphscope as gs
 from graphscope.analysis.quant import QuantArgs, quant_args
 from graphscope.capture.snapshot.reader import snapshot
 
@@ -82,6 +83,7 @@ def test_an_observer_shows_its_settings(recorded):
     )
 
 
+@pytest.mark.slow
 def test_arm_folds_the_operands_into_meta(recorded):
     graph = after(recorded, "arm_div_healthy", "FoldAndAnnotateQParamsPass")
     found = quant_args(graph.by_name["aten_mul_tensor"])
@@ -91,3 +93,44 @@ def test_arm_folds_the_operands_into_meta(recorded):
         ("output", "folded", "i8"),
     ]
     assert found[0].scale == pytest.approx(0.01458, abs=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(3, 64), (1, 3, 64), (1, 1, 64), (2, 2, 3, 64)])
+def test_8da4w_has_dynamic_activations_by_token_and_fixed_weights_by_group(shape):
+    from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup, quantize_
+
+    model = torch.nn.Sequential(torch.nn.Linear(64, 16)).eval()
+    quantize_(model, Int8DynamicActivationIntxWeightConfig(torch.int4, PerGroup(32)))
+    graph = gs.snapshot(torch.export.export(model, (torch.randn(shape),)))
+    names = ("quantize_affine", "dequantize_affine", "dequantize_affine_1")
+    found = [graph[name].quant[0] for name in names]
+    assert [(q.granularity, q.axis, q.group_size, q.dynamic) for q in found] == [
+        ("token", None, None, True),
+        ("token", None, None, True),
+        ("group", None, 32, False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("key", "fields", "expected"),
+    [
+        ("quant_attrs", {"scale": 0.25, "zero_point": 3, "dtype": torch.int8}, ("tensor", 0.25)),
+        (
+            "quant_attrs",
+            {"scales": [0.5, 2.0], "zero_points": 3, "axis": 0, "dtype": torch.int8},
+            ("channel", (0.5, 2.0)),
+        ),
+        (
+            "quantize_attrs",
+            {"scales": 0.25, "zero_points": 3, "quant_dtype": torch.int8},
+            ("tensor", 0.25),
+        ),
+    ],
+    ids=["Qualcomm", "Qualcomm per channel", "Samsung"],
+)
+def test_a_backends_meta_gives_the_quant_args_of_the_output(key, fields, expected):
+    module = fx.symbolic_trace(lambda x: torch.relu(x))
+    list(module.graph.nodes)[1].meta[key] = fields | {"quant_min": -128, "quant_max": 127}
+    (q,) = gs.snapshot(module)["relu"].quant
+    assert (q.role, q.dtype, q.zero_point, q.quant_min) == ("output", "i8", 3, -128)
+    assert (q.granularity, q.scale) == expected

@@ -24,6 +24,8 @@ from tests.browser.controls import (
 )
 from tests.browser.examples import HOSTILE
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = """
 import gc, pathlib, time, weakref
 import graphscope as gs

@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 from tests.browser import lab
 from tests.browser.controls import current_step, go_to, inspector, node
 
+pytestmark = pytest.mark.slow
+
 # Notebook 7.n is built on JupyterLab 4.n.
 NOTEBOOK_7 = [f"notebook==7.{version('jupyterlab').split('.')[1]}.*"]
 IPYWIDGETS_7 = ["ipywidgets==7.7.1", "jupyterlab-widgets==1.1.11", "ipython-genutils==0.2.0"]

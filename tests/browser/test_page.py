@@ -1,13 +1,20 @@
-"""The standalone page, opened from a file in a browser that is offline."""
+"""The offline page, opened from a file in a browser that is offline."""
+
+import itertools
+import re
+from urllib.parse import urlencode
+from xml.etree import ElementTree
 
 import pytest
 from playwright.sync_api import expect
 
 import graphscope as gs
-from graphscope.explorer import page as writer
 from tests.browser import examples
-from tests.browser.controls import button, current_step, export, go_to, inspector, node
+from tests.browser.controls import button, current_step, export, go_to, graph, inspector, node
 from tests.browser.lab import settle
+from tests.explorer.asking import ask, text
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -15,13 +22,14 @@ def open_page(browser, tmp_path):
     context = browser.new_context(offline=True, viewport={"width": 1300, "height": 900})
     path, trouble = tmp_path / "run.html", []
 
-    def open_page(trace):
+    def open_page(trace, address="", keep=1.0):
         trace.to_html(path)
+        path.write_bytes((data := path.read_bytes())[: int(keep * len(data))])
         page = context.new_page()
         page.on("request", lambda r: r.url == path.as_uri() or trouble.append(r.url))
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", trouble.append)
-        page.goto(path.as_uri())
+        page.goto(path.as_uri() + address)
         return page.locator(".graphscope")
 
     yield open_page
@@ -53,15 +61,118 @@ def test_it_opens_on_the_finding(open_page, recorded):
     expect(explorer.get_by_role("tabpanel")).to_contain_text("pass-raised")
 
 
-def test_a_large_traces_page_says_what_it_leaves_out(open_page, recorded, monkeypatch):
-    monkeypatch.setattr(writer, "SMALL_TRACE", 0)
-    monkeypatch.setattr(writer, "MOST_SHEET_BYTES", 9000)
-    explorer = open_page(recorded("torch_only")[0])
-    expect(explorer).to_contain_text("There was no room for the last")
-    button(explorer, "Before").click()
-    expect(explorer.get_by_role("alert")).to_contain_text("holds this step's diff alone")
-    go_to(explorer, "ReluToClamp")
-    expect(explorer.get_by_role("alert")).to_contain_text("leaves out this step")
+def go(explorer, **address):
+    explorer.page.evaluate("hash => { location.hash = hash }", urlencode(address))
+
+
+@pytest.mark.parametrize("case", ["backend_xnnpack", "arm_div_faulty", "multi_method"])
+def test_the_inspector_says_what_the_kernel_would(open_page, saved, case):
+    trace = saved(case)
+    explorer = open_page(trace)
+    steps = [step for step in trace.steps if step.changed and step.before]
+    for step, mode in zip(steps[::2], itertools.cycle(["before", "diff", "after"])):
+        side = "before" if mode == "before" else "after"
+        paths = [path for path, _ in getattr(step, side)._graph.walk()]
+        for path in paths[step.index % 3 :: max(1, len(paths) // 3)]:
+            panel = ask(trace, "node", step=step.index, mode=mode, node={side: path})
+            rows = [row for section in panel["sections"] for row in section["rows"]]
+            go(explorer, step=step.index, mode=mode, node=path)
+            # A plot is no text, and a finding's details are folded.
+            plain = [
+                [s for s in spans if isinstance(s, str) or "svg" not in s] for _, spans in rows
+            ]
+            expected = [text(spans).removesuffix("details") for spans in plain]
+            expect(inspector(explorer).locator("dd")).to_contain_text(expected)
+            expect(inspector(explorer).locator("dd")).to_have_count(len(rows))
+
+
+def test_search_finds_what_the_kernel_would(open_page, saved):
+    trace = saved("backend_xnnpack")
+    step = trace.find("XnnpackPartitioner").index
+    explorer = open_page(trace, f"#step={step}")
+    for query in ("conv", "tag0 relu", "i8[", "weight"):
+        hits = ask(trace, "search", step=step, query=query)["hits"]
+        explorer.get_by_label("Search nodes").fill(query)
+        expect(explorer.get_by_role("option")).to_contain_text([path for _, path, _ in hits])
+
+
+def drawn(explorer):
+    """The paths in the exported picture, which leaves out nothing that is out of view."""
+    settle(explorer)
+    with explorer.page.expect_download() as download:
+        button(explorer, "Export SVG").click()
+    nodes = ElementTree.parse(download.value.path()).iterfind(".//*[@data-node]")
+    return {part.get("data-node") for part in nodes}
+
+
+def test_groups_open_one_at_a_time_and_close_again(open_page):
+    module = examples.deep()
+    with gs.record() as trace, gs.step("mark", module):
+        list(module.graph.nodes)[1].meta["mark"] = True
+    explorer = open_page(trace, "#mode=after")
+    at_first = drawn(explorer)
+    explorer.locator("[data-group^='run:'][aria-expanded=false]").click()
+    assert drawn(explorer) == at_first
+    explorer.locator("[data-group='module:2']").click()
+    assert drawn(explorer) - at_first == {f"_2_{at}" for at in range(6)}
+    above, below = (node(explorer, f"_2_{at}").bounding_box() for at in (4, 5))
+    following = explorer.locator("[data-group='module:3']").bounding_box()
+    assert above["y"] + above["height"] < below["y"] < following["y"] - below["height"]
+    explorer.locator("[data-group='module:2']").click()
+    assert drawn(explorer) == at_first
+
+
+def test_expanding_everything_draws_every_node(open_page, saved):
+    trace = saved("backend_xnnpack")
+    step = trace.find("XnnpackPartitioner")
+    explorer = open_page(trace, f"#step={step.index}&mode=after")
+    button(explorer, "View").click()
+    button(explorer, "Expand all").click()
+    assert drawn(explorer) == {path for path, _ in step.after._graph.walk()}
+
+
+def test_arrow_keys_go_on_past_the_first_group(open_page):
+    module = examples.deep()
+    with gs.record() as trace, gs.step("mark", module):
+        list(module.graph.nodes)[1].meta["mark"] = True
+    explorer = open_page(trace, "#mode=after&node=input_1")
+    expect(inspector(explorer)).to_contain_text("input_1")
+    for key, times, path in (("ArrowDown", 4, "_0_2"), ("ArrowUp", 4, "input_1")):
+        for _ in range(times):
+            graph(explorer).press(key)
+        expect(explorer.page).to_have_url(re.compile(f"node={path}$"))
+
+
+def test_the_address_holds_the_step_the_mode_and_the_node(open_page, saved):
+    explorer = open_page(saved("torch_only"), "#step=4&mode=before&node=relu")
+    page = explorer.page
+    expect(page).to_have_title(f"{saved('torch_only')._analysis.recording.model} · graphscope")
+    expect(current_step(explorer)).to_contain_text("ReluToClamp")
+    expect(inspector(explorer)).to_contain_text("aten.relu.default")
+    button(explorer, "After").click()
+    node(explorer, "clamp_default").click()
+    go_to(explorer, "replace_pattern")
+    expect(page).to_have_url(re.compile(r"#step=[5-9]&mode=after&node=clamp_default$"))
+    page.go_back()
+    expect(current_step(explorer)).to_contain_text("ReluToClamp")
+    expect(inspector(explorer)).to_contain_text("aten.clamp.default")
+    go(explorer, step="99999", mode="<b>", node="nowhere")
+    expect(page).to_have_url(re.compile(r"#step=\d&mode=diff$"))
+
+
+def test_what_it_leaves_out_has_no_button(open_page, saved):
+    explorer = open_page(saved("backend_xnnpack"))
+    explorer.locator("[data-node]").first.click()
+    button(explorer, "View").click()
+    expect(button(explorer, "Expand all")).to_be_visible()
+    for words in ("Focus", "Colour by", "Simplify", re.compile("show \\d+ steps")):
+        expect(explorer.get_by_text(words, exact=True)).to_be_hidden()
+
+
+@pytest.mark.parametrize("keep", [0.1, 0.5, 0.99])
+def test_a_file_that_was_cut_off_says_so(open_page, saved, keep):
+    page = open_page(saved("torch_only"), keep=keep).page
+    expect(page.get_by_text("the file was cut off")).to_be_visible()
 
 
 def test_search_opens_a_folded_group(open_page):

@@ -49,6 +49,7 @@ def test_a_quantized_weight_descends_from_the_parameter(recorded):
     assert origins(recording, last, "lowered_module_0/b__frozen_param1") == ["p_2_weight"]
 
 
+@pytest.mark.slow
 def test_the_delegated_ops_of_a_llama_reach_the_exported_graph():
     recording = record(lambda: models.lower_llama(1))
     (last,) = steps(recording, "to_executorch")

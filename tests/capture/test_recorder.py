@@ -113,6 +113,7 @@ def test_a_method_with_other_parameters_is_left_alone_and_is_a_gap(monkeypatch):
         "backend_vulkan", "backend_cadence",
     ],
 )  # fmt: skip
+@pytest.mark.slow
 def test_the_pte_is_the_same_bytes(recorded, case):
     """Core ML's differs from one run to the next even without recording."""
     assert recorded(case)[1].buffer == lowerings.CASES[case]().buffer
@@ -243,6 +244,7 @@ for recording in (first.recording(), second.recording()):
 """
 
 
+@pytest.mark.slow
 def test_executorch_is_hooked_when_the_user_imports_it_and_not_before():
     run = subprocess.run(
         [sys.executable, "-c", IMPORTS_INSIDE], capture_output=True, text=True, check=True

@@ -112,7 +112,7 @@ def test_hundreds_of_parallel_branches_are_drawn():
 def test_drawing_needs_no_torch_and_its_worker_ends_with_its_parent():
     script = """
 import os, sys
-from graphscope.drawing.svg.export import to_svg
+from graphscope.drawing.draw import to_svg
 from graphscope.drawing.layout.engine import ENGINE
 ENGINE.solve(["digraph{0->1}"], 60)
 heavy = {"torch", "graphviz", "pygraphviz", "networkx"}

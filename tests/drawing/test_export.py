@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from graphscope.analysis.diff.diff import diff
 from graphscope.drawing.dot import to_graphviz
-from graphscope.drawing.draw import draw
-from graphscope.drawing.svg.export import frame, to_svg
+from graphscope.drawing.draw import draw, to_svg
+from graphscope.drawing.svg.export import frame
 from graphscope.drawing.svg.theme import stylesheet
 from graphscope.drawing.view import View
 from graphscope.model import FrozenDict, Graph, Node, TensorType

@@ -1,10 +1,12 @@
 import pytest
 
 from graphscope.analysis.diff.diff import diff
-from graphscope.drawing.svg.export import to_svg
+from graphscope.drawing.draw import to_svg
 from graphscope.drawing.view import View
 from tests.browser import chromium
 from tests.drawing.graphs import graph, op, source, transformer, weight
+
+pytestmark = pytest.mark.slow
 
 NAMES = ["WWWWMMMM@@@@%%%%" * 3, "卷积层のレイヤー" * 6, "Щ_свёртка_Ж" * 4, "🙂" * 12, "i.l|" * 9]
 

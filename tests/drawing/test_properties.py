@@ -1,6 +1,7 @@
 from dataclasses import replace
 from random import Random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +13,8 @@ from graphscope.drawing.scene.union import Level
 from graphscope.drawing.view import View
 from tests.drawing.geometry import drawn, faults, groups, sides, words
 from tests.drawing.graphs import edited, graph, op, random_graph, seeds, source
+
+pytestmark = pytest.mark.slow
 
 switches = st.fixed_dictionaries(
     {"inline_constants": st.booleans(), "stubs": st.booleans(), "badges": st.booleans()}

@@ -89,6 +89,7 @@ def test_a_trace_with_no_steps_says_what_is_recorded(outputs):
     assert outputs[0]["text/plain"].startswith("This trace has no steps. gs.record() records")
 
 
+@pytest.mark.slow
 def test_an_explorer_lives_as_long_as_an_output_or_the_user_holds_it(trace):
     def tell(kind):
         alive()._handle_custom_msg({"kind": kind}, [])

@@ -12,6 +12,8 @@ from tests.cases import lowerings
 from tests.formats import pytorch_files as programs
 from tests.formats.samples import edited, members, write_zip
 
+pytestmark = pytest.mark.slow
+
 
 def operators(graph):
     """For each delegate, and for what is outside them, the operators in it."""

@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
-from tests.formats.samples import FIXTURES
+import graphscope as gs
+from tests.explorer.asking import inspect
+from tests.formats.samples import FIXTURES, members
 
 PAIRS = ["torch-2.13.0-executorch-1.4.1", "torch-2.15.0-executorch-1.6.0"]
 
@@ -106,3 +108,26 @@ answer = {
         "sqnr": [50.5, 50.5],
         "drawn": True,
     }
+
+
+@pytest.mark.parametrize("member", ["recording.json", "graphs.json", "tables.json"])
+def test_a_new_file_has_every_field_of_version_1_under_its_name(member, tmp_path):
+    def keeps(old, new):
+        if isinstance(old, dict):
+            return all(key in new and keeps(item, new[key]) for key, item in old.items())
+        if isinstance(old, list):
+            return len(old) == len(new) and all(map(keeps, old, new))
+        return old == new
+
+    gs.load(FIXTURES / "version-1.gscope").save(tmp_path / "new.gscope")
+    old, new = members(FIXTURES / "version-1.gscope"), members(tmp_path / "new.gscope")
+    assert keeps(json.loads(old[member]), json.loads(new[member]))
+
+
+def test_an_etrecord_lists_what_stayed_outside_and_each_constant_once():
+    trace = gs.load(FIXTURES / PAIRS[0] / "split.etrecord")
+    (row,) = trace.not_delegated
+    assert row.reasons == ["unknown: the rounds were not recorded"]
+    assert inspect(trace, trace.steps[-1], row.path)["Delegation"][-1] == ("reason", row.reasons[0])
+    names = [row.name for row in trace.constants]
+    assert len(names) == len(set(names)) == 4

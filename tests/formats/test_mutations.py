@@ -10,6 +10,8 @@ import graphscope as gs
 from graphscope import formats
 from tests.formats.samples import FIXTURES, every_field, members, write_zip
 
+pytestmark = pytest.mark.slow
+
 PINNED = FIXTURES / "torch-2.13.0-executorch-1.4.1"
 ODD_VALUES = (None, True, 0, 1, -1, 2**70, 0.5, "", "x", "a/b", "<b>\x00\ud800", [], [[]], {})
 
@@ -63,18 +65,25 @@ def opened_or_none(path):
         return None
 
 
+def size(snapshot):
+    return len(snapshot.nodes) + sum(map(size, snapshot.subgraphs.values())) if snapshot else 0
+
+
 def use(trace, folder, draw):
     for rows in (trace.findings, trace.delegates, trace.constants, trace.not_delegated):
-        assert "<script" not in rows._repr_html_()
+        assert "<b>" not in rows._repr_html_()
     for step in trace.steps:
-        assert len(step.diff.added) <= (len(list(step.after._graph.walk())) if step.after else 0)
+        if step.after:
+            added, removed = len(step.diff.added), len(step.diff.removed)
+            assert size(step.before) - removed + added == size(step.after)
         for node in step.after.nodes if step.after else ():
-            assert node.name in step.after
-            repr((node.quant, node.users, trace.history(step, node)))
+            assert all(node in user.inputs for user in node.users)
+            repr((node.quant, trace.history(step, node)))
         if step.after:
             assert step.after.to_text().replace("\n", "").isprintable()
         if draw:
-            assert ElementTree.fromstring(step.diff.to_svg()).tag.endswith("svg")
+            drawn = ElementTree.fromstring(step.diff.to_svg())
+            assert drawn.tag.endswith("svg") and drawn.find(".//{*}b") is None
     if draw:
         trace.to_html(folder / "page.html")
     trace.save(folder / "again.gscope", source=False)

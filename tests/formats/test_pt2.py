@@ -8,6 +8,8 @@ import graphscope as gs
 from tests.cases import lowerings
 from tests.formats import pytorch_files as programs
 
+pytestmark = pytest.mark.slow
+
 
 def save_with_executorch(program, path):
     from executorch.exir.serde.serialize import save

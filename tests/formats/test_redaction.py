@@ -139,6 +139,7 @@ def text_of(path):
 
 
 @pytest.mark.parametrize("case", ["schema_pass_faulty", "stale_tag_faulty"])
+@pytest.mark.slow
 def test_a_recorded_failure_is_saved_without_source(case, recorded, tmp_path):
     trace, _ = recorded(case)
     trace.save(tmp_path / "with")

@@ -38,6 +38,8 @@ from tests.verify.stories import (
     swap_operands,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def quantized(model, inputs):
     observed = prepare_pt2e(export(model, inputs).module(), _xnnpack_quantizer())

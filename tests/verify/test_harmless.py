@@ -4,6 +4,7 @@ import gc
 import warnings
 import weakref
 
+import pytest
 import torch
 from torch import nn
 from torch.export import export
@@ -13,6 +14,8 @@ from torchao.quantization.pt2e.quantize_pt2e import prepare_pt2e
 import graphscope as gs
 from tests.cases import lowerings
 from tests.verify.stories import as_pass, block, checks, conv_net, copy_last_input, outcomes
+
+pytestmark = pytest.mark.slow
 
 
 class Restless(nn.Module):

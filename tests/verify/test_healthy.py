@@ -7,6 +7,8 @@ from tests.cases import faults as fault_cases
 from tests.cases import lowerings
 from tests.verify.stories import checks, faults, notes
 
+pytestmark = pytest.mark.slow
+
 UNHEALTHY = ("_faulty", "stale_tag_in_branch", "constant_lift_executorch")
 HEALTHY = [case for name, case in lowerings.CASES.items() if not name.endswith(UNHEALTHY)]
 CONTROLS = [case for name, case in fault_cases.CASES.items() if name.endswith("_control")]

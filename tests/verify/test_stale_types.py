@@ -73,7 +73,7 @@ def test_the_finding_gives_both_types():
         PassManager([as_pass(other_axis)])(exported().graph_module)
 
     assert [f.message for f in trace.findings if f.rule == "stale-val"] == [
-        'wrong left meta["val"] stale: sum_1 says f32[3], but aten.sum.dim_IntList gives f32[4].'
+        'wrong left meta["val"] stale. sum_1 says f32[3], but aten.sum.dim_IntList gives f32[4].'
     ]
 
 

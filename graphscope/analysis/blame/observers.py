@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from graphscope.analysis.blame.search import culprit, leading_to
-from graphscope.analysis.facts.operators import source
 from graphscope.analysis.history.node_index import Located, NodeIndex
 from graphscope.analysis.lineage import ids_of, origins
+from graphscope.analysis.operators import source
 from graphscope.analysis.quant import quant_args
 from graphscope.model import Graph, Node, Step
 

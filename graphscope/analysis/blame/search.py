@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 from graphscope.analysis.blame.segments import Segment, finished, segments
 from graphscope.analysis.diff.diff import NO_GRAPH
-from graphscope.analysis.facts.programs import may_share, methods, part
 from graphscope.analysis.lineage import ids_of, origins
+from graphscope.analysis.programs import may_share, methods, part
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Severity, Step
 

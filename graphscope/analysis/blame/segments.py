@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from graphscope.analysis.facts.programs import part
+from graphscope.analysis.programs import part
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Step
 

@@ -84,7 +84,7 @@ class Diff:
 
     @cached_property
     def stands_in_for(self) -> Mapping[str, list[str]]:
-        """From a node of `after` to the removed ones that it took the place of, or was made from."""
+        """From a node of `after` to the removed ones that it replaced, or was made from."""
         made = ((old, new) for old in reversed(self.removed) for new in self.heirs.get(old, ()))
         found: dict[str, list[str]] = {}
         for old, new in dict.fromkeys((*self.replaced_by.items(), *made)):

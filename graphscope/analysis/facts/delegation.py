@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from graphscope.analysis.facts.operators import delegates_in, is_operator
-from graphscope.analysis.facts.programs import may_share, methods
 from graphscope.analysis.lineage import ids_of, names_by_id, origins
+from graphscope.analysis.operators import delegates_in, is_operator
+from graphscope.analysis.programs import may_share, methods
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Lowered, Node, Step
 

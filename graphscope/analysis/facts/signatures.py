@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from graphscope.analysis.facts.operators import output_node, placeholders, results, signature_of
 from graphscope.analysis.lineage import ids_of, names_by_id, origins
+from graphscope.analysis.operators import output_node, placeholders, results, signature_of
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import counted, listed
 from graphscope.model import Graph, Ref, Signature, Spec

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from graphscope.analysis.facts.operators import placeholders, results, signature_of
-from graphscope.analysis.facts.programs import methods
 from graphscope.analysis.lineage import ids_of, origins
+from graphscope.analysis.operators import placeholders, results, signature_of
+from graphscope.analysis.programs import methods
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Node, Plain, Ref, Spec, Step
 

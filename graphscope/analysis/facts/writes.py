@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from graphscope.analysis.facts.operators import VIEWS, family, op_name, placeholders, source
 from graphscope.analysis.facts.user_io import UserIO
+from graphscope.analysis.operators import VIEWS, family, op_name, placeholders, source
 from graphscope.model import Graph, Node, Ref, refs
 
 State: TypeAlias = str | int

@@ -5,10 +5,10 @@ from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from graphscope.analysis.diff.likeness import compatible
-from graphscope.analysis.facts.operators import is_operator
 from graphscope.analysis.history.events import Event, Passage, arrived, departed, kept
 from graphscope.analysis.history.node_index import Located, NodeIndex
 from graphscope.analysis.lineage import nearest_ancestors, walk
+from graphscope.analysis.operators import is_operator
 from graphscope.analysis.timeline import Side
 from graphscope.analysis.wording import listed
 

@@ -65,7 +65,7 @@ class NodeIndex:
 
     @cached_property
     def given_to(self) -> dict[int, list[int]]:
-        """For each id, the ends of the steps that were given it and left its level another graph."""
+        """For each id, the ends of the steps that were given it and may have changed its level."""
         ends = defaultdict(list)
         for boundary, (step, side) in enumerate(self.timeline.boundaries):
             if side == "after" and step.before and step.after and step.before is not step.after:

@@ -5,8 +5,8 @@ from functools import cache
 
 from graphscope.analysis.blame.search import Change, Fault, blame, by_step, nodes_of
 from graphscope.analysis.diff.diff import Diff
-from graphscope.analysis.facts.operators import family
 from graphscope.analysis.lineage import ids_of, origins
+from graphscope.analysis.operators import family
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, who
 from graphscope.model import Finding, Graph, Node

@@ -8,8 +8,8 @@ from math import prod
 from typing import Literal
 
 from graphscope.analysis.blame.search import Blame, Change, Fault, blame, by_step, nodes_of
-from graphscope.analysis.facts.operators import output_node
 from graphscope.analysis.facts.user_io import UserIO, user_io_reader
+from graphscope.analysis.operators import output_node
 from graphscope.analysis.quant import quant_op
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from graphscope.analysis.blame.search import Blame, Change, Fault, blame, by_step, nodes_of
 from graphscope.analysis.blame.segments import Segment
-from graphscope.analysis.facts.operators import is_planned
 from graphscope.analysis.facts.user_io import user_io_reader
 from graphscope.analysis.facts.writes import State, Uses, uses
+from graphscope.analysis.operators import is_planned
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Finding, Graph, Severity

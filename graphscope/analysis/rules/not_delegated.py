@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 
 from graphscope.analysis.facts import delegation
 from graphscope.analysis.facts.delegation import NO_REASON, NOT_THERE, LeftOut
-from graphscope.analysis.facts.operators import delegates_in, family, is_delegate_call, is_operator
-from graphscope.analysis.facts.programs import part
+from graphscope.analysis.operators import delegates_in, family, is_delegate_call, is_operator
+from graphscope.analysis.programs import part
 from graphscope.analysis.quant import quant_op
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import listed, who

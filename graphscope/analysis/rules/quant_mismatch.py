@@ -14,8 +14,8 @@ from graphscope.analysis.blame.search import (
     nodes_of,
     scanning,
 )
-from graphscope.analysis.facts.operators import VIEWS, family, source
 from graphscope.analysis.history.node_index import NodeIndex
+from graphscope.analysis.operators import VIEWS, family, source
 from graphscope.analysis.quant import QuantArgs, quant_args, quant_op
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who

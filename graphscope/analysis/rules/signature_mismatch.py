@@ -8,8 +8,6 @@ from typing import TypeAlias
 
 from graphscope.analysis.blame.search import culprit, leading_to
 from graphscope.analysis.blame.segments import segments
-from graphscope.analysis.facts.operators import signature_of
-from graphscope.analysis.facts.programs import methods, part
 from graphscope.analysis.facts.signatures import (
     SIDES,
     Mismatch,
@@ -19,6 +17,8 @@ from graphscope.analysis.facts.signatures import (
     mismatch,
     shifted,
 )
+from graphscope.analysis.operators import signature_of
+from graphscope.analysis.programs import methods, part
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import who
 from graphscope.model import Finding, Graph, Severity, Signature, Step

@@ -14,8 +14,8 @@ from graphscope.analysis.blame.search import (
     scanning,
 )
 from graphscope.analysis.blame.segments import Segment, by_method, segments
-from graphscope.analysis.facts.operators import delegates_in
 from graphscope.analysis.lineage import all_ids, origins
+from graphscope.analysis.operators import delegates_in
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Finding, Graph, Severity, Step

@@ -7,7 +7,7 @@ checked, are notes.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from graphscope.analysis.facts.programs import may_share
+from graphscope.analysis.programs import may_share
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import counted, who
 from graphscope.model import Check, Finding, Severity, Step

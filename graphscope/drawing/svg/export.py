@@ -1,25 +1,15 @@
 """Makes a picture an SVG file that stands alone, with a title and a legend."""
 
-from graphscope.analysis.diff.diff import Diff
-from graphscope.drawing.draw import draw
 from graphscope.drawing.picture import Picture, Rect
 from graphscope.drawing.scene.text import PLAIN, TITLE, short, width, xml
 from graphscope.drawing.scene.union import SIGNS
 from graphscope.drawing.svg import markup
 from graphscope.drawing.svg.theme import stylesheet
-from graphscope.drawing.view import View
-from graphscope.model import Graph
 
 _MARGIN = 16
 _NARROWEST = 420
 _LINE = 20
 _LONGEST_LEGEND = 16
-
-
-def to_svg(subject: Graph | Diff, view: View, title: str) -> str:
-    picture = draw(subject, view)
-    head, tail = frame(picture, title)
-    return "".join((head, *(part for _, part in picture.parts), tail))
 
 
 def frame(picture: Picture, title: str, *, wider: int = 0) -> tuple[str, str]:

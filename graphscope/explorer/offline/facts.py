@@ -76,11 +76,13 @@ class Facts:
 
     def _entry(self, found: Located, place: Place, id_: int) -> tuple[int, ...]:
         content, node = self._content, found.node
-        history = content.analysis.history(*place)
+        history, (name, found_by, own) = content.analysis.history(*place), self._own(node)
         return (
-            *self._own(node),
+            name,
+            found_by,
             id_,
             self._once(("line", id_), lambda: self.pools["lists"].add(history.line)),
+            own,
             self._rows((id_, history.origins), lambda: node_panel.history_section(content, place)),
             self._rows(_neighbourhood(found), lambda: node_panel.graph_sections(found)),
             self._list(node_panel.delegation_section(content, place)),

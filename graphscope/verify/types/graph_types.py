@@ -9,7 +9,7 @@ from typing import Any
 from torch import fx
 
 from graphscope.analysis.blame.search import Fault
-from graphscope.analysis.facts.operators import results
+from graphscope.analysis.operators import results
 from graphscope.analysis.quant import quant_op
 from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of
 from graphscope.capture.snapshot.weights import attribute

@@ -12,6 +12,8 @@ from tests.analysis.rules import pipelines as p
 from tests.analysis.rules.test_io_changed import cast, two_results
 from tests.analysis.rules.test_quant_mismatch import quantized, rescale_dequantize, rounded
 
+pytestmark = pytest.mark.slow
+
 edge = ops.edge.aten
 
 

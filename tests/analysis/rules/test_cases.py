@@ -8,6 +8,8 @@ from tests.analysis.rules import pipelines as p
 from tests.analysis.rules.healthy import HEALTHY
 from tests.cases import MENDED, RELEASE, faults, lowerings
 
+pytestmark = pytest.mark.slow
+
 BRANCH_TAGS = [f"submodule_{n}/{name}" for n in (0, 1) for name in ("getitem", "getitem_1")]
 LIFTED = ["_lifted_tensor_constant0", "_lifted_tensor_constant1"]
 FROZEN = ["aten_randn_default", "_prop_tensor_constant0"]
@@ -37,6 +39,8 @@ if RELEASE >= (1, 6):
     # It leaves a tag in a branch after a delegate of one output too.
     LEFT = [("stale-delegation-tag", "SinePartitioner", ["submodule_0/getitem"])]
     FAULTY |= {"delegate_info_one_call": LEFT, "delegate_info_two_calls": LEFT}
+ENDS = {}
+"""The last stage of the healthy lowerings that stop before `to_executorch`."""
 
 
 @pytest.mark.parametrize("name", [*lowerings.CASES, *faults.CASES])
@@ -51,7 +55,10 @@ def test_each_case_has_the_findings_of_its_docstring_and_no_others(recorded, nam
 def test_a_healthy_lowering_raises_no_alarm(name):
     with gs.record() as trace:
         HEALTHY[name]()
-    assert trace.steps
+    recording = trace._analysis.recording
+    assert [*recording.gaps, *(gap for step in recording.steps for gap in step.gaps)] == []
+    stages = [step.name for step in trace.steps if step.parent is None]
+    assert stages[0] == "export" and stages[-1] == ENDS.get(name, "to_executorch")
     assert [finding.message for finding in p.faults(trace)] == []
 
 

@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch.export import Dim, export
 
+import graphscope as gs
 from tests.analysis.rules import pipelines as p
 
 RULE = "io-changed"
@@ -128,3 +129,17 @@ def test_a_backend_may_reshape_a_result_but_not_change_its_precision():
     edits = p.edits_around(flatten_output, cast(torch.float16), seed=1)
     trace = p.record(p.in_a_backend, two_results(), edits)
     assert p.blamed(trace) == [(RULE, "cast_to_float16")]
+
+
+@pytest.mark.parametrize(
+    ("name", "traits", "severity"),
+    [("TileBy32", (), "error"), ("I64toI32", (), "error"), ("tile", ("narrows_types",), "note")],
+)
+def test_a_trait_excuses_narrowing_and_a_name_never_does(name, traits, severity):
+    module = p.exported(lambda _, x: x + 1, torch.arange(4)).graph_module
+    with gs.record() as trace, gs.step(name, module, traits=traits):
+        output = module.graph.output_node()
+        with module.graph.inserting_before(output):
+            cast = module.graph.call_function(p.aten.to.dtype, (output.args[0][0], torch.int32))
+        output.args = ((cast,),)
+    assert [f.severity for f in trace.findings if f.rule == RULE] == [severity]

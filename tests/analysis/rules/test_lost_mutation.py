@@ -159,3 +159,26 @@ def test_a_second_pass_manager_on_a_programs_module_still_knows_its_state():
         p.on_the_programs_module(program, [return_the_old_state])
 
     assert p.blamed(p.record(lower)) == [(RULE, "return_the_old_state")]
+
+
+ALIASES = {
+    "hsplit": lambda b: b.hsplit(2)[0],
+    "mH": lambda b: b.mH,
+    "atleast_3d": torch.atleast_3d,
+    "linalg.diagonal": torch.linalg.diagonal,
+    "to": lambda b: b.to(torch.float32),
+    "positive": torch.positive,
+    "resolve_conj": lambda b: b.resolve_conj(),
+    "view_as_complex": lambda b: torch.view_as_complex(b.view(4, 2)),
+}
+COPIES = {"to another dtype": lambda b: b.to(torch.float64), "clone": lambda b: b.clone()}
+
+
+@pytest.mark.parametrize("name", ALIASES | COPIES)
+def test_a_write_is_followed_through_any_alias_and_through_no_copy(name):
+    def write(m, x):
+        (ALIASES | COPIES)[name](m.total).add_(1)
+        return x + m.total
+
+    trace = p.record(p.as_named_steps, stateful(write), [erase_write])
+    assert p.blamed(trace, RULE) == [(RULE, "erase_write")] * (name in ALIASES)

@@ -1,10 +1,13 @@
 import random
 
+import pytest
 import torch
 
 from tests.analysis.rules import pipelines as p
 from tests.analysis.rules.test_partition_cycle import lower, tagging
 from tests.analysis.rules.test_quant_mismatch import quantized
+
+pytestmark = pytest.mark.slow
 
 
 def found(trace):

@@ -40,7 +40,7 @@ def test_the_round_with_the_cycle_is_found_among_others():
     assert (finding.step.kind, finding.step.parent.index) == ("tagging", rounds[position])
     assert finding.nodes == ["aten_sin_default", "aten_cos_default", "aten_exp_default"]
     assert finding.message == (
-        "ToyPartitioner made a partition 'tag0' that cannot be fused: the value of "
+        "ToyPartitioner made a partition 'tag0' that cannot be fused. The value of "
         "aten_sin_default leaves it, passes through aten_cos_default and comes back at "
         "aten_exp_default."
     )

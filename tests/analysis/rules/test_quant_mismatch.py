@@ -8,6 +8,8 @@ from tests.analysis.rules import pipelines as p
 from tests.cases import MENDED, lowerings
 from tests.cases import faults as cases
 
+pytestmark = pytest.mark.slow
+
 RULE = "quant-mismatch"
 ops = torch.ops.quantized_decomposed
 
@@ -101,7 +103,7 @@ def test_only_ops_that_move_data_must_keep_their_scale(between, nodes):
 def test_a_mismatch_from_before_the_recording_is_said_to_be_older():
     (finding,) = p.faults(p.record(p.in_a_backend, quantized(scale=0.2), [p.remake_calls]))
     assert finding.message == (
-        "Quant args already disagreed in the graph given to to_edge: "
+        "Quant args already disagreed in the graph given to to_edge. "
         "permute only moves data, but reads scale 0.1 and writes scale 0.2."
     )
 

@@ -23,8 +23,8 @@ def test_a_rule_that_raises_says_so_and_the_others_still_run(monkeypatch):
         ("io-changed", "error"),
     ]
     assert trace.findings[0].message == (
-        "graphscope could not finish checking pass-raised (KeyError: 'odd data'); "
-        "faults of that kind may be missing here."
+        "graphscope could not finish checking pass-raised. Faults of that kind may be missing "
+        "here. The rule raised KeyError: 'odd data'"
     )
 
 

@@ -8,6 +8,8 @@ from tests.analysis.rules.test_io_changed import add_input, add_output, drop_inp
 from tests.analysis.rules.test_lost_mutation import stateful
 from tests.cases import faults
 
+pytestmark = pytest.mark.slow
+
 RULE = "signature-mismatch"
 
 
@@ -86,8 +88,8 @@ def test_an_edit_of_the_signature_alone_is_found():
     (finding,) = p.faults(p.record(lower), RULE)
     assert (finding.step.name, finding.nodes) == ("forget a buffer", ["b_a"])
     assert finding.message == (
-        "forget a buffer left a graph that does not fit its signature: "
-        "it has 3 inputs and the signature 2; b_a is only in the graph."
+        "forget a buffer left a graph that does not fit its signature. "
+        "It has 3 inputs and the signature 2; b_a is only in the graph."
     )
 
 

@@ -1,6 +1,9 @@
+import pytest
 import torch
 
 from tests.analysis.rules import pipelines as p
+
+pytestmark = pytest.mark.slow
 
 RULE = "stale-delegation-tag"
 
@@ -68,8 +71,8 @@ def test_a_tag_that_the_next_round_takes_is_an_error():
     (finding,) = p.faults(trace)
     assert finding.severity == "error"
     assert finding.message == (
-        "tag_cos put delegation_tag 'tag0' on aten_cos_default after round 1 had ended; "
-        "round 2 (ToyPartitioner) took such a tag for one of its own."
+        "tag_cos put delegation_tag 'tag0' on aten_cos_default after round 1 had ended. "
+        "Round 2 (ToyPartitioner) took such a tag for one of its own."
     )
 
 

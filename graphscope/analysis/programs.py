@@ -1,4 +1,4 @@
-"""Which program each step is on: as recorded, or else inferred from the graphs."""
+"""Which program each step is on, and what it is for: as recorded, or inferred for older files."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -6,7 +6,26 @@ from itertools import pairwise
 from typing import Any
 
 from graphscope.analysis.lineage import origins
-from graphscope.model import Graph, Parent, Program, Recording
+from graphscope.backends import BACKENDS
+from graphscope.model import Graph, Parent, Program, Recording, Step
+from graphscope.model import traits as words
+
+_BY_NAME = {
+    **dict.fromkeys(("export", "export_for_training"), (words.TRACES, words.EXPORTS)),
+    "draft_export": (words.TRACES, words.EXPORTS),
+    "run_decompositions": (words.TRACES,),
+    "module": (words.UNLIFTS,),
+    "replace_pattern": (words.REWRITES_PATTERNS,),
+    "replace_pattern_with_filters": (words.REWRITES_PATTERNS,),
+    **dict.fromkeys(("prepare_pt2e", "prepare_qat_pt2e"), (words.NARROWS_TYPES,)),
+    **dict.fromkeys(("quantize_input", "quantize_output"), (words.QUANTIZES_IO,)),
+    "tag_mutated_buffer": (words.KEEPS_STATE,),
+    **{path.rpartition(".")[2]: own for b in BACKENDS for path, own in b.pass_traits.items()},
+}
+
+
+def traits(recording: Recording, step: Step) -> tuple[str, ...]:
+    return step.traits if recording.programs else _BY_NAME.get(step.name, ())
 
 
 def methods(graph: Graph | None) -> Iterator[tuple[str, Graph]]:
