@@ -10,6 +10,8 @@ from torch import nn
 import graphscope as gs
 from tests.analysis.rules.pipelines import calls, exported
 
+pytestmark = pytest.mark.slow
+
 
 class Refuses(Partitioner):
     def __init__(self, reason):

@@ -154,6 +154,7 @@ def test_a_do_nothing_export_pass_over_a_llama_has_an_empty_diff(llama):
 
 
 @pytest.mark.parametrize("target", [aten.sigmoid.default, aten.mm.default, aten.add.Tensor])
+@pytest.mark.slow
 def test_one_op_replaced_in_layer_two_of_a_llama_with_shuffled_names(llama, target):
     graph = copy.deepcopy(llama.graph)
     old = next(
@@ -186,6 +187,7 @@ def test_torch_only_gives_the_edits_in_its_docstring(recorded):
     assert edits("replace_pattern") == (["sigmoid", "mul"], ["silu_default"], [])
 
 
+@pytest.mark.slow
 def test_a_node_that_went_into_a_delegate_is_not_taken_for_a_new_one_outside(recorded):
     trace, _ = recorded("stale_tag_healthy")
     diff = trace.delegates[0].round.diff

@@ -78,6 +78,7 @@ def test_a_step_is_not_taken_for_a_graph(recorded):
         gs.snapshot(recorded("torch_only")[0].steps[0])
 
 
+@pytest.mark.slow
 def test_the_culprit_is_added_to_the_users_own_exception(recorded):
     _, error = recorded("stale_tag_faulty")
     assert type(error) is Exception
@@ -102,11 +103,13 @@ def test_a_delegate_in_a_branch_has_a_key_of_its_own(recorded, case):
     assert "aten.sin.default" in str(delegates[0].info["ops"])
 
 
+@pytest.mark.slow
 def test_each_method_has_its_own_delegates(recorded):
     keys = [delegate.key for delegate in recorded("multi_method")[0].delegates]
     assert sorted(keys) == ["decode/lowered_module_0", "encode/lowered_module_0"]
 
 
+@pytest.mark.slow
 def test_an_op_left_outside_is_listed_with_the_backends_words(recorded):
     (row,) = recorded("ceil_mode_refused")[0].not_delegated
     assert (row.name, row.target) == ("aten_avg_pool2d_default", "aten.avg_pool2d.default")

@@ -232,6 +232,7 @@ def test_a_function_in_the_backend_config_is_a_step():
     assert outline(recording, only_changed=True)[:2] == ["to_executorch", "  label"]
 
 
+@pytest.mark.slow
 def test_a_bare_graph_module_shows_the_weights_of_its_program(recorded):
     recording = recorded("backend_xnnpack_float")[0]._analysis.recording
     (step,) = steps(recording, "FuseActivationPass")

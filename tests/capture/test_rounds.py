@@ -12,6 +12,8 @@ from graphscope.model import Partition, Refusal
 from tests.capture.small import Apply, outline, record, steps
 from tests.cases import lowerings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def recording_of(recorded):

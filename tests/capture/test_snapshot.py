@@ -157,6 +157,7 @@ def test_a_buffer_is_written_through_a_view_and_not_through_a_copy(view, mutated
     assert snapshot(program.module()).by_name["cache"].constant.mutated is mutated
 
 
+@pytest.mark.slow
 def test_methods_are_subgraphs_or_picked_by_name(recorded):
     _, manager = recorded("multi_method")
     assert snapshot(manager).methods == ("encode", "decode")

@@ -5,6 +5,8 @@ from graphscope.drawing.draw import draw
 from graphscope.drawing.view import View
 from tests.drawing.geometry import drawn, faults, groups, sides, words
 
+pytestmark = pytest.mark.slow
+
 
 def changes(recorded, name):
     recording = recorded(name)[0]._analysis.recording

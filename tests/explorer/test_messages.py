@@ -14,6 +14,7 @@ def trace(saved):
     return saved("torch_only")
 
 
+@pytest.mark.slow
 def test_the_tree_names_rounds_tagging_and_delegates(saved):
     trace = saved("backend_xnnpack")
     steps = opening(trace._content(), 0)["steps"]
@@ -32,6 +33,7 @@ def test_the_tree_names_rounds_tagging_and_delegates(saved):
         ("torch_only", "run_decompositions", "stage"),
     ],
 )
+@pytest.mark.slow
 def test_it_opens_on_the_first_error_or_else_on_a_telling_step(saved, case, name, kind):
     trace = saved(case)
     step = trace.steps[first_step(trace._content())]

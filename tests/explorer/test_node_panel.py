@@ -106,6 +106,7 @@ def test_any_number_of_scales_is_one_line_and_a_small_plot(given, said, bars):
     assert sum(chart["svg"].count("M") for chart in charts) == 2 * bars
 
 
+@pytest.mark.slow
 def test_history_links_to_no_step_that_changed_nothing(saved):
     trace = saved("stale_tag_in_branch")
     step = of_kind(trace, "tagging")

@@ -61,8 +61,9 @@ def page(content: Content) -> str:
                 f'<script type="application/gzip" id="{id_}">{b}</script>'
                 for id_, b in blocks.items()
             ),
+            f"<script>{script}</script>",
             # Only a file that is whole gets as far as this.
-            f"<style>#trouble{{display:none}}</style><script>{script}</script></body></html>\n",
+            "<style>#trouble{display:none}</style></body></html>\n",
         )
     )
 

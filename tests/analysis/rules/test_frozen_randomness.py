@@ -4,6 +4,8 @@ import torch.nn.functional as F
 
 from tests.analysis.rules import pipelines as p
 
+pytestmark = pytest.mark.slow
+
 RULE = "frozen-randomness"
 
 

@@ -1,8 +1,11 @@
 import random
 
+import pytest
 import torch
 
 from tests.analysis.rules import pipelines as p
+
+pytestmark = pytest.mark.slow
 
 RULE = "partition-cycle"
 

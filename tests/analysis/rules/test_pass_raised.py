@@ -9,6 +9,8 @@ from tests.analysis.rules import pipelines as p
 from tests.analysis.rules.test_io_changed import cast, two_results
 from tests.analysis.rules.test_stale_tag import waves
 
+pytestmark = pytest.mark.slow
+
 RULE = "pass-raised"
 
 

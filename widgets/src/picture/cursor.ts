@@ -25,8 +25,8 @@ export function moveCursor(session: Session, stage: Stage, direction: 1 | -1): v
       : stops[at + direction];
   if (!stop) return;
   stage.keyed = true;
-  stage.cursor = stop.group;
   if (stop.node || !session.focused) session.select(stop.node ?? null);
+  stage.cursor = stop.group;
   const [x, y, width, height] = stop.rect;
   stage.bringIntoView(stop.node ? stop.rect : [x, y, Math.min(width, 240), Math.min(height, 60)]);
 }
