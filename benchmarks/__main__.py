@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.workloads import Workloads
 
-PARTS = ("recording", "findings", "verify", "drawing", "files", "browser")
+PARTS = ("recording", "findings", "growth", "verify", "drawing", "files", "browser", "page")
 VERDICTS = {True: "met", False: "**missed**", None: ""}
 
 

@@ -5,7 +5,6 @@ A time runs from the user's event to the first task after the frame that paints 
 
 import statistics
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.workloads import Figure, Workloads
@@ -65,14 +64,10 @@ def run(workloads: Workloads) -> list[Figure]:
     ):
         notebook.execute(f"import graphscope as gs\n{load}")
         first = notebook.page.evaluate(FIRST_PICTURE, "trace") / 1000
-        figures = [Figure("first picture, Llama-32", f"{first:.2f} s", "1 s", first <= 1)]
+        figures = [Figure("first picture, Llama-32", f"{first:.2f} s", "0.6 s", first <= 0.6)]
         figures += _stepping(notebook, trace, load)
         figures += _panning(notebook)
-        start = time.process_time()
-        trace.to_html(page := Path(folder) / "llama32.html")
-        size, seconds = page.stat().st_size / 1e6, time.process_time() - start
-    written = f"{size:.1f} MB, written in {seconds:.0f} s"
-    return [*figures, Figure("standalone page, Llama-32", written, "20 MB", size < 20)]
+    return figures
 
 
 def _stepping(notebook: lab.Notebook, trace, load: str) -> list[Figure]:
@@ -104,8 +99,8 @@ def _stepping(notebook: lab.Notebook, trace, load: str) -> list[Figure]:
     even = [ms for at, ms in cold.items() if at % 5 == 0]
     large = [cold[at] for at in whole]
     return [
-        _percentile("step to painted picture, prefetched", prefetched, 100),
-        _percentile("step to painted picture, cold", even, 300),
+        _percentile("step to painted picture, prefetched", prefetched, 50),
+        _percentile("step to painted picture, cold", even, 150),
         Figure(
             f"the same, cold, only the {len(large)} steps over the whole model",
             f"median {statistics.median(large):.0f} ms, slowest {max(large):.0f} ms",

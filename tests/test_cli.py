@@ -90,7 +90,7 @@ def test_a_script_sees_what_python_would_show_it(folder):
     (folder / "my tools/lower.py").write_text(
         "import atexit, os, sys, beside\n"
         "print(__name__, __file__, sys.argv, sys.path[0], __spec__, sys.stdin.read())\n"
-        "atexit.register(lambda: print(sys.modules['__main__'].__file__))\n"
+        "atexit.register(lambda: print(sys.modules['__main__'].beside.__name__))\n"
         "os.chdir('my tools')\n"
         "sys.exit(7)\n"
     )

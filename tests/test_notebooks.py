@@ -4,6 +4,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+import graphscope as gs
+
 pytestmark = pytest.mark.slow
 
 FOLDER = Path(__file__).parent.parent / "notebooks"
@@ -27,3 +29,7 @@ def test_a_notebook_runs_and_ends_on_its_answer(path, tmp_path):
     assert [words for words in ENDINGS[path.stem] if words not in ending] == []
     printed = [output.get("text", "") for cell in cells for output in cell.outputs]
     assert "graphscope could not" not in "".join(printed)
+    if path.stem == "01-tour":
+        step = gs.load(tmp_path / "tour.gscope").find("convert_pt2e")
+        weight = step.after["conv2d"].inputs[1]
+        assert (weight.quant[0].granularity, weight.quant[0].dtype) == ("channel", "i8")

@@ -138,7 +138,7 @@ class Records(dict[Any, Codec]):
     def of(self, model: type, /, **own: Codec) -> Codec:
         """A dataclass, as an object. A field that has a default may be absent."""
         codecs = {name: own.get(name) or self[hint] for name, hint in _hints(model).items()}
-        required = {field.name for field in fields(model) if field.default is MISSING}
+        required = {f.name for f in fields(model) if f.default is f.default_factory is MISSING}
 
         def write(value: Any) -> dict[str, Any]:
             return {name: codec.write(getattr(value, name)) for name, codec in codecs.items()}

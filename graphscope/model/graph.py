@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from graphscope.model.node import Node
-from graphscope.model.values import EMPTY, FrozenDict, Plain
+from graphscope.model.values import FrozenDict, Plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +62,11 @@ class Graph:
 
     Within a recording the same id is the same node, kept in place or copied one to one.
     """
-    subgraphs: "FrozenDict[Graph]" = EMPTY
+    subgraphs: "FrozenDict[Graph]" = field(default_factory=FrozenDict)
     """Branches and delegates, by the target of the `get_attr` or `call_module` that names them."""
     signature: Signature | None = None
     """Only where the snapshot was taken of a program, never of a bare GraphModule."""
-    partitions: FrozenDict[Partition] = EMPTY
+    partitions: FrozenDict[Partition] = field(default_factory=FrozenDict)
     """By tag."""
     lowered: Lowered | None = None
     """Set on a delegate's graph."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from graphscope.model.value_types import TensorType, ValueType
-from graphscope.model.values import EMPTY, FrozenDict, Plain, Ref, refs
+from graphscope.model.values import FrozenDict, Plain, Ref, refs
 
 Dialect: TypeAlias = Literal["aten", "edge", "backend", "out", "higher_order", "python", "module"]
 ConstantKind: TypeAlias = Literal["parameter", "buffer", "tensor"]
@@ -27,7 +27,7 @@ class Operator:
     writes: tuple[str, ...] = ()
     """The parameters, positional or keyword, that it mutates."""
     random: bool = False
-    defaults: FrozenDict[str] = EMPTY
+    defaults: FrozenDict[str] = field(default_factory=FrozenDict)
     """For each parameter that has a default, that value as printed."""
     aliases: tuple[str, ...] = ()
     """The parameters whose memory its result may share, as its schema says."""
@@ -84,12 +84,12 @@ class Node:
     target: str
     """`aten.mul.Tensor` in the aten and edge dialects alike; else the attribute or input name."""
     args: tuple[Plain, ...] = ()
-    kwargs: FrozenDict[Plain] = EMPTY
+    kwargs: FrozenDict[Plain] = field(default_factory=FrozenDict)
     operator: Operator | None = None
     """Set for the three `call_*` ops."""
     type: ValueType | None = None
     """None when `meta["val"]` is missing."""
-    meta: FrozenDict[Plain] = EMPTY
+    meta: FrozenDict[Plain] = field(default_factory=FrozenDict)
     tag: str | None = None
     constant: Constant | None = None
     module: tuple[str, ...] = ()

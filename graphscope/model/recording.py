@@ -1,14 +1,14 @@
 """A trace's data: everything that is kept of a lowering."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from graphscope.model.check import Check
 from graphscope.model.finding import Finding
 from graphscope.model.program import Program
 from graphscope.model.step import Counts, Step
-from graphscope.model.values import EMPTY, FrozenDict
+from graphscope.model.values import FrozenDict
 
 Lineage: TypeAlias = Mapping[int, Collection[int]]
 """For a node's id, the ids of the nodes that it was seen to be made from, or to replace.
@@ -34,7 +34,7 @@ class Recording:
     lineage: Lineage | None = None
     """None when nothing was observed; the graphs' ids then mean nothing."""
     checks: tuple[Check, ...] = ()
-    versions: FrozenDict[str] = EMPTY
+    versions: FrozenDict[str] = field(default_factory=FrozenDict)
     """Of the packages that took part: graphscope, torch, executorch, torchao."""
     gaps: tuple[str, ...] = ()
     """What could not be recorded at all, and why."""

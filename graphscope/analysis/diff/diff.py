@@ -1,7 +1,7 @@
 """The difference between two graphs, level by level."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from graphscope.analysis.diff.fields import FieldChange, changed_fields
 from graphscope.analysis.diff.matching import match
 from graphscope.analysis.diff.order import reordered
 from graphscope.analysis.diff.replacement import heirs, replacements
-from graphscope.model import EMPTY, Counts, Graph, Lineage, Signature
+from graphscope.model import Counts, Graph, Lineage, Signature
 
 NO_GRAPH = Graph(())
 
@@ -37,7 +37,7 @@ class Diff:
     """From a name in `before` to the same node's name in `after`, changed or not."""
     added: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
-    changed: Mapping[str, tuple[FieldChange, ...]] = EMPTY
+    changed: Mapping[str, tuple[FieldChange, ...]] = field(default_factory=dict)
     """By name in `after`."""
     added_edges: tuple[Edge, ...] = ()
     """In the names of `after`."""
@@ -173,7 +173,7 @@ def _changed(
             fields = changed_fields(old, node, matches, same_weights=same_weights, signed=signed)
             if fields and before.subgraph_of(old) and after.subgraph_of(node):
                 # The attribute that holds a subgraph is a name like any other.
-                fields = tuple(field for field in fields if field.field != "target")
+                fields = tuple(each for each in fields if each.field != "target")
             if fields:
                 changed[name] = fields
     others = list(reordered(before, after, matches))
@@ -181,8 +181,8 @@ def _changed(
         outputs = _outputs(before.signature), _outputs(after.signature)
         if outputs[0] != outputs[1]:
             others.append((after.nodes[-1].name, FieldChange("signature", *outputs, "signature")))
-    for name, field in others:
-        changed[name] = (*changed.get(name, ()), field)
+    for name, each in others:
+        changed[name] = (*changed.get(name, ()), each)
     return changed
 
 

@@ -1,10 +1,10 @@
 """What the recorder shows of each live step to the checks that need more than a snapshot."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from graphscope.model import EMPTY, Check, Graph, Kind, Lineage, Program, Recording
+from graphscope.model import Check, Graph, Kind, Lineage, Program, Recording
 
 
 @dataclass(slots=True)
@@ -16,7 +16,7 @@ class Live:
     program: Any
     """The ExportedProgram that holds the weights of a bare GraphModule, or None."""
     snapshot: Graph
-    lineage: Lineage = EMPTY  # type: ignore[assignment]
+    lineage: Lineage = field(default_factory=dict)
     """As observed so far; it goes on growing."""
     branch: tuple[str, ...] = ()
     """The subgraphs that lead from `snapshot` to `target`, for a step on a branch alone."""
