@@ -11,8 +11,8 @@ from graphscope.drawing.layout.solver import forget_layouts
 from tests.browser import chromium
 
 OPENED = f"""async () => {{
-    const drawn = () => document.getElementById("explorer").shadowRoot?.querySelector("[data-node]");
-    while (!drawn()) await new Promise(requestAnimationFrame);
+    const host = document.getElementById("explorer");
+    while (!host.shadowRoot?.querySelector("[data-node]")) await new Promise(requestAnimationFrame);
     await ({PAINTED})();
     return performance.now() / 1000;
 }}"""

@@ -134,7 +134,7 @@ def _users_frames(chain: TracebackType | None) -> TracebackType | None:
         chain = chain.tb_next
     for entry in reversed(entries):
         file = entry.tb_frame.f_code.co_filename
-        if not file.startswith((*_OWN_FILES, "<frozen importlib")):
+        if not file.startswith((*_OWN_FILES, "<frozen importlib", "<graphscope hook")):
             chain = TracebackType(chain, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return chain
 

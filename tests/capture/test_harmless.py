@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import pickle
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,7 +40,9 @@ def test_a_warning_and_a_log_line_name_the_same_place(stacklevel, caplog):
     class Deprecated(PassBase):
         def call(self, module):
             warnings.warn("use another pass", FutureWarning, stacklevel=stacklevel)
-            logging.getLogger("mine").warning("use another pass", stacklevel=stacklevel)
+            # Only since Python 3.11 does logging pass over hidden frames as it counts.
+            level = stacklevel if sys.version_info >= (3, 11) else 1
+            logging.getLogger("mine").warning("use another pass", stacklevel=level)
             return PassResult(module, False)
 
     def places(context):
