@@ -93,4 +93,7 @@ def _size(root: object) -> int:
 
 
 if __name__ == "__main__":
+    # CPython maps and unmaps a chunk of stack whenever the depth of calls crosses a border, which
+    # costs either side up to 5% by chance. A frame this large gives each one chunk for all calls.
+    _measure.__code__ = _measure.__code__.replace(co_stacksize=1 << 16)
     print(json.dumps(_measure(*sys.argv[1:])))
