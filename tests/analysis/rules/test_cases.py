@@ -39,7 +39,14 @@ if RELEASE >= (1, 6):
     # It leaves a tag in a branch after a delegate of one output too.
     LEFT = [("stale-delegation-tag", "SinePartitioner", ["submodule_0/getitem"])]
     FAULTY |= {"delegate_info_one_call": LEFT, "delegate_info_two_calls": LEFT}
-ENDS = {}
+ENDS = {
+    "int64_on_arm": "to_edge_transform_and_lower",
+    "shared_weights_on_arm": "to_edge_transform_and_lower",
+    "randomness_in_training": "to_edge",
+    "folded_constants_and_literal_outputs": "constant_prop_pass",
+    "one_program_lowered_twice": "to_edge_transform_and_lower",
+    "state_that_is_also_the_result": "run_decompositions",
+}
 """The last stage of the healthy lowerings that stop before `to_executorch`."""
 
 
