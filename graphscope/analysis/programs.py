@@ -19,6 +19,7 @@ _BY_NAME = {
     "replace_pattern_with_filters": (words.REWRITES_PATTERNS,),
     **dict.fromkeys(("prepare_pt2e", "prepare_qat_pt2e"), (words.NARROWS_TYPES,)),
     **dict.fromkeys(("quantize_input", "quantize_output"), (words.QUANTIZES_IO,)),
+    "convert_pt2e": (words.CONVERTS,),
     "tag_mutated_buffer": (words.KEEPS_STATE,),
     **{path.rpartition(".")[2]: own for b in BACKENDS for path, own in b.pass_traits.items()},
 }

@@ -23,6 +23,12 @@ class Backend:
     """The `backend_id`s of its delegates."""
     refusal_hooks: tuple[tuple[str, str], ...] = ()
     """The module and path of each method with which its partitioner says why it refuses a node."""
+    logs_refusals_in: tuple[str, ...] = ()
+    """Modules whose `is_node_supported` prints or logs its reason."""
+    keeps_refusals_at: tuple[tuple[str, str], ...] = ()
+    """A module, and where its support check holds each reason: `table[node].attribute`."""
+    type_refusals: tuple[str, ...] = ()
+    """Reasons that blame the dtype for whatever is wrong with an operand."""
     pass_traits: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By the import path of a pass class. Subclasses have them too."""
     descriptive_meta: tuple[str, ...] = ()

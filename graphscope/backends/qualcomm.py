@@ -7,6 +7,7 @@ _PASSES = "executorch.backends.qualcomm._passes"
 
 QUALCOMM = Backend(
     ids=("QnnBackend",),
+    logs_refusals_in=("executorch.backends.qualcomm.partition.qnn_partitioner",),
     pass_traits={
         f"{_PASSES}.i64_to_i32.I64toI32": (NARROWS_TYPES,),
         f"{_PASSES}.build_quant_io.BuildQuantIo": (QUANTIZES_IO,),

@@ -17,10 +17,10 @@ from graphscope.capture.hooks import install
 from graphscope.capture.hooks.hook import Begin, Hooked
 from graphscope.capture.hooks.listeners import Listening, suspended
 from graphscope.capture.snapshot.targets import require_graphs, target_of
-from graphscope.capture.steps.instrument import Instrument
+from graphscope.capture.steps.instrument import Instrument, Result
 from graphscope.capture.steps.lineage import LiveLineage
 from graphscope.capture.steps.tree import OpenCall, StepTree
-from graphscope.model import Check, FrozenDict, GraphscopeError, Recording
+from graphscope.model import Accuracy, Check, FrozenDict, GraphscopeError, Metric, Recording
 from graphscope.model import traits as known_traits
 
 HOOKS = (*fx.HOOKS, *export.HOOKS, *pt2e.HOOKS, *executorch.HOOKS)
@@ -38,7 +38,6 @@ class Recorder:
         self.lineage = LiveLineage()
         self._used = False
         self._recording = Recording((), {})
-        self._checks: tuple[Check, ...] = ()
         self._gaps: dict[str, None] = {}
         self._step_gaps: dict[str, None] = {}
         self._warned: set[str] = set()
@@ -66,7 +65,7 @@ class Recorder:
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         install.detach(self)
-        tree = self.tree
+        tree, results = self.tree, list[Result]()
         try:
             while tree.calls:  # Left open by an interrupt inside a hook.
                 self.end(tree.calls[0], None, error)
@@ -75,20 +74,25 @@ class Recorder:
             steps = self.recording()
             for instrument in self._instruments:
                 what = f"the check {type(instrument).__name__}"
-                self._checks += self._work(what, partial(instrument.finish, steps)) or ()
+                results += self._work(what, partial(instrument.finish, steps)) or ()
         finally:
             self._work("showing progress", tree.progress.close)
             self._mark(None)
-            self.recording()
+            self._recording = replace(
+                self.recording(),
+                checks=tuple(each for each in results if isinstance(each, Check)),
+                metrics=tuple(each for each in results if isinstance(each, Metric)),
+                accuracies=tuple(each for each in results if isinstance(each, Accuracy)),
+            )
             self._tree, self._instruments, self.lineage = None, (), LiveLineage()
 
     def recording(self) -> Recording:
         """All that is recorded so far: the same object until there is more."""
         if (tree := self._tree) is not None:
-            now, last = (tuple(tree.steps), self._checks, tuple(self._gaps)), self._recording
-            if now != (last.steps, last.checks, last.gaps) or not last.versions:
+            now, last = (tuple(tree.steps), tuple(self._gaps)), self._recording
+            if now != (last.steps, last.gaps) or not last.versions:
                 lineage = last.lineage if now[0] == last.steps else tree.lineage.recorded()
-                new = Recording(now[0], lineage, self._checks, _versions(), now[2])
+                new = Recording(now[0], lineage, (), _versions(), now[1], ptes=(*tree.ptes,))
                 self._recording = replace(new, programs=(*tree.programs.all,), model=tree.model)
         return self._recording
 

@@ -5,22 +5,17 @@ from pathlib import Path
 
 from graphscope.formats.errors import quoted
 
-_OPENS = "graphscope opens .gscope, .pt2 and ETRecord files"
+_OPENS = "graphscope opens .gscope, .pte, .pt2 and ETRecord files"
 _EXPORT = "export the model with torch.export.export and save it with torch.export.save"
 _PICKLED = f"a state dict or model pickled by torch.save, which holds no exported graph; {_EXPORT}"
 
 _BY_FIRST_BYTES = (
     (rb"\Z", "empty; the program that wrote it may have been stopped"),
     (
-        rb"....ET\d\d",
-        "an ExecuTorch program (.pte), which keeps no FX graph; record the lowering with "
-        "gs.record() or `graphscope record`, or open its ETRecord",
-    ),
-    (
         rb"....ED\d\d|........ED\d\d",
-        "an ETDump, which holds timings and no graph; open its ETRecord",
+        "an ETDump, which holds timings and no graph; give it as the etdump of its .pte or trace",
     ),
-    (rb"....FT\d\d", f"an ExecuTorch data file (.ptd), which holds weights alone; {_OPENS}"),
+    (rb"....FT\d\d", "an ExecuTorch data file (.ptd), which holds weights alone; open its .pte"),
     (rb"....\0\0\0\0\{", f"a safetensors file, which holds weights and no graph; {_EXPORT}"),
     (rb"\x80[\x02-\x05].{0,9}\x8a\x0al\xfc\x9cF", _PICKLED),
     (rb"\x80[\x02-\x05]", f"a pickle, and graphscope never unpickles; for a model, {_EXPORT}"),

@@ -1,10 +1,15 @@
 """Opens a file by its content, whatever its name."""
 
+import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from graphscope.formats import foreign
 from graphscope.formats.archive import Archive
 from graphscope.formats.errors import BadFileError
+from graphscope.formats.etdump import with_times
+from graphscope.formats.pte import reader as pte
 from graphscope.formats.exported import etrecord, pt2
 from graphscope.formats.gscope import reader as gscope
 from graphscope.formats.gscope.schema import MANIFEST
@@ -21,12 +26,30 @@ _READERS = (
 )
 
 
-def load(path: StrPath) -> Recording:
-    """Reads a `.gscope`, `.pt2` or ETRecord file. Nothing in it is unpickled or evaluated."""
+def load(path: StrPath, etdump: StrPath | None = None) -> Recording:
+    """Reads a `.gscope`, `.pte`, `.pt2` or ETRecord file. Nothing is unpickled or evaluated."""
+    recording = _opened(path, _read)
+    if etdump is None:
+        return recording
+    if not (recording.ptes and recording.ptes[-1].plans):
+        raise GraphscopeError(
+            f"{shown(path)} has no ExecuTorch program to put the ETDump's times on; open the "
+            ".pte, or a trace that was recorded around to_executorch()"
+        )
+    return _opened(etdump, partial(with_times, recording))
+
+
+def _opened(path: StrPath, read: Callable[[Path], Recording]) -> Recording:
     file = expanded(path)
     try:
+        if file.is_dir():
+            raise BadFileError(foreign.describe_folder(file))
+        if file.exists() and not file.is_file():
+            raise BadFileError(
+                "it is a pipe or a device; write its content to a file and open that"
+            )
         with collector_paused():
-            return _read(file)
+            return read(file)
     except BadFileError as error:
         cause = str(error)
     except (OSError, ValueError) as error:
@@ -37,12 +60,10 @@ def load(path: StrPath) -> Recording:
 
 
 def _read(path: Path) -> Recording:
-    if path.is_dir():
-        raise BadFileError(foreign.describe_folder(path))
-    if path.exists() and not path.is_file():
-        raise BadFileError("it is a pipe or a device; write its content to a file and open that")
     with path.open("rb", buffering=0) as file:
         head = file.read(512)
+        if re.match(pte.MARKER, head, re.DOTALL):
+            return pte.read(path)
         if not head.startswith(b"PK"):
             raise BadFileError(foreign.describe_file(head))
         archive = Archive(file)

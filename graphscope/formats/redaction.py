@@ -14,7 +14,7 @@ _SOURCE_KEY = re.compile(r"stack_?trace|traceback|(^|_)(source_(code|line)|code|
 _PATH_KEY = re.compile(r"(^|_)(path|dir|directory|folder|file|filename)s?$", re.I)
 
 # Names of nodes, which may hold a slash; and fields that hold numbers alone.
-_KEPT = {"node", "delegate", "ids", "lineage", "counts"}
+_KEPT = {"node", "delegate", "ids", "lineage", "counts", "values", "ptes"}
 
 # Not `.c`, `.h` or `.mm`, in which the names of modules and operators end too.
 _SUFFIX = r"\.(?:py[ciwx]?|ipynb|cpp|hpp|dylib|dll|(?:c|cc|cu|h|mm)(?=:\d))\b"

@@ -50,6 +50,12 @@ class Lowered:
     """The round's number within its method, from 1."""
     round_step: int | None = None
     """The index of that round's step."""
+    weights: int | None = None
+    """The bytes that it keeps apart from those of `size`, as named data."""
+
+    @property
+    def total_size(self) -> int | None:
+        return None if self.size is None else self.size + (self.weights or 0)
 
 
 @dataclass(frozen=True, eq=False)

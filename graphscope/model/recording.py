@@ -4,9 +4,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from graphscope.model.accuracy import Accuracy
 from graphscope.model.check import Check
 from graphscope.model.finding import Finding
+from graphscope.model.metric import Metric
 from graphscope.model.program import Program
+from graphscope.model.pte import Pte
 from graphscope.model.step import Counts, Step
 from graphscope.model.values import FrozenDict
 
@@ -43,3 +46,7 @@ class Recording:
     """Parents first. Empty where programs and traits were not recorded."""
     model: str | None = None
     """The class of the first module that was exported."""
+    metrics: tuple[Metric, ...] = ()
+    ptes: tuple[Pte, ...] = ()
+    """One for each ExecuTorch program that was made."""
+    accuracies: tuple[Accuracy, ...] = ()

@@ -80,3 +80,5 @@ class Step:
     """Its place in the recording's `programs`. None where those were not recorded."""
     traits: tuple[str, ...] = ()
     """What it is for, in the words of `traits.py`."""
+    verdicts: tuple[Refusal, ...] = ()
+    """On a tagging step: what was seen to happen to the nodes for which it gave no reason."""

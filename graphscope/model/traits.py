@@ -14,5 +14,12 @@ KEEPS_STATE = "keeps_state"
 """It hands mutated buffers to a backend that keeps them between runs."""
 QUANTIZES_IO = "quantizes_io"
 """It moves the quantization of an input or an output out of the graph."""
+OBSERVES = "observes"
+"""It inserts observers, which the user is about to calibrate."""
+CONVERTS = "converts"
+"""It turns observers into quantize and dequantize ops."""
+QUANTIZES_MODULE = "quantizes_module"
+"""It quantizes the weights of an eager module in place."""
 
 ALL = (TRACES, EXPORTS, UNLIFTS, REWRITES_PATTERNS, NARROWS_TYPES, KEEPS_STATE, QUANTIZES_IO)
+"""Those that `gs.step` takes."""

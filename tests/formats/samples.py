@@ -100,6 +100,7 @@ def every_field():
             m.Check(0, "types", "same", outputs=(MATRIX, None)),
         ),
         model="Net",
+        metrics=(m.Metric("sqnr", "dB", 0, FrozenDict(run=math.inf), FrozenDict(run="a"), "host"),),
         versions=FrozenDict(torch="2.13.0"),
         gaps=("another thread was not recorded",),
         summary=m.Summary(

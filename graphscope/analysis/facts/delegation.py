@@ -1,21 +1,26 @@
 """What the partitioner rounds took, and what they left outside and why."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from graphscope.analysis.lineage import ids_of, names_by_id, origins
-from graphscope.analysis.operators import delegates_in, is_operator
+from graphscope.analysis.operators import delegates_in, is_delegate_call, is_operator
 from graphscope.analysis.programs import may_share, methods
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Graph, Lowered, Node, Step
+from graphscope.backends import BACKENDS
+from graphscope.model import Graph, Lowered, Node, Step, TensorType
 
 NO_REASON = "no reason given"
 NOT_THERE = "not in the graph in this round"
 NO_ROUND = "unknown: the rounds were not recorded"
 MAYBE_TAKEN = "unknown: it may be in a delegate whose nodes were not recorded"
 DEFAULT_METHOD = "forward"
+_TYPE_REFUSALS = {words for backend in BACKENDS for words in backend.type_refusals}
+Reason = tuple[str, bool]
+"""With whether the partitioner gave it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +44,8 @@ class LeftOut:
     rounds: tuple[int, ...]
     reasons: tuple[str, ...]
     """One for each round. Where no round was recorded, one that says so."""
+    stated: tuple[bool, ...]
+    """For each reason, whether the partitioner gave it."""
 
 
 def delegate_key(step: Step, prefix: str) -> str:
@@ -112,17 +119,18 @@ def _left_out(
     unseen = any(level.lowered and len(level.nodes) < 2 for _, level in graph.graphs())
     method = prefix.removesuffix("/") or last.method or DEFAULT_METHOD
 
-    def reason(ids: tuple[int, ...], reasons: dict[int, str]) -> str:
+    def reason(ids: tuple[int, ...], reasons: dict[int, Reason]) -> Reason:
         if earlier := origins(ids, timeline.lineage or {}, reasons):
             return reasons[earlier[0]]
-        return NOT_THERE if reasons and ids else NO_REASON
+        return NOT_THERE if reasons and ids else NO_REASON, False
 
     for at, level in _outside(graph, prefix):
         for node in filter(is_operator, level.nodes):
-            reasons = tuple(reason(ids_of(level, (node.name,)), each) for each in said)
-            reasons = reasons or (MAYBE_TAKEN if unseen else NO_ROUND,)
+            found = [reason(ids_of(level, (node.name,)), each) for each in said]
+            unknown = MAYBE_TAKEN if unseen else NO_ROUND, False
+            reasons, stated = zip(*found or [unknown], strict=True)
             indices = tuple(step.index for step in rounds)
-            yield LeftOut(last.index, at + node.name, node, method, indices, reasons)
+            yield LeftOut(last.index, at + node.name, node, method, indices, reasons, stated)
 
 
 def _outside(graph: Graph, prefix: str = "") -> Iterator[tuple[str, Graph]]:
@@ -132,7 +140,7 @@ def _outside(graph: Graph, prefix: str = "") -> Iterator[tuple[str, Graph]]:
             yield from _outside(subgraph, f"{prefix}{name}/")
 
 
-def _reasons_by_id(timeline: Timeline, round_: Step) -> dict[int, str]:
+def _reasons_by_id(timeline: Timeline, round_: Step) -> dict[int, Reason]:
     reasons = {}
     for step in timeline.children(round_.index):
         if step.kind != "tagging" or step.after is None:
@@ -140,7 +148,37 @@ def _reasons_by_id(timeline: Timeline, round_: Step) -> dict[int, str]:
         words: dict[str, dict[str, None]] = {}
         for refusal in step.refusals:
             words.setdefault(refusal.node, {})[refusal.reason] = None
+        seen = {verdict.node: verdict.reason for verdict in step.verdicts}
         for prefix, level in _outside(step.after):
             for id_, name in names_by_id(level).items():
-                reasons[id_] = "; ".join(words.get(prefix + name, ())) or NO_REASON
+                own = "; ".join(_true_reason(w, level, name) for w in words.get(prefix + name, ()))
+                reasons[id_] = own or seen.get(prefix + name, NO_REASON), bool(own)
     return reasons
+
+
+def _true_reason(words: str, graph: Graph, name: str) -> str:
+    """Some reasons blame the dtype of an operand that has another fault."""
+    node = graph.by_name[name]
+    operands = map(graph.by_name.get, node.inputs) if words in _TYPE_REFUSALS else ()
+    for type_ in (operand.type for operand in operands if operand):
+        shape = type_.shape if isinstance(type_, TensorType) else ()
+        if str(type_).startswith("Sym"):
+            return "a size is symbolic (inferred)"
+        if any(re.search(r"\bu\d", str(size)) for size in shape):
+            return "a size depends on data (inferred)"
+        if 0 in shape:
+            return "a tensor is empty (inferred)"
+    return words
+
+
+def between_delegates(graph: Graph) -> set[str]:
+    """The nodes that depend on one delegate and feed another."""
+    calls = {node.name for node in graph.nodes if is_delegate_call(node)}
+    below, above = set(calls), set(calls)
+    for node in graph.nodes:
+        if not below.isdisjoint(node.operands):
+            below.add(node.name)
+    for node in reversed(graph.nodes):
+        if node.name in above:
+            above.update(node.operands)
+    return (below & above) - calls

@@ -43,7 +43,7 @@ class Turn:
 def not_delegated(timeline: Timeline) -> Iterator[Finding]:
     turns = list(_turns(timeline))
     yield from (_took_nothing(timeline, turn, turns) for turn in turns if not turn.took)
-    between = cache(_between_delegates)
+    between = cache(delegation.between_delegates)
     groups: dict[tuple[int, Cost, Severity, str], list[LeftOut]] = defaultdict(list)
     for row in delegation.not_delegated(timeline):
         after = timeline.steps[row.step].after
@@ -57,7 +57,7 @@ def not_delegated(timeline: Timeline) -> Iterator[Finding]:
             groups[row.step, "heavy", "warning", node.target].append(row)
         elif node.name in between(graph):
             # The backend knows this operator, and nothing else keeps the two delegates apart.
-            if any(map(_is_given, row.reasons)) and _is_alone(graph, node):
+            if any(row.stated) and _is_alone(graph, node):
                 groups[row.step, "splits", "warning", node.target].append(row)
             else:
                 groups[row.step, "splits", "note", ""].append(row)
@@ -115,19 +115,6 @@ def _is_quantized(graph: Graph, node: Node) -> bool:
     return family(node) in HEAVY or any(quant_op(user) == "quantize" for user in users)
 
 
-def _between_delegates(graph: Graph) -> set[str]:
-    """The nodes that depend on one delegate and feed another."""
-    calls = {node.name for node in graph.nodes if is_delegate_call(node)}
-    below, above = set(calls), set(calls)
-    for node in graph.nodes:
-        if not below.isdisjoint(node.operands):
-            below.add(node.name)
-    for node in reversed(graph.nodes):
-        if node.name in above:
-            above.update(node.operands)
-    return (below & above) - calls
-
-
 def _is_alone(graph: Graph, node: Node) -> bool:
     """Whether all that it computes with comes from delegates or inputs, and goes to them."""
     seen, queue = {node.name}, [node]
@@ -150,21 +137,18 @@ def _ops(rows: Sequence[LeftOut]) -> str:
     return f"{len(rows)} ops" + ("" if others else f" ({target})")
 
 
-def _is_given(reason: str) -> bool:
-    return reason not in (NO_REASON, NOT_THERE)
-
-
 def _explained(timeline: Timeline, rows: Sequence[LeftOut]) -> str:
     """The last round's reason, or else the latest one before, with the round that gave it."""
     for back, index in enumerate(reversed(rows[0].rounds), 1):
-        given = {row.path: row.reasons[-back] for row in rows if _is_given(row.reasons[-back])}
+        given = {row.path: row.reasons[-back] for row in rows if row.stated[-back]}
         if given:
             step, reasons = timeline.steps[index], list(dict.fromkeys(given.values()))
             where = f" in round {step.round} by {step.name}" if back > 1 else ""
             if len({row.node.target for row in rows}) > 1:
                 where, reasons = f"{where} for {next(iter(given))}", reasons[:1]
             return ("It gave no reason. " if back > 1 else "") + _quoted(reasons, where)
-    return _quoted(())
+    seen = {row.reasons[-1] for row in rows} - {NO_REASON, NOT_THERE}
+    return f"It gave no reason; {'; or '.join(sorted(seen))}." if seen else _quoted(())
 
 
 def _quoted(reasons: Sequence[str], where: str = "") -> str:

@@ -1,7 +1,7 @@
 """The hooks on ExecuTorch: its stages, its passes, and a partitioner's round."""
 
 from graphscope.backends import BACKENDS
-from graphscope.capture.frontends import passes, queries, rounds
+from graphscope.capture.frontends import emission, passes, queries, refusals, rounds
 from graphscope.capture.frontends.passes import begin_function, begin_stage, functions
 from graphscope.capture.hooks.hook import Hook, Hooked
 from graphscope.capture.steps.tree import OpenCall, StepTree
@@ -11,6 +11,9 @@ _PROGRAM = "executorch.exir.program._program"
 _PASSES = "executorch.exir.passes"
 _PASS_BASE = "executorch.exir.pass_base"
 _BACKEND = "executorch.exir.backend"
+_CONFIGS = f"{_BACKEND}.canonical_partitioners.config_partitioner"
+_SUPPORT = "torch.fx.passes.operator_support"
+_NAMED_DATA = "executorch.exir._serialize._named_data_store"
 _DETAILS, _PARTITIONER = f"{_BACKEND}.backend_details", f"{_BACKEND}.partitioner"
 
 
@@ -29,7 +32,10 @@ HOOKS = (
     Hook(_PROGRAM, "to_edge_transform_and_lower", begin_edge_stage),
     Hook(_PROGRAM, "EdgeProgramManager.transform", begin_stage),
     Hook(_PROGRAM, "EdgeProgramManager.to_backend", begin_outer_stage),
-    Hook(_PROGRAM, "EdgeProgramManager.to_executorch", begin_stage),
+    Hook(_PROGRAM, "EdgeProgramManager.to_executorch", emission.begin_to_executorch),
+    # The file
+    Hook("executorch.exir.emit._emitter", "_Emitter.run_node", emission.begin_node),
+    Hook(_NAMED_DATA, "NamedDataStore.add_named_data", emission.note_named_data),
     # Passes
     *passes.methods(_PASS_BASE, "ExportedProgramPassBase.__call__", "ExportedProgramPassBase.call"),
     *passes.methods(f"{_PASSES}.memory_planning_pass", "MemoryPlanningPass.run"),
@@ -55,7 +61,9 @@ HOOKS = (
     Hook(f"{_BACKEND}.utils", "tag_constant_data", begin_function),
     Hook(f"{_BACKEND}.utils", "tag_mutated_buffer", begin_function, (KEEPS_STATE,)),
     # Refusals
-    Hook(f"{_BACKEND}.utils", "WhyNoPartition.__call__", rounds.note_refusal),
-    Hook(f"{_BACKEND}.utils", "WhyNoPartitionReporter.report_reject", rounds.note_refusal),
-    *(Hook(*place, rounds.note_refusal) for each in BACKENDS for place in each.refusal_hooks),
+    Hook(_CONFIGS, "PartitionerConfig.check_constraints", refusals.begin_constraints),
+    Hook(_SUPPORT, "OperatorSupportBase.is_node_supported", refusals.begin_support),
+    Hook(f"{_BACKEND}.utils", "WhyNoPartition.__call__", refusals.note_refusal),
+    Hook(f"{_BACKEND}.utils", "WhyNoPartitionReporter.report_reject", refusals.note_refusal),
+    *(Hook(*place, refusals.note_refusal) for each in BACKENDS for place in each.refusal_hooks),
 )

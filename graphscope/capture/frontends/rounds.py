@@ -1,12 +1,12 @@
-"""Records a partitioner's round: its tagging, its refusals, and each delegate's `preprocess`."""
+"""Records a partitioner's round: its tagging, and each delegate's `preprocess`."""
 
-import sys
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import fx
 
+from graphscope.capture.frontends.refusals import Tagging
 from graphscope.capture.hooks.hook import Hooked
 from graphscope.capture.snapshot.targets import live_graph_of
 from graphscope.capture.steps.failures import paths_by_id
@@ -32,23 +32,11 @@ class Batch:
     """By the id of the output node: the method, the program and its compile specs."""
 
 
-@dataclass(slots=True)
-class Tagging:
-    refusals: dict[tuple[int, str], None] = field(default_factory=dict)
-
-
-def _around(tree: StepTree, context: type) -> OpenCall | None:
-    for opened in reversed(tree.calls):
-        if type(opened.context) is context:
-            return opened
-    return None
-
-
 def begin_to_backend(tree: StepTree, call: Hooked) -> OpenCall | None:
     """`to_backend` is three functions in one, told apart by the first argument."""
     first = call.values[0]
     if isinstance(first, str):
-        if _around(tree, Round):
+        if tree.around(Round):
             return None
         return tree.open(call.step("to_backend", "stage"))
     if hasattr(first, "method_to_partitioner"):
@@ -79,11 +67,11 @@ def _place_delegates(tree: StepTree, index: int, state: Round) -> None:
 
 
 def begin_partition(tree: StepTree, call: Hooked) -> OpenCall | None:
-    if _around(tree, Tagging):
+    if tree.around(Tagging):
         return None  # A partitioner that another one calls does part of the same tagging.
     partitioner, parent = call.args[0], tree.innermost
     state = parent.context if parent and isinstance(parent.context, Round) else None
-    tagging = Tagging()
+    tagging = Tagging(has_configs=hasattr(partitioner, "target_partitioner_configs"))
     kind: Kind = "tagging" if state else "query"
     opened = tree.open(call.step(type(partitioner).__name__, kind, context=tagging))
     if (index := opened.index) is None or not opened.methods:
@@ -102,39 +90,8 @@ def begin_partition(tree: StepTree, call: Hooked) -> OpenCall | None:
                 tree.reader.partitions[tree.lineage.id_of(node), tag] = partition
 
     opened.returned = returned
-    opened.ended = lambda: tree.amend(index, refusals=_refusals(tree, index, tagging, taken))
+    opened.ended = lambda: tagging.finish(tree, index, taken)
     return opened
-
-
-def _refusals(tree: StepTree, index: int, tagging: Tagging, taken: set[str]) -> tuple[Refusal, ...]:
-    """A node that one check refused may have been taken all the same, as part of a pattern."""
-    after = tree.steps[index].after
-    if after is None or not tagging.refusals:
-        return ()
-    paths = paths_by_id(after)
-    reasons: dict[str | None, list[str]] = {}
-    for id_, reason in tagging.refusals:
-        reasons.setdefault(paths.get(id_), []).append(reason)
-    left_out = (path for path, node in after.walk() if node.operator and node.tag not in taken)
-    return tuple(Refusal(path, reason) for path in left_out for reason in reasons.get(path, ()))
-
-
-def note_refusal(tree: StepTree, call: Hooked) -> None:
-    """For a backend's `report(node, reason)`, or a `log(reason)` whose caller has the node."""
-    if (opened := _around(tree, Tagging)) is None:
-        return
-    node = next((value for value in call.values if isinstance(value, fx.Node)), None)
-    if (node := node or _node_of_caller()) is not None:
-        reason = shortened(str(call.kwargs.get("reason", call.values[-1])))
-        opened.context.refusals[tree.lineage.id_of(node), reason] = None
-
-
-def _node_of_caller() -> fx.Node | None:
-    caller: Any = sys._getframe(1)
-    while caller is not None and caller.f_code.co_name != "is_node_supported":
-        caller = caller.f_back
-    node = caller.f_locals.get("node") if caller else None
-    return node if isinstance(node, fx.Node) else None
 
 
 def begin_preprocess(tree: StepTree, call: Hooked) -> OpenCall | None:
@@ -147,7 +104,7 @@ def begin_preprocess(tree: StepTree, call: Hooked) -> OpenCall | None:
 
 
 def _open_preprocess(tree: StepTree, opened: OpenCall) -> OpenCall:
-    parent, batch, live = tree.innermost, _around(tree, Batch), live_graph_of(opened.target)
+    parent, batch, live = tree.innermost, tree.around(Batch), live_graph_of(opened.target)
     output = tree.lineage.output_id(live.graph) if live else None
     if batch is not None and output in batch.context.programs:
         opened.name, opened.method = batch.context.backend, batch.context.programs[output][0]
@@ -169,7 +126,7 @@ def _open_preprocess(tree: StepTree, opened: OpenCall) -> OpenCall:
 def begin_batch(tree: StepTree, call: Hooked) -> OpenCall | None:
     """A backend may compile all its partitions at once, and never call its `preprocess`."""
     round_ = tree.innermost
-    if _around(tree, Batch) or not (round_ and isinstance(round_.context, Round)):
+    if tree.around(Batch) or not (round_ and isinstance(round_.context, Round)):
         return None
     first = call.values[0]
     programs, specs = [value for value in call.values if isinstance(value, dict)][:2]
@@ -194,7 +151,7 @@ def imply_preprocess(tree: StepTree, target: object) -> None:
     """Before a pass that a backend runs on a partition outside any `preprocess`, begins one."""
     if (parent := tree.innermost) is None or (parent.kind != "round" and parent.owner is not Batch):
         return
-    if (batch := _around(tree, Batch)) is None or (live := live_graph_of(target)) is None:
+    if (batch := tree.around(Batch)) is None or (live := live_graph_of(target)) is None:
         return
     output = tree.lineage.output_id(live.graph)
     running = parent.owner is Batch and parent.methods[0].graph.ids[-1] == output

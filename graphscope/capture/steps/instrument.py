@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
-from graphscope.model import Check, Graph, Kind, Lineage, Program, Recording
+from graphscope.model import Accuracy, Check, Graph, Kind, Lineage, Metric, Program, Recording
+
+Result: TypeAlias = Check | Metric | Accuracy
 
 
 @dataclass(slots=True)
@@ -48,6 +50,6 @@ class Instrument(Protocol):
 
     def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None: ...
 
-    def finish(self, recording: Recording) -> tuple[Check, ...]:
-        """Gives all checks and lets go of everything else."""
+    def finish(self, recording: Recording) -> Sequence[Result]:
+        """Gives all its results and lets go of everything else."""
         ...

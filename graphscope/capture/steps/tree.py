@@ -15,7 +15,7 @@ from graphscope.capture.steps.instrument import Call, Instrument, Live
 from graphscope.capture.steps.lineage import LiveLineage
 from graphscope.capture.steps.programs import UNREAD, Method, Programs, find_method, grafted
 from graphscope.capture.steps.progress import Progress
-from graphscope.model import Graph, Kind, Parent, Step
+from graphscope.model import Graph, Kind, Parent, Pte, Step
 
 
 @dataclass(slots=True, eq=False)
@@ -64,6 +64,9 @@ class StepTree:
         self.reader = SnapshotReader(report_gap, self.lineage.identify)
         self.programs = Programs()
         self.model: str | None = None
+        self.ptes: list[Pte] = []
+        self.named_data: dict[tuple[int, str], list[tuple[int, ...]]] = {}
+        """By a partition's output node and a key: each node that it is for, with its readers."""
         self.progress = Progress()
         self.clock = 0.0
         """The time in seconds. It stands still while the recorder works."""
@@ -85,6 +88,10 @@ class StepTree:
     def inside_tool(self) -> bool:
         """Whether the running step is the work of a tool, as opposed to a `gs.step` or none."""
         return (parent := self.innermost) is not None and not parent.by_user
+
+    def around(self, context: type) -> OpenCall | None:
+        """The innermost running call with that kind of context."""
+        return next((each for each in reversed(self.calls) if type(each.context) is context), None)
 
     def aside(self, opened: OpenCall) -> OpenCall:
         self.calls.append(opened)

@@ -8,7 +8,7 @@ from graphscope.formats.codecs import INTEGER, as_array, member
 from graphscope.formats.errors import DamagedError, expected, quoted, reading, refuse_newer
 from graphscope.formats.gscope.schema import FORMAT, MANIFEST, VERSION, Schema
 from graphscope.formats.soundness import check_extent, fault_in
-from graphscope.model import Graph, Recording
+from graphscope.model import Graph, Pte, Recording
 
 _MEMBERS = ("nodes.json", "recording.json", "tables.json", "graphs.json")
 
@@ -81,11 +81,33 @@ def _check_steps(recording: Recording) -> None:
             _check_number("step", parent.step, len(depths), f"program {number}")
     for check in recording.checks:
         _check_number("step", check.step, len(depths), "checks")
+    for measured in (*recording.metrics, *recording.accuracies):
+        _check_number("step", measured.step, len(depths), "metrics")
+    if not all(layer.nodes for each in recording.accuracies for layer in each.layers):
+        raise DamagedError("a layer has no node")
+    for pte in recording.ptes:
+        _check_number("step", pte.step, len(depths), "ptes")
+        _check_pte(pte)
     if summary := recording.summary:
         if len(summary.counts) != len(depths):
             raise DamagedError(f"it has {len(depths)} steps but {len(summary.counts)} counts")
         for finding in summary.findings:
             _check_number("step", finding.step, len(depths), "findings")
+
+
+def _check_pte(pte: Pte) -> None:
+    arenas = [arena for plan in pte.plans for arena in plan.arenas]
+    tensors = [tensor for arena in arenas for tensor in arena.tensors]
+    sizes = [each.bytes for some in (pte.parts, arenas, tensors) for each in some]
+    for size in (*sizes, *(tensor.offset for tensor in tensors)):
+        _check_number("size", size, 2**64, "ptes")
+    for number, part in enumerate(pte.parts):
+        if part.copy_of is not None:
+            _check_number("earlier part", part.copy_of, number, "ptes")
+    for plan in pte.plans:
+        for tensor in (tensor for arena in plan.arenas for tensor in arena.tensors):
+            _check_number("instruction", tensor.last, max(len(plan.instructions), 1), "ptes")
+            _check_number("instruction", tensor.first, tensor.last + 1, "ptes")
 
 
 def _check_number(noun: str, number: int, count: int, place: str) -> None:

@@ -1,0 +1,1 @@
+"""ExecuTorch's `.pte` and `.ptd` files, read without ExecuTorch."""

@@ -1,0 +1,34 @@
+"""How far quantization moved a model's values from those of the float model, in decibels."""
+
+from dataclasses import dataclass
+
+SQNR = "sqnr"
+"""The name of the Metric that has every op's accumulated SQNR."""
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    """An op that reads quantized values, with what follows it until its result is quantized."""
+
+    nodes: tuple[str, ...]
+    """The op comes first."""
+    sqnr: float
+    """Of what it hands on, with every layer quantized."""
+    own_sqnr: float
+    """The same, with it alone quantized and float inputs."""
+    cause: str | None = None
+    alone: float | None = None
+    """Of the model's output, with it alone quantized. Measured only for a suspect."""
+    without: float | None = None
+    """Of the model's output, with it and every worse suspect left in float."""
+
+
+@dataclass(frozen=True, slots=True)
+class Accuracy:
+    step: int
+    """All paths are in this step's `after`."""
+    sqnr: float | None = None
+    """Of the model's worst output. None if nothing could be measured."""
+    layers: tuple[Layer, ...] = ()
+    """In running order."""
+    why_not: str = ""

@@ -1,0 +1,77 @@
+"""What an ExecuTorch program's file holds, tied to the nodes that it was made from."""
+
+from dataclasses import dataclass
+
+WEIGHT, DELEGATE, PROGRAM, PADDING = "weight", "delegate", "program", "padding"
+"""The kinds of a Part."""
+KERNEL, MOVE, JUMP, FREE = "kernel", "move", "jump", "free"
+"""With DELEGATE, the kinds of an Instruction."""
+TIME, RUN_TIME = "time", "run time"
+"""The names of the Metrics for each op and, on a method's output node, for the whole method."""
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """Some bytes of a `.pte` or of one of its `.ptd` files."""
+
+    kind: str
+    bytes: int
+    name: str
+    """What the file calls it: a key, a backend's id or a number."""
+    file: str = ""
+    """The `.ptd` that it is in; empty for the `.pte`."""
+    nodes: tuple[str, ...] = ()
+    """The constants that it holds, or the op for which a backend made it; a delegate's calls."""
+    delegates: tuple[str, ...] = ()
+    """The paths of the delegates' graphs that it belongs to."""
+    copy_of: int | None = None
+    """An earlier weight with the same bytes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    kind: str
+    path: str
+    """The node that it was emitted for."""
+    operator: str = ""
+    """Of a kernel: `aten::add.out`."""
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedTensor:
+    """A tensor's place in an arena. Its views are the same tensor."""
+
+    path: str
+    offset: int
+    bytes: int
+    first: int
+    last: int
+    """It is live at the instructions from `first` to `last`, both included."""
+
+
+@dataclass(frozen=True, slots=True)
+class Arena:
+    id: int
+    """ExecuTorch's `mem_id`, from 1."""
+    bytes: int
+    tensors: tuple[PlannedTensor, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """How one method runs."""
+
+    method: str
+    output: str
+    """The path of its output node."""
+    instructions: tuple[Instruction, ...] = ()
+    arenas: tuple[Arena, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Pte:
+    step: int
+    """All paths are in this step's `after`."""
+    parts: tuple[Part, ...] = ()
+    """Those of a file add up to its length."""
+    plans: tuple[Plan, ...] = ()
