@@ -5,8 +5,8 @@ from graphscope.backends.backend import Backend
 from graphscope.backends.coreml import COREML
 from graphscope.backends.mediatek import MEDIATEK
 from graphscope.backends.mlx import MLX
-from graphscope.backends.openvino import OPENVINO
 from graphscope.backends.nxp import NXP
+from graphscope.backends.openvino import OPENVINO
 from graphscope.backends.qualcomm import QUALCOMM
 from graphscope.backends.samsung import SAMSUNG
 from graphscope.backends.vulkan import VULKAN

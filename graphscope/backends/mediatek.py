@@ -2,4 +2,6 @@
 
 from graphscope.backends.backend import Backend
 
-MEDIATEK = Backend(ids=("NeuropilotBackend",), logs_refusals_in=("executorch.backends.mediatek.partitioner",))
+MEDIATEK = Backend(
+    ids=("NeuropilotBackend",), logs_refusals_in=("executorch.backends.mediatek.partitioner",)
+)

@@ -2,4 +2,9 @@
 
 from graphscope.backends.backend import Backend
 
-MLX = Backend(ids=("MLXBackend",), keeps_refusals_at=(("executorch.backends.mlx.partitioner", "_builder.node_info[node].unsupported_reason"),))
+MLX = Backend(
+    ids=("MLXBackend",),
+    keeps_refusals_at=(
+        ("executorch.backends.mlx.partitioner", "_builder.node_info[node].unsupported_reason"),
+    ),
+)

@@ -2,4 +2,6 @@
 
 from graphscope.backends.backend import Backend
 
-OPENVINO = Backend(ids=("OpenvinoBackend",), logs_refusals_in=("executorch.backends.openvino.partitioner",))
+OPENVINO = Backend(
+    ids=("OpenvinoBackend",), logs_refusals_in=("executorch.backends.openvino.partitioner",)
+)

@@ -9,11 +9,11 @@ from graphscope.formats import foreign
 from graphscope.formats.archive import Archive
 from graphscope.formats.errors import BadFileError
 from graphscope.formats.etdump import with_times
-from graphscope.formats.pte import reader as pte
 from graphscope.formats.exported import etrecord, pt2
 from graphscope.formats.gscope import reader as gscope
 from graphscope.formats.gscope.schema import MANIFEST
 from graphscope.formats.paths import StrPath, cause_of, expanded, shown
+from graphscope.formats.pte import reader as pte
 from graphscope.model import GraphscopeError, Recording
 from graphscope.model.collector import collector_paused
 

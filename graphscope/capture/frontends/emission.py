@@ -11,8 +11,8 @@ from typing import Any
 
 from torch import fx
 
-from graphscope.analysis.programs import part
 from graphscope.analysis.lineage import names_by_id, origins
+from graphscope.analysis.programs import part
 from graphscope.capture.hooks.hook import Hooked
 from graphscope.capture.snapshot.delegates import named_data
 from graphscope.capture.steps.failures import paths_by_id

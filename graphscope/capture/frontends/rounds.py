@@ -4,15 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from torch import fx
-
 from graphscope.capture.frontends.refusals import Tagging
 from graphscope.capture.hooks.hook import Hooked
 from graphscope.capture.snapshot.targets import live_graph_of
-from graphscope.capture.steps.failures import paths_by_id
 from graphscope.capture.steps.tree import OpenCall, StepTree
-from graphscope.model import Kind, Partition, Refusal
-from graphscope.model.text import shortened
+from graphscope.model import Kind, Partition
 
 
 @dataclass(slots=True)

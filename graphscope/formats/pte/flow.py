@@ -70,7 +70,9 @@ class _Walk:
         if call.kind != DELEGATE:
             return call.args[1:] if call.kind == MOVE else ()
         count = min(len(call.args), 1)
-        while count < len(call.args) and self._is_result(call.args[-count - 1], call.args[-count], position):
+        while count < len(call.args) and self._is_result(
+            call.args[-count - 1], call.args[-count], position
+        ):
             count += 1
         return call.args[len(call.args) - count :]
 

@@ -39,7 +39,9 @@ def graph_of(
     output = Node(str(builder.name("output")), "output", "output", (results,))
     delegates = {call.index: _attribute(call) for call in method.calls if call.kind == DELEGATE}
     subgraphs = {
-        name: Graph((Node("output", "output", "output", ((),)),), lowered=lowered(method.delegates[n]))
+        name: Graph(
+            (Node("output", "output", "output", ((),)),), lowered=lowered(method.delegates[n])
+        )
         for n, name in delegates.items()
     }
     graph = Graph((*builder.inputs, *builder.body, output), subgraphs=FrozenDict(subgraphs))
@@ -107,7 +109,9 @@ class _Builder:
             operator = Operator(".".join(target.split(".")[:2]), "out")
         elif call.kind == DELEGATE:
             target, operator = _CALL_DELEGATE.name, _CALL_DELEGATE
-            self.body.append(Node(str(held := self.name(_attribute(call))), "get_attr", _attribute(call)))
+            self.body.append(
+                Node(str(held := self.name(_attribute(call))), "get_attr", _attribute(call))
+            )
             args = held, *args
         else:
             target = "jump_if_false" if call.kind == JUMP else call.kind

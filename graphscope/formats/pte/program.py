@@ -9,8 +9,8 @@ from graphscope.formats import limits
 from graphscope.formats.errors import DamagedError, expected, quoted, reading
 from graphscope.formats.flatbuffer import Table
 from graphscope.model import spec_text
-from graphscope.model.text import shortened
 from graphscope.model.pte import DELEGATE, FREE, JUMP, KERNEL, MOVE
+from graphscope.model.text import shortened
 
 T = TypeVar("T")
 

@@ -47,7 +47,9 @@ def read(path: Path) -> Recording:
         gaps = [_NO_NAMES]
         external = {value.name for value in _tensors(methods) if value.external}
         data_files = list(_data_files(path, layout, methods, external, stack, gaps))
-        named = {key: span for file in (layout.pte, *data_files) for key, span in file.named.items()}
+        named = {
+            key: span for file in (layout.pte, *data_files) for key, span in file.named.items()
+        }
         if missing := sorted(external - named.keys()):
             gaps.append(f"No .ptd beside it holds {quoted(missing)}: their bytes are not counted.")
 
