@@ -63,9 +63,12 @@ def show(x: object) -> "Explorer":
     return Explorer((x if isinstance(x, Explorable) else snapshot(x))._content())
 
 
-def load(path: StrPath) -> Trace:
-    """A Trace from a `.gscope`, `.pt2` or ETRecord file. Nothing in the file is executed."""
-    recording = formats.load(path)
+def load(path: StrPath, etdump: StrPath | None = None) -> Trace:
+    """A Trace from a `.gscope`, `.pte`, `.pt2` or ETRecord file. Nothing in it is executed.
+
+    `etdump` is a device's profile of that program.
+    """
+    recording = formats.load(path, etdump)
     return Trace(lambda: recording)
 
 

@@ -12,14 +12,14 @@ from graphscope.model.notebook import in_notebook
 
 
 class _Record(AbstractContextManager[Trace, None]):
-    def __init__(self, verify: object) -> None:
-        self._verify = verify
+    def __init__(self, verify: object, profile: bool) -> None:
+        self._verify, self._profile = verify, profile
 
     def __enter__(self) -> Trace:
         from graphscope.capture.recorder import Recorder
         from graphscope.verify import instruments
 
-        self._recorder = Recorder(instruments(self._verify))
+        self._recorder = Recorder(instruments(self._verify, self._profile))
         self._trace = Trace(self._recorder.recording)
         self._recorder.__enter__()
         return self._trace
@@ -58,14 +58,14 @@ def _conclude(trace: Trace, error: Exception | None) -> None:
             warnings.warn(f"graphscope could not analyse the trace: {fault!r}", stacklevel=3)
 
 
-def record(verify: object = False) -> AbstractContextManager[Trace, None]:
+def record(verify: object = False, profile: bool = False) -> AbstractContextManager[Trace, None]:
     """Records every stage, pass and partitioner round inside the `with` block.
 
     An exception propagates as the same object, and the trace is kept up to the failed step.
     `verify=True` also runs the graph around each changing step, on the inputs that `export` saw;
-    `verify=inputs` gives the inputs.
+    `verify=inputs` gives the inputs. `profile=True` times the final program on this machine.
     """
-    return _Record(verify)
+    return _Record(verify, profile)
 
 
 def step(

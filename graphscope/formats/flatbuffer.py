@@ -60,16 +60,16 @@ class Table:
 
     def number(self, field: int, code: str, default: float = 0) -> Any:
         """`code` is its type as `struct` names it."""
-        position = self._place(field)
+        position = self.place(field)
         return self._buffer.unpack(code, position)[0] if position else default
 
     def table(self, field: int) -> "Table | None":
-        position = self._place(field)
+        position = self.place(field)
         return Table(self._buffer, self._buffer.follow(position)) if position else None
 
     def span(self, field: int, item_size: int = 1) -> tuple[int, int]:
         """Where a vector's items begin, and how many there are."""
-        if not (position := self._place(field)):
+        if not (position := self.place(field)):
             return 0, 0
         start = self._buffer.follow(position)
         (count,) = self._buffer.unpack("I", start)
@@ -97,6 +97,7 @@ class Table:
     def text(self, field: int) -> str:
         return self.content(field).decode(errors="replace")
 
-    def _place(self, field: int) -> int:
+    def place(self, field: int) -> int:
+        """Where in the buffer a field is; 0 if it is left out."""
         offset = self._layout[field] if field < len(self._layout) else 0
         return offset and self._position + offset

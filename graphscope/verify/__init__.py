@@ -1,13 +1,15 @@
-"""The checks that need live graphs: inferred types always, and values under `verify`."""
+"""The checks that need live graphs: types always, values under `verify`, time under `profile`."""
 
 from graphscope.capture.steps.instrument import Instrument
 from graphscope.verify.run.inputs import given_inputs
+from graphscope.verify.runtime.timing import TimeInstrument
 from graphscope.verify.types.stale_types import TypeInstrument
 from graphscope.verify.values.values import ValueInstrument
 
 
-def instruments(verify: object) -> list[Instrument]:
+def instruments(verify: object, profile: bool = False) -> list[Instrument]:
     """The instruments for one recording. `verify` is a bool, or the inputs to run graphs on."""
-    if verify is False or verify is None:
-        return [TypeInstrument()]
-    return [TypeInstrument(), ValueInstrument(None if verify is True else given_inputs(verify))]
+    chosen: list[Instrument] = [TypeInstrument()]
+    if verify is not False and verify is not None:
+        chosen.append(ValueInstrument(None if verify is True else given_inputs(verify)))
+    return [*chosen, TimeInstrument()] if profile else chosen

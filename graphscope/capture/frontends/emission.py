@@ -102,7 +102,7 @@ def begin_node(tree: StepTree, call: Hooked) -> OpenCall | None:
         elif (value := getattr(result, "id", None)) is not None and value >= values:
             if node.op == "get_attr" or (node.op == "placeholder" and hasattr(emitter, "name")):
                 seen.values[value] = id_
-            elif node.target.__name__ == "view" if callable(node.target) else False:
+            elif given is not None and getattr(node.target, "__name__", None) == "view":
                 seen.views[value] = given.id
 
     return tree.aside(OpenCall(returned=returned))

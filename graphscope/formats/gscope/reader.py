@@ -81,8 +81,8 @@ def _check_steps(recording: Recording) -> None:
             _check_number("step", parent.step, len(depths), f"program {number}")
     for check in recording.checks:
         _check_number("step", check.step, len(depths), "checks")
-    for measured in (*recording.metrics, *recording.accuracies):
-        _check_number("step", measured.step, len(depths), "metrics")
+    for step_number in [m.step for m in recording.metrics] + [a.step for a in recording.accuracies]:
+        _check_number("step", step_number, len(depths), "metrics")
     if not all(layer.nodes for each in recording.accuracies for layer in each.layers):
         raise DamagedError("a layer has no node")
     for pte in recording.ptes:

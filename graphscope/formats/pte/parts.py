@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from graphscope.formats import limits
 from graphscope.formats.errors import DamagedError, quoted
@@ -128,7 +129,7 @@ def parts_of(
 
 def _parts(file: File, claims: Mapping[Span, _Claim]) -> Iterator[tuple[Part, File, Span]]:
     spans = sorted(span for span in claims if span.size)
-    for span, following in zip(spans, spans[1:], strict=False):
+    for span, following in pairwise(spans):
         if span.start + span.size > following.start:
             names = (quoted(claims[each].name) for each in (span, following))
             raise DamagedError(f"{' and '.join(names)} overlap")

@@ -86,8 +86,6 @@ class Method:
     delegates: tuple[Delegate, ...]
     arenas: tuple[int, ...]
     """Their sizes, by id. There is no arena 0."""
-    positions: tuple[int, int, int]
-    """Where in the file the items of its instructions, its inputs and its outputs begin."""
 
     def spread(self, numbers: Sequence[int]) -> Iterator[int]:
         """The values, with the items of a list in its place."""
@@ -144,8 +142,7 @@ def _method(name: str, plan: Table) -> Method:
     for call in calls:
         if call.kind == JUMP:
             item(range(len(calls) + 1), call.index, "instruction")
-    positions = chain.span(2)[0], plan.span(3)[0], plan.span(4)[0]
-    return Method(name, values, inputs, outputs, calls, delegates, arenas, positions)
+    return Method(name, values, inputs, outputs, calls, delegates, arenas)
 
 
 def _argument_count(method: Method) -> int:

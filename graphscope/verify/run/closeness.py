@@ -75,7 +75,7 @@ def measure(what: str, expected: Any, actual: Any, relative: float) -> Differenc
         verb = "is no longer" if new[unequal].isfinite().all() else "has become"
         remark = f"{verb} NaN or infinite in {lost} of {old.numel()} elements"
         return Difference(what, False, None, None, remark)
-    signal, norm = _norm(old[_ordinary(old)]), _norm(noise)
+    signal, norm = _norm(old[ordinary(old)]), _norm(noise)
     sqnr = 20 * (math.log10(signal) - math.log10(norm)) if signal else -math.inf
     within = _leaf_close(expected, actual, relative)
     return Difference(what, within, float(noise.abs().max()), sqnr, noise=norm)
@@ -89,7 +89,7 @@ def largest(value: Any) -> float:
             # A weight is too large to copy, and only rarely holds a mask.
             low, high = map(float, (x if x.itemsize > 1 else x.float()).aminmax())
             if not (0.9 * _MASK < low <= high < math.inf):
-                low, high = map(float, _wide(x).where(_ordinary(_wide(x)), 0).aminmax())
+                low, high = map(float, _wide(x).where(ordinary(_wide(x)), 0).aminmax())
             sizes += [-low, high]
     return max(sizes)
 
@@ -139,12 +139,12 @@ def _leaf_close(expected: Any, actual: Any, relative: float) -> bool:
     old, new = _wide(old), _wide(new)
     # The rounding error of a sum follows the size of its terms, not of its result, so an element
     # near zero is judged by the size of those around it.
-    ordinary = old[_ordinary(old)]
-    typical = _norm(ordinary) / math.sqrt(ordinary.numel() or 1)
+    usual = old[ordinary(old)]
+    typical = _norm(usual) / math.sqrt(usual.numel() or 1)
     return torch.allclose(new, old, relative, relative * typical + steps, equal_nan=True)
 
 
-def _ordinary(values: torch.Tensor) -> torch.Tensor:
+def ordinary(values: torch.Tensor) -> torch.Tensor:
     """Leaves out infinities and attention masks, which would drown every other element."""
     finite = values.isfinite()
     lowest = float(values[finite].min()) if finite.any() else 0.0

@@ -1,7 +1,8 @@
 """Runs a RunnableGraph in PyTorch, op by op."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -73,6 +74,11 @@ def run(graph: RunnableGraph, inputs: Inputs, tap: Tap | None = None) -> Result:
     return Result(graph, inputs, leaves, writes, initial, tuple(state.untaken), state.epsilon)
 
 
+def op_by_op(graph: RunnableGraph, inputs: Inputs, tap: Tap | None = None) -> Iterator[Any]:
+    """Yields each op's value, and keeps it only as long as a later op reads it."""
+    return _Run(writes_in_place(graph), tap).values(graph, copied(arguments(graph, inputs)), "")
+
+
 def writes_in_place(graph: RunnableGraph) -> bool:
     """False only if no op can write to a weight or to another op's value."""
     return any(
@@ -104,6 +110,9 @@ class _Run:
         return storage_of(value) in self._shared
 
     def graph(self, graph: RunnableGraph, given: Sequence[Any], prefix: str) -> Any:
+        return deque(self.values(graph, given, prefix), maxlen=1)[0]
+
+    def values(self, graph: RunnableGraph, given: Sequence[Any], prefix: str) -> Iterator[Any]:
         if len(given) != len(graph.inputs):
             raise UnrunnableError(
                 f"{prefix[:-1]} takes {len(graph.inputs)} inputs and is given {len(given)}"
@@ -129,8 +138,11 @@ class _Run:
             if self._tap and (other := self._tap(prefix + op.name, op, value)) is not value:
                 value = self._take(other, value)
             if op.kind == "output":
-                return self._write_back(graph, given, value)
-            values[index] = value
+                yield self._write_back(graph, given, value)
+                return
+            yield value
+            if index in graph.last_reads:
+                values[index] = value
             for read in op.reads:
                 if graph.last_reads[read] == index:
                     values.pop(read, None)

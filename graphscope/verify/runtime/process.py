@@ -39,7 +39,7 @@ def _attempt(jobs: Sequence[Path]) -> dict[Path, list[Any] | str]:
         done = job.with_suffix(".out").exists()
         answer = torch.load(job.with_suffix(".out"), weights_only=True) if done else ending
         if isinstance(answer, str):
-            cause = _complaint(said.get(job.stem, ""))
+            cause = complaint(said.get(job.stem, ""))
             answer = f"the runtime refused it: {cause or answer}" if done else f"{ending} {cause}"
         answers[job] = answer.strip() if isinstance(answer, str) else answer
         if not done:
@@ -68,7 +68,7 @@ def _supervise(jobs: Sequence[Path], log: Path) -> str:
         process.wait()
 
 
-def _complaint(text: str) -> str:
+def complaint(text: str) -> str:
     """The runtime's first line about the failure, without its source position."""
     for line in text.splitlines():
         if line.strip() and not re.search(r"cpuinfo|threadpool|InternalConsistency", line):

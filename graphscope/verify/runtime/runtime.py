@@ -98,7 +98,7 @@ class RuntimeChecks:
                 self._jobs.append(_Job(own, job, run(inner, Inputs(tuple(call.inputs), {})), whole))
         if refusal or drawn:
             raise UnrunnableError(refusal or "it draws random numbers")
-        given = _laid_out(arguments(expected.graph, expected.inputs), _user_inputs(exported))
+        given = laid_out(arguments(expected.graph, expected.inputs), user_inputs(exported))
         job = self._job_file([self._write(manager), *data], method, given)
         self._jobs.append(_Job(check, job, expected, whole))
 
@@ -145,17 +145,17 @@ def _delegates(
         if all(isinstance(value, torch.Tensor) for value in (*inputs, *outputs)):
             original = lowered.original_module
             ends = original.graph.output_node().args[0][-len(outputs) :]
-            inputs, outputs = _laid_out(inputs, _user_inputs(original)), _laid_out(outputs, ends)
+            inputs, outputs = laid_out(inputs, user_inputs(original)), laid_out(outputs, ends)
             yield prefix + op.name, path, delegate.target, DelegateCall(lowered, inputs, outputs)
 
 
-def _user_inputs(program: Any) -> list[Any]:
+def user_inputs(program: Any) -> list[Any]:
     specs = program.graph_signature.input_specs
     nodes = program.graph.find_nodes(op="placeholder")
     return [n for n, spec in zip(nodes, specs, strict=False) if spec.kind.name == "USER_INPUT"]
 
 
-def _laid_out(values: list[Any], nodes: list[Any]) -> list[Any]:
+def laid_out(values: list[Any], nodes: list[Any]) -> list[Any]:
     """Dense copies, in the dim orders that these nodes were compiled for."""
 
     def dense(value: Any, node: Any) -> Any:

@@ -1,17 +1,19 @@
 """Follows a recording, and compares each graph's results before and after every changing step."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from torch import fx
 
 from graphscope.capture.snapshot.targets import LiveGraph, live_graphs_of
-from graphscope.capture.steps.instrument import Call, Live
+from graphscope.capture.steps.instrument import Call, Live, Result
 from graphscope.model import Check, Graph, Lineage, Recording
-from graphscope.model.traits import EXPORTS
+from graphscope.model.traits import EXPORTS, OBSERVES
+from graphscope.verify.accuracy.accuracy import Accuracies, Copied
 from graphscope.verify.run.copies import Copies, UnrunnableError
 from graphscope.verify.run.freeze import freeze
 from graphscope.verify.run.inputs import Inputs, example_inputs, fit
@@ -20,6 +22,7 @@ from graphscope.verify.run.runnable import RunnableGraph, grafted
 from graphscope.verify.run.weights import programs_held_by, weights_of
 from graphscope.verify.runtime.runtime import RuntimeChecks
 from graphscope.verify.values.boundary import Values, boundary_inputs
+from graphscope.verify.values.calibration import await_inputs
 from graphscope.verify.values.programs import Method, Methods, State, as_trained
 from graphscope.verify.values.results import CheckResults
 from graphscope.verify.values.verdict import judge
@@ -48,10 +51,13 @@ class ValueInstrument:
         """Each of the user's graphs as the last step left it, for edits that no hook sees."""
         self._results = CheckResults()
         self._runtime = RuntimeChecks()
+        self._accuracies = Accuracies(self._copies)
+        self._waits = ExitStack()
 
     def opened(self, call: Call, before: Live | None) -> None:
         exported = [program for owner in call.args[:1] for program in programs_held_by(owner)]
         self._steps.append(step := _OpenStep(call, exported))
+        self._accuracies.opened(call)
         if before is None:
             return
         with isolated():
@@ -75,10 +81,13 @@ class ValueInstrument:
                     self._compare_all(step, after, result)
         finally:
             self._steps.remove(step)
+            with isolated():
+                self._accuracies.closed(call, raised)
             if call.kind == "preprocess":
                 self._methods.forget(call.program)
 
-    def finish(self, recording: Recording) -> tuple[Check, ...]:
+    def finish(self, recording: Recording) -> list[Result]:
+        self._waits.close()
         self._methods.clear()
         self._left.clear()
         checks = self._results.checks()
@@ -87,7 +96,7 @@ class ValueInstrument:
             checks.append(Check(ran[0].step, "values", "not checked", _UNUSED))
         with isolated():
             checks += self._runtime.finish()
-        return tuple(sorted(checks, key=lambda check: check.step))
+        return [*sorted(checks, key=lambda check: check.step), *self._accuracies.results]
 
     def _compare_all(self, step: _OpenStep, after: Live, result: Any) -> None:
         call, sides, results = step.call, list(_methods(after)), {}
@@ -99,6 +108,10 @@ class ValueInstrument:
             # The same module may be exported again with other inputs.
             is_new |= EXPORTS in call.traits
             new = live_graph and self._state(method, is_new, snapshot, live_graph, after)
+            if new and len(sides) == 1 and not after.branch:
+                self._accuracies.left(call, Copied(new.snapshot, new.graph), method.inputs)
+            if OBSERVES in call.traits and isinstance(method.inputs, str):
+                self._waits.callback(await_inputs(result, partial(setattr, method, "inputs")))
             if not (old and (new := new or method.latest)):
                 continue
             results[name] = new.result

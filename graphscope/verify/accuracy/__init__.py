@@ -1,0 +1,1 @@
+"""Measures what quantization costs each layer, against the float model."""
