@@ -10,6 +10,7 @@ from graphscope.api.recording import record, step
 from graphscope.api.rows import Delegate, Finding, History
 from graphscope.api.snapshot import Node, Snapshot
 from graphscope.api.step import Step
+from graphscope.api.summary import Summary
 from graphscope.api.trace import Trace
 from graphscope.model import GraphscopeError
 
@@ -28,6 +29,7 @@ __all__ = [
     "Node",
     "Snapshot",
     "Step",
+    "Summary",
     "Trace",
     "compare",
     "diff",

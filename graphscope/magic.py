@@ -9,13 +9,14 @@ from IPython.display import display
 
 from graphscope.api.recording import record
 
-_USAGE = "%%graphscope [--verify] [NAME]"
+_USAGE = "%%graphscope [--verify] [--profile] [NAME]"
 
 
 class _Options(argparse.ArgumentParser):
     def __init__(self) -> None:
         super().__init__(add_help=False)
         self.add_argument("--verify", action="store_true")
+        self.add_argument("--profile", action="store_true")
         self.add_argument("name", nargs="?")
 
     def error(self, message: str) -> NoReturn:
@@ -26,7 +27,8 @@ def load_ipython_extension(ipython: Any) -> None:
     def graphscope(line: str, cell: str) -> object:
         """Records the cell and shows the explorer, also when the cell raises.
 
-        `%%graphscope NAME` keeps the trace in the variable NAME. `--verify` also checks values.
+        `%%graphscope NAME` keeps the trace in the variable NAME. `--verify` also checks values,
+        and `--profile` times the final program.
         """
         __tracebackhide__ = True
         parser = _Options()
@@ -43,7 +45,7 @@ def load_ipython_extension(ipython: Any) -> None:
         names = ipython.user_global_ns, ipython.user_ns
         trace = None
         try:
-            with record(verify=options.verify) as trace:
+            with record(options.verify, options.profile) as trace:
                 exec(statements, *names)
                 result = value and eval(value, *names)
         finally:

@@ -5,9 +5,17 @@ from functools import cached_property
 
 from graphscope.analysis import rules
 from graphscope.analysis.facts import constants, delegation
+from graphscope.analysis.facts.accuracy import NamedLayer, layers
+from graphscope.analysis.facts.by_source import SourceLine, by_source
+from graphscope.analysis.facts.memory import Peak, peaks
+from graphscope.analysis.facts.size import NamedPart, parts
+from graphscope.analysis.facts.timing import Timed, timing
 from graphscope.analysis.history.history import Histories, History, Place
 from graphscope.analysis.history.node_index import NodeIndex
-from graphscope.analysis.reports import tables
+from graphscope.analysis.reports import cards, tables
+from graphscope.analysis.reports.card import Overview
+from graphscope.analysis.reports.overlays import Overlay, overlays
+from graphscope.analysis.reports.overview import overview
 from graphscope.analysis.timeline import Side, Timeline
 from graphscope.model import Finding, NotFoundError, Recording, Summary
 from graphscope.model.collector import collector_paused
@@ -30,6 +38,41 @@ class Analysis(Timeline):
     @cached_property
     def constants(self) -> tuple[constants.HeldConstant, ...]:
         return constants.constants(self)
+
+    @cached_property
+    def by_source(self) -> tuple[SourceLine, ...]:
+        return by_source(self, self.not_delegated)
+
+    @cached_property
+    def accuracy(self) -> tuple[NamedLayer, ...]:
+        return layers(self)
+
+    @cached_property
+    def size(self) -> tuple[NamedPart, ...]:
+        return parts(self, self.recording.ptes[-1]) if self.recording.ptes else ()
+
+    @cached_property
+    def memory(self) -> tuple[Peak, ...]:
+        return peaks(self.recording.ptes[-1]) if self.recording.ptes else ()
+
+    @cached_property
+    def timing(self) -> tuple[Timed, ...]:
+        return timing(self)
+
+    @cached_property
+    def overlays(self) -> dict[str, Overlay]:
+        return overlays(self, self.not_delegated)
+
+    @cached_property
+    def overview(self) -> Overview:
+        answers = (
+            cards.delegation(self, self.by_source),
+            cards.accuracy(self, self.accuracy),
+            cards.size(self.size),
+            cards.memory(self, self.memory),
+            cards.time(self, self.timing),
+        )
+        return overview(self, self.findings, answers)
 
     def tables(self) -> tuple[tables.Table, ...]:
         return (

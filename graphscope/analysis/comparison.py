@@ -25,7 +25,7 @@ class Aligned:
 
 
 class Comparison:
-    def __init__(self, a: Timeline, b: Timeline) -> None:
+    def __init__(self, a: Analysis, b: Analysis) -> None:
         self.a, self.b = a, b
         self.pairs: list[Aligned] = []
         self._align(a.children(None), b.children(None), None)

@@ -32,7 +32,7 @@ def is_delegate_call(node: Node) -> bool:
 
 def is_operator(node: Node) -> bool:
     """Whether a node computes something, unlike a delegate's call or a pick from a tuple."""
-    plumbing = node.target.endswith(("getitem", "executorch_call_delegate"))
+    plumbing = node.target.endswith(("getitem", "executorch_call_delegate", "memory.view"))
     return node.op == "call_function" and not plumbing
 
 

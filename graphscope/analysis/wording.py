@@ -1,4 +1,4 @@
-"""The phrases that the messages of several rules have in common."""
+"""The phrases that rules and reports have in common."""
 
 from collections.abc import Sequence
 
@@ -44,3 +44,19 @@ def first_sentence(message: str) -> tuple[str, str]:
     """A finding's first sentence, which says what is wrong, and the details after it."""
     first, stop, details = message.partition(". ")
     return first + stop.strip(), details
+
+
+def byte_size(size: float | None) -> str:
+    if size is None:
+        return "unknown"
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size:.0f} B"
+
+
+def duration(seconds: float) -> str:
+    for unit, scale in (("s", 1), ("ms", 1e-3)):
+        if seconds >= scale:
+            return f"{seconds / scale:.{seconds < 100 * scale:d}f} {unit}"
+    return f"{seconds * 1e6:.0f} µs"

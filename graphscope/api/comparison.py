@@ -1,14 +1,28 @@
 """The public Comparison of two traces."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from graphscope.analysis import comparison
+from graphscope.analysis import differences as results
+from graphscope.api.answers import tabulated
 from graphscope.api.display import Explorable
 from graphscope.api.step import Step
+from graphscope.api.summary import Summary
 from graphscope.api.trace import Trace
 
 if TYPE_CHECKING:
     from graphscope.explorer.content import Content
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    topic: str
+    module: str | None
+    message: str
+    steps: tuple[Step | None, Step | None] | None
+    """The first pair of steps that shows it."""
 
 
 class Comparison(Explorable):
@@ -21,7 +35,9 @@ class Comparison(Explorable):
     @property
     def first_difference(self) -> tuple[Step | None, Step | None] | None:
         """The first pair of innermost steps whose results differ; None for a side that lacks it."""
-        position = self._data.first_difference
+        return self._pair(self._data.first_difference)
+
+    def _pair(self, position: int | None) -> tuple[Step | None, Step | None] | None:
         if position is None:
             return None
         pair = self._data.pairs[position]
@@ -29,6 +45,23 @@ class Comparison(Explorable):
             self._a._step(pair.a.index) if pair.a else None,
             self._b._step(pair.b.index) if pair.b else None,
         )
+
+    @property
+    def differences(self) -> list[Difference]:
+        """What differs between the two results, largest first."""
+        rows = [
+            Difference(d.topic, d.module, d.message, self._pair(d.position)) for d in self._found
+        ]
+        return tabulated("Differences", rows)
+
+    @property
+    def summary(self) -> Summary:
+        """The two overviews side by side. `str()` of it is Markdown."""
+        return Summary(results.overview(self._data, self._found), self._content)
+
+    @cached_property
+    def _found(self) -> list[results.Difference]:
+        return results.differences(self._data)
 
     def _content(self) -> "Content":
         from graphscope.explorer.content import Content
@@ -39,6 +72,7 @@ class Comparison(Explorable):
             data.first_difference,
             sides=("A", "B"),
             tables=(data.delegation_table(),),
+            compared=results.overview(data, self._found),
             one_sided=frozenset(
                 at for at, pair in enumerate(data.pairs) if not (pair.a and pair.b)
             ),

@@ -9,6 +9,7 @@ from graphscope.analysis.diff import diff as analysis
 from graphscope.analysis.diff.diff import Edge
 from graphscope.analysis.diff.fields import ABSENT
 from graphscope.analysis.quant import quant_op
+from graphscope.analysis.reports.text import unified
 from graphscope.api.display import Expand, Explorable, svg
 from graphscope.api.naming import signs
 from graphscope.api.snapshot import Node, lone_content
@@ -93,6 +94,10 @@ class Diff(Explorable):
     def to_svg(self, path: StrPath | None = None, *, expand: Expand = "auto") -> str:
         """Returns the picture, and writes it to `path`. `expand="all"` folds nothing."""
         return svg(self._data, self._title, path, expand)
+
+    def to_text(self) -> str:
+        """A unified diff of FX code, in which a rename is no change."""
+        return unified(self._data)
 
     def _levels(self) -> list[tuple[str, str, analysis.Diff]]:
         return list(self._data.levels(*self._prefixes))

@@ -48,7 +48,7 @@ class Rows(list[Row], Generic[Row]):
     def _repr_html_(self) -> str:
         table = self._table()
         if not table.rows:
-            return f"<p>{escape(table.title)}: none.</p>"
+            return f"<p>{escape(table.advice or f'{table.title}: none.')}</p>"
 
         def row(tag: str, texts: Iterable[str]) -> str:
             cells = (f'<{tag} style="text-align:left">{escape(text)}</{tag}>' for text in texts)

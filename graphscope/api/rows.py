@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from graphscope.analysis.history.events import EventKind
 from graphscope.analysis.history.history import PARTLY
-from graphscope.analysis.reports.tables import byte_size, some
+from graphscope.analysis.reports.tables import some
+from graphscope.analysis.wording import byte_size
 from graphscope.api.snapshot import Node
 from graphscope.api.step import Step
 from graphscope.model import Plain, Severity
@@ -33,6 +34,8 @@ class Delegate:
     size: int | None
     compile_specs: dict[str, str]
     info: Plain
+    weights: int | None = None
+    """The bytes of the weights that it keeps apart from those of `size`."""
 
     def __repr__(self) -> str:
         return f"<Delegate {self.key} {self.backend} {byte_size(self.size)}>"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from graphscope import model
 from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.facts.modules import module_of, source_of
 from graphscope.analysis.quant import QuantArgs, quant_args
 from graphscope.analysis.reports.text import to_text
 from graphscope.analysis.wording import counted
@@ -89,6 +90,16 @@ class Node:
     @property
     def constant(self) -> model.Constant | None:
         return self._data.constant
+
+    @property
+    def module(self) -> str | None:
+        """The innermost module of the model that it comes from: `layers.3.mlp`."""
+        return module_of(self._graph, self._data)
+
+    @property
+    def source(self) -> str | None:
+        """The line of the model that it comes from: `modeling_llama.py:258`."""
+        return source_of(self._data)
 
     def _siblings(self, names: tuple[str, ...]) -> "list[Node]":
         nodes = self._graph.by_name

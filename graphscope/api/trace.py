@@ -8,11 +8,13 @@ from graphscope import formats, model
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.reports import tables
 from graphscope.analysis.wording import counted, first_sentence
+from graphscope.api import answers
 from graphscope.api.display import Explorable, Rows
 from graphscope.api.naming import not_found
 from graphscope.api.rows import ConstantRow, Delegate, Event, Finding, History, NotDelegated
 from graphscope.api.snapshot import Node, Snapshot
 from graphscope.api.step import Step
+from graphscope.api.summary import Summary
 from graphscope.formats.paths import StrPath
 
 if TYPE_CHECKING:
@@ -98,6 +100,7 @@ class Trace(Explorable):
                 row.lowered.size,
                 dict(row.lowered.compile_specs),
                 row.lowered.info,
+                row.lowered.weights,
             )
             for row in analysis.delegates
         )
@@ -132,6 +135,36 @@ class Trace(Explorable):
             for row in analysis.constants
         )
         return Rows(rows, lambda: tables.constants_table(analysis.constants))
+
+    @property
+    def summary(self) -> Summary:
+        """The overview. `str()` of it is Markdown."""
+        return Summary(self._analysis.overview, self._content)
+
+    @property
+    def delegation(self) -> list[answers.DelegationRow]:
+        """What stayed outside the delegates: a row for each source line."""
+        return answers.delegation(self._analysis)
+
+    @property
+    def accuracy(self) -> list[answers.AccuracyRow]:
+        """The SQNR of each quantized layer, in running order. It needs `verify`."""
+        return answers.accuracy(self._analysis)
+
+    @property
+    def size(self) -> list[answers.SizeRow]:
+        """The last `.pte` by part. The bytes add up to the length of its files."""
+        return answers.size(self._analysis)
+
+    @property
+    def memory(self) -> list[answers.MemoryRow]:
+        """Each planned arena of each method, with what is live at its peak."""
+        return answers.memory(self._analysis)
+
+    @property
+    def timing(self) -> list[answers.TimingRow]:
+        """Each op and delegate call of the final program. It needs `profile` or an ETDump."""
+        return answers.timing(self._analysis)
 
     def history(self, step: Step | int | str, path: str | Node) -> History:
         """The life of the node at `path` after a step, or of one that the step removed."""

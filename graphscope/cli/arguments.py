@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from graphscope.model.text import visible
 
-_FILE = "a .gscope, .pt2 or ETRecord file"
+_FILE = "a .gscope, .pte, .pt2 or ETRecord file"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,12 +33,14 @@ def parser() -> argparse.ArgumentParser:
         "record",
         "run a script unchanged and save its trace",
         "The trace is saved even if the script raises or exits, and its exit status is kept.",
-        usage="%(prog)s [-o FILE] [--verify] [--no-source] (SCRIPT | -m MODULE) [ARGS ...]",
+        usage="%(prog)s [-o FILE] [--verify] [--profile] [--no-source] "
+        "(SCRIPT | -m MODULE) [ARGS ...]",
     )
     record.add_argument(
         "-o", "--output", metavar="FILE", default="run.gscope", help="default: %(default)s"
     )
     record.add_argument("--verify", action="store_true", help="check values around each step")
+    record.add_argument("--profile", action="store_true", help="time the final program's ops")
     record.add_argument("-m", dest="module", action="store_true", help="run a module, as python -m")
     record.add_argument(
         "program",
@@ -66,9 +68,12 @@ def parser() -> argparse.ArgumentParser:
 
     check = command("check", "print the findings", "The exit status is 1 if one is an error.")
 
-    for reader in (steps, diff, html, check):
+    report = command("report", "print the overview as Markdown")
+    report.add_argument("--etdump", metavar="ETDUMP", help="a device's profile of the program")
+
+    for reader in (steps, diff, html, check, report):
         reader.add_argument("file", metavar="FILE", help=_FILE)
-    for table in (steps, diff, compare, check):
+    for table in (steps, diff, compare, check, report):
         table.add_argument("--json", action="store_true", help="print JSON")
     for writer in (record, html):
         writer.add_argument(

@@ -1,4 +1,4 @@
-"""The commands that read a file: steps, diff, html, compare and check."""
+"""The commands that read a file: steps, diff, html, compare, check and report."""
 
 from argparse import Namespace
 from collections import Counter
@@ -109,6 +109,10 @@ def compare(options: Namespace) -> int:
                 "delegated_differently": [
                     dict(zip(("operator", "a", "b"), row, strict=True)) for row in rows
                 ],
+                "differences": [
+                    {"topic": each.topic, "module": each.module, "message": each.message}
+                    for each in comparison.differences
+                ],
             }
         )
         return 0
@@ -120,6 +124,11 @@ def compare(options: Namespace) -> int:
         say(f"first difference{between}:")
         for side, file, step in zip("AB", (options.a, options.b), first, strict=True):
             say(f"  {side} {file}: {_located(step) if step else 'no such step'}")
+    if comparison.differences:
+        say()
+        say("what differs, largest first:")
+        for each in comparison.differences:
+            say(f"  {each.message}")
     if rows:
         say()
         say("delegated differently:")
@@ -133,19 +142,7 @@ def check(options: Namespace) -> int:
     looked = any(step.before or step.after for step in trace._analysis.steps)
     tally = Counter(finding.severity for finding in findings)
     if options.json:
-        say_json(
-            [
-                {
-                    "severity": finding.severity,
-                    "rule": finding.rule,
-                    "step": finding.step.index,
-                    "step_name": finding.step.name,
-                    "nodes": finding.nodes,
-                    "message": finding.message,
-                }
-                for finding in findings
-            ]
-        )
+        say_json(_findings_data(trace))
     else:
         for finding in findings:
             step = finding.step
@@ -162,8 +159,37 @@ def check(options: Namespace) -> int:
     return 1 if tally["error"] else 0 if looked else 2
 
 
-def _load(file: str) -> Trace:
-    trace = functions.load(file)
+def report(options: Namespace) -> int:
+    trace = _load(options.file, options.etdump)
+    if options.json:
+        topics = ("delegation", "accuracy", "size", "memory", "timing")
+        rows = {topic: [asdict(row) for row in getattr(trace, topic)] for topic in topics}
+        cards = trace._analysis.overview.cards
+        headlines = {card.topic: f"{card.headline} {card.caption}".strip() for card in cards}
+        say_json({"headlines": headlines, "findings": _findings_data(trace), **rows})
+    else:
+        for line in str(trace.summary).splitlines():
+            say(line)
+        _tell_gaps(trace)
+    return 0
+
+
+def _findings_data(trace: Trace) -> list[dict[str, Any]]:
+    return [
+        {
+            "severity": finding.severity,
+            "rule": finding.rule,
+            "step": finding.step.index,
+            "step_name": finding.step.name,
+            "nodes": finding.nodes,
+            "message": finding.message,
+        }
+        for finding in trace.findings
+    ]
+
+
+def _load(file: str, etdump: str | None = None) -> Trace:
+    trace = functions.load(file, etdump)
     if not trace.steps:
         tell(f"{file} has {NO_STEPS}")
     return trace

@@ -41,7 +41,7 @@ def record(options: Namespace) -> int:
     process = os.getpid()
     trace, ending = None, None
     try:
-        with recording.record(verify=options.verify) as trace, _termination_raises():
+        with recording.record(options.verify, options.profile) as trace, _termination_raises():
             sys.argv = [name, *argv[1:]]
             (_run_module if options.module else _run_script)(name)
     except BaseException as error:

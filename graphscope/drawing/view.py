@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from graphscope.analysis.reports.overlays import Overlay
 from graphscope.model import Severity
 
 
@@ -26,3 +27,4 @@ class View:
     colour: Literal["category", "partition", "dtype"] = "category"
     marks: tuple[tuple[str, Severity], ...] = ()
     """Paths of nodes with a finding."""
+    overlay: Overlay | None = None

@@ -6,6 +6,8 @@ from functools import cached_property, lru_cache, partial
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.facts.delegation import LeftOut
+from graphscope.analysis.reports.card import Overview
+from graphscope.analysis.reports.overlays import Overlay
 from graphscope.analysis.reports.tables import Table, round_name
 from graphscope.explorer.step_graphs import StepGraphs
 from graphscope.model import Finding, Step
@@ -26,6 +28,23 @@ class Content:
 
     one_sided: frozenset[int] = frozenset()
     """The steps of a comparison that only one trace has: each shows its own before and after."""
+    compared: Overview | None = None
+    """The overview of a comparison."""
+    on_overview: bool = False
+    """Opens on the overview even if there is an error."""
+
+    @property
+    def overview(self) -> Overview | None:
+        return self.analysis.overview if self.has_history else self.compared
+
+    @property
+    def overlays(self) -> dict[str, Overlay]:
+        return self.analysis.overlays if self.has_history else {}
+
+    def overlays_on(self, graphs: StepGraphs) -> dict[str, Overlay]:
+        """Those that were measured on the graph that a step left."""
+        own = graphs.index if graphs.first is None else None
+        return {topic: each for topic, each in self.overlays.items() if each.step == own}
 
     @property
     def has_history(self) -> bool:

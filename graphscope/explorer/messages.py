@@ -25,8 +25,9 @@ def _locate(graphs: StepGraphs, question: Json) -> Located:
 
 
 def _picture(content: Content, question: Json) -> Json:
-    view = pictures.view_of(question["view"])
-    return pictures.picture(content, _graphs(content, question), question["mode"], view)
+    options = dict(question["view"])
+    topic, graphs = options.pop("overlay", None), _graphs(content, question)
+    return pictures.picture(content, graphs, question["mode"], pictures.view_of(options), topic)
 
 
 def _node(content: Content, question: Json) -> Json:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from graphscope.analysis.reports.tables import byte_size
+from graphscope.analysis.wording import byte_size
 from graphscope.explorer.quantization import spread
 from graphscope.explorer.spans import Json, Row, clipped, section, styled
 from graphscope.model import Constant, Node, Plain, printed, with_dim_order

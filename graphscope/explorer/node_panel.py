@@ -6,7 +6,8 @@ from graphscope.analysis.diff.fields import ABSENT
 from graphscope.analysis.facts.delegation import delegate_key
 from graphscope.analysis.history.history import Place
 from graphscope.analysis.quant import quant_op
-from graphscope.analysis.reports.tables import byte_size, round_name
+from graphscope.analysis.reports.tables import round_name
+from graphscope.analysis.wording import byte_size
 from graphscope.explorer import node_facts as facts
 from graphscope.explorer.content import Content
 from graphscope.explorer.quantization import quantization_rows
@@ -27,7 +28,7 @@ from graphscope.model import Lowered, Node, Partition, printed, refs
 
 MOST_OPERANDS = 24
 ORDER = (
-    *("Findings", "What this step did", "Difference", "Delegation", "Quantization"),
+    *("Findings", "Measured", "What this step did", "Difference", "Delegation", "Quantization"),
     *("Constant", "Constants", "Value", "Source", "History", "Memory plan", "All meta"),
 )
 
@@ -57,6 +58,7 @@ def step_sections(content: Content, graphs: StepGraphs, found: Located) -> list[
     alone = content.has_history and graphs.first is None
     return [
         *section("Findings", finding_rows(content, findings)),
+        *section("Measured", _measured(content, graphs, path) if found.change != "removed" else ()),
         *section("What this step did" if alone else "Difference", _edits(found)),
     ]
 
@@ -76,6 +78,19 @@ def graph_sections(found: Located) -> list[Json]:
 
 def history_section(content: Content, place: Place) -> list[Json]:
     return section("History", _history(content, place) if content.has_history else ())
+
+
+def _measured(content: Content, graphs: StepGraphs, path: str) -> Iterator[Row]:
+    for topic, overlay in content.overlays_on(graphs).items():
+        if topic != "delegation" and path in overlay.values:
+            what = overlay.meaning.partition(";")[0]
+            yield topic, [overlay.text(overlay.values[path]), styled(f" {what}", "muted")]
+    for row in content.analysis.accuracy if content.overlays else ():
+        if row.step == graphs.index and graphs.first is None and path == row.layer.nodes[0]:
+            own, total = row.layer.own_sqnr, row.layer.sqnr
+            yield "layer", [f"{own:.1f} dB alone, {total:.1f} dB accumulated"]
+            if row.layer.cause:
+                yield "cause", [row.layer.cause]
 
 
 def _neighbour(found: Located, name: str) -> Span:
@@ -137,7 +152,8 @@ def _lowered(content: Content, lowered: Lowered) -> Iterator[Row]:
         yield "made in", [link(round_name(made_in), made_in.index)]
     if lowered.tag:
         yield "from tag", [lowered.tag]
-    yield "size", [byte_size(lowered.size)]
+    weights = f", of which {byte_size(lowered.weights)} are weights" if lowered.weights else ""
+    yield "size", [byte_size(lowered.total_size) + weights]
     if lowered.compile_specs:
         yield (
             "specs",

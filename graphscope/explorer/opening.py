@@ -7,6 +7,7 @@ from graphscope.analysis.wording import counted
 from graphscope.drawing.svg.theme import stylesheet
 from graphscope.explorer.content import Content
 from graphscope.explorer.delegate_rows import alike, modules
+from graphscope.explorer.overview_panel import overview_panel
 from graphscope.explorer.spans import Json
 from graphscope.explorer.step_graphs import StepGraphs, is_plain
 from graphscope.explorer.tables import findings_table
@@ -28,6 +29,8 @@ def opening(content: Content, start: int) -> Json:
         "steps": [_entry(content, step, findings.get(step.index, [])) for step in analysis.steps],
         "alike": list(alike(analysis)) if content.has_history else [],
         "start": start,
+        "overview": content.overview and overview_panel(content, content.overview),
+        "onOverview": opens_on_overview(content),
         "empty": None if analysis.steps else NO_STEPS,
         "tree": content.tree,
         "history": content.has_history,
@@ -89,6 +92,13 @@ def _by_method(content: Content, step: Step, findings: list[Finding]) -> Json:
         )
         for method in step.after.methods
     }
+
+
+def opens_on_overview(content: Content) -> bool:
+    """Unless a step was asked for, or something went wrong."""
+    if content.on_overview or content.start is not None or content.overview is None:
+        return content.on_overview
+    return not any(finding.severity == "error" for finding in content.findings)
 
 
 def first_step(content: Content) -> int:

@@ -1,6 +1,6 @@
 """A step's picture or code, in the form that the browser shows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 
@@ -11,7 +11,7 @@ from graphscope.drawing.picture import Picture, Rect
 from graphscope.drawing.svg.export import frame
 from graphscope.drawing.view import View
 from graphscope.explorer.content import Content
-from graphscope.explorer.spans import Json
+from graphscope.explorer.spans import Json, Span, styled
 from graphscope.explorer.step_graphs import Mode, StepGraphs, either
 from graphscope.explorer.step_panel import banners, step_panel, title
 from graphscope.model import SEVERITIES, Severity
@@ -27,35 +27,49 @@ def view_of(options: Json) -> View:
     return View(**fields)
 
 
-def picture(content: Content, graphs: StepGraphs, mode: Mode, asked: View) -> Json:
-    view = marked(content, graphs, mode, asked)
+def picture(
+    content: Content, graphs: StepGraphs, mode: Mode, asked: View, topic: str | None = None
+) -> Json:
+    view = marked(content, graphs, mode, asked, topic)
     drawn = draw(graphs.shown(mode), view)
     grave = (path for path, severity in view.marks if severity != "note")
     places = (drawn.nodes.get(path) or drawn.removed.get(path) for path in grave)
     notices = [("notice", [drawn.notice])] if drawn.notice else []
     return _geometry(drawn) | {
         "marked": [_rect(rect) for rect in places if rect],
-        "frame": frame(drawn, heading(content, graphs, mode)),
-        "banners": [*banners(graphs), *notices],
+        "frame": frame(drawn, heading(content, graphs, mode, view)),
+        "banners": [*legend(view), *banners(graphs), *notices],
         "about": step_panel(content, graphs, asked.method),
     }
 
 
-def marked(content: Content, graphs: StepGraphs, mode: Mode, view: View) -> View:
+def marked(content: Content, graphs: StepGraphs, mode: Mode, view: View, topic: str | None) -> View:
     """With the step's findings, which open the groups around them until the user folds any."""
     marks = _marks(content, graphs, mode)
+    overlay = content.overlays_on(graphs).get(topic) if topic and mode != "before" else None
+    if overlay:
+        marks = {path: severity for path, severity in marks.items() if severity != "note"}
     grave = tuple(path for path, severity in marks.items() if severity != "note")
-    shown = () if view.closed or view.expand == "none" else grave[:MOST_REVEALED]
+    shown = () if view.closed or view.expand == "none" or overlay else grave[:MOST_REVEALED]
     graph = graphs.diff.before if graphs.diff is not None and mode == "before" else graphs.after
     return replace(
         view,
         reveal=view.reveal + shown,
         marks=tuple(marks.items()),
+        overlay=overlay,
         method=view.method if view.method in graph.methods else None,
     )
 
 
-def heading(content: Content, graphs: StepGraphs, mode: Mode) -> str:
+def legend(view: View) -> Iterator[tuple[str, list[Span]]]:
+    if overlay := view.overlay:
+        colours = (styled(figures, f"heat.x-heat{heat}") for heat, figures in overlay.legend)
+        yield "plain", [f"{overlay.topic.capitalize()}: {overlay.meaning} ", *colours]
+
+
+def heading(content: Content, graphs: StepGraphs, mode: Mode, view: View) -> str:
+    if view.overlay:
+        return f"{title(content, graphs)}: {view.overlay.meaning}"
     side = dict(zip(("before", "after"), content.sides_of(graphs.step), strict=True)).get(mode)
     return title(content, graphs) + (f" ({side})" if side and graphs.diff is not None else "")
 

@@ -19,12 +19,16 @@ this style, but does not look for the model either."""
 
 
 def static_picture(content: Content, step: int, picture: Json, model_id: str) -> str:
-    """As HTML: an `img` shows in an untrusted notebook too, unlike an SVG output."""
     graphs = StepGraphs(content.analysis, step)
     svg = _svg(picture)
     if len(svg) > MOST_BYTES:
         svg = _svg(pictures.picture(content, graphs, "diff", View(expand="none")))
-    label = escape(content.label(graphs.step))
+    return static_html(svg, content.label(graphs.step), model_id)
+
+
+def static_html(svg: bytes, name: str, model_id: str) -> str:
+    """An `img` shows in an untrusted notebook too, unlike an SVG output."""
+    label = escape(name)
     image = (
         f'<img alt="{label}" style="max-width:100%" '
         f'src="data:image/svg+xml;base64,{b64encode(svg).decode()}">'
@@ -34,7 +38,7 @@ def static_picture(content: Content, step: int, picture: Json, model_id: str) ->
         f'<div class="graphscope-static graphscope-static-{model_id} '
         'tex2jax_ignore mathjax_ignore">'
         f"<style>{HIDE_DEAD_WIDGET}</style>"
-        f'<div style="max-height:640px;overflow:auto">{shown}</div>'
+        f'<div style="max-height:900px;overflow:auto">{shown}</div>'
         "<small>Run this cell to explore it.</small></div>"
     )
 

@@ -65,7 +65,7 @@ def _table(content: Content, table: Table) -> Json:
     return {
         "title": table.title,
         "columns": [table.columns[at] for at in kept],
-        "rows": [[[_cell(row[at])] for at in kept] for row in table.rows],
+        "rows": [[[cell_span(row[at])] for at in kept] for row in table.rows],
         "methods": [_method(content, row) for row in table.rows],
     }
 
@@ -75,7 +75,9 @@ def _method(content: Content, row: Iterable[Cell]) -> str | None:
     return next((content.method_of(step, [path] if path else ()) for step, path in places), None)
 
 
-def _cell(cell: Cell) -> Span:
+def cell_span(cell: Cell, side: str | None = None) -> Span:
     if cell.step is None or not cell.text:
         return clipped(cell.text)
-    return link(clipped(cell.text), cell.step, None if cell.path is None else either(cell.path))
+    if cell.path is None:
+        return link(clipped(cell.text), cell.step)
+    return link(clipped(cell.text), cell.step, {side: cell.path} if side else either(cell.path))

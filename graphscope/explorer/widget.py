@@ -11,15 +11,17 @@ from uuid import uuid4
 import anywidget
 import traitlets
 
+from graphscope.analysis.reports.overlays import TOPICS
 from graphscope.drawing.draw import warm
+from graphscope.drawing.svg.overview import paint_overview
 from graphscope.drawing.view import View
 from graphscope.explorer import lifetime
 from graphscope.explorer.content import Content
 from graphscope.explorer.messages import encode, reply
-from graphscope.explorer.opening import NO_STEPS, first_step, opening
+from graphscope.explorer.opening import NO_STEPS, first_step, opening, opens_on_overview
 from graphscope.explorer.pictures import picture
 from graphscope.explorer.spans import Json
-from graphscope.explorer.static_picture import static_picture
+from graphscope.explorer.static_picture import static_html, static_picture
 from graphscope.explorer.step_graphs import Mode, StepGraphs, either
 from graphscope.model import GraphscopeError
 
@@ -34,10 +36,12 @@ def _script() -> str:
 
 
 class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
-    """Shows a trace, a diff or a graph. `step` and `selected` can be read, set and observed."""
+    """Shows a trace, a diff or a graph. Its three traits can be read, set and observed."""
 
     step = traitlets.Any(0, help="The index of the step on show.").tag(sync=True)
     selected = traitlets.Any(None, help="The selected node's path, or None.").tag(sync=True)
+
+    overlay = traitlets.Any(None, help="The figure that is drawn on the graph.").tag(sync=True)
 
     # A trait, because anywidget watches a file through a callback that would keep the widget alive.
     _esm = traitlets.Unicode().tag(sync=True)
@@ -45,18 +49,21 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
     _ready = traitlets.Unicode("[]").tag(sync=True)
     _id = traitlets.Unicode().tag(sync=True)
     _step_again = traitlets.Int().tag(sync=True)
+    _on_overview = traitlets.Bool().tag(sync=True)
 
     def __init__(self, content: Content) -> None:
         warm()
         self._content = content
-        self._first: tuple[int, Json] | None = None
+        self._first: tuple[tuple[int, str | None], Json] | None = None
         start, model_id = first_step(content), uuid4().hex
+        on_overview = opens_on_overview(content)
         # The server may drop later messages, but not the one that opens the widget.
         super().__init__(
             step=start,
             _esm=_script(),
             _opening=encode(opening(content, start)),
-            _ready=self._prepare(start),
+            _ready="[]" if on_overview else self._prepare(start),
+            _on_overview=on_overview,
             _id=model_id,
             model_id=model_id,
         )
@@ -75,15 +82,16 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             super().close()
             self.layout.close()
 
-    def _prepare(self, step: int) -> str:
+    def _prepare(self, step: int, topic: str | None = None) -> str:
         """Draws a step, and gives the answer that a new view starts from."""
         self._first = None
         # With no ready picture the browser asks again, and shows the error beside a working tree.
         with suppress(Exception):
             graphs = StepGraphs(self._content.analysis, step)
-            mode: Mode = "after" if graphs.diff is None else "diff"
-            self._first = step, picture(self._content, graphs, mode, View())
-            return encode([("picture", {"step": step, "mode": mode, "view": {}}, self._first[1])])
+            mode: Mode = "after" if graphs.diff is None or topic else "diff"
+            self._first = (step, topic), picture(self._content, graphs, mode, View(), topic)
+            question = {"step": step, "mode": mode, "view": {"overlay": topic} if topic else {}}
+            return encode([("picture", question, self._first[1])])
         return "[]"
 
     def _ipython_display_(self) -> None:
@@ -95,16 +103,21 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         if not self._content.analysis.steps:
             publish({"text/plain": NO_STEPS})
             return
-        if self._first is None or self._first[0] != self.step:
-            self._ready = self._prepare(self.step)
+        overview = self._content.overview if self._on_overview else None
+        if not overview and (self._first is None or self._first[0] != (self.step, self.overlay)):
+            self._ready = self._prepare(self.step, self.overlay)
         if self.comm is not None:
             lifetime.hold(self)
             # Colab finds the widget's manager in the metadata.
             publish(*self._repr_mimebundle_())
         # A reopened notebook shows none of a widget's fallbacks, so this is an output of its own.
-        if self._first is not None:
+        if overview:
+            html = static_html(paint_overview(overview).encode(), "Overview", self._id)
+        elif self._first is not None:
             html = static_picture(self._content, self.step, self._first[1], self._id)
-            publish({"text/html": html, "text/plain": "" if self.comm else repr(self)})
+        else:
+            return
+        publish({"text/html": html, "text/plain": "" if self.comm else repr(self)})
 
     def _handle_custom_msg(self, message: Json, buffers: list[bytes]) -> None:
         if message.get("kind") == "shown":
@@ -129,7 +142,26 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         # The browser may show a range that ends at this step, and would hear of no change.
         if self.comm is not None and step == self.step and "step" not in self._property_lock:
             self._step_again += 1
+        self._leave_overview("step")
         return step
+
+    @traitlets.validate("overlay")
+    def _check_overlay(self, proposal: Any) -> str | None:
+        topic = proposal["value"]
+        if topic is not None and topic not in TOPICS:
+            raise _BadValue(f"overlay is None or one of {', '.join(TOPICS)}, not {topic!r}")
+        return None if topic is None else str(topic)
+
+    @traitlets.observe("overlay")
+    def _show_overlay(self, change: Any) -> None:
+        """Goes to the graph on which the figure was measured, if it was."""
+        overlay = self._content.overlays.get(change["new"])
+        if overlay and "overlay" not in self._property_lock:
+            self.step = overlay.step
+
+    def _leave_overview(self, trait: str) -> None:
+        if self.comm is not None and trait not in self._property_lock:
+            self._on_overview = False
 
     @traitlets.validate("selected")
     def _check_selected(self, proposal: Any) -> str | None:
@@ -149,6 +181,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             )
             hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
             raise _BadValue(f"step {self.step} ({graphs.step.name}) has no node {path!r}{hint}")
+        self._leave_overview("selected")
         return str(path)
 
     @traitlets.observe("step")

@@ -5,6 +5,7 @@ import { type Binding, keyList, listen } from "./keys";
 import { banners, failureNotice, waitingNotice } from "./panes/banners";
 import { inspector } from "./panes/inspector";
 import { Listing } from "./panes/listing";
+import { overviewPane } from "./panes/overview";
 import { Search } from "./panes/search";
 import { Sides } from "./panes/sides";
 import { splitter } from "./panes/splitter";
@@ -45,8 +46,13 @@ export function mount(host: HTMLElement, session: Session, signal: AbortSignal):
     root.focus({ preventScroll: true });
   };
   const goTo = (step?: number) => step !== undefined && session.go({ step });
-  const move = (by: 1 | -1) => (session.lines ? listing.move(by) : moveCursor(session, stage, by));
-  const change = (by: 1 | -1) => (session.lines ? listing : stage).nextChange(by);
+  const move = (by: 1 | -1) => {
+    if (session.onOverview) session.advance(by);
+    else if (session.lines) listing.move(by);
+    else moveCursor(session, stage, by);
+  };
+  const change = (by: 1 | -1) =>
+    session.onOverview || (session.lines ? listing : stage).nextChange(by);
   const leave = () => {
     const typing = host.shadowRoot?.activeElement?.closest(".x-search, .x-anchor, .x-steps input");
     if (!keys.hidden) keys.hidden = true;
@@ -75,7 +81,7 @@ export function mount(host: HTMLElement, session: Session, signal: AbortSignal):
     [
       "Enter",
       "Open or close a group, or a row of the tree",
-      { Enter: () => toggleAtCursor(session, stage) },
+      { Enter: () => session.onOverview || toggleAtCursor(session, stage) },
     ],
     ["n p", "Next or previous change", { n: () => change(1), p: () => change(-1) }],
     [
@@ -146,6 +152,14 @@ export function mount(host: HTMLElement, session: Session, signal: AbortSignal):
     controls,
     waitingNotice(session),
   );
+  const step = element(
+    "div.x-step",
+    {},
+    centre,
+    splitter(details, "Resize the side panel", "width", -1, toggleInspector),
+    details,
+    opening.overview && overviewPane(session, opening.overview),
+  );
   root.append(
     toolbar(session, stage, listing, search),
     element(
@@ -153,13 +167,7 @@ export function mount(host: HTMLElement, session: Session, signal: AbortSignal):
       {},
       tree?.element,
       tree && splitter(tree.element, "Resize the step tree", "width", 1, toggleTree),
-      element(
-        "div.x-step",
-        {},
-        centre,
-        splitter(details, "Resize the side panel", "width", -1, toggleInspector),
-        details,
-      ),
+      step,
     ),
     ...(tables ? [splitter(tables.body, "Resize the table", "height", -1), tables.element] : []),
     keys,
@@ -175,10 +183,14 @@ export function mount(host: HTMLElement, session: Session, signal: AbortSignal):
   }, signal);
 
   sides.fit();
-  session.on("place", () => assign(root, { "aria-busy": true, "data-stale": session.stale }));
+  session.on("place", () => {
+    const { onOverview, stale } = session;
+    if (onOverview && step.matches(":focus-within")) root.focus({ preventScroll: true });
+    assign(root, { "aria-busy": !onOverview, "data-stale": stale, "data-overview": onOverview });
+  });
   session.on("scene", () => assign(root, { "aria-busy": false, "data-stale": false }));
   let first = true;
-  session.on("scene", () => {
+  session.on("selection", () => {
     if (first) void tables?.load();
     first = false;
   });

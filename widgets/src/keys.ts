@@ -39,7 +39,8 @@ export function listen(root: HTMLElement, bindings: Binding[]): void {
     const typing = target.matches("input[type=search], select") && key !== "Escape";
     const pressing = key === "Enter" && target.matches("button, summary, a");
     const scrolling =
-      /Up|Down|Home|End/.test(key) && target.closest(".x-inspector, .x-table, .x-menu");
+      /Up|Down|Home|End/.test(key) &&
+      target.closest(".x-inspector, .x-table, .x-menu, .x-overview");
     const action = actions.get(shiftKey && key.length > 1 ? `Shift+${key}` : key);
     // A notebook front end that ignores data-lm-suppress-shortcuts must not take these for its own.
     if (!(shiftKey && key === "Enter") && key !== "Tab") event.stopPropagation();

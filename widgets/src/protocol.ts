@@ -66,6 +66,8 @@ export interface View {
   badges?: false;
   repeats_once?: false;
   colour?: "partition" | "dtype";
+  /** The topic of a card, whose figures are drawn on the step where they were measured. */
+  overlay?: string;
 }
 
 export interface Picture {
@@ -116,6 +118,31 @@ export interface Step {
   sides?: [string, string];
 }
 
+export interface Card {
+  topic: string;
+  /** In a comparison, A or B. */
+  side: string;
+  /** Empty if nothing was measured; the caption then says what to do. */
+  headline: string;
+  caption: string;
+  /** The painter's markup, in which `data-link` is a position in `links`. */
+  chart: { name: string; height: number; svg: string; links: Span[] } | null;
+  rows: [cells: Span[], share: number | null, hot: boolean][];
+  note: string;
+}
+
+export interface Overview {
+  title: string;
+  facts: string;
+  alerts: [Severity, sentence: Span, detail: string, where: Span][];
+  stages: [name: Span, outcome: string][];
+  cards: Card[];
+  /** For each topic that has an overlay, the step on which it was measured. */
+  measured: Record<string, number>;
+  markdown: string;
+  svg: string;
+}
+
 interface Questions {
   picture: [Place & { mode: Mode; view: View }, Picture];
   text: [Place & { mode: Mode; method?: string }, Line[]];
@@ -137,6 +164,8 @@ export interface Opening {
   /** Delegates that are alike, and the row of the tree that they share. */
   alike: (Step & { members: number[] })[];
   start: number;
+  overview: Overview | null;
+  onOverview: boolean;
   /** Said in place of everything, if there are no steps. */
   empty: string | null;
   tree: boolean;

@@ -1,4 +1,4 @@
-/** The notebook's entry point: an anywidget whose `step` and `selected` follow the explorer. */
+/** The notebook's entry point: an anywidget whose traits follow the explorer. */
 
 import { mount } from "./app";
 import { element } from "./dom";
@@ -9,6 +9,8 @@ import { Session } from "./state/session";
 interface Traits {
   step: number;
   selected: string | null;
+  overlay: string | null;
+  _on_overview: boolean;
   _opening: string;
   /** The answers that the first picture needs, so that it shows even if the kernel is busy. */
   _ready: string;
@@ -33,7 +35,7 @@ function link(model: Model, session: Session): void {
   let writing = false;
   /** What Python or another view asked for needs no echo, which might undo a later request. */
   let asked = false;
-  const write = <K extends "step" | "selected">(name: K, value: Traits[K]) => {
+  const write = <K extends keyof Traits>(name: K, value: Traits[K]) => {
     if (model.get(name) === value) return;
     writing = true;
     model.set(name, value);
@@ -43,11 +45,14 @@ function link(model: Model, session: Session): void {
   const read = () => {
     if (writing) return;
     const [step, selected] = [model.get("step"), model.get("selected")];
+    session.view = { ...session.view, overlay: model.get("overlay") ?? undefined };
     session.go({ step }, selected === null ? null : { after: selected, before: selected });
     asked = true;
   };
   session.on(["place", "pick"], () => {
     asked = false;
+    write("_on_overview", session.onOverview);
+    write("overlay", session.view.overlay ?? null);
     write("step", session.place.step);
   });
   session.on("selection", () => {
@@ -56,7 +61,11 @@ function link(model: Model, session: Session): void {
   model.on("change:step", read);
   model.on("change:_step_again", read);
   model.on("change:selected", read);
-  read();
+  model.on("change:overlay", () => {
+    if (!session.onOverview || model.get("overlay") !== null) read();
+  });
+  if (model.get("_on_overview")) session.showOverview();
+  else read();
 }
 
 export default () => {

@@ -116,7 +116,7 @@ def _left_out(
     timeline: Timeline, last: Step, prefix: str, graph: Graph, rounds: list[Step]
 ) -> Iterator[LeftOut]:
     said = [_reasons_by_id(timeline, step) for step in rounds]
-    unseen = any(level.lowered and len(level.nodes) < 2 for _, level in graph.graphs())
+    unseen = any(g.lowered and not g.lowered.size and len(g.nodes) < 2 for _, g in graph.graphs())
     method = prefix.removesuffix("/") or last.method or DEFAULT_METHOD
 
     def reason(ids: tuple[int, ...], reasons: dict[int, Reason]) -> Reason:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from graphscope.analysis.facts.constants import HeldConstant
 from graphscope.analysis.facts.delegation import Delegate, LeftOut
 from graphscope.analysis.timeline import Timeline
+from graphscope.analysis.wording import byte_size
 from graphscope.model import Finding, Step, printed
 
 MOST_NAMED = 3
@@ -24,6 +25,8 @@ class Table:
     title: str
     columns: tuple[str, ...]
     rows: tuple[tuple[Cell, ...], ...]
+    advice: str = ""
+    """What to do, where it is empty because nothing was recorded."""
 
 
 def findings_table(timeline: Timeline, findings: Iterable[Finding]) -> Table:
@@ -53,7 +56,7 @@ def delegates_table(timeline: Timeline, delegates: Iterable[Delegate]) -> Table:
                     "unknown" if made_in is None else round_name(timeline.steps[made_in]), made_in
                 ),
                 Cell(str(len(delegate.graph.nodes))),
-                Cell(byte_size(lowered.size)),
+                Cell(byte_size(lowered.total_size)),
                 Cell(", ".join(f"{key}={value}" for key, value in lowered.compile_specs)),
                 Cell("" if lowered.info is None else printed(lowered.info)),
             )
@@ -112,12 +115,3 @@ def some(names: Sequence[str]) -> str:
     """The first few names, and how many more there are."""
     more = len(names) - MOST_NAMED
     return ", ".join(names[:MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
-
-
-def byte_size(size: int | None) -> str:
-    if size is None:
-        return "unknown"
-    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} B"

@@ -1,12 +1,14 @@
 """Graphs and diffs as FX code."""
 
 from collections.abc import Callable, Iterator
+from itertools import accumulate, groupby
 from typing import Literal, NamedTuple
 
 from graphscope.analysis.diff.diff import Diff, diff
 from graphscope.model import Graph, Node, Spec, printed, with_dim_order
 
 INDENT = "    "
+_CONTEXT = 3
 Code = Callable[..., str]
 """`code_of`, perhaps with a cache around it."""
 
@@ -27,15 +29,34 @@ def graph_lines(graph: Graph, code: Code | None = None) -> list[Line]:
     return diff_lines(diff(graph, graph), code)
 
 
-def diff_lines(change: Diff, code: Code | None = None) -> list[Line]:
-    """Both sides in one listing: each graph in turn, under its signature."""
+def unified(change: Diff) -> str:
+    """A unified diff of FX code. A node that only has another name now is context."""
+    lines = diff_lines(change, rewired=True)
+    edits = [at for at, line in enumerate(lines) if line.sign != " "]
+    near = sorted({at + by for at in edits for by in range(-_CONTEXT, _CONTEXT + 1)})
+    olds, news = ([0, *accumulate(line.sign != sign for line in lines)] for sign in "+-")
+    text = ["--- before", "+++ after"] if edits else []
+    kept = enumerate(at for at in near if 0 <= at < len(lines))
+    for _, run in groupby(kept, lambda pair: pair[1] - pair[0]):
+        hunk = [at for _, at in run]
+        start, stop = hunk[0], hunk[-1] + 1
+        old, new = (f"{n[start] + (n[stop] > n[start])},{n[stop] - n[start]}" for n in (olds, news))
+        text += [f"@@ -{old} +{new} @@", *(line.sign + line.text for line in lines[start:stop])]
+    return "".join(f"{line}\n" for line in text)
+
+
+def diff_lines(change: Diff, code: Code | None = None, rewired: bool = False) -> list[Line]:
+    """Both sides in one listing: each graph in turn, under its signature.
+
+    With `rewired`, a node that reads other nodes now has a line for each side too.
+    """
     lines: list[Line] = []
     for old_prefix, prefix, level in change.levels():
         if level.before.nodes or level.after.nodes:
             if lines:
                 lines.append(Line(" ", ""))
             lines += _heading(level.after if level.after.nodes else level.before, prefix)
-            lines += _body(level, old_prefix, prefix, code or code_of)
+            lines += _body(level, old_prefix, prefix, code or code_of, rewired)
     return lines
 
 
@@ -52,7 +73,7 @@ def _spec(spec: Spec) -> str:
     return f"{spec.name or '(literal)'}: {spec.kind}" + (f" {spec.target}" if spec.target else "")
 
 
-def _body(level: Diff, old_prefix: str, prefix: str, code: Code) -> Iterator[Line]:
+def _body(level: Diff, old_prefix: str, prefix: str, code: Code, rewired: bool) -> Iterator[Line]:
     # A removed node stands after the last kept node that came before it.
     removed: dict[str | None, list[Line]] = {}
     anchor = None
@@ -67,8 +88,9 @@ def _body(level: Diff, old_prefix: str, prefix: str, code: Code) -> Iterator[Lin
         path = prefix + node.name
         if node.name not in level.sources:
             yield Line("+", code(node), path, "added")
-        elif node.name in level.changed:
-            old, fields = level.before.by_name[level.sources[node.name]], level.changed[node.name]
+        elif node.name in level.changed or (rewired and node.name in level.rewired):
+            old = level.before.by_name[level.sources[node.name]]
+            fields = level.changed.get(node.name, ())
             unseen = [
                 f for f in fields if f.field not in ("args", "kwargs", "target", "type", "tag")
             ]

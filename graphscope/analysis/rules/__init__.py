@@ -11,11 +11,14 @@ from graphscope.analysis.rules.io_changed import io_changed
 from graphscope.analysis.rules.lost_mutation import lost_mutation
 from graphscope.analysis.rules.not_delegated import not_delegated
 from graphscope.analysis.rules.partition_cycle import partition_cycle
-from graphscope.analysis.rules.pass_raised import pass_raised, with_earlier_fault
+from graphscope.analysis.rules.pass_raised import HARMLESS, pass_raised, with_earlier_fault
+from graphscope.analysis.rules.quant_loss import quant_loss
 from graphscope.analysis.rules.quant_mismatch import quant_mismatch
 from graphscope.analysis.rules.signature_mismatch import signature_mismatch
 from graphscope.analysis.rules.stale_tag import stale_tag
 from graphscope.analysis.rules.stale_val import stale_val
+from graphscope.analysis.rules.stored_twice import stored_twice
+from graphscope.analysis.rules.uncalibrated import uncalibrated
 from graphscope.analysis.rules.values_changed import values_changed
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import SEVERITIES, Finding
@@ -35,6 +38,9 @@ RULES: dict[str, Rule] = {
     "frozen-randomness": frozen_randomness,
     "quant-mismatch": quant_mismatch,
     "values-changed": values_changed,
+    "uncalibrated": uncalibrated,
+    "quant-loss": quant_loss,
+    "stored-twice": stored_twice,
 }
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>,;])")
 """In an object's repr, where it differs from run to run."""
@@ -60,7 +66,7 @@ def culprit(timeline: Timeline, findings: Sequence[Finding]) -> str | None:
         raised = [f for f in faults if f.rule == "pass-raised" and f.step >= top[-1].index]
         if raised:
             return f"graphscope, step {raised[-1].step}: {raised[-1].message}"
-    earlier = [f for f in faults if f.rule not in ("pass-raised", "not-delegated")]
+    earlier = [f for f in faults if f.rule not in HARMLESS]
     if not earlier:
         return None
     first = min(earlier, key=lambda finding: SEVERITIES.index(finding.severity))

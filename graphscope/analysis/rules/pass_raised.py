@@ -10,6 +10,8 @@ from graphscope.analysis.wording import who
 from graphscope.model import Failure, Finding, Severity, Step
 
 RULE = "pass-raised"
+HARMLESS = (RULE, "not-delegated", "quant-loss", "stored-twice")
+"""The rules whose findings never make a later step raise."""
 INTERRUPTS = ("KeyboardInterrupt", "SystemExit")
 SHORT_CHARACTERS = 80
 QUOTED_CHARACTERS = 300
@@ -35,7 +37,7 @@ def with_earlier_fault(timeline: Timeline, raised: Finding, found: Sequence[Find
         marked = ids_of(timeline.steps[finding.step].after, finding.nodes)
         return finding.severity == "error", not sources.isdisjoint(marked), finding.step
 
-    faults = [f for f in found if f.severity != "note" and f.rule not in (RULE, "not-delegated")]
+    faults = [f for f in found if f.severity != "note" and f.rule not in HARMLESS]
     if raised.severity != "error" or not (suspects := list(filter(precedes, faults))):
         return raised
     cause = max(suspects, key=rank)

@@ -17,10 +17,10 @@ from graphscope.capture.steps.tree import OpenCall, StepTree
 from graphscope.model import Refusal
 from graphscope.model.text import shortened
 
-NO_CONFIG = "it has no config for this operator"
-FAILED_CONSTRAINTS = "its constraint check said no"
-UNSUPPORTED = "its support check said no"
-DROPPED = "it was accepted, then dropped with its partition (inferred)"
+NO_CONFIG = "the partitioner has no config for this operator"
+FAILED_CONSTRAINTS = "the partitioner's constraint check said no"
+UNSUPPORTED = "the partitioner's support check said no"
+DROPPED = "accepted, then dropped with its partition (inferred)"
 
 _TALKING = {module for backend in BACKENDS for module in backend.logs_refusals_in}
 _KEPT_AT = dict(place for backend in BACKENDS for place in backend.keeps_refusals_at)

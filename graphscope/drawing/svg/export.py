@@ -37,14 +37,14 @@ def _legend(picture: Picture, room: int, y: int) -> tuple[str, int]:
     """Its markup, and the y of the line after it."""
     content, x = "", _MARGIN
     for kind, meaning in picture.legend[:_LONGEST_LEGEND]:
-        words = short(meaning, 32)
-        indent = 20 if kind in SIGNS else 9
+        words, is_heat = short(meaning, 32), kind.startswith("heat")
+        indent = 20 if kind in SIGNS or is_heat else 9
         if x + indent + width(words, PLAIN) > room - _MARGIN:
             x, y = _MARGIN, y + _LINE
         if kind in SIGNS:
             content += markup.disc(x + 7.5, y, f"g-{kind}", SIGNS[kind])
         else:
-            content += markup.rect(Rect(x, y - 7, 4, 14), f"g-{kind}", 2)
+            content += markup.rect(Rect(x, y - 7, 15 if is_heat else 4, 14), f"g-{kind}", 2)
         content += markup.text(x + indent, y + 4, "g-p", words)
         x += indent + width(words, PLAIN) + 10
     return content, y + _LINE * bool(picture.legend)

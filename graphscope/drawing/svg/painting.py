@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Set
 
+from graphscope.analysis.reports.overlays import Overlay
 from graphscope.drawing.layout.placing import (
     HEADER_HEIGHT,
     LABEL_LINE,
@@ -19,6 +20,7 @@ from graphscope.drawing.scene.text import CODE, width
 from graphscope.drawing.scene.union import SIGNS, Change, Item
 from graphscope.drawing.svg import cards, markup
 from graphscope.drawing.svg.markup import Figure, inked, rect, styled, text, tooltip
+from graphscope.drawing.svg.overlays import paint_overlay
 from graphscope.drawing.view import View
 from graphscope.model import SEVERITIES
 
@@ -40,6 +42,7 @@ def paint(scene: Scene, placing: Placing, view: View, notice: str | None) -> Pic
         placed = placing.frames.get(box)
         if box is not scene.root:
             figure = paint_box(box, placed and (placed.width, placed.height, placed.title_x))
+            figure.markup += paint_overlay(box, view.overlay) if view.overlay else ""
             for item, (left, top, w, h) in figure.nodes:
                 side = removed if item.change == "removed" else nodes
                 side.setdefault(item.path, Rect(x + left, y + top, w, h))
@@ -47,7 +50,9 @@ def paint(scene: Scene, placing: Placing, view: View, notice: str | None) -> Pic
             for key, (left, top, w, h) in figure.groups:
                 groups[key] = Rect(x + left, y + top, w, h)
             changes.add(box.change)
-            (frames if placed else boxes).append((_grown(area, 1), _moved(figure.markup, x, y)))
+            (frames if placed else boxes).append(
+                (_grown(area, 10 if view.overlay else 1), _moved(figure.markup, x, y))
+            )
         if placed:
             across, down = x + placed.left, y + placed.top
             for (left, top, w, h), line in edges(placed):
@@ -68,12 +73,16 @@ def paint(scene: Scene, placing: Placing, view: View, notice: str | None) -> Pic
         changes=tuple(area for area, _ in places(scene, placing.areas)),
         outline=tuple((area, kind) for box, area in placing.areas.items() if (kind := shade(box))),
         notice=notice,
-        legend=legend(changes, scene.swatches),
+        legend=legend(changes, scene.swatches, view.overlay),
     )
 
 
-def legend(changes: Set[Change], swatches: Iterable[Swatch]) -> tuple[tuple[str, str], ...]:
+def legend(
+    changes: Set[Change], swatches: Iterable[Swatch], overlay: Overlay | None
+) -> tuple[tuple[str, str], ...]:
     signs = ((change, change) for change in SIGNS if change in changes)
+    if overlay:
+        return (*signs, *((f"heat{heat}", figures) for heat, figures in overlay.legend))
     return (*signs, *sorted(swatches, key=lambda swatch: swatch.meaning))
 
 

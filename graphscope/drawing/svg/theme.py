@@ -34,6 +34,14 @@ _HUES = {
     "grey": ("#98a0aa", "#6f7985"),
     "ink": ("#39414b", "#c9d1da"),
 }
+# From the best figure to the worst, each with the colour of its text. Both themes have the same.
+_HEAT = (
+    ("#cfe3f5", "#1f2429"),
+    ("#fbe9a6", "#1f2429"),
+    ("#f9c064", "#1f2429"),
+    ("#ef8137", "#1f2429"),
+    ("#c1272d", "#ffffff"),
+)
 
 
 @cache
@@ -78,6 +86,15 @@ def stylesheet(dark: bool) -> str:
         stroke = f"stroke:{c[change]};stroke-opacity:1;stroke-width:1.4{dashes}"
         rules[f".g-is-{change}"] = f"fill:{fill};fill-opacity:1;{stroke}"
         rules[f".g-on-{change}"] = stroke
+    for heat, (fill, ink) in enumerate(_HEAT):
+        rules[f".g-heat{heat}"], rules[f".g-on-heat{heat}"] = f"fill:{fill}", f"fill:{ink}"
+    rules[".g-wash"] = "fill-opacity:.17"
+    rules[".g-cool"], rules[".g-soft"] = f"fill:{c['blue']}", f"fill:{tint('blue', 0.27)}"
+    rules[".g-hot"] = f"fill:{c['orange']}"
+    rules[".g-parted"] = f"stroke:{c['page']}"
+    rules[".g-trend"] = f"stroke:{c['ink']};stroke-width:1.6;stroke-linecap:round"
+    rules[".g-over"] = f"paint-order:stroke;stroke:{c['page']};stroke-width:3"
+    rules[".g-large"] = "font-size:20px"
     rules[".g-quiet"] = f"stroke:{tint('changed', 0.55)}"
     rules[".g-thin"] = "stroke-width:.8;stroke-dasharray:none"
     rules[".g-sign"] = f"font-size:12px;font-weight:700;text-anchor:middle;fill:{c['page']}"

@@ -32,11 +32,16 @@ class Steps:
     def add(self, index: int) -> int:
         graphs = StepGraphs(self._content.analysis, index)
         modes: list[Mode] = ["after"] if graphs.diff is None else ["before", "diff", "after"]
+        topics = self._content.overlays_on(graphs)
         methods = [
             {
                 "method": method,
                 "about": step_panel(self._content, graphs, method),
-                "sheets": {mode: self._sheet(graphs, mode, View(method=method)) for mode in modes},
+                "sheets": {
+                    f"{mode} {topic or ''}": self._sheet(graphs, mode, View(method=method), topic)
+                    for mode in modes
+                    for topic in (None, *(topics if mode == "after" else ()))
+                },
             }
             for method in (None, *graphs.after.methods)
         ]
@@ -48,9 +53,10 @@ class Steps:
         }
         return self.pools["steps"].add(record)
 
-    def _sheet(self, graphs: StepGraphs, mode: Mode, asked: View) -> Json:
+    def _sheet(self, graphs: StepGraphs, mode: Mode, asked: View, topic: str | None) -> Json:
         """One step's Before is mostly the last one's After, which is then not drawn again."""
-        shown, view = graphs.shown(mode), pictures.marked(self._content, graphs, mode, asked)
+        shown = graphs.shown(mode)
+        view = pictures.marked(self._content, graphs, mode, asked, topic)
         marks, view = view.marks, replace(view, marks=())
         if (shown, view) not in self._pictures:
             self._pictures[shown, view] = self._tiles.picture(Level(shown), view)
@@ -58,10 +64,11 @@ class Steps:
             lines = pictures.lines(graphs, mode, asked.method, self._code)
             self._listings[key] = self.pools["listings"].add(differences([*map(self._line, lines)]))
         tile, blank = self._pictures[shown, view]
-        heading = pictures.heading(self._content, graphs, mode)
+        heading = pictures.heading(self._content, graphs, mode, view)
         return {
             "tile": tile,
             "marks": marks,
+            "legend": list(pictures.legend(view)),
             "frame": self.pools["frames"].add(frame(blank, heading, wider=WIDTH)),
             "listing": self._listings[key],
         }

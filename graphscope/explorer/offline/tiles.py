@@ -5,6 +5,7 @@ Python paints and lays out every tile. widgets/src/offline/ puts them together.
 
 from collections.abc import Hashable, Iterator
 
+from graphscope.analysis.reports.overlays import Overlay
 from graphscope.drawing.draw import start
 from graphscope.drawing.layout.placing import Placed, Placing, block, place, title_width
 from graphscope.drawing.layout.solver import Solver
@@ -15,6 +16,7 @@ from graphscope.drawing.scene.scene import Box, Scene, Wire, compose
 from graphscope.drawing.scene.text import PAD
 from graphscope.drawing.scene.union import Change, Item, Level
 from graphscope.drawing.svg import painting
+from graphscope.drawing.svg.overlays import paint_overlay
 from graphscope.drawing.view import View
 from graphscope.explorer.offline.pool import ALL_NUMBERS, NUMBERED_NAMES, Pool, differences
 from graphscope.explorer.offline.variants import variants
@@ -34,15 +36,18 @@ class Tiles:
             "figures": Pool(NUMBERED_NAMES),
         }
         self.solver = Solver()
+        self._overlay: Overlay | None = None
         self._shapes: dict[Hashable, tuple[int, float]] = {}
         self._hosts: dict[Hashable, tuple[int, set[Change | Swatch]]] = {}
 
     def picture(self, level: Level, view: View) -> tuple[int, Picture]:
         """Its first tile, and a blank of any height with a legend for all that can be opened."""
         scene, shown = compose(start(level, view), view), set[Change | Swatch]()
+        self._overlay = view.overlay
         tile = self._tile(scene, scene.root, shown)
         changes = {change for change in CHANGES if change in shown}
-        legend = painting.legend(changes, (each for each in shown if isinstance(each, Swatch)))
+        swatches = (each for each in shown if isinstance(each, Swatch))
+        legend = painting.legend(changes, swatches, view.overlay)
         width = self._shape(scene, list(_boxes(scene.root)))[1]
         return tile, Picture(width, HEIGHT, (), {}, {}, {}, (), (), legend=legend)
 
@@ -57,7 +62,7 @@ class Tiles:
         for at, box in enumerate(boxes[1:], 1):
             choices = []
             for opened, make in variants(box, scene):
-                key = _subgraphs(box, figures[at], opened)
+                key = None if self._overlay else _subgraphs(box, figures[at], opened)
                 if make and key in self._hosts:
                     tile, inside = self._hosts[key]
                 elif make:
@@ -76,6 +81,7 @@ class Tiles:
         if box.kind == "root":
             return self.pools["figures"].add(["", None, [], []])
         figure = painting.paint_box(box, (WIDTH, HEIGHT, TITLE_X) if box.is_frame else None)
+        figure.markup += paint_overlay(box, self._overlay) if self._overlay else ""
         nodes = [(item.path, item.change == "removed", area) for item, area in figure.nodes]
         shown.update([item.change for item, _ in figure.nodes], [box.change])
         return self.pools["figures"].add([figure.markup, painting.shade(box), nodes, figure.groups])

@@ -3,13 +3,15 @@
 import type { Selection } from "../protocol";
 import type { Session } from "../state/session";
 
-function addressOf({ place, mode, selection, view }: Session): string {
+function addressOf({ place, mode, selection, view, onOverview }: Session): string {
+  if (onOverview) return "#overview";
   const side = mode === "before" ? "before" : "after";
   const node = selection?.[side];
   const fields = {
     step: String(place.step),
     mode,
     method: view.method,
+    overlay: view.overlay,
     node,
     // A node that only the other side has may have left its name to another.
     other: node === undefined ? (selection?.before ?? selection?.after) : undefined,
@@ -20,16 +22,22 @@ function addressOf({ place, mode, selection, view }: Session): string {
 
 /** What the page does not know in an address is ignored. */
 function open(session: Session): void {
-  const { steps, start, methods } = session.opening;
+  const { steps, start, methods, overview, onOverview } = session.opening;
   const fields = new URLSearchParams(location.hash.slice(1));
   const asked = Number(fields.get("step") || Number.NaN);
-  const step = steps[asked] && !steps[asked].absent ? asked : start;
+  const known = steps[asked] && !steps[asked].absent;
+  if (overview && !known && (onOverview || fields.has("overview"))) {
+    session.showOverview();
+    return;
+  }
+  const step = known ? asked : start;
+  const overlay = Object.keys(overview?.measured ?? {}).find((t) => t === fields.get("overlay"));
   const mode = (["before", "after"] as const).find((side) => side === fields.get("mode")) ?? "diff";
   const [own, other] = [fields.get("node") ?? undefined, fields.get("other") ?? undefined];
   const node: Selection =
     mode === "before" ? { before: own, after: other } : { after: own, before: other ?? own };
   const method = methods.find((name) => name === fields.get("method"));
-  session.restore({ step }, mode, (own ?? other) === undefined ? null : node, method);
+  session.restore({ step }, mode, (own ?? other) === undefined ? null : node, { method, overlay });
 }
 
 export function followAddress(session: Session): void {

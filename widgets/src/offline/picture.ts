@@ -9,6 +9,7 @@ export interface Sheet {
   tile: number;
   /** The nodes with a finding, the gravest first. */
   marks: [path: string, Severity][];
+  legend: Picture["banners"];
   frame: number;
   listing: number;
 }

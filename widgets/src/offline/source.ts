@@ -17,8 +17,8 @@ export interface Contents extends Markup {
 
 interface Step {
   banners: Picture["banners"];
-  /** First for all methods together. */
-  methods: { method: string | null; about: Panel; sheets: Record<protocol.Mode, Sheet> }[];
+  /** First for all methods together. A sheet's key is its mode, a space, and its overlay if any. */
+  methods: { method: string | null; about: Panel; sheets: Record<string, Sheet> }[];
   nodes: number;
 }
 
@@ -46,10 +46,10 @@ export class OfflineSource implements protocol.Source {
       this.step(step, view.method),
       pools("tiles", "shapes", "figures", "frames"),
     ]);
-    const sheet = sheets[mode];
+    const sheet = (sheets[`${mode} ${view.overlay}`] ?? sheets[`${mode} `]) as Sheet;
     return this.kept(JSON.stringify(question), () => ({
       ...assemble(all, sheet, all.frames(sheet.frame), view, this.contents),
-      banners,
+      banners: [...sheet.legend, ...banners],
       about,
     }));
   }
@@ -57,7 +57,7 @@ export class OfflineSource implements protocol.Source {
   async text({ step, mode, method }: Question<"text">): Promise<Line[]> {
     const [{ sheets }, nodes] = [await this.step(step, method), await this.nodes(step)];
     const { lines, listings } = await pools("lines", "listings");
-    return sums(listings(sheets[mode].listing)).map((number) => {
+    return sums(listings((sheets[`${mode} `] as Sheet).listing)).map((number) => {
       const [sign, text, path, change] = lines<StoredLine>(number);
       const side = mode === "before" || change === "removed" ? "before" : "after";
       const entry = nodes.find({ [side]: path ?? undefined });

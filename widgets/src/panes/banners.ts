@@ -10,6 +10,13 @@ export function banners(session: Session): HTMLElement {
     const lines = (session.scene?.picture.banners ?? []).map(([style, text]) =>
       element("div.x-banner", { "data-style": style }, ...spans(session, text)),
     );
+    const { overlay } = session.view;
+    const hide = button("Hide", () => session.showOverlay(undefined), { class: "x-link" });
+    if (session.isOverlaid(session.place)) lines[0]?.append(hide);
+    const card = session.opening.overview?.cards.find(({ topic }) => topic === overlay);
+    if (card && !card.headline) {
+      lines.unshift(element("div.x-banner", { "data-style": "notice" }, card.caption, " ", hide));
+    }
     const leave = button("Show the whole graph", () => session.setFocus(false), {
       class: "x-link",
     });

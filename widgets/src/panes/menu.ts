@@ -21,14 +21,15 @@ export function viewMenu(session: Session): HTMLElement {
     return element("label", {}, box, label);
   }
 
-  function choice<K extends "expand" | "colour">(
+  function choice<K extends "expand" | "colour" | "overlay">(
     title: string,
     key: K,
     options: [string, View[K]][],
+    choose = (value: View[K]) => session.setView({ [key]: value }),
   ) {
     const buttons = options.map(([label, value]) => {
       const made = button(label, () => {
-        session.setView({ [key]: value });
+        choose(value);
         opener.focus();
         show(false);
       });
@@ -56,6 +57,9 @@ export function viewMenu(session: Session): HTMLElement {
     ["Expand all", "all"],
     ["Collapse all", "none"],
   ];
+  const topics = Object.keys(session.opening.overview?.measured ?? {}).map(
+    (topic): [string, string] => [topic.charAt(0).toUpperCase() + topic.slice(1), topic],
+  );
   const popup = element(
     "div.x-popup.x-menu",
     { hidden: true, tabindex: -1 },
@@ -65,6 +69,10 @@ export function viewMenu(session: Session): HTMLElement {
       (on) => session.setText(on),
     ),
     choice("Groups", "expand", folds),
+    topics.length > 0 &&
+      choice("Overlay", "overlay", [["None", undefined], ...topics], (topic) =>
+        session.showOverlay(topic),
+      ),
     live &&
       choice("Colour by", "colour", [
         ["Category", undefined],

@@ -66,7 +66,7 @@ export class Search {
       note =
         total > hits.length
           ? `The first ${hits.length} of ${total} matches`
-          : `${total || "No"} ${total === 1 ? "match" : "matches"} in this step`;
+          : `${total || "No"} ${total === 1 ? "match" : "matches"} in ${session.onOverview ? session.stepTitle : "this step"}`;
     } catch (error) {
       if (!wanted()) return;
       note = (error as Error).message;

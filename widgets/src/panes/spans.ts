@@ -1,14 +1,14 @@
 /** Runs of text with links to steps and nodes, as the inspector, banners and tables show them. */
 
 import { assign, button, element, icon } from "../dom";
-import type { Span, Step } from "../protocol";
+import type { Selection, Span, Step } from "../protocol";
 import type { Session } from "../state/session";
 
 /** Lets a long name break between its words rather than anywhere. */
 export function breakable(text: string): (Node | string)[] {
   if (text.length < 14 || text.length > 400) return [text];
   return text
-    .split(/(?<=[a-z0-9][_./])(?=[A-Za-z])|(?<=[a-z])(?=[A-Z])/)
+    .split(/(?<=[a-z0-9][_./])(?=[A-Za-z])|(?<=[a-z]{2})(?=[A-Z])/)
     .flatMap((word) => [word, element("wbr")])
     .slice(0, -1);
 }
@@ -24,7 +24,13 @@ function unfolding(label: string, content: (Node | string)[]): HTMLElement[] {
   return [opener, rest];
 }
 
-export function spans(session: Session, runs: Span[]): (Node | string)[] {
+export type Visit = (step?: number, node?: Selection) => void;
+
+export function spans(
+  session: Session,
+  runs: Span[],
+  visit: Visit = (step, node) => session.go(step === undefined ? session.place : { step }, node),
+): (Node | string)[] {
   return runs.flatMap((run) => {
     if (typeof run === "string") return breakable(run);
     const { text, style, step, node, svg, more } = run;
@@ -42,9 +48,7 @@ export function spans(session: Session, runs: Span[]): (Node | string)[] {
       { role: "link", tabindex: 0, "aria-label": text },
       ...breakable(text),
     );
-    link.addEventListener("click", () =>
-      session.go(step === undefined ? session.place : { step }, node),
-    );
+    link.addEventListener("click", () => visit(step, node));
     link.addEventListener("keydown", (event) => event.key === "Enter" && link.click());
     return link;
   });

@@ -41,6 +41,15 @@ export class Tables {
     this.open = !findings || findings.rows.length > 0;
     this.filter.addEventListener("input", () => this.draw(PAGE));
     session.on("steps", () => this.show(this.current, this.open));
+    let [onOverview, wasOpen] = [false, false];
+    // The overview needs the room, and says the same in short.
+    session.on("place", () => {
+      if (onOverview === session.onOverview) return;
+      onOverview = session.onOverview;
+      const open = !onOverview && (wasOpen || this.open);
+      wasOpen = this.open;
+      this.show(this.current, open);
+    });
     this.show(0, this.open);
   }
 

@@ -1,7 +1,7 @@
 /** The bar above the picture: stepping, Before / Diff / After, changes, search, view and export. */
 
 import { assign, button, element, fill, iconButton, toolButton } from "../dom";
-import { downloadSvg } from "../picture/download";
+import { download, downloadSvg } from "../picture/download";
 import type { Stage } from "../picture/stage";
 import type { Session } from "../state/session";
 import type { Listing } from "./listing";
@@ -25,15 +25,16 @@ function stepper(session: Session): HTMLElement[] {
   const next = iconButton("next", "Next step", () => session.advance(1));
   session.on(["place", "steps"], () => {
     const { list, place } = session;
-    const at = list.stops.findLastIndex((stop) => stop <= place.step);
+    const at = session.onOverview ? 0 : list.stops.findLastIndex((stop) => stop <= place.step);
+    position.hidden = session.onOverview;
     slider.max = String(Math.max(0, list.stops.length - 1));
     slider.value = String(at);
     const { first, step } = place;
     position.textContent = first === undefined ? `step ${step}` : `steps ${first}–${step}`;
     assign(slider, { "aria-valuetext": `${position.textContent}, ${session.title}` });
     // A disabled button would drop the keyboard focus.
-    assign(previous, { "aria-disabled": list.neighbour(place.step, -1) === undefined });
-    assign(next, { "aria-disabled": list.neighbour(place.step, 1) === undefined });
+    assign(previous, { "aria-disabled": session.neighbour(-1) === undefined });
+    assign(next, { "aria-disabled": session.neighbour(1) === undefined });
   });
   return [previous, next, slider, position];
 }
@@ -45,9 +46,11 @@ function title(session: Session): HTMLElement {
     const { note, name, method, seconds } =
       (first === undefined && session.opening.steps[step]) || {};
     const several = session.opening.methods.length > 1;
-    const facts = [several && method, note, name, seconds && duration(seconds)]
-      .filter(Boolean)
-      .join(" · ");
+    const overview = session.onOverview && session.opening.overview;
+    const words = overview
+      ? [overview.title, overview.facts]
+      : [several && method, note, name, seconds && duration(seconds)];
+    const facts = words.filter(Boolean).join(" · ");
     fill(
       made,
       element("b", { title: session.title }, session.title),
@@ -105,8 +108,30 @@ function changeStepper(session: Session, stage: Stage, listing: Listing): HTMLEl
   return made;
 }
 
+function copyButton(markdown: string): HTMLElement {
+  const label = "Copy as Markdown";
+  const say = (outcome: string) => {
+    made.textContent = outcome;
+    setTimeout(() => Object.assign(made, { textContent: label }), 1500);
+  };
+  const copy = async () => navigator.clipboard.writeText(markdown);
+  // A page that is served over plain HTTP has no clipboard.
+  const made = button(label, () =>
+    copy().then(
+      () => say("Copied"),
+      () => download("overview.md", [markdown], "text/markdown"),
+    ),
+  );
+  return made;
+}
+
 export function toolbar(session: Session, stage: Stage, listing: Listing, search: Search) {
-  const { tree, methods } = session.opening;
+  const { tree, methods, overview } = session.opening;
+  const shown = (onOverview: boolean, ...tools: (HTMLElement | false | null)[]) => {
+    const made = element("div.x-some", {}, ...tools);
+    session.on("place", () => Object.assign(made, { hidden: session.onOverview !== onOverview }));
+    return made;
+  };
   return element(
     "header.x-toolbar",
     {},
@@ -120,11 +145,14 @@ export function toolbar(session: Session, stage: Stage, listing: Listing, search
     element(
       "div.x-tools",
       {},
-      modeSwitch(session),
-      changeStepper(session, stage, listing),
+      shown(false, modeSwitch(session), changeStepper(session, stage, listing)),
       search.element,
-      viewMenu(session),
-      toolButton("fit", "Fit", "f", () => stage.fit()),
+      shown(
+        false,
+        viewMenu(session),
+        toolButton("fit", "Fit", "f", () => stage.fit()),
+      ),
+      shown(true, overview && copyButton(overview.markdown)),
       toolButton("save", "Export SVG", "e", () => downloadSvg(session)),
     ),
   );

@@ -9,6 +9,7 @@ import { counts } from "./spans";
 const ROW_HEIGHT = 26;
 const HELD_WHOLE = 200;
 const FITTING_ROWS = 24;
+const OVERVIEW = -1;
 
 export class Tree {
   /** Called when the user has clicked a step that has none inside it. */
@@ -72,7 +73,8 @@ export class Tree {
     });
     session.on("place", () => {
       const { first, step } = session.place;
-      if (this.cursor !== first) this.cursor = step;
+      if (session.onOverview) this.cursor = OVERVIEW;
+      else if (this.cursor !== first) this.cursor = step;
       this.update();
       this.scrollToCurrent();
     });
@@ -96,7 +98,9 @@ export class Tree {
   }
 
   private update(): void {
-    this.rows = this.session.list.rows(this.session.place.step);
+    const { list, place, opening } = this.session;
+    const first = opening.overview && !list.filtered ? [{ id: OVERVIEW, depth: 0 }] : [];
+    this.rows = [...first, ...list.rows(place.step)];
     this.draw();
   }
 
@@ -111,13 +115,15 @@ export class Tree {
     const held = this.rows.length <= HELD_WHOLE ? HELD_WHOLE : 45 + innerHeight / ROW_HEIGHT;
     this.body.style.height = `${this.rows.length * ROW_HEIGHT}px`;
     this.body.style.paddingTop = `${this.first * ROW_HEIGHT}px`;
-    const { list, place } = this.session;
+    const { list, place, onOverview } = this.session;
     const old = this.made;
     this.made = new Map();
     for (const row of this.rows.slice(this.first, this.first + held)) {
       const key = `${row.id} ${list.open.has(row.id)}`;
-      const made = old.get(key) ?? this.row(row);
-      const selected = row.id <= place.step && row.id >= (place.first ?? place.step);
+      const made = old.get(key) ?? (row.id === OVERVIEW ? this.overviewRow() : this.row(row));
+      const selected = onOverview
+        ? row.id === OVERVIEW
+        : row.id <= place.step && row.id >= (place.first ?? place.step);
       if (made.ariaSelected !== String(selected)) assign(made, { "aria-selected": selected });
       made.classList.toggle("x-cursor", row.id === this.cursor);
       this.made.set(key, made);
@@ -127,6 +133,19 @@ export class Tree {
       this.rows.length ? [...this.made.values()] : [element("p.x-empty", {}, "No step matches.")],
     );
     assign(this.scroller, { "aria-activedescendant": `step-${this.cursor}` });
+  }
+
+  private overviewRow(): HTMLElement {
+    const row = element(
+      "div.x-row",
+      { role: "treeitem", id: `step-${OVERVIEW}`, "aria-level": 1, style: "padding-left: 22px" },
+      element("span.x-label", {}, "Overview"),
+    );
+    row.addEventListener("click", () => {
+      this.session.showOverview();
+      this.onChoose();
+    });
+    return row;
   }
 
   private row({ id, depth }: Row): HTMLElement {
@@ -165,7 +184,7 @@ export class Tree {
     row.style.paddingLeft = `${4 + depth * 12}px`;
     row.addEventListener("click", (event) => {
       const { place } = session;
-      const again = id === place.step && place.first === undefined;
+      const again = !session.onOverview && id === place.step && place.first === undefined;
       if (!isStep || (opens && (again || caret.contains(event.target as Node)))) this.fold(id);
       else {
         if (!event.shiftKey) list.open.add(id);
@@ -178,7 +197,8 @@ export class Tree {
 
   private visit(id: number, extend: boolean): void {
     this.cursor = id;
-    if (!this.session.list.isStep(id)) {
+    if (id === OVERVIEW) this.session.showOverview();
+    else if (!this.session.list.isStep(id)) {
       this.draw();
       this.scrollToCurrent();
     } else if (extend) this.session.extend(id);

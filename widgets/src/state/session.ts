@@ -35,6 +35,8 @@ export class Session {
   readonly list: StepList;
   place: Place;
   view: View = {};
+  /** Whether the overview covers the step. Whatever asks for a picture leaves it. */
+  onOverview = false;
   asText = false;
   focused = false;
   selection: Selection | null = null;
@@ -74,8 +76,12 @@ export class Session {
     return this.modeAt(this.place);
   }
 
-  /** The name of the step, or of the range. */
   get title(): string {
+    return this.onOverview ? "Overview" : this.stepTitle;
+  }
+
+  /** The name of the step, or of the range. */
+  get stepTitle(): string {
     const { first, step } = this.place;
     const ends = first === undefined ? [step] : [first, step];
     return ends.map((index) => this.opening.steps[index]?.label).join(" … ");
@@ -94,7 +100,11 @@ export class Session {
   }
 
   modeAt(place: Place): Mode {
-    return this.isPlain(place) ? "after" : this.chosenMode;
+    return this.isPlain(place) || this.isOverlaid(place) ? "after" : this.chosenMode;
+  }
+
+  isOverlaid({ step, first }: Place): boolean {
+    return first === undefined && this.opening.overview?.measured[this.view.overlay ?? ""] === step;
   }
 
   on<E extends keyof Events>(events: E | E[], listener: (...args: Events[E]) => void): void {
@@ -106,7 +116,7 @@ export class Session {
 
   /** Goes to a step. Given no node, the selection is carried along. */
   go(place: Place, node?: Selection | null): void {
-    const moved = !samePlace(place, this.place);
+    const moved = this.onOverview || !samePlace(place, this.place);
     if (moved) {
       this.revealed = [];
       this.onShown = undefined;
@@ -123,23 +133,48 @@ export class Session {
     void this.load({ at: node ? "selection" : moved || !this.scene ? "step" : "view" });
   }
 
+  showOverview(): void {
+    this.stop();
+    this.supersede(() => {});
+    this.onOverview = true;
+    this.anchor = this.onShown = undefined;
+    this.emit("place");
+    this.adopt(null);
+  }
+
+  /** Goes to the graph on which a topic was measured, or to a step and node of its card. */
+  showOverlay(topic: string | undefined, step?: number, node?: Selection): void {
+    const measured = this.opening.overview?.measured[topic ?? ""];
+    this.view = { ...this.view, overlay: measured === undefined ? undefined : topic };
+    this.asText &&= measured === undefined;
+    this.go({ step: step ?? measured ?? this.place.step }, node);
+  }
+
   /** Goes back to what an address holds. */
-  restore(place: Place, mode: Mode, node: Selection | null, method?: string): void {
-    this.chosenMode = mode;
-    this.view = { ...this.view, method };
-    this.relist((list) => Object.assign(list, { method }));
+  restore(place: Place, mode: Mode, node: Selection | null, view: View): void {
+    this.view = { ...this.view, ...view };
+    if (!this.isOverlaid(place)) this.chosenMode = mode;
+    this.relist((list) => Object.assign(list, { method: view.method }));
     this.go(place, node);
   }
 
-  advance(direction: 1 | -1): void {
+  /** What stepping leads to. The overview comes before the first step. */
+  neighbour(direction: 1 | -1): number | "overview" | undefined {
+    if (this.onOverview) return direction > 0 ? this.list.stops[0] : undefined;
     const step = this.list.neighbour(this.place.step, direction);
-    if (step !== undefined) this.go({ step });
+    return step ?? (direction < 0 && this.opening.overview ? "overview" : undefined);
+  }
+
+  advance(direction: 1 | -1): void {
+    const step = this.neighbour(direction);
+    if (step === "overview") this.showOverview();
+    else if (step !== undefined) this.go({ step });
   }
 
   /** Diffs across the steps between `other` and the last one that was chosen alone. */
   extend(other: number): void {
     const [first, step] = [Math.min(this.pivot, other), Math.max(this.pivot, other)];
-    const possible = first < step && this.opening.history && this.source.live;
+    const possible = first < step && this.opening.history && this.source.live && !this.onOverview;
     this.go(possible ? { step, first } : { step: other });
   }
 
@@ -167,6 +202,9 @@ export class Session {
   }
 
   setMode(mode: Mode): void {
+    if (mode !== "after" && this.isOverlaid(this.place)) {
+      this.view = { ...this.view, overlay: undefined };
+    }
     this.chosenMode = mode;
     this.revealed = [];
     this.focus = undefined;
@@ -265,6 +303,7 @@ export class Session {
     const turn = ++this.turn;
     const current = () => turn === this.turn;
     const { place, mode, anchor } = this;
+    this.onOverview = false;
     // An overdue answer to a question that is no longer asked must not keep the notice up.
     const over = new Promise<never>((_, reject) => this.supersede(reject));
     const wait = <T>(answer: Promise<T>) => this.awaiting(Promise.race([answer, over]));
@@ -347,6 +386,7 @@ export class Session {
   }
 
   private lookAhead(): void {
+    if (this.onOverview) return;
     const { turn, anchor } = this;
     void prefetch(this, () => turn === this.turn && anchor === this.anchor);
   }
