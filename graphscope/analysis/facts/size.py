@@ -27,6 +27,7 @@ class NamedPart:
 def parts(timeline: Timeline, pte: Pte) -> tuple[NamedPart, ...]:
     step, rows = timeline.steps[pte.step], list[NamedPart]()
     first: dict[Hashable, int] = {}
+    stored: set[tuple[Graph, str]] = set()
     stages = (stage.after for stage in timeline.children(None) if stage.after)
     known = {n.constant.name for graph in stages for _, n in graph.walk() if n.constant}
     for part in pte.parts:
@@ -38,8 +39,10 @@ def parts(timeline: Timeline, pte: Pte) -> tuple[NamedPart, ...]:
         elif part.kind == WEIGHT and found:
             node = _stored(*found, part.bytes)
             (name, module), constant = _names(found[0], node, known), node.constant
-            if constant and constant.size == part.bytes:
+            # A second part for one node is something else of that size, such as a bias's scales.
+            if constant and constant.size == part.bytes and (found[0], node.name) not in stored:
                 dtype = constant.dtype
+                stored.add((found[0], node.name))
                 # A backend may store its copy in another order, so the bytes do not tell.
                 if constant.digest and (same := (constant.name, constant.digest)) in first:
                     same_as = first[same] if same_as is None else same_as
