@@ -91,26 +91,30 @@ def test_openvino_prints_its_reason(imported):
     sdk = "openvino.frontend.pytorch.torchdynamo.op_support"
     module = imported(
         "executorch.backends.openvino.partitioner",
-        *("executorch.backends.openvino.preprocess", sdk),
+        *(f"executorch.backends.openvino.{name}" for name in ("preprocess", "quantizer.quantizer")),
+        sdk,
     )
     module.OperatorSupport.return_value._support_dict = {}
     said = reasons(lambda _: module.OpenvinoOperatorsSupport())
     assert said == ["Op not supported: torch.ops.aten.tanh.default"]
 
 
-def test_qualcomm_logs_its_reason(imported):
-    module = imported("executorch.backends.qualcomm.partition.qnn_partitioner")
+def test_qualcomm_logs_its_reason(imported, monkeypatch, tmp_path):
+    # The import would download the SDK, and on AMD processors it turns MKL-DNN off.
+    monkeypatch.setenv("QNN_SDK_ROOT", str(tmp_path))
+    with torch.backends.mkldnn.flags(enabled=torch.backends.mkldnn.enabled):
+        module = imported("executorch.backends.qualcomm.partition.qnn_partitioner")
     support = object.__new__(module.QnnOperatorSupport)
     vars(support).update(phase="QnnPartitioner", skip_node_id_set={"aten_tanh_default"})
     assert reasons(lambda _: support) == ["[QnnPartitioner] aten.tanh.default | Skipped"]
 
 
-def test_mlx_keeps_its_reason():
-    from executorch.backends.mlx.partitioner import MLXOperatorSupport
-
-    class Gamma(nn.Module):
-        def forward(self, x):
-            return x.digamma()
-
-    (reason,) = reasons(lambda program: MLXOperatorSupport(program, []), Gamma())
-    assert "No handler" in reason
+def test_mlx_keeps_its_reason(imported):
+    module = imported("executorch.backends.mlx.partitioner", "executorch.backends.mlx.preprocess")
+    support = object.__new__(module.MLXOperatorSupport)
+    # Its builder needs files that the wheel lacks.
+    support._builder = mock.Mock()
+    support._builder.node_info.get.return_value = mock.Mock(
+        supported=False, unsupported_reason="No handler for target=aten.tanh"
+    )
+    assert reasons(lambda _: support) == ["No handler for target=aten.tanh"]

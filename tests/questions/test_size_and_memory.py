@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 from executorch.exir import ExecutorchBackendConfig, to_edge, to_edge_transform_and_lower
-from executorch.runtime import Runtime
+from executorch.exir._serialize._program import deserialize_pte_binary
 from torch import nn
 
 import graphscope as gs
@@ -26,10 +26,10 @@ class Branches(nn.Module):
         return self.linear(y) + self.count
 
 
-def arenas_by_the_runtime(pte, method="forward"):
-    program = Runtime.get().load_program(pte)
-    meta = program.metadata(method)
-    return [meta.memory_planned_buffer_size(at) for at in range(meta.num_memory_planned_buffers())]
+def planned(pte, method="forward"):
+    """The sizes that the runtime allocates. Its Python metadata leaves them out."""
+    plans = deserialize_pte_binary(pte).program.execution_plan
+    return next(plan for plan in plans if plan.name == method).non_const_buffer_sizes[1:]
 
 
 def written(tmp_path, pte):
@@ -47,7 +47,7 @@ def test_a_tied_weight_is_named_for_each_module_and_found_twice(asked):
     assert copy.same_as is first and first.same_as is None
     (finding,) = (finding for finding in trace.findings if finding.rule == "stored-twice")
     assert finding.message.startswith("embed.weight is stored twice, which wastes 131.1 kB.")
-    assert trace.delegates["forward/lowered_module_1"].weights == len(case["weight"])
+    assert trace.delegates[1].weights == len(case["weight"])
 
 
 @pytest.mark.slow
@@ -68,7 +68,7 @@ def test_a_quantized_weight_has_the_name_of_its_layer(asked):
 def test_the_peak_and_what_is_live_there(asked):
     trace, case = asked("memory_peak")
     (arena,) = trace.memory
-    assert [arena.bytes] == arenas_by_the_runtime(case["pte"]) == [arena.live_bytes]
+    assert [arena.bytes] == planned(case["pte"]) == [arena.live_bytes]
     assert (arena.method, arena.peak) == ("forward", "aten_mul_tensor")
     assert sorted(arena.live) == [
         *("aten_convolution_default", "aten_convolution_default_1"),
@@ -89,7 +89,7 @@ def test_branches_buffers_dynamic_shapes_and_methods(tmp_path):
         assert sum(row.bytes for row in each.size) == len(pte)
         for method in programs:
             arenas = [row for row in each.memory if row.method == method]
-            assert [row.bytes for row in arenas] == arenas_by_the_runtime(pte, method)
+            assert [row.bytes for row in arenas] == planned(pte, method)
             assert all(0 < row.live_bytes <= row.bytes for row in arenas)
         assert "arena of branches" in str(each.summary)
     assert {row.path.partition("/")[0] for row in trace.timing} == set(programs)

@@ -88,8 +88,10 @@ def _body(level: Diff, old_prefix: str, prefix: str, code: Code, rewired: bool) 
         path = prefix + node.name
         if node.name not in level.sources:
             yield Line("+", code(node), path, "added")
-        elif node.name in level.changed or (rewired and node.name in level.rewired):
-            old = level.before.by_name[level.sources[node.name]]
+        elif (old := level.before.by_name[level.sources[node.name]]) and (
+            node.name in level.changed
+            or (rewired and node.name in level.rewired and old.operands != node.operands)
+        ):
             fields = level.changed.get(node.name, ())
             unseen = [
                 f for f in fields if f.field not in ("args", "kwargs", "target", "type", "tag")

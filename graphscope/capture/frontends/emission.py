@@ -87,7 +87,7 @@ def begin_node(tree: StepTree, call: Hooked) -> OpenCall | None:
     if stage is None or not isinstance(stage.context, Emission) or node.op == "output":
         return None
     methods = stage.context.methods
-    if hasattr(emitter, "name"):
+    if is_method := hasattr(emitter, "plan"):
         methods.setdefault(emitter.name, Emitted())
     seen, id_ = next(reversed(methods.values())), tree.lineage.id_of(node)
     first, state = len(emitter.chain.instructions), emitter.emitter_state
@@ -100,7 +100,7 @@ def begin_node(tree: StepTree, call: Hooked) -> OpenCall | None:
         if len(state.delegates) > delegates and hasattr(given, "backend_id"):
             seen.delegates.append((tree.lineage.id_of(node.args[0]), tuple(named_data(given))))
         elif (value := getattr(result, "id", None)) is not None and value >= values:
-            if node.op == "get_attr" or (node.op == "placeholder" and hasattr(emitter, "name")):
+            if node.op == "get_attr" or (node.op == "placeholder" and is_method):
                 seen.values[value] = id_
             elif given is not None and getattr(node.target, "__name__", None) == "view":
                 seen.views[value] = given.id

@@ -44,8 +44,8 @@ def open_pte(content: Content) -> File:
     if (head := content[:_HEADERS])[4:8] != _PTE:
         raise BadFileError(f"it is a .pte in format {quoted(head[4:8])}; graphscope reads {_PTE!r}")
     size, base = len(content), 0
+    _require(32, size, "its header")
     if head[8:10] == b"eh":
-        _require(32, len(content), "its header")
         size, base = struct.unpack_from("<2Q", head, 16)
     return _file("", content, size, base, fields=(4, 7))
 
