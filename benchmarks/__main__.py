@@ -11,7 +11,10 @@ from pathlib import Path
 
 from benchmarks.workloads import Workloads
 
-PARTS = ("recording", "findings", "growth", "verify", "drawing", "files", "browser", "page")
+PARTS = (
+    *("recording", "findings", "growth", "verify", "accuracy", "answers"),
+    *("drawing", "files", "browser", "page"),
+)
 VERDICTS = {True: "met", False: "**missed**", None: ""}
 
 

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.workloads import Figure, Workloads
+from graphscope.explorer.opening import first_step
 from tests.browser import chromium, lab
 from tests.browser.controls import button, graph
 
@@ -33,7 +34,7 @@ FIRST_PICTURE = f"""async code => {{
     const start = performance.now();
     jupyterapp.commands.execute("notebook:run-cell");
     const host = () => cell.node.querySelector(".jp-OutputArea [data-lm-suppress-shortcuts]");
-    const drawn = () => host()?.shadowRoot?.querySelector("[data-node]");
+    const drawn = () => host()?.shadowRoot?.querySelector("[data-overview=true], [data-node]");
     while (!drawn()) await new Promise(requestAnimationFrame);
     await ({PAINTED})();
     return performance.now() - start;
@@ -56,6 +57,7 @@ PAUSE_MS = 400
 def run(workloads: Workloads) -> list[Figure]:
     path = workloads.trace_file("llama32").resolve()
     trace = workloads.trace("llama32")
+    start = first_step(trace._content())
     load = f"trace = gs.load({str(path)!r})"
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -63,8 +65,12 @@ def run(workloads: Workloads) -> list[Figure]:
         lab.open_notebook(browser, Path(folder)) as notebook,
     ):
         notebook.execute(f"import graphscope as gs\n{load}")
-        first = notebook.page.evaluate(FIRST_PICTURE, "trace") / 1000
+        first = notebook.page.evaluate(FIRST_PICTURE, f"trace.steps[{start}]") / 1000
         figures = [Figure("first picture, Llama-32", f"{first:.2f} s", "0.6 s", first <= 0.6)]
+        notebook.clear()
+        notebook.execute(load)
+        first = notebook.page.evaluate(FIRST_PICTURE, "trace") / 1000
+        figures.append(Figure("the overview on screen", f"{first:.2f} s", "1 s", first <= 1))
         figures += _stepping(notebook, trace, load)
         figures += _panning(notebook)
     return figures

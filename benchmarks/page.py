@@ -12,7 +12,8 @@ from tests.browser import chromium
 
 OPENED = f"""async () => {{
     const host = document.getElementById("explorer");
-    while (!host.shadowRoot?.querySelector("[data-node]")) await new Promise(requestAnimationFrame);
+    const drawn = () => host.shadowRoot?.querySelector("[data-overview=true], [data-node]");
+    while (!drawn()) await new Promise(requestAnimationFrame);
     await ({PAINTED})();
     return performance.now() / 1000;
 }}"""

@@ -44,6 +44,30 @@ def pretrained(name: str) -> tuple[nn.Module, tuple[torch.Tensor]]:
     return FirstOutput(model).float().eval().requires_grad_(False), (x,)
 
 
+def int8(name: str, program: Any, inputs: tuple[torch.Tensor]) -> nn.Module:
+    """By pt2e, per channel: static for the ResNet, and dynamic for a transformer."""
+    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
+    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+    config = xnnpack.get_symmetric_quantization_config(True, is_dynamic=name != "resnet")
+    observed = prepare_pt2e(program.module(), xnnpack.XNNPACKQuantizer().set_global(config))
+    observed(*inputs)
+    return convert_pt2e(observed)
+
+
+def quantized(name: str, model: nn.Module, inputs: tuple[torch.Tensor]) -> nn.Module:
+    """The LLM by `quantize_` to 8da4w, and the others to int8."""
+    from torchao import quantization
+
+    if name != "smollm":
+        return int8(name, torch.export.export(model, inputs), inputs)
+    recipe = quantization.Int8DynamicActivationIntxWeightConfig(
+        weight_dtype=torch.int4, weight_granularity=quantization.PerGroup(32)
+    )
+    quantization.quantize_(model, recipe)
+    return model
+
+
 def lower(model: nn.Module, inputs: tuple[torch.Tensor]) -> Any:
     """Gives the ExecutorchProgramManager."""
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner

@@ -229,6 +229,7 @@ def test_compare_names_the_first_step_that_differs(run):
     assert json.loads(run("compare", a, a, "--json")[1]) == {
         "first_difference": None,
         "delegated_differently": [],
+        "differences": [],
     }
 
 

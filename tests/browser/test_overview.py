@@ -25,7 +25,9 @@ def session(browser, tmp_path_factory, trace):
     folder, permissions = tmp_path_factory.mktemp("lab"), ["clipboard-read", "clipboard-write"]
     trace.save(folder / "run.gscope")
     with lab.open_notebook(browser, folder, permissions=permissions) as notebook:
-        notebook.execute(f"import graphscope as gs; trace = gs.load({str(folder / 'run.gscope')!r})")
+        notebook.execute(
+            f"import graphscope as gs; trace = gs.load({str(folder / 'run.gscope')!r})"
+        )
         yield notebook
         assert [error for error in notebook.errors if "blob:" in error] == []
 
@@ -89,6 +91,8 @@ def test_the_overlay_is_a_trait(session):
     expect(current_step(explorer)).to_contain_text("to_executorch")
     button(explorer, "View").click()
     button(explorer, "Accuracy").click()
-    session.expect("explorer.overlay, trace.steps[explorer.step].name", ("accuracy", "convert_pt2e"))
+    session.expect(
+        "explorer.overlay, trace.steps[explorer.step].name", ("accuracy", "convert_pt2e")
+    )
     button(explorer, "Hide").click()
     session.expect("explorer.overlay", None)

@@ -39,7 +39,7 @@ def test_a_delegates_call_shows_what_the_backend_made(saved):
     rows = dict(inspect(trace, of_kind(trace, "round"), "executorch_call_delegate")["Delegation"])
     assert rows["delegate"] == "forward/lowered_module_0"
     assert rows["made in"] == "round 1 · XnnpackPartitioner"
-    assert rows["size"].endswith(" kB")
+    assert rows["size"].endswith(" kB, of which 648 B are weights")
 
 
 def test_a_node_left_outside_shows_each_rounds_reason(saved):

@@ -32,10 +32,10 @@ def outputs(monkeypatch):
     return published
 
 
-def test_an_explorer_is_a_widget_that_adds_two_traits(explorer):
+def test_an_explorer_is_a_widget_that_adds_three_traits(explorer):
     assert isinstance(explorer, ipywidgets.DOMWidget)
     added = set(dir(explorer)) - set(dir(ipywidgets.DOMWidget))
-    assert {name for name in added if not name.startswith("_")} == {"step", "selected"}
+    assert {name for name in added if not name.startswith("_")} == {"step", "selected", "overlay"}
     explorer.selected = "addmm"
     assert repr(explorer) == "<Explorer: step 1, run_decompositions, addmm selected>"
 

@@ -8,7 +8,7 @@ from array import array
 from pathlib import Path
 
 from graphscope import model as m
-from graphscope.model import FrozenDict, Ref, Text
+from graphscope.model import FrozenDict, Ref, Text, pte
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MATRIX = m.TensorType("f32", (2, "s0"), (1, 0))
@@ -59,7 +59,7 @@ def every_field():
         ),
         partitions=FrozenDict(tag0=m.Partition(1, "Demo")),
     )
-    lowered = m.Lowered("Demo", 64, (("target", "u55"),), FrozenDict(cycles=3), "tag0", 1, 0)
+    lowered = m.Lowered("Demo", 64, (("target", "u55"),), FrozenDict(cycles=3), "tag0", 1, 0, 16)
     delegate = m.Graph(before.nodes, ids=(5, 6, 3, 7), lowered=lowered)
     attribute = m.Node("lowered_module_0", "get_attr", "lowered_module_0")
     run = call("run", "delegate", Ref("lowered_module_0"), Ref("x"))
@@ -87,11 +87,18 @@ def every_field():
             tag="tag0",
             delegate="lowered_module_0",
             refusals=(m.Refusal("noise", "random ops are not supported"),),
+            verdicts=(m.Refusal("x", "nothing asked for it"),),
             gaps=("one hook had moved",),
             program=1,
             traits=("keeps_state", "a trait of a later release"),
         ),
     )
+    parts = (
+        pte.Part("weight", 16, "key"),
+        pte.Part("weight", 16, "other", "a.ptd", ("x",), ("lowered_module_0",), 0),
+    )
+    arena = pte.Arena(1, 64, (pte.PlannedTensor("run", 16, 32, 1, 1),))
+    plan = pte.Plan("forward", "output", (pte.Instruction("kernel", "run", "a::b"),) * 2, (arena,))
     return m.Recording(
         steps,
         lineage={10: (3, 2), 5: (1,), 9: ()},
@@ -101,6 +108,10 @@ def every_field():
         ),
         model="Net",
         metrics=(m.Metric("sqnr", "dB", 0, FrozenDict(run=math.inf), FrozenDict(run="a"), "host"),),
+        ptes=(m.Pte(0, parts, (plan,)),),
+        accuracies=(
+            m.Accuracy(0, 4.5, (m.Layer(("run",), 4.5, 5.0, "It clips.", 3.0, 40.0),), "no"),
+        ),
         versions=FrozenDict(torch="2.13.0"),
         gaps=("another thread was not recorded",),
         summary=m.Summary(

@@ -41,13 +41,15 @@ class Asks(Partitioner):
 
 def reasons(support, model=None):
     with gs.record() as trace:
-        to_edge(torch.export.export(model or nn.Tanh(), (torch.ones(4, 4),))).to_backend(Asks(support))
+        to_edge(torch.export.export(model or nn.Tanh(), (torch.ones(4, 4),))).to_backend(
+            Asks(support)
+        )
     return [reason for row in trace.delegation for reason in row.reasons]
 
 
 @pytest.fixture
 def imported():
-    """Imports a backend's partitioner, with stand-ins for the modules that need its vendor's SDK."""
+    """Imports a backend's partitioner, with stand-ins for what needs its vendor's SDK."""
     added = []
 
     def load(name, *absent):

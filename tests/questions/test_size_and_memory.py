@@ -98,7 +98,9 @@ def test_branches_buffers_dynamic_shapes_and_methods(tmp_path):
 @pytest.mark.slow
 def test_weights_in_a_ptd_are_counted(tmp_path):
     with gs.record() as trace:
-        edge = to_edge_transform_and_lower(torch.export.export(nn.Linear(64, 64), (torch.ones(64),)))
+        edge = to_edge_transform_and_lower(
+            torch.export.export(nn.Linear(64, 64), (torch.ones(64),))
+        )
         manager = edge.to_executorch(ExecutorchBackendConfig(external_constants=True))
     path = written(tmp_path, manager.buffer)
     manager.write_tensor_data_to_file(tmp_path)
@@ -111,8 +113,8 @@ def test_weights_in_a_ptd_are_counted(tmp_path):
 def test_a_bare_pte_opens_without_torch(asked, tmp_path):
     path = written(tmp_path, pte := asked("memory_peak")[1]["pte"])
     script = (
-        "import sys; sys.modules['torch'] = None; import graphscope as gs; t = gs.load(sys.argv[1]);"
-        "t.to_html(sys.argv[1] + '.html');"
+        "import sys; sys.modules['torch'] = None; import graphscope as gs;"
+        "t = gs.load(sys.argv[1]); t.to_html(sys.argv[1] + '.html');"
         "print(sum(r.bytes for r in t.size), t.memory[0].live_bytes,"
         " sum('convolution' in n.target for n in t.steps[0].after.nodes))"
     )

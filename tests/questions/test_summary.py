@@ -28,7 +28,9 @@ def test_the_users_names_stay_text():
     with gs.record() as trace:
         model = nn.Sequential(OrderedDict({HOSTILE: nn.Linear(4, 4)}))
         to_edge(torch.export.export(model, (torch.ones(4),))).to_executorch()
-    shown = ElementTree.fromstring(f"<p>{MarkdownIt('gfm-like', {'linkify': False}).render(str(trace.summary))}</p>")
+    shown = ElementTree.fromstring(
+        f"<p>{MarkdownIt('gfm-like', {'linkify': False}).render(str(trace.summary))}</p>"
+    )
     assert HOSTILE in "".join(shown.itertext())
     assert {part.tag for part in shown.iter()} <= {"p", "h2", "h3", "ul", "li", "strong", "code"}
     picture = ElementTree.fromstring(opening(trace._content(), 0)["overview"]["svg"])

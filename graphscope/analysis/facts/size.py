@@ -77,4 +77,5 @@ def _names(graph: Graph, node: Node, known: Container[str]) -> tuple[str, str | 
             return f"{module or reader[0].name}.{reader[1]}", module
         if module and f"{module}.{own}" in known:
             return f"{module}.{own}", module
-    return name, owner or None
+    # A quantized weight is held as several tensors under `module.parametrizations.weight`.
+    return name, f".{owner}".partition(".parametrizations.")[0][1:] or None
