@@ -39,6 +39,8 @@ def run(workloads: Workloads) -> Iterator[Figure]:
             a, b = ours[unit], peer[unit]
             measured = f"{a / b:.2f}× ({a:.3g} {unit} against {b:.3g} {unit})"
             yield Figure(f"the same: {what}", measured, "1×", a <= b)
+        alone = (ours["s"] - ours["suspects"]) / peer["s"]
+        yield Figure("the same: CPU without the runs that confirm suspects", f"{alone:.2f}×")
 
 
 def _in_own_process(side: str, name: str) -> dict[str, Any]:
@@ -64,15 +66,27 @@ def _counted(costs: dict[str, Any]) -> Iterator[None]:
 def _measure(side: str, name: str) -> dict[str, Any]:
     import torch
     from torchao.quantization import pt2e
+    from torchao.quantization.utils import compute_error as compute_sqnr
 
     from benchmarks.pretrained import int8, pretrained
-    from graphscope.verify.accuracy import accuracy
+    from graphscope.verify.accuracy import accuracy, measure
 
     model, inputs = pretrained(name)
     program, found = torch.export.export(model, inputs), dict[str, Any]()
     if side == "graphscope":
         counted = _counted(found)(accuracy.measure)
-        with mock.patch.object(accuracy, "measure", counted), gs.record(verify=True) as trace:
+        found["suspects"], confirm = 0.0, measure._with_suspects
+
+        def timed(*args: Any) -> Any:
+            start, layers = time.process_time(), confirm(*args)
+            found["suspects"] += time.process_time() - start
+            return layers
+
+        with (
+            mock.patch.object(accuracy, "measure", counted),
+            mock.patch.object(measure, "_with_suspects", timed),
+            gs.record(verify=True) as trace,
+        ):
             int8(name, program, inputs)
         return found | {"sqnr": dict(trace._analysis.recording.metrics[0].values)}
     modules = program.module(), int8(name, program, inputs)
@@ -82,7 +96,8 @@ def _measure(side: str, name: str) -> dict[str, Any]:
             module(*inputs)
         compared = pt2e.compare_results(*map(pt2e.extract_results_from_loggers, logged))
         found["sqnr"] = {
-            each.actual_node_name: float(each.results[0].sqnr)
+            # Its own `sqnr` takes the quantized value for the signal.
+            each.actual_node_name: float(compute_sqnr(each.results[0].ref, each.results[0].actual))
             for each in compared.values()
             if COMPARABLE.fullmatch(each.ref_node_name)
         }

@@ -12,11 +12,17 @@ from tests.browser import chromium, lab
 from tests.browser.controls import button, inspector
 
 IMAGES = lab.ROOT / "docs" / "images"
-SCREEN = {"viewport": {"width": 1540, "height": 1040}, "device_scale_factor": 1.25}
+SCREEN = {"viewport": {"width": 1540, "height": 1240}, "device_scale_factor": 1.25}
 RECORD = """
 from tests.cases import lowerings
 with gs.record(verify=True) as trace:
     lowerings.backend_xnnpack()
+"""
+PRETRAINED = """
+from benchmarks.pretrained import lower, pretrained, quantized
+model, inputs = pretrained("minilm")
+with gs.record(verify=True, profile=True) as trace:
+    lower(quantized("minilm", model, inputs), inputs)
 """
 
 
@@ -32,6 +38,11 @@ def main(workloads: Workloads) -> None:
         chromium.launch() as browser,
         lab.open_notebook(browser, Path(folder), **SCREEN) as notebook,
     ):
+        notebook.execute(f"import graphscope as gs\n{PRETRAINED}")
+        explorer = notebook.show("trace")
+        explorer.get_by_role("tab", name="Constants").wait_for()
+        explorer.evaluate("root => root.style.height = '1010px'")
+        explorer.screenshot(path=IMAGES / "overview.png")
         for image, theme, code, step, query in scenes:
             notebook.clear()
             notebook.theme(theme)

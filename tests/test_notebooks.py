@@ -16,6 +16,8 @@ ENDINGS = {
     "04-pass-crash": ["pass-raised", "ScalarsToTensors", "cos"],
     "05-constant-lifted-twice": ["duplicate-constant", "lift_constant_tensor_pass"],
     "06-arm-division": ["not-delegated", "aten_div_tensor", "BaseTOSASupportList"],
+    "07-accuracy": ["Quantizing layers.2 costs", "outlier"],
+    "08-size-and-memory": ["stored twice", "every byte accounted for"],
 }
 
 
