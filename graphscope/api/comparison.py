@@ -72,6 +72,7 @@ class Comparison(Explorable):
             data.first_difference,
             sides=("A", "B"),
             tables=(data.delegation_table(),),
+            on_overview=bool(self._found),
             compared=results.overview(data, self._found),
             one_sided=frozenset(
                 at for at, pair in enumerate(data.pairs) if not (pair.a and pair.b)

@@ -21,6 +21,7 @@ def overview_panel(content: Content, shown: Overview) -> Json:
         "stages": [(cell_span(cell), outcome) for cell, outcome in shown.stages],
         "cards": list(map(_card, shown.cards)),
         "measured": {topic: overlay.step for topic, overlay in content.overlays.items()},
+        "worst": {topic: overlay.worst for topic, overlay in content.overlays.items()},
         "markdown": markdown(shown),
         "svg": paint_overview(shown),
     }

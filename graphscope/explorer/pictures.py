@@ -64,7 +64,7 @@ def marked(content: Content, graphs: StepGraphs, mode: Mode, view: View, topic: 
 def legend(view: View) -> Iterator[tuple[str, list[Span]]]:
     if overlay := view.overlay:
         colours = (styled(figures, f"heat.x-heat{heat}") for heat, figures in overlay.legend)
-        yield "plain", [f"{overlay.topic.capitalize()}: {overlay.meaning} ", *colours]
+        yield "plain", [f"{overlay.meaning[0].upper()}{overlay.meaning[1:]} ", *colours]
 
 
 def heading(content: Content, graphs: StepGraphs, mode: Mode, view: View) -> str:

@@ -55,7 +55,7 @@ def notebook(session):
 
 @pytest.fixture
 def explorer(notebook):
-    return notebook.show("explorer = gs.show(trace)\nexplorer")
+    return notebook.show("explorer = gs.show(trace)\nexplorer.step = explorer.step\nexplorer")
 
 
 def test_record_a_faulty_executorch_lowering_and_find_the_culprit(notebook):
@@ -227,7 +227,7 @@ def test_the_keyboard_reaches_nodes_and_does_not_reach_the_notebook(notebook, ex
 
 
 def test_the_wheel_scrolls_the_notebook_and_zooms_only_with_ctrl(notebook):
-    explorer = notebook.show("display(trace)\nprint('\\n' * 40)")
+    explorer = notebook.show("display(trace.steps[1])\nprint('\\n' * 40)")
     page, box = notebook.page, node(explorer, "relu")
     size, top = box.bounding_box()["width"], explorer.bounding_box()["y"]
     graph(explorer).hover()
@@ -300,7 +300,7 @@ def test_one_explorer_shown_twice_keeps_in_step_and_another_does_not(notebook, e
     twin, other = notebook.show("explorer"), notebook.show("trace")
     go_to(twin, "ReluToClamp")
     expect(current_step(explorer)).to_contain_text("ReluToClamp")
-    expect(current_step(other)).to_contain_text("run_decompositions")
+    expect(current_step(other)).to_contain_text("Overview")
 
 
 def test_a_cleared_or_rerun_output_frees_its_trace_but_a_held_explorer_lives(notebook, explorer):
@@ -321,7 +321,7 @@ def test_a_cleared_or_rerun_output_frees_its_trace_but_a_held_explorer_lives(not
 
 
 def test_an_explorer_that_is_scrolled_away_lives_on(notebook):
-    explorer = notebook.show("display(trace)")
+    explorer = notebook.show("display(trace.steps[1])")
     notebook.run("\n" * 200 + "print('far below')").get_by_text("far below").last.hover()
     expect(explorer).not_to_be_in_viewport()
     # Longer than the explorer takes to let go of a trace whose last view is gone.
@@ -350,7 +350,7 @@ def test_a_comparison_opens_on_the_first_difference(notebook):
 
 def test_users_text_stays_text(notebook):
 
-    explorer = notebook.show("gs.show(examples.hostile())")
+    explorer = notebook.show("gs.show(examples.hostile().steps[0])")
     explorer.locator("[data-change=changed]").first.click()
     expect(inspector(explorer)).to_contain_text(HOSTILE)
     expect(current_step(explorer)).to_contain_text(HOSTILE)
@@ -375,11 +375,13 @@ def rows(explorer):
 
 def show_saved(notebook, trace, shown="explorer"):
     trace.save(notebook.path.with_name("saved.gscope"))
-    return notebook.show(f"saved = gs.load('saved.gscope')\nexplorer = gs.show(saved)\n{shown}")
+    return notebook.show(
+        f"saved = gs.load('saved.gscope')\nexplorer = gs.show(saved)\nexplorer.step = explorer.step\n{shown}"
+    )
 
 
 def test_before_is_inspected_and_searched_as_it_was(notebook):
-    explorer = notebook.show("gs.show(examples.retargeted())")
+    explorer = notebook.show("gs.show(examples.retargeted().steps[0])")
     node(explorer, "act", "changed").click()
     expect(inspector(explorer).get_by_role("heading")).to_have_text("tanh ~ changed")
     button(explorer, "Before").click()
@@ -431,7 +433,7 @@ def test_a_method_has_its_own_tree_and_tables(notebook, saved):
 
 
 def test_delegates_alike_share_a_row_and_one_switch_lists_the_quiet_steps(notebook):
-    explorer = notebook.show("examples.three_delegates()")
+    explorer = notebook.show("e = gs.show(examples.three_delegates())\ne.step = e.step\ne")
     expect(explorer.get_by_role("tree")).not_to_contain_text("changed nothing")
     expect(current_step(explorer)).to_contain_text("round 1 tagging · 3 tags")
     expect(step(explorer, "3 delegates")).to_contain_text("layers.*")
@@ -511,7 +513,7 @@ def test_a_reloaded_notebook_is_live_and_a_reopened_one_shows_the_static_picture
     recording = "with gs.record() as again:\n    lowerings.torch_only()\n"
     notebook.show(f"{recording}explorer = gs.show(again)\nexplorer")
     notebook.command("docmanager:save")
-    page, picture = notebook.page, notebook.page.get_by_alt_text("run_decompositions")
+    page, picture = notebook.page, notebook.page.get_by_alt_text("Overview")
     page.reload()
     notebook.wait_until_open()
     go_to(page.locator(".graphscope"), "ReluToClamp")
@@ -543,7 +545,7 @@ def test_a_notebook_run_with_no_browser_shows_the_static_picture(notebook):
         shown.locator(".jupyter-widgets, .jp-OutputArea-output .lm-Widget").first.wait_for(
             state="attached"
         )
-        expect(shown.get_by_alt_text("run_decompositions")).to_be_visible()
+        expect(shown.get_by_alt_text("Overview")).to_be_visible()
         expect(shown.locator(".graphscope")).to_have_count(0)
     finally:
         page.evaluate("jupyterapp.shell.currentWidget.dispose()")

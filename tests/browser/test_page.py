@@ -161,7 +161,7 @@ def test_the_address_holds_the_step_the_mode_and_the_node(open_page, saved):
 
 
 def test_what_it_leaves_out_has_no_button(open_page, saved):
-    explorer = open_page(saved("backend_xnnpack"))
+    explorer = open_page(saved("backend_xnnpack"), "#mode=diff")
     explorer.locator("[data-node]").first.click()
     button(explorer, "View").click()
     expect(button(explorer, "Expand all")).to_be_visible()
@@ -188,7 +188,7 @@ def test_search_opens_a_folded_group(open_page):
 
 
 def test_users_text_stays_text(open_page):
-    explorer = open_page(examples.hostile())
+    explorer = open_page(examples.hostile(), "#step=0")
     explorer.locator("[data-change=changed]").first.click()
     expect(inspector(explorer)).to_contain_text(examples.HOSTILE)
     expect(explorer.locator("img")).to_have_count(0)

@@ -97,8 +97,9 @@ def test_quantize_is_a_step_and_its_layers_are_measured(config):
     expected = model.stem(*inputs)
     with gs.record(verify=True) as trace:
         quantize_(model, config)
-        torch.export.export(model, inputs)
-    assert [step.name for step in trace.steps if step.parent is None] == ["quantize_", "export"]
+        torch.export.export(model, inputs).run_decompositions()
+    assert [step.name for step in trace.steps][:2] == ["quantize_", "export"]
+    assert [gap for step in trace._analysis.steps for gap in step.gaps] == []
     assert [row.module for row in trace.accuracy] == list(LAYERS)
     first = questions.sqnr(expected, model.stem(*inputs))
     assert trace.accuracy[0].sqnr == pytest.approx(first, abs=0.1)

@@ -139,6 +139,8 @@ export interface Overview {
   cards: Card[];
   /** For each topic that has an overlay, the step on which it was measured. */
   measured: Record<string, number>;
+  /** For the same topics, the path of the node with the worst figure. */
+  worst: Record<string, string>;
   markdown: string;
   svg: string;
 }

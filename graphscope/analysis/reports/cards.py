@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from graphscope.analysis.facts.accuracy import NamedLayer
 from graphscope.analysis.facts.by_source import SourceLine
+from graphscope.analysis.facts.delegation import NO_ROUND
 from graphscope.analysis.facts.memory import Peak
 from graphscope.analysis.facts.modules import module_of, repeated, source_of, starred, wrapper_of
 from graphscope.analysis.facts.size import NamedPart
@@ -66,9 +67,10 @@ def delegation(timeline: Timeline, lines: Sequence[SourceLine]) -> Card:
         ops = ", ".join(name for name, _ in names.most_common(3)) + " …" * (len(names) > 3)
         ops += f" ×{len(line.rows)}" * (len(line.rows) > 1)
         reason = line.reasons[0] + f" (and {len(line.reasons) - 1} more)" * (len(line.reasons) > 1)
-        reason += f"; splits {line.splits}×" * bool(line.splits)
+        words = (reason != NO_ROUND and reason, line.splits and f"splits {line.splits}×")
+        reason = "; ".join(word for word in words if word)
         where = Cell(line.source or first.node.name, first.step, first.path)
-        rows.append(Row((where, Cell(ops), Cell(reason))))
+        rows.append(Row((where, Cell(ops), *[Cell(reason)] * bool(reason))))
     more = len(lines) - MOST_ROWS
     return Card(
         "delegation",
@@ -76,7 +78,7 @@ def delegation(timeline: Timeline, lines: Sequence[SourceLine]) -> Card:
         f"in {delegates}; {stay}" if inside else stay,
         tuple(rows),
         _strip(step),
-        f"{counted(more, 'more line')} in trace.delegation." if more > 0 else "",
+        f"{counted(more, 'more row')} in trace.delegation." if more > 0 else "",
     )
 
 
@@ -145,8 +147,9 @@ def accuracy(timeline: Timeline, every: Sequence[NamedLayer]) -> Card:
         for row in worst
     )
     output = layers[-1].layer.sqnr if measured.sqnr is None else measured.sqnr
-    caption = "SQNR at the output; bars: each layer alone, line: accumulated"
-    return Card("accuracy", f"{output:.1f} dB", caption, tuple(rows), chart)
+    caption = "SQNR at the output"
+    note = "In the chart, a bar is one layer alone, and the line is accumulated."
+    return Card("accuracy", f"{output:.1f} dB", caption, tuple(rows), chart, note)
 
 
 def block_of(module: str) -> str:
@@ -197,14 +200,16 @@ def memory(timeline: Timeline, peaks: Sequence[Peak]) -> Card:
     shown = sorted(peak.arena.tensors, key=lambda each: (each not in live, -each.bytes))
     marks = (
         Mark(
-            each.first / length,
+            min(each.first / length, 1 - width),
             each.offset / whole,
-            (each.last + 1 - each.first) / length,
+            width,
             each.bytes / whole,
             each in live,
             Cell(f"{each.path}: {byte_size(each.bytes)}", peak.step, each.path),
         )
         for each in shown[:_MOST_MARKS][::-1]
+        # What is live at the peak stays wide enough to be seen.
+        for width in [max((each.last + 1 - each.first) / length, 0.02 * (each in live))]
     )
     at = (peak.instruction + 0.5) / length
     chart = Chart(

@@ -42,6 +42,11 @@ class Overlay:
         return 4 - (below if self.fold is min else len(self.bounds) - below)
 
     @property
+    def worst(self) -> str:
+        """The path of the node with the worst figure."""
+        return (min if self.fold is min else max)(self.values, key=self.values.__getitem__)
+
+    @property
     def legend(self) -> list[tuple[int, str]]:
         """Each colour with the figures that it stands for."""
         steps = [(self.heat(bound), f"≥ {self.text(bound)}") for bound in self.bounds]

@@ -20,7 +20,10 @@ def overview(timeline: Timeline, findings: Sequence[Finding], cards: Sequence[Ca
     steps, tops = timeline.steps, timeline.children(None)
     backends = dict.fromkeys(each.backend for step in tops for each in delegates_in(step.after))
     changing = sum(timeline.changed(step.index) for step in steps)
-    facts = [*backends, f"{changing:,} of {counted(len(steps), 'step')} changed the graph"]
+    facts = [
+        *backends,
+        *[f"{changing:,} of {len(steps):,} steps changed the graph"] * (len(steps) > 1),
+    ]
     grave = sorted((f for f in findings if f.severity != "note"), key=_gravity)
     alerts = [_alert(finding, steps[finding.step]) for finding in grave[:MOST_ALERTS]]
     if (more := len(grave) - MOST_ALERTS) > 0:

@@ -156,7 +156,8 @@ def _numbers(value: Any) -> torch.Tensor | None:
         return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
     if not isinstance(value, torch.Tensor):
         return None
-    if value.is_quantized:
+    # torchao's quantized weights are subclasses that implement few operators.
+    if value.is_quantized or type(value).dequantize is not torch.Tensor.dequantize:
         return value.dequantize()
     value = value if value.layout == torch.strided else value.to_dense()
     return torch.view_as_real(value.resolve_conj()) if value.is_complex() else value

@@ -26,7 +26,8 @@ function open(session: Session): void {
   const fields = new URLSearchParams(location.hash.slice(1));
   const asked = Number(fields.get("step") || Number.NaN);
   const known = steps[asked] && !steps[asked].absent;
-  if (overview && !known && (onOverview || fields.has("overview"))) {
+  const onGraph = known || fields.has("mode") || fields.has("node");
+  if (overview && !onGraph && (onOverview || fields.has("overview"))) {
     session.showOverview();
     return;
   }

@@ -142,12 +142,13 @@ export class Session {
     this.adopt(null);
   }
 
-  /** Goes to the graph on which a topic was measured, or to a step and node of its card. */
+  /** Goes to a topic's worst node, or to another step and node of its card. */
   showOverlay(topic: string | undefined, step?: number, node?: Selection): void {
     const measured = this.opening.overview?.measured[topic ?? ""];
     this.view = { ...this.view, overlay: measured === undefined ? undefined : topic };
     this.asText &&= measured === undefined;
-    this.go({ step: step ?? measured ?? this.place.step }, node);
+    const worst = step === undefined ? this.opening.overview?.worst[topic ?? ""] : undefined;
+    this.go({ step: step ?? measured ?? this.place.step }, worst ? { after: worst } : node);
   }
 
   /** Goes back to what an address holds. */
