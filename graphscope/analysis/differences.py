@@ -110,7 +110,7 @@ def _tags(graph: Graph) -> object:
 def _delegation(pair: Comparison) -> Iterator[Difference]:
     steps = map(cards.delegated_step, (pair.a, pair.b))
     a, b = (len(delegates_in(step.after)) if step else 0 for step in steps)
-    rows = pair.delegation_table().rows
+    rows = pair.delegation_table().rows if a or b else ()
     first = _first(pair, cache(_tags)) if a != b or rows else None
     if a != b:
         message = f"{counted(a, 'delegate')} against {b}."

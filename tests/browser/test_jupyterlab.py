@@ -375,9 +375,8 @@ def rows(explorer):
 
 def show_saved(notebook, trace, shown="explorer"):
     trace.save(notebook.path.with_name("saved.gscope"))
-    return notebook.show(
-        f"saved = gs.load('saved.gscope')\nexplorer = gs.show(saved)\nexplorer.step = explorer.step\n{shown}"
-    )
+    load = "saved = gs.load('saved.gscope')\nexplorer = gs.show(saved)"
+    return notebook.show(f"{load}\nexplorer.step = explorer.step\n{shown}")
 
 
 def test_before_is_inspected_and_searched_as_it_was(notebook):

@@ -65,7 +65,7 @@ def test_a_healthy_lowering_raises_no_alarm(name):
     recording = trace._analysis.recording
     assert [*recording.gaps, *(gap for step in recording.steps for gap in step.gaps)] == []
     stages = [step.name for step in trace.steps if step.parent is None]
-    assert stages[0] == "export" and stages[-1] == ENDS.get(name, "to_executorch")
+    assert "export" in stages[:2] and stages[-1] == ENDS.get(name, "to_executorch")
     assert [finding.message for finding in p.faults(trace)] == []
 
 

@@ -51,7 +51,7 @@ function card(session: Session, { topic, side, headline, caption, chart, rows, n
     headline ? "section.x-card" : "section.x-card.x-unknown",
     { "aria-label": title, "data-topic": topic },
     element(
-      "header",
+      "div.x-heading",
       {},
       element("h3", {}, title),
       drawable && button("Show on the graph", () => visit(), { class: "x-link" }),
