@@ -7,6 +7,7 @@ from graphscope.api.comparison import Comparison
 from graphscope.api.diff import Diff
 from graphscope.api.functions import compare, diff, load, show, snapshot
 from graphscope.api.recording import record, step
+from graphscope.api.repro import Repro, shrink
 from graphscope.api.rows import Delegate, Finding, History
 from graphscope.api.snapshot import Node, Snapshot
 from graphscope.api.step import Step
@@ -27,6 +28,7 @@ __all__ = [
     "GraphscopeError",
     "History",
     "Node",
+    "Repro",
     "Snapshot",
     "Step",
     "Summary",
@@ -36,6 +38,7 @@ __all__ = [
     "load",
     "record",
     "show",
+    "shrink",
     "snapshot",
     "step",
 ]

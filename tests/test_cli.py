@@ -139,7 +139,7 @@ def test_a_module_is_recorded_without_source(run, folder):
 def test_a_trace_whose_folder_is_gone_is_saved_elsewhere(run, folder, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(folder))
     (folder / "out").mkdir()
-    (folder / "lower.py").write_text(f"{PASS}import os\nos.rmdir('out')")
+    (folder / "lower.py").write_text(f"{PASS}import shutil\nshutil.rmtree('out')")
     status, _, errors = run("record", "-o", "out/run.gscope", "lower.py")
     (spare,) = folder.glob("graphscope-*/run.gscope")
     assert status == 2

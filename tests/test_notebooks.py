@@ -18,6 +18,11 @@ ENDINGS = {
     "06-arm-division": ["not-delegated", "aten_div_tensor", "BaseTOSASupportList"],
     "07-accuracy": ["Quantizing layers.2 costs", "outlier"],
     "08-size-and-memory": ["stored twice", "every byte accounted for"],
+    "09-crash-to-repro": [
+        "class DropClampAfterRelu",
+        "import ExportPass",
+        "def forward(self, linear_3)",
+    ],
 }
 
 

@@ -14,6 +14,10 @@ VIEWS = frozenset(
     }
 )  # fmt: skip
 """Operators whose result may share its input's memory, unless their name ends in `_copy`."""
+MOVERS = VIEWS | {
+    "channel_shuffle", "flip", "gather", "index", "index_select", "pixel_shuffle",
+    "pixel_unshuffle", "repeat", "repeat_interleave", "roll", "rot90", "tile",
+}  # fmt: skip
 
 
 def op_name(node: Node) -> str:

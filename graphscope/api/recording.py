@@ -1,25 +1,39 @@
 """`record` and `step`: the two context managers."""
 
+import os
 import warnings
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from types import TracebackType
+from typing import Any
 
 from graphscope.analysis import rules
 from graphscope.api.trace import Trace
+from graphscope.formats.gscope.journal import Journal
+from graphscope.formats.paths import StrPath, expanded
+from graphscope.formats.writing import check_writable, is_stream
+from graphscope.model import GraphscopeError
 from graphscope.model.collector import collector_paused
 from graphscope.model.notebook import in_notebook
 
 
-class _Record(AbstractContextManager[Trace, None]):
-    def __init__(self, verify: object, profile: bool) -> None:
+class Record(AbstractContextManager[Trace, None]):
+    """With a `journal`, the steps are written there as they run."""
+
+    def __init__(
+        self, verify: object, profile: bool, journal: StrPath | None = None, source: bool = True
+    ) -> None:
         self._verify, self._profile = verify, profile
+        self._path, self._source = journal, source
 
     def __enter__(self) -> Trace:
         from graphscope.capture.recorder import Recorder
         from graphscope.verify import instruments
 
-        self._recorder = Recorder(instruments(self._verify, self._profile))
+        chosen = instruments(self._verify, self._profile)
+        path = self._path
+        self._journal = None if path is None or is_stream(path) else Journal(path, self._source)
+        self._recorder = Recorder(chosen, self._journal)
         self._trace = Trace(self._recorder.recording)
         self._recorder.__enter__()
         return self._trace
@@ -33,11 +47,32 @@ class _Record(AbstractContextManager[Trace, None]):
         recorder, trace = self._recorder, self._trace
         del self._recorder, self._trace
         recorder.__exit__(kind, error, traceback)
+        if self._journal:
+            with suppress(OSError):
+                self._journal.close()
         recording = recorder.recording()
         trace._source = lambda: recording
         if isinstance(error, Exception) or (error is None and in_notebook()):
             with collector_paused():
                 _conclude(trace, error)
+
+
+class _SavedRecord(Record):
+    def __init__(self, verify: object, profile: bool, path: StrPath) -> None:
+        check_writable(path)
+        # The block may change the working folder.
+        self._file, self._process = expanded(path).absolute(), os.getpid()
+        super().__init__(verify, profile, self._file)
+
+    def __exit__(self, *ending: Any) -> None:
+        trace = self._trace
+        super().__exit__(*ending)
+        try:
+            if os.getpid() == self._process:
+                trace.save(self._file)
+        except GraphscopeError as error:
+            with suppress(Warning):
+                warnings.warn(f"graphscope: {error}", RuntimeWarning, stacklevel=2)
 
 
 def _conclude(trace: Trace, error: Exception | None) -> None:
@@ -58,14 +93,17 @@ def _conclude(trace: Trace, error: Exception | None) -> None:
             warnings.warn(f"graphscope could not analyse the trace: {fault!r}", stacklevel=3)
 
 
-def record(verify: object = False, profile: bool = False) -> AbstractContextManager[Trace, None]:
+def record(
+    verify: object = False, profile: bool = False, save: StrPath | None = None
+) -> AbstractContextManager[Trace, None]:
     """Records every stage, pass and partitioner round inside the `with` block.
 
     An exception propagates as the same object, and the trace is kept up to the failed step.
     `verify=True` also runs the graph around each changing step, on the inputs that `export` saw;
     `verify=inputs` gives the inputs. `profile=True` times the final program on this machine.
+    `save` is a `.gscope` file that opens however the process ends.
     """
-    return _Record(verify, profile)
+    return Record(verify, profile) if save is None else _SavedRecord(verify, profile, save)
 
 
 def step(

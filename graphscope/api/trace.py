@@ -1,12 +1,13 @@
 """The public Trace."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
 from graphscope import formats, model
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.reports import tables
+from graphscope.analysis.rules.own_rule import own_rule
 from graphscope.analysis.wording import counted, first_sentence
 from graphscope.api import answers
 from graphscope.api.display import Explorable, Rows
@@ -82,12 +83,32 @@ class Trace(Explorable):
     @property
     def findings(self) -> list[Finding]:
         """What is wrong, the step that introduced it, and the nodes."""
+        return self._rows(self._analysis.findings)
+
+    def check(self, rule: Callable[[Snapshot], Iterable[Node] | None]) -> list[Finding]:
+        """The findings of your own rule, which gives the nodes of a graph that break it.
+
+        Each is on the innermost step after which the fault lasts, as for the built-in rules.
+        """
+        name = getattr(rule, "__name__", type(rule).__name__)
+
+        def breaking(graph: model.Graph) -> list[str]:
+            given = rule(Snapshot(graph, "snapshot", self))
+            nodes = list(given) if isinstance(given, Iterable) else [] if given is None else [given]
+            if odd := [each for each in nodes if not isinstance(each, Node)]:
+                raise model.GraphscopeError(f"the rule {name} must give Nodes, not {odd[0]!r}")
+            return [node.path for node in nodes]
+
+        found = own_rule(self._analysis, name, breaking)
+        return self._rows(sorted(found, key=lambda finding: finding.step))
+
+    def _rows(self, findings: Sequence[model.Finding]) -> list[Finding]:
         analysis = self._analysis
         rows = (
             Finding(f.rule, f.severity, self._step(f.step), list(f.nodes), f.message)
-            for f in analysis.findings
+            for f in findings
         )
-        return Rows(rows, lambda: tables.findings_table(analysis, analysis.findings))
+        return Rows(rows, lambda: tables.findings_table(analysis, findings))
 
     @property
     def delegates(self) -> list[Delegate]:

@@ -3,6 +3,9 @@
 from graphscope.backends.backend import Backend, QuantMeta
 from graphscope.model.traits import NARROWS_TYPES
 
+INPUT_QPARAMS, OUTPUT_QPARAMS = "input_qparams", "output_qparams"
+TOSA = "tosa"
+"""Its dialect's namespace. Where those ops have a kernel, it starts a simulator that may abort."""
 _NAMES = {"zero_point": ("zp",), "quant_min": ("qmin",), "quant_max": ("qmax",)}
 _NARROWING = (
     "cast_int64_pass.CastInt64BuffersToInt32Pass",
@@ -16,9 +19,8 @@ ARM = Backend(
     pass_traits={f"executorch.backends.arm._passes.{p}": (NARROWS_TYPES,) for p in _NARROWING},
     descriptive_meta=("_arm_disallow_tfa", "quantizer_matched"),
     quant_meta=(
-        QuantMeta("input_qparams", "input", by_position=True, names=_NAMES),
-        QuantMeta("output_qparams", "output", by_position=True, names=_NAMES),
+        QuantMeta(INPUT_QPARAMS, "input", by_position=True, names=_NAMES),
+        QuantMeta(OUTPUT_QPARAMS, "output", by_position=True, names=_NAMES),
     ),
-    # Where these have a kernel, it starts Arm's simulator, which may print or abort.
-    unrunnable=("tosa",),
+    reference_kernels=("cortex_m",),
 )

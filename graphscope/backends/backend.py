@@ -36,7 +36,7 @@ class Backend:
     activation_meta: tuple[str, ...] = ()
     """Meta keys that hold the range to which a node's result is clamped."""
     quant_meta: tuple[QuantMeta, ...] = ()
-    unrunnable: tuple[str, ...] = ()
-    """The namespaces of operators that must not be called in the user's process."""
+    reference_kernels: tuple[str, ...] = ()
+    """The namespaces of its operators whose PyTorch kernels compute what the device does."""
     runner: str | None = None
     """The runner in `verify/runtime/` that can run its delegates on this machine."""

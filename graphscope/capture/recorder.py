@@ -19,7 +19,9 @@ from graphscope.capture.hooks.listeners import Listening, suspended
 from graphscope.capture.snapshot.targets import require_graphs, target_of
 from graphscope.capture.steps.instrument import Instrument, Result
 from graphscope.capture.steps.lineage import LiveLineage
+from graphscope.capture.steps.saving import Saving
 from graphscope.capture.steps.tree import OpenCall, StepTree
+from graphscope.formats.gscope.journal import Journal
 from graphscope.model import Accuracy, Check, FrozenDict, GraphscopeError, Metric, Recording
 from graphscope.model import traits as known_traits
 
@@ -32,7 +34,10 @@ _named_steps: ContextVar[tuple[object, ...]] = ContextVar("named_steps", default
 class Recorder:
     """Records the thread or asyncio task that enters it, once. Recordings may be nested."""
 
-    def __init__(self, instruments: Iterable[Instrument] = ()) -> None:
+    def __init__(
+        self, instruments: Iterable[Instrument] = (), journal: Journal | None = None
+    ) -> None:
+        self._saving = journal and Saving(journal)
         self._instruments = tuple(instruments)
         self._tree: StepTree | None = None
         self.lineage = LiveLineage()
@@ -85,6 +90,7 @@ class Recorder:
                 accuracies=tuple(each for each in results if isinstance(each, Accuracy)),
             )
             self._tree, self._instruments, self.lineage = None, (), LiveLineage()
+            self._saving = None
 
     def recording(self) -> Recording:
         """All that is recorded so far: the same object until there is more."""
@@ -108,12 +114,22 @@ class Recorder:
         count = len(tree.steps)
         opened = self._work(f"recording {call.name}", lambda: begin(tree, call))
         self._mark(len(tree.steps) - 1 if len(tree.steps) > count else None)
+        self._save(tree)
         return opened
 
     def end(self, opened: OpenCall, result: object, error: BaseException | None) -> None:
         if (tree := self._tree) is not None:
             self._work(f"recording {opened.name}", lambda: tree.close(opened, result, error))
             self._mark(opened.index)
+            self._save(tree)
+
+    def _save(self, tree: StepTree) -> None:
+        """After one failure, such as a full disk, later lines would refer to a lost one."""
+        if tree.amended and (saving := self._saving):
+            self._saving = None
+            facts = Recording((), versions=_versions(), gaps=tuple(self._gaps), model=tree.model)
+            if self._work("saving the steps so far", partial(saving.write, tree, facts)):
+                self._saving = saving
 
     def report_gap(self, what: str, error: Exception) -> None:
         text = f"{what} failed: {type(error).__name__}"

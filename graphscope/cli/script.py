@@ -20,6 +20,7 @@ from graphscope.api import recording
 from graphscope.api.trace import NO_STEPS, Trace
 from graphscope.cli.outputs import output_path
 from graphscope.cli.terminal import tell
+from graphscope.formats.paths import expanded
 from graphscope.model import GraphscopeError
 
 _OWN_FILES = (f"{Path(__file__).parents[1]}{os.sep}", "<frozen runpy>", runpy.__file__)
@@ -39,9 +40,13 @@ def record(options: Namespace) -> int:
         raise GraphscopeError(f"cannot run {name}: {cause}")
     output = output_path(options.output, name)
     process = os.getpid()
-    trace, ending = None, None
+    trace, ending, file = None, None, expanded(output).absolute()
+    earlier = file.read_bytes() if file.is_file() else None
     try:
-        with recording.record(options.verify, options.profile) as trace, _termination_raises():
+        with (
+            recording.Record(options.verify, options.profile, output, options.source) as trace,
+            _termination_raises(),
+        ):
             sys.argv = [name, *argv[1:]]
             (_run_module if options.module else _run_script)(name)
     except BaseException as error:
@@ -49,6 +54,11 @@ def record(options: Namespace) -> int:
             raise
         ending = error
     if isinstance(ending, ImportError) and _users_frames(ending.__traceback__) is None:
+        # Nothing ran, so the journal gives way to what was there.
+        if earlier is not None:
+            file.write_bytes(earlier)
+        elif file.is_file():
+            file.unlink()
         raise GraphscopeError(f"cannot run {name}: {ending}")
     status = _report(ending)
     # A child that the script forked ends here too, and must not replace its parent's trace.

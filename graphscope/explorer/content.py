@@ -56,6 +56,11 @@ class Content:
         return self.analysis.findings if self.has_history else ()
 
     @cached_property
+    def numbers(self) -> dict[Finding, int]:
+        """Each finding's place in `findings`."""
+        return {finding: number for number, finding in enumerate(self.findings)}
+
+    @cached_property
     def left_out(self) -> dict[int, dict[str, LeftOut]]:
         """What was not delegated, by step and path."""
         rows: dict[int, dict[str, LeftOut]] = {}

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 
+from graphscope.analysis.reports.bug_report import bug_report
 from graphscope.explorer import pictures
 from graphscope.explorer.content import Content
 from graphscope.explorer.node_panel import node_panel
@@ -57,6 +58,7 @@ ANSWERS: dict[str, Callable[[Content, Json], object]] = {
     ),
     "touching": _touching,
     "tables": lambda content, _: other_tables(content),
+    "report": lambda content, q: bug_report(content.analysis, content.findings[q["finding"]]),
     "ping": lambda *_: None,
 }
 

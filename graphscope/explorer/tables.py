@@ -49,7 +49,8 @@ def _message(content: Content, finding: Finding) -> list[Span]:
         details += ["\nNodes: " if rest else "Nodes: ", *joined(nodes, most=8)]
     where = [link(f"step {step.index}", step.index), styled(f" · {finding.rule}", "muted")]
     more = [{"text": "details", "more": details}] if rest or nodes else []
-    return [*sentence, " ", *where, *more]
+    report = {"text": "Copy as a bug report", "report": content.numbers[finding]}
+    return [*sentence, " ", *where, *more, *[report] * (finding.severity != "note")]
 
 
 def other_tables(content: Content) -> list[Json]:

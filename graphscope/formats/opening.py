@@ -10,6 +10,7 @@ from graphscope.formats.archive import Archive
 from graphscope.formats.errors import BadFileError
 from graphscope.formats.etdump import with_times
 from graphscope.formats.exported import etrecord, pt2
+from graphscope.formats.gscope import journal
 from graphscope.formats.gscope import reader as gscope
 from graphscope.formats.gscope.schema import MANIFEST
 from graphscope.formats.paths import StrPath, cause_of, expanded, shown
@@ -64,6 +65,8 @@ def _read(path: Path) -> Recording:
         head = file.read(512)
         if re.match(pte.MARKER, head, re.DOTALL):
             return pte.read(path)
+        if head.startswith(journal.MARKER):
+            return journal.read(path)
         if not head.startswith(b"PK"):
             raise BadFileError(foreign.describe_file(head))
         archive = Archive(file)

@@ -66,27 +66,34 @@ _SUSPECT = re.compile(rf'[/\\]|File "|Traceback|# |frame #|{CUT}|{_SUFFIX}')
 
 def without_source(recording: Recording) -> Recording:
     """A copy that shares nodes and graphs among its steps as `recording` does."""
-    result: Recording = _Redaction(recording).of(recording)
-    return result
+    return Redaction().apply(recording)
 
 
-class _Redaction:
+class Redaction:
     """Visits every field by reflection, so that one added to the model is covered too."""
 
-    def __init__(self, recording: Recording) -> None:
-        self._done: dict[int, Any] = {}
+    def __init__(self) -> None:
+        self._done: dict[int, tuple[Any, Any]] = {}
+        """By id, each value with what became of it."""
+        self._known: dict[str, str] = {}
+
+    def apply(self, recording: Recording) -> Recording:
+        """It may be given one part of a recording after another."""
         sources = _sources(recording)
         # A line of one word, such as `x` or `)`, would be found in any sentence.
         known = {line: _CODE for s in sources if re.search(r"\w[ (.\[]", line := s.code.strip())}
         known |= {source.file: _PATH for source in sources if len(source.file) > 3}
-        self._known = sorted(known.items(), key=lambda item: (-len(item[0]), item[0]))
+        longest_first = sorted((self._known | known).items(), key=lambda e: (-len(e[0]), e[0]))
+        self._known = dict(longest_first)
+        result: Recording = self.of(recording)
+        return result
 
     def of(self, value: Any) -> Any:
         if value is None or isinstance(value, int | float | Ref):
             return value
         if id(value) not in self._done:
-            self._done[id(value)] = self._redacted(value)
-        return self._done[id(value)]
+            self._done[id(value)] = value, self._redacted(value)
+        return self._done[id(value)][1]
 
     def _redacted(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -131,7 +138,7 @@ class _Redaction:
     def _prose(self, text: str) -> str:
         """A sentence may quote a node's line with nothing around it to give it away."""
         text = _without_paths(text)
-        for known, replacement in self._known:
+        for known, replacement in self._known.items():
             text = text.replace(known, replacement)
         return text
 

@@ -15,7 +15,7 @@ def write_atomically(path: StrPath, data: bytes) -> None:
     """Puts `data` at `path`. If that fails, the file that was there is untouched."""
     with _explained(path):
         target = expanded(path)
-        if _is_stream(target):
+        if is_stream(target):
             target.write_bytes(data)
             return
         with _draft_beside(path) as (draft, final):
@@ -32,14 +32,14 @@ def check_writable(path: StrPath) -> None:
     """Raises now the error that writing to `path` would raise after a long run."""
     with _explained(path):
         target = expanded(path)
-        if not _is_stream(target):
+        if not is_stream(target):
             with _draft_beside(path):
                 pass
 
 
-def _is_stream(target: Path) -> bool:
+def is_stream(path: StrPath) -> bool:
     """Renaming over a pipe or a terminal would replace it rather than write to it."""
-    return target.is_fifo() or target.is_char_device()
+    return expanded(path).is_fifo() or expanded(path).is_char_device()
 
 
 @contextmanager

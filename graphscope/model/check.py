@@ -27,3 +27,7 @@ class Check:
     """Another check settles it: it repeats an inner step's, or an outer step came out the same."""
     outputs: tuple[ValueType | None, ...] = ()
     """For `types`, the inferred type of each of the graph's outputs; None where unknown."""
+    first: str | None = None
+    """For `runtime`: the path of the first op that differs, or of the one that was refused."""
+    refused: bool = False
+    """For `runtime`: it differs in that it gave no result at all."""

@@ -19,6 +19,8 @@ class Spec:
     """The node's name; None for a literal."""
     target: str | None = None
     """The name in the model of what is read or written."""
+    largest: tuple[int | None, ...] = field(default=(), compare=False)
+    """For a user input with a symbolic size: the most that each size may be; None for no limit."""
 
 
 @dataclass(frozen=True, slots=True)

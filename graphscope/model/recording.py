@@ -50,3 +50,5 @@ class Recording:
     ptes: tuple[Pte, ...] = ()
     """One for each ExecuTorch program that was made."""
     accuracies: tuple[Accuracy, ...] = ()
+    crashed: bool = False
+    """Its process ended before its `with` block did."""

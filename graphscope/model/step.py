@@ -9,6 +9,9 @@ Kind: TypeAlias = Literal[
     "stage", "pass", "round", "tagging", "preprocess", "query", "unattributed"
 ]
 
+CRASHED = "Crash"
+"""The type of the Failure on each step that was running when its process ended."""
+
 
 @dataclass(frozen=True, slots=True)
 class Failure:

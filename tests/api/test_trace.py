@@ -115,7 +115,10 @@ def test_an_op_left_outside_is_listed_with_the_backends_words(recorded):
     assert (row.name, row.target) == ("aten_avg_pool2d_default", "aten.avg_pool2d.default")
     assert row.reasons == ["ceil mode is not supported"]
     (row,) = recorded("constant_per_partition")[0].not_delegated
-    assert (row.name, row.reasons) == ("aten_cumsum_default", ["no reason given"])
+    assert (row.name, row.reasons) == (
+        "aten_cumsum_default",
+        ["the partitioner has no config for this operator"],
+    )
 
 
 def test_constants_tell_who_took_them_and_what_they_share(recorded):

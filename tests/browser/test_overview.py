@@ -96,3 +96,14 @@ def test_the_overlay_is_a_trait(session):
     )
     button(explorer, "Hide").click()
     session.expect("explorer.overlay", None)
+
+
+def test_a_finding_is_copied_as_a_bug_report(explorer):
+    explorer.page.evaluate(
+        "() => { navigator.clipboard.writeText = async t => { window.copied = t } }"
+    )
+    explorer.get_by_role("tab", name="Findings").click()
+    button(explorer, "Copy as a bug report").click()
+    expect(button(explorer, "Copied")).to_be_visible()
+    assert explorer.page.evaluate("copied").startswith("### Quantizing blocks.0.down costs")
+    explorer.page.evaluate("delete navigator.clipboard.writeText")

@@ -1,6 +1,8 @@
 """Small lowerings that each pose a question with a known answer, which their docstrings give."""
 
+import math
 from collections import OrderedDict
+from unittest import mock
 
 import torch
 from torch import fx, nn
@@ -238,3 +240,143 @@ def slow_op():
     model, inputs = nn.Sequential(layers).eval(), (torch.randn(1, 32, 32, 32),)
     pte = _to_executorch(model, inputs, xnnpack=True).buffer
     return {"pte": pte, "inputs": inputs, "model": model}
+
+
+# Which pass inside Arm's backend changes the values?
+
+
+def _lower_with_rounded_scale(bits):
+    from executorch.backends.arm._passes import ArmPassManager, RewriteConvPass
+    from executorch.backends.arm.quantizer import TOSAQuantizer, get_symmetric_quantization_config
+    from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
+    from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
+    from executorch.exir import to_edge_transform_and_lower
+    from executorch.exir.dialects._ops import ops
+    from executorch.exir.pass_base import ExportPass, PassResult
+
+    def rounded(scale):
+        mantissa, exponent = math.frexp(scale)
+        return math.ldexp(round(mantissa * 2**bits), exponent - bits)
+
+    class RoundScalePass(ExportPass):
+        """Keeps `bits` significant bits of the first RESCALE's scale."""
+
+        def call(self, graph_module):
+            target = ops.backend.tosa.RESCALE.default
+            node = graph_module.graph.find_nodes(op="call_function", target=target)[0]
+            node.update_arg(2, [rounded(scale) for scale in node.args[2]])
+            return PassResult(graph_module, True)
+
+    def plant(manager, exported_program):
+        manager.insert_passes_after(RewriteConvPass, [RoundScalePass()])
+
+    torch.manual_seed(0)
+    layers = OrderedDict(first=nn.Conv2d(3, 8, 3), relu=nn.ReLU(), second=nn.Conv2d(8, 4, 3))
+    model, inputs = nn.Sequential(layers).eval(), (torch.randn(1, 3, 8, 8),)
+    spec = TosaCompileSpec("TOSA-1.0+INT")
+    quantizer = TOSAQuantizer(spec)
+    quantizer.set_global(get_symmetric_quantization_config(is_per_channel=False))
+    quantized = _quantize(model, inputs, quantizer)
+    program = export(quantized, inputs)
+    with mock.patch.object(ArmPassManager, "_configure_pass_insertions", plant):
+        edge = to_edge_transform_and_lower(program, partitioner=[TOSAPartitioner(spec)])
+    return {"program": edge.exported_program(), "quantized": quantized, "inputs": inputs}
+
+
+def arm_wrong_constant():
+    """RoundScalePass, the 112th of the 136 passes in TOSABackend's preprocess, changes the values.
+
+    It takes the scale of tosa_rescale_default (module `first`) from 0.0046315 to 0.00390625, in a
+    graph of tosa.* ops that PyTorch cannot run. Nothing raises. By `measure_tosa`, 63 of the 64
+    int8 outputs are wrong, by up to 21 steps (16.2 dB). No later pass changes a value.
+    """
+    return _lower_with_rounded_scale(bits=1)
+
+
+def arm_wrong_constant_control():
+    """The pass edits the same scale, in its eighth digit: all 64 outputs equal PyTorch's."""
+    return _lower_with_rounded_scale(bits=24)
+
+
+def measure_tosa(case):
+    """The delegate's int8 output: (from the TOSA reference model, from the quantized module)."""
+    import tosa_reference_model
+
+    module = case["program"].graph_module
+    quantize, _, _, dequantize = (n for n in module.graph.nodes if n.op == "call_function")
+    x = quantize.target(*case["inputs"], *quantize.args[1:])
+    (y,), status = tosa_reference_model.run(module.lowered_module_0.processed_bytes, [x.numpy()])
+    assert status == tosa_reference_model.GraphStatus.TOSA_VALID
+    expected = quantize.target(case["quantized"](*case["inputs"]), *dequantize.args[1:])
+    return torch.from_numpy(y), expected
+
+
+# What is the smallest graph on which the pass raises?
+
+
+class ClampedLayer(nn.Module):
+    def __init__(self, activation, low):
+        super().__init__()
+        self.linear = nn.Linear(8, 8)
+        self.activation = activation
+        self.low = low
+
+    def forward(self, x):
+        return x + self.activation(self.linear(x) * 0.5).clamp(self.low, 6.0)
+
+
+def fold_relu_into_clamp(model, inputs):
+    """Runs the faulty pass of `deep_crash` on any model, such as a proposed repro."""
+    from executorch.exir import to_edge
+    from executorch.exir.dialects._ops import ops
+    from executorch.exir.pass_base import ExportPass
+
+    class FoldReluIntoClamp(ExportPass):
+        def call_operator(self, op, args, kwargs, meta):
+            if op == ops.edge.aten.clamp.default:
+                source = args[0].node
+                if source.target == ops.edge.aten.relu.default:
+                    args = (self.before_relu[source], max(args[1], 0.0), *args[2:])
+            result = super().call_operator(op, args, kwargs, meta)
+            if op == ops.edge.aten.relu.default:
+                self.before_relu[result.node] = args[0]
+            return result
+
+        def call(self, graph_module):
+            self.before_relu = {}
+            return super().call(graph_module)
+
+    return to_edge(export(model, inputs)).transform([FoldReluIntoClamp()])
+
+
+def six_layers(fourth_low):
+    torch.manual_seed(0)
+    return nn.Sequential(
+        ClampedLayer(torch.tanh, None),
+        ClampedLayer(torch.relu, 0.5),
+        ClampedLayer(torch.sigmoid, None),
+        ClampedLayer(torch.relu, fourth_low),
+        ClampedLayer(torch.tanh, 0.5),
+        ClampedLayer(torch.relu, -1.0),
+    )
+
+
+def _fold_in_six_layers(fourth_low):
+    return fold_relu_into_clamp(six_layers(fourth_low).eval(), (torch.randn(2, 8),))
+
+
+def deep_crash():
+    """FoldReluIntoClamp raises on one pair among 36 edge ops: relu, then clamp with no minimum.
+
+    The pass manager raises Exception, caused by TypeError: '>' not supported between instances of
+    'float' and 'NoneType'. The smallest repro is aten_relu_default_1 and aten_clamp_default_3, of
+    module "3": `x.relu().clamp(None, 6.0)`. Every single op and every other connected pair was
+    tried and passes, among them two relu-clamp pairs with a minimum and two other clamps without
+    one.
+    """
+    return _fold_in_six_layers(fourth_low=None)
+
+
+def deep_crash_control():
+    """A minimum of 0.0 in place of None: all three pairs are folded, and the values are kept."""
+    return _fold_in_six_layers(fourth_low=0.0)

@@ -54,7 +54,7 @@ def every_field():
         (x, weight, noise, output("noise")),
         ids=(1, 2, 3, 4),
         signature=m.Signature(
-            (m.Spec("user_input", "x"), m.Spec("buffer", "weight", "table")),
+            (m.Spec("user_input", "x", largest=(2, None)), m.Spec("buffer", "weight", "table")),
             (m.Spec("user_output", "noise"),),
         ),
         partitions=FrozenDict(tag0=m.Partition(1, "Demo")),
@@ -104,6 +104,7 @@ def every_field():
         lineage={10: (3, 2), 5: (1,), 9: ()},
         checks=(
             m.Check(0, "values", "differs", "by much", ("run",), math.nan, math.inf, True),
+            m.Check(0, "runtime", "differs", "refused", first="run", refused=True),
             m.Check(0, "types", "same", outputs=(MATRIX, None)),
         ),
         model="Net",
@@ -112,6 +113,7 @@ def every_field():
         accuracies=(
             m.Accuracy(0, 4.5, (m.Layer(("run",), 4.5, 5.0, "It clips.", 3.0, 40.0),), "no"),
         ),
+        crashed=True,
         versions=FrozenDict(torch="2.13.0"),
         gaps=("another thread was not recorded",),
         summary=m.Summary(

@@ -44,7 +44,6 @@ def test_all_of_xnnpack_is_checked(trace):
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
-        ("FoldAndAnnotateQParamsPass", "the meaning of some ops is in meta["),
         ("QuantFusionPass", "whose PyTorch kernel only stands in for the backend's"),
         ("ExecuTorch's runtime", "EthosUBackend does not run in ExecuTorch's Python runtime"),
         ("ExecuTorch's runtime", "kernel 'cortex_m::quantize_per_tensor.out' not found"),

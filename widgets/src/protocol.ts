@@ -22,12 +22,20 @@ export interface Selection {
 export type Anchor = Place & { node: Selection };
 
 /**
- * A run of text. It is a link if it has a step or a node, it is the name of the chart in `svg`, and
- * it unfolds to show `more`.
+ * A run of text. It is a link if it has a step or a node, it is the name of the chart in `svg`, it
+ * unfolds to show `more`, and it copies the bug report of the finding numbered `report`.
  */
 export type Span =
   | string
-  | { text: string; style?: string; step?: number; node?: Selection; svg?: string; more?: Span[] };
+  | {
+      text: string;
+      style?: string;
+      step?: number;
+      node?: Selection;
+      svg?: string;
+      more?: Span[];
+      report?: number;
+    };
 
 export interface Section {
   title: string;
@@ -153,6 +161,7 @@ interface Questions {
   follow: [Place & { node: Selection; to: Place }, Selection | null];
   search: [Place & { mode: Mode; method?: string; query: string }, Hits];
   touching: [Place & { node: Selection }, number[]];
+  report: [{ finding: number }, string];
   tables: [Record<string, never>, Table[]];
 }
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from graphscope.analysis.facts.coverage import coverage
 from graphscope.analysis.operators import delegates_in
 from graphscope.analysis.reports.card import Alert, Card, Overview
 from graphscope.analysis.reports.tables import Cell
 from graphscope.analysis.timeline import Timeline
-from graphscope.analysis.wording import counted, duration, first_sentence
+from graphscope.analysis.wording import counted, duration, first_few, first_sentence
 from graphscope.model import SEVERITIES, Finding, Step
 from graphscope.model.text import visible
 
@@ -28,10 +29,19 @@ def overview(timeline: Timeline, findings: Sequence[Finding], cards: Sequence[Ca
     alerts = [_alert(finding, steps[finding.step]) for finding in grave[:MOST_ALERTS]]
     if (more := len(grave) - MOST_ALERTS) > 0:
         alerts.append(Alert("note", Cell(f"{counted(more, 'more finding')}."), "", Cell("")))
+    if any(check.kind == "values" for check in timeline.recording.checks):
+        alerts.append(_coverage(timeline))
     slowest = sorted(tops, key=lambda step: -step.seconds)[:_MOST_STAGES]
     stages = ((Cell(step.name, step.index), _outcome(step)) for step in tops if step in slowest)
     title = timeline.recording.model or "The lowering"
     return Overview(title, " · ".join(facts), tuple(alerts), tuple(stages), tuple(cards))
+
+
+def _coverage(timeline: Timeline) -> Alert:
+    checked, changing, reasons = coverage(timeline)
+    sentence = f"Values were checked in {checked:,} of {counted(changing, 'changing step')}."
+    why = [f"{count:,}: {reason.rstrip('.')}" for reason, count in reasons.most_common()]
+    return Alert("note", Cell(sentence), f"Not checked, {first_few(why)}" if why else "", Cell(""))
 
 
 def _gravity(finding: Finding) -> tuple[int, bool]:
@@ -63,25 +73,25 @@ def markdown(shown: Overview) -> str:
 
 
 def _lines(shown: Overview) -> Iterator[str]:
-    yield from (f"## {_literal(shown.title)}", "", _literal(shown.facts))
+    yield from (f"## {literal(shown.title)}", "", literal(shown.facts))
     yield from [""] * bool(shown.alerts)
     for severity, sentence, detail, where in shown.alerts:
         place = f" (step {where.step}, {where.text})" if where.text else ""
-        yield f"- **{severity}**: {_literal(f'{sentence.text} {detail}'.strip() + place)}"
+        yield f"- **{severity}**: {literal(f'{sentence.text} {detail}'.strip() + place)}"
     if shown.stages:
         yield ""
-        yield " → ".join(_literal(f"{cell.text} ({outcome})") for cell, outcome in shown.stages)
+        yield " → ".join(literal(f"{cell.text} ({outcome})") for cell, outcome in shown.stages)
     for card in shown.cards:
         title = card.topic.capitalize() + f" of {card.side}" * bool(card.side)
-        headline = f"**{_literal(card.headline)}** " if card.headline else ""
-        yield from ("", f"### {title}", "", headline + _literal(card.caption))
+        headline = f"**{literal(card.headline)}** " if card.headline else ""
+        yield from ("", f"### {title}", "", headline + literal(card.caption))
         yield from [""] * bool(card.rows)
         for first, *others in (row.cells for row in card.rows):
-            yield f"- {_literal(first.text)}: {' — '.join(_literal(cell.text) for cell in others)}"
-        yield from ("", _literal(card.note)) if card.note else ()
+            yield f"- {literal(first.text)}: {' — '.join(literal(cell.text) for cell in others)}"
+        yield from ("", literal(card.note)) if card.note else ()
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """An underscore inside a word is no emphasis. `@` and `#` would link on a pull request."""
     special = r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= )"
     escaped = re.sub(special, r"\\\g<0>", visible(text))

@@ -5,10 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+from graphscope.analysis.rules.capped_size import capped_size
+from graphscope.analysis.rules.crashed import crashed
+from graphscope.analysis.rules.dim_order import dim_order
 from graphscope.analysis.rules.duplicate_constant import duplicate_constant
 from graphscope.analysis.rules.frozen_randomness import frozen_randomness
 from graphscope.analysis.rules.io_changed import io_changed
 from graphscope.analysis.rules.lost_mutation import lost_mutation
+from graphscope.analysis.rules.memory_overlap import memory_overlap
 from graphscope.analysis.rules.not_delegated import not_delegated
 from graphscope.analysis.rules.partition_cycle import partition_cycle
 from graphscope.analysis.rules.pass_raised import HARMLESS, pass_raised, with_earlier_fault
@@ -41,6 +45,10 @@ RULES: dict[str, Rule] = {
     "uncalibrated": uncalibrated,
     "quant-loss": quant_loss,
     "stored-twice": stored_twice,
+    "memory-overlap": memory_overlap,
+    "capped-size": capped_size,
+    "dim-order": dim_order,
+    "crashed": crashed,
 }
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>,;])")
 """In an object's repr, where it differs from run to run."""

@@ -13,7 +13,7 @@ from graphscope.analysis.operators import output_node
 from graphscope.analysis.quant import quant_op
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
-from graphscope.model import Finding, Graph, Node, Ref, Severity, TensorType, ValueType
+from graphscope.model import Finding, Graph, Node, Ref, Severity, Step, TensorType, ValueType
 from graphscope.model.traits import EXPORTS, NARROWS_TYPES, QUANTIZES_IO
 
 RULE = "io-changed"
@@ -69,7 +69,30 @@ def io_changed(timeline: Timeline) -> Iterator[Finding]:
         texts = first_few([(e.fault if e.fault.severity else e.lasting).text for e in group])
         nodes = nodes_of(each.fault for each in group)
         message = f"{who(timeline, step)} changed {texts}"
+        if (first := _first_retyped(timeline, step, nodes)) and first[0] not in nodes:
+            message += f" The first node whose type changed is {first[0]}: {first[1]}."
+            nodes = (first[0], *nodes)
         yield Finding(RULE, group[0].lasting.severity or "error", step.index, nodes, message)
+
+
+def _first_retyped(timeline: Timeline, step: Step, ends: Sequence[str]) -> tuple[str, str] | None:
+    """Follows other types back from an output. Gives the path where they begin, and the types."""
+    for _, prefix, level in timeline.diff(step.index).levels():
+        if node := next((n for n in level.after.nodes if prefix + n.name in ends), None):
+            pairs = {new: old for old, new in (*level.replaced_by.items(), *level.matches.items())}
+            found = None
+            while node and (old := level.before.by_name.get(pairs.get(node.name, ""))):
+                found = prefix + node.name, f"from {old.type} to {node.type}"
+                inputs = (level.after.by_name[name] for name in node.inputs if name in pairs)
+                node = next(
+                    (n for n in inputs if _differ(level.before.by_name[pairs[n.name]], n)), None
+                )
+            return found
+    return None
+
+
+def _differ(old: Node, new: Node) -> bool:
+    return bool(old.type and new.type) and _aspects(old.type) != _aspects(new.type)
 
 
 def _inferred_outputs(timeline: Timeline) -> dict[Graph, Sequence[ValueType | None]]:

@@ -8,6 +8,7 @@ from graphscope.analysis.lineage import all_ids, ancestors, ids_of
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import who
 from graphscope.model import Failure, Finding, Severity, Step
+from graphscope.model.step import CRASHED
 
 RULE = "pass-raised"
 HARMLESS = (RULE, "not-delegated", "quant-loss", "stored-twice")
@@ -19,7 +20,8 @@ QUOTED_CHARACTERS = 300
 
 def pass_raised(timeline: Timeline) -> Iterator[Finding]:
     for step in timeline.steps:
-        if step.error and not any(_passed_on(timeline, s) for s in timeline.children(step.index)):
+        innermost = not any(_passed_on(timeline, s) for s in timeline.children(step.index))
+        if step.error and step.error.type != CRASHED and innermost:
             yield _finding(timeline, step, step.error)
 
 
@@ -48,7 +50,7 @@ def with_earlier_fault(timeline: Timeline, raised: Finding, found: Sequence[Find
 def _passed_on(timeline: Timeline, step: Step) -> bool:
     """Whether a step's exception is what ended its parent, as it was or wrapped in another."""
     outer = timeline.steps[step.parent].error if step.parent is not None else None
-    if step.error is None or outer is None:
+    if step.error is None or outer is None or outer.type == CRASHED:
         return False
     last = timeline.children(step.parent)[-1]
     return step is last or (last.error is None and str(outer.root) == str(step.error.root))

@@ -15,17 +15,13 @@ from graphscope.analysis.blame.search import (
     scanning,
 )
 from graphscope.analysis.history.node_index import NodeIndex
-from graphscope.analysis.operators import VIEWS, family, source
+from graphscope.analysis.operators import MOVERS, family, source
 from graphscope.analysis.quant import QuantArgs, quant_args, quant_op
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Finding, Graph, Node, Plain, Ref, printed
 
 RULE = "quant-mismatch"
-MOVERS = VIEWS | {
-    "channel_shuffle", "flip", "gather", "index", "index_select", "pixel_shuffle",
-    "pixel_unshuffle", "repeat", "repeat_interleave", "roll", "rot90", "tile",
-}  # fmt: skip
 IDENTITIES = frozenset(
     {"alias", "clone", "clone_dim_order", "contiguous", "detach", "dropout", "to_dim_order"}
 )

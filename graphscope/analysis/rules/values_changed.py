@@ -7,10 +7,13 @@ checked, are notes.
 from collections import defaultdict
 from collections.abc import Iterator
 
+from graphscope.analysis.lineage import ids_of, names_by_id, origins
 from graphscope.analysis.programs import may_share
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import counted, who
-from graphscope.model import Check, Finding, Severity, Step
+from graphscope.model import Check, Finding, Graph, Severity, Step
+
+_MOST_NODES = 3
 
 
 def values_changed(timeline: Timeline) -> Iterator[Finding]:
@@ -26,7 +29,9 @@ def values_changed(timeline: Timeline) -> Iterator[Finding]:
         elif check.outcome == "quantized" and check.kind == "values":
             yield _finding("note", check, f"{culprit} quantized the graph: {check.detail}.")
         elif check.outcome == "quantized" and not check.nodes:
-            yield _finding("note", check, f"In ExecuTorch's runtime, quantized {check.detail}.")
+            yield _finding(
+                "note", check, f"{_runtime(timeline, check)} ran quantized {check.detail}."
+            )
     yield from _not_checked(timeline, checks)
 
 
@@ -45,18 +50,43 @@ def _first(check: Check) -> str:
 def _miscompiled(timeline: Timeline, check: Check, wrong: list[Check]) -> Iterator[Finding]:
     """A delegate's fault is its backend's, unless a pass inside that already answers for it."""
     backend = _preprocess(timeline, check)
-    seen = f"ExecuTorch's runtime disagrees with PyTorch on {check.detail}"
+    runtime = _runtime(timeline, check)
+    verb = "refuses" if check.refused else "disagrees with PyTorch on"
+    part, _, what = check.detail.partition(": ")
+    first = check.first and check.first.rpartition("/")[2]
+    if check.refused:
+        seen = f"{runtime} {verb} {part}{f', at {first}' if first else ''}. It said: {what}"
+    else:
+        seen = f"{runtime} {verb} {check.detail}."
+        seen += f" The first op that differs is {first}." if first else ""
     if backend is None:
-        yield _finding("error", check, f"{seen}.")
+        nodes = (check.first,) if check.first else check.nodes
+        yield Finding("values-changed", "error", check.step, nodes, seen)
     elif not any(backend in timeline.around(c.step) for c in wrong):
         graph = backend.after
         nodes = graph.nodes[-1].inputs if graph and graph.nodes else ()
-        message = f"{who(timeline, backend)} miscompiled its graph. {seen}."
+        final = ids_of(timeline.steps[check.step].after, (check.first or "",))
+        nodes = _descendants(timeline, graph, final) or nodes
+        message = f"{who(timeline, backend)} miscompiled its graph. {seen}"
         yield Finding("values-changed", "error", backend.index, nodes, message)
+
+
+def _runtime(timeline: Timeline, check: Check) -> str:
+    in_backend = timeline.steps[check.step].kind == "preprocess"
+    return "The TOSA reference model" if in_backend else "ExecuTorch's runtime"
+
+
+def _descendants(timeline: Timeline, graph: Graph | None, ids: tuple[int, ...]) -> tuple[str, ...]:
+    """What a backend's passes made of the nodes that it was given."""
+    names = names_by_id(graph) if graph else {}
+    made = (name for id_, name in names.items() if origins((id_,), timeline.lineage, set(ids)))
+    return tuple(made)[:_MOST_NODES]
 
 
 def _preprocess(timeline: Timeline, check: Check) -> Step | None:
     """The step that compiled the delegate whose call a runtime check names."""
+    if timeline.steps[check.step].kind == "preprocess":
+        return timeline.steps[check.step]
     after = timeline.steps[check.step].after
     found = after.locate(check.nodes[0]) if after and check.nodes else None
     if found is None or not found[1].inputs:
@@ -88,7 +118,7 @@ def _not_checked(timeline: Timeline, checks: list[Check]) -> Iterator[Finding]:
             groups[check.kind, segment[check.step]].append(check)
     for (kind, _), (first, *rest) in groups.items():
         if kind == "runtime":
-            what, unit = "ExecuTorch's runtime was not checked for", "other part"
+            what, unit = f"{_runtime(timeline, first)} was not checked for", "other part"
         else:
             culprit = who(timeline, timeline.steps[first.step])
             what, unit = f"{culprit} was not checked for changed values:", "later step"

@@ -79,7 +79,7 @@ class LiveLineage:
 
     def recorded(self) -> Lineage:
         """The parents of the nodes in snapshots, leaving out nodes that no snapshot saw."""
-        found = {id_: self._seen_parents(id_) for id_ in self.so_far if id_ in self._seen}
+        found = {id_: self.seen_parents(id_) for id_ in self.so_far if id_ in self._seen}
         return {id_: parents for id_, parents in found.items() if parents}
 
     def step_boundary(self) -> None:
@@ -228,7 +228,7 @@ class LiveLineage:
         if child != parent:
             self.so_far.setdefault(child, {})[parent] = None
 
-    def _seen_parents(self, child: int) -> tuple[int, ...]:
+    def seen_parents(self, child: int) -> tuple[int, ...]:
         """An unseen parent gives its place to its own parents, so the first stays first."""
         found, stack = {child: None}, [*reversed(self.so_far[child])]
         while stack:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextvars import ContextVar
 from typing import Any
 
 from tqdm import tqdm
@@ -9,19 +10,23 @@ from tqdm import tqdm
 from graphscope.model.notebook import in_notebook
 
 QUIET_SECONDS = 2.0
+_inside: ContextVar[bool] = ContextVar("inside", default=False)
 
 
 class Progress:
-    def __init__(self) -> None:
-        self._start = time.monotonic()
-        self._wanted = _is_watched()
+    """While one that is `outermost` is open, any other stays silent."""
+
+    def __init__(self, unit: str = "steps", outermost: bool = False) -> None:
+        self._start, self._unit = time.monotonic(), unit
+        self._wanted = _is_watched() and not _inside.get()
+        self._token = _inside.set(True) if outermost else None
         self._bar: Any = None
 
     def show(self, steps: int, name: str) -> None:
         if not self._wanted or time.monotonic() - self._start < QUIET_SECONDS:
             return
         if self._bar is None:
-            self._bar = _new_bar(steps)
+            self._bar = _new_bar(steps, self._unit)
         self._bar.set_postfix_str("".join(filter(str.isprintable, name)), refresh=False)
         self._bar.update(steps - self._bar.n)
 
@@ -29,6 +34,8 @@ class Progress:
         bar, self._bar, self._wanted = self._bar, None, False
         if bar is not None:
             bar.close()
+        if self._token:
+            _inside.reset(self._token)
 
 
 def _is_watched() -> bool:
@@ -50,8 +57,8 @@ class _CellOutput:
         self._handle.update({"text/plain": text.strip()} if text.strip() else {}, raw=True)
 
 
-def _new_bar(steps: int) -> Any:
+def _new_bar(steps: int, unit: str) -> Any:
     # tqdm's monitor is a thread that would outlive the recording.
     bar = type("Bar", (tqdm,), {"monitor_interval": 0})
-    layout, file = "graphscope: {n_fmt} steps{postfix}", _CellOutput() if in_notebook() else None
-    return bar(file=file, initial=steps, bar_format=layout, leave=False, miniters=1)
+    layout, file = "graphscope: {n_fmt} {unit}{postfix}", _CellOutput() if in_notebook() else None
+    return bar(file=file, initial=steps, unit=unit, bar_format=layout, leave=False, miniters=1)

@@ -59,6 +59,8 @@ class StepTree:
         self, lineage: LiveLineage, instruments: tuple[Instrument, ...], report_gap: ReportGap
     ) -> None:
         self.steps: list[Step] = []
+        self.amended: set[int] = set()
+        """The steps that are new or have changed since this was last cleared."""
         self.calls: list[OpenCall] = []
         self.lineage = lineage
         self.reader = SnapshotReader(report_gap, self.lineage.identify)
@@ -164,11 +166,13 @@ class StepTree:
             traits=opened.traits,
         )
         self.steps.append(step)
+        self.amended.add(index)
         self.progress.show(len(self.steps), step.name)
         return step
 
     def amend(self, index: int, **fields: Any) -> None:
         self.steps[index] = replace(self.steps[index], **fields)
+        self.amended.add(index)
 
     def look_for_changes(self, graphs: list[LiveGraph], *, everywhere: bool = False) -> None:
         for before, method in self._edits.changes(graphs, everywhere=everywhere):

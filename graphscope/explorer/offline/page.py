@@ -5,6 +5,7 @@ from hashlib import sha256
 from html import escape
 from importlib.resources import files
 
+from graphscope.analysis.reports.bug_report import bug_report
 from graphscope.drawing.draw import warm
 from graphscope.drawing.svg import painting
 from graphscope.explorer.content import Content
@@ -35,6 +36,11 @@ def page(content: Content) -> str:
     contents = {
         "opening": opening(content, start),
         "tables": other_tables(content),
+        "reports": {
+            number: bug_report(content.analysis, finding)
+            for finding, number in content.numbers.items()
+            if finding.severity != "note"
+        },
         "held": held,
         "sections": ORDER,
         "edges": [[painting.edge("$line", tips, c) for tips in ("", "$tips")] for c in CHANGES],

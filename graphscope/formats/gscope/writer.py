@@ -21,18 +21,22 @@ def save(recording: Recording, path: StrPath) -> None:
     """The same recording always gives the same bytes. They are read back before they are kept."""
     try:
         with collector_paused():
-            data = _zipped(recording)
-            read(Archive(io.BytesIO(data)), "")
+            schema = Schema()
+            opened(data := zipped(members(schema, schema.recording.write(recording))))
     except (BadFileError, RecursionError) as error:
         why = error if isinstance(error, BadFileError) else "it is nested too deeply"
         raise GraphscopeError(f"cannot write {shown(path)}, which would not open: {why}") from None
     write_atomically(path, data)
 
 
-def _zipped(recording: Recording) -> bytes:
+def opened(data: bytes) -> Recording:
+    return read(Archive(io.BytesIO(data)), "")
+
+
+def zipped(files: dict[str, Any]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in _members(recording).items():
+        for name, content in files.items():
             entry = zipfile.ZipInfo(name)
             entry.external_attr = 0o100644 << 16
             text = json.dumps(content, separators=(",", ":"), allow_nan=False)
@@ -40,9 +44,8 @@ def _zipped(recording: Recording) -> bytes:
     return buffer.getvalue()
 
 
-def _members(recording: Recording) -> dict[str, Any]:
-    schema = Schema()
-    content = schema.recording.write(recording)
+def members(schema: Schema, content: dict[str, Any]) -> dict[str, Any]:
+    """`content` is a recording as `schema` wrote it."""
     _flatten_deepest(content["steps"])
     if schema.values.is_cut:
         content["gaps"].append("arguments or meta too large or too deep for a file are saved as …")

@@ -13,6 +13,7 @@ from graphscope.capture.snapshot.targets import is_lowered
 from graphscope.capture.snapshot.value_types import SYMBOLIC
 from graphscope.verify.run import operators
 from graphscope.verify.run.copies import Copies, UnrunnableError, WeightCopy, module_copy
+from graphscope.verify.run.emulation import emulated
 from graphscope.verify.run.meta import fused_activation
 from graphscope.verify.run.runnable import Op, RunnableGraph, Slot
 from graphscope.verify.run.weights import Weight, Weights, assign, weights_of, written_by
@@ -101,7 +102,7 @@ class _Freezer:
         identity = target
         if kind == "function":
             target, kwargs = operators.runnable(target, kwargs)
-            identity = target
+            identity = target = emulated(target, node)
         elif kind == "module":
             name = target
             kind, target, identity = self._module(name, _fetch(root, name))

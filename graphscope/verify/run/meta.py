@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from torch import fx
 
 from graphscope.backends import BACKENDS
+from graphscope.backends.arm import INPUT_QPARAMS, OUTPUT_QPARAMS
 from graphscope.model import Graph, Node
 
 _ACTIVATIONS = [key for backend in BACKENDS for key in backend.activation_meta]
@@ -14,11 +15,13 @@ _UNDERSTOOD = {
     "from_node", "mutation_region_id", "nn_module_stack", "observed_max_val", "observed_min_val",
     "observer", "original_aten", "quantization_annotation", "seq_nr", "source_fn_stack", "spec",
     "stack_trace", "tensor_meta", "torch_fn", "type", "unbacked_bindings", "val", *_ACTIVATIONS,
+    INPUT_QPARAMS, OUTPUT_QPARAMS,
     *(key for backend in BACKENDS for key in backend.descriptive_meta),
 }  # fmt: skip
 
 FOLDED_QUANTIZATION = frozenset(meta.key for backend in BACKENDS for meta in backend.quant_meta)
 """Known to change a node's meaning, even where the values happen to agree."""
+NOT_EMULATED = FOLDED_QUANTIZATION - _UNDERSTOOD
 
 
 def fused_activation(node: fx.Node) -> tuple[float, float] | None:

@@ -51,7 +51,9 @@ def _noisy_run(exact: Result, seed: int) -> Result:
         if (in_place and value._is_view()) or (op.kind == "weight" and op.target.sums is not None):
             return value
         draw = (torch.rand(value.shape, generator=generator) * 2 - 1).to(value.device)
-        if operators.gives_quantized(op.target) and not value.is_floating_point():
+        # Arm rescales to 16 bits with a shorter multiplier than the emulation has.
+        coarse = value.dtype == torch.int16 and operators.is_fixed_point(op.target)
+        if coarse or (operators.gives_quantized(op.target) and not value.is_floating_point()):
             limits = torch.iinfo(value.dtype)
             steps = (draw.sign() * (draw.abs() < _DITHERED_SHARE)).long()
             return (value.long() + steps).clamp(limits.min, limits.max)

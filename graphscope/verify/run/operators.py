@@ -10,9 +10,9 @@ import torch
 from torch._ops import OperatorBase, OpOverload, OpOverloadPacket
 
 from graphscope.backends import BACKENDS
-from graphscope.verify.run.copies import UnrunnableError
+from graphscope.verify.run.emulation import Emulated
 
-_UNRUNNABLE = {namespace for backend in BACKENDS for namespace in backend.unrunnable}
+_FAITHFUL = {namespace for backend in BACKENDS for namespace in backend.reference_kernels}
 _TORCH_NAMESPACES = ("aten", "prims", "quantized_decomposed", "dim_order_ops")
 _TORCH_PACKAGES = ("torch", "torchao", "builtins", "_operator", "math", "graphscope")
 
@@ -29,8 +29,6 @@ def runnable(target: Any, kwargs: Mapping[str, Any]) -> tuple[Any, Mapping[str, 
     if isinstance(target, OpOverload):
         if target._schema.name == "aten::_print":
             return nothing, {}
-        if target.namespace in _UNRUNNABLE:
-            raise UnrunnableError(f"{target} does not run in PyTorch")
         if (functional := _functional_variant(target)) is not None:
             outs = _out_parameters(target)
             return functional, {name: value for name, value in kwargs.items() if name not in outs}
@@ -50,10 +48,10 @@ def unchanged(value: Any, *args: Any) -> Any:
 
 
 def alloc(spec: Any) -> Any:
-    """Memory for an out variant that has no functional twin; the op gives it its size."""
+    """Memory for an out variant that has no functional twin. The op sets a symbolic size."""
     if isinstance(spec, list):
         return [alloc(each) for each in spec]
-    return torch.empty(0, dtype=spec[1])
+    return torch.empty(0 if None in spec[0] else spec[0], dtype=spec[1])
 
 
 def _view(base: torch.Tensor, size: list[int]) -> torch.Tensor:
@@ -68,7 +66,8 @@ def _out_parameters(op: OpOverload) -> list[str]:
 @functools.cache
 def _functional_variant(op: OpOverload) -> OpOverload | None:
     """Most out variants have a kernel only in the runtime, so their functional twin is run."""
-    if not _out_parameters(op):
+    # One that returns nothing is read through the tensors that it was given.
+    if not (_out_parameters(op) and op._schema.returns):
         return None
 
     def parameters(overload: OpOverload) -> list[tuple[str, str]]:
@@ -100,7 +99,13 @@ def only_reads(target: Any) -> bool:
         # In training these update their running statistics, and their schemas do not say so.
         hidden = target._schema.name.endswith(("batch_norm", "instance_norm", "_impl_index"))
         return not (target._schema.is_mutable or hidden)
-    return target in (operator.getitem, nothing, unchanged, alloc, _view)
+    return isinstance(target, Emulated) or target in (
+        operator.getitem,
+        nothing,
+        unchanged,
+        alloc,
+        _view,
+    )
 
 
 def is_custom(target: Any) -> bool:
@@ -121,8 +126,17 @@ def gives_quantized(target: Any) -> bool:
     return isinstance(target, OpOverload) and "::quantize_" in target._schema.name
 
 
-@functools.cache
+def is_fixed_point(target: Any) -> bool:
+    """Whether it may compute on quantized values, and round them in a way of its own."""
+    return isinstance(target, Emulated) or (isinstance(target, OpOverload) and _is_backends(target))
+
+
 def is_stand_in(op: OpOverload) -> bool:
-    """Whether a backend registered this operator's PyTorch kernel, to stand in for its own."""
+    """Whether its PyTorch kernel is a backend's, and not known to compute what the device does."""
+    return op.namespace not in _FAITHFUL and _is_backends(op)
+
+
+@functools.cache
+def _is_backends(op: OpOverload) -> bool:
     registrations = torch._C._dispatch_dump(op._name).replace("\\", "/")
     return "executorch/backends/" in registrations and op.namespace != "aten"

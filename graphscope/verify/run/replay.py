@@ -72,7 +72,7 @@ def replay(
         if not olds or op.kind == "subgraph":
             return value
         for old in olds:
-            if close(old, value, relative) or _one_step_off(op, old, value):
+            if close(old, value, relative) or one_step_off(op, old, value):
                 agrees.setdefault(path, True)
                 return old if op.reads else value
         if agrees.get(path, True):
@@ -129,9 +129,9 @@ def _has_effect(op: Op) -> bool:
     return isinstance(op.target, OpOverload) and op.target._schema.is_mutable
 
 
-def _one_step_off(op: Op, old: Any, new: Any) -> bool:
+def one_step_off(op: Op, old: Any, new: Any) -> bool:
     """Whether quantized values differ only as they do when a tie is rounded the other way."""
-    fixed_point = isinstance(op.target, OpOverload) and operators.is_stand_in(op.target)
+    fixed_point = operators.is_fixed_point(op.target)
     if not (fixed_point or operators.gives_quantized(op.target)):
         return False
     if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):

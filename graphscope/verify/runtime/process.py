@@ -4,8 +4,9 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -14,18 +15,35 @@ TIME_LIMIT = 120.0
 
 _WORKER = Path(__file__).with_name("worker.py")
 _MOST_STARTS = 4
+_LONGEST = 2000
+_LACKING = re.compile(r"Missing operator|is not registered|kernel '[^']*' not found|0x14\b")
 
 
-def run_jobs(jobs: Sequence[Path]) -> dict[Path, list[Any] | str]:
-    """For each job file, the method's outputs, or why there are none."""
-    answers: dict[Path, list[Any] | str] = {}
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """The runtime would not load or run a program, or aborted over it."""
+
+    message: str
+
+    @property
+    def instruction(self) -> int | None:
+        found = re.search(r"failed at instruction (?:\d+:)?(\d+)", self.message)
+        return int(found[1]) if found else None
+
+
+Answer: TypeAlias = list[Any] | Refused | str
+"""A method's outputs, its refusal, or why it could not be tried."""
+
+
+def run_jobs(jobs: Sequence[Path]) -> dict[Path, Answer]:
+    answers: dict[Path, Answer] = {}
     for _ in range(_MOST_STARTS):
         if pending := [job for job in jobs if job not in answers]:
             answers |= _attempt(pending)
     return {job: answers.get(job, "the runtime failed too often to go on") for job in jobs}
 
 
-def _attempt(jobs: Sequence[Path]) -> dict[Path, list[Any] | str]:
+def _attempt(jobs: Sequence[Path]) -> dict[Path, Answer]:
     """Answers the jobs up to and including the one that ends the process."""
     log = jobs[0].with_suffix(".log")
     ending = _supervise(jobs, log)
@@ -34,14 +52,17 @@ def _attempt(jobs: Sequence[Path]) -> dict[Path, list[Any] | str]:
     if not said:
         last = "".join(sections[0].strip().splitlines()[-1:])
         return dict.fromkeys(jobs, f"the runtime did not start: {last or ending}")
-    answers: dict[Path, list[Any] | str] = {}
+    answers: dict[Path, Answer] = {}
     for job in jobs:
         done = job.with_suffix(".out").exists()
         answer = torch.load(job.with_suffix(".out"), weights_only=True) if done else ending
         if isinstance(answer, str):
-            cause = complaint(said.get(job.stem, ""))
-            answer = f"the runtime refused it: {cause or answer}" if done else f"{ending} {cause}"
-        answers[job] = answer.strip() if isinstance(answer, str) else answer
+            logged = complaint(said.get(job.stem, ""))
+            message = (f"{logged} {answer}" if done else f"{answer} {logged}").strip()
+            # An error with no code comes from the Python bindings, and a kill from outside.
+            failed = re.search(r"\b0x[0-9a-f]+" if done else r"status -(4|6|7|8|11)\.", answer)
+            answer = Refused(message) if failed and not _LACKING.search(message) else message
+        answers[job] = answer
         if not done:
             break
     return answers
@@ -69,8 +90,8 @@ def _supervise(jobs: Sequence[Path], log: Path) -> str:
 
 
 def complaint(text: str) -> str:
-    """The runtime's first line about the failure, without its source position."""
-    for line in text.splitlines():
-        if line.strip() and not re.search(r"cpuinfo|threadpool|InternalConsistency", line):
-            return re.sub(r"^.*?\[?\w+\.\w+:\d+\] ", "", line).strip()[:200]
-    return ""
+    """All that the runtime logged about a failure, on one line and without source positions."""
+    noise = r"cpuinfo|threadpool|InternalConsistency"
+    lines = (line for line in text.splitlines() if not re.search(noise, line))
+    said = " ".join(re.sub(r"^.*?\[?\w+\.\w+:\d+\] ", "", line) for line in lines)
+    return " ".join(said.split())[:_LONGEST]

@@ -2,8 +2,10 @@
 
 import operator
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +14,25 @@ from torch.utils import _pytree as pytree
 
 from graphscope.backends import backend_of
 from graphscope.capture.snapshot.value_types import type_of
-from graphscope.model import Check
-from graphscope.verify.run.closeness import differences, tolerance
+from graphscope.model import Check, Recording
+from graphscope.verify.run.closeness import differences
 from graphscope.verify.run.copies import UnrunnableError
 from graphscope.verify.run.inputs import Inputs, arguments
 from graphscope.verify.run.noise import beyond_rounding, is_quantized
 from graphscope.verify.run.replay import node_values
 from graphscope.verify.run.run import Result, run
 from graphscope.verify.run.runnable import RunnableGraph
+from graphscope.verify.run.silence import torch_silenced
 from graphscope.verify.runtime.delegate_program import DelegateCall, delegate_program
-from graphscope.verify.runtime.process import run_jobs
-
-# The runtime's kernels are other algorithms, and approximate exp, tanh and the like.
-_OTHER_KERNELS = 10
+from graphscope.verify.runtime.first_op import (
+    allowed,
+    depths,
+    expected_values,
+    first_differing,
+    stops,
+    with_every_output,
+)
+from graphscope.verify.runtime.process import Answer, Refused, run_jobs
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +43,9 @@ class _Job:
     expected: Result
     whole: object
     """The same for a method and its delegates."""
+    prefix: str
+    """Of the paths of the ops that it runs."""
+    delegate: DelegateCall | None = None
 
 
 class RuntimeChecks:
@@ -58,14 +69,39 @@ class RuntimeChecks:
             except UnrunnableError as error:
                 self._refused.append(replace(check, detail=f"{check.detail}: {error}"))
 
-    def finish(self) -> list[Check]:
+    def add_compiled(
+        self, step: int, compiled: bytes, results: Sequence[Callable[[], Result]]
+    ) -> None:
+        """A TOSA graph that a backend made is compared with the first of `results` that runs."""
+        for result in results if compiled[4:8] == b"TOSA" else ():
+            with suppress(UnrunnableError):
+                expected = result()
+                (file := self._path(".bin")).write_bytes(compiled)
+                job = self._job_file([file.name], None, arguments(expected.graph, expected.inputs))
+                check = Check(step, "runtime", "not checked", "its TOSA graph")
+                self._jobs.append(_Job(check, job, expected, object(), ""))
+                return
+
+    def finish(self, recording: Recording) -> list[Check]:
         jobs, self._jobs = self._jobs, []
         try:
             answers = run_jobs([job.file for job in jobs])
+            refused = {
+                j.whole for j in jobs if isinstance(answers[j.file], Refused) and not j.delegate
+            }
+            checks = [_compare(job, answers[job.file], job.whole in refused) for job in jobs]
+            blamed = {
+                j.whole
+                for j, c in zip(jobs, checks, strict=True)
+                if c.nodes and c.outcome == "differs"
+            }
+            for at, job in enumerate(jobs):
+                if checks[at].outcome == "differs" and (job.delegate or job.whole not in blamed):
+                    first = self._first(job, answers[job.file], recording)
+                    checks[at] = replace(checks[at], first=first)
         finally:
             if self._folder:
                 self._folder.cleanup()
-        checks = [_compare(job, answers[job.file]) for job in jobs]
         # What a delegate got wrong, or could not do, is not reported again for its method.
         told = {(job.whole, c.outcome) for job, c in zip(jobs, checks, strict=True) if c.nodes}
         return self._refused + [
@@ -74,6 +110,33 @@ class RuntimeChecks:
             else c
             for job, c in zip(jobs, checks, strict=True)
         ]
+
+    def _first(self, job: _Job, answer: Answer, recording: Recording) -> str | None:
+        """The op that the runtime refused, or the first that it got wrong. It runs once more."""
+        given = torch.load(job.file, weights_only=True)
+        plans = (plan for pte in recording.ptes if pte.step == job.check.step for plan in pte.plans)
+        plan = next((each for each in plans if each.method == given["method"]), None)
+        if isinstance(answer, Refused):
+            at = answer.instruction
+            return plan.instructions[at].path if plan and at is not None else None
+        if job.delegate:
+            try:
+                probes, lowered = torch_silenced(partial(with_every_output, job.delegate.lowered))
+            except Exception:  # noqa: BLE001 - the backend cannot give these values out
+                return None
+            outputs = expected_values(job.expected, probes)
+            call = DelegateCall(lowered, job.delegate.inputs, [x.contiguous() for x in outputs])
+            file = self._write(delegate_program([call], lowered.named_data_store_output))
+            given |= {"files": [file, *given["files"][1:]], "method": "0"}
+        elif plan:
+            probes, where = stops(job.file.with_name(given["files"][0]), plan, job.prefix)
+            given |= where
+        else:
+            return None
+        torch.save(given, path := self._path(".job"))
+        values = run_jobs([path])[path]
+        name = first_differing(job.expected, probes, values) if isinstance(values, list) else None
+        return name and job.prefix + name
 
     def _add_method(
         self, check: Check, manager: Any, method: str, expected: Result, prefix: str
@@ -95,12 +158,13 @@ class RuntimeChecks:
             for index, (node, path, inner, call) in enumerate(calls):
                 own = replace(check, detail=f"delegate {prefix}{path}", nodes=(prefix + node,))
                 job = self._job_file([file, *data], str(index), list(call.inputs))
-                self._jobs.append(_Job(own, job, run(inner, Inputs(tuple(call.inputs), {})), whole))
+                ran = run(inner, Inputs(tuple(call.inputs), {}))
+                self._jobs.append(_Job(own, job, ran, whole, f"{prefix}{path}/", call))
         if refusal or drawn:
             raise UnrunnableError(refusal or "it draws random numbers")
         given = laid_out(arguments(expected.graph, expected.inputs), user_inputs(exported))
         job = self._job_file([self._write(manager), *data], method, given)
-        self._jobs.append(_Job(check, job, expected, whole))
+        self._jobs.append(_Job(check, job, expected, whole, prefix))
 
     def _path(self, suffix: str) -> Path:
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="graphscope-")
@@ -113,7 +177,7 @@ class RuntimeChecks:
             source.write_to_file(file)
         return path.name
 
-    def _job_file(self, files: list[str], method: str, inputs: list[Any]) -> Path:
+    def _job_file(self, files: list[str], method: str | None, inputs: list[Any]) -> Path:
         torch.save({"files": files, "method": method, "inputs": inputs}, path := self._path(".job"))
         return path
 
@@ -167,19 +231,29 @@ def laid_out(values: list[Any], nodes: list[Any]) -> list[Any]:
     return list(map(dense, values, nodes))
 
 
-def _compare(job: _Job, answer: list[Any] | str) -> Check:
+def _signed_as(expected: Any, actual: Any) -> Any:
+    """The TOSA reference model gives an unsigned result as the same bits with a sign."""
+    dtypes = getattr(expected, "dtype", None), getattr(actual, "dtype", None)
+    return actual.view(torch.uint8) if dtypes == (torch.uint8, torch.int8) else actual
+
+
+def _compare(job: _Job, answer: Answer, method_refused: bool) -> Check:
     def outcome(name: Any, text: str) -> Check:
         return replace(check, outcome=name, detail=f"{job.check.detail}: {text}")
 
     check, count = job.check, len(job.expected.outputs)
+    # A delegate runs alone in a program of graphscope's making, which may be what is refused.
+    if isinstance(answer, Refused):
+        check = replace(check, refused=method_refused)
+        return outcome("differs" if method_refused else "not checked", answer.message)
     if isinstance(answer, str):
         return outcome("not checked", answer)
     if not 0 < count <= len(answer):
         return outcome("not checked", f"it gives {len(answer)} outputs, and PyTorch {count}")
     # Mutated inputs come first among the runtime's outputs, and its buffers cannot be read.
     expected = replace(job.expected, writes={}, untaken=())
-    actual = replace(expected, outputs=tuple(answer[-count:]))
-    relative = max(tolerance(0.0) * _OTHER_KERNELS, tolerance(expected.epsilon))
+    actual = replace(expected, outputs=tuple(map(_signed_as, expected.outputs, answer[-count:])))
+    relative = allowed(expected.epsilon, max(depths(expected.graph).values()))
     found = differences(expected, actual, relative)
     check = replace(check, error=found[0].error, sqnr=found[0].sqnr)
     if found[0].close:

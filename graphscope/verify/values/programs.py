@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from graphscope.model import Graph, Program
 from graphscope.verify.run.copies import UnrunnableError
 from graphscope.verify.run.inputs import Inputs
-from graphscope.verify.run.meta import FOLDED_QUANTIZATION, carrier
+from graphscope.verify.run.meta import NOT_EMULATED, carrier
 from graphscope.verify.run.operators import quantizes
 from graphscope.verify.run.run import Result, run
 from graphscope.verify.run.runnable import RunnableGraph, reweighted
@@ -21,10 +21,10 @@ class Method:
     inputs: Inputs | str = "no inputs are known for this graph; pass them as verify=inputs"
     """Or why there are none."""
     latest: "State | None" = None
-    meaningful: frozenset[str] = FOLDED_QUANTIZATION
+    meaningful: frozenset[str] = NOT_EMULATED
     """Meta keys that change what a node computes and are not emulated."""
-    unfaithful: frozenset[str] = frozenset()
-    """Namespaces whose PyTorch kernels have given wrong values."""
+    sound: "tuple[int, State] | None" = None
+    """The pass outside any stage that last changed its results, and the graph before that."""
 
 
 @dataclass(eq=False)
@@ -39,16 +39,13 @@ class State:
     """What it gave for these inputs, or why it did not run."""
 
     def result(self) -> Result:
-        inputs, graph, unfaithful = self.method.inputs, self.graph, self.method.unfaithful
+        inputs, graph = self.method.inputs, self.graph
         if isinstance(inputs, str):
             raise UnrunnableError(inputs)
         if found := carrier(self.snapshot, self.method.meaningful):
             raise UnrunnableError(f"the meaning of some ops is in meta[{found[1]!r}]")
         if isinstance(graph, str):
             raise UnrunnableError(graph)
-        for _, _, op in graph.walk() if unfaithful else ():
-            if getattr(op.target, "namespace", None) in unfaithful:
-                raise UnrunnableError(f"the PyTorch kernels of {op.target.namespace} are stand-ins")
         if self.outcome is None or self.outcome[0] is not inputs:
             try:
                 self.outcome = inputs, run(graph, inputs)

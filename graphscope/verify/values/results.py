@@ -54,6 +54,13 @@ class CheckResults:
             check,
         ]
 
+    def undo(self, first: int, method: object) -> None:
+        """The steps from `first` on have together left the results as they were."""
+        self._checks[method] = [
+            replace(each, secondary=True) if each.step >= first else each
+            for each in self._checks[method]
+        ]
+
     def checks(self) -> list[Check]:
         return [check for checks in self._checks.values() for check in checks]
 

@@ -38,6 +38,13 @@ class _OpenStep:
     before: dict[str | None, State] = field(default_factory=dict)
     values: dict[State, Values] = field(default_factory=dict)
     """The nodes' values, once a delegate inside this step has needed its inputs."""
+    reached: dict[Method, State] = field(default_factory=dict)
+    """The last graph to which its children led from `before`, each keeping the results."""
+
+    def leads_to(self, state: State) -> bool:
+        given = (each for each in self.before.values() if each.method is state.method)
+        last = self.reached.get(state.method) or next(given, None)
+        return last is not None and last.computes_as(state)
 
 
 class ValueInstrument:
@@ -95,7 +102,7 @@ class ValueInstrument:
         if self._given and not self._given_used and ran:
             checks.append(Check(ran[0].step, "values", "not checked", _UNUSED))
         with isolated():
-            checks += self._runtime.finish()
+            checks += self._runtime.finish(recording)
         return [*sorted(checks, key=lambda check: check.step), *self._accuracies.results]
 
     def _compare_all(self, step: _OpenStep, after: Live, result: Any) -> None:
@@ -120,17 +127,44 @@ class ValueInstrument:
             if changed or self._results.in_doubt(call.index, method):
                 old = as_trained(old, new) if call.kind == "unattributed" else old
                 prefix = f"{name}/" if after.snapshot.methods else ""
-                self._compare(call.index, old, new, prefix, after.lineage)
+                check = self._compare(call.index, old, new, prefix, after.lineage)
+                if call.parent is None and call.kind == "pass" and check.outcome == "differs":
+                    self._look_back(call.index, old, new, after.lineage)
+        if call.parent is None and call.kind == "stage":
+            for state in step.before.values():
+                state.method.sound = None
+        if call.kind == "preprocess" and (compiled := getattr(result, "processed_bytes", None)):
+            given = (state.result for state in step.before.values())
+            self._runtime.add_compiled(call.index, compiled, [*results.values(), *given])
         if type(result).__name__ == "ExecutorchProgramManager":
             self._runtime.add(call.index, result, results, bool(after.snapshot.methods))
 
-    def _compare(self, step: int, old: State, new: State, prefix: str, lineage: Lineage) -> None:
+    def _compare(self, step: int, old: State, new: State, prefix: str, lineage: Lineage) -> Check:
         explained = self._results.explanation(step, new.method) is not None
         try:
             check = judge(step, old, new, lineage, explained)
         except UnrunnableError as error:
             check = Check(step, "values", "not checked", str(error))
+        *outer, own = self._steps
+        if check.outcome == "differs" and own.leads_to(new):
+            detail = f"{check.detail}, as the rounding of its steps adds up to"
+            check = replace(check, outcome="same", detail=detail, nodes=())
+        if check.outcome == "same" and outer and outer[-1].leads_to(old):
+            outer[-1].reached[new.method] = new
         self._results.add(replace(check, nodes=tuple(prefix + n for n in check.nodes)), new.method)
+        return check
+
+    def _look_back(self, step: int, old: State, new: State, lineage: Lineage) -> None:
+        """Passes outside any stage are judged together: one may finish what another began."""
+        method = new.method
+        if method.sound is None:
+            method.sound = step, old
+            return
+        first, sound = method.sound
+        with suppress(UnrunnableError):
+            if judge(step, sound, new, lineage, explained=False).outcome == "same":
+                self._results.undo(first, method)
+                method.sound = None
 
     def _state(
         self, method: Method, is_new: bool, snapshot: Graph, live_graph: LiveGraph, live: Live

@@ -98,7 +98,6 @@ def _excuse(old: State, new: State, upto: Sequence[str], pairs: Pairs, seen: Rep
     for path in upto:
         op = now[path].target
         if isinstance(op, OpOverload) and op not in targets and operators.is_stand_in(op):
-            new.method.unfaithful |= {op.namespace}
             return f"{path} calls {op}, whose PyTorch kernel only stands in for the backend's"
     drawn = next((path for path in upto if path in seen.random), None)
     return drawn and f"the random numbers at {drawn} are drawn in another way"

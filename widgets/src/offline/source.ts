@@ -9,6 +9,7 @@ import { pools, sums } from "./pool";
 export interface Contents extends Markup {
   opening: protocol.Opening;
   tables: protocol.Table[];
+  reports: Record<number, string>;
   /** For each step that the page holds, the number of its record. */
   held: Record<number, number>;
   /** The order of the inspector's sections. */
@@ -87,6 +88,10 @@ export class OfflineSource implements protocol.Source {
     const spans = rows.flatMap(([label, value]) => (label === "origin" ? [] : value));
     const steps = spans.flatMap((span) => (typeof span === "object" ? (span.step ?? []) : []));
     return [...new Set(steps)].sort((a, b) => a - b);
+  }
+
+  async report({ finding }: Question<"report">): Promise<string> {
+    return this.contents.reports[finding] ?? "";
   }
 
   async tables(): Promise<protocol.Table[]> {

@@ -3,6 +3,7 @@
 import { assign, button, element, icon } from "../dom";
 import type { Selection, Span, Step } from "../protocol";
 import type { Session } from "../state/session";
+import { copyButton } from "./copy";
 
 /** Lets a long name break between its words rather than anywhere. */
 export function breakable(text: string): (Node | string)[] {
@@ -33,11 +34,15 @@ export function spans(
 ): (Node | string)[] {
   return runs.flatMap((run) => {
     if (typeof run === "string") return breakable(run);
-    const { text, style, step, node, svg, more } = run;
+    const { text, style, step, node, svg, more, report } = run;
     if (svg) {
       // The markup is the painter's own, and holds numbers alone.
       const chart = element("span.x-chart", { role: "img", "aria-label": text });
       return Object.assign(chart, { innerHTML: svg });
+    }
+    if (report !== undefined) {
+      const markdown = () => session.awaiting(session.source.ask("report", { finding: report }));
+      return copyButton(text, markdown, "x-link x-unfold");
     }
     if (more) return unfolding(text, spans(session, more));
     if (step === undefined && !node) return element(`span.x-${style}`, {}, ...breakable(text));

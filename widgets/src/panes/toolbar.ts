@@ -1,9 +1,10 @@
 /** The bar above the picture: stepping, Before / Diff / After, changes, search, view and export. */
 
 import { assign, button, element, fill, iconButton, toolButton } from "../dom";
-import { download, downloadSvg } from "../picture/download";
+import { downloadSvg } from "../picture/download";
 import type { Stage } from "../picture/stage";
 import type { Session } from "../state/session";
+import { copyButton } from "./copy";
 import type { Listing } from "./listing";
 import { viewMenu } from "./menu";
 import type { Search } from "./search";
@@ -108,23 +109,6 @@ function changeStepper(session: Session, stage: Stage, listing: Listing): HTMLEl
   return made;
 }
 
-function copyButton(markdown: string): HTMLElement {
-  const label = "Copy as Markdown";
-  const say = (outcome: string) => {
-    made.textContent = outcome;
-    setTimeout(() => Object.assign(made, { textContent: label }), 1500);
-  };
-  const copy = async () => navigator.clipboard.writeText(markdown);
-  // A page that is served over plain HTTP has no clipboard.
-  const made = button(label, () =>
-    copy().then(
-      () => say("Copied"),
-      () => download("overview.md", [markdown], "text/markdown"),
-    ),
-  );
-  return made;
-}
-
 export function toolbar(session: Session, stage: Stage, listing: Listing, search: Search) {
   const { tree, methods, overview } = session.opening;
   const shown = (onOverview: boolean, ...tools: (HTMLElement | false | null)[]) => {
@@ -152,7 +136,7 @@ export function toolbar(session: Session, stage: Stage, listing: Listing, search
         viewMenu(session),
         toolButton("fit", "Fit", "f", () => stage.fit()),
       ),
-      shown(true, overview && copyButton(overview.markdown)),
+      shown(true, overview && copyButton("Copy as Markdown", async () => overview.markdown)),
       toolButton("save", "Export SVG", "e", () => downloadSvg(session)),
     ),
   );

@@ -1,0 +1,29 @@
+"""How many of the steps that changed a graph had their values checked."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from graphscope.analysis.timeline import Timeline
+
+
+class Coverage(NamedTuple):
+    checked: int
+    changing: int
+    """Those that were given a graph, and ended. An export of a module has nothing to compare."""
+    reasons: Counter[str]
+    """Why the others were not."""
+
+
+def coverage(timeline: Timeline) -> Coverage:
+    checks = [check for check in timeline.recording.checks if check.kind == "values"]
+    failed = {check.step: check.detail for check in checks if check.outcome == "not checked"}
+    tried = {check.step for check in checks}
+    steps = [
+        s.index for s in timeline.steps if s.before and not s.error and timeline.changed(s.index)
+    ]
+    reasons = Counter(
+        failed.get(index, "its graph was not at hand").partition(" (the ")[0]
+        for index in steps
+        if index in failed or index not in tried
+    )
+    return Coverage(len(steps) - reasons.total(), len(steps), reasons)

@@ -1,0 +1,195 @@
+"""The operators of the TOSA specification in PyTorch. Arm's dialect gives them no CPU kernel.
+
+Images are NHWC. Integer sums are done in float64, which holds them exactly.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+Ints = list[int]
+
+
+def _centred(x: Tensor, zero: int) -> Tensor:
+    return x.float() if x.is_floating_point() else x.double() - zero
+
+
+def _summed(result: Tensor, given: Tensor) -> Tensor:
+    return result.to(given.dtype if given.is_floating_point() else torch.int32)
+
+
+def _padded(x: Tensor, pad: Ints, value: float = 0.0) -> Tensor:
+    """As NCHW."""
+    top, bottom, left, right = pad
+    return functional.pad(x.permute(0, 3, 1, 2), (left, right, top, bottom), value=value)
+
+
+def _conv(
+    x: Tensor, weight: Tensor, bias: Tensor, stride: Ints, pad: Ints, dilation: Ints, *, zeros: Ints
+) -> Tensor:
+    """`weight` is OHWI."""
+    image, kernel = _padded(_centred(x, zeros[0]), pad), _centred(weight, zeros[1])
+    groups = x.shape[3] // weight.shape[3]
+    result = torch.conv2d(image, kernel.permute(0, 3, 1, 2), None, stride, 0, dilation, groups)
+    return _summed(result.permute(0, 2, 3, 1) + bias, x)
+
+
+def _depthwise(x: Tensor, weight: Tensor, *others: Any, zeros: Ints) -> Tensor:
+    """`weight` is height, width, channel and multiplier."""
+    return _conv(x, weight.flatten(2).permute(2, 0, 1).unsqueeze(3), *others, zeros=zeros)
+
+
+def _matmul(a: Tensor, b: Tensor, *, zeros: Ints) -> Tensor:
+    return _summed(_centred(a, zeros[0]) @ _centred(b, zeros[1]), a)
+
+
+def _negate(x: Tensor, *, zeros: Ints) -> Tensor:
+    return -x if x.is_floating_point() else _saturated(zeros[0] - x.long() + zeros[-1], x.dtype)
+
+
+def _saturated(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return x.clamp(torch.iinfo(dtype).min, torch.iinfo(dtype).max).to(dtype)
+
+
+def _rescale(
+    x: Tensor, dtype: torch.dtype, scale: Sequence[float], in_zp: int, out_zp: int,
+    input_unsigned: bool = False, output_unsigned: bool = False,
+) -> Tensor:  # fmt: skip
+    parts = [math.frexp(each) for each in scale]
+    multiplier = torch.tensor([min(round(fraction * 2**31), 2**31 - 1) for fraction, _ in parts])
+    shift = torch.tensor([31 - exponent for _, exponent in parts])
+    wide = x.long() % 2 ** (8 * x.itemsize) if input_unsigned else x.long()
+    result = (((wide - in_zp) * multiplier + (1 << (shift - 1))) >> shift) + out_zp
+    if output_unsigned:
+        dtype = torch.uint8 if dtype.itemsize == 1 else torch.uint16
+    return _saturated(result.reshape(x.shape), dtype)
+
+
+def _avg_pool(
+    x: Tensor, in_zp: Tensor, out_zp: Tensor, kernel: Ints, stride: Ints, pad: Ints, _: Any
+) -> Tensor:
+    """The padding does not count."""
+    image = _centred(x, int(in_zp))
+    sums, counts = (
+        functional.avg_pool2d(_padded(each, pad), kernel, stride, divisor_override=1)
+        for each in (image, torch.ones_like(image))
+    )
+    mean = (sums / counts).permute(0, 2, 3, 1)
+    if x.is_floating_point():
+        return mean.to(x.dtype)
+    return _saturated(mean.sign() * (mean.abs() + 0.5).floor() + out_zp, x.dtype)
+
+
+def _max_pool(x: Tensor, kernel: Ints, stride: Ints, pad: Ints) -> Tensor:
+    pooled = torch.max_pool2d(_padded(x.double(), pad, -math.inf), kernel, stride)
+    return pooled.permute(0, 2, 3, 1).to(x.dtype)
+
+
+def _table(x: Tensor, table: Tensor) -> Tensor:
+    if x.dtype == torch.int8:
+        return table[x.long() + 128]
+    index, fraction = (x.long() + 32768) >> 7, x.int() & 127
+    base = table[index].int()
+    return (base << 7) + (table[index + 1].int() - base) * fraction
+
+
+def _resize(x: Tensor, scale: Ints, offset: Ints, border: Ints, *, resize_mode: str) -> Tensor:
+    result, nearest = x, resize_mode != "bilinear"
+    for axis, (n, d, start, end) in enumerate(
+        zip(scale[::2], scale[1::2], offset, border, strict=True), 1
+    ):
+        last = x.shape[axis] - 1
+        place = torch.arange((last * n - start + end) // d + 1) * d + start
+        low, rest = place // n, place % n
+        if nearest:
+            result = result.index_select(axis, (low + (2 * rest >= n)).clamp(0, last))
+        else:
+            a, b = (result.index_select(axis, (low + by).clamp(0, last)).double() for by in (0, 1))
+            share = rest.view(-1, *[1] * (3 - axis))
+            result = (a * (n - share) + b * share) / (n if x.is_floating_point() else 1)
+    return result if nearest else _summed(result, x)
+
+
+def _mul(a: Tensor, b: Tensor, *, shift: int = 0) -> Tensor:
+    if a.is_floating_point():
+        return a * b
+    return ((a.long() * b.long() + (1 << shift >> 1)) >> shift).int()
+
+
+def _shift_right(a: Tensor, b: Tensor, *, round: bool = False) -> Tensor:
+    return ((a.long() + (1 << b.long() >> 1) * round) >> b).to(a.dtype)
+
+
+def _cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+    rounds = x.is_floating_point() and not dtype.is_floating_point and dtype != torch.bool
+    return _saturated(x.double().round(), dtype) if rounds else x.to(dtype)
+
+
+def _reduced(function: Callable[..., Tensor], x: Tensor, *, axis: int) -> Tensor:
+    return function(x, axis, keepdim=True).to(x.dtype)
+
+
+def _pad(x: Tensor, padding: Ints, *, value: float) -> Tensor:
+    pairs = reversed(list(zip(padding[::2], padding[1::2], strict=True)))
+    return functional.pad(x, [size for pair in pairs for size in pair], value=value)
+
+
+def _slice(x: Tensor, start: Ints, size: Ints) -> Tensor:
+    return x[tuple(slice(first, first + count) for first, count in zip(start, size, strict=True))]
+
+
+_AS_IN_TORCH = (
+    "abs", "add", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "ceil", "clamp", "cos",
+    "erf", "exp", "floor", "greater", "greater_equal", "log", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "maximum", "minimum", "pow", "reciprocal", "reshape", "rsqrt",
+    "sigmoid", "sin", "sub", "tanh", "tile",
+)  # fmt: skip
+_REDUCTIONS = {
+    "ALL": "all",
+    "ANY": "any",
+    "MAX": "amax",
+    "MIN": "amin",
+    "PRODUCT": "prod",
+    "SUM": "sum",
+}
+
+NEED_ZERO_POINTS: dict[str, Callable[..., Any]] = {
+    "CONV2D": _conv,
+    "DEPTHWISE_CONV2D": _depthwise,
+    "MATMUL": _matmul,
+    "NEGATE": _negate,
+}
+"""Arm keeps these in meta. `zeros` has those of the first two inputs, and then the output's."""
+KERNELS: dict[str, Callable[..., Any]] = {
+    **NEED_ZERO_POINTS,
+    **{name.upper(): getattr(torch, name) for name in _AS_IN_TORCH},
+    **{
+        f"REDUCE_{name}": partial(_reduced, getattr(torch, own))
+        for name, own in _REDUCTIONS.items()
+    },
+    "ARGMAX": lambda x, axis: x.argmax(axis).int(),
+    "ARITHMETIC_RIGHT_SHIFT": _shift_right,
+    "AVG_POOL2D": _avg_pool,
+    "CAST": _cast,
+    "CONCAT": lambda tensors, axis: torch.cat(tensors, axis),
+    "CONST_SHAPE": list,
+    "EQUAL": torch.eq,
+    "GATHER": lambda values, indices: values.take_along_dim(indices.long().unsqueeze(2), 1),
+    "IDENTITY": torch.clone,
+    "INTDIV": partial(torch.div, rounding_mode="trunc"),
+    "LOGICAL_LEFT_SHIFT": torch.bitwise_left_shift,
+    "MAX_POOL2D": _max_pool,
+    "MUL": _mul,
+    "PAD": _pad,
+    "RESCALE": _rescale,
+    "RESIZE": _resize,
+    "REVERSE": lambda x, axis: x.flip(axis),
+    "SLICE": _slice,
+    "TABLE": _table,
+    "TRANSPOSE": torch.permute,
+}

@@ -1,0 +1,1 @@
+"""Cuts a program down while a fault remains, and writes the cut as a script."""

@@ -1,0 +1,24 @@
+/** A button that puts Markdown on the clipboard. */
+
+import { button } from "../dom";
+import { download } from "../picture/download";
+
+export function copyButton(label: string, markdown: () => Promise<string>, style?: string) {
+  const copy = async () => {
+    const text = await markdown();
+    try {
+      await navigator.clipboard.writeText(text);
+      return "Copied";
+    } catch {
+      // A page that is served over plain HTTP has no clipboard.
+      download("graphscope.md", [text], "text/markdown");
+      return "Saved as a file";
+    }
+  };
+  const act = async () => {
+    made.textContent = await copy().catch((error: Error) => error.message);
+    setTimeout(() => Object.assign(made, { textContent: label }), 2000);
+  };
+  const made = button(label, act, { class: style });
+  return made;
+}
