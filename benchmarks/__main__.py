@@ -13,6 +13,7 @@ from benchmarks.workloads import Workloads
 
 PARTS = (
     *("recording", "findings", "growth", "verify", "accuracy", "answers"),
+    *("coverage", "healthy", "shrinking"),
     *("drawing", "files", "browser", "page"),
 )
 VERDICTS = {True: "met", False: "**missed**", None: ""}

@@ -19,20 +19,25 @@ MOST_MEGABYTES = 200
 def run(workloads: Workloads) -> list[Figure]:
     """Leaves each trace in the workloads' folder, so that nothing has to lower it again."""
     workloads.folder.mkdir(parents=True, exist_ok=True)
-    figures = [overhead(name, workloads.folder) for name in ("llama8", "mobilenet")]
+    figures = [f for name in ("llama8", "mobilenet") for f in overhead(name, workloads.folder)]
     return [*figures, memory("llama32", workloads.folder)]
 
 
-def overhead(name: str, folder: Path) -> Figure:
+def overhead(name: str, folder: Path) -> list[Figure]:
     """The lowerings take turns on one core: run one after the other, they differ by 10% anyway."""
-    runs = _together(("plain", name), ("recorded", name, str(folder)))
-    plain, recorded = (run["seconds"] for run in runs)
+    runs = _together(("plain", name), ("recorded", name, str(folder)), ("saved", name, str(folder)))
+    plain, recorded, saved = (run["seconds"] for run in runs)
     added = recorded / plain - 1
     measured = (
         f"{added:+.1%} ({recorded:.1f} s against {plain:.1f} s unrecorded); "
         f"counts and findings then take {runs[1]['analysis'] / plain:.1%}"
     )
-    return Figure(f"CPU added by recording, {TITLES[name]}", measured, "3%", added < MOST_ADDED)
+    points, closing = 100 * (saved - recorded) / plain, 100 * runs[2]["closing"] / plain
+    saving = f"{points:+.1f} points, of which {closing:.1f} are at the end of the block"
+    return [
+        Figure(f"CPU added by recording, {TITLES[name]}", measured, "3%", added < MOST_ADDED),
+        Figure("the same: added by `save=`", saving, "1 point", points <= 1),
+    ]
 
 
 def memory(name: str, folder: Path) -> Figure:
@@ -67,9 +72,14 @@ def _measure(how: str, name: str, folder: str = "") -> dict[str, float]:
     print("ready", flush=True)
     input()
     start = time.process_time()
-    if how != "recorded":
+    if how == "plain":
         lower(name)
         return {"seconds": time.process_time() - start}
+    if how == "saved":
+        with gs.record(save=Path(folder) / "saved.gscope"):
+            lower(name)
+            lowered = time.process_time()
+        return {"seconds": time.process_time() - start, "closing": time.process_time() - lowered}
     with gs.record() as trace:
         lower(name)
     seconds = time.process_time() - start
