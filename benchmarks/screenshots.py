@@ -12,7 +12,7 @@ from tests.browser import chromium, lab
 from tests.browser.controls import button, inspector
 
 IMAGES = lab.ROOT / "docs" / "images"
-SCREEN = {"viewport": {"width": 1540, "height": 1240}, "device_scale_factor": 1.25}
+SCREEN = {"viewport": {"width": 1540, "height": 1400}, "device_scale_factor": 1.25}
 RECORD = """
 from tests.cases import lowerings
 with gs.record(verify=True) as trace:
@@ -41,7 +41,7 @@ def main(workloads: Workloads) -> None:
         notebook.execute(f"import graphscope as gs\n{PRETRAINED}")
         explorer = notebook.show("trace")
         explorer.get_by_role("tab", name="Constants").wait_for()
-        explorer.evaluate("root => root.style.height = '1010px'")
+        explorer.evaluate("root => root.style.height = '1150px'")
         explorer.screenshot(path=IMAGES / "overview.png")
         for image, theme, code, step, query in scenes:
             notebook.clear()

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from graphscope.analysis.timeline import Timeline
+from graphscope.model import Step
 
 
 class Coverage(NamedTuple):
@@ -22,8 +23,14 @@ def coverage(timeline: Timeline) -> Coverage:
         s.index for s in timeline.steps if s.before and not s.error and timeline.changed(s.index)
     ]
     reasons = Counter(
-        failed.get(index, "its graph was not at hand").partition(" (the ")[0]
+        failed.get(index, _untried(timeline.steps[index])).partition(" (the ")[0]
         for index in steps
         if index in failed or index not in tried
     )
     return Coverage(len(steps) - reasons.total(), len(steps), reasons)
+
+
+def _untried(step: Step) -> str:
+    return (
+        "a partitioner's query is not compared" if step.kind == "query" else "the cause is unknown"
+    )

@@ -67,10 +67,9 @@ def delegation(timeline: Timeline, lines: Sequence[SourceLine]) -> Card:
         ops = ", ".join(name for name, _ in names.most_common(3)) + " …" * (len(names) > 3)
         ops += f" ×{len(line.rows)}" * (len(line.rows) > 1)
         reason = line.reasons[0] + f" (and {len(line.reasons) - 1} more)" * (len(line.reasons) > 1)
-        words = (reason != NO_ROUND and reason, line.splits and f"splits {line.splits}×")
-        reason = "; ".join(word for word in words if word)
+        ops += f" · splits {line.splits}×" * bool(line.splits)
         where = Cell(line.source or first.node.name, first.step, first.path)
-        rows.append(Row((where, Cell(ops), *[Cell(reason)] * bool(reason))))
+        rows.append(Row((where, Cell(ops), *[Cell(reason)] * (reason != NO_ROUND))))
     more = len(lines) - MOST_ROWS
     return Card(
         "delegation",

@@ -40,8 +40,13 @@ def overview(timeline: Timeline, findings: Sequence[Finding], cards: Sequence[Ca
 def _coverage(timeline: Timeline) -> Alert:
     checked, changing, reasons = coverage(timeline)
     sentence = f"Values were checked in {checked:,} of {counted(changing, 'changing step')}."
-    why = [f"{count:,}: {reason.rstrip('.')}" for reason, count in reasons.most_common()]
-    return Alert("note", Cell(sentence), f"Not checked, {first_few(why)}" if why else "", Cell(""))
+    why = [
+        f"{reason.rstrip('.')} ({counted(count, 'step')})"
+        for reason, count in reasons.most_common()
+    ]
+    return Alert(
+        "note", Cell(sentence), f"The others were not: {first_few(why)}" if why else "", Cell("")
+    )
 
 
 def _gravity(finding: Finding) -> tuple[int, bool]:
