@@ -13,7 +13,7 @@ from graphscope.model import Finding, Graph
 
 def capped_size(timeline: Timeline) -> Iterator[Finding]:
     def test(change: Change) -> list[Fault]:
-        if not has_specs(change.after):
+        if not (has_specs(change.after) and _largest(change.segment.before)):
             return []
         accepted = dict(_accepted(timeline, change.segment))
         known = {fault.key for fault in _capped(change.before, accepted)}

@@ -51,13 +51,12 @@ def _miscompiled(timeline: Timeline, check: Check, wrong: list[Check]) -> Iterat
     """A delegate's fault is its backend's, unless a pass inside that already answers for it."""
     backend = _preprocess(timeline, check)
     runtime = _runtime(timeline, check)
-    verb = "refuses" if check.refused else "disagrees with PyTorch on"
-    part, _, what = check.detail.partition(": ")
     first = check.first and check.first.rpartition("/")[2]
     if check.refused:
-        seen = f"{runtime} {verb} {part}{f', at {first}' if first else ''}. It said: {what}"
+        part, _, what = check.detail.partition(": ")
+        seen = f"{runtime} refuses {part}{f', at {first}' if first else ''}. It said: {what}"
     else:
-        seen = f"{runtime} {verb} {check.detail}."
+        seen = f"{runtime} disagrees with PyTorch on {check.detail}."
         seen += f" The first op that differs is {first}." if first else ""
     if backend is None:
         nodes = (check.first,) if check.first else check.nodes

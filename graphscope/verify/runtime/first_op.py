@@ -64,8 +64,8 @@ def with_every_output(lowered: Any) -> tuple[list[Probe], Any]:
     program = lowered.original_module
     module, signature = copy.deepcopy(program.graph_module), program.graph_signature
     output = module.graph.output_node()
-    nodes = list(dict.fromkeys((*_probes(module.graph), *output.args[0])))
-    nodes = [node for node in module.graph.nodes if node in nodes]
+    wanted = {*_probes(module.graph), *output.args[0]}
+    nodes = [node for node in module.graph.nodes if node in wanted]
     output.args, output.meta["val"] = (tuple(nodes),), tuple(n.meta["val"] for n in nodes)
     outputs = [
         specs.OutputSpec(specs.OutputKind.USER_OUTPUT, specs.TensorArgument(node.name), None)
