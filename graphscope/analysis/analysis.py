@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from graphscope.analysis import rules
-from graphscope.analysis.facts import constants, delegation
+from graphscope.analysis.facts import compiles, constants, delegation
 from graphscope.analysis.facts.accuracy import NamedLayer, layers
 from graphscope.analysis.facts.by_source import SourceLine, by_source
 from graphscope.analysis.facts.memory import Peak, peaks
@@ -12,8 +12,8 @@ from graphscope.analysis.facts.size import NamedPart, parts
 from graphscope.analysis.facts.timing import Timed, timing
 from graphscope.analysis.history.history import Histories, History, Place
 from graphscope.analysis.history.node_index import NodeIndex
-from graphscope.analysis.reports import cards, tables
-from graphscope.analysis.reports.card import Overview
+from graphscope.analysis.reports import cards, compile_cards, tables
+from graphscope.analysis.reports.card import Card, Overview
 from graphscope.analysis.reports.overlays import Overlay, overlays
 from graphscope.analysis.reports.overview import overview
 from graphscope.analysis.timeline import Side, Timeline
@@ -60,19 +60,30 @@ class Analysis(Timeline):
         return timing(self)
 
     @cached_property
+    def saved(self) -> list[compiles.SavedTensor]:
+        return compiles.saved(self)
+
+    @cached_property
     def overlays(self) -> dict[str, Overlay]:
         return overlays(self, self.not_delegated)
 
     @cached_property
-    def overview(self) -> Overview:
-        answers = (
+    def answers(self) -> tuple[Card, ...]:
+        """To the five questions."""
+        return (
             cards.delegation(self, self.by_source),
             cards.accuracy(self, self.accuracy),
             cards.size(self.size),
             cards.memory(self, self.memory),
             cards.time(self, self.timing),
         )
-        return overview(self, self.findings, answers)
+
+    @cached_property
+    def overview(self) -> Overview:
+        """Beside other cards, those of the five questions are shown only with an answer."""
+        others = tuple(compile_cards.cards(self))
+        shown = (card for card in self.answers if card.headline or (self.steps and not others))
+        return overview(self, self.findings, (*shown, *others))
 
     def tables(self) -> tuple[tables.Table, ...]:
         return (

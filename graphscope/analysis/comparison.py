@@ -141,7 +141,7 @@ def _placement(timeline: Timeline) -> Counter[tuple[str, str | None]]:
 
     # Before `to_executorch` rewrites what is left outside, if the lowering had rounds at all.
     ends = [step for step in timeline.children(None) if step.after]
-    rounds = [step for step in timeline.steps if step.kind == "round"]
+    rounds = [step for step in timeline.steps if step.delegates]
     last = timeline.around(rounds[-1].index)[-1:] if rounds else ends[-1:]
     for step in last:
         if step.after:

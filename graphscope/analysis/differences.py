@@ -177,7 +177,13 @@ def overview(pair: Comparison, found: list[Difference]) -> Overview:
     if (more := len(found) - MOST_ALERTS) > 0:
         alerts.append(alert(f"{counted(more, 'smaller difference')}.", None))
     shown = []
-    for both in zip(pair.a.overview.cards, pair.b.overview.cards, strict=True):
+    sides = [
+        {c.topic: c for c in (*each.answers, *each.overview.cards)} for each in (pair.a, pair.b)
+    ]
+    for topic in sides[0] | sides[1]:
+        both = [
+            side.get(topic, Card(topic, "", "Nothing of the kind was recorded.")) for side in sides
+        ]
         if any(card.headline for card in both):
             shown += [_relinked(pair, card, side) for card, side in zip(both, "AB", strict=True)]
     first = pair.first_difference

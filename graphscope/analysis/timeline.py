@@ -9,6 +9,7 @@ from graphscope.analysis.diff.diff import Diff, diff
 from graphscope.analysis.programs import may_share, programs, traits
 from graphscope.model import Counts, Graph, Program, Recording, Step
 from graphscope.model.collector import collector_paused
+from graphscope.model.traits import CHANGES_IO
 
 Side: TypeAlias = Literal["before", "after"]
 
@@ -87,21 +88,36 @@ class Timeline:
 
     @cached_property
     def boundaries(self) -> tuple[tuple[Step, Side], ...]:
-        """Each step's beginning and end, in the order in which they happened."""
+        """Each step's beginning and end, in the order of the tree.
+
+        That is the order in which they happened, but for a backward graph that was compiled late.
+        """
         boundaries: list[tuple[Step, Side]] = []
-        running: list[Step] = []
-        for step in self.steps:
-            while running and running[-1].index != step.parent:
-                boundaries.append((running.pop(), "after"))
-            boundaries.append((step, "before"))
-            running.append(step)
-        return (*boundaries, *((step, "after") for step in reversed(running)))
+        pending: list[tuple[Step, Side]] = [(step, "before") for step in self.children(None)[::-1]]
+        while pending:
+            boundaries.append(pending.pop())
+            step, side = boundaries[-1]
+            if side == "before":
+                pending.append((step, "after"))
+                pending += ((child, "before") for child in self.children(step.index)[::-1])
+        return tuple(boundaries)
 
     @cached_property
     def rounds(self) -> tuple[Step, ...]:
-        """The finished rounds, without those that a backend runs for its own ends."""
-        ended = (s for s in self.steps if s.kind == "round" and s.after and not s.error)
+        """The finished rounds that delegate, without those that a backend runs for its own ends."""
+        ended = (s for s in self.steps if s.delegates and s.after and not s.error)
         return tuple(step for step in ended if not self.backend_of(step.index))
+
+    @cached_property
+    def changing_io(self) -> frozenset[int]:
+        """The steps that change their program's inputs or outputs by design, and those around."""
+        return frozenset(
+            outer.index
+            for step in self.steps
+            if CHANGES_IO in step.traits
+            for outer in self.around(step.index)
+            if outer.program == step.program
+        )
 
     def boundary(self, index: int, side: Side) -> int:
         """A position in `boundaries`."""

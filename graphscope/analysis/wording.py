@@ -6,6 +6,12 @@ from graphscope.analysis.timeline import Timeline
 from graphscope.model import Step
 
 NAMED = 4
+NO_STEPS = (
+    "no steps: nothing was recorded. Inside `with gs.record():` graphscope records torch.export, "
+    "torch.compile, AOTInductor, PT2E quantization, FX passes and partitioners, and ExecuTorch's "
+    "to_edge, partitioner rounds and to_executorch. torch.compile works at the first call, so "
+    "make that call inside the block, after torch.compiler.reset() if there was one before"
+)
 
 
 def who(timeline: Timeline, step: Step) -> str:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.reports.tables import Cell, Table, some
-from graphscope.analysis.wording import duration
+from graphscope.analysis.wording import counted, duration
 from graphscope.api.display import Rows
 
 T = TypeVar("T")
@@ -119,7 +119,7 @@ def timing(analysis: Analysis) -> list[TimingRow]:
 
 def _answer(analysis: Analysis, topic: str, rows: Iterable[T]) -> list[T]:
     def advice() -> str:
-        card = next(card for card in analysis.overview.cards if card.topic == topic)
+        card = next(card for card in analysis.answers if card.topic == topic)
         return "" if card.headline else card.caption
 
     return tabulated(topic.capitalize(), list(rows), advice)
@@ -139,6 +139,8 @@ def tabulated(title: str, rows: list[Any], advice: Callable[[], str] = str) -> l
 def _text(name: str, value: object) -> str:
     if isinstance(value, list):
         return some(value)
+    if name == "code" and isinstance(value, str):
+        return counted(len(value.splitlines()), "line")
     if isinstance(value, float):
         return duration(value) if name == "seconds" else f"{value:.1f} dB"
     return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)

@@ -8,9 +8,10 @@ from types import TracebackType
 from typing import Any
 
 from graphscope.analysis import rules
+from graphscope.analysis.wording import NO_STEPS
 from graphscope.api.trace import Trace
 from graphscope.formats.gscope.journal import Journal
-from graphscope.formats.paths import StrPath, expanded
+from graphscope.formats.paths import StrPath, expanded, for_rank
 from graphscope.formats.writing import check_writable, is_stream
 from graphscope.model import GraphscopeError
 from graphscope.model.collector import collector_paused
@@ -57,22 +58,29 @@ class Record(AbstractContextManager[Trace, None]):
                 _conclude(trace, error)
 
 
-class _SavedRecord(Record):
-    def __init__(self, verify: object, profile: bool, path: StrPath) -> None:
-        check_writable(path)
-        # The block may change the working folder.
-        self._file, self._process = expanded(path).absolute(), os.getpid()
+class _Block(Record):
+    """The user's own `with` block, which saves its file and tells them what went amiss."""
+
+    def __init__(self, verify: object, profile: bool, path: StrPath | None) -> None:
+        self._file, self._process = None, os.getpid()
+        if path is not None:
+            check_writable(path := for_rank(path))
+            self._file = expanded(path).absolute()  # The block may change the working folder.
         super().__init__(verify, profile, self._file)
 
     def __exit__(self, *ending: Any) -> None:
-        trace = self._trace
+        trace, told = self._trace, []
         super().__exit__(*ending)
+        if ending[0] is None and not trace._source().steps:
+            told.append(f"the trace has {NO_STEPS}.")
         try:
-            if os.getpid() == self._process:
+            if self._file and os.getpid() == self._process:
                 trace.save(self._file)
         except GraphscopeError as error:
+            told.append(str(error))
+        for text in told:
             with suppress(Warning):
-                warnings.warn(f"graphscope: {error}", RuntimeWarning, stacklevel=2)
+                warnings.warn(f"graphscope: {text}", RuntimeWarning, stacklevel=2)
 
 
 def _conclude(trace: Trace, error: Exception | None) -> None:
@@ -101,9 +109,9 @@ def record(
     An exception propagates as the same object, and the trace is kept up to the failed step.
     `verify=True` also runs the graph around each changing step, on the inputs that `export` saw;
     `verify=inputs` gives the inputs. `profile=True` times the final program on this machine.
-    `save` is a `.gscope` file that opens however the process ends.
+    `save` is a `.gscope` file that opens however the process ends; under `torchrun`, one a rank.
     """
-    return Record(verify, profile) if save is None else _SavedRecord(verify, profile, save)
+    return _Block(verify, profile, save)
 
 
 def step(

@@ -8,8 +8,8 @@ from graphscope import formats, model
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.reports import tables
 from graphscope.analysis.rules.own_rule import own_rule
-from graphscope.analysis.wording import counted, first_sentence
-from graphscope.api import answers
+from graphscope.analysis.wording import NO_STEPS, counted, first_sentence
+from graphscope.api import answers, compiles
 from graphscope.api.display import Explorable, Rows
 from graphscope.api.naming import not_found
 from graphscope.api.rows import ConstantRow, Delegate, Event, Finding, History, NotDelegated
@@ -17,14 +17,10 @@ from graphscope.api.snapshot import Node, Snapshot
 from graphscope.api.step import Step
 from graphscope.api.summary import Summary
 from graphscope.formats.paths import StrPath
+from graphscope.model.step import GRAPH_BREAK, RECOMPILE
 
 if TYPE_CHECKING:
     from graphscope.explorer.content import Content
-
-NO_STEPS = (
-    "no steps: nothing was recorded. Inside `with gs.record():` graphscope records torch.export, "
-    "PT2E quantization, FX passes, to_edge, partitioner rounds and to_executorch"
-)
 
 
 class Trace(Explorable):
@@ -186,6 +182,26 @@ class Trace(Explorable):
     def timing(self) -> list[answers.TimingRow]:
         """Each op and delegate call of the final program. It needs `profile` or an ETDump."""
         return answers.timing(self._analysis)
+
+    @property
+    def graph_breaks(self) -> list[compiles.RemarkRow]:
+        """Each place where Dynamo ended a graph or gave up on a frame, and why."""
+        return compiles.remarks(self._analysis, GRAPH_BREAK)
+
+    @property
+    def recompiles(self) -> list[compiles.RemarkRow]:
+        """Each time that a frame was compiled again, with the guard that had failed."""
+        return compiles.remarks(self._analysis, RECOMPILE)
+
+    @property
+    def saved_for_backward(self) -> list[compiles.SavedRow]:
+        """Each tensor that a compiled forward graph keeps for its backward, the largest first."""
+        return compiles.saved(self._analysis)
+
+    @property
+    def kernels(self) -> list[compiles.KernelRow]:
+        """Each call of a kernel that Inductor made, with its nodes and its source."""
+        return compiles.kernels(self._analysis)
 
     def history(self, step: Step | int | str, path: str | Node) -> History:
         """The life of the node at `path` after a step, or of one that the step removed."""

@@ -12,20 +12,31 @@ from functools import cache, partial
 from importlib import metadata
 from typing import TypeVar
 
-from graphscope.capture.frontends import executorch, export, fx, pt2e
+from graphscope.capture.frontends import (
+    aot_autograd,
+    dynamo,
+    executorch,
+    export,
+    fx,
+    inductor,
+    partitioners,
+    pt2e,
+)
 from graphscope.capture.hooks import install
 from graphscope.capture.hooks.hook import Begin, Hooked
 from graphscope.capture.hooks.listeners import Listening, suspended
 from graphscope.capture.snapshot.targets import require_graphs, target_of
 from graphscope.capture.steps.instrument import Instrument, Result
 from graphscope.capture.steps.lineage import LiveLineage
+from graphscope.capture.steps.open_call import OpenCall
 from graphscope.capture.steps.saving import Saving
-from graphscope.capture.steps.tree import OpenCall, StepTree
+from graphscope.capture.steps.tree import StepTree
 from graphscope.formats.gscope.journal import Journal
 from graphscope.model import Accuracy, Check, FrozenDict, GraphscopeError, Metric, Recording
 from graphscope.model import traits as known_traits
 
-HOOKS = (*fx.HOOKS, *export.HOOKS, *pt2e.HOOKS, *executorch.HOOKS)
+_FRONT_ENDS = (fx, partitioners, export, pt2e, executorch, dynamo, aot_autograd, inductor)
+HOOKS = tuple(hook for front_end in _FRONT_ENDS for hook in front_end.HOOKS)
 T = TypeVar("T")
 _named_steps: ContextVar[tuple[object, ...]] = ContextVar("named_steps", default=())
 """The owners of the `gs.step` blocks that the running asyncio task is inside."""
@@ -86,7 +97,7 @@ class Recorder:
             self._recording = replace(
                 self.recording(),
                 checks=tuple(each for each in results if isinstance(each, Check)),
-                metrics=tuple(each for each in results if isinstance(each, Metric)),
+                metrics=(*tree.metrics, *(each for each in results if isinstance(each, Metric))),
                 accuracies=tuple(each for each in results if isinstance(each, Accuracy)),
             )
             self._tree, self._instruments, self.lineage = None, (), LiveLineage()
@@ -99,7 +110,8 @@ class Recorder:
             if now != (last.steps, last.gaps) or not last.versions:
                 lineage = last.lineage if now[0] == last.steps else tree.lineage.recorded()
                 new = Recording(now[0], lineage, (), _versions(), now[1], ptes=(*tree.ptes,))
-                self._recording = replace(new, programs=(*tree.programs.all,), model=tree.model)
+                new = replace(new, programs=(*tree.programs.all,), model=tree.model)
+                self._recording = replace(new, metrics=(*tree.metrics,))
         return self._recording
 
     def begin(self, begin: Begin, call: Hooked) -> OpenCall | None:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from graphscope.analysis.reports.text import Line, diff_lines
-from graphscope.analysis.wording import counted
+from graphscope.analysis.wording import NO_STEPS, counted
 from graphscope.api import functions
 from graphscope.api.naming import signs
 from graphscope.api.step import Step
-from graphscope.api.trace import NO_STEPS, Trace
+from graphscope.api.trace import Trace
 from graphscope.cli.outputs import output_path
 from graphscope.cli.terminal import say, say_json, say_table, tell
 
@@ -22,7 +22,7 @@ def steps(options: Namespace) -> int:
     trace = _load(options.file)
     listed = trace.steps
     if options.changed:
-        telling = (step for step in listed if step.changed or step.error)
+        telling = (step for step in listed if step.changed or step.error or step._data.remarks)
         kept = {outer.index for step in telling for outer in (step, *_around(step))}
         listed = [step for step in listed if step.index in kept]
     if options.json:
@@ -37,7 +37,7 @@ def steps(options: Namespace) -> int:
                 f"{step.seconds:.2f}" if step.seconds else "",
                 _outcome(step),
             )
-            for step in listed
+            for step in sorted(listed, key=lambda s: trace._analysis.boundary(s.index, "before"))
         )
         say_table(("index", "step", "kind", "method", "seconds", "result"), rows)
         _tell_gaps(trace)
@@ -162,9 +162,10 @@ def check(options: Namespace) -> int:
 def report(options: Namespace) -> int:
     trace = _load(options.file, options.etdump)
     if options.json:
-        topics = ("delegation", "accuracy", "size", "memory", "timing")
+        topics: tuple[str, ...] = ("delegation", "accuracy", "size", "memory", "timing")
+        topics += ("graph_breaks", "recompiles", "saved_for_backward", "kernels")
         rows = {topic: [asdict(row) for row in getattr(trace, topic)] for topic in topics}
-        cards = trace._analysis.overview.cards
+        cards = (*trace._analysis.answers, *trace._analysis.overview.cards)
         headlines = {card.topic: f"{card.headline} {card.caption}".strip() for card in cards}
         say_json({"headlines": headlines, "findings": _findings_data(trace), **rows})
     else:

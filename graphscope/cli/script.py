@@ -15,12 +15,12 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-from graphscope.analysis.wording import counted
+from graphscope.analysis.wording import NO_STEPS, counted
 from graphscope.api import recording
-from graphscope.api.trace import NO_STEPS, Trace
+from graphscope.api.trace import Trace
 from graphscope.cli.outputs import output_path
 from graphscope.cli.terminal import tell
-from graphscope.formats.paths import expanded
+from graphscope.formats.paths import expanded, for_rank
 from graphscope.model import GraphscopeError
 
 _OWN_FILES = (f"{Path(__file__).parents[1]}{os.sep}", "<frozen runpy>", runpy.__file__)
@@ -38,7 +38,7 @@ def record(options: Namespace) -> int:
     if not options.module and not os.access(name, os.R_OK):
         cause = "permission denied" if os.path.exists(name) else "no such file"
         raise GraphscopeError(f"cannot run {name}: {cause}")
-    output = output_path(options.output, name)
+    output = output_path(os.fspath(for_rank(options.output)), name)
     process = os.getpid()
     trace, ending, file = None, None, expanded(output).absolute()
     earlier = file.read_bytes() if file.is_file() else None

@@ -11,6 +11,7 @@ from graphscope.analysis.reports.overlays import Overlay
 from graphscope.analysis.reports.tables import Table, round_name
 from graphscope.explorer.step_graphs import StepGraphs
 from graphscope.model import Finding, Step
+from graphscope.model.traits import SPLITS
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +98,8 @@ class Content:
             return round_name(step)
         if step.kind == "tagging":
             numbered = step.round and self.has_history
+            if SPLITS in step.traits:
+                return "tagging"
             return f"round {step.round} tagging" if numbered else f"tagging · {step.name}"
         if step.kind == "query" and self.has_history:
             return step.name.partition(".")[2] or step.name

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
+from graphscope.analysis.facts.modules import line_of
 from graphscope.analysis.wording import byte_size
 from graphscope.explorer.quantization import spread
 from graphscope.explorer.spans import Json, Row, clipped, section, styled
-from graphscope.model import Constant, Node, Plain, printed, with_dim_order
+from graphscope.model import Constant, Node, Plain, Source, printed, with_dim_order
 
 
 def short_name(node: Node) -> str:
@@ -40,11 +41,14 @@ def node_sections(node: Node) -> list[Json]:
 
 def source_section(node: Node) -> list[Json]:
     rows: list[Row] = [("module", [node.module[-1]])] if node.module else []
-    if source := node.source:
-        file = source.file.replace("\\", "/").rpartition("/")[2]
-        rows.append(("line", [f"{file}:{source.line}"]))
-        rows += [("", [styled(source.code, "code")])] if source.code else []
-    return section("Source", rows)
+    return section("Source", [*rows, *source_rows(node.source)])
+
+
+def source_rows(source: Source | None) -> Iterator[Row]:
+    if source:
+        yield "line", [str(line_of(source))]
+        if source.code:
+            yield "", [styled(source.code, "code")]
 
 
 def plan_section(node: Node) -> list[Json]:

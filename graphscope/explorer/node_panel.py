@@ -29,7 +29,17 @@ from graphscope.model import Lowered, Node, Partition, printed, refs
 MOST_OPERANDS = 24
 ORDER = (
     *("Findings", "Measured", "What this step did", "Difference", "Delegation", "Quantization"),
-    *("Constant", "Constants", "Value", "Source", "History", "Memory plan", "All meta"),
+    *("Partition", "Kernel"),
+    *(
+        "Constant",
+        "Constants",
+        "Value",
+        "Source",
+        "History",
+        "Generated source",
+        "Memory plan",
+        "All meta",
+    ),
 )
 
 
@@ -73,7 +83,31 @@ def graph_sections(found: Located) -> list[Json]:
         *section("Quantization", quantization_rows(found)),
         *section("Constant" if found.node.constant else "Constants", _constants(found)),
         *section("Value", _value(found)),
+        *_group_sections(found),
     ]
+
+
+def _group_sections(found: Located) -> list[Json]:
+    """For a tag that is no delegation tag."""
+    node, partitions = found.node, found.graph.partitions
+    if node.tag is None or node.delegation_tag:
+        return []
+    if (kernel := partitions.get(node.tag, Partition()).kernel) is None:
+        return section("Partition", [("tag", [node.tag])])
+    rows: list[Row] = [
+        ("name", [node.tag]),
+        ("computes", joined(_neighbour(found, name) for name in kernel.nodes)),
+    ]
+    if others := [
+        tag
+        for tag, p in partitions.items()
+        if tag != node.tag and p.kernel and node.name in p.kernel.nodes
+    ]:
+        rows.append(("again in", joined(others, "\n", most=5)))
+    if kernel.code is None:
+        rows.append(("source", [styled("none: it is a library's", "muted")]))
+    code: list[Row] = [("", [{"text": kernel.code, "style": "source"}])] if kernel.code else []
+    return [*section("Kernel", rows), *section("Generated source", code)]
 
 
 def history_section(content: Content, place: Place) -> list[Json]:
@@ -85,6 +119,9 @@ def _measured(content: Content, graphs: StepGraphs, path: str) -> Iterator[Row]:
         if topic != "delegation" and path in overlay.values:
             what = overlay.meaning.partition(";")[0]
             yield topic, [overlay.text(overlay.values[path]), styled(f" {what}", "muted")]
+    for saved in content.analysis.saved if graphs.first is None else ():
+        if (saved.step, saved.path) == (graphs.index, path):
+            yield "saved", [byte_size(saved.bytes), styled(" for backward", "muted")]
     for row in content.analysis.accuracy if content.overlays else ():
         if row.step == graphs.index and graphs.first is None and path == row.layer.nodes[0]:
             own, total = row.layer.own_sqnr, row.layer.sqnr
@@ -119,7 +156,7 @@ def _delegation(content: Content, place: Place) -> Iterator[Row]:
     assert found is not None
     node = found.node
     backend = None
-    if node.tag:
+    if node.tag and node.delegation_tag:
         partition = found.graph.partitions.get(node.tag, Partition())
         yield "tag", [node.tag + (f" (round {partition.round})" if partition.round else "")]
         backend = partition.backend
@@ -174,7 +211,8 @@ def _refusals(content: Content, place: Place) -> Iterator[Row]:
             for label, reason in zip(rounds, row.reasons, strict=True):
                 yield label, [clipped(reason)]
             return
-    for refusal in analysis.steps[place.step].refusals:
+    step = analysis.steps[place.step]
+    for refusal in step.refusals or step.verdicts:
         if refusal.node == place.path:
             yield "refused", [clipped(refusal.reason)]
 

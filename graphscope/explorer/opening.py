@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from graphscope.analysis.analysis import Analysis
-from graphscope.analysis.wording import counted
+from graphscope.analysis.wording import NO_STEPS, counted
 from graphscope.drawing.svg.theme import stylesheet
 from graphscope.explorer.content import Content
 from graphscope.explorer.delegate_rows import alike, modules
@@ -14,10 +14,7 @@ from graphscope.explorer.tables import findings_table
 from graphscope.model import SEVERITIES, Counts, Finding, Step
 from graphscope.model.traits import UNLIFTS
 
-NO_STEPS = (
-    "This trace has no steps. gs.record() records torch.export, quantization, torch.fx and "
-    "ExecuTorch passes, partitioners and backends that run inside its with block."
-)
+EMPTY = f"This trace has {NO_STEPS}.".replace("`", "")
 
 
 def opening(content: Content, start: int) -> Json:
@@ -31,7 +28,7 @@ def opening(content: Content, start: int) -> Json:
         "start": start,
         "overview": content.overview and overview_panel(content, content.overview),
         "onOverview": opens_on_overview(content),
-        "empty": None if analysis.steps else NO_STEPS,
+        "empty": None if analysis.steps else EMPTY,
         "tree": content.tree,
         "history": content.has_history,
         "sides": content.sides,
@@ -53,6 +50,7 @@ def _entry(content: Content, step: Step, findings: list[Finding]) -> Json:
         **_result(step, content.analysis.counts(step.index), findings),
         "gap": bool(step.gaps),
         "plain": is_plain(step),
+        "remarked": bool(step.remarks),
         "sides": step.index in content.one_sided and content.sides_of(step),
     }
     kept: Json = {key: value for key, value in entry.items() if value}
@@ -64,6 +62,8 @@ def _note(step: Step) -> str | None:
         graphs = (graph for _, graph in step.after.graphs() if not graph.lowered)
         made = {tag for g in graphs for tag, by in g.partitions.items() if by.round == step.round}
         return counted(len(made), "tag")
+    if step.remarks:
+        return ", ".join(dict.fromkeys(r.topic for r in step.remarks if r.topic != step.name))
     return modules(step) if step.kind == "preprocess" else None
 
 

@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from math import isfinite
 
+from graphscope.analysis.facts.modules import line_of
+from graphscope.analysis.wording import byte_size
 from graphscope.explorer.content import Content
-from graphscope.explorer.node_facts import short_name
+from graphscope.explorer.node_facts import short_name, source_rows
 from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, section, styled
 from graphscope.explorer.step_graphs import Located, StepGraphs, either
 from graphscope.explorer.tables import finding_rows
-from graphscope.model import Check, Failure, Graph
+from graphscope.model import Check, Failure, Graph, Remark
 
 MOST_ROWS = 60
 MOST_FRAMES = 15
@@ -45,9 +47,15 @@ def step_panel(content: Content, graphs: StepGraphs, method: str | None = None) 
     versions = content.analysis.recording.versions
     sections = [
         *section("Error", _failure(step.error) if step.error else ()),
+        *(
+            part
+            for remark in step.remarks
+            for part in section(remark.topic.capitalize(), _remark(remark))
+        ),
         *section("Value checks", (("", _check(check)) for check in _checks(graphs))),
         *section("Not recorded", (("", [gap]) for gap in step.gaps)),
         *graph,
+        *section("Saved for backward", _saved(content, step.index)),
         *section("Findings", findings[:MOST_ROWS], folded=True),
         *section("Refused", refusals, folded=len(refusals) > 5),
         *section("Signature", _signature(graphs.after), folded=True),
@@ -75,6 +83,12 @@ def banners(graphs: StepGraphs) -> Iterator[tuple[str, list[Span]]]:
     if step.after is None:
         what = "the graph that it was given" if step.before else "no graph"
         yield "plain", [f"This step left no graph behind; there is {what} to show."]
+    for remark in step.remarks[:2]:
+        where = f" at {line_of(remark.source)}" if remark.source else ""
+        yield (
+            "plain",
+            [styled(f"{remark.topic.capitalize()}{where}: ", "note"), remark.reason[:300]],
+        )
     checks = _checks(graphs)
     # Of many delegates' checks, the ones that failed; else the last, which is the whole method's.
     failed = [check for check in checks if check.outcome == "differs"]
@@ -82,6 +96,24 @@ def banners(graphs: StepGraphs) -> Iterator[tuple[str, list[Span]]]:
         yield "error" if check.outcome == "differs" else "plain", _check(check)
     for gap in step.gaps:
         yield "warning", [styled("Not recorded: ", "warning"), gap]
+
+
+def _remark(remark: Remark) -> Iterator[Row]:
+    yield "", [remark.reason]
+    yield from source_rows(remark.source)
+    if remark.detail and remark.detail != remark.reason:
+        yield "", [styled(remark.detail, "muted")]
+
+
+def _saved(content: Content, index: int) -> Iterator[Row]:
+    rows = [row for row in content.analysis.saved if row.step == index]
+    for row in rows[:MOST_ROWS]:
+        yield (
+            byte_size(row.bytes),
+            [link(row.name, node={"after": row.path}), styled(f" {row.kind}", "muted")],
+        )
+    if len(rows) > MOST_ROWS:
+        yield "", [f"and {len(rows) - MOST_ROWS} more; see trace.saved_for_backward"]
 
 
 def _checks(graphs: StepGraphs) -> list[Check]:

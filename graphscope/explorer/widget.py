@@ -18,7 +18,7 @@ from graphscope.drawing.view import View
 from graphscope.explorer import lifetime
 from graphscope.explorer.content import Content
 from graphscope.explorer.messages import encode, reply
-from graphscope.explorer.opening import NO_STEPS, first_step, opening, opens_on_overview
+from graphscope.explorer.opening import EMPTY, first_step, opening, opens_on_overview
 from graphscope.explorer.pictures import picture
 from graphscope.explorer.spans import Json
 from graphscope.explorer.static_picture import static_html, static_picture
@@ -101,7 +101,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             publish_display_data(data, metadata)  # type: ignore[no-untyped-call]
 
         if not self._content.analysis.steps:
-            publish({"text/plain": NO_STEPS})
+            publish({"text/plain": EMPTY})
             return
         overview = self._content.overview if self._on_overview else None
         if not overview and (self._first is None or self._first[0] != (self.step, self.overlay)):

@@ -1,6 +1,7 @@
 """Paths as users give them, and as messages name them."""
 
 import os
+import re
 from pathlib import Path
 from typing import TypeAlias
 
@@ -26,3 +27,16 @@ def cause_of(error: Exception) -> str:
     """What the system said, without the error number and the path."""
     cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     return cause[:1].lower() + cause[1:]
+
+
+def for_rank(path: StrPath) -> StrPath:
+    """Under `torchrun`, `trace.rank1.gscope` for `trace.gscope`, unless the name has the rank."""
+    rank, file = os.environ.get("RANK", ""), expanded(path)
+    alone = not rank.isdecimal() or os.environ.get("WORLD_SIZE", "1") == "1"
+    if (
+        alone
+        or (file.exists() and not file.is_file())
+        or re.search(rf"(?<!\d)0*{rank}(?!\d)", file.stem)
+    ):
+        return path
+    return file.with_name(f"{file.stem}.rank{rank}{file.suffix}")

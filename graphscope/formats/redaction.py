@@ -2,9 +2,21 @@
 
 import dataclasses
 import re
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
-from graphscope.model import Failure, FrozenDict, Graph, Lowered, Node, Recording, Ref, Source
+from graphscope.model import (
+    Failure,
+    FrozenDict,
+    Graph,
+    Lowered,
+    Node,
+    Recording,
+    Ref,
+    Remark,
+    Source,
+)
 from graphscope.model.text import CUT
 
 _PATH = "<path>"
@@ -158,4 +170,6 @@ def _packs_a_path(text: str) -> bool:
 def _sources(recording: Recording) -> set[Source]:
     tops = {graph for step in recording.steps for graph in (step.before, step.after) if graph}
     graphs = {graph for top in tops for _, graph in top.graphs()}
-    return {node.source for node in set().union(*(g.nodes for g in graphs)) if node.source}
+    remarks = (remark for step in recording.steps for remark in step.remarks)
+    holders: Iterable[Node | Remark] = chain(set().union(*(g.nodes for g in graphs)), remarks)
+    return {each.source for each in holders if each.source}

@@ -4,7 +4,7 @@ from graphscope.model.accuracy import Accuracy, Layer
 from graphscope.model.check import Check
 from graphscope.model.errors import GraphscopeError, NotFoundError
 from graphscope.model.finding import SEVERITIES, Finding, Severity
-from graphscope.model.graph import Graph, Lowered, Partition, Signature, Spec
+from graphscope.model.graph import Graph, Kernel, Lowered, Partition, Signature, Spec
 from graphscope.model.metric import Metric
 from graphscope.model.node import (
     CONSTANT_KINDS,
@@ -19,7 +19,7 @@ from graphscope.model.program import Parent, Program
 from graphscope.model.provenance import modules_in, source_in
 from graphscope.model.pte import Pte
 from graphscope.model.recording import Lineage, Recording, Summary
-from graphscope.model.step import Counts, Failure, Kind, Refusal, Step
+from graphscope.model.step import Counts, Failure, Kind, Refusal, Remark, Step
 from graphscope.model.value_types import (
     OtherType,
     TensorType,

@@ -30,12 +30,23 @@ class Signature:
 
 
 @dataclass(frozen=True, slots=True)
+class Kernel:
+    name: str
+    code: str | None = None
+    """Its generated source. None for a library's kernel."""
+    nodes: tuple[str, ...] = ()
+    """All that it computes. A node that several kernels compute has the tag of the first."""
+
+
+@dataclass(frozen=True, slots=True)
 class Partition:
-    """Where a delegation tag came from. What was not observed is None."""
+    """Where a tag came from. What was not observed is None."""
 
     round: int | None = None
     """The round's number within its method, from 1."""
     backend: str | None = None
+    kernel: Kernel | None = None
+    """Set where the tag stands for one call of a kernel."""
 
 
 @dataclass(frozen=True, slots=True)

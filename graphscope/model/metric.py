@@ -4,6 +4,10 @@ from dataclasses import dataclass, field
 
 from graphscope.model.values import FrozenDict
 
+SAVED = "saved for backward"
+"""The bytes of each tensor that a forward graph keeps. A note is the path of an input, or of
+another such tensor, whose memory it shares."""
+
 
 @dataclass(frozen=True, slots=True)
 class Metric:

@@ -88,9 +88,10 @@ class Node:
     operator: Operator | None = None
     """Set for the three `call_*` ops."""
     type: ValueType | None = None
-    """None when `meta["val"]` is missing."""
+    """From `meta["val"]` or, in Dynamo's graph, `meta["example_value"]`."""
     meta: FrozenDict[Plain] = field(default_factory=FrozenDict)
     tag: str | None = None
+    """Its delegation tag, or else the partition or the kernel that it was seen to be put in."""
     constant: Constant | None = None
     module: tuple[str, ...] = ()
     """The modules around it, outermost first, without the root: ("layers.0", "layers.0.mlp")."""
@@ -111,6 +112,11 @@ class Node:
     def inputs(self) -> tuple[str, ...]:
         """The nodes that it reads, each once."""
         return tuple(dict.fromkeys(self.operands))
+
+    @property
+    def delegation_tag(self) -> str | None:
+        """Its tag, if that is in its meta, where ExecuTorch reads it."""
+        return self.tag if "delegation_tag" in self.meta else None
 
     def arguments(self) -> dict[str, Plain]:
         """Args and kwargs by parameter name; a positional one with no name is `arg 2`."""

@@ -8,6 +8,9 @@ from graphscope.model.node import Source
 from graphscope.model.values import Plain
 
 _INDEXED = re.compile(r"\[['\"]?([^\]'\"]*)['\"]?\]")
+_ROOT = re.compile(r"^\['(self|fn|mod)'\]")
+"""What Dynamo calls the module that it was given."""
+_REGISTER = re.compile(r"\._(modules|parameters|buffers)\b")
 
 
 @lru_cache(maxsize=4096)
@@ -16,16 +19,16 @@ def modules_in(stack: Plain) -> tuple[str, ...]:
     if not isinstance(stack, dict):
         return ()
     paths = (entry[0] for entry in stack.values() if isinstance(entry, tuple) and entry)
-    names = (_module_name(path) for path in paths if isinstance(path, str))
+    names = (name_in_model(path) for path in paths if isinstance(path, str))
     return tuple(dict.fromkeys(name for name in names if name))
 
 
-def _module_name(path: str) -> str:
+def name_in_model(path: str) -> str:
     """Dynamo writes `L['self'].layers[0]` for `layers.0`, and export has a name for no module."""
     if path.startswith("_empty_nn_module_stack"):
         return ""
-    if path.startswith("L['"):
-        path = _INDEXED.sub(r".\1", path.partition("]")[2]).replace("._modules", "").lstrip(".")
+    if path.startswith(("L['", "G['")):
+        path = _REGISTER.sub("", _INDEXED.sub(r".\1", _ROOT.sub("", path[1:]))).lstrip(".")
     return sys.intern(path)
 
 

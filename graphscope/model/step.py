@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from graphscope.model.graph import Graph
+from graphscope.model.node import Source
+from graphscope.model.traits import SPLITS
 
 Kind: TypeAlias = Literal[
     "stage", "pass", "round", "tagging", "preprocess", "query", "unattributed"
@@ -39,6 +41,20 @@ class Refusal:
     node: str
     """The node's path in the step's `after`."""
     reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """Why `torch.compile` did something other than compile a function once, and whole."""
+
+    topic: str
+    """One of the four below. A reader shows a topic that it does not know as it is."""
+    reason: str
+    source: Source | None = None
+    detail: str = ""
+
+
+GRAPH_BREAK, RECOMPILE, RESTART, CACHE_HIT = "graph break", "recompile", "restart", "cache hit"
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,3 +101,9 @@ class Step:
     """What it is for, in the words of `traits.py`."""
     verdicts: tuple[Refusal, ...] = ()
     """On a tagging step: what was seen to happen to the nodes for which it gave no reason."""
+    remarks: tuple[Remark, ...] = ()
+
+    @property
+    def delegates(self) -> bool:
+        """Whether it is a round that is meant to make delegates."""
+        return self.kind == "round" and SPLITS not in self.traits

@@ -20,6 +20,12 @@ CONVERTS = "converts"
 """It turns observers into quantize and dequantize ops."""
 QUANTIZES_MODULE = "quantizes_module"
 """It quantizes the weights of an eager module in place."""
+COMPILES_FRAME = "compiles_frame"
+"""It is all that `torch.compile` does for one frame."""
+CHANGES_IO = "changes_io"
+"""The graph that it leaves has other inputs or outputs by design, as a joint graph has."""
+SPLITS = "splits"
+"""It cuts the graph into parts that stay FX graphs, and delegates nothing."""
 
 ALL = (TRACES, EXPORTS, UNLIFTS, REWRITES_PATTERNS, NARROWS_TYPES, KEEPS_STATE, QUANTIZES_IO)
 """Those that `gs.step` takes."""

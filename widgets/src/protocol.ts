@@ -122,6 +122,7 @@ export interface Step {
   absent?: true;
   /** It has one graph only, so there is no Before and After to choose from. */
   plain?: true;
+  remarked?: true;
   /** In place of the names that the sides have in the other steps. */
   sides?: [string, string];
 }

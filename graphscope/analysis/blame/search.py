@@ -156,7 +156,8 @@ def appearing(timeline: Timeline, scan: Scan) -> Test:
 def inherited(timeline: Timeline, scan: Scan) -> Iterator[tuple[Step, list[Fault]]]:
     """Yields the faults that a graph already had when it entered the recording."""
     known: set[Hashable] = set()
-    for step in timeline.children(None):
+    for top in timeline.children(None):
+        step = top if top.before else next(iter(timeline.children(top.index)), top)
         first = step.before or step.after
         faults = [
             fault.under(prefix)
@@ -166,7 +167,7 @@ def inherited(timeline: Timeline, scan: Scan) -> Iterator[tuple[Step, list[Fault
         ]
         if faults:
             yield step, faults
-        known.update(fault.key for graph in (first, step.after) if graph for fault in scan(graph))
+        known.update(fault.key for graph in (first, top.after) if graph for fault in scan(graph))
 
 
 def by_step(blames: Iterable[Blame]) -> Iterator[tuple[Step, list[Blame]]]:
@@ -204,7 +205,10 @@ def _descend(
     found = []
     for step, share in shares.items():
         # A backend works on a private copy, and is a segment of its own.
-        children = [child for child in timeline.children(step.index) if child.kind != "preprocess"]
+        program = timeline.program(step.index)
+        children = [
+            c for c in timeline.children(step.index) if timeline.program(c.index) == program
+        ]
         faults = [each.fault for each in share]
         inner = _descend(
             timeline, test, segment, () if step.kind in whole else children, faults, whole

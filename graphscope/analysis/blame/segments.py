@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from graphscope.analysis.programs import part
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Step
+from graphscope.model.traits import CHANGES_IO
 
 ENCLOSING = ("stage", "round", "preprocess")
 
@@ -22,12 +23,20 @@ class Segment:
     """The outermost steps that led from `before` to `after`."""
 
 
-def segments(timeline: Timeline) -> Iterator[Segment]:
-    """Yields every segment that changed a graph, those inside another before it."""
-    yield from _unenclosed(timeline)
+def segments(timeline: Timeline, *, across_io: bool = False) -> Iterator[Segment]:
+    """Yields every segment that changed a graph, those inside another before it.
+
+    Only with `across_io` does any span a step that changes the inputs or outputs by design.
+    """
+    yield from _unenclosed(timeline, None)
     for step, side in timeline.boundaries:
-        ended = side == "after" and step.kind in ENCLOSING and not step.error
-        if ended and _judged(timeline, step):
+        if side == "before":
+            continue
+        if step.index in timeline.changing_io:
+            yield from _unenclosed(timeline, step.index)
+            if across_io and CHANGES_IO in step.traits and not step.error:
+                yield from by_method(step.before, step.after, (step,))
+        elif step.kind in ENCLOSING and not step.error and _judged(timeline, step):
             yield from by_method(step.before, step.after, (step,))
 
 
@@ -49,12 +58,12 @@ def _judged(timeline: Timeline, step: Step) -> bool:
     )
 
 
-def _unenclosed(timeline: Timeline) -> Iterator[Segment]:
+def _unenclosed(timeline: Timeline, parent: int | None) -> Iterator[Segment]:
     """The steps that each program goes through between two stages."""
     chains: dict[tuple[int, int, str | None], list[Step]] = defaultdict(list)
     stage = -1
-    for step in finished(timeline, timeline.children(None)):
-        if step.kind in ENCLOSING:
+    for step in finished(timeline, timeline.children(parent)):
+        if step.kind in ENCLOSING or step.index in timeline.changing_io:
             stage = step.index
         elif step.before and step.after and step.before is not step.after:
             chains[stage, timeline.program(step.index), step.method].append(step)
@@ -65,7 +74,7 @@ def _unenclosed(timeline: Timeline) -> Iterator[Segment]:
 def finished(timeline: Timeline, steps: Iterable[Step]) -> Iterator[Step]:
     """A step that raised leaves a half-edited graph: only what it had finished is judged."""
     for step in steps:
-        if step.error:
+        if step.error and step.index not in timeline.changing_io:
             yield from finished(timeline, timeline.children(step.index))
         else:
             yield step

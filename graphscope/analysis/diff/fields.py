@@ -15,7 +15,10 @@ BOOKKEEPING = frozenset(
         # Where a node came from: every retrace rewrites these.
         "from_node", "seq_nr", "debug_handle", "stack_trace", "nn_module_stack", "torch_fn",
         "source_fn_stack", "source_fn", "original_aten", "desc", "mutation_region_id",
-        "creation_timestamp",
+        "creation_timestamp", "fwd_nn_module_stack", "fwd_source_fn_stack", "grapharg",
+        # What torch.compile notes for its own later stages.
+        "tensor_dict", "partitioner_tag", "autograd_backward", "dist_from_bw",
+        "output_stack_traces", "original_output_strides", "user_visible_output_idxs",
         # Other forms of the value's type and of the tag, which are compared as such.
         "val", "tensor_meta", "example_value", "eager_input_vals", "unbacked_bindings",
         "delegation_tag",

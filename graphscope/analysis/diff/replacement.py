@@ -30,13 +30,21 @@ def replacements(
 
 
 def heirs(before: Graph, after: Graph, lineage: Lineage | None) -> dict[str, list[str]]:
-    """For names in `before`, the nodes of `after` that were seen to come from or replace them."""
+    """For names in `before`, the nodes of `after` that were seen to come from or replace them.
+
+    The likeliest to have taken the place is last.
+    """
     descent = Descent(before, after, lineage)
     found = defaultdict(list)
-    for id_, name in descent.new.items():
-        if id_ in descent.lineage:
-            for parent in descent.parents(id_):
-                found[parent].append(name)
+
+    def is_direct(id_: int) -> bool:
+        """An op of a gradient, say, comes from an old node only by way of another new one."""
+        first = next(iter(descent.lineage[id_]), None)
+        return first in descent.old or first not in descent.new
+
+    for id_ in sorted((id_ for id_ in descent.new if id_ in descent.lineage), key=is_direct):
+        for parent in descent.parents(id_):
+            found[parent].append(descent.new[id_])
     return dict(found)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Step
+from graphscope.model.traits import SPLITS
 
 
 class Coverage(NamedTuple):
@@ -20,7 +21,10 @@ def coverage(timeline: Timeline) -> Coverage:
     failed = {check.step: check.detail for check in checks if check.outcome == "not checked"}
     tried = {check.step for check in checks}
     steps = [
-        s.index for s in timeline.steps if s.before and not s.error and timeline.changed(s.index)
+        step.index
+        for step in timeline.steps
+        if step.before and not step.error and timeline.changed(step.index)
+        if step.kind == "round" or SPLITS not in step.traits  # Its tags are in no live graph.
     ]
     reasons = Counter(
         failed.get(index, _untried(timeline.steps[index])).partition(" (the ")[0]

@@ -101,7 +101,7 @@ def not_delegated(timeline: Timeline) -> tuple[LeftOut, ...]:
             if not any(may_share(step.method, method) for step in later):
                 rounds = [s for s in earlier if not prefix or may_share(s.method, method)]
                 rows += _left_out(timeline, last, prefix, graph, [*rounds, last])
-    if any(step.kind == "round" for step in timeline.steps):
+    if any(step.delegates for step in timeline.steps):
         return tuple(rows)
     # An ETRecord, say, has delegates and no rounds.
     tops = reversed(timeline.children(None))

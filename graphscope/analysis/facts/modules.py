@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from graphscope.analysis.operators import is_delegate_call
 from graphscope.analysis.quant import quant_op
-from graphscope.model import Graph, Node, Ref, refs
+from graphscope.model import Graph, Node, Ref, Source, refs
 
 _INDEX = re.compile(r"(?<=\.)\d+(?=\.|$)|^\d+(?=\.)")
 
@@ -21,11 +21,15 @@ def module_of(graph: Graph, node: Node) -> str | None:
 
 
 def source_of(node: Node) -> str | None:
+    return line_of(node.source)
+
+
+def line_of(source: Source | None) -> str | None:
     """`attention.py:88`."""
-    if node.source is None:
+    if source is None:
         return None
-    file = node.source.file.replace("\\", "/").rpartition("/")[2]
-    return f"{file}:{node.source.line}"
+    file = source.file.replace("\\", "/").rpartition("/")[2]
+    return f"{file}:{source.line}"
 
 
 def reader_of(graph: Graph, node: Node) -> tuple[Node, str] | None:

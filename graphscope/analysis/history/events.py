@@ -8,9 +8,18 @@ from graphscope.analysis.diff.fields import ABSENT, FieldChange, changed_fields
 from graphscope.analysis.history.node_index import Located, NodeIndex
 from graphscope.analysis.timeline import Side
 from graphscope.model import Step
+from graphscope.model.traits import SPLITS
 
 EventKind: TypeAlias = Literal[
-    "created", "changed", "annotated", "tagged", "delegated", "replaced", "fused", "removed"
+    "created",
+    "changed",
+    "annotated",
+    "tagged",
+    "delegated",
+    "moved",
+    "replaced",
+    "fused",
+    "removed",
 ]
 
 
@@ -42,6 +51,8 @@ def kept(index: NodeIndex, step: Step, old: Located, new: Located) -> Event | No
         return Event("delegated", step.index, new.path, "after", where)
     if old.graph is new.graph:
         return None
+    if SPLITS in step.traits and new.prefix != old.prefix:
+        return Event("moved", step.index, new.path, "after", f"into {new.prefix[:-1]}")
     # A whole diff of a large graph is dear, so ids settle the common case: the same inputs.
     now = index.nodes(new.graph)
     inputs = {name: now.get(index.id_of(old.graph, name) or 0) for name in old.node.inputs}
@@ -122,6 +133,8 @@ def _edited(step: Step, new: Located, fields: tuple[FieldChange, ...]) -> Event 
         return None
     categories = {field.field for field in fields}
     if "tag" in categories and new.node.tag:
+        if (partition := new.graph.partitions.get(new.node.tag)) and partition.kernel:
+            return Event("fused", step.index, new.path, "after", f"into the kernel {new.node.tag}")
         return Event("tagged", step.index, new.path, "after", new.node.tag)
     if any(f.name == "quantization_annotation" and f.before == ABSENT for f in fields):
         return Event("annotated", step.index, new.path, "after")

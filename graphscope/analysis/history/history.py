@@ -194,7 +194,7 @@ class Histories:
         earliest = min(first_seen[id_] for id_ in ancestors if id_ in first_seen)
         # The stage that built the first graph is only done with it at its own end.
         step, side = self._timeline.boundaries[earliest]
-        for outer in self._timeline.ancestors(step.index):
+        for outer in self._timeline.ancestors(step.index) if step.before else ():
             if outer.before is None and index.among(outer.after, ancestors):
                 step, side = outer, "after"
         found = index.among(getattr(step, side), ancestors)

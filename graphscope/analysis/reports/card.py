@@ -1,9 +1,15 @@
 """The parts of an overview, as data that the explorer, a picture and Markdown all show."""
 
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from graphscope.analysis.reports.tables import Cell
+from graphscope.analysis.wording import counted
+
+T = TypeVar("T")
+MOST_ROWS = 5
 
 
 class Row(NamedTuple):
@@ -68,3 +74,14 @@ class Overview:
     alerts: tuple[Alert, ...]
     stages: tuple[tuple[Cell, str], ...]
     cards: tuple[Card, ...]
+
+
+def grouped(rows: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return list(groups.values())
+
+
+def more_rows(count: int, table: str) -> str:
+    return f"{counted(count - MOST_ROWS, 'more row')} in trace.{table}." * (count > MOST_ROWS)

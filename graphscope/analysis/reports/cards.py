@@ -1,10 +1,9 @@
 """A card for each question: its headline figure, its chart, and the few rows that explain it."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import TypeVar
 
 from graphscope.analysis.facts.accuracy import NamedLayer
 from graphscope.analysis.facts.by_source import SourceLine
@@ -15,15 +14,13 @@ from graphscope.analysis.facts.size import NamedPart
 from graphscope.analysis.facts.timing import Timed, last_metric
 from graphscope.analysis.operators import delegates_in, is_delegate_call, is_operator, op_name
 from graphscope.analysis.programs import methods
-from graphscope.analysis.reports.card import Card, Chart, Mark, Row
+from graphscope.analysis.reports.card import MOST_ROWS, Card, Chart, Mark, Row, grouped, more_rows
 from graphscope.analysis.reports.tables import Cell
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import byte_size, counted, duration
 from graphscope.model import Graph, Step
 from graphscope.model.pte import DELEGATE, RUN_TIME, TIME, WEIGHT
 
-T = TypeVar("T")
-MOST_ROWS = 5
 _MOST_MARKS = 400
 ADVICE = {
     "delegation": "No partitioner ran: record to_edge_transform_and_lower or to_backend.",
@@ -38,13 +35,6 @@ ADVICE = {
 
 def _unknown(topic: str, why: str = "") -> Card:
     return Card(topic, "", f"Not measured: {why.rstrip('.')}." if why else ADVICE[topic])
-
-
-def _grouped(rows: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
-    return list(groups.values())
 
 
 def delegated_step(timeline: Timeline) -> Step | None:
@@ -70,14 +60,13 @@ def delegation(timeline: Timeline, lines: Sequence[SourceLine]) -> Card:
         ops += f" · splits {line.splits}×" * bool(line.splits)
         where = Cell(line.source or first.node.name, first.step, first.path)
         rows.append(Row((where, Cell(ops), *[Cell(reason)] * (reason != NO_ROUND))))
-    more = len(lines) - MOST_ROWS
     return Card(
         "delegation",
         f"{share}% of ops" if inside else delegates,
         f"in {delegates}; {stay}" if inside else stay,
         tuple(rows),
         _strip(step),
-        f"{counted(more, 'more row')} in trace.delegation." if more > 0 else "",
+        more_rows(len(lines), "delegation"),
     )
 
 
@@ -172,7 +161,7 @@ def size(parts: Sequence[NamedPart]) -> Card:
     def weight(group: Sequence[NamedPart]) -> int:
         return sum(row.part.bytes for row in group)
 
-    groups = sorted(_grouped(weights, lambda row: starred(place(row))), key=weight, reverse=True)
+    groups = sorted(grouped(weights, lambda row: starred(place(row))), key=weight, reverse=True)
     named = [(repeated(map(place, group)), group) for group in groups[:MOST_ROWS]]
     named += [
         ("other weights", [row for group in groups[MOST_ROWS:] for row in group]),
@@ -249,7 +238,7 @@ def time(timeline: Timeline, timed: Sequence[Timed]) -> Card:
 
     # A module that takes much of the time has a row of its own, though it shares a line.
     total = seconds(timed) or math.inf
-    groups = _grouped(timed, lambda row: (kind(row), row.seconds > total / 4 and row.path))
+    groups = grouped(timed, lambda row: (kind(row), row.seconds > total / 4 and row.path))
     groups.sort(key=seconds, reverse=True)
     rows = []
     for group in groups[:MOST_ROWS]:

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from graphscope.analysis.facts.compiles import remarks
 from graphscope.analysis.facts.coverage import coverage
 from graphscope.analysis.operators import delegates_in
 from graphscope.analysis.reports.card import Alert, Card, Overview
 from graphscope.analysis.reports.tables import Cell
 from graphscope.analysis.timeline import Timeline
-from graphscope.analysis.wording import counted, duration, first_few, first_sentence
+from graphscope.analysis.wording import NO_STEPS, counted, duration, first_few, first_sentence
 from graphscope.model import SEVERITIES, Finding, Step
+from graphscope.model.step import CACHE_HIT
 from graphscope.model.text import visible
 
 MOST_ALERTS = 6
@@ -29,6 +31,16 @@ def overview(timeline: Timeline, findings: Sequence[Finding], cards: Sequence[Ca
     alerts = [_alert(finding, steps[finding.step]) for finding in grave[:MOST_ALERTS]]
     if (more := len(grave) - MOST_ALERTS) > 0:
         alerts.append(Alert("note", Cell(f"{counted(more, 'more finding')}."), "", Cell("")))
+    if not steps:
+        alerts.append(
+            Alert("note", Cell(f"This trace has {NO_STEPS}.".replace("`", "")), "", Cell(""))
+        )
+    if hits := remarks(timeline, CACHE_HIT):
+        step, remark = hits[0]
+        sentence = f"{counted(len(hits), 'graph')} came from the cache, without running every pass."
+        alerts.append(
+            Alert("note", Cell(sentence, step.index), remark.detail, Cell(step.name, step.index))
+        )
     if any(check.kind == "values" for check in timeline.recording.checks):
         alerts.append(_coverage(timeline))
     slowest = sorted(tops, key=lambda step: -step.seconds)[:_MOST_STAGES]

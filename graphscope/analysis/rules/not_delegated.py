@@ -72,7 +72,11 @@ def not_delegated(timeline: Timeline) -> Iterator[Finding]:
 
 def _turns(timeline: Timeline) -> Iterator[Turn]:
     for step in timeline.steps:
-        if step.kind == "tagging" and step.parent is not None:
+        if (
+            step.kind == "tagging"
+            and step.parent is not None
+            and timeline.steps[step.parent].delegates
+        ):
             round_ = timeline.steps[step.parent]
             before, after = (part(graph, step.method)[1] for graph in (round_.before, round_.after))
             if before and after and not round_.error and any(map(is_operator, before.nodes)):

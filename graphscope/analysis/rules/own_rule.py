@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from graphscope.analysis.blame.search import Fault, appearing, blame, by_step, inherited, nodes_of
+from graphscope.analysis.blame.segments import segments
 from graphscope.analysis.lineage import ids_of
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import listed, who
@@ -26,7 +27,8 @@ def own_rule(
         made = "was given a graph" if step.before else "made a graph"
         message = f"{who(timeline, step)} {made} that breaks {name}, at {listed(nodes)}."
         yield Finding(name, "error", step.index, nodes, message)
-    for step, group in by_step(blame(timeline, appearing(timeline, scan))):
+    judged = segments(timeline, across_io=True)
+    for step, group in by_step(blame(timeline, appearing(timeline, scan), within=judged)):
         nodes = nodes_of(each.fault for each in group)
         message = f"{who(timeline, step)} broke {name}, at {listed(nodes)}."
         yield Finding(name, "error", step.index, nodes, message)

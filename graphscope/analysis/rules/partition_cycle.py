@@ -38,7 +38,7 @@ def partition_cycle(timeline: Timeline) -> Iterator[Finding]:
 def _cycles(graph: Graph) -> Iterator[Fault]:
     # A tagged constant is copied for its other readers, so it closes no cycle.
     calls = [node for node in graph.nodes if node.operator]
-    if all(node.tag is None for node in calls):
+    if all(node.delegation_tag is None for node in calls):
         return
     units = {node.name: _unit(node) for node in calls}
     # For each unit, those that it reads, with one edge of the graph that says so.

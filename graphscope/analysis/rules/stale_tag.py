@@ -57,13 +57,15 @@ def stale_tag(timeline: Timeline) -> Iterator[Finding]:
 
 
 def _tags(graph: Graph) -> Iterator[Fault]:
-    return (Fault(node.tag, (node.name,)) for node in graph.nodes if node.tag is not None)
+    return (
+        Fault(node.tag, (node.name,)) for node in graph.nodes if node.delegation_tag is not None
+    )
 
 
 def _up_to_rounds(timeline: Timeline) -> Iterator[Segment]:
     """A round wipes the tags that it takes for its own, so a stage is also judged before each."""
     for step in timeline.steps:
-        if step.kind == "round" and step.parent is not None:
+        if step.delegates and step.parent is not None:
             stage = timeline.steps[step.parent]
             earlier = tuple(s for s in timeline.children(stage.index) if s.index < step.index)
             passes = [s for s in earlier if s.kind not in PARTITIONING and s.before is not s.after]
@@ -83,7 +85,7 @@ def _left_by_round(timeline: Timeline, step: Step, faults: list[Fault]) -> Findi
 
 
 def _put_by_pass(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:
-    ended = [each for each in timeline.behind(step.index) if each.kind == "round"]
+    ended = [each for each in timeline.behind(step.index) if each.delegates]
     delegates = delegates_in(step.after)
     following = _next_round(timeline, step)
     taken, shared = _claims(timeline, following, faults) if following else (False, False)
@@ -103,7 +105,7 @@ def _put_by_pass(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding
 
 
 def _next_round(timeline: Timeline, step: Step) -> Step | None:
-    later = (s for s in timeline.steps[step.index + 1 :] if s.kind == "round")
+    later = (s for s in timeline.steps[step.index + 1 :] if s.delegates)
     return next((s for s in later if timeline.follows(s.index, step.index)), None)
 
 

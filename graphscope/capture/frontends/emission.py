@@ -16,7 +16,8 @@ from graphscope.analysis.programs import part
 from graphscope.capture.hooks.hook import Hooked
 from graphscope.capture.snapshot.delegates import named_data
 from graphscope.capture.steps.failures import paths_by_id
-from graphscope.capture.steps.tree import OpenCall, StepTree
+from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.tree import StepTree
 from graphscope.formats.pte.files import open_ptd, open_pte
 from graphscope.formats.pte.flow import flow_of
 from graphscope.formats.pte.parts import Layout, parts_of

@@ -4,7 +4,8 @@ from graphscope.backends import BACKENDS
 from graphscope.capture.frontends import emission, passes, queries, refusals, rounds
 from graphscope.capture.frontends.passes import begin_function, begin_stage, functions
 from graphscope.capture.hooks.hook import Hook, Hooked
-from graphscope.capture.steps.tree import OpenCall, StepTree
+from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.tree import StepTree
 from graphscope.model.traits import KEEPS_STATE, QUANTIZES_IO
 
 _PROGRAM = "executorch.exir.program._program"
@@ -12,7 +13,6 @@ _PASSES = "executorch.exir.passes"
 _PASS_BASE = "executorch.exir.pass_base"
 _BACKEND = "executorch.exir.backend"
 _CONFIGS = f"{_BACKEND}.canonical_partitioners.config_partitioner"
-_SUPPORT = "torch.fx.passes.operator_support"
 _NAMED_DATA = "executorch.exir._serialize._named_data_store"
 _DETAILS, _PARTITIONER = f"{_BACKEND}.backend_details", f"{_BACKEND}.partitioner"
 
@@ -62,7 +62,6 @@ HOOKS = (
     Hook(f"{_BACKEND}.utils", "tag_mutated_buffer", begin_function, (KEEPS_STATE,)),
     # Refusals
     Hook(_CONFIGS, "PartitionerConfig.check_constraints", refusals.begin_constraints),
-    Hook(_SUPPORT, "OperatorSupportBase.is_node_supported", refusals.begin_support),
     Hook(f"{_BACKEND}.utils", "WhyNoPartition.__call__", refusals.note_refusal),
     Hook(f"{_BACKEND}.utils", "WhyNoPartitionReporter.report_reject", refusals.note_refusal),
     *(Hook(*place, refusals.note_refusal) for each in BACKENDS for place in each.refusal_hooks),

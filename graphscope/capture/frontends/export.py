@@ -5,7 +5,8 @@ import torch
 from graphscope.capture.frontends import lineage
 from graphscope.capture.frontends.rounds import imply_preprocess
 from graphscope.capture.hooks.hook import Hook, Hooked
-from graphscope.capture.steps.tree import OpenCall, StepTree
+from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.tree import StepTree
 from graphscope.model.traits import EXPORTS, TRACES, UNLIFTS
 
 

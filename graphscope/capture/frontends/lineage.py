@@ -6,8 +6,10 @@ from typing import Any
 from graphscope.capture.hooks.listeners import THREAD, Process
 from graphscope.capture.hooks.patching import Function, Wrap, hidden, trim
 from graphscope.capture.steps.lineage import LiveLineage, address
+from graphscope.capture.steps.untraced import untraced
 
 
+@untraced
 def _tell(event: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
     for listener in THREAD.listeners.get():
         try:
@@ -40,6 +42,14 @@ def replace_all_uses_with(
     lineage: LiveLineage, _users: Any, self: Any, replace_with: Any, *_: Any, **__: Any
 ) -> None:
     lineage.replaced(self, replace_with)
+
+
+@_after
+def extracted(lineage: LiveLineage, graph: Any, /, *args: Any, **kwargs: Any) -> None:
+    """A forward or backward graph gets a new placeholder for each joint node that it takes in."""
+    inputs = args[1] if args[1:] else kwargs["inputs"]
+    for placeholder, source in zip(graph.find_nodes(op="placeholder"), inputs, strict=False):
+        (lineage.same if source.op == "placeholder" else lineage.derived)(placeholder, source)
 
 
 def new_node(original: Function) -> Function:

@@ -15,7 +15,8 @@ from graphscope.capture.hooks.hook import Hook, Hooked
 from graphscope.capture.hooks.install import follow
 from graphscope.capture.hooks.patching import definer_of
 from graphscope.capture.snapshot.targets import live_graph_of
-from graphscope.capture.steps.tree import OpenCall, StepTree
+from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.tree import StepTree
 
 _RESULT_WRAPPER = pass_result_wrapper(lambda module: None).__code__
 _PASS_TRAITS = {path: traits for each in BACKENDS for path, traits in each.pass_traits.items()}
@@ -35,6 +36,11 @@ def begin_stage(tree: StepTree, call: Hooked) -> OpenCall:
     return tree.open(call.step(call.name, "stage"))
 
 
+def begin_helper(tree: StepTree, call: Hooked) -> OpenCall:
+    """For a function that only traces a pattern."""
+    return tree.aside(OpenCall(opaque=True))
+
+
 def begin_function(tree: StepTree, call: Hooked) -> OpenCall | None:
     return open_pass(tree, call, call.name, call.target, call.values)
 
@@ -46,7 +52,7 @@ def begin_pass(tree: StepTree, call: Hooked) -> OpenCall | None:
     if name.startswith("_") and name.endswith("Adapter"):
         # It only takes the graph out of a program, for the pass that it holds.
         for value in fields.values():
-            _follow(value)
+            follow_pass(value)
         return _lend_program(tree, call)
     for cls in type(instance).__mro__:
         call.traits += _PASS_TRAITS.get(f"{cls.__module__}.{cls.__name__}", ())
@@ -72,7 +78,7 @@ def begin_pass_manager(tree: StepTree, call: Hooked) -> OpenCall | None:
     """A pass manager is a step only where nothing else would hold its passes together."""
     passes = getattr(call.args[0], "passes", ())
     for each in passes:
-        _follow(each)
+        follow_pass(each)
     # Backends wrap each single pass in a manager of its own, to update the program's signature.
     wraps_one = len(passes) == 1 and isinstance(call.target, ExportedProgram)
     if call.target is None or tree.innermost is not None or wraps_one:
@@ -86,7 +92,7 @@ def begin_pass_list(tree: StepTree, call: Hooked) -> OpenCall:
 
     def returned(passes: Any) -> None:
         for each in passes:
-            _follow(each)
+            follow_pass(each)
 
     return tree.aside(OpenCall(returned=returned))
 
@@ -106,15 +112,29 @@ def _only_calls_a_pass(callee: Any) -> bool:
     )
 
 
-def _follow(callee: Any) -> None:
-    """Hooks whatever a pass manager is about to call, if it is not hooked already."""
+def unwrapped(callee: Any) -> Any:
     while True:
         if isinstance(callee, functools.partial):
             callee = callee.func
         elif inspect.isfunction(callee) and callee.__code__ is _RESULT_WRAPPER:
             callee = vars(callee)["__wrapped__"]
         else:
-            break
+            return callee
+
+
+def name_of(callee: Any) -> str:
+    """As its author named it. A method or a callable object has the name of its class."""
+    holder = getattr(callee := unwrapped(callee), "__self__", callee)
+    return str(getattr(holder, "__name__", type(holder).__name__))
+
+
+def is_users(callee: Any) -> bool:
+    return str(getattr(unwrapped(callee), "__module__", "")).partition(".")[0] != "torch"
+
+
+def follow_pass(callee: Any) -> None:
+    """Hooks whatever a tool is about to call, if it is not hooked already."""
+    callee = unwrapped(callee)
     if PassBase in type(callee).__mro__ or _only_calls_a_pass(callee):
         return
     if inspect.isroutine(callee):

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from graphscope.capture.frontends.passes import begin_stage, functions, open_pass
 from graphscope.capture.hooks.hook import Hook, Hooked
-from graphscope.capture.steps.tree import OpenCall, StepTree
+from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.tree import StepTree
 from graphscope.model.traits import CONVERTS, NARROWS_TYPES, OBSERVES, QUANTIZES_MODULE
 
 

@@ -10,8 +10,9 @@ from graphscope.capture.hooks.install import follow
 from graphscope.capture.snapshot.cache import Reading
 from graphscope.capture.snapshot.targets import live_graph_of
 from graphscope.capture.steps.failures import failure_of
+from graphscope.capture.steps.open_call import OpenCall
 from graphscope.capture.steps.programs import Method, grafted, part
-from graphscope.capture.steps.tree import OpenCall, StepTree
+from graphscope.capture.steps.tree import StepTree
 from graphscope.model import Node
 
 

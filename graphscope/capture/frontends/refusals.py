@@ -13,7 +13,8 @@ from torch import fx
 from graphscope.backends import BACKENDS
 from graphscope.capture.hooks.hook import Hooked
 from graphscope.capture.steps.failures import paths_by_id
-from graphscope.capture.steps.tree import OpenCall, StepTree
+from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.tree import StepTree
 from graphscope.model import Refusal
 from graphscope.model.text import shortened
 

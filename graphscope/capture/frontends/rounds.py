@@ -7,7 +7,8 @@ from typing import Any
 from graphscope.capture.frontends.refusals import Tagging
 from graphscope.capture.hooks.hook import Hooked
 from graphscope.capture.snapshot.targets import live_graph_of
-from graphscope.capture.steps.tree import OpenCall, StepTree
+from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.tree import StepTree
 from graphscope.model import Kind, Partition
 
 

@@ -6,7 +6,9 @@ from typing import Any, TypeAlias
 
 from graphscope.capture.hooks.patching import Wrap
 from graphscope.capture.snapshot.targets import live_graphs_of
-from graphscope.capture.steps.tree import OpenCall, StepTree
+from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.tree import StepTree
+from graphscope.capture.steps.untraced import untraced
 from graphscope.model import Kind
 
 Begin: TypeAlias = "Callable[[StepTree, Hooked], OpenCall | None]"
@@ -29,6 +31,8 @@ class Hook:
     """In place of `begin`, for a function that makes or edits single nodes."""
     hot: bool = False
     """A method that runs for every node of every pass: the class gets the hook in its place."""
+    compiles_backward: Callable[..., bool] | None = None
+    """For a function that every backward calls, in any thread: whether this call is of interest."""
     optional: bool = False
     """Some supported versions lack it, so that its absence is no gap."""
 
@@ -41,7 +45,12 @@ class Hooked:
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
     traits: tuple[str, ...] = ()
+    parameters: tuple[str, ...] = ()
     _target: Any = None
+
+    def __getitem__(self, name: str) -> Any:
+        """The argument of that name, or None."""
+        return dict(zip(self.parameters, self.args, strict=False)).get(name, self.kwargs.get(name))
 
     @property
     def values(self) -> tuple[Any, ...]:
@@ -60,3 +69,6 @@ class Hooked:
         if "target" not in fields:
             fields["target"] = self.target
         return OpenCall(name=name, kind=kind, **fields)
+
+
+untraced(Hooked.__init__)

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from graphscope.capture.hooks.hook import Hook, Hooked
-from graphscope.capture.hooks.listeners import THREAD, Listener, Listening, Process
+from graphscope.capture.hooks.listeners import THREAD, Listener, Listening, Process, on_behalf
 from graphscope.capture.hooks.patching import Function, Patches, definer_of, hidden
 
 ELSEWHERE = (
@@ -90,6 +90,7 @@ def _recorded(original: Function, hook: Hook, cls: type | None) -> Function:
     name = hook.path.rpartition(".")[2] if cls else hook.path
     name = cls.__name__ if cls and hook.of_class else name
     is_method, part = cls and not hook.of_class, None if hook.whole_object else name
+    parameters = original.__code__.co_varnames[: original.__code__.co_argcount]
 
     @hidden
     def hooked(*args: Any, **kwargs: Any) -> Any:
@@ -98,8 +99,15 @@ def _recorded(original: Function, hook: Hook, cls: type | None) -> Function:
                 listener.gap(ELSEWHERE)
             return original(*args, **kwargs)
         owner = id(args[0] if is_method and args else original), part
-        with Listening(begin, Hooked(name, owner, args, kwargs, traits)) as call:
+        with Listening(begin, Hooked(name, owner, args, kwargs, traits, parameters)) as call:
             call.result = original(*args, **kwargs)
         return call.result
 
-    return hooked
+    @hidden
+    def in_backward(*args: Any, **kwargs: Any) -> Any:
+        if hook.compiles_backward and hook.compiles_backward(*args):
+            with on_behalf():
+                return hooked(*args, **kwargs)
+        return original(*args, **kwargs)
+
+    return in_backward if hook.compiles_backward else hooked

@@ -1,12 +1,15 @@
 """Who is told of the hooked calls in this thread and this asyncio task."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
 
 from graphscope.capture.hooks.hook import Begin, Hooked
 from graphscope.capture.steps.lineage import LiveLineage
-from graphscope.capture.steps.tree import OpenCall
+from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.untraced import untraced
 
 
 class Listener(Protocol):
@@ -49,18 +52,33 @@ class suspended:
         THREAD.listeners.reset(token)
 
 
+@contextmanager
+def on_behalf() -> Iterator[None]:
+    """Autograd runs a device's backward in a native thread, while the thread that asked waits."""
+    native = isinstance(threading.current_thread(), threading._DummyThread)
+    lent = native and not THREAD.suspended and len(Process.listeners) == 1
+    token = THREAD.listeners.set(Process.listeners if lent else THREAD.listeners.get())
+    try:
+        yield
+    finally:
+        THREAD.listeners.reset(token)
+
+
 class Listening:
     """Tells the recordings of a call, and then of its `result` or its exception."""
 
+    @untraced
     def __init__(self, begin: Begin, call: Hooked) -> None:
         self.result: Any = None
         self._begin, self._call = begin, call
 
+    @untraced
     def __enter__(self) -> "Listening":
         listeners = THREAD.listeners.get()
         self._opened = [(each, each.begin(self._begin, self._call)) for each in listeners]
         return self
 
+    @untraced
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         for listener, opened in reversed(self._opened):
             if opened is not None:

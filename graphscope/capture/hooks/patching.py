@@ -15,6 +15,8 @@ from importlib.machinery import ModuleSpec
 from inspect import signature
 from typing import Any, TypeVar
 
+from graphscope.capture.steps.untraced import skip, untraced
+
 Function = Callable[..., Any]
 Wrap = Callable[[Function], Function]
 """Given the original function, gives the one to call in its place."""
@@ -51,11 +53,12 @@ def _redirect_code(cells: int) -> types.CodeType:
 
 
 def hidden(function: F) -> F:
-    """Makes a hook's frames count for nothing in a warning's `stacklevel`."""
-    function.__code__ = function.__code__.replace(co_filename=_HIDDEN)
+    """Makes a hook's frames count for nothing in a warning's `stacklevel`, or to Dynamo."""
+    function.__code__ = skip(function.__code__.replace(co_filename=_HIDDEN), callees=False)
     return function
 
 
+@untraced
 def trim(error: BaseException) -> None:
     """Cuts the hooks' frames from a traceback, which then reads as it does without recording."""
     entry = error.__traceback__
@@ -112,6 +115,7 @@ class Patches:
             co_freevars=code.co_freevars,
             co_name=code.co_name,
         )
+        skip(function.__code__, callees=False)
         return True
 
     def replace(self, cls: type, name: str, wrap: Wrap) -> bool:

@@ -94,9 +94,9 @@ class MetaReader:
             tag, trace = read.get("delegation_tag"), read.get("stack_trace")
             shared = self._metas[whole] = Meta(
                 FrozenDict(read),
-                type_of(meta["val"]) if "val" in meta else None,
+                next((type_of(meta[key]) for key in ("val", "example_value") if key in meta), None),
                 None if tag is None else str(tag),
-                self._modules_in(read.get("nn_module_stack")),
+                self._modules_in(read.get("nn_module_stack") or read.get("fwd_nn_module_stack")),
                 source_in(trace) if isinstance(trace, str) else None,
             )
         return shared, admitted

@@ -18,6 +18,7 @@ from graphscope.capture.snapshot.meta import MetaReader, ReportGap
 from graphscope.capture.snapshot.nodes import NOTHING, NodeReader, Outside
 from graphscope.capture.snapshot.quantization import observer_meta
 from graphscope.capture.snapshot.signatures import SignatureReader
+from graphscope.capture.snapshot.tags import Tags
 from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of, require_graphs
 from graphscope.capture.snapshot.weights import Weights, attribute
 from graphscope.model import EMPTY, FrozenDict, Graph, Node, NotFoundError, Partition
@@ -57,10 +58,12 @@ class SnapshotReader:
         """For a node's id and tag, the round that gave it the tag."""
         self.delegates: dict[int, dict[str, Any]] = {}
         """For the id of a partition's output node, the fields of Lowered that its round knows."""
+        self.tags: weakref.WeakKeyDictionary[fx.Graph, Tags] = weakref.WeakKeyDictionary()
+        """Those that a live graph is shown with, although they are not in its meta."""
         self.readings = 0
         self._identify = identify
         self._meta = MetaReader(report_gap)
-        self._weights = Weights()
+        self.weights = Weights()
         self._nodes = NodeReader()
         self._readings: dict[fx.Graph, Reading] = {}
         self._graphs: dict[Hashable, Graph] = {}
@@ -116,7 +119,7 @@ class SnapshotReader:
         signature, roles = self._signatures.read(program) if program else (None, {})
         if live.program is None:
             signature = None
-        constants = self._weights.of_inputs(reading, program, roles, live.program is not None)
+        constants = self.weights.of_inputs(reading, program, roles, live.program is not None)
         outside: dict[int, Outside] = {
             position: (constant, None)
             for position, constant in zip(reading.inputs, constants, strict=True)
@@ -132,7 +135,8 @@ class SnapshotReader:
             below = FrozenDict(subgraphs) if subgraphs else EMPTY
             snapshot = Graph(nodes, ids, below, signature, self._partitions(nodes, ids))
             reading.snapshot, reading.surroundings = self._shared(snapshot), surroundings
-        return reading.snapshot
+        tags = self.tags.get(graph) if self.tags else None
+        return tags.on(reading.snapshot) if tags else reading.snapshot
 
     def _reading(self, graph: fx.Graph) -> Reading:
         """The last reading of `graph` if that still holds, else a fresh one to be filled."""
@@ -156,7 +160,7 @@ class SnapshotReader:
             value, owner = attribute(live.module, target := str(node.target))
             constant = None
             if isinstance(value, torch.Tensor):
-                constant = self._weights.of_attribute(node, value, owner)
+                constant = self.weights.of_attribute(node, value, owner)
             elif (inner := live_graph_of(value)) and inner.graph not in around:
                 if target not in subgraphs:
                     subgraphs[target] = self._graph(inner, None, around)
@@ -233,4 +237,4 @@ class SnapshotReader:
             repr(graph.lowered),
         )
         known = self._graphs.get(key)
-        return known or self._graphs.setdefault(key, self._weights.with_writes(graph))
+        return known or self._graphs.setdefault(key, self.weights.with_writes(graph))

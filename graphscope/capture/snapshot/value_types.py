@@ -47,6 +47,11 @@ def _printed(expression: Any) -> int | str:
     return int(expression) if getattr(expression, "is_Integer", False) else str(expression)
 
 
+def example_of(size: Any) -> int:
+    """A size as it is for the example inputs; 0 if it depends on data."""
+    return _hint(size) or 0
+
+
 def _hint(stride: Any) -> int | None:
     """The example's stride. Comparing the symbol itself would add a guard."""
     hint = getattr(stride.node, "hint", None) if isinstance(stride, SYMBOLIC) else stride

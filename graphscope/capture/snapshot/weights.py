@@ -70,6 +70,10 @@ class Weights:
             else:
                 yield last
 
+    def lift(self, node: fx.Node, node_id: int, role: Role, tensor: object) -> None:
+        """For an input that is known to be a weight, although no signature says so."""
+        self._remembered[node_id] = self._reader.read(role, tensor, node)
+
     def of_attribute(self, node: fx.Node, tensor: Any, owner: object) -> Constant:
         name = str(node.target)
         kind: ConstantKind = "parameter" if isinstance(tensor, torch.nn.Parameter) else "tensor"

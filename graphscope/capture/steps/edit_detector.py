@@ -86,7 +86,7 @@ class EditDetector:
             if known is None or (method := known.method(live)) is None:
                 continue
             method.graph = self._read(method)
-            if known.graph is not method.graph and _differs(known, method.graph, shown):
+            if known.graph is not method.graph and _edited(known, method.graph, shown):
                 found.append((known.graph, method))
             if live is None:
                 known.graph, known.current = method.graph, True
@@ -122,7 +122,11 @@ def _key(live: LiveGraph) -> object:
     return live.graph if live.module is None else live.module
 
 
-def _differs(known: Known, graph: Graph, shown: set[object]) -> bool:
+def differs(old: Graph, new: Graph) -> bool:
+    return old is not new and UNREAD not in (old, new) and bool(diff(old, new, {}))
+
+
+def _edited(known: Known, graph: Graph, shown: set[object]) -> bool:
     if UNREAD in (known.graph, graph):
         return False
     edited = False

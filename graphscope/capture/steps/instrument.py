@@ -41,6 +41,8 @@ class Call:
     traits: tuple[str, ...] = ()
     programs: Sequence[Program] = ()
     """All so far; it goes on growing."""
+    examples: Mapping[int, Any] = field(default_factory=dict)
+    """By the id of a placeholder, the real value that it stands for."""
 
 
 class Instrument(Protocol):

@@ -13,6 +13,7 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.fx.experimental import proxy_tensor
 
 from graphscope.capture.snapshot.operators import describe
+from graphscope.capture.steps.untraced import untraced
 from graphscope.model import Lineage
 
 address = object.__hash__
@@ -91,12 +92,14 @@ class LiveLineage:
             self._listed.clear()
             self._written = False
 
+    @untraced
     def created(self, node: fx.Node) -> None:
         """For a node that is not yet in its graph, and that no interpreter is making."""
         if _is_complete(node.graph):
             self._inserted.add(node)
             self._written = True
 
+    @untraced
     def copied(self, source: fx.Node, copy: fx.Node) -> None:
         graph = copy.graph
         if copy._next is not graph._root and _is_complete(graph):
@@ -111,6 +114,13 @@ class LiveLineage:
     def copied_graph(self, source: fx.Graph, copy: fx.Graph) -> None:
         if (output := self.output_id(source)) and _is_complete(copy):
             self._ids[address(copy._root.prev)] = output
+
+    def has_origin(self, node: fx.Node) -> bool:
+        return (id_ := self.id_of(node)) in self.so_far or id_ in self._seen
+
+    def same(self, node: fx.Node, source: fx.Node) -> None:
+        """For a copy that a tool made field by field."""
+        self._ids[address(node)] = self.id_of(source)
 
     def derived(self, node: fx.Node, source: fx.Node) -> None:
         self._link(self.id_of(node), self.id_of(source))
@@ -148,6 +158,7 @@ class LiveLineage:
             for operand in node.all_input_nodes:
                 self._heirs.setdefault(operand, heir)
 
+    @untraced
     def put_down(self, node: fx.Node, result: object) -> None:
         """An interpreter has run `node`. What a tracer created meanwhile was made from it."""
         made = self.hands.pop()

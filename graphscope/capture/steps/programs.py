@@ -32,6 +32,10 @@ class Method:
     branch: tuple[str, ...] = ()
     """The subgraphs that lead to `live`, for a step that is given only a part of `graph`."""
 
+    def inner(self) -> "Method":
+        """The same method, for a step inside."""
+        return replace(self, outer=self)
+
 
 class Programs:
     """Decides which program a step is on, where no enclosing step has decided it."""
@@ -40,13 +44,14 @@ class Programs:
         self.all: list[Program] = []
         self._last_steps: dict[int, int] = {}
 
-    def given(self, methods: Sequence[Method]) -> int:
+    def given(self, methods: Sequence[Method], apart: bool) -> int:
         """A step goes on with a program only if it is given what that program's last step left."""
         parents = [replace(m.left_by, method=m.name) for m in methods if m.left_by]
         if len(parents) < len(methods) or len({parent.program for parent in parents}) != 1:
             return self.split(*parents)
         program, step = parents[0].program, max(parent.step for parent in parents)
-        return program if step == self._last_steps[program] else self.split(Parent(program, step))
+        goes_on = step == self._last_steps[program] and not apart
+        return program if goes_on else self.split(Parent(program, step))
 
     def split(self, *parents: Parent) -> int:
         self.all.append(Program(parents))
@@ -56,6 +61,20 @@ class Programs:
         self._last_steps[program] = step
         for method in methods:
             method.left_by = Parent(program, step)
+
+
+def hand_back(methods: list[Method], outers: list[Method]) -> list[Method]:
+    """The methods of an enclosing step, once it has what an inner step left of them."""
+    heirs = [method for method in methods if method.outer in outers]
+    if len(heirs) > len(outers):  # One graph was split into several.
+        return [replace(method, outer=outers[0].outer) for method in heirs]
+    for method in heirs:
+        outer = method.outer
+        assert outer is not None
+        outer.graph, outer.rounds = method.graph, method.rounds
+        if method.branch == outer.branch:
+            outer.live, outer.weights = method.live, method.weights
+    return outers
 
 
 def find_method(

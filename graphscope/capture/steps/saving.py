@@ -13,7 +13,7 @@ class Saving:
         self._graphs: set[Graph] = set()
         self._parents: dict[int, int] = {}
         """For each id, how many parents it had when they were written."""
-        self._programs = self._ptes = 0
+        self._programs = self._ptes = self._metrics = 0
 
     def write(self, tree: StepTree, facts: Recording) -> Recording:
         """Gives what it wrote. `facts` has what belongs to the whole trace."""
@@ -26,8 +26,10 @@ class Saving:
             lineage=self._new_lineage(tree, graphs),
             programs=tuple(tree.programs.all[self._programs :]),
             ptes=tuple(tree.ptes[self._ptes :]),
+            metrics=tuple(tree.metrics[self._metrics :]),
         )
         self._programs, self._ptes = len(tree.programs.all), len(tree.ptes)
+        self._metrics = len(tree.metrics)
         self._journal.add(new, [call.index for call in tree.calls if call.index is not None])
         return new
 

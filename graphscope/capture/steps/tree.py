@@ -1,57 +1,29 @@
 """Builds the tree of steps, with a snapshot as each begins and ends."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from torch.export import ExportedProgram
 
 from graphscope.capture.snapshot.meta import ReportGap
 from graphscope.capture.snapshot.reader import SnapshotReader
-from graphscope.capture.snapshot.targets import LiveGraph, LiveGraphs, live_graphs_of, target_of
-from graphscope.capture.steps.edit_detector import EditDetector
+from graphscope.capture.snapshot.targets import LiveGraph, LiveGraphs, live_graphs_of
+from graphscope.capture.steps.edit_detector import EditDetector, differs
 from graphscope.capture.steps.failures import chain, failure_of, node_in_hand
 from graphscope.capture.steps.instrument import Call, Instrument, Live
 from graphscope.capture.steps.lineage import LiveLineage
-from graphscope.capture.steps.programs import UNREAD, Method, Programs, find_method, grafted
+from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.programs import (
+    UNREAD,
+    Method,
+    Programs,
+    find_method,
+    grafted,
+    hand_back,
+)
 from graphscope.capture.steps.progress import Progress
-from graphscope.model import Graph, Kind, Parent, Pte, Step
-
-
-@dataclass(slots=True, eq=False)
-class OpenCall:
-    """A hooked call that is running. One without an index is no step, and only gives context."""
-
-    owner: object = None
-    """The pass or function, so that its calls of itself are not steps again."""
-    name: str = ""
-    kind: Kind | None = None
-    target: Any = None
-    weights: ExportedProgram | None = None
-    method: str | None = None
-    opaque: bool = False
-    """What runs inside is not recorded."""
-    apart: bool = False
-    """It is a step whatever its graph, and the enclosing step does not go on with that graph."""
-    by_user: bool = False
-    traits: tuple[str, ...] = ()
-    args: tuple[Any, ...] = ()
-    kwargs: Mapping[str, Any] = field(default_factory=dict)
-    context: Any = None
-    """For the hooks that run inside: a round's state, say."""
-    returned: Callable[[Any], None] | None = None
-    """Called with the result, before the snapshot is taken."""
-    ended: Callable[[], None] | None = None
-    """Called when it is over, whether or not it raised."""
-    index: int | None = None
-    methods: list[Method] = field(default_factory=list)
-    given: list[LiveGraph] = field(default_factory=list)
-    call: Call | None = None
-    start: float = 0.0
-    raised_below: BaseException | None = None
-    in_hand: int | None = None
-    """The id of the node that was in hand at the last exception here or below."""
-    error: BaseException | None = None
+from graphscope.model import Graph, Metric, Parent, Pte, Remark, Step
 
 
 class StepTree:
@@ -67,6 +39,9 @@ class StepTree:
         self.programs = Programs()
         self.model: str | None = None
         self.ptes: list[Pte] = []
+        self.metrics: list[Metric] = []
+        self.put_off: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+        """For a graph that a tool may take up later, the step under which that belongs."""
         self.named_data: dict[tuple[int, str], list[tuple[int, ...]]] = {}
         """By a partition's output node and a key: each node that it is for, with its readers."""
         self.progress = Progress()
@@ -111,6 +86,8 @@ class StepTree:
             return self.aside(OpenCall(opaque=True))
         self.reader.let_go(but_since=readings)
         opened.methods, opened.given = methods, list(graphs.values())
+        if parent is not None and parent.watched:
+            self._own_edits(parent, methods)
         step = self.add(opened, self._joined(methods))
         opened.index, opened.start = step.index, self.clock
         self.calls.append(opened)
@@ -130,6 +107,8 @@ class StepTree:
                 self.settle()
             if error is None and opened.returned:
                 opened.returned(result)
+            if error is not None and opened.handled and opened.handled(error):
+                error = None
             if opened.index is not None:
                 self._end_step(opened, opened.index, result, error)
             if opened.ended:
@@ -137,7 +116,7 @@ class StepTree:
         finally:
             self.calls.remove(opened)
             # The hooks' closures and the call hold each other, and with that, graphs.
-            opened.returned = opened.ended = opened.context = None
+            opened.returned = opened.ended = opened.handled = opened.context = None
             opened.error = opened.raised_below = None
             self.lineage.hands_on = self.innermost is None
 
@@ -148,13 +127,16 @@ class StepTree:
 
     def add(self, opened: OpenCall, before: Graph | None) -> Step:
         parent, methods, index = self.innermost, opened.methods, len(self.steps)
-        around = None if parent is None or parent.index is None else self.steps[parent.index]
-        if around and opened.apart:
+        above = parent.index if parent and opened.under is None else opened.under
+        around = None if above is None else self.steps[above]
+        if around and opened.under is not None:
+            program = around.program or 0
+        elif around and opened.apart:
             program = self.programs.split(Parent(around.program or 0, index - 1))
         elif around and any(method.outer for method in methods):
             program = around.program or 0
         else:
-            program = self.programs.given(methods)
+            program = self.programs.given(methods, opened.apart)
         step = Step(
             index,
             opened.name,
@@ -174,15 +156,31 @@ class StepTree:
         self.steps[index] = replace(self.steps[index], **fields)
         self.amended.add(index)
 
+    def remark(self, index: int, remark: Remark) -> None:
+        self.amend(index, remarks=tuple(dict.fromkeys((*self.steps[index].remarks, remark))))
+
+    def insert(self, opened: OpenCall, before: Graph | None) -> Step:
+        """Adds a step that is over. Its one method has the graph that it left."""
+        (method,) = opened.methods
+        step = self.add(opened, before)
+        self.amend(step.index, after=self._joined([method]))
+        given = None if before is None else Live(None, None, before, self.lineage.so_far)
+        call = self._announce(step, opened, given)
+        self._tell("closed", call, self._live(method.live.target, [method]), None, False)
+        return step
+
+    def _own_edits(self, parent: OpenCall, methods: list[Method]) -> None:
+        for method in methods:
+            outer = method.outer
+            if outer and not method.branch and differs(outer.graph, method.graph):
+                self.insert(OpenCall(name=parent.name, kind="pass", methods=[method]), outer.graph)
+
     def look_for_changes(self, graphs: list[LiveGraph], *, everywhere: bool = False) -> None:
         for before, method in self._edits.changes(graphs, everywhere=everywhere):
             opened = OpenCall(name="unattributed", kind="unattributed", methods=[method])
-            step = self.add(opened, before)
-            self.amend(step.index, after=method.graph)
+            step = self.insert(opened, before)
             self.programs.left([method], step.program or 0, step.index)
             self._edits.remember(method)
-            call = self._announce(step, opened, Live(None, None, before, self.lineage.so_far))
-            self._tell("closed", call, self._live(method.live.target, [method]), None, False)
 
     def methods_of(self, graphs: LiveGraphs, opened: OpenCall) -> list[Method] | None:
         """Takes the snapshots that a step begins with. None if its graph is a helper's."""
@@ -213,8 +211,8 @@ class StepTree:
         self, index: int, given: list[LiveGraph], methods: list[Method], raised: bool = False
     ) -> None:
         """Hands what a step left to the enclosing step or, if there is none, to the next."""
-        for method in methods:
-            _hand_back(method)
+        for outer in self.calls:
+            outer.methods = hand_back(methods, outer.methods)
         if all(method.outer is None for method in methods):
             self.programs.left(methods, self.steps[index].program or 0, len(self.steps) - 1)
             self._edits.after_step(given, methods, raised)
@@ -246,7 +244,7 @@ class StepTree:
         step = self.steps[index]
         if step.parent is None:
             self.reader.reread_delegates()
-        target = target_of(result)
+        target = None if result is None else opened.gives(result)
         passed_on = error is not None and any(each is opened.raised_below for each in chain(error))
         if target is not None:
             opened.methods = self._continued(opened, live_graphs_of(target))
@@ -263,9 +261,21 @@ class StepTree:
         self.lineage.step_boundary()
         if step.parent is None or not opened.apart:
             self.leave(index, opened.given, opened.methods, error is not None)
+        if opened.under is not None:
+            self._complete(self.steps[index])
         if opened.call is not None:
             live = None if target is None else self._live(target, opened.methods)
             self._tell("closed", opened.call, live, result, error is not None)
+
+    def _complete(self, late: Step) -> None:
+        """The steps around a part that was put off end with what that part left."""
+        index = late.parent
+        while index is not None:
+            step = self.steps[index]
+            if step.after and late.after and late.method and late.method in step.after.methods:
+                after = grafted(step.after, (late.method,), late.after)
+                self.amend(index, after=after, seconds=step.seconds + late.seconds)
+            index = step.parent
 
     def _reread(self, opened: OpenCall, error: BaseException | None) -> Any:
         """A step that returns no graph has edited in place: its own, or the last that it made."""
@@ -273,7 +283,8 @@ class StepTree:
         for position, method in enumerate(opened.methods):
             live = opened.given[position] if in_place else method.live
             self.read(method, live.refreshed())
-        return opened.methods[0].live.target if len(opened.methods) == 1 else opened.target
+        targets = {method.name: method.live.target for method in opened.methods}
+        return next(iter(targets.values())) if len(targets) == 1 else targets or None
 
     def _continued(self, opened: OpenCall, graphs: LiveGraphs) -> list[Method]:
         methods = []
@@ -311,6 +322,7 @@ class StepTree:
             step.program or 0,
             step.traits,
             self.programs.all,
+            opened.examples,
         )
         self._tell("opened", call, before)
         return call
@@ -321,10 +333,3 @@ class StepTree:
                 getattr(instrument, event)(*arguments)
             except Exception as error:  # noqa: BLE001
                 self._report_gap(f"the check {type(instrument).__name__}", error)
-
-
-def _hand_back(method: Method) -> None:
-    if (outer := method.outer) is not None:
-        outer.graph, outer.rounds = method.graph, method.rounds
-        if method.branch == outer.branch:
-            outer.live, outer.weights = method.live, method.weights

@@ -142,6 +142,7 @@ def _concerned(content: Content, graphs: StepGraphs) -> Iterable[Located]:
     """The nodes that a step edited, or that have a finding or a figure of it."""
     paths = [path for f in content.findings if f.step == graphs.index for path in f.nodes]
     paths += (path for overlay in content.overlays_on(graphs).values() for path in overlay.values)
+    paths += (row.path for row in content.analysis.saved if row.step == graphs.index)
     yield from filter(None, (graphs.locate(either(path)) for path in dict.fromkeys(paths)))
     for old, new, level in graphs.diff.levels() if graphs.diff is not None else ():
         for name in dict.fromkeys((*level.changed, *level.rewired)):

@@ -21,7 +21,7 @@ from graphscope.model.step import CRASHED
 
 MARKER = b'{"format":"graphscope journal","version":'
 VERSION = 1
-_GROWING = ("programs", "ptes")
+_GROWING = ("programs", "ptes", "metrics")
 
 
 class Journal:

@@ -10,6 +10,7 @@ import torch
 from torch._ops import OperatorBase, OpOverload, OpOverloadPacket
 
 from graphscope.backends import BACKENDS
+from graphscope.verify.run.copies import UnrunnableError
 from graphscope.verify.run.emulation import Emulated
 
 _FAITHFUL = {namespace for backend in BACKENDS for namespace in backend.reference_kernels}
@@ -26,6 +27,8 @@ def unwrapped(target: Any) -> Any:
 def runnable(target: Any, kwargs: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
     """The function to call in place of `target`, and the keyword arguments that it takes."""
     target = unwrapped(target)
+    if reason := _why_not_run(target):
+        raise UnrunnableError(f"{name_of(target)} {reason}")
     if isinstance(target, OpOverload):
         if target._schema.name == "aten::_print":
             return nothing, {}
@@ -37,6 +40,17 @@ def runnable(target: Any, kwargs: Mapping[str, Any]) -> tuple[Any, Mapping[str, 
     elif getattr(target, "__module__", None) == "executorch.exir.memory":
         return {"view": _view, "alloc": alloc}.get(target.__name__, nothing), {}
     return target, kwargs
+
+
+def _why_not_run(target: Any) -> str | None:
+    origin = getattr(target, "namespace", None) or getattr(target, "__module__", None)
+    if isinstance(target, OpOverloadPacket):
+        origin = target._qualified_op_name
+    if re.search(r"c10d|symm_mem|_dtensor|^torch\.distributed", str(origin)):
+        return "would communicate with other processes"
+    if re.match(r"torch\.(_C\._(functorch|autograd)|_functorch|autograd\.forward_ad)", str(origin)):
+        return "would change the state of autograd"
+    return "runs only inside Inductor" if hasattr(target, "_inductor_lowering_function") else None
 
 
 def nothing(*args: Any) -> None:

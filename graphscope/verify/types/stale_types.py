@@ -63,7 +63,8 @@ def _blames(timeline: Timeline, typer: Typer) -> Iterator[Blame]:
     judged = (
         segment
         for segment in segments(timeline)
-        if segment.steps[0].parent is None or segment.steps[0].kind not in ("stage", "round")
+        if segment.steps[0].kind not in ("stage", "round")
+        or segment.steps[0].parent in (None, *timeline.changing_io)
     )
 
     def has(graph: Graph | None, fault: Fault) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from graphscope.model import Graph, Program
 from graphscope.verify.run.copies import UnrunnableError
@@ -10,8 +11,11 @@ from graphscope.verify.run.meta import NOT_EMULATED, carrier
 from graphscope.verify.run.operators import quantizes
 from graphscope.verify.run.run import Result, run
 from graphscope.verify.run.runnable import RunnableGraph, reweighted
+from graphscope.verify.run.weights import Weight
 
 _KEPT_STATES = 8
+Examples: TypeAlias = dict[int, Weight]
+"""By the id of a placeholder."""
 
 
 @dataclass(eq=False)
@@ -20,6 +24,8 @@ class Method:
 
     inputs: Inputs | str = "no inputs are known for this graph; pass them as verify=inputs"
     """Or why there are none."""
+    examples: Examples | None = None
+    """In place of the inputs, for a graph that is being compiled."""
     latest: "State | None" = None
     meaningful: frozenset[str] = NOT_EMULATED
     """Meta keys that change what a node computes and are not emulated."""
@@ -79,6 +85,10 @@ class Methods:
                 method = replace(older)
         self._programs.setdefault(number, {})[name] = method
         return method, known is None
+
+    def split(self, number: int, names: Sequence[str]) -> None:
+        """A program's only method has become several."""
+        self._programs[number] = {name: Method() for name in names}
 
     def used(self, method: Method) -> None:
         """A state keeps its weights alive, so only the most recently used methods have one."""

@@ -26,7 +26,9 @@ function stepper(session: Session): HTMLElement[] {
   const next = iconButton("next", "Next step", () => session.advance(1));
   session.on(["place", "steps"], () => {
     const { list, place } = session;
-    const at = session.onOverview ? 0 : list.stops.findLastIndex((stop) => stop <= place.step);
+    const at = session.onOverview
+      ? 0
+      : list.stops.findLastIndex((stop) => !list.precedes(place.step, stop));
     position.hidden = session.onOverview;
     slider.max = String(Math.max(0, list.stops.length - 1));
     slider.value = String(at);

@@ -123,7 +123,7 @@ export class Tree {
       const made = old.get(key) ?? (row.id === OVERVIEW ? this.overviewRow() : this.row(row));
       const selected = onOverview
         ? row.id === OVERVIEW
-        : row.id <= place.step && row.id >= (place.first ?? place.step);
+        : !list.precedes(place.step, row.id) && !list.precedes(row.id, place.first ?? place.step);
       if (made.ariaSelected !== String(selected)) assign(made, { "aria-selected": selected });
       made.classList.toggle("x-cursor", row.id === this.cursor);
       this.made.set(key, made);
@@ -157,7 +157,7 @@ export class Tree {
     const open = list.open.has(id) || list.filtered;
     const mark = open ? entry.mark : list.marks[id];
     const several = session.opening.methods.length > 1 && !list.method;
-    const newMethod = several && method !== list.entries[parent ?? -1]?.method;
+    const newMethod = several && method !== label && method !== list.entries[parent ?? -1]?.method;
     const note = [newMethod && method, entry.note].filter(Boolean).join(" · ");
     const caret = element("span.x-fold", {}, opens && icon("caret"));
     const row = element(
@@ -172,7 +172,9 @@ export class Tree {
       },
       caret,
       element(
-        entry.counts || entry.plain || list.marks[id] ? "span.x-label" : "span.x-label.x-muted",
+        entry.counts || entry.plain || entry.remarked || list.marks[id]
+          ? "span.x-label"
+          : "span.x-label.x-muted",
         {},
         label,
         note && element("span.x-aside", {}, ` · ${note}`),

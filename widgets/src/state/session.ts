@@ -174,8 +174,10 @@ export class Session {
 
   /** Diffs across the steps between `other` and the last one that was chosen alone. */
   extend(other: number): void {
-    const [first, step] = [Math.min(this.pivot, other), Math.max(this.pivot, other)];
-    const possible = first < step && this.opening.history && this.source.live && !this.onOverview;
+    const [first, step] = this.list.precedes(other, this.pivot)
+      ? [other, this.pivot]
+      : [this.pivot, other];
+    const possible = first !== step && this.opening.history && this.source.live && !this.onOverview;
     this.go(possible ? { step, first } : { step: other });
   }
 

@@ -25,6 +25,9 @@ export class StepList {
   marks: (Severity | undefined)[] = [];
   private readonly parents: (number | undefined)[];
   private readonly below = new Map<number, number[]>();
+  /** The steps in the order of the tree. A late backward graph has a higher index than its place. */
+  private readonly order: number[] = [];
+  private readonly places: number[] = [];
   private listed = new Set<number>();
 
   constructor(private readonly opening: Pick<Opening, "steps" | "alike">) {
@@ -42,6 +45,15 @@ export class StepList {
       this.below.get(parent)?.push(id);
     };
     for (const index of steps.keys()) place(index);
+    const inside: number[][] = [[], ...steps.map(() => [])];
+    for (const [index, { parent = ROOT }] of steps.entries()) inside[parent + 1]?.push(index);
+    const visit = (parent: number) => {
+      for (const index of inside[parent + 1] ?? []) {
+        this.places[index] = this.order.push(index);
+        visit(index);
+      }
+    };
+    visit(ROOT);
     this.refresh();
     if (!this.stops.length) {
       this.everything = true;
@@ -70,12 +82,12 @@ export class StepList {
       const own = method === undefined ? undefined : entry.methods?.[method];
       return own ? { ...entry, counts: own.counts, mark: own.mark } : entry;
     });
-    const own = [...steps.keys()].filter((index) => this.inMethod(index) && !steps[index]?.absent);
+    const own = this.order.filter((index) => this.inMethod(index) && !steps[index]?.absent);
     const telling = new Set<number>();
     this.marks = [];
     for (const index of own) {
-      const { counts, mark, gap, plain } = this.entries[index] as Step;
-      for (const around of counts || mark || gap || plain ? this.lineOf(index) : []) {
+      const { counts, mark, gap, plain, remarked } = this.entries[index] as Step;
+      for (const around of counts || mark || gap || plain || remarked ? this.lineOf(index) : []) {
         telling.add(around);
         if (GRAVITY.indexOf(mark) > GRAVITY.indexOf(this.marks[around])) this.marks[around] = mark;
       }
@@ -125,10 +137,14 @@ export class StepList {
     return !this.method || !method || method === this.method;
   }
 
+  precedes(earlier: number, later: number): boolean {
+    return (this.places[earlier] ?? Infinity) < (this.places[later] ?? Infinity);
+  }
+
   neighbour(index: number, direction: 1 | -1): number | undefined {
     return direction > 0
-      ? this.stops.find((stop) => stop > index)
-      : this.stops.findLast((stop) => stop < index);
+      ? this.stops.find((stop) => this.precedes(index, stop))
+      : this.stops.findLast((stop) => this.precedes(stop, index));
   }
 
   /** The current step has a row even if it changed nothing. */

@@ -1,0 +1,67 @@
+"""Finds a value for each placeholder of a compiled graph, whose inputs change on the way."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import fx
+
+from graphscope.analysis.lineage import names_by_id, origins
+from graphscope.capture.snapshot.value_types import SYMBOLIC, example_of
+from graphscope.model import Graph, Lineage
+from graphscope.verify.run.copies import Copies, UnrunnableError, WeightCopy
+from graphscope.verify.run.replay import node_values
+from graphscope.verify.run.weights import Weight, Weights
+from graphscope.verify.values.programs import Examples, State
+
+
+def placeholders(graph: fx.Graph, snapshot: Graph) -> dict[int, fx.Node]:
+    pairs = zip(snapshot.ids, graph.nodes, strict=False)
+    return {id_: node for id_, node in pairs if node.op == "placeholder"}
+
+
+def as_weights(inputs: Mapping[int, fx.Node], examples: Examples) -> Weights:
+    """Each is held as a weight is: no run writes to it, and a large one is not copied."""
+    return Weights({node.name: examples.get(id_) for id_, node in inputs.items()}, ())
+
+
+def given(inputs: Mapping[int, fx.Node], values: Mapping[int, Any], copies: Copies) -> Examples:
+    found = {}
+    for id_ in inputs.keys() & values.keys():
+        name, value = inputs[id_].name, values[id_]
+        with suppress(UnrunnableError):
+            if isinstance(value, torch.Tensor):
+                found[id_] = Weight(name, copies.of(name, value))
+            elif isinstance(value, int | float):
+                found[id_] = Weight(name, WeightCopy(value))
+            elif isinstance(value, SYMBOLIC):
+                found[id_] = Weight(name, WeightCopy(value.node.hint))
+    return found
+
+
+def carried_over(inputs: Mapping[int, fx.Node], earlier: State, lineage: Lineage) -> Examples:
+    """An input has the value of the node that it was made from. A new one is a gradient."""
+    known, names = earlier.method.examples or {}, names_by_id(earlier.snapshot)
+    sources = {id_: next(iter(origins((id_,), lineage, names)), 0) for id_ in inputs}
+    found = {id_: known[source] for id_, source in sources.items() if source in known}
+    wanted = {id_: names[source] for id_, source in sources.items() if source and id_ not in found}
+    with suppress(UnrunnableError):
+        values = node_values(earlier.result(), set(wanted.values()))[0] if wanted else {}
+        for id_, name in wanted.items():
+            found[id_] = Weight(name, WeightCopy(values[name][0]))
+    for id_, node in inputs.items():
+        if not sources[id_] and (value := _gradient(node)) is not None:
+            found[id_] = Weight(node.name, WeightCopy(value))
+    return found
+
+
+def _gradient(node: fx.Node) -> torch.Tensor | None:
+    stated = node.meta.get("val")
+    if type(node.meta.get("desc")).__name__ != "TangentAOTInput" or not torch.is_tensor(stated):
+        return None
+    shape, strides = (tuple(map(example_of, each)) for each in (stated.shape, stated.stride()))
+    noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    return torch.empty_strided(shape, strides, dtype=stated.dtype, device=stated.device).copy_(
+        noise
+    )
