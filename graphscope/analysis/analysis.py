@@ -86,12 +86,14 @@ class Analysis(Timeline):
         return overview(self, self.findings, (*shown, *others))
 
     def tables(self) -> tuple[tables.Table, ...]:
-        return (
-            tables.findings_table(self, self.findings),
+        """Those on delegates are left out where the overview does not ask about them either."""
+        delegates = (
             tables.delegates_table(self, self.delegates),
             tables.not_delegated_table(self, self.not_delegated),
-            tables.constants_table(self.constants),
         )
+        asked = self.delegates or self.rounds or not any(compile_cards.cards(self))
+        findings = tables.findings_table(self, self.findings)
+        return findings, *(delegates if asked else ()), tables.constants_table(self.constants)
 
     def settled(self) -> Recording:
         """The recording together with its counts and findings, as a file keeps it."""

@@ -96,7 +96,7 @@ def _group_sections(found: Located) -> list[Json]:
         return section("Partition", [("tag", [node.tag])])
     rows: list[Row] = [
         ("name", [node.tag]),
-        ("computes", joined(_neighbour(found, name) for name in kernel.nodes)),
+        ("computes", joined((_neighbour(found, name) for name in kernel.nodes), most=8)),
     ]
     if others := [
         tag

@@ -187,7 +187,10 @@ def located_in(graph: Graph, side: Side, path: str) -> Located | None:
 
 
 def is_plain(step: Step) -> bool:
-    return step.before is None or step.after is None
+    """Whether it has one graph to show. A diff of a graph and its methods would say nothing."""
+    if step.before is None or step.after is None:
+        return True
+    return bool(step.after.methods) and not step.before.methods and step.program is not None
 
 
 def either(path: str) -> Selection:

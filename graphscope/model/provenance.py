@@ -8,7 +8,7 @@ from graphscope.model.node import Source
 from graphscope.model.values import Plain
 
 _INDEXED = re.compile(r"\[['\"]?([^\]'\"]*)['\"]?\]")
-_ROOT = re.compile(r"^\['(self|fn|mod)'\]")
+_ROOT = re.compile(r"^\['(self|fn|mod)'\]|^\['args'\]\[0\](?=\.)")
 """What Dynamo calls the module that it was given."""
 _REGISTER = re.compile(r"\._(modules|parameters|buffers)\b")
 

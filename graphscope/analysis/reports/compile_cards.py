@@ -21,15 +21,13 @@ def cards(timeline: Timeline) -> Iterator[Card]:
     """Only those for which something was recorded."""
     if frames := compiles.frames(timeline):
         graphs = counted(sum(frame.after is not None for frame in frames), "graph")
-        caption = f"Dynamo made {graphs} of {counted(len(frames), 'frame')}"
+        caption = f"in {counted(len(frames), 'frame')}, which gave {graphs}"
         yield _remarks(timeline, GRAPH_BREAK, caption, "graph_breaks")
-        yield _remarks(
-            timeline, RECOMPILE, "a frame is compiled again when a guard fails", "recompiles"
-        )
+        yield _remarks(timeline, RECOMPILE, "for a failed guard", "recompiles")
     if saved := compiles.saved(timeline):
         yield _saved(saved)
     if calls := compiles.kernel_calls(timeline):
-        yield _kernels(calls)
+        yield _kernels(timeline, calls)
     if split := compiles.last_split(timeline):
         yield _partitions(timeline, split[0].index, split[1])
 
@@ -43,7 +41,7 @@ def _remarks(timeline: Timeline, topic: str, caption: str, table: str) -> Card:
         where = (line_of(remark.source) or step.name) + f" ×{len(group)}" * (len(group) > 1)
         reason = remark.reason[:_LONGEST_REASON] + "…" * (len(remark.reason) > _LONGEST_REASON)
         rows.append(Row((Cell(where, step.index), Cell(reason))))
-    headline = counted(len(found), topic) if found else "None"
+    headline = counted(len(found), topic)
     return Card(f"{topic}s", headline, caption, tuple(rows), note=more_rows(len(groups), table))
 
 
@@ -77,27 +75,22 @@ def _ops(nodes: Sequence[Node]) -> str:
     return ", ".join(name for name, _ in names.most_common(4)) + " …" * (len(names) > 4)
 
 
-def _kernels(calls: Sequence[KernelCall]) -> Card:
+def _kernels(timeline: Timeline, calls: Sequence[KernelCall]) -> Card:
     generated = [call for call in calls if call.kernel.code is not None]
     groups = grouped(generated, lambda call: (call.step, call.kernel.name))
     groups.sort(key=lambda group: -len(group[0].nodes) * len(group))
     rows = []
     for first, *others in groups[:MOST_ROWS]:
-        path = next(
-            (p for p, n in zip(first.paths, first.nodes, strict=True) if n.tag == first.tag),
-            first.paths[0],
-        )
-        lines = Counter(filter(None, map(source_of, first.nodes)))
+        own = [at for at, node in enumerate(first.nodes) if node.tag == first.tag] or [0]
+        lines = Counter(filter(None, (source_of(first.nodes[at]) for at in own)))
         where = lines.most_common(1)[0][0] if lines else first.kernel.name
+        where += f" ×{len(others) + 1}" * bool(others)
         what = f"{counted(len(first.nodes), 'op')}: {_ops(first.nodes)}"
-        rows.append(
-            Row((Cell(where + f" ×{len(others) + 1}" * bool(others), first.step, path), Cell(what)))
-        )
-    caption = (
-        f"{len(generated):,} of generated kernels, {len(calls) - len(generated):,} of a library"
-    )
-    headline = counted(len(calls), "call")
-    return Card("kernels", headline, caption, tuple(rows), note=more_rows(len(groups), "kernels"))
+        what = " · ".join(filter(None, (timeline.steps[first.step].method, what)))
+        rows.append(Row((Cell(where, first.step, first.paths[own[0]]), Cell(what))))
+    caption = f"of generated kernels, and {len(calls) - len(generated):,} of a library's"
+    note = more_rows(len(groups), "kernels")
+    return Card("kernels", counted(len(generated), "call"), caption, tuple(rows), note=note)
 
 
 def _partitions(timeline: Timeline, index: int, parts: dict[str | None, list[str]]) -> Card:

@@ -88,7 +88,9 @@ def begin_split(tree: StepTree, call: Hooked) -> OpenCall | None:
 
     def returned(graphs: Any) -> None:
         forward, backward = graphs[:2]
-        add_tagging(tree, opened, {FORWARD: forward, BACKWARD: backward})
+        (joint,) = opened.methods
+        tree.read(joint, joint.live.refreshed())  # It may have dropped common subexpressions.
+        add_tagging(tree, opened, joint.graph, {FORWARD: forward, BACKWARD: backward})
         tree.metrics.append(_saved(index, forward.graph, results))
         if parent and parent.index is not None:
             tree.put_off[backward] = parent.index
@@ -153,12 +155,12 @@ def begin_lazy_backward(tree: StepTree, call: Hooked) -> OpenCall | None:
 
 def _follow_compiler(compiler: Any) -> None:
     """A user's compiler is a pass of its own name. Dynamo wraps that of the backward graph."""
-    while not is_users(compiler) or hasattr(compiler, "__wrapped__"):
+    while not is_users(compiler):
         code, cells = getattr(compiler, "__code__", None), getattr(compiler, "__closure__", None)
         held = dict(zip(code.co_freevars, cells, strict=True)) if code and cells else {}
-        inner = held["bw_compiler_fn"].cell_contents if "bw_compiler_fn" in held else None
-        if (compiler := inner or getattr(compiler, "__wrapped__", None)) is None:
+        if "bw_compiler_fn" not in held:
             return
+        compiler = held["bw_compiler_fn"].cell_contents
     follow_pass(compiler)
 
 

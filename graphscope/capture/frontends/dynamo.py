@@ -1,5 +1,6 @@
 """The hooks on Dynamo: each frame, why it broke or recompiled, its graph and its backend."""
 
+import inspect
 import linecache
 import os
 import re
@@ -24,6 +25,7 @@ from graphscope.model.step import GRAPH_BREAK, RECOMPILE, RESTART
 from graphscope.model.text import shortened
 from graphscope.model.traits import CHANGES_IO, COMPILES_FRAME, TRACES
 
+_ANY_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _RESUMED = re.compile(r"torch_dynamo_resume_in_(.+)_at_\d+")
 
 
@@ -62,13 +64,14 @@ def begin_frame(tree: StepTree, call: Hooked) -> OpenCall:
 
 def _function(code: CodeType, names: dict[str, Any]) -> tuple[str | None, CodeType]:
     """The class of the module and the code that a user would name, behind any wrapper."""
+    is_wrapper = code.co_flags & _ANY_ARGUMENTS == _ANY_ARGUMENTS and code.co_argcount < 2
     wrapped = next((names[name] for name in code.co_freevars if callable(names.get(name))), None)
-    module = names.get("self", wrapped)
-    model = type(module).__name__ if isinstance(module, torch.nn.Module) else None
-    if code.co_flags & 0x0C == 0x0C and code.co_argcount < 2:  # It takes `*args, **kwargs`.
+    held = (names.get("self"), wrapped, *(names.get("args", ())[:1] if is_wrapper else ()))
+    module = next((each for each in held if isinstance(each, torch.nn.Module)), None)
+    if is_wrapper:
         inner = type(wrapped).forward if isinstance(wrapped, torch.nn.Module) else wrapped
-        code = getattr(inner, "__code__", code)
-    return model, code
+        code = getattr(inspect.unwrap(inner), "__code__", code) if inner else code
+    return None if module is None else type(module).__name__, code
 
 
 def _remark(tree: StepTree, remark: Remark) -> None:
@@ -151,7 +154,8 @@ def _backend(backend: Any) -> tuple[Any, str]:
         backend = inner
     given = getattr(backend, "compiler_name", "")
     backend = getattr(backend, "compiler_fn", backend)
-    return backend, given if given.isidentifier() else name_of(backend)
+    registered = given.isidentifier() and given != getattr(backend, "__name__", None)
+    return backend, given if registered else name_of(backend)
 
 
 _DYNAMO = "torch._dynamo"

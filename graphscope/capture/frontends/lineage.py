@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from torch import fx
+
 from graphscope.capture.hooks.listeners import THREAD, Process
 from graphscope.capture.hooks.patching import Function, Wrap, hidden, trim
 from graphscope.capture.steps.lineage import LiveLineage, address
@@ -41,7 +43,8 @@ fuse = _after(lambda lineage, result, *_, **__: lineage.fused(result[0].graph, r
 def replace_all_uses_with(
     lineage: LiveLineage, _users: Any, self: Any, replace_with: Any, *_: Any, **__: Any
 ) -> None:
-    lineage.replaced(self, replace_with)
+    if isinstance(replace_with, fx.Node):  # Inductor also puts a number, or None, in its place.
+        lineage.replaced(self, replace_with)
 
 
 @_after

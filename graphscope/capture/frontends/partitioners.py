@@ -21,7 +21,9 @@ from graphscope.model.traits import SPLITS
 _PARTITIONING = ("round", "tagging", "query", "preprocess")
 
 
-def add_tagging(tree: StepTree, round_: OpenCall, parts: Mapping[str, Any]) -> None:
+def add_tagging(
+    tree: StepTree, round_: OpenCall, before: Graph | None, parts: Mapping[str, Any]
+) -> None:
     """`parts` are modules. A node that is in several has the tag of the first."""
     by_id: dict[int, str] = {}
     for name, module in reversed([*parts.items()]):
@@ -29,8 +31,6 @@ def add_tagging(tree: StepTree, round_: OpenCall, parts: Mapping[str, Any]) -> N
         calls = (node for live in graphs for node in live.graph.nodes if node.op.startswith("call"))
         by_id |= dict.fromkeys(map(tree.lineage.id_of, calls), name)
     (method,) = round_.methods
-    assert round_.index is not None
-    before = tree.steps[round_.index].before
     tagging = OpenCall(name=round_.name, kind="tagging", methods=[method.inner()], traits=(SPLITS,))
     step = tree.add(tagging, before)
     tree.amend(step.index, after=before and _tagged(before, method.branch, by_id))
@@ -61,7 +61,8 @@ def begin_round(tree: StepTree, call: Hooked) -> OpenCall | None:
     def returned(result: Any) -> None:
         children = opened.gives(result).named_children()
         new = {name: each for name, each in children if id(each) not in earlier}
-        add_tagging(tree, opened, {name: each for name, each in new.items() if live_graph_of(each)})
+        parts = {name: each for name, each in new.items() if live_graph_of(each)}
+        add_tagging(tree, opened, tree.steps[opened.index or 0].before, parts)
 
     opened.returned = returned
     return tree.open(opened)

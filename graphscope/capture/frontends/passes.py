@@ -125,7 +125,7 @@ def unwrapped(callee: Any) -> Any:
 def name_of(callee: Any) -> str:
     """As its author named it. A method or a callable object has the name of its class."""
     holder = getattr(callee := unwrapped(callee), "__self__", callee)
-    return str(getattr(holder, "__name__", type(holder).__name__))
+    return holder.__name__ if inspect.isroutine(holder) else type(holder).__name__
 
 
 def is_users(callee: Any) -> bool:

@@ -11,6 +11,7 @@ from graphscope.model.text import shortened
 MAX_CAUSES = 16
 MAX_FRAMES = 30
 _LOOP_NAMES = ("node", "n")
+_CALLS_BACKENDS = "torch._dynamo.output_graph"
 
 
 def node_in_hand(
@@ -51,10 +52,11 @@ def chain(error: BaseException) -> list[BaseException]:
     links = [error]
     while len(links) < MAX_CAUSES:
         last = links[-1]
-        cause = last.__cause__
+        # Dynamo and Inductor hide the cause from a traceback, and keep it in an attribute.
+        cause = last.__cause__ or vars(last).get("inner_exception")
         if cause is None and not last.__suppress_context__:
             cause = last.__context__
-        if cause is None or any(cause is link for link in links):
+        if not isinstance(cause, BaseException) or any(cause is link for link in links):
             break
         links.append(cause)
     return links
@@ -69,7 +71,9 @@ def _message(error: BaseException) -> str:
 
 def _nodes(error: BaseException) -> Iterator[fx.Node]:
     """The nodes among the traceback's variables, the likeliest to be in hand first."""
-    scopes = [frame.f_locals for frame, _ in traceback.walk_tb(error.__traceback__)][::-1]
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][::-1]
+    # Dynamo has only counted the nodes before it calls a backend.
+    scopes = [f.f_locals for f in frames if f.f_globals.get("__name__") != _CALLS_BACKENDS]
     named = (scope.get(name) for scope in scopes for name in _LOOP_NAMES)
     others = (value for scope in scopes for value in list(scope.values()))
     for candidates in (named, others):

@@ -11,7 +11,7 @@ from graphscope.drawing.scene.captions import op_name, partition_title
 from graphscope.drawing.scene.convex import gather
 from graphscope.drawing.scene.drawn_modules import DrawnModules, Module, common, series_of
 from graphscope.drawing.scene.union import Item, Level
-from graphscope.model import Graph, Partition
+from graphscope.model import Graph, Lowered, Partition
 
 FRAMELESS = 20
 """A graph of so few boxes is clearer without frames for its modules."""
@@ -138,15 +138,14 @@ class _Nesting:
         return parts
 
     def _partition(self, of: str | Level, members: list[Part], piece: int, pieces: int) -> Group:
-        """Of a tag, or of what went into a delegate."""
+        """Of a tag, or of what went into a delegate or a submodule."""
         if isinstance(of, str):
             subject = self.level.subject
             sides = [subject] if isinstance(subject, Graph) else [subject.after, subject.before]
             origin = next((side.partitions[of] for side in sides if of in side.partitions), None)
             tag, title = of, partition_title(of, origin)
         else:
-            lowered = of.graph.lowered
-            assert lowered is not None
+            lowered = of.graph.lowered or Lowered("")
             tag, origin = lowered.tag or of.name, Partition(lowered.round)
             title = f"{partition_title(lowered.tag or 'partition', origin)} → {of.name}"
         title += f" · part {piece} of {pieces}" * (pieces > 1)

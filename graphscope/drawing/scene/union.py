@@ -79,7 +79,7 @@ class Item:
     inner: tuple[Level, ...] = ()
     """The branches or the delegate that it names."""
     taken_by: Level | None = None
-    """For a removed node, the new delegate in which it was seen to live on."""
+    """For a removed node, the new delegate or partition in which it was seen to live on."""
     rows: tuple[Link, ...] = ()
     """Inputs that are drawn inside it."""
     dequantizes: "tuple[Item, ...]" = ()
@@ -150,7 +150,7 @@ def _note_takers(level: Level, diff: Diff, items: list[Item]) -> None:
     takers = {
         id_: delegate
         for delegate in level.sublevels()
-        if delegate.change == "added" and delegate.graph.lowered
+        if delegate.change == "added"
         for id_, node in zip(delegate.graph.ids, delegate.graph.nodes, strict=False)
         if node.op != "placeholder" or node.constant
     }
