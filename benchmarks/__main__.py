@@ -13,7 +13,7 @@ from benchmarks.workloads import Workloads
 
 PARTS = (
     *("recording", "findings", "growth", "verify", "accuracy", "answers"),
-    *("coverage", "healthy", "shrinking"),
+    *("coverage", "healthy", "shrinking", "compiling"),
     *("drawing", "files", "browser", "page"),
 )
 VERDICTS = {True: "met", False: "**missed**", None: ""}

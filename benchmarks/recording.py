@@ -25,7 +25,7 @@ def run(workloads: Workloads) -> list[Figure]:
 
 def overhead(name: str, folder: Path) -> list[Figure]:
     """The lowerings take turns on one core: run one after the other, they differ by 10% anyway."""
-    runs = _together(("plain", name), ("recorded", name, str(folder)), ("saved", name, str(folder)))
+    runs = together(("plain", name), ("recorded", name, str(folder)), ("saved", name, str(folder)))
     plain, recorded, saved = (run["seconds"] for run in runs)
     added = recorded / plain - 1
     measured = (
@@ -41,14 +41,14 @@ def overhead(name: str, folder: Path) -> list[Figure]:
 
 
 def memory(name: str, folder: Path) -> Figure:
-    megabytes = _together(("recorded", name, str(folder)))[0]["bytes"] / 1e6
+    megabytes = together(("recorded", name, str(folder)))[0]["bytes"] / 1e6
     work = f"the trace in memory, {TITLES[name]}"
     return Figure(work, f"{megabytes:.0f} MB", "200 MB", megabytes < MOST_MEGABYTES)
 
 
-def _together(*arguments: tuple[str, ...]) -> list[dict[str, float]]:
+def together(*arguments: tuple[str, ...], module: str = "recording") -> list[dict[str, float]]:
     """Starts a process for each, and lets them go once all have warmed up."""
-    command = [sys.executable, "-m", "benchmarks.recording"]
+    command = [sys.executable, "-m", f"benchmarks.{module}"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
     children = [

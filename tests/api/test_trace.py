@@ -41,8 +41,10 @@ def test_find_suggests_near_names(recorded):
 
 
 def test_a_trace_with_no_steps_says_what_is_recorded():
-    with gs.record() as trace:
+    with pytest.warns(RuntimeWarning, match="records.*torch.compile") as told, gs.record() as trace:
         nn.Linear(2, 2)(torch.ones(2))
+    assert [each.filename for each in told] == [__file__]
+    assert "torch.compiler.reset()" in str(trace.summary)
     assert trace.steps == trace.findings == trace.delegates == trace.constants == []
     assert "no steps" in repr(trace)
     with pytest.raises(gs.GraphscopeError, match=r"records torch\.export"):

@@ -187,7 +187,7 @@ def test_torch_compile_works_inside_a_recording():
     with Recorder() as recorder:
         result = torch.compile(lambda x: torch.relu(x), backend=backend)(-torch.ones(1))
     assert result.item() == pytest.approx(-0.7616, abs=1e-4)
-    assert outline(recorder.recording())[0] == "ReluToTanh"
+    assert outline(recorder.recording())[1:4] == ["  Dynamo", "  backend", "    ReluToTanh"]
 
 
 def test_a_broken_hook_is_one_warning_and_a_gap(monkeypatch):

@@ -1,6 +1,7 @@
 """Runs of torch.compile and of plain FX partitioners. Each docstring gives the right answer."""
 
 import contextlib
+import operator
 
 import torch
 from torch import fx, nn
@@ -130,3 +131,38 @@ def fx_partitioned():
     whole = fx.symbolic_trace(_around_cumsum)
     split = split_module(whole, whole, stage)
     return {"fused": fused, "split": split, "inputs": (torch.randn(4), torch.randn(4))}
+
+
+class ResNet(nn.Module):
+    """Its batch norms write to their buffers in training, and it has in-place ops and dropout."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(inplace=True))
+        self.block = nn.Sequential(nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4))
+        self.head = nn.Sequential(nn.Dropout(0.2), nn.Linear(4, 2))
+
+    def forward(self, x):
+        x = self.stem(x)
+        y = self.block(x)
+        y += x
+        return self.head(y.relu().mean((2, 3)))
+
+
+def multiply_for_divide(graph):
+    """A faulty pass for any stage: Dynamo's graph has Python's operator, the others ATen's."""
+    wrong = {operator.truediv: operator.mul, aten.div.Tensor: aten.mul.Tensor}
+    for node in graph.nodes:
+        node.target = wrong.get(node.target, node.target)
+
+
+def reaching_a_line(trace):
+    """How many ops after the post-grad passes have an origin with a source line, of how many."""
+    histories = [
+        trace.history(step, node)
+        for step in trace.steps
+        if step.name == "post_grad_passes" and step.after is not None
+        for node in step.after.nodes
+        if node.op == "call_function"
+    ]
+    return sum(any(node.source for node in each.origins) for each in histories), len(histories)

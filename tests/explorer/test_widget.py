@@ -81,12 +81,12 @@ def test_display_adds_a_small_static_picture_of_the_current_step(explorer, trace
 
 
 def test_a_trace_with_no_steps_says_what_is_recorded(outputs):
-    with gs.record() as empty:
+    with pytest.warns(RuntimeWarning, match="no steps"), gs.record() as empty:
         pass
     explorer = gs.show(empty)
     explorer._ipython_display_()
     assert repr(explorer) == "<Explorer: no steps>"
-    assert outputs[0]["text/plain"].startswith("This trace has no steps. gs.record() records")
+    assert outputs[0]["text/plain"].startswith("This trace has no steps: nothing was recorded")
 
 
 @pytest.mark.slow

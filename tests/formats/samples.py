@@ -57,7 +57,7 @@ def every_field():
             (m.Spec("user_input", "x", largest=(2, None)), m.Spec("buffer", "weight", "table")),
             (m.Spec("user_output", "noise"),),
         ),
-        partitions=FrozenDict(tag0=m.Partition(1, "Demo")),
+        partitions=FrozenDict(tag0=m.Partition(1, "Demo", m.Kernel("fused", "void f();", ("x",)))),
     )
     lowered = m.Lowered("Demo", 64, (("target", "u55"),), FrozenDict(cycles=3), "tag0", 1, 0, 16)
     delegate = m.Graph(before.nodes, ids=(5, 6, 3, 7), lowered=lowered)
@@ -88,6 +88,9 @@ def every_field():
             delegate="lowered_module_0",
             refusals=(m.Refusal("noise", "random ops are not supported"),),
             verdicts=(m.Refusal("x", "nothing asked for it"),),
+            remarks=(
+                m.Remark("graph break", "a print", m.Source("net.py", 3, "print(x)"), "Drop it."),
+            ),
             gaps=("one hook had moved",),
             program=1,
             traits=("keeps_state", "a trait of a later release"),

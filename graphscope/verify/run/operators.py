@@ -16,6 +16,11 @@ from graphscope.verify.run.emulation import Emulated
 _FAITHFUL = {namespace for backend in BACKENDS for namespace in backend.reference_kernels}
 _TORCH_NAMESPACES = ("aten", "prims", "quantized_decomposed", "dim_order_ops")
 _TORCH_PACKAGES = ("torch", "torchao", "builtins", "_operator", "math", "graphscope")
+_SETS_STATE = re.compile(
+    r"torch\.(_C\._(functorch|autograd)|_functorch|autograd\.forward_ad"
+    r"|.*\._(set_(?!grad_enabled)|enter_inference_mode|sdpa_kernel))"
+)
+"""Dynamo puts such calls into its graph. A run undoes only those of grad mode and autocast."""
 
 
 def unwrapped(target: Any) -> Any:
@@ -48,8 +53,8 @@ def _why_not_run(target: Any) -> str | None:
         origin = target._qualified_op_name
     if re.search(r"c10d|symm_mem|_dtensor|^torch\.distributed", str(origin)):
         return "would communicate with other processes"
-    if re.match(r"torch\.(_C\._(functorch|autograd)|_functorch|autograd\.forward_ad)", str(origin)):
-        return "would change the state of autograd"
+    if _SETS_STATE.match(f"{origin}.{name_of(target)}"):
+        return "would change a setting of the process"
     return "runs only inside Inductor" if hasattr(target, "_inductor_lowering_function") else None
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import fx
 
-from graphscope.analysis.lineage import names_by_id, origins
+from graphscope.analysis.lineage import origins
 from graphscope.capture.snapshot.value_types import SYMBOLIC, example_of
+from graphscope.capture.steps.failures import paths_by_id
 from graphscope.model import Graph, Lineage
 from graphscope.verify.run.copies import Copies, UnrunnableError, WeightCopy
 from graphscope.verify.run.replay import node_values
@@ -42,7 +43,7 @@ def given(inputs: Mapping[int, fx.Node], values: Mapping[int, Any], copies: Copi
 
 def carried_over(inputs: Mapping[int, fx.Node], earlier: State, lineage: Lineage) -> Examples:
     """An input has the value of the node that it was made from. A new one is a gradient."""
-    known, names = earlier.method.examples or {}, names_by_id(earlier.snapshot)
+    known, names = earlier.method.examples or {}, paths_by_id(earlier.snapshot)
     sources = {id_: next(iter(origins((id_,), lineage, names)), 0) for id_ in inputs}
     found = {id_: known[source] for id_, source in sources.items() if source in known}
     wanted = {id_: names[source] for id_, source in sources.items() if source and id_ not in found}

@@ -1,0 +1,12 @@
+import pytest
+import torch
+
+from tests.cases.compiles import compiling_afresh
+
+
+@pytest.fixture(autouse=True)
+def afresh():
+    torch.manual_seed(0)
+    with compiling_afresh():
+        yield
+    torch.compiler.reset()
