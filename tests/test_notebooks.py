@@ -23,6 +23,7 @@ ENDINGS = {
         "import ExportPass",
         "def forward(self, linear_3)",
     ],
+    "10-compile": ["values-changed", "divide_to_multiply", "mul_tensor"],
 }
 
 

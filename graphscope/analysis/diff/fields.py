@@ -17,7 +17,7 @@ BOOKKEEPING = frozenset(
         "source_fn_stack", "source_fn", "original_aten", "desc", "mutation_region_id",
         "creation_timestamp", "fwd_nn_module_stack", "fwd_source_fn_stack", "grapharg",
         # What torch.compile notes for its own later stages.
-        "tensor_dict", "partitioner_tag", "autograd_backward", "dist_from_bw",
+        "tensor_dict", "partitioner_tag", "autograd_backward", "dist_from_bw", "steal_arg",
         "output_stack_traces", "original_output_strides", "user_visible_output_idxs",
         # Other forms of the value's type and of the tag, which are compared as such.
         "val", "tensor_meta", "example_value", "eager_input_vals", "unbacked_bindings",

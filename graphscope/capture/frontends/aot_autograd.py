@@ -12,7 +12,7 @@ from graphscope.capture.frontends.compilers import (
     Compiler,
     begin_cache_lookup,
     begin_compiler,
-    is_whole,
+    place_of,
 )
 from graphscope.capture.frontends.partitioners import add_tagging
 from graphscope.capture.frontends.passes import follow_pass, is_users, name_of, unwrapped
@@ -34,11 +34,15 @@ def begin_tracing(tree: StepTree, call: Hooked) -> OpenCall | None:
     parent = tree.innermost
     if parent is None or not isinstance(parent.context, Compiler) or len(parent.methods) != 1:
         return None
-    source, exports = parent.methods[0].live, call["aot_state"].aot_config.is_export
+    source, state = parent.methods[0].live, call["aot_state"]
+    inputs, config = source.graph.find_nodes(op="placeholder"), state.aot_config
+    # An export numbers the weights too, and compiled autograd has its lists flattened.
+    numbered = not config.is_export and len(state.flat_args) == config.num_params_buffers + len(
+        inputs
+    )
 
     def returned(capture: Any) -> None:
-        graph, inputs = capture.graph_module.graph, source.graph.find_nodes(op="placeholder")
-        for node in () if exports else graph.find_nodes(op="placeholder"):
+        for node in capture.graph_module.graph.find_nodes(op="placeholder") if numbered else ():
             if type(desc := node.meta.get("desc")).__name__ == "PlainAOTInput":
                 tree.lineage.same(node, inputs[desc.idx])
         _link_backward_ops(tree, capture.graph_module)
@@ -76,7 +80,7 @@ def begin_splitting(tree: StepTree, call: Hooked) -> None:
 
 def begin_split(tree: StepTree, call: Hooked) -> OpenCall | None:
     parent = tree.innermost
-    if parent and (parent.kind == "round" or not is_whole(tree, call.target)):
+    if parent and (parent.kind == "round" or place_of(tree, call.target) != ()):
         return None
     name = name_of(call.args[0]) if call.name == "__call__" else call.name
     opened = tree.open(

@@ -23,11 +23,11 @@ class Compiler:
     """The context of a step in which torch's own compilers run on the step's graph."""
 
 
-def is_whole(tree: StepTree, target: Any) -> bool:
-    """Whether it is the graph that the running step is on, and not a piece of that or another."""
+def place_of(tree: StepTree, target: Any) -> tuple[str, ...] | None:
+    """The subgraphs that lead to it from the running step's graph; None if it is no part of that."""
     live, parent = live_graph_of(target), tree.innermost
-    found = live and parent and find_method(live, parent.methods, tree.lineage)
-    return bool(found and not found[1])
+    found = find_method(live, parent.methods, tree.lineage) if live and parent else None
+    return found and found[1]
 
 
 def examples_of(tree: StepTree, module: Any, inputs: Any) -> dict[int, Any]:
@@ -42,14 +42,15 @@ def examples_of(tree: StepTree, module: Any, inputs: Any) -> dict[int, Any]:
 
 def begin_compiler(tree: StepTree, call: Hooked) -> OpenCall | None:
     """The compilers call each other. Only the outermost is a step, and one on a piece."""
-    parent, whole = tree.innermost, is_whole(tree, call.target)
+    parent, place = tree.innermost, place_of(tree, call.target)
+    whole, name = place == (), f"{call.name} ({'/'.join(place)})" if place else call.name
     if call.target is None or (whole and parent and isinstance(parent.context, Compiler)):
         return None
     # It hands its last graph on only where the enclosing step does nothing else with that.
     goes_on = whole and parent is not None and (parent.watched or bool(tree.around(Compiler)))
     inputs = next((each for each in call.values if isinstance(each, list | tuple)), ())
     examples = examples_of(tree, call.target, inputs) if not goes_on else {}
-    opened = call.step(call.name, "stage", apart=not goes_on, context=Compiler(), examples=examples)
+    opened = call.step(name, "stage", apart=not goes_on, context=Compiler(), examples=examples)
     return tree.open(opened)
 
 

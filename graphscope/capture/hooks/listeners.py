@@ -1,8 +1,6 @@
 """Who is told of the hooked calls in this thread and this asyncio task."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
 
@@ -52,16 +50,18 @@ class suspended:
         THREAD.listeners.reset(token)
 
 
-@contextmanager
-def on_behalf() -> Iterator[None]:
+class on_behalf:
     """Autograd runs a device's backward in a native thread, while the thread that asked waits."""
-    native = isinstance(threading.current_thread(), threading._DummyThread)
-    lent = native and not THREAD.suspended and len(Process.listeners) == 1
-    token = THREAD.listeners.set(Process.listeners if lent else THREAD.listeners.get())
-    try:
-        yield
-    finally:
-        THREAD.listeners.reset(token)
+
+    @untraced
+    def __enter__(self) -> None:
+        native = isinstance(threading.current_thread(), threading._DummyThread)
+        lent = native and not THREAD.suspended and len(Process.listeners) == 1
+        self._token = THREAD.listeners.set(Process.listeners if lent else THREAD.listeners.get())
+
+    @untraced
+    def __exit__(self, *_: object) -> None:
+        THREAD.listeners.reset(self._token)
 
 
 class Listening:

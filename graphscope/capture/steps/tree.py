@@ -259,7 +259,9 @@ class StepTree:
             for outer in self.calls:
                 outer.raised_below, outer.in_hand = error, opened.in_hand
         self.lineage.step_boundary()
-        if step.parent is None or not opened.apart:
+        if step.parent is None and opened.apart and opened.kind == "stage":
+            self._edits.after_step(opened.given, [], False)  # What it left is the compiler's own.
+        elif step.parent is None or not opened.apart:
             self.leave(index, opened.given, opened.methods, error is not None)
         if opened.under is not None:
             self._complete(self.steps[index])
@@ -270,7 +272,7 @@ class StepTree:
     def _complete(self, late: Step) -> None:
         """The steps around a part that was put off end with what that part left."""
         index = late.parent
-        while index is not None:
+        while index is not None and self.steps[index].program == late.program:
             step = self.steps[index]
             if step.after and late.after and late.method and late.method in step.after.methods:
                 after = grafted(step.after, (late.method,), late.after)

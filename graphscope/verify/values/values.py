@@ -30,7 +30,7 @@ from graphscope.verify.values.programs import Method, Methods, State, as_trained
 from graphscope.verify.values.results import CheckResults
 from graphscope.verify.values.verdict import judge
 
-_UNUSED = "the inputs given as verify= fit no graph; the example inputs of export were used instead"
+_UNUSED = "the inputs given as verify= fit no graph; the example inputs were used instead"
 _NO_INPUTS = Inputs((), {})
 _OTHER_IO = "its graph has other inputs or outputs by design"
 
