@@ -2,7 +2,10 @@
 
 import _thread
 import inspect
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -238,3 +241,38 @@ def test_a_users_own_rule_is_blamed_across_the_tracing():
         torch.compile(ScaledTanh(), backend="aot_eager")(X)
     found = trace.check(lambda graph: [n for n in graph.nodes if n.target == "aten.div.Tensor"])
     assert [(each.step.name, each.nodes) for each in found] == [("AOTAutograd", ["div", "div_1"])]
+
+
+KILLED = """
+import os, signal, sys, torch, graphscope as gs
+from torch._dynamo.backends.common import aot_autograd
+from tests.cases.compiles import BrokenInTwo
+
+def fatal(module, inputs):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+backend = aot_autograd(fw_compiler=lambda module, _: module.forward, bw_compiler=fatal)
+with gs.record(save=sys.argv[1]):
+    torch.compile(BrokenInTwo(), backend=backend)(torch.ones(4, 8)).backward()
+"""
+
+
+@pytest.mark.slow
+def test_a_crash_in_a_late_backward_loses_nothing(tmp_path):
+    command = [sys.executable, "-c", KILLED, tmp_path / "run.gscope"]
+    assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == -9
+    trace = gs.load(tmp_path / "run.gscope")
+    assert errors(trace) == [("crashed", "fatal", [])]
+    assert len(trace.graph_breaks) == 1
+    assert {row.step for row in trace.saved_for_backward} == {
+        step.index for step in trace.steps if step.kind == "round"
+    }
+
+
+def test_compiled_autograd_is_recorded_with_no_gap_or_stray_step():
+    model = ScaledTanh()
+    with gs.record() as trace, torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(lambda x: model(x).sum().backward(), backend="aot_eager")(X)
+    assert [step.kind for step in frames(trace)] == ["stage"] * len(frames(trace))
+    assert names(trace.steps).count("AOTAutograd") == 2
+    assert "gap" not in repr(trace)

@@ -18,6 +18,7 @@ from graphscope.capture.frontends.partitioners import add_tagging
 from graphscope.capture.frontends.passes import follow_pass, is_users, name_of, unwrapped
 from graphscope.capture.hooks.hook import Hook, Hooked
 from graphscope.capture.hooks.install import follow
+from graphscope.capture.snapshot.targets import LiveGraph
 from graphscope.capture.snapshot.value_types import example_of
 from graphscope.capture.steps.open_call import OpenCall
 from graphscope.capture.steps.tree import StepTree
@@ -37,9 +38,8 @@ def begin_tracing(tree: StepTree, call: Hooked) -> OpenCall | None:
     source, state = parent.methods[0].live, call["aot_state"]
     inputs, config = source.graph.find_nodes(op="placeholder"), state.aot_config
     # An export numbers the weights too, and compiled autograd has its lists flattened.
-    numbered = not config.is_export and len(state.flat_args) == config.num_params_buffers + len(
-        inputs
-    )
+    given = len(state.flat_args) - config.num_params_buffers
+    numbered = given == len(inputs) and not config.is_export
 
     def returned(capture: Any) -> None:
         for node in capture.graph_module.graph.find_nodes(op="placeholder") if numbered else ():
@@ -54,19 +54,16 @@ def begin_tracing(tree: StepTree, call: Hooked) -> OpenCall | None:
 def _link_backward_ops(tree: StepTree, joint: fx.GraphModule) -> None:
     """Autograd gives an op and the ops of its gradient one sequence number."""
     forward: dict[int, fx.Node] = {}
-    for module in joint.modules():
-        for node in module.graph.nodes if isinstance(module, fx.GraphModule) else ():
-            number = node.meta.get("seq_nr", -1)
-            if node.op != "call_function" or tree.lineage.has_origin(node):
-                forward.setdefault(number if node.op == "call_function" else -1, node)
-            elif (
-                number >= 0
-                and number in forward
-                and node.meta.get("partitioner_tag") == "is_backward"
-            ):
-                tree.lineage.derived(node, forward[number])
-            elif node.all_input_nodes:  # AOTAutograd's own, such as the write to a mutated input.
-                tree.lineage.derived(node, node.all_input_nodes[-1])
+    for node in LiveGraph(joint.graph, joint).all_nodes():
+        if node.op != "call_function":
+            continue
+        number, part = node.meta.get("seq_nr", -1), node.meta.get("partitioner_tag")
+        if tree.lineage.has_origin(node):
+            forward.setdefault(number, node)
+        elif part == "is_backward" and number >= 0 and number in forward:
+            tree.lineage.derived(node, forward[number])
+        elif node.all_input_nodes:  # AOTAutograd's own, such as the write to a mutated input.
+            tree.lineage.derived(node, node.all_input_nodes[-1])
 
 
 def begin_splitting(tree: StepTree, call: Hooked) -> None:
@@ -105,22 +102,19 @@ def begin_split(tree: StepTree, call: Hooked) -> OpenCall | None:
 
 def _saved(index: int, forward: Any, results: int) -> Metric:
     """A forward graph returns what it saves after its results. A view keeps all of its base."""
-    holders: dict[Any, str] = {}
-    for node in forward.nodes:
-        if node.op in ("placeholder", "get_attr") and torch.is_tensor(
-            value := node.meta.get("val")
-        ):
-            holders.setdefault(value.untyped_storage(), node.name)
+    values = {node: node.meta.get("val") for node in forward.nodes}
+    dense = {n: v for n, v in values.items() if torch.is_tensor(v) and v.layout is torch.strided}
+    inputs = (node for node in dense if node.op in ("placeholder", "get_attr"))
+    holders = {dense[node].untyped_storage(): node.name for node in inputs}
     sizes: dict[str, float] = {}
     notes: dict[str, str] = {}
-    for node in dict.fromkeys(forward.output_node().args[0][results:]):
-        if torch.is_tensor(value := node.meta.get("val")):
-            path, storage = f"{FORWARD}/{node.name}", value.untyped_storage()
-            own = math.prod(map(example_of, value.shape)) * value.element_size()
-            sizes[path] = own if storage in holders else example_of(storage.nbytes())
-            if storage in holders:
-                notes[path] = f"{FORWARD}/{holders[storage]}"
-            holders.setdefault(storage, node.name)
+    for node in filter(dense.__contains__, dict.fromkeys(forward.output_node().args[0][results:])):
+        path, value = f"{FORWARD}/{node.name}", dense[node]
+        if (storage := value.untyped_storage()) in holders:
+            sizes[path] = math.prod(map(example_of, value.shape)) * value.element_size()
+            notes[path] = f"{FORWARD}/{holders[storage]}"
+        else:
+            sizes[path], holders[storage] = example_of(storage.nbytes()), node.name
     return Metric(SAVED, "bytes", index, FrozenDict(sizes), FrozenDict(notes))
 
 
@@ -129,17 +123,15 @@ def begin_forward(tree: StepTree, call: Hooked) -> OpenCall | None:
     if tree.around(Compiler) is None:
         return None
     _follow_compiler(call["compiler"])
-    return (
-        None if call["is_inference"] else tree.open(call.step(FORWARD, "stage", context=Compiler()))
-    )
+    if call["is_inference"]:
+        return None
+    return tree.open(call.step(FORWARD, "stage", context=Compiler()))
 
 
 def begin_backward(tree: StepTree, call: Hooked) -> OpenCall | None:
     """With a symbolic size to save, the backward graph is compiled at once."""
-    at_once = (
-        call["num_symints_saved_for_bw"] or call["aot_config"].force_non_lazy_backward_lowering
-    )
-    if not (at_once and tree.around(Compiler)):
+    forced = call["aot_config"].force_non_lazy_backward_lowering
+    if not ((call["num_symints_saved_for_bw"] or forced) and tree.around(Compiler)):
         return None
     _follow_compiler(call["bw_compiler"])
     return tree.open(call.step(BACKWARD, "stage", context=Compiler()))

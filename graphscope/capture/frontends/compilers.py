@@ -24,7 +24,7 @@ class Compiler:
 
 
 def place_of(tree: StepTree, target: Any) -> tuple[str, ...] | None:
-    """The subgraphs that lead to it from the running step's graph; None if it is no part of that."""
+    """The subgraphs that lead to it from the running step's graph; None if it is no part."""
     live, parent = live_graph_of(target), tree.innermost
     found = find_method(live, parent.methods, tree.lineage) if live and parent else None
     return found and found[1]

@@ -144,6 +144,7 @@ HOOKS = (
     Hook(_CAPABILITY, "CapabilityBasedPartitioner.fuse_partitions", begin_round, (SPLITS,)),
     Hook(_CAPABILITY, "CapabilityBasedPartitioner.propose_partitions", begin_proposal, (SPLITS,)),
     Hook(f"{_PASSES}.operator_support", "OperatorSupportBase.is_node_supported", begin_support),
+    Hook(f"{_PASSES}.utils.fuser_utils", "fuse_by_partitions", begin_round, (SPLITS,)),
     Hook(f"{_PASSES}.split_module", "split_module", begin_split, (SPLITS,)),
     Hook(f"{_PASSES}.split_utils", "split_by_tags", begin_split, (SPLITS,)),
     Hook(

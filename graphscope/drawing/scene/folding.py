@@ -129,6 +129,8 @@ class Folding:
     def _overview(self, parts: list[Part], asked: bool) -> Iterator[tuple[Part, bool]]:
         """Shows the first of each series of like siblings, and folds the others as one."""
         total = len(items_of(parts))
+        groups = (part for part in parts if isinstance(part, Group))
+        large_partitions = sum(g.kind == "partition" and len(g.items) > SMALL for g in groups)
         series: dict[str, list[int]] = {}
         for index, part in enumerate(parts):
             if isinstance(part, Group) and part.series is not None:
@@ -155,7 +157,8 @@ class Folding:
                     yield part, False
                 else:
                     main = part in leaders or len(part.items) > max(SMALL, total // 3)
-                    yield part, main and _is_brief(part)
+                    rivalled = part.kind == "partition" and large_partitions > 1
+                    yield part, main and not rivalled and _is_brief(part)
 
 
 def _meets(part: Part, items: Set[Item]) -> bool:

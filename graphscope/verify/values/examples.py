@@ -8,13 +8,17 @@ import torch
 from torch import fx
 
 from graphscope.analysis.lineage import origins
+from graphscope.analysis.operators import results
 from graphscope.capture.snapshot.value_types import SYMBOLIC, example_of
 from graphscope.capture.steps.failures import paths_by_id
 from graphscope.model import Graph, Lineage
 from graphscope.verify.run.copies import Copies, UnrunnableError, WeightCopy
+from graphscope.verify.run.inputs import Inputs
 from graphscope.verify.run.replay import node_values
 from graphscope.verify.run.weights import Weight, Weights
-from graphscope.verify.values.programs import Examples, State
+from graphscope.verify.values.programs import Examples, Method, State
+
+_NO_INPUTS = Inputs((), {})
 
 
 def placeholders(graph: fx.Graph, snapshot: Graph) -> dict[int, fx.Node]:
@@ -27,7 +31,33 @@ def as_weights(inputs: Mapping[int, fx.Node], examples: Examples) -> Weights:
     return Weights({node.name: examples.get(id_) for id_, node in inputs.items()}, ())
 
 
-def given(inputs: Mapping[int, fx.Node], values: Mapping[int, Any], copies: Copies) -> Examples:
+def find(
+    method: Method,
+    inputs: Mapping[int, fx.Node],
+    values: Mapping[int, Any],
+    earlier: State | None,
+    lineage: Lineage,
+    copies: Copies,
+) -> None:
+    """Gives `method` its examples: the `values` that a step was given, else those of `earlier`."""
+    found = _given(inputs, values, copies)
+    if earlier and (others := {id_: inputs[id_] for id_ in inputs if id_ not in found}):
+        found |= _carried_over(others, earlier, lineage)
+    method.examples, method.inputs = found, _NO_INPUTS
+
+
+def comparable(before: Graph, after: Graph) -> bool:
+    """An autocast around the call is in a traced graph, but was not in Dynamo's."""
+
+    def types(graph: Graph) -> list[str]:
+        nodes = (graph.by_name.get(str(name)) for name in results(graph))
+        return [str(node and node.type) for node in nodes]
+
+    alike = bool(after.nodes) and types(before) == types(after)
+    return alike and not torch._C._is_any_autocast_enabled()
+
+
+def _given(inputs: Mapping[int, fx.Node], values: Mapping[int, Any], copies: Copies) -> Examples:
     found = {}
     for id_ in inputs.keys() & values.keys():
         name, value = inputs[id_].name, values[id_]
@@ -41,7 +71,7 @@ def given(inputs: Mapping[int, fx.Node], values: Mapping[int, Any], copies: Copi
     return found
 
 
-def carried_over(inputs: Mapping[int, fx.Node], earlier: State, lineage: Lineage) -> Examples:
+def _carried_over(inputs: Mapping[int, fx.Node], earlier: State, lineage: Lineage) -> Examples:
     """An input has the value of the node that it was made from. A new one is a gradient."""
     known, names = earlier.method.examples or {}, paths_by_id(earlier.snapshot)
     sources = {id_: next(iter(origins((id_,), lineage, names)), 0) for id_ in inputs}

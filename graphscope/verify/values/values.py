@@ -7,10 +7,8 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import torch
 from torch import fx
 
-from graphscope.analysis.operators import results
 from graphscope.capture.snapshot.targets import LiveGraph, live_graphs_of
 from graphscope.capture.steps.instrument import Call, Live, Result
 from graphscope.model import Check, Graph, Lineage, Recording
@@ -31,7 +29,6 @@ from graphscope.verify.values.results import CheckResults
 from graphscope.verify.values.verdict import judge
 
 _UNUSED = "the inputs given as verify= fit no graph; the example inputs were used instead"
-_NO_INPUTS = Inputs((), {})
 _OTHER_IO = "its graph has other inputs or outputs by design"
 
 
@@ -77,7 +74,15 @@ class ValueInstrument:
                 method, is_new = self._methods.of(call.programs, call.program, name or call.method)
                 if live_graph is not None:
                     if call.examples or (is_new and method.examples is not None):
-                        self._find_examples(method, method.latest, snapshot, live_graph, before)
+                        inputs = examples.placeholders(live_graph.graph, snapshot)
+                        examples.find(
+                            method,
+                            inputs,
+                            call.examples,
+                            method.latest,
+                            before.lineage,
+                            self._copies,
+                        )
                     step.before[name] = self._state(method, is_new, snapshot, live_graph, before)
                     continue
                 # The graph has been edited since: its last copy stands in.
@@ -113,7 +118,7 @@ class ValueInstrument:
         return [*sorted(checks, key=lambda check: check.step), *self._accuracies.results]
 
     def _compare_all(self, step: _OpenStep, after: Live, result: Any) -> None:
-        call, sides, outcomes = step.call, list(_methods(after)), {}
+        call, sides, results = step.call, list(_methods(after)), {}
         if CHANGES_IO in call.traits:
             self._follow_io(step, after)
         for name, snapshot, live_graph in sides:
@@ -130,7 +135,7 @@ class ValueInstrument:
                 self._waits.callback(await_inputs(result, partial(setattr, method, "inputs")))
             if not (old and (new := new or method.latest)):
                 continue
-            outcomes[name] = new.result
+            results[name] = new.result
             # A weight edited through `.data` may leave the snapshot as it was.
             changed = old.snapshot is not new.snapshot or not old.computes_as(new)
             if changed or self._results.in_doubt(call.index, method):
@@ -144,9 +149,9 @@ class ValueInstrument:
                 state.method.sound = None
         if call.kind == "preprocess" and (compiled := getattr(result, "processed_bytes", None)):
             given = (state.result for state in step.before.values())
-            self._runtime.add_compiled(call.index, compiled, [*outcomes.values(), *given])
+            self._runtime.add_compiled(call.index, compiled, [*results.values(), *given])
         if type(result).__name__ == "ExecutorchProgramManager":
-            self._runtime.add(call.index, result, outcomes, bool(after.snapshot.methods))
+            self._runtime.add(call.index, result, results, bool(after.snapshot.methods))
 
     def _follow_io(self, step: _OpenStep, after: Live) -> None:
         """Gives the graphs that a step left their inputs. They may be beyond comparing."""
@@ -156,29 +161,14 @@ class ValueInstrument:
         for name, snapshot, live_graph in _methods(after):
             method, _ = self._methods.of(call.programs, call.program, name or call.method)
             if live_graph and (call.examples or (earlier and earlier.method.examples is not None)):
-                self._find_examples(method, earlier, snapshot, live_graph, after)
-        # An autocast around the call is in the traced graph, but was not in Dynamo's.
-        if (
-            earlier
-            and _alike(earlier.snapshot, after.snapshot)
-            and not torch._C._is_any_autocast_enabled()
-        ):
+                inputs = examples.placeholders(live_graph.graph, snapshot)
+                examples.find(method, inputs, call.examples, earlier, after.lineage, self._copies)
+        if earlier and examples.comparable(earlier.snapshot, after.snapshot):
             return
         for each in reversed(self._steps):
             if each.before and each.call.program == call.program:
-                self._results.add(
-                    Check(each.call.index, "values", "not checked", _OTHER_IO, secondary=True), None
-                )
+                self._results.add(Check(each.call.index, "values", "not checked", _OTHER_IO), None)
                 each.before = {}
-
-    def _find_examples(
-        self, method: Method, earlier: State | None, snapshot: Graph, graph: LiveGraph, live: Live
-    ) -> None:
-        inputs = examples.placeholders(graph.graph, snapshot)
-        found = examples.given(inputs, self._steps[-1].call.examples, self._copies)
-        if earlier and (others := {id_: inputs[id_] for id_ in inputs if id_ not in found}):
-            found |= examples.carried_over(others, earlier, live.lineage)
-        method.examples, method.inputs = found, _NO_INPUTS
 
     def _compare(self, step: int, old: State, new: State, prefix: str, lineage: Lineage) -> Check:
         explained = self._results.explanation(step, new.method) is not None
@@ -275,15 +265,6 @@ class ValueInstrument:
             yield from step.exported
             if step.call.kind == "preprocess":
                 return
-
-
-def _alike(before: Graph, after: Graph) -> bool:
-    """Whether the two give results of the same types."""
-    types = (
-        [str(getattr(graph.by_name.get(str(name)), "type", None)) for name in results(graph)]
-        for graph in (before, after)
-    )
-    return bool(after.nodes) and next(types) == next(types)
 
 
 def _methods(live: Live) -> Iterator[tuple[str | None, Graph, LiveGraph | None]]:
