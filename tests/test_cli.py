@@ -84,6 +84,7 @@ def test_help_needs_no_torch_and_no_widgets():
     assert not imported & {"torch", "ipywidgets", "IPython", "pygraphviz", "networkx"}
 
 
+@pytest.mark.slow
 def test_a_script_sees_what_python_would_show_it(folder):
     (folder / "my tools").mkdir()
     (folder / "my tools/beside.py").write_text("")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphscope import formats
 from graphscope.analysis.wording import counted
-from graphscope.api.recording import record
+from graphscope.api.recording import Record
 from graphscope.api.rows import Finding
 from graphscope.formats.paths import StrPath
 from graphscope.model import SEVERITIES, GraphscopeError
@@ -157,7 +157,7 @@ class _Search:
         self._trials += 1
         self._show(self._trials, f"{counted(len(self._ops), 'op')} left")
         try:
-            with record(verify) as trace:
+            with Record(verify, profile=False) as trace:
                 self._lower(program)
         except Exception as error:  # noqa: BLE001
             root = chain(error)[-1]

@@ -98,11 +98,7 @@ def _group_sections(found: Located) -> list[Json]:
         ("name", [node.tag]),
         ("computes", joined((_neighbour(found, name) for name in kernel.nodes), most=8)),
     ]
-    if others := [
-        tag
-        for tag, p in partitions.items()
-        if tag != node.tag and p.kernel and node.name in p.kernel.nodes
-    ]:
+    if others := [tag for tag in found.graph.kernels.get(node.name, ()) if tag != node.tag]:
         rows.append(("again in", joined(others, "\n", most=5)))
     if kernel.code is None:
         rows.append(("source", [styled("none: it is a library's", "muted")]))

@@ -13,6 +13,7 @@ from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, se
 from graphscope.explorer.step_graphs import Located, StepGraphs, either
 from graphscope.explorer.tables import finding_rows
 from graphscope.model import Check, Failure, Graph, Remark
+from graphscope.model.step import CRASHED
 
 MOST_ROWS = 60
 MOST_FRAMES = 15
@@ -77,7 +78,9 @@ def banners(graphs: StepGraphs) -> Iterator[tuple[str, list[Span]]]:
     step = graphs.step
     if graphs.first is not None:
         return
-    if step.error:
+    if step.error and step.error.type == CRASHED:
+        yield "error", [styled("● Crashed: ", "error"), step.error.message]
+    elif step.error:
         line = str(step.error.root).strip().partition("\n")[0][:300]
         yield "error", [styled("● Raised ", "error"), line]
     if step.after is None:

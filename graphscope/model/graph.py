@@ -117,6 +117,15 @@ class Graph:
                 found.setdefault(node.constant.storage, []).append(node.name)
         return {storage: tuple(names) for storage, names in found.items()}
 
+    @cached_property
+    def kernels(self) -> dict[str, list[str]]:
+        """For a node's name, the tags of all kernels that compute it."""
+        found: dict[str, list[str]] = {}
+        for tag, partition in self.partitions.items():
+            for name in partition.kernel.nodes if partition.kernel else ():
+                found.setdefault(name, []).append(tag)
+        return found
+
     @property
     def methods(self) -> tuple[str, ...]:
         """The names of its methods, if it stands for a program of several."""

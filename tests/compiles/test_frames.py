@@ -17,6 +17,7 @@ from torch._functorch.partitioners import default_partition
 import graphscope as gs
 from tests.cases.compiles import BrokenInTwo, ScaledTanh, multiply_for_divide
 
+pytestmark = pytest.mark.slow
 X = torch.arange(32.0).reshape(4, 8) / 10 - 1
 
 
@@ -257,7 +258,6 @@ with gs.record(save=sys.argv[1]):
 """
 
 
-@pytest.mark.slow
 def test_a_crash_in_a_late_backward_loses_nothing(tmp_path):
     command = [sys.executable, "-c", KILLED, tmp_path / "run.gscope"]
     assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == -9

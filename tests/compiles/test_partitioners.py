@@ -1,5 +1,6 @@
 """The partitioners of torch.fx, as rounds."""
 
+import pytest
 import torch
 from torch import fx, nn
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
@@ -78,6 +79,7 @@ def test_split_by_tags():
     assert trace.findings == []
 
 
+@pytest.mark.slow
 def test_a_pipelines_stages_are_its_partitions():
     from torch.distributed.pipelining import SplitPoint, pipeline
 
@@ -91,6 +93,7 @@ def test_a_pipelines_stages_are_its_partitions():
     assert trace.findings == []
 
 
+@pytest.mark.slow
 def test_a_backend_may_split_its_graph_and_compile_each_piece():
     class Compiling(fx.Interpreter):
         def call_module(self, target, args, kwargs):

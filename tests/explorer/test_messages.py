@@ -160,6 +160,7 @@ def test_a_step_sums_up_its_changes_by_operator(saved):
     ]
 
 
+@pytest.mark.slow
 def test_picking_a_method_narrows_the_picture_the_code_and_the_search(saved):
     trace = saved("multi_method")
     at = {"step": trace.find("to_executorch").index, "mode": "after"}

@@ -14,6 +14,7 @@ def changes(trace, first, last, kind):
     return sorted(found.path for found in nodes if found.change == kind)
 
 
+@pytest.mark.slow
 def test_from_one_delegate_to_another_only_the_backends_work_differs(saved):
     trace = saved("multi_method")
     (first,) = steps(trace, "FuseActivationPass", "encode")
@@ -29,6 +30,7 @@ def test_what_a_backend_did_before_the_range_is_no_change(saved):
     assert changes(trace, first, last, "removed") == changes(trace, first, last, "added") == []
 
 
+@pytest.mark.slow
 def test_from_outside_into_a_delegate(saved):
     trace = saved("backend_xnnpack")
     at = {"first": of_kind(trace, "tagging").index, "step": trace.find("FuseActivationPass").index}

@@ -131,6 +131,7 @@ def test_nothing_else_is_lost_and_sharing_is_kept():
     expected = described(every_field())
     expected["steps"][0]["before"]["nodes"][2]["source"] = described(None)
     expected["steps"][1]["error"]["traceback"] = described("")
+    expected["steps"][1]["remarks"][0]["source"] = described(None)
     assert described(formats.without_source(every_field())) == expected
 
 
