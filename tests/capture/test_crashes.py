@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import graphscope as gs
+from tests.explorer.asking import ask, text
 from tests.formats.samples import FIXTURES
 
 PASSES = """
@@ -47,6 +48,8 @@ def assert_it_ended_in_native(trace):
     assert (finding.rule, finding.severity, finding.step.name) == ("crashed", "error", "native")
     assert finding.step.before["sin"].target == "aten.cos.default"
     assert [event.step.name for event in trace.history(finding.step, "sin").events][-1] == "swap"
+    style, line = ask(trace, "picture", step=finding.step.index, mode="diff", view={})["banners"][0]
+    assert (style, text(line)) == ("error", f"● Crashed: {finding.step.error.message}")
 
 
 @pytest.mark.slow
