@@ -154,6 +154,18 @@ def test_a_healthy_compile_has_no_fault_and_its_ops_reach_a_line(case):
     assert ops - 1 <= reached > 0
 
 
+@pytest.mark.parametrize("faulty", [False, True])
+def test_weights_that_freezing_packed_for_mkl_are_checked_without_a_crash(faulty):
+    # Whether a copy of a packed matrix works depends on its address, so there are many.
+    layers = [torch.nn.Linear(8 * n, 8 * n + 8) for n in range(1, 17)]
+    model = torch.nn.Sequential(*layers).eval()
+    patch = {"freezing": True, "post_grad_custom_post_pass": Hasty() if faulty else None}
+    with gs.record(verify=True) as trace, config.patch(patch), torch.no_grad():
+        result = torch.compile(lambda x: model(x) / 4)(X)
+    assert errors(trace) == ([("values-changed", "Hasty", ["div"])] if faulty else [])
+    torch.testing.assert_close(result, model(X) * (4 if faulty else 0.25))
+
+
 def test_aotinductor_is_recorded_and_checked(tmp_path):
     with gs.record(verify=True) as trace, config.patch(post_grad_custom_post_pass=Hasty()):
         program = torch.export.export(ScaledTanh().eval(), (X,))

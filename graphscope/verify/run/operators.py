@@ -34,6 +34,8 @@ def runnable(target: Any, kwargs: Mapping[str, Any]) -> tuple[Any, Mapping[str, 
     target = unwrapped(target)
     if reason := _why_not_run(target):
         raise UnrunnableError(f"{name_of(target)} {reason}")
+    if name_of(target).removeprefix("mkl.").removesuffix(".default") == "_mkl_linear":
+        return _mkl_linear, kwargs
     if isinstance(target, OpOverload):
         if target._schema.name == "aten::_print":
             return nothing, {}
@@ -76,6 +78,11 @@ def alloc(spec: Any) -> Any:
 def _view(base: torch.Tensor, size: list[int]) -> torch.Tensor:
     # In the runtime every tensor is dense; PyTorch's may have strides that `view` refuses.
     return base.reshape(size)
+
+
+def _mkl_linear(x: torch.Tensor, packed: Any, weight: torch.Tensor, bias: Any, batch: int) -> Any:
+    # A matrix that MKL packed is valid only at its own address: the kernel crashes on a copy.
+    return torch.nn.functional.linear(x, weight, bias)
 
 
 def _out_parameters(op: OpOverload) -> list[str]:
@@ -124,6 +131,7 @@ def only_reads(target: Any) -> bool:
         unchanged,
         alloc,
         _view,
+        _mkl_linear,
     )
 
 
