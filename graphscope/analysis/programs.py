@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from graphscope.analysis.lineage import origins
-from graphscope.backends import BACKENDS
+from graphscope.plugins.backends import BACKENDS
 from graphscope.model import Graph, Parent, Program, Recording, Step
 from graphscope.model import traits as words
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from graphscope.analysis.operators import family, op_name, source
-from graphscope.backends import BACKENDS
+from graphscope.plugins.backends import BACKENDS
 from graphscope.model import Graph, Node, Plain, Ref, TensorType, printed, short_dtype
 
 Granularity: TypeAlias = Literal["tensor", "channel", "group", "token"]

@@ -17,7 +17,7 @@ from graphscope.formats.paths import StrPath
 from graphscope.model import SEVERITIES, GraphscopeError
 
 if TYPE_CHECKING:
-    from graphscope.verify.shrink.cut import Cut, Cutter, Kept
+    from graphscope.experiments.shrink.cut import Cut, Cutter, Kept
 
 Lower = Callable[[Any], object]
 _NEED_VALUES = ("values-changed", "quant-loss")
@@ -61,7 +61,7 @@ class Repro:
 
     def save(self, path: StrPath) -> None:
         """Writes a script that shows the fault in a fresh process."""
-        from graphscope.verify.shrink.script import script
+        from graphscope.experiments.shrink.script import script
 
         if self._cut is None:
             raise GraphscopeError(
@@ -89,7 +89,7 @@ def shrink(program: Any, lower: Lower) -> Repro:
     The fault is its exception, or else its gravest finding. An interrupt gives the best cut so far.
     """
     from graphscope.capture.steps.progress import Progress
-    from graphscope.verify.shrink.cut import Cutter
+    from graphscope.experiments.shrink.cut import Cutter
 
     if not callable(lower):
         raise GraphscopeError(
@@ -123,7 +123,7 @@ class _Search:
         self._best: tuple[Any, _Fault, Cut | None] = program, faults[0], None
 
     def run(self) -> None:
-        from graphscope.verify.shrink.search import minimized
+        from graphscope.experiments.shrink.search import minimized
 
         # The ops that the fault's nodes came from, with their neighbours, are the likeliest.
         names = _origins(self._wanted.finding)

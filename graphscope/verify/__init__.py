@@ -1,7 +1,7 @@
 """The checks that need live graphs: types always, values under `verify`, time under `profile`."""
 
 from graphscope.capture.steps.instrument import Instrument
-from graphscope.verify.run.inputs import given_inputs
+from graphscope.execute.inputs import given_inputs
 from graphscope.verify.runtime.timing import TimeInstrument
 from graphscope.verify.types.stale_types import TypeInstrument
 from graphscope.verify.values.values import ValueInstrument

@@ -12,7 +12,7 @@ from torch.export import export
 from torch.fx.passes.infra.pass_manager import PassManager
 
 import graphscope as gs
-from graphscope.verify.run import copies
+from graphscope.execute import copies
 from tests.verify.stories import (
     among_right_passes,
     as_pass,
@@ -151,7 +151,7 @@ def test_a_weight_that_a_pass_frees_is_not_checked():
 
 LOST_WEIGHTS = """
 import os, torch, graphscope as gs
-from graphscope.verify.run import copies
+from graphscope.execute import copies
 
 for copies.COPY_BUDGET in (0, 1 << 20):
     for mapped in (False, True):

@@ -10,7 +10,7 @@ from graphscope.analysis.lineage import ids_of, names_by_id, origins
 from graphscope.analysis.operators import delegates_in, is_delegate_call, is_operator
 from graphscope.analysis.programs import may_share, methods
 from graphscope.analysis.timeline import Timeline
-from graphscope.backends import BACKENDS
+from graphscope.plugins.backends import BACKENDS
 from graphscope.model import Graph, Lowered, Node, Step, TensorType
 
 NO_REASON = "no reason given"

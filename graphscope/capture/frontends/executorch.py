@@ -1,6 +1,6 @@
 """The hooks on ExecuTorch: its stages, its passes, and a partitioner's round."""
 
-from graphscope.backends import BACKENDS
+from graphscope.plugins.backends import BACKENDS
 from graphscope.capture.frontends import emission, passes, queries, refusals, rounds
 from graphscope.capture.frontends.passes import begin_function, begin_stage, functions
 from graphscope.capture.hooks.hook import Hook, Hooked

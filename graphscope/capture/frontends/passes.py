@@ -9,7 +9,7 @@ from torch.export import ExportedProgram
 from torch.fx.passes.infra.pass_base import PassBase
 from torch.fx.passes.infra.pass_manager import pass_result_wrapper
 
-from graphscope.backends import BACKENDS
+from graphscope.plugins.backends import BACKENDS
 from graphscope.capture.frontends.rounds import imply_preprocess
 from graphscope.capture.hooks.hook import Hook, Hooked
 from graphscope.capture.hooks.install import follow

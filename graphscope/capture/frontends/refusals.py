@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import fx
 
-from graphscope.backends import BACKENDS
+from graphscope.plugins.backends import BACKENDS
 from graphscope.capture.hooks.hook import Hooked
 from graphscope.capture.steps.failures import paths_by_id
 from graphscope.capture.steps.open_call import OpenCall

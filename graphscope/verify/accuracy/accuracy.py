@@ -14,11 +14,11 @@ from graphscope.model.accuracy import SQNR
 from graphscope.model.traits import CONVERTS, EXPORTS, QUANTIZES_MODULE
 from graphscope.verify.accuracy.layers import Quantized, converted_layers, module_layers
 from graphscope.verify.accuracy.measure import measure
-from graphscope.verify.run.copies import Copies, UnrunnableError, module_copy
-from graphscope.verify.run.inputs import Inputs
-from graphscope.verify.run.isolation import seeded
-from graphscope.verify.run.runnable import RunnableGraph
-from graphscope.verify.run.silence import torch_silenced
+from graphscope.execute.copies import Copies, UnrunnableError, module_copy
+from graphscope.execute.inputs import Inputs
+from graphscope.execute.isolation import seeded
+from graphscope.execute.runnable import RunnableGraph
+from graphscope.execute.silence import torch_silenced
 
 Layers = Callable[[RunnableGraph, Graph], list[Quantized]]
 

@@ -9,9 +9,9 @@ from torch import nn
 
 from graphscope.analysis.quant import quant_args, quant_op
 from graphscope.model import Graph
-from graphscope.verify.run import operators
-from graphscope.verify.run.copies import WeightCopy
-from graphscope.verify.run.runnable import Op, RunnableGraph, Slot
+from graphscope.execute import operators
+from graphscope.execute.copies import WeightCopy
+from graphscope.execute.runnable import Op, RunnableGraph, Slot
 
 
 @dataclass(eq=False)

@@ -14,11 +14,11 @@ from graphscope.formats.pte.flow import flow_of
 from graphscope.formats.pte.program import Tensor, read_methods
 from graphscope.formats.pte.reader import OnDisk
 from graphscope.model.pte import Plan
-from graphscope.verify.run import operators
-from graphscope.verify.run.closeness import close, tolerance
-from graphscope.verify.run.replay import node_values, one_step_off
-from graphscope.verify.run.run import Result
-from graphscope.verify.run.runnable import RunnableGraph
+from graphscope.execute import operators
+from graphscope.execute.closeness import close, tolerance
+from graphscope.execute.replay import node_values, one_step_off
+from graphscope.execute.run import Result
+from graphscope.execute.runnable import RunnableGraph
 
 Probe = tuple[str, int]
 """An op's name, and which of its results."""

@@ -12,17 +12,17 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from graphscope.backends import backend_of
+from graphscope.plugins.backends import backend_of
 from graphscope.capture.snapshot.value_types import type_of
 from graphscope.model import Check, Recording
-from graphscope.verify.run.closeness import differences
-from graphscope.verify.run.copies import UnrunnableError
-from graphscope.verify.run.inputs import Inputs, arguments
-from graphscope.verify.run.noise import beyond_rounding, is_quantized
-from graphscope.verify.run.replay import node_values
-from graphscope.verify.run.run import Result, run
-from graphscope.verify.run.runnable import RunnableGraph
-from graphscope.verify.run.silence import torch_silenced
+from graphscope.execute.closeness import differences
+from graphscope.execute.copies import UnrunnableError
+from graphscope.execute.inputs import Inputs, arguments
+from graphscope.execute.noise import beyond_rounding, is_quantized
+from graphscope.execute.replay import node_values
+from graphscope.execute.run import Result, run
+from graphscope.execute.runnable import RunnableGraph
+from graphscope.execute.silence import torch_silenced
 from graphscope.verify.runtime.delegate_program import DelegateCall, delegate_program
 from graphscope.verify.runtime.first_op import (
     allowed,

@@ -19,7 +19,7 @@ from graphscope.formats.pte.files import open_pte
 from graphscope.formats.pte.reader import OnDisk
 from graphscope.model import FrozenDict, Metric, Pte, Recording
 from graphscope.model.pte import RUN_TIME, TIME
-from graphscope.verify.run.isolation import isolated
+from graphscope.execute.isolation import isolated
 from graphscope.verify.runtime.process import complaint
 from graphscope.verify.runtime.runtime import laid_out, user_inputs
 

@@ -14,7 +14,7 @@ from graphscope.analysis.quant import quant_op
 from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of
 from graphscope.capture.snapshot.weights import attribute
 from graphscope.model import Graph, Node, Plain, Ref, TensorType, TupleType, ValueType
-from graphscope.verify.run.meta import FOLDED_QUANTIZATION
+from graphscope.execute.meta import FOLDED_QUANTIZATION
 from graphscope.verify.types.inference import infer
 
 

@@ -12,9 +12,9 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 
 from graphscope.capture.snapshot.value_types import SYMBOLIC, size_of, type_of
 from graphscope.model import TensorType, TupleType, ValueType, short_dtype
-from graphscope.verify.run.isolation import isolated, seeded
-from graphscope.verify.run.operators import is_custom, is_stand_in, unwrapped
-from graphscope.verify.run.silence import native_silenced, torch_silenced
+from graphscope.execute.isolation import isolated, seeded
+from graphscope.execute.operators import is_custom, is_stand_in, unwrapped
+from graphscope.execute.silence import native_silenced, torch_silenced
 
 _DTYPES = {
     short_dtype(str(dtype)): dtype for dtype in vars(torch).values() if type(dtype) is torch.dtype

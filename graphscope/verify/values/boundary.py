@@ -3,10 +3,10 @@
 from typing import Any, TypeAlias
 
 from graphscope.model import Graph
-from graphscope.verify.run.copies import UnrunnableError
-from graphscope.verify.run.inputs import Inputs
-from graphscope.verify.run.replay import node_values
-from graphscope.verify.run.runnable import RunnableGraph
+from graphscope.execute.copies import UnrunnableError
+from graphscope.execute.inputs import Inputs
+from graphscope.execute.replay import node_values
+from graphscope.execute.runnable import RunnableGraph
 from graphscope.verify.values.programs import State
 
 Values: TypeAlias = dict[str, list[Any]]

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from torch import nn
 
-from graphscope.verify.run.inputs import Inputs, given_inputs
+from graphscope.execute.inputs import Inputs, given_inputs
 
 
 def await_inputs(module: nn.Module, found: Callable[[Inputs], None]) -> Callable[[], None]:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from graphscope.model import Graph, Program
-from graphscope.verify.run.copies import UnrunnableError
-from graphscope.verify.run.inputs import Inputs
-from graphscope.verify.run.meta import NOT_EMULATED, carrier
-from graphscope.verify.run.operators import quantizes
-from graphscope.verify.run.run import Result, run
-from graphscope.verify.run.runnable import RunnableGraph, reweighted
-from graphscope.verify.run.weights import Weight
+from graphscope.execute.copies import UnrunnableError
+from graphscope.execute.inputs import Inputs
+from graphscope.execute.meta import NOT_EMULATED, carrier
+from graphscope.execute.operators import quantizes
+from graphscope.execute.run import Result, run
+from graphscope.execute.runnable import RunnableGraph, reweighted
+from graphscope.execute.weights import Weight
 
 _KEPT_STATES = 8
 Examples: TypeAlias = dict[int, Weight]

@@ -14,12 +14,12 @@ from graphscope.capture.steps.instrument import Call, Live, Result
 from graphscope.model import Check, Graph, Lineage, Recording
 from graphscope.model.traits import CHANGES_IO, EXPORTS, OBSERVES
 from graphscope.verify.accuracy.accuracy import Accuracies, Copied
-from graphscope.verify.run.copies import Copies, UnrunnableError
-from graphscope.verify.run.freeze import freeze
-from graphscope.verify.run.inputs import Inputs, example_inputs, fit
-from graphscope.verify.run.isolation import isolated
-from graphscope.verify.run.runnable import RunnableGraph, grafted
-from graphscope.verify.run.weights import programs_held_by, weights_of
+from graphscope.execute.copies import Copies, UnrunnableError
+from graphscope.execute.freeze import freeze
+from graphscope.execute.inputs import Inputs, example_inputs, fit
+from graphscope.execute.isolation import isolated
+from graphscope.execute.runnable import RunnableGraph, grafted
+from graphscope.execute.weights import programs_held_by, weights_of
 from graphscope.verify.runtime.runtime import RuntimeChecks
 from graphscope.verify.values import examples
 from graphscope.verify.values.boundary import Values, boundary_inputs

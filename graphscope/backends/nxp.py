@@ -1,8 +1,0 @@
-"""NXP's Neutron backend."""
-
-from graphscope.backends.backend import Backend
-from graphscope.model.traits import QUANTIZES_IO
-
-_REMOVES_IO = "executorch.backends.nxp.edge_passes.remove_io_quant_ops_pass.RemoveIOQuantOpsPass"
-
-NXP = Backend(ids=("NeutronBackend",), pass_traits={_REMOVES_IO: (QUANTIZES_IO,)})

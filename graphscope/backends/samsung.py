@@ -1,7 +1,0 @@
-"""Samsung's Exynos backend."""
-
-from graphscope.backends.backend import Backend, QuantMeta
-
-_NAMES = {"dtype": ("quant_dtype",)}
-
-SAMSUNG = Backend(ids=("EnnBackend",), quant_meta=(QuantMeta("quantize_attrs", names=_NAMES),))

@@ -1,0 +1,1 @@
+"""Runs the user's lowering again, on a copy, with one change."""

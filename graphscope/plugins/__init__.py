@@ -1,0 +1,1 @@
+"""What graphscope knows of each tool and backend, as records."""

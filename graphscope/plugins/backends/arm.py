@@ -1,0 +1,26 @@
+"""Arm's TOSA, Ethos-U and VGF backends. Cortex-M uses their passes and their meta."""
+
+from graphscope.plugins.backend import Backend, QuantMeta
+from graphscope.model.traits import NARROWS_TYPES
+
+INPUT_QPARAMS, OUTPUT_QPARAMS = "input_qparams", "output_qparams"
+TOSA = "tosa"
+"""Its dialect's namespace. Where those ops have a kernel, it starts a simulator that may abort."""
+_NAMES = {"zero_point": ("zp",), "quant_min": ("qmin",), "quant_max": ("qmax",)}
+_NARROWING = (
+    "cast_int64_pass.CastInt64BuffersToInt32Pass",
+    "convert_int64_const_ops_to_int32.ConvertInt64ConstOpsToInt32Pass",
+    "convert_int64_output_ops_to_int32.ConvertInt64OutputOpsToInt32Pass",
+    "insert_int32_casts_after_int64_placeholders.InsertInt32CastsAfterInt64PlaceholdersPass",
+)
+
+ARM = Backend(
+    ids=("TOSABackend", "EthosUBackend", "VgfBackend"),
+    pass_traits={f"executorch.backends.arm._passes.{p}": (NARROWS_TYPES,) for p in _NARROWING},
+    descriptive_meta=("_arm_disallow_tfa", "quantizer_matched"),
+    quant_meta=(
+        QuantMeta(INPUT_QPARAMS, "input", by_position=True, names=_NAMES),
+        QuantMeta(OUTPUT_QPARAMS, "output", by_position=True, names=_NAMES),
+    ),
+    reference_kernels=("cortex_m",),
+)

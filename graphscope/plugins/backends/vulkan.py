@@ -1,0 +1,13 @@
+"""The Vulkan backend."""
+
+from graphscope.plugins.backend import Backend
+from graphscope.model.traits import NARROWS_TYPES
+
+_PARTITIONER = "executorch.backends.vulkan.partitioner.vulkan_partitioner"
+
+VULKAN = Backend(
+    ids=("VulkanBackend",),
+    refusal_hooks=((_PARTITIONER, "VulkanSupportedOperators.log_skip"),),
+    pass_traits={"executorch.backends.transforms.convert_dtype_pass.I64toI32": (NARROWS_TYPES,)},
+    descriptive_meta=("etvk_node_repsets", "etvk_tensorref"),
+)
