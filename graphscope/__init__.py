@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from graphscope.api.comparison import Comparison
 from graphscope.api.diff import Diff
+from graphscope.api.findings import Finding
 from graphscope.api.functions import compare, diff, load, show, snapshot
 from graphscope.api.recording import record, step
 from graphscope.api.repro import Repro, shrink
-from graphscope.api.rows import Delegate, Finding, History
+from graphscope.api.rows import Delegate, History
 from graphscope.api.snapshot import Node, Snapshot
 from graphscope.api.step import Step
 from graphscope.api.summary import Summary

@@ -23,9 +23,18 @@ from graphscope.model.collector import collector_paused
 
 class Analysis(Timeline):
     @cached_property
+    def _rule_results(self) -> rules.RuleResults:
+        return rules.results(self)
+
+    @property
     def findings(self) -> tuple[Finding, ...]:
-        summary = self.recording.summary
-        return summary.findings if summary else rules.findings(self)
+        return self._rule_results.findings
+
+    @cached_property
+    def gaps(self) -> tuple[str, ...]:
+        """What could not be recorded or worked out, each once."""
+        of_steps = (gap for step in self.steps for gap in step.gaps)
+        return tuple(dict.fromkeys((*self.recording.gaps, *of_steps, *self._rule_results.gaps)))
 
     @cached_property
     def delegates(self) -> tuple[delegation.Delegate, ...]:
@@ -99,7 +108,8 @@ class Analysis(Timeline):
         """The recording together with its counts and findings, as a file keeps it."""
         with collector_paused():
             counts = tuple(self.counts(step.index) for step in self.steps)
-            return replace(self.recording, summary=Summary(counts, self.findings))
+            summary = Summary(counts, self.findings, self._rule_results.gaps)
+            return replace(self.recording, summary=summary)
 
     def history(self, index: int, path: str, side: Side | None = None) -> History:
         """With no `side`, of the node in the step's `after`, or else of one that it removed."""

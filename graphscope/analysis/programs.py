@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 from graphscope.analysis.lineage import origins
-from graphscope.plugins.backends import BACKENDS
 from graphscope.model import Graph, Parent, Program, Recording, Step
 from graphscope.model import traits as words
+from graphscope.plugins.registry import backends
 
 _BY_NAME = {
     **dict.fromkeys(("export", "export_for_training"), (words.TRACES, words.EXPORTS)),
@@ -21,7 +21,7 @@ _BY_NAME = {
     **dict.fromkeys(("quantize_input", "quantize_output"), (words.QUANTIZES_IO,)),
     "convert_pt2e": (words.CONVERTS,),
     "tag_mutated_buffer": (words.KEEPS_STATE,),
-    **{path.rpartition(".")[2]: own for b in BACKENDS for path, own in b.pass_traits.items()},
+    **{path.rpartition(".")[2]: own for b in backends() for path, own in b.pass_traits.items()},
 }
 
 

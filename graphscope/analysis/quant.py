@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from graphscope.analysis.operators import family, op_name, source
-from graphscope.plugins.backends import BACKENDS
 from graphscope.model import Graph, Node, Plain, Ref, TensorType, printed, short_dtype
+from graphscope.plugins.registry import backends
 
 Granularity: TypeAlias = Literal["tensor", "channel", "group", "token"]
 Origin: TypeAlias = Literal[
     "quantize", "dequantize", "annotation", "observer", "folded", "operands"
 ]
 
-QUANT_META = tuple(meta for backend in BACKENDS for meta in backend.quant_meta)
+QUANT_META = tuple(meta for backend in backends() for meta in backend.quant_meta)
 QUANT_KEYS = frozenset({"quantization_annotation", *(meta.key for meta in QUANT_META)})
 _MEASURES = ("amax", "amin", "aminmax", "max", "min")
 _MOST_OPS_TO_A_SCALE = 12

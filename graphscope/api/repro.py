@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from graphscope import formats
 from graphscope.analysis.wording import counted
+from graphscope.api.findings import Finding
 from graphscope.api.recording import Record
-from graphscope.api.rows import Finding
 from graphscope.formats.paths import StrPath
 from graphscope.model import SEVERITIES, GraphscopeError
 

@@ -1,4 +1,4 @@
-"""What a Trace lists: findings, delegates, constants, refusals and a node's history."""
+"""What a Trace lists: delegates, constants, refusals and a node's history."""
 
 from dataclasses import dataclass
 
@@ -8,20 +8,7 @@ from graphscope.analysis.reports.tables import some
 from graphscope.analysis.wording import byte_size
 from graphscope.api.snapshot import Node
 from graphscope.api.step import Step
-from graphscope.model import Plain, Severity
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class Finding:
-    rule: str
-    severity: Severity
-    step: Step
-    nodes: list[str]
-    """Paths in the step's `after`, or in its `before` for nodes that it removed."""
-    message: str
-
-    def __repr__(self) -> str:
-        return f"<Finding {self.severity} {self.rule} at step {self.step.index}: {self.message}>"
+from graphscope.model import Plain
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -1,6 +1,6 @@
 """The public Trace."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -11,8 +11,9 @@ from graphscope.analysis.rules.own_rule import own_rule
 from graphscope.analysis.wording import NO_STEPS, counted, first_sentence
 from graphscope.api import answers, compiles
 from graphscope.api.display import Explorable, Rows
+from graphscope.api.findings import Finding, finding_rows
 from graphscope.api.naming import not_found
-from graphscope.api.rows import ConstantRow, Delegate, Event, Finding, History, NotDelegated
+from graphscope.api.rows import ConstantRow, Delegate, Event, History, NotDelegated
 from graphscope.api.snapshot import Node, Snapshot
 from graphscope.api.step import Step
 from graphscope.api.summary import Summary
@@ -79,7 +80,7 @@ class Trace(Explorable):
     @property
     def findings(self) -> list[Finding]:
         """What is wrong, the step that introduced it, and the nodes."""
-        return self._rows(self._analysis.findings)
+        return finding_rows(self._analysis, self._analysis.findings, self._step)
 
     def check(self, rule: Callable[[Snapshot], Iterable[Node] | None]) -> list[Finding]:
         """The findings of your own rule, which gives the nodes of a graph that break it.
@@ -96,15 +97,13 @@ class Trace(Explorable):
             return [node.path for node in nodes]
 
         found = own_rule(self._analysis, name, breaking)
-        return self._rows(sorted(found, key=lambda finding: finding.step))
+        in_order = sorted(found, key=lambda finding: finding.step)
+        return finding_rows(self._analysis, in_order, self._step)
 
-    def _rows(self, findings: Sequence[model.Finding]) -> list[Finding]:
-        analysis = self._analysis
-        rows = (
-            Finding(f.rule, f.severity, self._step(f.step), list(f.nodes), f.message)
-            for f in findings
-        )
-        return Rows(rows, lambda: tables.findings_table(analysis, findings))
+    @property
+    def gaps(self) -> list[str]:
+        """What could not be recorded or worked out, as sentences."""
+        return list(self._analysis.gaps)
 
     @property
     def delegates(self) -> list[Delegate]:

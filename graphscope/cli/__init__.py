@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from graphscope.cli import reports, script
+from graphscope.cli import check, reports, script
 from graphscope.cli.arguments import parser
 from graphscope.cli.terminal import tell
 from graphscope.model import GraphscopeError
@@ -13,6 +13,16 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
+_READERS = {
+    "steps": reports.steps,
+    "diff": reports.diff,
+    "html": reports.html,
+    "compare": reports.compare,
+    "report": reports.report,
+    "check": check.check,
+}
+"""The commands that read a file."""
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
@@ -20,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if options.command == "record":
             return script.record(options)
-        status: int = getattr(reports, options.command)(options)
+        status = _READERS[options.command](options)
         sys.stdout.flush()
     except GraphscopeError as error:
         tell(str(error))

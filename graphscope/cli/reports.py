@@ -1,17 +1,16 @@
-"""The commands that read a file: steps, diff, html, compare, check and report."""
+"""The commands that read a file: steps, diff, html, compare and report."""
 
 from argparse import Namespace
-from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from graphscope.analysis.reports.text import Line, diff_lines
-from graphscope.analysis.wording import NO_STEPS, counted
 from graphscope.api import functions
 from graphscope.api.naming import signs
 from graphscope.api.step import Step
-from graphscope.api.trace import Trace
+from graphscope.cli.check import findings_data
+from graphscope.cli.inputs import load_trace, tell_gaps
 from graphscope.cli.outputs import output_path
 from graphscope.cli.terminal import say, say_json, say_table, tell
 
@@ -19,7 +18,7 @@ _CONTEXT = 2
 
 
 def steps(options: Namespace) -> int:
-    trace = _load(options.file)
+    trace = load_trace(options.file)
     listed = trace.steps
     if options.changed:
         telling = (step for step in listed if step.changed or step.error or step._data.remarks)
@@ -40,12 +39,12 @@ def steps(options: Namespace) -> int:
             for step in sorted(listed, key=lambda s: trace._analysis.boundary(s.index, "before"))
         )
         say_table(("index", "step", "kind", "method", "seconds", "result"), rows)
-        _tell_gaps(trace)
+        tell_gaps(trace)
     return 0
 
 
 def diff(options: Namespace) -> int:
-    trace = _load(options.file)
+    trace = load_trace(options.file)
     is_index = options.step.isascii() and options.step.removeprefix("-").isdecimal()
     step = trace._resolve(int(options.step) if is_index else options.step)
     result = step.diff
@@ -86,7 +85,7 @@ def _say_changes(lines: list[Line]) -> None:
 
 
 def html(options: Namespace) -> int:
-    trace = _load(options.file)
+    trace = load_trace(options.file)
     name = (
         str(Path(options.file).with_suffix(".html")) if options.output is None else options.output
     )
@@ -96,7 +95,7 @@ def html(options: Namespace) -> int:
 
 
 def compare(options: Namespace) -> int:
-    comparison = functions.compare(_load(options.a), _load(options.b))
+    comparison = functions.compare(load_trace(options.a), load_trace(options.b))
     first, data = comparison.first_difference, comparison._data
     table = data.delegation_table()
     rows = [[cell.text for cell in row] for row in table.rows]
@@ -136,72 +135,20 @@ def compare(options: Namespace) -> int:
     return 0
 
 
-def check(options: Namespace) -> int:
-    trace = _load(options.file)
-    findings = trace.findings
-    looked = any(step.before or step.after for step in trace._analysis.steps)
-    tally = Counter(finding.severity for finding in findings)
-    if options.json:
-        say_json(_findings_data(trace))
-    else:
-        for finding in findings:
-            step = finding.step
-            say(f"{finding.severity}: {finding.rule} at step {step.index}, {step.name}")
-            say(f"  {finding.message}")
-        counts = [
-            counted(tally[kind], kind) for kind in ("error", "warning", "note") if tally[kind]
-        ]
-        say(f"{', '.join(counts) or 'no findings'} in {counted(len(trace.steps), 'step')}")
-        _tell_gaps(trace)
-    # With no graph to look at, finding nothing proves nothing: the file is bad input.
-    if trace.steps and not (tally["error"] or looked):
-        tell(f"{options.file} has no graph to check")
-    return 1 if tally["error"] else 0 if looked else 2
-
-
 def report(options: Namespace) -> int:
-    trace = _load(options.file, options.etdump)
+    trace = load_trace(options.file, options.etdump)
     if options.json:
         topics: tuple[str, ...] = ("delegation", "accuracy", "size", "memory", "timing")
         topics += ("graph_breaks", "recompiles", "saved_for_backward", "kernels")
         rows = {topic: [asdict(row) for row in getattr(trace, topic)] for topic in topics}
         cards = (*trace._analysis.answers, *trace._analysis.overview.cards)
         headlines = {card.topic: f"{card.headline} {card.caption}".strip() for card in cards}
-        say_json({"headlines": headlines, "findings": _findings_data(trace), **rows})
+        say_json({"headlines": headlines, "findings": findings_data(trace), **rows})
     else:
         for line in str(trace.summary).splitlines():
             say(line)
-        _tell_gaps(trace)
+        tell_gaps(trace)
     return 0
-
-
-def _findings_data(trace: Trace) -> list[dict[str, Any]]:
-    return [
-        {
-            "severity": finding.severity,
-            "rule": finding.rule,
-            "step": finding.step.index,
-            "step_name": finding.step.name,
-            "nodes": finding.nodes,
-            "message": finding.message,
-        }
-        for finding in trace.findings
-    ]
-
-
-def _load(file: str, etdump: str | None = None) -> Trace:
-    trace = functions.load(file, etdump)
-    if not trace.steps:
-        tell(f"{file} has {NO_STEPS}")
-    return trace
-
-
-def _tell_gaps(trace: Trace) -> None:
-    recording = trace._analysis.recording
-    for gap in dict.fromkeys(
-        (*recording.gaps, *(g for step in recording.steps for g in step.gaps))
-    ):
-        tell(f"gap: {gap}")
 
 
 def _around(step: Step) -> list[Step]:

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from graphscope.model import GraphscopeError
 from graphscope.execute.copies import UnrunnableError, require_data
 from graphscope.execute.isolation import isolated
 from graphscope.execute.runnable import Op, RunnableGraph
+from graphscope.model import GraphscopeError
 
 _EXPECTED = (
     "verify takes True, False, or the inputs to run the graphs on: "

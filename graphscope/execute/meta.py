@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable
 
 from torch import fx
 
-from graphscope.plugins.backends import BACKENDS
-from graphscope.plugins.backends.arm import INPUT_QPARAMS, OUTPUT_QPARAMS
 from graphscope.model import Graph, Node
+from graphscope.plugins.backends.arm import INPUT_QPARAMS, OUTPUT_QPARAMS
+from graphscope.plugins.registry import backends
 
-_ACTIVATIONS = [key for backend in BACKENDS for key in backend.activation_meta]
+_ACTIVATIONS = [key for backend in backends() for key in backend.activation_meta]
 # Keys that have no say in a node's value, or whose say is emulated.
 _UNDERSTOOD = {
     "custom", "debug_handle", "delegation_tag", "desc", "eager_input_vals", "example_value",
@@ -16,10 +16,10 @@ _UNDERSTOOD = {
     "observer", "original_aten", "quantization_annotation", "seq_nr", "source_fn_stack", "spec",
     "stack_trace", "tensor_meta", "torch_fn", "type", "unbacked_bindings", "val", *_ACTIVATIONS,
     INPUT_QPARAMS, OUTPUT_QPARAMS,
-    *(key for backend in BACKENDS for key in backend.descriptive_meta),
+    *(key for backend in backends() for key in backend.descriptive_meta),
 }  # fmt: skip
 
-FOLDED_QUANTIZATION = frozenset(meta.key for backend in BACKENDS for meta in backend.quant_meta)
+FOLDED_QUANTIZATION = frozenset(meta.key for backend in backends() for meta in backend.quant_meta)
 """Known to change a node's meaning, even where the values happen to agree."""
 NOT_EMULATED = FOLDED_QUANTIZATION - _UNDERSTOOD
 

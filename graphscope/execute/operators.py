@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch._ops import OperatorBase, OpOverload, OpOverloadPacket
 
-from graphscope.plugins.backends import BACKENDS
 from graphscope.execute.copies import UnrunnableError
 from graphscope.execute.emulation import Emulated
+from graphscope.plugins.registry import backends
 
-_FAITHFUL = {namespace for backend in BACKENDS for namespace in backend.reference_kernels}
+_FAITHFUL = {namespace for backend in backends() for namespace in backend.reference_kernels}
 _TORCH_NAMESPACES = ("aten", "prims", "quantized_decomposed", "dim_order_ops")
 _TORCH_PACKAGES = ("torch", "torchao", "builtins", "_operator", "math", "graphscope")
 _SETS_STATE = re.compile(

@@ -19,3 +19,5 @@ class Program:
     """A new one splits off when a step is given an earlier graph, or a backend its own copy."""
 
     parents: tuple[Parent, ...] = ()
+    model: str | None = None
+    """On a program that begins with a module or a function: the name of that class or function."""

@@ -28,6 +28,8 @@ class Summary:
     counts: tuple[Counts, ...]
     """One for each step."""
     findings: tuple[Finding, ...]
+    gaps: tuple[str, ...] = ()
+    """One for each rule that failed."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -102,6 +102,10 @@ class Step:
     verdicts: tuple[Refusal, ...] = ()
     """On a tagging step: what was seen to happen to the nodes for which it gave no reason."""
     remarks: tuple[Remark, ...] = ()
+    callee: str = ""
+    """The import path of the class or function that was called. Empty if that is unknown."""
+    source: Source | None = None
+    """On a compiled frame: the place in the user's code that its name gives."""
 
     @property
     def delegates(self) -> bool:

@@ -10,15 +10,15 @@ from graphscope.analysis.lineage import ids_of, names_by_id, origins
 from graphscope.analysis.operators import delegates_in, is_delegate_call, is_operator
 from graphscope.analysis.programs import may_share, methods
 from graphscope.analysis.timeline import Timeline
-from graphscope.plugins.backends import BACKENDS
 from graphscope.model import Graph, Lowered, Node, Step, TensorType
+from graphscope.plugins.registry import backends
 
 NO_REASON = "no reason given"
 NOT_THERE = "not in the graph in this round"
 NO_ROUND = "unknown: the rounds were not recorded"
 MAYBE_TAKEN = "unknown: it may be in a delegate whose nodes were not recorded"
 DEFAULT_METHOD = "forward"
-_TYPE_REFUSALS = {words for backend in BACKENDS for words in backend.type_refusals}
+_TYPE_REFUSALS = {words for backend in backends() for words in backend.type_refusals}
 Reason = tuple[str, bool]
 """With whether the partitioner gave it."""
 

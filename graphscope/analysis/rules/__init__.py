@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from graphscope.analysis.rules.capped_size import capped_size
@@ -54,16 +54,34 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>,;])")
 """In an object's repr, where it differs from run to run."""
 
 
-def findings(timeline: Timeline) -> tuple[Finding, ...]:
-    """What every rule finds, in step order, and the gravest first within a step."""
+@dataclass(frozen=True, slots=True)
+class RuleResults:
+    findings: tuple[Finding, ...] = ()
+    """In step order, and the gravest first within a step."""
+    gaps: tuple[str, ...] = ()
+    """One for each rule that failed."""
+
+
+def results(timeline: Timeline) -> RuleResults:
+    """Those that a saved trace holds, or else those of applying every rule."""
+    if summary := timeline.recording.summary:
+        return RuleResults(summary.findings, summary.gaps)
     if not timeline.steps:
-        return ()
-    found = [finding for name, rule in RULES.items() for finding in _apply(timeline, name, rule)]
+        return RuleResults()
+    found: list[Finding] = []
+    gaps: list[str] = []
+    for name, rule in RULES.items():
+        try:
+            for finding in rule(timeline):
+                found.append(replace(finding, message=_ADDRESS.sub("", finding.message)))
+        except Exception as error:  # noqa: BLE001 - the other rules still apply
+            gaps.append(f"the rule {name} failed: {type(error).__name__}: {error}")
     explained = [
         with_earlier_fault(timeline, finding, found) if finding.rule == "pass-raised" else finding
         for finding in found
     ]
-    return tuple(sorted(explained, key=lambda each: (each.step, SEVERITIES.index(each.severity))))
+    explained.sort(key=lambda finding: (finding.step, SEVERITIES.index(finding.severity)))
+    return RuleResults(tuple(explained), tuple(gaps))
 
 
 def culprit(timeline: Timeline, findings: Sequence[Finding]) -> str | None:
@@ -79,17 +97,3 @@ def culprit(timeline: Timeline, findings: Sequence[Finding]) -> str | None:
         return None
     first = min(earlier, key=lambda finding: SEVERITIES.index(finding.severity))
     return f"graphscope: this may follow from step {first.step} ({first.rule}): {first.message}"
-
-
-def _apply(timeline: Timeline, name: str, rule: Rule) -> list[Finding]:
-    """A rule that fails keeps what it had found, and says that it did not finish."""
-    found: list[Finding] = []
-    try:
-        found.extend(replace(f, message=_ADDRESS.sub("", f.message)) for f in rule(timeline))
-    except Exception as error:  # noqa: BLE001
-        message = (
-            f"graphscope could not finish checking {name}. Faults of that kind may be missing "
-            f"here. The rule raised {type(error).__name__}: {error}"
-        )
-        found.append(Finding(name, "note", 0, (), message))
-    return found

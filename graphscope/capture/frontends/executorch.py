@@ -1,12 +1,12 @@
 """The hooks on ExecuTorch: its stages, its passes, and a partitioner's round."""
 
-from graphscope.plugins.backends import BACKENDS
 from graphscope.capture.frontends import emission, passes, queries, refusals, rounds
 from graphscope.capture.frontends.passes import begin_function, begin_stage, functions
 from graphscope.capture.hooks.hook import Hook, Hooked
 from graphscope.capture.steps.open_call import OpenCall
 from graphscope.capture.steps.tree import StepTree
 from graphscope.model.traits import KEEPS_STATE, QUANTIZES_IO
+from graphscope.plugins.registry import backends
 
 _PROGRAM = "executorch.exir.program._program"
 _PASSES = "executorch.exir.passes"
@@ -64,5 +64,5 @@ HOOKS = (
     Hook(_CONFIGS, "PartitionerConfig.check_constraints", refusals.begin_constraints),
     Hook(f"{_BACKEND}.utils", "WhyNoPartition.__call__", refusals.note_refusal),
     Hook(f"{_BACKEND}.utils", "WhyNoPartitionReporter.report_reject", refusals.note_refusal),
-    *(Hook(*place, refusals.note_refusal) for each in BACKENDS for place in each.refusal_hooks),
+    *(Hook(*place, refusals.note_refusal) for each in backends() for place in each.refusal_hooks),
 )

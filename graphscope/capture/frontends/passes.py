@@ -9,7 +9,6 @@ from torch.export import ExportedProgram
 from torch.fx.passes.infra.pass_base import PassBase
 from torch.fx.passes.infra.pass_manager import pass_result_wrapper
 
-from graphscope.plugins.backends import BACKENDS
 from graphscope.capture.frontends.rounds import imply_preprocess
 from graphscope.capture.hooks.hook import Hook, Hooked
 from graphscope.capture.hooks.install import follow
@@ -17,9 +16,10 @@ from graphscope.capture.hooks.patching import definer_of
 from graphscope.capture.snapshot.targets import live_graph_of
 from graphscope.capture.steps.open_call import OpenCall
 from graphscope.capture.steps.tree import StepTree
+from graphscope.plugins.registry import backends
 
 _RESULT_WRAPPER = pass_result_wrapper(lambda module: None).__code__
-_PASS_TRAITS = {path: traits for each in BACKENDS for path, traits in each.pass_traits.items()}
+_PASS_TRAITS = {path: traits for each in backends() for path, traits in each.pass_traits.items()}
 
 
 def functions(module: str, *names: str) -> list[Hook]:

@@ -10,21 +10,21 @@ from typing import Any
 
 from torch import fx
 
-from graphscope.plugins.backends import BACKENDS
 from graphscope.capture.hooks.hook import Hooked
 from graphscope.capture.steps.failures import paths_by_id
 from graphscope.capture.steps.open_call import OpenCall
 from graphscope.capture.steps.tree import StepTree
 from graphscope.model import Refusal
 from graphscope.model.text import shortened
+from graphscope.plugins.registry import backends
 
 NO_CONFIG = "the partitioner has no config for this operator"
 FAILED_CONSTRAINTS = "the partitioner's constraint check said no"
 UNSUPPORTED = "the partitioner's support check said no"
 DROPPED = "accepted, then dropped with its partition (inferred)"
 
-_TALKING = {module for backend in BACKENDS for module in backend.logs_refusals_in}
-_KEPT_AT = dict(place for backend in BACKENDS for place in backend.keeps_refusals_at)
+_TALKING = {module for backend in backends() for module in backend.logs_refusals_in}
+_KEPT_AT = dict(place for backend in backends() for place in backend.keeps_refusals_at)
 
 
 @dataclass(slots=True)

@@ -10,10 +10,10 @@ from torch import fx
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from graphscope.model import GraphscopeError
 from graphscope.execute.isolation import isolated, seeded
 from graphscope.experiments.shrink import source
 from graphscope.experiments.shrink.source import identifier, literal
+from graphscope.model import GraphscopeError
 
 Kept = Literal["nothing", "inputs", "weights"]
 """Which of the user's values a cut has; the others are random. `weights` includes the inputs."""

@@ -15,8 +15,8 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from graphscope.model import GraphscopeError
 from graphscope.experiments.shrink.source import literal
+from graphscope.model import GraphscopeError
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 

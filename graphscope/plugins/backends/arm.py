@@ -1,7 +1,7 @@
 """Arm's TOSA, Ethos-U and VGF backends. Cortex-M uses their passes and their meta."""
 
-from graphscope.plugins.backend import Backend, QuantMeta
 from graphscope.model.traits import NARROWS_TYPES
+from graphscope.plugins.backend import Backend, QuantMeta
 
 INPUT_QPARAMS, OUTPUT_QPARAMS = "input_qparams", "output_qparams"
 TOSA = "tosa"

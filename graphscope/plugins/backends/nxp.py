@@ -1,7 +1,7 @@
 """NXP's Neutron backend."""
 
-from graphscope.plugins.backend import Backend
 from graphscope.model.traits import QUANTIZES_IO
+from graphscope.plugins.backend import Backend
 
 _REMOVES_IO = "executorch.backends.nxp.edge_passes.remove_io_quant_ops_pass.RemoveIOQuantOpsPass"
 

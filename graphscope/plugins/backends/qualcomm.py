@@ -1,7 +1,7 @@
 """Qualcomm's QNN backend."""
 
-from graphscope.plugins.backend import Backend, QuantMeta
 from graphscope.model.traits import NARROWS_TYPES, QUANTIZES_IO
+from graphscope.plugins.backend import Backend, QuantMeta
 
 _PASSES = "executorch.backends.qualcomm._passes"
 

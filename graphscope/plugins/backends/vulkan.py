@@ -1,7 +1,7 @@
 """The Vulkan backend."""
 
-from graphscope.plugins.backend import Backend
 from graphscope.model.traits import NARROWS_TYPES
+from graphscope.plugins.backend import Backend
 
 _PARTITIONER = "executorch.backends.vulkan.partitioner.vulkan_partitioner"
 

@@ -9,16 +9,16 @@ from torch import nn
 
 from graphscope.analysis.quant import quant_op
 from graphscope.capture.steps.instrument import Call, Result
-from graphscope.model import Accuracy, FrozenDict, Graph, Metric
-from graphscope.model.accuracy import SQNR
-from graphscope.model.traits import CONVERTS, EXPORTS, QUANTIZES_MODULE
-from graphscope.verify.accuracy.layers import Quantized, converted_layers, module_layers
-from graphscope.verify.accuracy.measure import measure
 from graphscope.execute.copies import Copies, UnrunnableError, module_copy
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.isolation import seeded
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.execute.silence import torch_silenced
+from graphscope.model import Accuracy, FrozenDict, Graph, Metric
+from graphscope.model.accuracy import SQNR
+from graphscope.model.traits import CONVERTS, EXPORTS, QUANTIZES_MODULE
+from graphscope.verify.accuracy.layers import Quantized, converted_layers, module_layers
+from graphscope.verify.accuracy.measure import measure
 
 Layers = Callable[[RunnableGraph, Graph], list[Quantized]]
 

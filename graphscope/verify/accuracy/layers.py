@@ -8,10 +8,10 @@ from typing import Any
 from torch import nn
 
 from graphscope.analysis.quant import quant_args, quant_op
-from graphscope.model import Graph
 from graphscope.execute import operators
 from graphscope.execute.copies import WeightCopy
 from graphscope.execute.runnable import Op, RunnableGraph, Slot
+from graphscope.model import Graph
 
 
 @dataclass(eq=False)

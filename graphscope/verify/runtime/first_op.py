@@ -9,16 +9,16 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from graphscope.formats.pte.files import open_pte
-from graphscope.formats.pte.flow import flow_of
-from graphscope.formats.pte.program import Tensor, read_methods
-from graphscope.formats.pte.reader import OnDisk
-from graphscope.model.pte import Plan
 from graphscope.execute import operators
 from graphscope.execute.closeness import close, tolerance
 from graphscope.execute.replay import node_values, one_step_off
 from graphscope.execute.run import Result
 from graphscope.execute.runnable import RunnableGraph
+from graphscope.formats.pte.files import open_pte
+from graphscope.formats.pte.flow import flow_of
+from graphscope.formats.pte.program import Tensor, read_methods
+from graphscope.formats.pte.reader import OnDisk
+from graphscope.model.pte import Plan
 
 Probe = tuple[str, int]
 """An op's name, and which of its results."""

@@ -12,9 +12,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from graphscope.plugins.backends import backend_of
 from graphscope.capture.snapshot.value_types import type_of
-from graphscope.model import Check, Recording
 from graphscope.execute.closeness import differences
 from graphscope.execute.copies import UnrunnableError
 from graphscope.execute.inputs import Inputs, arguments
@@ -23,6 +21,8 @@ from graphscope.execute.replay import node_values
 from graphscope.execute.run import Result, run
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.execute.silence import torch_silenced
+from graphscope.model import Check, Recording
+from graphscope.plugins.registry import backend_of
 from graphscope.verify.runtime.delegate_program import DelegateCall, delegate_program
 from graphscope.verify.runtime.first_op import (
     allowed,

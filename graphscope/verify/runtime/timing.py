@@ -15,11 +15,11 @@ from torch.utils import _pytree as pytree
 
 from graphscope.capture.snapshot.constants import is_real
 from graphscope.capture.steps.instrument import Call, Live
+from graphscope.execute.isolation import isolated
 from graphscope.formats.pte.files import open_pte
 from graphscope.formats.pte.reader import OnDisk
 from graphscope.model import FrozenDict, Metric, Pte, Recording
 from graphscope.model.pte import RUN_TIME, TIME
-from graphscope.execute.isolation import isolated
 from graphscope.verify.runtime.process import complaint
 from graphscope.verify.runtime.runtime import laid_out, user_inputs
 

@@ -13,8 +13,8 @@ from graphscope.analysis.operators import results
 from graphscope.analysis.quant import quant_op
 from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of
 from graphscope.capture.snapshot.weights import attribute
-from graphscope.model import Graph, Node, Plain, Ref, TensorType, TupleType, ValueType
 from graphscope.execute.meta import FOLDED_QUANTIZATION
+from graphscope.model import Graph, Node, Plain, Ref, TensorType, TupleType, ValueType
 from graphscope.verify.types.inference import infer
 
 

@@ -11,10 +11,10 @@ from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 
 from graphscope.capture.snapshot.value_types import SYMBOLIC, size_of, type_of
-from graphscope.model import TensorType, TupleType, ValueType, short_dtype
 from graphscope.execute.isolation import isolated, seeded
 from graphscope.execute.operators import is_custom, is_stand_in, unwrapped
 from graphscope.execute.silence import native_silenced, torch_silenced
+from graphscope.model import TensorType, TupleType, ValueType, short_dtype
 
 _DTYPES = {
     short_dtype(str(dtype)): dtype for dtype in vars(torch).values() if type(dtype) is torch.dtype

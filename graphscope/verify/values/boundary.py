@@ -2,11 +2,11 @@
 
 from typing import Any, TypeAlias
 
-from graphscope.model import Graph
 from graphscope.execute.copies import UnrunnableError
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.replay import node_values
 from graphscope.execute.runnable import RunnableGraph
+from graphscope.model import Graph
 from graphscope.verify.values.programs import State
 
 Values: TypeAlias = dict[str, list[Any]]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from graphscope.model import Graph, Program
 from graphscope.execute.copies import UnrunnableError
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.meta import NOT_EMULATED, carrier
@@ -12,6 +11,7 @@ from graphscope.execute.operators import quantizes
 from graphscope.execute.run import Result, run
 from graphscope.execute.runnable import RunnableGraph, reweighted
 from graphscope.execute.weights import Weight
+from graphscope.model import Graph, Program
 
 _KEPT_STATES = 8
 Examples: TypeAlias = dict[int, Weight]

@@ -11,15 +11,15 @@ from torch import fx
 
 from graphscope.capture.snapshot.targets import LiveGraph, live_graphs_of
 from graphscope.capture.steps.instrument import Call, Live, Result
-from graphscope.model import Check, Graph, Lineage, Recording
-from graphscope.model.traits import CHANGES_IO, EXPORTS, OBSERVES
-from graphscope.verify.accuracy.accuracy import Accuracies, Copied
 from graphscope.execute.copies import Copies, UnrunnableError
 from graphscope.execute.freeze import freeze
 from graphscope.execute.inputs import Inputs, example_inputs, fit
 from graphscope.execute.isolation import isolated
 from graphscope.execute.runnable import RunnableGraph, grafted
 from graphscope.execute.weights import programs_held_by, weights_of
+from graphscope.model import Check, Graph, Lineage, Recording
+from graphscope.model.traits import CHANGES_IO, EXPORTS, OBSERVES
+from graphscope.verify.accuracy.accuracy import Accuracies, Copied
 from graphscope.verify.runtime.runtime import RuntimeChecks
 from graphscope.verify.values import examples
 from graphscope.verify.values.boundary import Values, boundary_inputs

@@ -53,7 +53,7 @@ ENDS = {
 @pytest.mark.parametrize("name", [*lowerings.CASES, *faults.CASES])
 def test_each_case_has_the_findings_of_its_docstring_and_no_others(recorded, name):
     trace, _ = recorded(name)
-    found = [f for f in trace.findings if f.severity != "note" or "could not finish" in f.message]
+    found = [f for f in trace.findings if f.severity != "note"]
     expected = [] if name in MENDED else FAULTY.get(name, [])
     assert [(f.rule, f.step.name, f.nodes) for f in found] == expected
 
@@ -88,5 +88,5 @@ def test_an_op_that_splits_two_delegates_comes_with_the_backends_reason(recorded
 )
 def test_a_trace_without_lineage_gives_the_same_rules(recorded, name):
     trace, _ = recorded(name)
-    found = rules.findings(Timeline(Recording(trace._analysis.recording.steps)))
+    found = rules.results(Timeline(Recording(trace._analysis.recording.steps))).findings
     assert [(f.rule, f.severity) for f in found] == [(f.rule, f.severity) for f in trace.findings]

@@ -18,19 +18,13 @@ def test_a_rule_that_raises_says_so_and_the_others_still_run(monkeypatch):
 
     monkeypatch.setitem(rules.RULES, "pass-raised", broken)
     trace = p.record(p.under_pass_manager, two_results(), [drop_output])
-    assert [(f.rule, f.severity) for f in trace.findings] == [
-        ("pass-raised", "note"),
-        ("io-changed", "error"),
-    ]
-    assert trace.findings[0].message == (
-        "graphscope could not finish checking pass-raised. Faults of that kind may be missing "
-        "here. The rule raised KeyError: 'odd data'"
-    )
+    assert [(f.rule, f.severity) for f in trace.findings] == [("io-changed", "error")]
+    assert trace.gaps == ["the rule pass-raised failed: KeyError: 'odd data'"]
 
 
 def test_an_empty_recording_has_no_finding_and_no_culprit():
     timeline = Timeline(Recording(()))
-    assert rules.findings(timeline) == ()
+    assert rules.results(timeline).findings == ()
     assert rules.culprit(timeline, ()) is None
 
 

@@ -1,0 +1,27 @@
+"""The one list of backends. Ask for it when it is needed, not when a module is imported."""
+
+from graphscope.plugins.backend import Backend
+from graphscope.plugins.backends.arm import ARM
+from graphscope.plugins.backends.coreml import COREML
+from graphscope.plugins.backends.mediatek import MEDIATEK
+from graphscope.plugins.backends.mlx import MLX
+from graphscope.plugins.backends.nxp import NXP
+from graphscope.plugins.backends.openvino import OPENVINO
+from graphscope.plugins.backends.qualcomm import QUALCOMM
+from graphscope.plugins.backends.samsung import SAMSUNG
+from graphscope.plugins.backends.vulkan import VULKAN
+from graphscope.plugins.backends.xnnpack import XNNPACK
+
+_BACKENDS = [XNNPACK, ARM, VULKAN, COREML, QUALCOMM, SAMSUNG, NXP, MEDIATEK, OPENVINO, MLX]
+
+
+def backends() -> tuple[Backend, ...]:
+    return tuple(_BACKENDS)
+
+
+def backend_of(backend_id: str) -> Backend:
+    """An unknown backend has a record that says nothing."""
+    for backend in backends():
+        if backend_id in backend.ids:
+            return backend
+    return Backend()
