@@ -26,6 +26,8 @@ CHANGES_IO = "changes_io"
 """The graph that it leaves has other inputs or outputs by design, as a joint graph has."""
 SPLITS = "splits"
 """It cuts the graph into parts that stay FX graphs, and delegates nothing."""
+EMITS = "emits"
+"""It makes the ExecuTorch program, and returns the manager that holds its bytes."""
 
 ALL = (TRACES, EXPORTS, UNLIFTS, REWRITES_PATTERNS, NARROWS_TYPES, KEEPS_STATE, QUANTIZES_IO)
 """Those that `gs.step` takes."""

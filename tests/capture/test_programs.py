@@ -53,3 +53,38 @@ def test_a_named_step_has_the_traits_that_it_is_given_and_none_from_its_name():
     assert [step.traits for step in record(work).steps] == [(), ("narrows_types",)]
     with pytest.raises(gs.GraphscopeError, match="no trait named 'narrows'; use traces, "):
         gs.step("edit", traced(), traits=["narrows"]).__enter__()
+
+
+def test_each_program_is_named_after_the_module_or_function_that_it_begins_with():
+    inputs = (torch.ones(2),)
+    exported_earlier = torch.export.export(nn.Sigmoid(), inputs)
+
+    def double(x):
+        return x * 2
+
+    def work():
+        first = torch.export.export(nn.ReLU(), inputs)
+        torch.export.export(nn.Tanh(), inputs)
+        for _ in range(2):
+            torch.export.export(copy.deepcopy(first.module()), inputs)
+        ReluToTanh()(torch.fx.symbolic_trace(nn.GELU()))
+        ReluToTanh()(exported_earlier.graph_module)
+        torch.compile(double, backend="eager")(*inputs)
+
+    recording = record(work)
+    models = [program.model for program in recording.programs]
+    assert models == ["ReLU", "Tanh", None, "GELU", "Sigmoid", "double"]
+    assert recording.programs[2].parents == (Parent(0, 0),)
+    (frame,) = [step for step in recording.steps if step.source]
+    assert (frame.source.file, frame.source.line) == (__file__, double.__code__.co_firstlineno)
+
+
+def test_a_step_has_the_import_path_of_its_class_or_function():
+    def work():
+        ReluToTanh()(torch.export.export(nn.ReLU(), (torch.ones(2),)).module())
+
+    assert [step.callee for step in record(work).steps] == [
+        "torch.export.export",
+        "torch.export.exported_program.ExportedProgram.module",
+        "tests.capture.small.ReluToTanh",
+    ]

@@ -47,6 +47,7 @@ def begin_frame(tree: StepTree, call: Hooked) -> OpenCall:
     frame = Frame(Source(file, line, linecache.getline(file, line).strip()), tree.clock)
     title = f"{name} ({os.path.basename(file)}:{line})"
     opened = OpenCall(name=title, kind="stage", apart=True, traits=call.traits, context=frame)
+    opened.model, opened.source, opened.callee = model or name, frame.source, call.callee
     box, whole = call["convert_frame_box"], call["one_graph"]
 
     def runs_eagerly(error: BaseException) -> bool:

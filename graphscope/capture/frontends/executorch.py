@@ -5,7 +5,7 @@ from graphscope.capture.frontends.passes import begin_function, begin_stage, fun
 from graphscope.capture.hooks.hook import Hook, Hooked
 from graphscope.capture.steps.open_call import OpenCall
 from graphscope.capture.steps.tree import StepTree
-from graphscope.model.traits import KEEPS_STATE, QUANTIZES_IO
+from graphscope.model.traits import EMITS, KEEPS_STATE, QUANTIZES_IO
 from graphscope.plugins.registry import backends
 
 _PROGRAM = "executorch.exir.program._program"
@@ -32,7 +32,7 @@ HOOKS = (
     Hook(_PROGRAM, "to_edge_transform_and_lower", begin_edge_stage),
     Hook(_PROGRAM, "EdgeProgramManager.transform", begin_stage),
     Hook(_PROGRAM, "EdgeProgramManager.to_backend", begin_outer_stage),
-    Hook(_PROGRAM, "EdgeProgramManager.to_executorch", emission.begin_to_executorch),
+    Hook(_PROGRAM, "EdgeProgramManager.to_executorch", emission.begin_to_executorch, (EMITS,)),
     # The file
     Hook("executorch.exir.emit._emitter", "_Emitter.run_node", emission.begin_node),
     Hook(_NAMED_DATA, "NamedDataStore.add_named_data", emission.note_named_data),

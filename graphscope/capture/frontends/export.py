@@ -13,10 +13,13 @@ from graphscope.model.traits import EXPORTS, TRACES, UNLIFTS
 def begin_tracing(tree: StepTree, call: Hooked) -> OpenCall:
     """The passes inside torch's tracing stages work on graphs that are not yet the user's."""
     model = next(iter(call.values), None)
-    if call.target is None and tree.innermost is None and isinstance(model, torch.nn.Module):
-        tree.model = tree.model or type(model).__name__
+    name = None
+    if call.target is None and isinstance(model, torch.nn.Module):
+        name = type(model).__name__
+    if tree.innermost is None:
+        tree.model = tree.model or name
     imply_preprocess(tree, call.target)
-    return tree.open(call.step(call.name, "stage", opaque=True))
+    return tree.open(call.step(call.name, "stage", opaque=True, model=name))
 
 
 def begin_unlifting(tree: StepTree, call: Hooked) -> OpenCall:

@@ -10,7 +10,7 @@ from torch.fx.passes.infra.pass_base import PassBase
 from torch.fx.passes.infra.pass_manager import pass_result_wrapper
 
 from graphscope.capture.frontends.rounds import imply_preprocess
-from graphscope.capture.hooks.hook import Hook, Hooked
+from graphscope.capture.hooks.hook import Hook, Hooked, import_path
 from graphscope.capture.hooks.install import follow
 from graphscope.capture.hooks.patching import definer_of
 from graphscope.capture.snapshot.targets import live_graph_of
@@ -61,6 +61,7 @@ def begin_pass(tree: StepTree, call: Hooked) -> OpenCall | None:
 
 def begin_transformer(tree: StepTree, call: Hooked) -> OpenCall | None:
     instance = call.args[0]
+    call.callee = import_path(type(instance))
     return open_pass(tree, call, type(instance).__name__, instance.module, ())
 
 

@@ -46,6 +46,7 @@ class Hooked:
     kwargs: Mapping[str, Any]
     traits: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()
+    callee: str = ""
     _target: Any = None
 
     def __getitem__(self, name: str) -> Any:
@@ -66,9 +67,16 @@ class Hooked:
     def step(self, name: str, kind: Kind, **fields: Any) -> OpenCall:
         fields.update(args=self.args, kwargs=self.kwargs, traits=self.traits)
         fields.setdefault("owner", self.owner)
+        fields.setdefault("callee", self.callee)
         if "target" not in fields:
             fields["target"] = self.target
         return OpenCall(name=name, kind=kind, **fields)
+
+
+@untraced
+def import_path(callee: Any) -> str:
+    """Where a class or a function is defined, as `package.module.Name`."""
+    return f"{callee.__module__}.{callee.__qualname__}"
 
 
 untraced(Hooked.__init__)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from graphscope.capture.hooks.hook import Hook, Hooked
+from graphscope.capture.hooks.hook import Hook, Hooked, import_path
 from graphscope.capture.hooks.listeners import THREAD, Listener, Listening, Process, on_behalf
 from graphscope.capture.hooks.patching import Function, Patches, definer_of, hidden
 
@@ -99,7 +99,11 @@ def _recorded(original: Function, hook: Hook, cls: type | None) -> Function:
                 listener.gap(ELSEWHERE)
             return original(*args, **kwargs)
         owner = id(args[0] if is_method and args else original), part
-        with Listening(begin, Hooked(name, owner, args, kwargs, traits, parameters)) as call:
+        callee = import_path(cls if cls and hook.of_class else original)
+        if is_method and args and hook.whole_object:
+            callee = import_path(type(args[0]))
+        hooked_call = Hooked(name, owner, args, kwargs, traits, parameters, callee)
+        with Listening(begin, hooked_call) as call:
             call.result = original(*args, **kwargs)
         return call.result
 

@@ -9,7 +9,7 @@ from torch.export import ExportedProgram
 from graphscope.capture.snapshot.targets import LiveGraph, target_of
 from graphscope.capture.steps.instrument import Call
 from graphscope.capture.steps.programs import Method
-from graphscope.model import Kind
+from graphscope.model import Kind, Source
 
 
 @dataclass(slots=True, eq=False)
@@ -20,6 +20,9 @@ class OpenCall:
     """The pass or function, so that its calls of itself are not steps again."""
     name: str = ""
     kind: Kind | None = None
+    callee: str = ""
+    model: str | None = None
+    source: Source | None = None
     target: Any = None
     weights: ExportedProgram | None = None
     method: str | None = None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from torch.export import ExportedProgram
+from torch.fx import GraphModule
 
 from graphscope.analysis.lineage import ancestors
 from graphscope.capture.snapshot.targets import LiveGraph
@@ -44,23 +45,40 @@ class Programs:
         self.all: list[Program] = []
         self._last_steps: dict[int, int] = {}
 
-    def given(self, methods: Sequence[Method], apart: bool) -> int:
+    def given(self, methods: Sequence[Method], apart: bool, model: str | None) -> int:
         """A step goes on with a program only if it is given what that program's last step left."""
         parents = [replace(m.left_by, method=m.name) for m in methods if m.left_by]
+        if not parents:
+            return self.split(model=model or _model_of(methods))
         if len(parents) < len(methods) or len({parent.program for parent in parents}) != 1:
             return self.split(*parents)
         program, step = parents[0].program, max(parent.step for parent in parents)
         goes_on = step == self._last_steps[program] and not apart
         return program if goes_on else self.split(Parent(program, step))
 
-    def split(self, *parents: Parent) -> int:
-        self.all.append(Program(parents))
+    def split(self, *parents: Parent, model: str | None = None) -> int:
+        self.all.append(Program(parents, model))
         return len(self.all) - 1
 
     def left(self, methods: Sequence[Method], program: int, step: int) -> None:
         self._last_steps[program] = step
         for method in methods:
             method.left_by = Parent(program, step)
+
+
+def _model_of(methods: Sequence[Method]) -> str | None:
+    """The name of what a graph was made from, for one that was made outside any step."""
+    if not methods:
+        return None
+    live = methods[0].live
+    for node in live.graph.nodes:
+        for path, cls in node.meta.get("nn_module_stack", {}).values():
+            if path == "" and isinstance(cls, str) and not cls.startswith("torch.fx."):
+                return cls.rpartition(".")[2]
+    # `symbolic_trace` names the GraphModule's class after what it traced.
+    if live.module is not None and type(live.module).__name__ != GraphModule.__name__:
+        return type(live.module).__name__
+    return None
 
 
 def hand_back(methods: list[Method], outers: list[Method]) -> list[Method]:

@@ -132,11 +132,13 @@ class StepTree:
         if around and opened.under is not None:
             program = around.program or 0
         elif around and opened.apart:
-            program = self.programs.split(Parent(around.program or 0, index - 1))
+            program = self.programs.split(
+                Parent(around.program or 0, index - 1), model=opened.model
+            )
         elif around and any(method.outer for method in methods):
             program = around.program or 0
         else:
-            program = self.programs.given(methods, opened.apart)
+            program = self.programs.given(methods, opened.apart, opened.model)
         step = Step(
             index,
             opened.name,
@@ -146,6 +148,8 @@ class StepTree:
             before,
             program=program,
             traits=opened.traits,
+            callee=opened.callee,
+            source=opened.source,
         )
         self.steps.append(step)
         self.amended.add(index)
