@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from graphscope.analysis.wording import counted
-from graphscope.drawing.scene import cards, rows
+from graphscope.drawing.scene import rows, shapes
 from graphscope.drawing.scene.captions import partition_title, type_lines, value_type
 from graphscope.drawing.scene.counts import count_items, count_level
 from graphscope.drawing.scene.drawn_modules import drawn_modules
@@ -33,7 +33,7 @@ class Box:
     """An element with its place in the nesting: a card, a frame around others, or both."""
 
     parent: "Box | None"
-    card: cards.Card | None = None
+    card: shapes.Card | None = None
     kind: str = "node"
     """node, badge, stub, fold, or for a frame: module, partition, band, run, graph, host, root."""
     change: Change = None
@@ -141,10 +141,10 @@ class Composer:
 
     def close(self, frame: Box, part: Group | Level) -> Box:
         if isinstance(part, Level):
-            card = cards.fold(part.key, part.name, "", count_level(part), None)
+            card = shapes.fold(part.key, part.name, "", count_level(part), None)
         else:
             name = part.name if part.kind == "module" else ""
-            card = cards.fold(part.key, part.title, name, count_items(part.items), _hue(part))
+            card = shapes.fold(part.key, part.title, name, count_items(part.items), _hue(part))
         change = card.counts.fate or ("changed" if any(card.counts[1:]) else None)
         frame.children.append(Box(frame, card, "fold", change, part=part))
         return frame.children[-1]
@@ -156,7 +156,7 @@ class Composer:
         box.aside = item.node.constant is not None
         frame.children.append(box)
         if item.dequantizes:
-            box.kind, box.card = "badge", cards.badge(item, repeats)
+            box.kind, box.card = "badge", shapes.badge(item, repeats)
             return box
         inner: list[tuple[Level, Item | None]] = [(level, None) for level in item.inner]
         inner += [(level, link.source) for link in item.rows for level in link.source.inner]
@@ -164,7 +164,7 @@ class Composer:
         colour = swatch(item.node, self.view.colour)
         self.scene.swatches[colour] = None
         constants, more = self._constants(item)
-        box.card = cards.op(
+        box.card = shapes.op(
             item,
             constants,
             more + [rows.bar(*pair) for pair in inner if pair not in opened],
@@ -273,7 +273,7 @@ class Composer:
 
     def _stub(self, link: Link, reader: Box) -> None:
         assert reader.parent is not None
-        stub = Box(reader.parent, cards.stub(*link), "stub")
+        stub = Box(reader.parent, shapes.stub(*link), "stub")
         reader.parent.children.insert(reader.parent.children.index(reader), stub)
         self.scene.wires.append(Wire(stub, reader, link.change))
 

@@ -2,8 +2,8 @@
 
 from graphscope.analysis.reports.overlays import Overlay
 from graphscope.drawing.picture import Rect
-from graphscope.drawing.scene.cards import HEAD, SHADOW
 from graphscope.drawing.scene.scene import Box
+from graphscope.drawing.scene.shapes import HEAD, SHADOW
 from graphscope.drawing.scene.text import PLAIN, width
 from graphscope.drawing.scene.union import Item, Level
 from graphscope.drawing.svg.markup import rect, text

@@ -13,12 +13,13 @@ from graphscope.drawing.layout.placing import (
     title_width,
 )
 from graphscope.drawing.picture import Part, Picture, Rect
-from graphscope.drawing.scene.cards import Fold, Op
 from graphscope.drawing.scene.palette import Swatch
 from graphscope.drawing.scene.scene import Box, Scene, Wire
+from graphscope.drawing.scene.shapes import Fold, Op
 from graphscope.drawing.scene.text import CODE, width
 from graphscope.drawing.scene.union import SIGNS, Change, Item
-from graphscope.drawing.svg import cards, markup
+from graphscope.drawing.svg import markup
+from graphscope.drawing.svg.boxes import paint_card
 from graphscope.drawing.svg.markup import Figure, inked, rect, styled, text, tooltip
 from graphscope.drawing.svg.overlays import paint_overlay
 from graphscope.drawing.view import View
@@ -124,7 +125,7 @@ def _moved(content: str, x: float, y: float) -> str:
 def paint_box(box: Box, frame: tuple[int, int, int] | None) -> Figure:
     """`frame` is the width, the height and the title's x of a box that holds others."""
     if box.card is not None:
-        return cards.paint_card(box.card, *(frame or box.card)[:2])
+        return paint_card(box.card, *(frame or box.card)[:2])
     assert frame is not None
     return _paint_frame(box, *frame)
 

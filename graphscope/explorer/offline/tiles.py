@@ -10,9 +10,9 @@ from graphscope.drawing.draw import start
 from graphscope.drawing.layout.placing import Placed, Placing, block, place, title_width
 from graphscope.drawing.layout.solver import Solver
 from graphscope.drawing.picture import Picture, Rect
-from graphscope.drawing.scene.cards import Fold, Op
 from graphscope.drawing.scene.palette import Swatch
 from graphscope.drawing.scene.scene import Box, Scene, Wire, compose
+from graphscope.drawing.scene.shapes import Fold, Op
 from graphscope.drawing.scene.text import PAD
 from graphscope.drawing.scene.union import Change, Item, Level
 from graphscope.drawing.svg import painting

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
-from graphscope.drawing.scene.cards import Fold, Op
 from graphscope.drawing.scene.grouping import Group
 from graphscope.drawing.scene.scene import Box, Composer, Scene
+from graphscope.drawing.scene.shapes import Fold, Op
 from graphscope.drawing.scene.union import Item, Level, Link
 
 _MOST_APART = 3

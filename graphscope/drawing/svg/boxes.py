@@ -4,8 +4,8 @@ from graphscope.analysis.quant import quant_op
 from graphscope.drawing.picture import Rect
 from graphscope.drawing.scene import rows
 from graphscope.drawing.scene.captions import quant_text
-from graphscope.drawing.scene.cards import HEAD, INDENT, SHADOW, Badge, Card, Fold, Op, Stub
 from graphscope.drawing.scene.rows import BAR, ROW, Bar, Row
+from graphscope.drawing.scene.shapes import HEAD, INDENT, SHADOW, Badge, Card, Fold, Op, Stub
 from graphscope.drawing.scene.shown_changes import is_quiet
 from graphscope.drawing.scene.text import CODE, HEADER, PAD, width
 from graphscope.drawing.scene.union import SIGNS, Change, Item
