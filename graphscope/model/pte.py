@@ -75,3 +75,5 @@ class Pte:
     parts: tuple[Part, ...] = ()
     """Those of a file add up to its length."""
     plans: tuple[Plan, ...] = ()
+    missing: tuple[str, ...] = ()
+    """The keys of the weights that belong in a `.ptd` which was not found. They have no part."""
