@@ -88,9 +88,10 @@ class Recorder:
             self._work("ending the recording", tree.settle)
             self._work("looking for changes", lambda: tree.look_for_changes([], everywhere=True))
             steps = self.recording()
+            interrupted = not isinstance(error, Exception | SystemExit | None)
             for instrument in self._instruments:
                 what = f"the check {type(instrument).__name__}"
-                results += self._work(what, partial(instrument.finish, steps)) or ()
+                results += self._work(what, partial(instrument.finish, steps, interrupted)) or ()
         finally:
             self._work("showing progress", tree.progress.close)
             self._mark(None)

@@ -127,9 +127,9 @@ def _checks(graphs: StepGraphs) -> list[Check]:
 def _check(check: Check) -> list[Span]:
     what = "Values" if check.kind == "values" else "Runtime"
     spans = [f"{what}: ", styled(check.outcome, OUTCOME_STYLES[check.outcome])]
-    if check.detail:
-        spans.append(f" · {clipped(check.detail)}")
-    if check.sqnr is not None and isfinite(check.sqnr) and "dB" not in check.detail:
+    if check.description:
+        spans.append(f" · {clipped(check.description)}")
+    if check.sqnr is not None and isfinite(check.sqnr) and "dB" not in check.description:
         spans.append(f" · SQNR {check.sqnr:.1f} dB")
     if check.nodes:
         spans += [" · ", *joined((link(p, node=either(p)) for p in check.nodes), most=3)]

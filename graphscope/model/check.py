@@ -12,7 +12,7 @@ class Check:
     kind: Literal["values", "runtime", "types"]
     outcome: Literal["same", "differs", "quantized", "not checked"]
     detail: str = ""
-    """For `not checked` the reason; else what was seen."""
+    """For `not checked` the reason; else what was seen. These are graphscope's own words."""
     nodes: tuple[str, ...] = ()
     """Paths in the step's `after`.
 
@@ -30,4 +30,16 @@ class Check:
     first: str | None = None
     """For `runtime`: the path of the first op that differs, or of the one that was refused."""
     refused: bool = False
-    """For `runtime`: it differs in that it gave no result at all."""
+    """It differs in that it gave no result at all: it was refused, crashed or did not end."""
+    part: str = ""
+    """For `runtime`, what was run: `method forward`, `delegate lowered_module_0`."""
+    said: str = ""
+    """Words from outside: the message of an op's exception, or what the runtime logged."""
+    difference: str = ""
+    """For `not checked`, a difference that was measured and that the reason may explain."""
+
+    @property
+    def description(self) -> str:
+        """All that there is to say of it, as one phrase."""
+        text = ": ".join(words for words in (self.part, self.detail, self.said) if words)
+        return f"{text} ({self.difference})" if self.difference else text

@@ -52,6 +52,9 @@ class Instrument(Protocol):
 
     def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None: ...
 
-    def finish(self, recording: Recording) -> Sequence[Result]:
-        """Gives all its results and lets go of everything else."""
+    def finish(self, recording: Recording, interrupted: bool) -> Sequence[Result]:
+        """Gives all its results and lets go of everything else.
+
+        If the block was `interrupted`, it starts no more work and gives what it has.
+        """
         ...

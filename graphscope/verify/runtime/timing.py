@@ -51,7 +51,7 @@ class TimeInstrument:
             with isolated():
                 self._write(call.index, result, Path(folder.name))
 
-    def finish(self, recording: Recording) -> list[Metric]:
+    def finish(self, recording: Recording, interrupted: bool) -> list[Metric]:
         try:
             timed = (pte for pte in recording.ptes if pte.step in self._folders)
             return [metric for pte in timed for metric in self._timed(pte)]

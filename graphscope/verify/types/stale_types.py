@@ -29,7 +29,7 @@ class TypeInstrument:
                 self._typer.trust(after.snapshot)
             self._infer(after)
 
-    def finish(self, recording: Recording) -> tuple[Check, ...]:
+    def finish(self, recording: Recording, interrupted: bool) -> tuple[Check, ...]:
         typer, self._typer, timeline = self._typer, Typer(), Timeline(recording)
         faults: dict[int, list[Fault]] = defaultdict(list)
         for each in _blames(timeline, typer) if typer.stale else ():

@@ -105,7 +105,7 @@ class ValueInstrument:
             if call.kind == "preprocess":
                 self._methods.forget(call.program)
 
-    def finish(self, recording: Recording) -> list[Result]:
+    def finish(self, recording: Recording, interrupted: bool) -> list[Result]:
         self._waits.close()
         self._methods.clear()
         self._left.clear()
