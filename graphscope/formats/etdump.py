@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from graphscope.formats import limits
 from graphscope.formats.errors import BadFileError, expected, quoted
-from graphscope.formats.flatbuffer import Flatbuffer, Table
+from graphscope.formats.flatbuffer import Flatbuffer, FlatTable
 from graphscope.model import FrozenDict, Metric, Recording
 from graphscope.model.pte import DELEGATE, KERNEL, RUN_TIME, TIME, Plan
 
@@ -78,12 +78,12 @@ def _runs(path: Path) -> Iterator[list[_Event]]:
         yield sorted(_event(table) for table in tables if not _is_within_delegate(table))
 
 
-def _is_within_delegate(event: Table) -> bool:
+def _is_within_delegate(event: FlatTable) -> bool:
     """A backend times its own ops under its own names, and by its own clock."""
     return event.number(3, "i", -1) != -1 or bool(event.span(4)[1])
 
 
-def _event(table: Table) -> _Event:
+def _event(table: FlatTable) -> _Event:
     start, end = table.number(6, "Q"), table.number(7, "Q")
     if end < start:
         raise expected("an event that ends after its start", (start, end))

@@ -16,8 +16,8 @@ class Flatbuffer:
         self._allowance = _MOST_READINGS * len(data)
         self._layouts: dict[int, tuple[int, ...]] = {}
 
-    def root(self, start: int = 0) -> "Table":
-        return Table(self, self.follow(start))
+    def root(self, start: int = 0) -> "FlatTable":
+        return FlatTable(self, self.follow(start))
 
     def unpack(self, code: str, position: int, count: int = 1) -> tuple[Any, ...]:
         layout = f"<{count}{code}"
@@ -49,7 +49,7 @@ class Flatbuffer:
         return self._layouts[position]
 
 
-class Table:
+class FlatTable:
     """A field is named by its number in the schema, where a union counts as two."""
 
     __slots__ = ("_buffer", "_layout", "_position")
@@ -63,9 +63,9 @@ class Table:
         position = self.place(field)
         return self._buffer.unpack(code, position)[0] if position else default
 
-    def table(self, field: int) -> "Table | None":
+    def table(self, field: int) -> "FlatTable | None":
         position = self.place(field)
-        return Table(self._buffer, self._buffer.follow(position)) if position else None
+        return FlatTable(self._buffer, self._buffer.follow(position)) if position else None
 
     def span(self, field: int, item_size: int = 1) -> tuple[int, int]:
         """Where a vector's items begin, and how many there are."""
@@ -85,10 +85,10 @@ class Table:
         self._buffer.spend(count * size)
         return self._buffer.unpack(code, start, count)
 
-    def tables(self, field: int) -> Iterator["Table"]:
+    def tables(self, field: int) -> Iterator["FlatTable"]:
         start, _ = self.span(field, 4)
         for index, offset in enumerate(self.numbers(field, "I")):
-            yield Table(self._buffer, start + 4 * index + offset)
+            yield FlatTable(self._buffer, start + 4 * index + offset)
 
     def content(self, field: int) -> bytes:
         content: bytes = self.numbers(field, "s")[0]

@@ -7,18 +7,18 @@ from graphscope.formats import limits
 from graphscope.formats.archive import Tally
 from graphscope.formats.codecs import DELTAS, member
 from graphscope.formats.errors import DamagedError, expected, quoted
-from graphscope.formats.gscope.tables import Table, ValueTable
+from graphscope.formats.gscope.tables import RowTable, ValueTable
 from graphscope.model import FrozenDict, Node
 
 _NONE = -1
 
 
-class NodeTable(Table):
-    def __init__(self, values: ValueTable, shared: Mapping[str, Table]) -> None:
+class NodeTable(RowTable):
+    def __init__(self, values: ValueTable, shared: Mapping[str, RowTable]) -> None:
         super().__init__("node", merge=False)
         self._values = values
         # In the order of Node's fields: each one's table, and the types that a value may have.
-        self._columns: dict[str, tuple[Table, tuple[type, ...]]] = {
+        self._columns: dict[str, tuple[RowTable, tuple[type, ...]]] = {
             "name": (values, (str,)),
             "op": (values, (str,)),
             "target": (values, (str,)),

@@ -8,7 +8,7 @@ from graphscope import model
 from graphscope.formats.codecs import DELTAS, Codec, Records, as_array, member, optional
 from graphscope.formats.errors import DamagedError, expected
 from graphscope.formats.gscope.nodes import NodeTable
-from graphscope.formats.gscope.tables import Table, ValueTable
+from graphscope.formats.gscope.tables import RowTable, ValueTable
 
 FORMAT = "graphscope"
 VERSION = 1
@@ -42,7 +42,7 @@ def _read_lineage(data: Any) -> model.Lineage:
     return dict(zip(ids, map(tuple, map(islice, repeat(iter(parents)), counts)), strict=True))
 
 
-def _rows_of(table: Table) -> Codec:
+def _rows_of(table: RowTable) -> Codec:
     """A long run of references, such as a graph's nodes."""
 
     def write(values: Iterable[Any]) -> Any:
@@ -64,19 +64,21 @@ class Schema:
         any_type = Codec(lambda value: records[type(value)].write(value), read_type)
         records: Records = Records({model.ValueType: any_type, int | str: Codec(_size, _size)})
         values = self.values = ValueTable()
-        plain, specs = values.reference, Table("spec", records[model.Spec])
+        plain, specs = values.reference, RowTable("spec", records[model.Spec])
         signature = records.of(model.Signature, inputs=_rows_of(specs), outputs=_rows_of(specs))
         # In the order in which they are read: each refers only to itself and those above it.
         self.shared = shared = {
             "values": values,
-            "types": Table("type", any_type),
-            "operators": Table("operator", records[model.Operator]),
-            "sources": Table("source", records[model.Source]),
-            "constants": Table("constant", records.of(model.Constant, values=plain, outline=plain)),
+            "types": RowTable("type", any_type),
+            "operators": RowTable("operator", records[model.Operator]),
+            "sources": RowTable("source", records[model.Source]),
+            "constants": RowTable(
+                "constant", records.of(model.Constant, values=plain, outline=plain)
+            ),
             "specs": specs,
-            "signatures": Table("signature", signature),
+            "signatures": RowTable("signature", signature),
         }
-        self.nodes, self.graphs = NodeTable(values, shared), Table("graph", merge=False)
+        self.nodes, self.graphs = NodeTable(values, shared), RowTable("graph", merge=False)
         records[model.Signature] = shared["signatures"].reference
         records[model.Lowered] = records.of(model.Lowered, info=plain)
         records[model.Graph] = self.graphs.reference

@@ -10,7 +10,7 @@ from graphscope.formats.errors import DamagedError, expected, quoted
 from graphscope.model import FrozenDict, Plain, Ref, Text
 
 
-class Table:
+class RowTable:
     """Filled either by writing objects or by reading rows. A row refers to earlier rows only."""
 
     def __init__(self, noun: str, row: Codec | None = None, merge: bool = True) -> None:
@@ -79,7 +79,7 @@ _EXACT_IN_JSON = 2**53
 _PRINTABLE_BITS = 14_000
 
 
-class ValueTable(Table):
+class ValueTable(RowTable):
     """Plain values. It tracks how large each is written out, since sharing can hide any size."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from graphscope.formats import limits
 from graphscope.formats.errors import BadFileError, DamagedError, quoted
-from graphscope.formats.flatbuffer import Flatbuffer, Table
+from graphscope.formats.flatbuffer import Flatbuffer, FlatTable
 from graphscope.formats.pte.program import item
 
 _PTE, _PTD = b"ET12", b"FT01FH01"
@@ -32,7 +32,7 @@ class File:
     name: str
     """Empty for the `.pte`."""
     content: Content
-    root: Table
+    root: FlatTable
     flatbuffer_size: int
     """With the headers."""
     segments: tuple[Span, ...]
@@ -72,7 +72,7 @@ def _file(name: str, content: Content, size: int, base: int, fields: tuple[int, 
     return File(name, content, root, size, segments, named)
 
 
-def _segments(tables: Iterator[Table], base: int, first: int, length: int) -> Iterator[Span]:
+def _segments(tables: Iterator[FlatTable], base: int, first: int, length: int) -> Iterator[Span]:
     for number, table in enumerate(tables):
         span = Span(base + table.number(0, "Q"), table.number(1, "Q"))
         if span.size:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from graphscope.formats.pte.program import Call, Method, Tensor
+from graphscope.formats.pte.program import Call, PteMethod, Tensor
 from graphscope.model.pte import DELEGATE, KERNEL, MOVE
 
 _WRITES_FIRST = "executorch_prim::et_copy_index"
@@ -18,13 +18,13 @@ class Flow:
     """For a view or the result of an in-place op, the value whose memory it is."""
 
 
-def flow_of(method: Method, views: Mapping[int, int] | None = None) -> Flow:
+def flow_of(method: PteMethod, views: Mapping[int, int] | None = None) -> Flow:
     """`views` gives each view's base, if that was seen when the method was emitted."""
     return _Walk(method, views).flow()
 
 
 class _Walk:
-    def __init__(self, method: Method, views: Mapping[int, int] | None) -> None:
+    def __init__(self, method: PteMethod, views: Mapping[int, int] | None) -> None:
         self._method, self._observed = method, views is not None
         self._bases = dict(views or {})
         # The graph's inputs, mutated buffers among them, are emitted before any other value.

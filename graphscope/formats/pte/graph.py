@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from graphscope.formats.pte.flow import Flow
 from graphscope.formats.pte.places import Places
-from graphscope.formats.pte.program import Call, Delegate, Method, Tensor, ValueList
+from graphscope.formats.pte.program import Call, PteDelegate, PteMethod, Tensor, ValueList
 from graphscope.model import (
     EMPTY,
     Constant,
@@ -30,7 +30,7 @@ _VIEW = Operator("memory.view", "python")
 
 
 def graph_of(
-    method: Method, flow: Flow, prefix: str, lowered: Callable[[Delegate], Lowered]
+    method: PteMethod, flow: Flow, prefix: str, lowered: Callable[[PteDelegate], Lowered]
 ) -> tuple[Graph, Places]:
     """`prefix` begins the paths of the method's nodes."""
     builder = _Builder(method, flow)
@@ -58,7 +58,7 @@ def _attribute(call: Call) -> str:
 
 
 class _Builder:
-    def __init__(self, method: Method, flow: Flow) -> None:
+    def __init__(self, method: PteMethod, flow: Flow) -> None:
         self._method, self._flow = method, flow
         self.inputs: list[Node] = []
         self.body: list[Node] = []

@@ -9,10 +9,10 @@ from itertools import pairwise
 
 from graphscope.formats import limits
 from graphscope.formats.errors import DamagedError, quoted
-from graphscope.formats.flatbuffer import Table
+from graphscope.formats.flatbuffer import FlatTable
 from graphscope.formats.pte.files import File, Span
 from graphscope.formats.pte.places import Places
-from graphscope.formats.pte.program import Delegate, Method, Tensor, item
+from graphscope.formats.pte.program import PteDelegate, PteMethod, Tensor, item
 from graphscope.model.pte import DELEGATE, PADDING, PROGRAM, WEIGHT, Part
 
 _CHUNK = 1 << 20
@@ -37,7 +37,7 @@ class Layout:
         self._words_read = 0
         self._unsearched = len(pte.content)
 
-    def of_delegate(self, delegate: Delegate) -> Span:
+    def of_delegate(self, delegate: PteDelegate) -> Span:
         spans = self._inline_delegates if delegate.inline else self.pte.segments
         return item(spans, delegate.data, "data of a delegate")
 
@@ -51,7 +51,7 @@ class Layout:
             return _within(segment, 0, tensor)
         return _within(segment, item(offsets, tensor.data, "constant"), tensor)
 
-    def keys(self, delegate: Delegate, named: Collection[str]) -> list[str]:
+    def keys(self, delegate: PteDelegate, named: Collection[str]) -> list[str]:
         """The named data that a delegate asks for: it has each key in it as text."""
         span = self.of_delegate(delegate)
         if named and span not in self._words:
@@ -65,7 +65,7 @@ class Layout:
         limits.PTE_ARGUMENTS.check(self._words_read)
         return [word for word in words if word in named]
 
-    def _offsets(self, table: Table | None) -> tuple[Span, tuple[int, ...]]:
+    def _offsets(self, table: FlatTable | None) -> tuple[Span, tuple[int, ...]]:
         offsets = table.numbers(1, "Q") if table else ()
         if table is None or not offsets:
             return Span(0, 0), ()
@@ -89,7 +89,7 @@ class _Claim:
 def parts_of(
     layout: Layout,
     data_files: Sequence[File],
-    methods: Sequence[tuple[Method, Places]],
+    methods: Sequence[tuple[PteMethod, Places]],
     holders: Mapping[str, Mapping[str, Sequence[str]]],
 ) -> tuple[Part, ...]:
     """`holders` gives, for a delegate's graph and a key, the nodes that the data is for."""

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from graphscope.formats import limits
 from graphscope.formats.pte.flow import Flow
 from graphscope.formats.pte.places import Places
-from graphscope.formats.pte.program import Method, Tensor
+from graphscope.formats.pte.program import PteMethod, Tensor
 from graphscope.model.pte import JUMP, Arena, Instruction, Plan, PlannedTensor
 
 _ALIGNMENT = 16
 """What the planner rounds a tensor's size up to, unless it is told otherwise."""
 
 
-def plan_of(method: Method, flow: Flow, places: Places) -> Plan:
+def plan_of(method: PteMethod, flow: Flow, places: Places) -> Plan:
     instructions = tuple(
         Instruction(call.kind, path, call.operator)
         for call, path in zip(method.calls, places.calls, strict=True)
@@ -29,7 +29,9 @@ def plan_of(method: Method, flow: Flow, places: Places) -> Plan:
     return Plan(method.name, places.output, instructions, tuple(arenas)[1:])
 
 
-def _lifetimes(method: Method, flow: Flow, places: Places) -> Iterator[tuple[int, str, int, int]]:
+def _lifetimes(
+    method: PteMethod, flow: Flow, places: Places
+) -> Iterator[tuple[int, str, int, int]]:
     """Each value with its node, and the first and the last instruction at which it is live."""
     end = max(len(method.calls) - 1, 0)
     made: dict[int, int] = {}
@@ -57,7 +59,7 @@ def _lifetimes(method: Method, flow: Flow, places: Places) -> Iterator[tuple[int
         yield number, path, max(first, 0), until
 
 
-def _loops(method: Method) -> list[tuple[int, int]]:
+def _loops(method: PteMethod) -> list[tuple[int, int]]:
     """The first and the last instruction of each."""
     jumps = ((call.index, at) for at, call in enumerate(method.calls) if call.kind == JUMP)
     return [(start, end) for start, end in jumps if start <= end]

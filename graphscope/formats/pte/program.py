@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 
 from graphscope.formats import limits
 from graphscope.formats.errors import DamagedError, expected, quoted, reading
-from graphscope.formats.flatbuffer import Table
+from graphscope.formats.flatbuffer import FlatTable
 from graphscope.model import spec_text
 from graphscope.model.pte import DELEGATE, FREE, JUMP, KERNEL, MOVE
 from graphscope.model.text import shortened
@@ -68,7 +68,7 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
-class Delegate:
+class PteDelegate:
     backend: str
     inline: bool
     data: int
@@ -77,13 +77,13 @@ class Delegate:
 
 
 @dataclass(frozen=True, slots=True)
-class Method:
+class PteMethod:
     name: str
     values: tuple[Value, ...]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     calls: tuple[Call, ...]
-    delegates: tuple[Delegate, ...]
+    delegates: tuple[PteDelegate, ...]
     arenas: tuple[int, ...]
     """Their sizes, by id. There is no arena 0."""
 
@@ -95,12 +95,12 @@ class Method:
             yield from (item for item in items if item >= 0)
 
 
-def read_methods(program: Table) -> tuple[Method, ...]:
+def read_methods(program: FlatTable) -> tuple[PteMethod, ...]:
     limits.PTE_METHODS.check(program.count(1))
     plans = list(program.tables(1))
     limits.PTE_VALUES.check(sum(plan.count(2) for plan in plans))
     limits.PTE_INSTRUCTIONS.check(sum(_chain(plan).count(2) for plan in plans))
-    methods: dict[str, Method] = {}
+    methods: dict[str, PteMethod] = {}
     for plan in plans:
         with reading(f"method {quoted(name := plan.text(0))}"):
             if not name or name in methods:
@@ -118,13 +118,13 @@ def item(items: Sequence[T], number: int, noun: str) -> T:
     return items[number]
 
 
-def _chain(plan: Table) -> Table:
+def _chain(plan: FlatTable) -> FlatTable:
     if plan.count(5) != 1:
         raise expected("one chain of instructions in a method", plan.count(5))
     return next(plan.tables(5))
 
 
-def _method(name: str, plan: Table) -> Method:
+def _method(name: str, plan: FlatTable) -> PteMethod:
     arenas, chain = plan.numbers(8, "q"), _chain(plan)
     if min(arenas[1:], default=0) < 0:
         raise expected("the sizes of arenas", arenas)
@@ -142,10 +142,10 @@ def _method(name: str, plan: Table) -> Method:
     for call in calls:
         if call.kind == JUMP:
             item(range(len(calls) + 1), call.index, "instruction")
-    return Method(name, values, inputs, outputs, calls, delegates, arenas)
+    return PteMethod(name, values, inputs, outputs, calls, delegates, arenas)
 
 
-def _argument_count(method: Method) -> int:
+def _argument_count(method: PteMethod) -> int:
     """Many instructions may name one long list."""
     lengths = [_length(value) for value in method.values]
     named = (*(call.args for call in method.calls), method.inputs, method.outputs)
@@ -157,7 +157,7 @@ def _length(value: Value) -> int:
     return 1 + (len(items) if isinstance(items, tuple | str) else 0)
 
 
-def _value(holder: Table, count: int, arenas: Sequence[int]) -> Value:
+def _value(holder: FlatTable, count: int, arenas: Sequence[int]) -> Value:
     kind, table = holder.number(0, "B"), holder.table(1)
     if kind == _NULL:
         return None
@@ -181,7 +181,7 @@ def _value(holder: Table, count: int, arenas: Sequence[int]) -> Value:
     return ValueList(items)
 
 
-def _tensor(table: Table, arenas: Sequence[int]) -> Tensor:
+def _tensor(table: FlatTable, arenas: Sequence[int]) -> Tensor:
     if (scalar_type := table.number(0, "b")) not in _DTYPES:
         raise expected("a tensor's dtype", scalar_type)
     limits.PTE_RANK.check(max(table.span(2)[1], table.span(3)[1]))
@@ -211,15 +211,15 @@ def _tensor(table: Table, arenas: Sequence[int]) -> Tensor:
     )
 
 
-def _delegate(table: Table) -> Delegate:
+def _delegate(table: FlatTable) -> PteDelegate:
     if (data := table.table(1)) is None:
         raise DamagedError("a delegate has no data")
     specs = tuple((each.text(0), shortened(spec_text(each.content(1)))) for each in table.tables(2))
     limits.PTE_NAME.check(len(backend := table.text(0)))
-    return Delegate(backend, not data.number(0, "b"), data.number(1, "I"), specs)
+    return PteDelegate(backend, not data.number(0, "b"), data.number(1, "I"), specs)
 
 
-def _call(holder: Table, operators: Sequence[str], delegates: Sequence[Delegate]) -> Call:
+def _call(holder: FlatTable, operators: Sequence[str], delegates: Sequence[PteDelegate]) -> Call:
     kind, table = holder.number(0, "B"), holder.table(1)
     if table is None or not 1 <= kind <= 5:
         raise expected("a kind of instruction", kind)

@@ -14,7 +14,7 @@ from graphscope.formats.pte.flow import flow_of
 from graphscope.formats.pte.graph import graph_of
 from graphscope.formats.pte.parts import Layout, parts_of
 from graphscope.formats.pte.plans import plan_of
-from graphscope.formats.pte.program import Delegate, Method, Tensor, read_methods
+from graphscope.formats.pte.program import PteDelegate, PteMethod, Tensor, read_methods
 from graphscope.model import Lowered, Pte, Recording
 
 MARKER = rb"....ET\d\d"
@@ -53,7 +53,7 @@ def read(path: Path) -> Recording:
         if missing := sorted(external - named.keys()):
             gaps.append(f"No .ptd beside it holds {quoted(missing)}: their bytes are not counted.")
 
-        def lowered(delegate: Delegate) -> Lowered:
+        def lowered(delegate: PteDelegate) -> Lowered:
             weights = sum(span.size for span in {named[k] for k in layout.keys(delegate, named)})
             size = layout.of_delegate(delegate).size
             return Lowered(delegate.backend, size, delegate.compile_specs, weights=weights)
@@ -71,14 +71,14 @@ def read(path: Path) -> Recording:
     return Recording((stage(0, "executorch_program", {}, graphs),), gaps=(*gaps,), ptes=(pte,))
 
 
-def _tensors(methods: Sequence[Method]) -> Iterator[Tensor]:
+def _tensors(methods: Sequence[PteMethod]) -> Iterator[Tensor]:
     return (value for method in methods for value in method.values if isinstance(value, Tensor))
 
 
 def _data_files(
     path: Path,
     layout: Layout,
-    methods: Sequence[Method],
+    methods: Sequence[PteMethod],
     external: Collection[str],
     stack: ExitStack,
     gaps: list[str],
