@@ -1,47 +1,75 @@
 """Which program each step is on, and what it is for: as recorded, or inferred for older files."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 from graphscope.analysis.lineage import origins
 from graphscope.model import Graph, Parent, Program, Recording, Step
-from graphscope.model import traits as words
+from graphscope.model.traits import (
+    CONVERTS,
+    EXPORTS,
+    KEEPS_STATE,
+    NARROWS_TYPES,
+    QUANTIZES_IO,
+    REWRITES_PATTERNS,
+    TRACES,
+    UNLIFTS,
+)
 from graphscope.plugins.registry import backends
 
-_BY_NAME = {
-    **dict.fromkeys(("export", "export_for_training"), (words.TRACES, words.EXPORTS)),
-    "draft_export": (words.TRACES, words.EXPORTS),
-    "run_decompositions": (words.TRACES,),
-    "module": (words.UNLIFTS,),
-    "replace_pattern": (words.REWRITES_PATTERNS,),
-    "replace_pattern_with_filters": (words.REWRITES_PATTERNS,),
-    **dict.fromkeys(("prepare_pt2e", "prepare_qat_pt2e"), (words.NARROWS_TYPES,)),
-    **dict.fromkeys(("quantize_input", "quantize_output"), (words.QUANTIZES_IO,)),
-    "convert_pt2e": (words.CONVERTS,),
-    "tag_mutated_buffer": (words.KEEPS_STATE,),
-    **{path.rpartition(".")[2]: own for b in backends() for path, own in b.pass_traits.items()},
+_TRAITS_BY_NAME = {
+    "export": (TRACES, EXPORTS),
+    "export_for_training": (TRACES, EXPORTS),
+    "draft_export": (TRACES, EXPORTS),
+    "run_decompositions": (TRACES,),
+    "module": (UNLIFTS,),
+    "replace_pattern": (REWRITES_PATTERNS,),
+    "replace_pattern_with_filters": (REWRITES_PATTERNS,),
+    "prepare_pt2e": (NARROWS_TYPES,),
+    "prepare_qat_pt2e": (NARROWS_TYPES,),
+    "quantize_input": (QUANTIZES_IO,),
+    "quantize_output": (QUANTIZES_IO,),
+    "convert_pt2e": (CONVERTS,),
+    "tag_mutated_buffer": (KEEPS_STATE,),
 }
 
 
 def traits(recording: Recording, step: Step) -> tuple[str, ...]:
-    return step.traits if recording.programs else _BY_NAME.get(step.name, ())
+    """A file that was saved without programs has no traits either, and only names are left."""
+    if recording.programs:
+        return step.traits
+    for backend in backends():
+        for callee, pass_traits in backend.pass_traits.items():
+            if callee.endswith(f".{step.name}"):
+                return pass_traits
+    return _TRAITS_BY_NAME.get(step.name, ())
+
+
+class MethodGraph(NamedTuple):
+    """One method's share of a snapshot that may hold several."""
+
+    prefix: str
+    """What its nodes' paths begin with."""
+    graph: Graph | None
 
 
 def methods(graph: Graph | None) -> Iterator[tuple[str, Graph]]:
     """Yields each method's graph with the prefix of its paths."""
-    if graph and graph.methods:
-        yield from ((f"{name}/", method) for name, method in graph.subgraphs.items())
-    elif graph:
+    if graph is None:
+        return
+    if not graph.methods:
         yield "", graph
+    for name in graph.methods:
+        yield f"{name}/", graph.subgraphs[name]
 
 
-def part(graph: Graph | None, method: str | None) -> tuple[str, Graph | None]:
-    """One method's graph in a snapshot that may hold several, and the prefix of its paths."""
+def part(graph: Graph | None, method: str | None) -> MethodGraph:
     if graph is None or not graph.methods:
-        return "", graph
-    return f"{method}/", graph.subgraphs.get(method or "")
+        return MethodGraph("", graph)
+    return MethodGraph(f"{method}/", graph.subgraphs.get(method or ""))
 
 
 def may_share(first: str | None, second: str | None) -> bool:
@@ -49,52 +77,105 @@ def may_share(first: str | None, second: str | None) -> bool:
     return first is None or second is None or first == second
 
 
-def programs(recording: Recording) -> tuple[list[int], list[Program]]:
-    """Each step's program, and the programs."""
-    if recording.programs:
-        return [step.program or 0 for step in recording.steps], list(recording.programs)
+@dataclass(frozen=True, slots=True)
+class Programs:
+    of_step: Sequence[int]
+    """For each step, its program's place in `all`."""
+    all: Sequence[Program]
+
+
+def programs(recording: Recording) -> Programs:
     steps = recording.steps
-    on: list[int] = []
-    found: list[Program] = []
-    latest: dict[int, int] = {}
-    # Where each graph, and each id, was left: the program, its last step and its count of rounds.
-    left: dict[Any, list[tuple[int, int, int]]] = defaultdict(list)
+    if recording.programs:
+        of_step = [0 if step.program is None else step.program for step in steps]
+        return Programs(of_step, recording.programs)
+    inference = _Inference(recording)
+    starts = [step.index for step in steps if step.parent is None]
+    for start, end in pairwise([*starts, len(steps)]):
+        inference.add(steps[start], steps[start + 1 : end])
+    return Programs(inference.of_step, inference.programs)
 
-    def source(graph: Graph, rounds: list[int]) -> tuple[int, int, int] | None:
-        """The latest result that shows this graph, or else has its nodes."""
-        places = next((left[key] for key in _keys(graph) if key in left), None)
-        places = places or sorted(
-            {left[id_][-1] for id_ in origins(graph.ids, recording.lineage, left)},
-            key=lambda place: place[1],
-        )
-        # A round that takes nothing leaves the graph as it was, and only the next number tells.
-        fitting = (place for place in reversed(places) if not rounds or place[2] == rounds[0] - 1)
-        return next(fitting, places[-1] if places else None)
 
-    for start, end in pairwise([*(s.index for s in steps if s.parent is None), len(steps)]):
-        top, inner = steps[start], steps[start + 1 : end]
-        rounds = [step.round for step in (top, *inner) if step.kind == "round" and step.round]
-        given = {at[:-1]: source(graph, rounds) for at, graph in methods(top.before or top.after)}
-        sources = {place: method for method, place in given.items() if place}
-        joins = len(set(given.values())) > 1
-        parents = [Parent(p[0], p[1], method if joins else None) for p, method in sources.items()]
-        if joins or not parents or latest[parents[0].program] != parents[0].step:
-            found.append(Program(tuple(parents)))
-            on.append(len(found) - 1)
-        else:
-            on.append(parents[0].program)
+@dataclass(frozen=True, slots=True)
+class _Result:
+    """Where a program stood when an outermost step ended."""
+
+    program: int
+    last_step: int
+    rounds: int
+    """How many rounds the program had been through."""
+
+
+class _Inference:
+    """Puts each outermost step on the program whose result it was given."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.of_step: list[int] = []
+        self.programs: list[Program] = []
+        self._lineage = recording.lineage
+        self._last_step: dict[int, int] = {}
+        self._results_by_graph: dict[Hashable, list[_Result]] = defaultdict(list)
+        self._result_by_node: dict[int, _Result] = {}
+
+    def add(self, top: Step, inner: Sequence[Step]) -> None:
+        """Takes the next outermost step, with all steps inside it."""
+        steps = (top, *inner)
+        rounds = [step.round for step in steps if step.kind == "round" and step.round]
+        given = {
+            prefix.removesuffix("/"): self._source(graph, rounds)
+            for prefix, graph in methods(top.before or top.after)
+        }
+        program = self._program_for(given)
+        self.of_step.append(program)
         for step in inner:
-            outer = on[step.parent or 0]
+            assert step.parent is not None
+            outer = self.of_step[step.parent]
             if step.kind == "preprocess":
-                found.append(Program((Parent(outer, step.index - 1),)))
-            on.append(len(found) - 1 if step.kind == "preprocess" else outer)
-        latest[on[start]] = end - 1
-        place = on[start], end - 1, max([*rounds, *(p[2] for p in sources)], default=0)
+                self.of_step.append(self._new_program([Parent(outer, step.index - 1)]))
+            else:
+                self.of_step.append(outer)
+
+        earlier_rounds = [source.rounds for source in given.values() if source]
+        result = _Result(program, steps[-1].index, max([*rounds, *earlier_rounds], default=0))
+        self._last_step[program] = result.last_step
         for _, graph in methods(top.after):
             for key in _keys(graph):
-                left[key].append(place)
-            left.update((id_, [place]) for id_ in graph.ids)
-    return on, found
+                self._results_by_graph[key].append(result)
+            self._result_by_node.update(dict.fromkeys(graph.ids, result))
+
+    def _program_for(self, given: dict[str, _Result | None]) -> int:
+        """A step goes on with a program only if it was given that one's latest result alone."""
+        joins = len(set(given.values())) > 1
+        method_of = {source: method for method, source in given.items() if source}
+        parents = [
+            Parent(source.program, source.last_step, method if joins else None)
+            for source, method in method_of.items()
+        ]
+        if parents and not joins and self._last_step[parents[0].program] == parents[0].step:
+            return parents[0].program
+        return self._new_program(parents)
+
+    def _new_program(self, parents: list[Parent]) -> int:
+        self.programs.append(Program(tuple(parents)))
+        return len(self.programs) - 1
+
+    def _source(self, graph: Graph, rounds: list[int]) -> _Result | None:
+        results = self._results_with(graph)
+        if rounds:
+            # A round that takes nothing leaves the graph as it was. Only the next number tells.
+            for result in reversed(results):
+                if result.rounds == rounds[0] - 1:
+                    return result
+        return results[-1] if results else None
+
+    def _results_with(self, graph: Graph) -> list[_Result]:
+        """The results that show this graph, or else have its nodes; the latest is last."""
+        for key in _keys(graph):
+            if key in self._results_by_graph:
+                return self._results_by_graph[key]
+        ids = origins(graph.ids, self._lineage, self._result_by_node)
+        results = {self._result_by_node[id_] for id_ in ids}
+        return sorted(results, key=lambda result: result.last_step)
 
 
 def _keys(graph: Graph) -> tuple[Hashable, ...]:

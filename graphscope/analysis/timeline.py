@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from graphscope.analysis.diff.diff import Diff, diff
-from graphscope.analysis.programs import may_share, programs, traits
-from graphscope.model import Counts, Graph, Program, Recording, Step
+from graphscope.analysis.programs import Programs, may_share, programs, traits
+from graphscope.model import Counts, Graph, Kind, Recording, Step
 from graphscope.model.collector import collector_paused
+from graphscope.model.identity import StepIdentity, stable_name
 from graphscope.model.traits import CHANGES_IO
 
 Side: TypeAlias = Literal["before", "after"]
@@ -17,20 +19,45 @@ DIFFS_KEPT = 1024
 NO_CHANGE = Counts()
 
 
+class Boundary(NamedTuple):
+    """The beginning or the end of a step."""
+
+    step: Step
+    side: Side
+
+
+@dataclass(frozen=True, slots=True)
+class _Shared:
+    """The steps that a program has in common with one that it split off from."""
+
+    last_step: int
+    method: str | None
+    """Only the steps on this method are shared. None is any method."""
+
+
+class _Place(NamedTuple):
+    """What the occurrences of one step have in common."""
+
+    kind: Kind
+    path: tuple[str, ...]
+    method: str | None
+
+
 class Timeline:
     def __init__(self, recording: Recording, same_weights: bool = False) -> None:
         self.recording = recording
         self.steps = recording.steps
-        lineage = self.lineage = recording.lineage
+        self.lineage = recording.lineage
 
+        # This is no method, since a cache that held `self` would keep the timeline in a cycle.
         @lru_cache(DIFFS_KEPT)
         def between(before: Graph | None, after: Graph | None) -> Diff:
             with collector_paused():
-                return diff(before, after, lineage, same_weights)
+                return diff(before, after, recording.lineage, same_weights)
 
         self._between = between
         self._around: dict[int, tuple[Step, ...]] = {}
-        self._shared: dict[tuple[int, str | None], dict[int, tuple[int, str | None]]] = {}
+        self._shared: dict[tuple[int, str | None], dict[int, _Shared]] = {}
         self._counts = dict(enumerate(recording.summary.counts)) if recording.summary else {}
 
     def children(self, index: int | None) -> tuple[Step, ...]:
@@ -47,18 +74,21 @@ class Timeline:
     def around(self, index: int) -> tuple[Step, ...]:
         """A step and the steps around it, innermost first."""
         if index not in self._around:
-            self._around[index] = self.steps[index], *self.ancestors(index)
+            self._around[index] = (self.steps[index], *self.ancestors(index))
         return self._around[index]
 
     def backend_of(self, index: int) -> Step | None:
         """The `preprocess` that a step is, or is inside."""
-        return next((step for step in self.around(index) if step.kind == "preprocess"), None)
+        for step in self.around(index):
+            if step.kind == "preprocess":
+                return step
+        return None
 
     def traits(self, index: int) -> tuple[str, ...]:
         return traits(self.recording, self.steps[index])
 
     def program(self, index: int) -> int:
-        return self._programs[0][index]
+        return self._programs.of_step[index]
 
     def behind(self, index: int) -> list[Step]:
         """The earlier steps, and those around it, that a step's graph went through; in order."""
@@ -68,60 +98,78 @@ class Timeline:
         """Whether the earlier step is behind the later, or made a delegate that the later got."""
         backend = self.backend_of(earlier)
         if backend and backend.parent is not None and backend not in self.around(later):
-            ended = self.steps[backend.parent] not in self.around(later)
-            same = may_share(backend.method, self.steps[later].method)
-            return ended and same and self.follows(later, backend.parent)
+            round_ended = self.steps[backend.parent] not in self.around(later)
+            same_method = may_share(backend.method, self.steps[later].method)
+            return round_ended and same_method and self.follows(later, backend.parent)
         return earlier < later and self._is_behind(later, self.steps[earlier])
+
+    def same_lowering(self, later: int, earlier: int) -> bool:
+        """Whether two steps are inside one outermost step, or the later's follows the other's."""
+        later_top = self.around(later)[-1]
+        earlier_top = self.around(earlier)[-1]
+        return later_top is earlier_top or self.follows(later_top.index, earlier_top.index)
+
+    def identity(self, index: int) -> StepIdentity:
+        """What finds this step again in another run."""
+        step = self.steps[index]
+        place = self._place(step)
+        earlier = [other for other in self._steps_by_place[place] if other < index]
+        occurrence = sum(self.same_lowering(index, other) for other in earlier)
+        return StepIdentity(place.kind, place.path, place.method, occurrence, step.callee)
 
     def methods_of(self, index: int) -> tuple[str, ...]:
         """The methods that a step works on, or that its program is later joined as."""
         step = self.steps[index]
-        own = (step.method,) if step.method else step.after.methods if step.after else ()
-        joined = (
-            parent.method
-            for program in self._programs[1]
-            for parent in program.parents
-            if parent.method and index <= parent.step
-            if index <= self._reach(parent.program, None).get(self.program(index), (-1,))[0]
-        )
-        return own or tuple(dict.fromkeys(joined))
+        if step.method:
+            return (step.method,)
+        if step.after and step.after.methods:
+            return step.after.methods
+        joined = []
+        for program in self._programs.all:
+            for parent in program.parents:
+                if not parent.method or index > parent.step:
+                    continue
+                shared = self._ancestry(parent.program, None).get(self.program(index))
+                if shared and index <= shared.last_step:
+                    joined.append(parent.method)
+        return tuple(dict.fromkeys(joined))
 
     @cached_property
-    def boundaries(self) -> tuple[tuple[Step, Side], ...]:
+    def boundaries(self) -> tuple[Boundary, ...]:
         """Each step's beginning and end, in the order of the tree.
 
         That is the order in which they happened, but for a backward graph that was compiled late.
         """
-        boundaries: list[tuple[Step, Side]] = []
-        pending: list[tuple[Step, Side]] = [(step, "before") for step in self.children(None)[::-1]]
+        boundaries = []
+        pending = [Boundary(step, "before") for step in reversed(self.children(None))]
         while pending:
-            boundaries.append(pending.pop())
-            step, side = boundaries[-1]
-            if side == "before":
-                pending.append((step, "after"))
-                pending += ((child, "before") for child in self.children(step.index)[::-1])
+            boundary = pending.pop()
+            boundaries.append(boundary)
+            if boundary.side == "before":
+                pending.append(Boundary(boundary.step, "after"))
+                children = self.children(boundary.step.index)
+                pending += (Boundary(child, "before") for child in reversed(children))
         return tuple(boundaries)
 
     @cached_property
     def rounds(self) -> tuple[Step, ...]:
         """The finished rounds that delegate, without those that a backend runs for its own ends."""
-        ended = (s for s in self.steps if s.delegates and s.after and not s.error)
-        return tuple(step for step in ended if not self.backend_of(step.index))
+        finished = (step for step in self.steps if step.delegates and step.after and not step.error)
+        return tuple(step for step in finished if not self.backend_of(step.index))
 
     @cached_property
     def changing_io(self) -> frozenset[int]:
         """The steps that change their program's inputs or outputs by design, and those around."""
-        return frozenset(
-            outer.index
-            for step in self.steps
-            if CHANGES_IO in step.traits
-            for outer in self.around(step.index)
-            if outer.program == step.program
-        )
+        indices: set[int] = set()
+        for step in self.steps:
+            if CHANGES_IO in step.traits:
+                around = self.around(step.index)
+                indices.update(outer.index for outer in around if outer.program == step.program)
+        return frozenset(indices)
 
     def boundary(self, index: int, side: Side) -> int:
         """A position in `boundaries`."""
-        return self._boundary[index, side]
+        return self._boundary_positions[Boundary(self.steps[index], side)]
 
     def between(self, before: Graph | None, after: Graph | None) -> Diff:
         """The diff of any two graphs of this recording."""
@@ -143,31 +191,50 @@ class Timeline:
         return bool(self.counts(index))
 
     def _is_behind(self, index: int, step: Step) -> bool:
-        reach = self._reach(self.program(index), self.steps[index].method)
-        last, method = reach.get(self.program(step.index), (-1, None))
-        return step.index <= last and may_share(method, step.method)
+        ancestry = self._ancestry(self.program(index), self.steps[index].method)
+        shared = ancestry.get(self.program(step.index))
+        if shared is None:
+            return False
+        return step.index <= shared.last_step and may_share(shared.method, step.method)
 
-    def _reach(self, program: int, method: str | None) -> dict[int, tuple[int, str | None]]:
-        """For a program and all that it split off from, the last shared step and the method."""
-        if (program, method) not in self._shared:
-            reach = self._shared[program, method] = {program: (len(self.steps), method)}
-            queue = [program]
-            for child in queue:
-                own = reach[child][1]
-                for parent in self._programs[1][child].parents:
-                    known = reach.get(parent.program, (-1,))[0] >= parent.step
-                    if may_share(own, parent.method) and not known:
-                        reach[parent.program] = parent.step, None if parent.method else own
-                        queue.append(parent.program)
-        return self._shared[program, method]
+    def _ancestry(self, program: int, method: str | None) -> dict[int, _Shared]:
+        """What one method of a program shares with itself, and with all that it split off from."""
+        if (program, method) in self._shared:
+            return self._shared[program, method]
+        ancestry = {program: _Shared(len(self.steps), method)}
+        queue = [program]
+        for child in queue:
+            child_method = ancestry[child].method
+            for parent in self._programs.all[child].parents:
+                known = ancestry.get(parent.program)
+                if known and known.last_step >= parent.step:
+                    continue
+                if may_share(child_method, parent.method):
+                    # A program that became one method of another is shared whole.
+                    parent_method = None if parent.method else child_method
+                    ancestry[parent.program] = _Shared(parent.step, parent_method)
+                    queue.append(parent.program)
+        self._shared[program, method] = ancestry
+        return ancestry
+
+    def _place(self, step: Step) -> _Place:
+        path = tuple(stable_name(outer) for outer in reversed(self.around(step.index)))
+        return _Place(step.kind, path, step.method)
 
     @cached_property
-    def _programs(self) -> tuple[list[int], list[Program]]:
+    def _steps_by_place(self) -> dict[_Place, list[int]]:
+        indices = defaultdict(list)
+        for step in self.steps:
+            indices[self._place(step)].append(step.index)
+        return indices
+
+    @cached_property
+    def _programs(self) -> Programs:
         return programs(self.recording)
 
     @cached_property
-    def _boundary(self) -> dict[tuple[int, Side], int]:
-        return {(step.index, side): at for at, (step, side) in enumerate(self.boundaries)}
+    def _boundary_positions(self) -> dict[Boundary, int]:
+        return {boundary: position for position, boundary in enumerate(self.boundaries)}
 
     @cached_property
     def _children(self) -> dict[int | None, tuple[Step, ...]]:

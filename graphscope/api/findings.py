@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from graphscope import model
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.reports import tables
+from graphscope.analysis.rules import rule_named
+from graphscope.analysis.rules.keys import finding_keys
 from graphscope.api.display import Rows
 from graphscope.api.step import Step
 from graphscope.model import Severity
+from graphscope.model.text import visible
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -19,16 +22,36 @@ class Finding:
     nodes: list[str]
     """Paths in the step's `after`, or in its `before` for nodes that it removed."""
     message: str
+    key: str
+    """Equal for the same fault in two runs."""
+    advice: str | None
+    """What to do about it. A note has none."""
 
     def __repr__(self) -> str:
-        return f"<Finding {self.severity} {self.rule} at step {self.step.index}: {self.message}>"
+        place = f"{self.severity} {self.rule} at step {self.step.index}"
+        return visible(f"<Finding {place}: {self.message}>")
 
 
 def finding_rows(
     analysis: Analysis, findings: Sequence[model.Finding], step_at: Callable[[int], Step]
 ) -> list[Finding]:
-    rows = (
-        Finding(found.rule, found.severity, step_at(found.step), list(found.nodes), found.message)
-        for found in findings
-    )
+    rows = [
+        Finding(
+            rule=finding.rule,
+            severity=finding.severity,
+            step=step_at(finding.step),
+            nodes=list(finding.nodes),
+            message=finding.message,
+            key=key,
+            advice=_advice(finding),
+        )
+        for finding, key in zip(findings, finding_keys(analysis, findings), strict=True)
+    ]
     return Rows(rows, lambda: tables.findings_table(analysis, findings))
+
+
+def _advice(finding: model.Finding) -> str | None:
+    rule = rule_named(finding.rule)
+    if rule is None or rule.advice is None or finding.severity == "note":
+        return None
+    return f"{rule.advice} graphscope has not tried this on your model."

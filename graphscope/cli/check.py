@@ -42,6 +42,8 @@ def findings_data(trace: Trace) -> list[dict[str, Any]]:
             "step_name": finding.step.name,
             "nodes": finding.nodes,
             "message": finding.message,
+            "key": finding.key,
+            "advice": finding.advice,
         }
         for finding in trace.findings
     ]

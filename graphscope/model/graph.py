@@ -147,6 +147,13 @@ class Graph:
             for node in graph.nodes:
                 yield prefix + node.name, node
 
+    def node_at(self, path: str) -> Node | None:
+        located = self.locate(path)
+        if located is None:
+            return None
+        _, node = located
+        return node
+
     def locate(self, path: str) -> "tuple[Graph, Node] | None":
         """The node at `path` and the graph that holds it. A name may itself contain a slash."""
         if path in self.by_name:

@@ -29,7 +29,7 @@ class Summary:
     """One for each step."""
     findings: tuple[Finding, ...]
     gaps: tuple[str, ...] = ()
-    """One for each rule that failed."""
+    """One for each rule that raised. They are internal errors too."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -54,3 +54,5 @@ class Recording:
     accuracies: tuple[Accuracy, ...] = ()
     crashed: bool = False
     """Its process ended before its `with` block did."""
+    internal_errors: tuple[str, ...] = ()
+    """Those of its gaps, and of its steps' gaps, where an instrument, a hook or a reader raised."""

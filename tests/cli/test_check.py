@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import graphscope as gs
 from graphscope import formats
 from graphscope.model import Recording, Step
 from tests.cli.samples import with_finding
@@ -21,6 +22,8 @@ def test_check_fails_on_an_error_alone(severity, status, run):
             "step_name": "Demo",
             "nodes": ["x"],
             "message": "It broke.",
+            "key": gs.load("run.gscope").findings[0].key,
+            "advice": None,
         }
     ]
 

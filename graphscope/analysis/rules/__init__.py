@@ -1,57 +1,79 @@
-"""The table of rules, and the findings that they give for a recording."""
+"""The list of rules, and the findings that they give for a recording."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
-from graphscope.analysis.rules.capped_size import capped_size
-from graphscope.analysis.rules.crashed import crashed
-from graphscope.analysis.rules.dim_order import dim_order
-from graphscope.analysis.rules.duplicate_constant import duplicate_constant
-from graphscope.analysis.rules.frozen_randomness import frozen_randomness
-from graphscope.analysis.rules.io_changed import io_changed
-from graphscope.analysis.rules.lost_mutation import lost_mutation
-from graphscope.analysis.rules.memory_overlap import memory_overlap
-from graphscope.analysis.rules.not_delegated import not_delegated
-from graphscope.analysis.rules.partition_cycle import partition_cycle
-from graphscope.analysis.rules.pass_raised import HARMLESS, pass_raised, with_earlier_fault
-from graphscope.analysis.rules.quant_loss import quant_loss
-from graphscope.analysis.rules.quant_mismatch import quant_mismatch
-from graphscope.analysis.rules.signature_mismatch import signature_mismatch
-from graphscope.analysis.rules.stale_tag import stale_tag
-from graphscope.analysis.rules.stale_val import stale_val
-from graphscope.analysis.rules.stored_twice import stored_twice
-from graphscope.analysis.rules.uncalibrated import uncalibrated
+from graphscope.analysis.rules.capped_size import CAPPED_SIZE
+from graphscope.analysis.rules.causes import with_cause
+from graphscope.analysis.rules.crashed import CRASHED
+from graphscope.analysis.rules.dim_order import DIM_ORDER
+from graphscope.analysis.rules.duplicate_constant import DUPLICATE_CONSTANT
+from graphscope.analysis.rules.frozen_randomness import FROZEN_RANDOMNESS
+from graphscope.analysis.rules.io_changed import IO_CHANGED
+from graphscope.analysis.rules.lost_mutation import LOST_MUTATION
+from graphscope.analysis.rules.memory_overlap import MEMORY_OVERLAP
+from graphscope.analysis.rules.not_delegated import NOT_DELEGATED
+from graphscope.analysis.rules.partition_cycle import PARTITION_CYCLE
+from graphscope.analysis.rules.pass_raised import PASS_RAISED
+from graphscope.analysis.rules.quant_loss import QUANT_LOSS
+from graphscope.analysis.rules.quant_mismatch import QUANT_MISMATCH
+from graphscope.analysis.rules.rule import Rule
+from graphscope.analysis.rules.signature_mismatch import SIGNATURE_MISMATCH
+from graphscope.analysis.rules.stale_tag import STALE_TAG
+from graphscope.analysis.rules.stale_val import STALE_VAL
+from graphscope.analysis.rules.stored_twice import STORED_TWICE
+from graphscope.analysis.rules.uncalibrated import UNCALIBRATED
 from graphscope.analysis.rules.values_changed import values_changed
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import SEVERITIES, Finding
 
-Rule: TypeAlias = Callable[[Timeline], Iterable[Finding]]
+VALUES_CHANGED = Rule(
+    name="values-changed",
+    test=values_changed,
+    needs=("verify",),
+    manual="findings.md#values-changed",
+    advice="Look in the step's diff for an edit at or above the first node that differs.",
+)
 
-RULES: dict[str, Rule] = {
-    "pass-raised": pass_raised,
-    "stale-delegation-tag": stale_tag,
-    "duplicate-constant": duplicate_constant,
-    "not-delegated": not_delegated,
-    "partition-cycle": partition_cycle,
-    "signature-mismatch": signature_mismatch,
-    "io-changed": io_changed,
-    "stale-val": stale_val,
-    "lost-mutation": lost_mutation,
-    "frozen-randomness": frozen_randomness,
-    "quant-mismatch": quant_mismatch,
-    "values-changed": values_changed,
-    "uncalibrated": uncalibrated,
-    "quant-loss": quant_loss,
-    "stored-twice": stored_twice,
-    "memory-overlap": memory_overlap,
-    "capped-size": capped_size,
-    "dim-order": dim_order,
-    "crashed": crashed,
-}
+RULES = (
+    PASS_RAISED,
+    STALE_TAG,
+    DUPLICATE_CONSTANT,
+    NOT_DELEGATED,
+    PARTITION_CYCLE,
+    SIGNATURE_MISMATCH,
+    IO_CHANGED,
+    STALE_VAL,
+    LOST_MUTATION,
+    FROZEN_RANDOMNESS,
+    QUANT_MISMATCH,
+    VALUES_CHANGED,
+    UNCALIBRATED,
+    QUANT_LOSS,
+    STORED_TWICE,
+    MEMORY_OVERLAP,
+    CAPPED_SIZE,
+    DIM_ORDER,
+    CRASHED,
+)
+
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>,;])")
 """In an object's repr, where it differs from run to run."""
+
+
+def rule_named(name: str) -> Rule | None:
+    """None for a user's own rule, and for one of a newer graphscope that saved the trace."""
+    for rule in RULES:
+        if rule.name == name:
+            return rule
+    return None
+
+
+def rank(rule_name: str, severity: str) -> tuple[int, bool]:
+    """A sort key by which the finding that most needs attention comes first."""
+    rule = rule_named(rule_name)
+    return SEVERITIES.index(severity), rule is not None and rule.found_when_healthy
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,32 +90,47 @@ def results(timeline: Timeline) -> RuleResults:
         return RuleResults(summary.findings, summary.gaps)
     if not timeline.steps:
         return RuleResults()
-    found: list[Finding] = []
+    findings: list[Finding] = []
     gaps: list[str] = []
-    for name, rule in RULES.items():
+    for rule in RULES:
         try:
-            for finding in rule(timeline):
-                found.append(replace(finding, message=_ADDRESS.sub("", finding.message)))
+            for finding in rule.test(timeline):
+                findings.append(replace(finding, message=_ADDRESS.sub("", finding.message)))
         except Exception as error:  # noqa: BLE001 - the other rules still apply
-            gaps.append(f"the rule {name} failed: {type(error).__name__}: {error}")
-    explained = [
-        with_earlier_fault(timeline, finding, found) if finding.rule == "pass-raised" else finding
-        for finding in found
-    ]
-    explained.sort(key=lambda finding: (finding.step, SEVERITIES.index(finding.severity)))
-    return RuleResults(tuple(explained), tuple(gaps))
+            gaps.append(f"the rule {rule.name} failed: {type(error).__name__}: {error}")
+    causes = _possible_causes(findings)
+    for position, finding in enumerate(findings):
+        if _is_exception(finding):
+            findings[position] = with_cause(timeline, finding, causes)
+    findings.sort(key=lambda finding: (finding.step, SEVERITIES.index(finding.severity)))
+    return RuleResults(tuple(findings), tuple(gaps))
 
 
 def culprit(timeline: Timeline, findings: Sequence[Finding]) -> str | None:
     """What to add to the exception that ended a recording; None if no fault is known."""
-    faults = [finding for finding in findings if finding.severity != "note"]
-    top = timeline.children(None)
-    if top and top[-1].error:
-        raised = [f for f in faults if f.rule == "pass-raised" and f.step >= top[-1].index]
-        if raised:
-            return f"graphscope, step {raised[-1].step}: {raised[-1].message}"
-    earlier = [f for f in faults if f.rule not in HARMLESS]
-    if not earlier:
+    outermost = timeline.children(None)
+    if outermost and outermost[-1].error:
+        for finding in reversed(findings):
+            in_last_stage = finding.step >= outermost[-1].index
+            if in_last_stage and finding.severity != "note" and _is_exception(finding):
+                return f"graphscope, step {finding.step}: {finding.message}"
+    causes = _possible_causes(findings)
+    if not causes:
         return None
-    first = min(earlier, key=lambda finding: SEVERITIES.index(finding.severity))
-    return f"graphscope: this may follow from step {first.step} ({first.rule}): {first.message}"
+    cause = min(causes, key=lambda finding: SEVERITIES.index(finding.severity))
+    return f"graphscope: this may follow from step {cause.step} ({cause.rule}): {cause.message}"
+
+
+def _is_exception(finding: Finding) -> bool:
+    rule = rule_named(finding.rule)
+    return rule is not None and rule.reports_exceptions
+
+
+def _possible_causes(findings: Iterable[Finding]) -> list[Finding]:
+    """The faults that can make a later step raise."""
+    causes = []
+    for finding in findings:
+        rule = rule_named(finding.rule)
+        if finding.severity != "note" and (rule is None or rule.can_cause_exception):
+            causes.append(finding)
+    return causes

@@ -6,6 +6,7 @@ from graphscope.analysis.blame.search import Change, Fault, blame, by_step, node
 from graphscope.analysis.blame.segments import Segment
 from graphscope.analysis.facts.specs import has_specs, specs_of
 from graphscope.analysis.lineage import ids_of, names_by_id, origins
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, who
 from graphscope.model import Finding, Graph
@@ -25,7 +26,7 @@ def capped_size(timeline: Timeline) -> Iterator[Finding]:
             "The runtime refuses a larger input. Give the size a maximum: Dim(..., max=...)."
         )
         nodes = nodes_of(each.fault for each in group)
-        yield Finding("capped-size", "warning", step.index, nodes, message)
+        yield Finding(CAPPED_SIZE.name, "warning", step.index, nodes, message)
 
 
 def _accepted(timeline: Timeline, segment: Segment) -> Iterator[tuple[str, Sequence[int | None]]]:
@@ -56,3 +57,12 @@ def _capped(graph: Graph, accepted: Mapping[str, Sequence[int | None]]) -> Itera
                 limit = "any size" if most is None else f"up to {most}"
                 text = f"size {axis} of {name} for at most {planned}; the export accepts {limit}"
                 yield Fault((name, axis), (name,), text, "warning")
+
+
+CAPPED_SIZE = Rule(
+    name="capped-size",
+    test=capped_size,
+    needs=("to_executorch",),
+    manual="findings.md#capped-size",
+    advice="Give the size a maximum when you export: `Dim(..., max=...)`.",
+)

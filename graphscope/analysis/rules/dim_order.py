@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from graphscope.analysis.blame.search import Fault, appearing, blame, by_step, nodes_of, scanning
 from graphscope.analysis.facts.specs import has_specs, specs_of
 from graphscope.analysis.operators import is_operator
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, who
 from graphscope.model import Finding, Graph
@@ -18,7 +19,7 @@ def dim_order(timeline: Timeline) -> Iterator[Finding]:
             "ExecuTorch's kernels take only contiguous and channels-last tensors."
         )
         nodes = nodes_of(each.fault for each in group)
-        yield Finding("dim-order", "warning", step.index, nodes, message)
+        yield Finding(DIM_ORDER.name, "warning", step.index, nodes, message)
 
 
 def _odd_orders(graph: Graph) -> Iterator[Fault]:
@@ -33,3 +34,12 @@ def _odd_orders(graph: Graph) -> Iterator[Fault]:
         if kernels and node.target != "executorch.exir.memory.alloc":
             text = f"{node.name} the dim order {order}, and {kernels[0]} reads it"
             yield Fault(order, (node.name, kernels[0]), text, "warning")
+
+
+DIM_ORDER = Rule(
+    name="dim-order",
+    test=dim_order,
+    needs=("to_executorch",),
+    manual="findings.md#dim-order",
+    advice="Make the tensor contiguous before the op that reads it.",
+)

@@ -16,11 +16,11 @@ from graphscope.analysis.blame.search import (
     scanning,
 )
 from graphscope.analysis.lineage import origins
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Constant, Finding, Graph, Node
 
-RULE = "duplicate-constant"
 Named = tuple[dict[Hashable, set[str]], dict[str, Hashable]]
 """The names of each tensor in a graph, and the tensor of each name."""
 
@@ -52,7 +52,7 @@ def duplicate_constant(timeline: Timeline) -> Iterator[Finding]:
 def _finding(step: int, faults: list[Fault], subject: str) -> Finding:
     texts = [f"{fault.text} to the inputs {listed(fault.nodes)}" for fault in faults]
     message = f"{subject} lifted {first_few(texts, ', where one input would do')}"
-    return Finding(RULE, "warning", step, nodes_of(faults), message)
+    return Finding(DUPLICATE_CONSTANT.name, "warning", step, nodes_of(faults), message)
 
 
 def _duplicates(graph: Graph) -> Iterator[Fault]:
@@ -131,3 +131,11 @@ def _constants(graph: Graph, fault: Fault) -> list[Constant]:
 
 def _names(constants: list[Constant]) -> set[str]:
     return {constant.name for constant in constants}
+
+
+DUPLICATE_CONSTANT = Rule(
+    name="duplicate-constant",
+    test=duplicate_constant,
+    manual="findings.md#duplicate-constant",
+    advice="Lift each tensor once, and let all of its readers use that input.",
+)

@@ -7,11 +7,11 @@ from graphscope.analysis.blame.search import Change, Fault, blame, by_step, node
 from graphscope.analysis.diff.diff import Diff
 from graphscope.analysis.lineage import ids_of, origins
 from graphscope.analysis.operators import family
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, who
 from graphscope.model import Finding, Graph, Node
 
-RULE = "frozen-randomness"
 SWITCHES = ("train", "training", "dropout_p", "dropout")
 """Parameters that, when false or zero, make an operator that torch calls random deterministic."""
 OFF_BY_DEFAULT = ("training", "dropout_p")
@@ -52,7 +52,7 @@ def frozen_randomness(timeline: Timeline) -> Iterator[Finding]:
         faults = [each.fault for each in group]
         texts = first_few([fault.text for fault in faults])
         message = f"{who(timeline, step)} replaced {texts} Every run now gives the same draw."
-        yield Finding(RULE, "error", step.index, nodes_of(faults), message)
+        yield Finding(FROZEN_RANDOMNESS.name, "error", step.index, nodes_of(faults), message)
 
 
 def _is_draw(node: Node) -> bool:
@@ -133,3 +133,11 @@ def _varies(node: Node) -> bool:
         return node.constant is None or node.constant.mutated
     opaque = node.operator is not None and node.operator.dialect in ("higher_order", "module")
     return opaque or _is_draw(node)
+
+
+FROZEN_RANDOMNESS = Rule(
+    name="frozen-randomness",
+    test=frozen_randomness,
+    manual="findings.md#frozen-randomness",
+    advice="Make the step skip ops that are tagged `torch.Tag.nondeterministic_seeded`.",
+)

@@ -11,12 +11,12 @@ from graphscope.analysis.blame.search import Blame, Change, Fault, blame, by_ste
 from graphscope.analysis.facts.user_io import UserIO, user_io_reader
 from graphscope.analysis.operators import output_node
 from graphscope.analysis.quant import quant_op
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Finding, Graph, Node, Ref, Severity, Step, TensorType, ValueType
 from graphscope.model.traits import EXPORTS, NARROWS_TYPES, QUANTIZES_IO
 
-RULE = "io-changed"
 NARROWINGS = {("i64", "i32"), ("f64", "f32")}
 """What backends without 64-bit types do on purpose."""
 FLOATS = ("f16", "bf16", "f32", "f64")
@@ -72,7 +72,9 @@ def io_changed(timeline: Timeline) -> Iterator[Finding]:
         if (first := _first_retyped(timeline, step, nodes)) and first[0] not in nodes:
             message += f" The first node whose type changed is {first[0]}: {first[1]}."
             nodes = (first[0], *nodes)
-        yield Finding(RULE, group[0].lasting.severity or "error", step.index, nodes, message)
+        yield Finding(
+            IO_CHANGED.name, group[0].lasting.severity or "error", step.index, nodes, message
+        )
 
 
 def _first_retyped(timeline: Timeline, step: Step, ends: Sequence[str]) -> tuple[str, str] | None:
@@ -217,3 +219,11 @@ def _excused(timeline: Timeline, each: Blame) -> Blame:
     if narrowed or (made.quantized and QUANTIZES_IO in traits):
         return replace(each, lasting=replace(each.lasting, severity="note"))
     return each
+
+
+IO_CHANGED = Rule(
+    name="io-changed",
+    test=io_changed,
+    manual="findings.md#io-changed",
+    advice="Keep the model's inputs and outputs, and convert types inside the graph.",
+)

@@ -9,12 +9,12 @@ from graphscope.analysis.blame.segments import Segment
 from graphscope.analysis.facts.user_io import user_io_reader
 from graphscope.analysis.facts.writes import State, Uses, uses
 from graphscope.analysis.operators import is_planned
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Finding, Graph, Severity
 from graphscope.model.traits import KEEPS_STATE
 
-RULE = "lost-mutation"
 STATISTICS = ("num_batches_tracked", "running_mean", "running_var")
 """A batch norm stops updating these when it is folded, or switched to inference."""
 
@@ -49,14 +49,16 @@ def lost_mutation(timeline: Timeline) -> Iterator[Finding]:
         faults = [each.fault for each in group]
         message = f"{who(timeline, step)} lost {first_few([fault.text for fault in faults])}"
         severity = group[0].lasting.severity or "error"
-        yield Finding(RULE, severity, step.index, nodes_of(faults), message)
+        yield Finding(LOST_MUTATION.name, severity, step.index, nodes_of(faults), message)
     handed = [e for e in blames if isinstance(e.fault.key, Handover) and not _wanted(timeline, e)]
     for step, group in by_step(handed):
         severity = group[0].lasting.severity or "error"
         caller = next((s for s in timeline.ancestors(step.index) if s.kind == "tagging"), None)
         subject = who(timeline, step) + (f", called by {caller.name}," if caller else "")
         message = f"{subject} handed {first_few([each.lasting.text for each in group])}"
-        yield Finding(RULE, severity, step.index, nodes_of(e.fault for e in group), message)
+        yield Finding(
+            LOST_MUTATION.name, severity, step.index, nodes_of(e.fault for e in group), message
+        )
 
 
 def _lost(change: Change, was: Uses, now: Uses, planned: bool) -> list[str]:
@@ -109,3 +111,11 @@ def _wanted(timeline: Timeline, each: Blame) -> bool:
     calls = timeline.children(tagging.index) if tagging else ()
     asked = any(KEEPS_STATE in timeline.traits(step.index) for step in calls)
     return asked and each.lasting.severity == "warning"
+
+
+LOST_MUTATION = Rule(
+    name="lost-mutation",
+    test=lost_mutation,
+    manual="findings.md#lost-mutation",
+    advice="Keep in-place ops that have no users, and leave written buffers untagged.",
+)

@@ -10,6 +10,7 @@ from functools import cache
 from graphscope.analysis.blame.search import Fault, appearing, blame, by_step, nodes_of
 from graphscope.analysis.facts.specs import has_specs, place_of, specs_of
 from graphscope.analysis.operators import op_name
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import counted, who
 from graphscope.model import Finding, Graph, Node
@@ -44,7 +45,7 @@ def memory_overlap(timeline: Timeline) -> Iterator[Finding]:
         message = f"{who(timeline, step)} planned two live tensors on the same bytes. "
         nodes = nodes_of(each.fault for each in group)
         yield Finding(
-            "memory-overlap", "error", step.index, nodes, message + group[0].fault.text + more
+            MEMORY_OVERLAP.name, "error", step.index, nodes, message + group[0].fault.text + more
         )
 
 
@@ -128,3 +129,12 @@ class _Walk:
 def _is_in_place(node: Node) -> bool:
     operator = node.operator
     return bool(operator and operator.parameters and operator.parameters[0] in operator.writes)
+
+
+MEMORY_OVERLAP = Rule(
+    name="memory-overlap",
+    test=memory_overlap,
+    needs=("to_executorch",),
+    manual="findings.md#memory-overlap",
+    advice="Use a planner that keeps a tensor's place until its last reader has run.",
+)

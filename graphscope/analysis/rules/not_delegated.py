@@ -11,11 +11,11 @@ from graphscope.analysis.facts.delegation import NO_REASON, NOT_THERE, LeftOut
 from graphscope.analysis.operators import delegates_in, family, is_delegate_call, is_operator
 from graphscope.analysis.programs import part
 from graphscope.analysis.quant import quant_op
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import listed, who
 from graphscope.model import Finding, Graph, Node, Severity, Step
 
-RULE = "not-delegated"
 Cost: TypeAlias = Literal["quantized", "heavy", "splits"]
 HEAVY = frozenset(
     {
@@ -67,7 +67,7 @@ def not_delegated(timeline: Timeline) -> Iterator[Finding]:
         message = f"{subject} left {_ops(rows)} {PHRASES[cost]}. "
         message += f"They call {listed(targets)}. " if len(targets) > 1 else ""
         message += _explained(timeline, rows)
-        yield Finding(RULE, severity, index, tuple(row.path for row in rows), message)
+        yield Finding(NOT_DELEGATED.name, severity, index, tuple(row.path for row in rows), message)
 
 
 def _turns(timeline: Timeline) -> Iterator[Turn]:
@@ -99,7 +99,9 @@ def _took_nothing(timeline: Timeline, turn: Turn, turns: Sequence[Turn]) -> Find
     number = f" in round {turn.tagging.round}" if turn.tagging.round else ""
     refused = f"It refused {listed(nodes)}. " if nodes else ""
     message = f"{turn.tagging.name} delegated nothing{method}{number}. {refused}{_quoted(reasons)}"
-    return Finding(RULE, "note" if others else "warning", turn.round.index, nodes, message)
+    return Finding(
+        NOT_DELEGATED.name, "note" if others else "warning", turn.round.index, nodes, message
+    )
 
 
 def _is_glue(node: Node) -> bool:
@@ -160,3 +162,13 @@ def _quoted(reasons: Sequence[str], where: str = "") -> str:
         return "No reason given."
     which = "The reason" if len(reasons) == 1 else f"One of {len(reasons)} reasons"
     return f'{which} given{where} was "{reasons[0].rstrip(".")}".'
+
+
+NOT_DELEGATED = Rule(
+    name="not-delegated",
+    test=not_delegated,
+    manual="findings.md#not-delegated",
+    advice="Rewrite the op in a form that the backend takes, or add a partitioner for it.",
+    can_cause_exception=False,
+    found_when_healthy=True,
+)

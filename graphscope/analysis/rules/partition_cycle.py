@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from graphscope.analysis.blame.search import Fault, appearing, blame, scanning
 from graphscope.analysis.blame.segments import by_method, segments
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import listed, who
 from graphscope.model import Finding, Graph, Node, Severity
-
-RULE = "partition-cycle"
 
 
 class Unit(NamedTuple):
@@ -31,7 +30,11 @@ def partition_cycle(timeline: Timeline) -> Iterator[Finding]:
         step, fault = each.step, each.fault
         severity: Severity = "error" if step.kind == "tagging" else "warning"
         yield Finding(
-            RULE, severity, step.index, fault.nodes, f"{who(timeline, step)} {fault.text}."
+            PARTITION_CYCLE.name,
+            severity,
+            step.index,
+            fault.nodes,
+            f"{who(timeline, step)} {fault.text}.",
         )
 
 
@@ -90,3 +93,11 @@ def _find_cycles(unread: dict[Unit, list[Unit]]) -> Iterator[list[Unit]]:
                 for unit in [unit for unit in cycle if unit.is_tag] or cycle:
                     unread[unit].clear()
                 yield cycle
+
+
+PARTITION_CYCLE = Rule(
+    name="partition-cycle",
+    test=partition_cycle,
+    manual="findings.md#partition-cycle",
+    advice="Tag the nodes on the way too, or split the partition where the value leaves it.",
+)

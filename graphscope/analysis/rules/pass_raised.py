@@ -1,92 +1,120 @@
 """The rule `pass-raised`: the innermost step that raised, the root cause and the node in hand."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Iterator
+from itertools import takewhile
 
 from graphscope.analysis.blame.search import culprit
-from graphscope.analysis.lineage import all_ids, ancestors, ids_of
+from graphscope.analysis.lineage import all_ids, ids_of
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import who
-from graphscope.model import Failure, Finding, Severity, Step
+from graphscope.model import Failure, Finding, Graph, Severity, Step
 from graphscope.model.step import CRASHED
 
-RULE = "pass-raised"
-HARMLESS = (RULE, "not-delegated", "quant-loss", "stored-twice")
-"""The rules whose findings never make a later step raise."""
-INTERRUPTS = ("KeyboardInterrupt", "SystemExit")
-SHORT_CHARACTERS = 80
-QUOTED_CHARACTERS = 300
+_INTERRUPTS = ("KeyboardInterrupt", "SystemExit")
+_SHORT_CHARACTERS = 80
+_QUOTED_CHARACTERS = 300
+_PLAIN_WORD = re.compile(r"[^\W\d_]+[,:;.]?")
 
 
 def pass_raised(timeline: Timeline) -> Iterator[Finding]:
     for step in timeline.steps:
-        innermost = not any(_passed_on(timeline, s) for s in timeline.children(step.index))
-        if step.error and step.error.type != CRASHED and innermost:
+        if step.error is None or step.error.type == CRASHED:
+            continue
+        if not any(_passed_on(timeline, child) for child in timeline.children(step.index)):
             yield _finding(timeline, step, step.error)
-
-
-def with_earlier_fault(timeline: Timeline, raised: Finding, found: Sequence[Finding]) -> Finding:
-    """Points from an exception to the fault that its graph already had, if there is one."""
-    around = timeline.around(raised.step)
-    given = all_ids(next((step.before for step in around if step.before), None))
-    sources = ancestors(given, timeline.lineage)
-
-    def precedes(finding: Finding) -> bool:
-        inside = around[0] in timeline.around(finding.step)
-        return inside or timeline.follows(raised.step, finding.step)
-
-    def rank(finding: Finding) -> tuple[bool, bool, int]:
-        marked = ids_of(timeline.steps[finding.step].after, finding.nodes)
-        return finding.severity == "error", not sources.isdisjoint(marked), finding.step
-
-    faults = [f for f in found if f.severity != "note" and f.rule not in HARMLESS]
-    if raised.severity != "error" or not (suspects := list(filter(precedes, faults))):
-        return raised
-    cause = max(suspects, key=rank)
-    pointer = f"A fault from step {cause.step} ({cause.rule}) may be the cause: {cause.message}"
-    return replace(raised, message=f"{raised.message} {pointer}")
 
 
 def _passed_on(timeline: Timeline, step: Step) -> bool:
     """Whether a step's exception is what ended its parent, as it was or wrapped in another."""
-    outer = timeline.steps[step.parent].error if step.parent is not None else None
-    if step.error is None or outer is None or outer.type == CRASHED:
+    if step.error is None or step.parent is None:
         return False
-    last = timeline.children(step.parent)[-1]
-    return step is last or (last.error is None and str(outer.root) == str(step.error.root))
+    outer_error = timeline.steps[step.parent].error
+    if outer_error is None or outer_error.type == CRASHED:
+        return False
+    last_sibling = timeline.children(step.parent)[-1]
+    if step is last_sibling:
+        return True
+    return last_sibling.error is None and str(outer_error.root) == str(step.error.root)
+
+
+def _catcher(timeline: Timeline, step: Step) -> Step | None:
+    """The step around this one that caught its exception."""
+    for inner in timeline.around(step.index):
+        if inner.parent is not None and not _passed_on(timeline, inner):
+            return timeline.steps[inner.parent]
+    return None
 
 
 def _finding(timeline: Timeline, step: Step, error: Failure) -> Finding:
-    around = timeline.around(step.index)
-    catcher = next((s for s in around[:-1] if not _passed_on(timeline, s)), None)
-    node = error.node or error.root.node
+    path = error.node or error.root.node
+    nodes = (path,) if path else ()
+    if error.type in _INTERRUPTS:
+        message = f"{who(timeline, step)} was stopped by {error.type}."
+        return Finding(PASS_RAISED.name, "note", step.index, nodes, message)
+
     subject = f"The round of {step.name}" if step.kind == "round" else who(timeline, step)
-    message = f"{subject} raised {_quoted(error.root)}"
-    if node:
-        located = next(filter(None, (g.locate(node) for g in (step.after, step.before) if g)), None)
-        target = f" ({located[1].target})" if located and located[1].operator else ""
-        message += f". The node {node}{target} was in hand (inferred from the traceback)"
-        if maker := _maker(timeline, step, node):
-            message += f"; {maker.name} had added that node at step {maker.index}"
+    message = f"{subject} raised {_quoted(error.root)}."
+    if path:
+        message += f" {_node_in_hand(timeline, step, path)}."
     severity: Severity = "error"
-    if error.type in INTERRUPTS:
-        message, severity = f"{who(timeline, step)} was stopped by {error.type}", "note"
-    elif catcher and catcher.parent is not None:
-        message, severity = f"{message}. {timeline.steps[catcher.parent].name} caught it", "note"
-    return Finding(RULE, severity, step.index, (node,) if node else (), f"{message}.")
+    if catcher := _catcher(timeline, step):
+        message += f" {catcher.name} caught it."
+        severity = "note"
+    return Finding(PASS_RAISED.name, severity, step.index, nodes, message)
+
+
+def _node_in_hand(timeline: Timeline, step: Step, path: str) -> str:
+    node = step.after.node_at(path) if step.after else None
+    if node is None and step.before:
+        node = step.before.node_at(path)
+    target = f" ({node.target})" if node and node.operator else ""
+    sentence = f"The node {path}{target} was in hand (inferred from the traceback)"
+    if maker := _maker(timeline, step, path):
+        sentence += f"; {maker.name} had added that node at step {maker.index}"
+    return sentence
 
 
 def _maker(timeline: Timeline, failed: Step, path: str) -> Step | None:
     """A verifier raises in the enclosing step, over a node that one of its passes has left."""
     ids = set(ids_of(failed.after, (path,)))
-    children = timeline.children(failed.index) if ids else ()
-    return culprit(timeline, children, None, lambda old, new: ids <= all_ids(new) - all_ids(old))
+    if not ids:
+        return None
+
+    def added_it(before: Graph, after: Graph) -> bool:
+        return ids <= all_ids(after) - all_ids(before)
+
+    return culprit(timeline, timeline.children(failed.index), None, added_it)
 
 
 def _quoted(error: Failure) -> str:
     """Its first paragraph on one line; a long one is a sentence of its own. The step has it all."""
-    text = " ".join(error.message.split("\n\n")[0].split()).rstrip(".")
-    if len(text) <= SHORT_CHARACTERS:
-        return f"{error.type}: {text}" if text else error.type
-    more = "…" if len(text) > QUOTED_CHARACTERS else ""
-    return f"{error.type}. It said: {text[:QUOTED_CHARACTERS]}{more}"
+    paragraph = error.message.partition("\n\n")[0]
+    text = " ".join(paragraph.split()).rstrip(".")
+    if not text:
+        return error.type
+    if len(text) <= _SHORT_CHARACTERS:
+        return f"{error.type}: {text}"
+    more = "…" if len(text) > _QUOTED_CHARACTERS else ""
+    return f"{error.type}. It said: {text[:_QUOTED_CHARACTERS]}{more}"
+
+
+def _kind_of_exception(timeline: Timeline, finding: Finding) -> str:
+    """Its type and its opening words, up to the first number, path or address, which may vary."""
+    error = timeline.steps[finding.step].error
+    if error is None:
+        return ""
+    first_line = error.root.message.partition("\n")[0]
+    return " ".join([error.root.type, *takewhile(_PLAIN_WORD.fullmatch, first_line.split())])
+
+
+PASS_RAISED = Rule(
+    name="pass-raised",
+    test=pass_raised,
+    manual="findings.md#pass-raised",
+    advice="Mend any earlier fault of this graph first. `step.error.traceback` shows the line.",
+    can_cause_exception=False,
+    reports_exceptions=True,
+    variant=_kind_of_exception,
+)

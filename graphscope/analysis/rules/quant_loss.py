@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from graphscope.analysis.facts.accuracy import layers
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Finding
 
@@ -18,4 +19,14 @@ def quant_loss(timeline: Timeline) -> Iterator[Finding]:
             f"With it alone quantized, the model's output has an SQNR of {layer.alone:.1f} dB. "
             f"With only the healthy layers quantized, it has {others:.1f} dB."
         )
-        yield Finding("quant-loss", "warning", row.step, layer.nodes, message)
+        yield Finding(QUANT_LOSS.name, "warning", row.step, layer.nodes, message)
+
+
+QUANT_LOSS = Rule(
+    name="quant-loss",
+    test=quant_loss,
+    needs=("verify",),
+    manual="findings.md#quant-loss",
+    advice="Calibrate on inputs like the real ones, or leave this layer in float.",
+    can_cause_exception=False,
+)

@@ -17,11 +17,11 @@ from graphscope.analysis.blame.search import (
 from graphscope.analysis.history.node_index import NodeIndex
 from graphscope.analysis.operators import MOVERS, family, source
 from graphscope.analysis.quant import QuantArgs, quant_args, quant_op
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Finding, Graph, Node, Plain, Ref, printed
 
-RULE = "quant-mismatch"
 IDENTITIES = frozenset(
     {"alias", "clone", "clone_dim_order", "contiguous", "detach", "dropout", "to_dim_order"}
 )
@@ -42,12 +42,20 @@ def quant_mismatch(timeline: Timeline) -> Iterator[Finding]:
             deed = "let the two sides of an op have an observer each. Once they are converted,"
         message = f"{who(timeline, step)} {deed} {first_few([each.fault.text for each in group])}"
         nodes = nodes_of(each.fault for each in group)
-        yield Finding(RULE, group[0].lasting.severity or "warning", step.index, nodes, message)
+        yield Finding(
+            QUANT_MISMATCH.name, group[0].lasting.severity or "warning", step.index, nodes, message
+        )
     for step, faults in inherited(timeline, scan):
         texts = first_few([fault.text for fault in faults])
         message = f"Quant args already disagreed in the graph given to {step.name}. {texts}"
         broken = any(fault.severity == "error" for fault in faults)
-        yield Finding(RULE, "error" if broken else "warning", step.index, nodes_of(faults), message)
+        yield Finding(
+            QUANT_MISMATCH.name,
+            "error" if broken else "warning",
+            step.index,
+            nodes_of(faults),
+            message,
+        )
 
 
 def _traced_back(index: NodeIndex, each: Blame) -> Blame:
@@ -147,3 +155,11 @@ def _number(value: Plain) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
     return value if isinstance(value, str) else printed(value)
+
+
+QUANT_MISMATCH = Rule(
+    name="quant-mismatch",
+    test=quant_mismatch,
+    manual="findings.md#quant-mismatch",
+    advice="Give both sides the same quant args, for example with `SharedQuantizationSpec`.",
+)

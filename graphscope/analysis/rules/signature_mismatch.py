@@ -19,11 +19,11 @@ from graphscope.analysis.facts.signatures import (
 )
 from graphscope.analysis.operators import signature_of
 from graphscope.analysis.programs import methods, part
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import who
 from graphscope.model import Finding, Graph, Severity, Signature, Step
 
-RULE = "signature-mismatch"
 COMPLAINT = re.compile("number of (graph )?(in|out)put|signature", re.IGNORECASE)
 Test: TypeAlias = Callable[[Graph], Mismatch | None]
 
@@ -117,7 +117,7 @@ def _finding(
         message = f"The program given to {use.step.name} does not fit its signature"
     nodes = tuple(prefix + name for name in found.nodes)
     message += f". {found.text[0].upper()}{found.text[1:]}."
-    return Finding(RULE, severity, (step or use.step).index, nodes, message)
+    return Finding(SIGNATURE_MISMATCH.name, severity, (step or use.step).index, nodes, message)
 
 
 def _test(timeline: Timeline, use: Use, side: Side) -> Test | None:
@@ -138,3 +138,11 @@ def _origin(timeline: Timeline, use: Use, test: Test) -> Step | None:
     """The step that turned a graph that fits into one that does not."""
     steps = leading_to(timeline, use.step) + ([] if use.given else [use.step])
     return culprit(timeline, steps, use.method, lambda old, new: test(new) and not test(old))
+
+
+SIGNATURE_MISMATCH = Rule(
+    name="signature-mismatch",
+    test=signature_mismatch,
+    manual="findings.md#signature-mismatch",
+    advice="Edit the program's `graph_signature` together with its inputs and outputs.",
+)

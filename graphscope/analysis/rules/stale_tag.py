@@ -16,11 +16,11 @@ from graphscope.analysis.blame.search import (
 from graphscope.analysis.blame.segments import Segment, by_method, segments
 from graphscope.analysis.lineage import all_ids, origins
 from graphscope.analysis.operators import delegates_in
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
 from graphscope.model import Finding, Graph, Severity, Step
 
-RULE = "stale-delegation-tag"
 PARTITIONING = ("round", "query", "tagging", "preprocess")
 """The steps inside which tags are in use."""
 
@@ -53,7 +53,7 @@ def stale_tag(timeline: Timeline) -> Iterator[Finding]:
         if delegates_in(step.before):
             placed = _placed(faults, ", outside any delegate")
             message = f"The graph given to {step.name} already had {placed}"
-            yield Finding(RULE, "warning", step.index, nodes_of(faults), message)
+            yield Finding(STALE_TAG.name, "warning", step.index, nodes_of(faults), message)
 
 
 def _tags(graph: Graph) -> Iterator[Fault]:
@@ -81,7 +81,9 @@ def _left_by_round(timeline: Timeline, step: Step, faults: list[Fault]) -> Findi
         f"{who(timeline, step)} ended {ending} with tags outside any delegate. "
         f"It left {_placed(faults)} {_consequence(following, taken)}."
     )
-    return Finding(RULE, "error" if taken else "warning", step.index, nodes_of(faults), message)
+    return Finding(
+        STALE_TAG.name, "error" if taken else "warning", step.index, nodes_of(faults), message
+    )
 
 
 def _put_by_pass(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:
@@ -101,7 +103,7 @@ def _put_by_pass(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding
     else:
         when = " before any round"
     message = f"{who(timeline, step)} put {_placed(faults, when)} {_consequence(following, taken)}."
-    return Finding(RULE, severity, step.index, nodes_of(faults), message)
+    return Finding(STALE_TAG.name, severity, step.index, nodes_of(faults), message)
 
 
 def _next_round(timeline: Timeline, step: Step) -> Step | None:
@@ -137,3 +139,11 @@ def _placed(faults: list[Fault], ending: str = "") -> str:
         by_tag[fault.key] += fault.nodes
     texts = [f"delegation_tag {tag!r} on {listed(at)}" for tag, at in by_tag.items()]
     return first_few(texts, ending)
+
+
+STALE_TAG = Rule(
+    name="stale-delegation-tag",
+    test=stale_tag,
+    manual="findings.md#stale-delegation-tag",
+    advice="Remove `delegation_tag` from the meta of every node that stays outside.",
+)

@@ -6,6 +6,7 @@ needs torch, so it happens during recording, which also drops what is repaired w
 
 from collections.abc import Iterator
 
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, who
 from graphscope.model import Finding, Severity
@@ -21,4 +22,12 @@ def stale_val(timeline: Timeline) -> Iterator[Finding]:
             steps = (step, *timeline.children(step.index))
             copied_in = any(REWRITES_PATTERNS in timeline.traits(each.index) for each in steps)
             severity: Severity = "note" if copied_in else "warning"
-            yield Finding("stale-val", severity, check.step, check.nodes, message)
+            yield Finding(STALE_VAL.name, severity, check.step, check.nodes, message)
+
+
+STALE_VAL = Rule(
+    name="stale-val",
+    test=stale_val,
+    manual="findings.md#stale-val",
+    advice='Set `meta["val"]` on each node whose type the step changes, or trace again.',
+)

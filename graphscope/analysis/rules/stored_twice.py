@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from graphscope.analysis.facts.size import NamedPart, parts
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import byte_size, counted
 from graphscope.model import Finding
@@ -31,8 +32,20 @@ def stored_twice(timeline: Timeline) -> Iterator[Finding]:
                 others = counted(len(pairs) - 1, "other weight")
                 message += f" With {others} like it, {byte_size(wasted)} are wasted."
             nodes = (path for pair in pairs for row in pair for path in row.part.nodes[:1])
-            yield Finding("stored-twice", "warning", pte.step, tuple(dict.fromkeys(nodes)), message)
+            yield Finding(
+                STORED_TWICE.name, "warning", pte.step, tuple(dict.fromkeys(nodes)), message
+            )
 
 
 def _where(row: NamedPart) -> str:
     return f"in the delegate {row.delegate}" if row.delegate else "outside the delegates"
+
+
+STORED_TWICE = Rule(
+    name="stored-twice",
+    test=stored_twice,
+    needs=("to_executorch",),
+    manual="findings.md#stored-twice",
+    advice="Delegate all readers of the weight to one backend, or none of them.",
+    can_cause_exception=False,
+)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from graphscope.analysis.quant import quant_args
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import counted, listed, who
 from graphscope.model import Finding, Node
@@ -20,10 +21,18 @@ def uncalibrated(timeline: Timeline) -> Iterator[Finding]:
                     f"seen no data. The scales from {listed(idle)} are defaults that fit no "
                     "tensor. Run the prepared model on real inputs before you convert it."
                 )
-                yield Finding("uncalibrated", "error", step.index, idle, message)
+                yield Finding(UNCALIBRATED.name, "error", step.index, idle, message)
 
 
 def _saw_nothing(node: Node) -> bool:
     """Until its first value, an observer's minimum is infinite, or empty if it is per channel."""
     is_dynamic = any(args.dynamic for args in quant_args(node))
     return node.meta.get("observed_min_val") in (math.inf, (math.inf,), ()) and not is_dynamic
+
+
+UNCALIBRATED = Rule(
+    name="uncalibrated",
+    test=uncalibrated,
+    manual="findings.md#uncalibrated",
+    advice="Run the prepared model on real inputs before you convert it.",
+)

@@ -1,4 +1,5 @@
 import pathlib
+from dataclasses import replace
 
 import pytest
 
@@ -16,7 +17,7 @@ def test_a_rule_that_raises_says_so_and_the_others_still_run(monkeypatch):
     def broken(timeline):
         raise KeyError("odd data")
 
-    monkeypatch.setitem(rules.RULES, "pass-raised", broken)
+    monkeypatch.setattr(rules, "RULES", (replace(rules.PASS_RAISED, test=broken), rules.IO_CHANGED))
     trace = p.record(p.under_pass_manager, two_results(), [drop_output])
     assert [(f.rule, f.severity) for f in trace.findings] == [("io-changed", "error")]
     assert trace.gaps == ["the rule pass-raised failed: KeyError: 'odd data'"]

@@ -1,0 +1,86 @@
+"""Gives each finding a key that is equal for the same fault in another run.
+
+A key is a digest of the rule, the severity, the pass and the nodes. It takes no step index and no
+message, since those vary. It is never saved but worked out, so that older files have it too.
+"""
+
+import hashlib
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from graphscope.analysis.rules import rule_named
+from graphscope.analysis.timeline import Timeline
+from graphscope.model import Finding, Graph, Node, TensorType
+from graphscope.model.identity import stable_name
+
+_DIGEST_LENGTH = 16
+_NUMBER = re.compile(r"\d+")
+
+
+def finding_keys(timeline: Timeline, findings: Sequence[Finding]) -> list[str]:
+    """One for each of `findings`, which are in step order."""
+    roles = cache(_roles)
+    steps_by_description: dict[str, list[int]] = defaultdict(list)
+    keys = []
+    for finding in findings:
+        description = _description(timeline, finding, roles)
+        # A pass that runs twice may do the same harm twice. Another model's faults do not count.
+        earlier_steps = steps_by_description[description]
+        repeats = sum(timeline.same_lowering(finding.step, step) for step in earlier_steps)
+        earlier_steps.append(finding.step)
+        digest = hashlib.sha256(f"{description} {repeats}".encode()).hexdigest()
+        keys.append(f"{finding.rule}:{digest[:_DIGEST_LENGTH]}")
+    return keys
+
+
+def _description(
+    timeline: Timeline, finding: Finding, roles: Callable[[Graph], dict[str, str]]
+) -> str:
+    step = timeline.steps[finding.step]
+    backend = timeline.backend_of(finding.step)
+    rule = rule_named(finding.rule)
+    graphs = [graph for graph in (step.after, step.before) if graph]
+
+    def role_of(path: str) -> str:
+        for graph in graphs:
+            if path in roles(graph):
+                return roles(graph)[path]
+        return path
+
+    description = {
+        "severity": finding.severity,
+        "step": stable_name(step),
+        "kind": step.kind,
+        "method": step.method or "forward",
+        "backend": backend.name if backend else None,
+        "nodes": sorted(role_of(path) for path in finding.nodes),
+        "variant": rule.variant(timeline, finding) if rule and rule.variant else None,
+    }
+    return json.dumps(description)
+
+
+def _roles(graph: Graph) -> dict[str, str]:
+    """For each path, what the node is in the model: the second `add` of `layers.0.mlp`, in f32.
+
+    A node's name would not do. Its number moves with an edit anywhere in the model, and some passes
+    take that number from a counter of the whole process.
+    """
+    roles = {}
+    for prefix, level in graph.graphs():
+        seen: Counter[str] = Counter()
+        for node in level.nodes:
+            kind = _kind_of(node)
+            dtype = node.type.dtype if isinstance(node.type, TensorType) else ""
+            roles[prefix + node.name] = f"{prefix} {kind} {seen[kind]} {dtype}"
+            seen[kind] += 1
+    return roles
+
+
+def _kind_of(node: Node) -> str:
+    module = node.module[-1] if node.module else ""
+    if node.op in ("call_function", "call_method"):
+        return f"{module} {node.target}"
+    return f"{module} {node.op} {_NUMBER.sub('', node.target)}"
