@@ -54,5 +54,7 @@ class Recording:
     accuracies: tuple[Accuracy, ...] = ()
     crashed: bool = False
     """Its process ended before its `with` block did."""
+    incomplete: bool = False
+    """Its journal could not be written to the end, as on a full disk, so later steps are lost."""
     internal_errors: tuple[str, ...] = ()
     """Those of its gaps, and of its steps' gaps, where an instrument, a hook or a reader raised."""

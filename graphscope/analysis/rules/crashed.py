@@ -12,16 +12,25 @@ _WHY = "It crashed in native code or was killed, unless it is still running."
 
 
 def crashed(timeline: Timeline) -> Iterator[Finding]:
+    recording = timeline.recording
     running = [step for step in timeline.steps if step.error and step.error.type == CRASH_TYPE]
     if running:
         step = running[-1]
-        shown = " The step shows the graph that it was given." if step.before else ""
-        message = f"The process ended in {who(timeline, step)}. {_WHY}{shown}"
-        yield Finding(CRASHED.name, "error", step.index, (), message)
-    elif timeline.recording.crashed:
+        message = f"The process ended in {who(timeline, step)}. {_WHY}"
+        if step.before:
+            message += " The step shows the graph that it was given."
+    elif recording.crashed and recording.incomplete:
+        step = timeline.steps[-1]
+        message = (
+            "The process ended at an unknown step: its file could not be written past "
+            f"{who(timeline, step)}. {_WHY}"
+        )
+    elif recording.crashed:
         step = timeline.children(None)[-1]
         message = f"The process ended after {who(timeline, step)}, outside any step. {_WHY}"
-        yield Finding(CRASHED.name, "error", step.index, (), message)
+    else:
+        return
+    yield Finding(CRASHED.name, "error", step.index, (), message)
 
 
 CRASHED = Rule(

@@ -1,8 +1,6 @@
 """The rule `pass-raised`: the innermost step that raised, the root cause and the node in hand."""
 
-import re
 from collections.abc import Iterator
-from itertools import takewhile
 
 from graphscope.analysis.blame.search import culprit
 from graphscope.analysis.lineage import all_ids, ids_of
@@ -12,10 +10,10 @@ from graphscope.analysis.wording import who
 from graphscope.model import Failure, Finding, Graph, Severity, Step
 from graphscope.model.step import CRASHED
 
-_INTERRUPTS = ("KeyboardInterrupt", "SystemExit")
+_INTERRUPTS = ("KeyboardInterrupt", "SystemExit", "Terminated")
+"""`graphscope record` turns SIGTERM into the last of these."""
 _SHORT_CHARACTERS = 80
 _QUOTED_CHARACTERS = 300
-_PLAIN_WORD = re.compile(r"[^\W\d_]+[,:;.]?")
 
 
 def pass_raised(timeline: Timeline) -> Iterator[Finding]:
@@ -100,13 +98,10 @@ def _quoted(error: Failure) -> str:
     return f"{error.type}. It said: {text[:_QUOTED_CHARACTERS]}{more}"
 
 
-def _kind_of_exception(timeline: Timeline, finding: Finding) -> str:
-    """Its type and its opening words, up to the first number, path or address, which may vary."""
+def _exception_type(timeline: Timeline, finding: Finding) -> str:
+    """Its text would not do: that has addresses and numbers, and `source=False` leaves it out."""
     error = timeline.steps[finding.step].error
-    if error is None:
-        return ""
-    first_line = error.root.message.partition("\n")[0]
-    return " ".join([error.root.type, *takewhile(_PLAIN_WORD.fullmatch, first_line.split())])
+    return error.root.type if error else ""
 
 
 PASS_RAISED = Rule(
@@ -116,5 +111,5 @@ PASS_RAISED = Rule(
     advice="Mend any earlier fault of this graph first. `step.error.traceback` shows the line.",
     can_cause_exception=False,
     reports_exceptions=True,
-    variant=_kind_of_exception,
+    variant=_exception_type,
 )
