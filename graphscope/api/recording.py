@@ -1,42 +1,56 @@
 """`record` and `step`: the two context managers."""
 
 import os
+import sys
 import warnings
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from types import TracebackType
-from typing import Any
 
+from graphscope import formats
 from graphscope.analysis import rules
 from graphscope.analysis.wording import NO_STEPS
+from graphscope.api.saving import Saved, save_trace
 from graphscope.api.trace import Trace
-from graphscope.formats.gscope.journal import Journal
+from graphscope.formats.gscope.output import Output
 from graphscope.formats.paths import StrPath, expanded, for_rank
-from graphscope.formats.writing import check_writable, is_stream
-from graphscope.model import GraphscopeError
+from graphscope.model import Recording
 from graphscope.model.collector import collector_paused
 from graphscope.model.notebook import in_notebook
 
 
 class Record(AbstractContextManager[Trace, None]):
-    """With a `journal`, the steps are written there as they run."""
+    """Records a block, and saves its trace if it is given a `file`. It prints nothing."""
 
     def __init__(
-        self, verify: object, profile: bool, journal: StrPath | None = None, source: bool = True
+        self, verify: object, profile: bool, file: Path | None = None, source: bool = True
     ) -> None:
-        self._verify, self._profile = verify, profile
-        self._path, self._source = journal, source
+        self._verify = verify
+        self._profile = profile
+        self._file = file
+        self._source = source
+        self._output: Output | None = None
+        self.saved = Saved()
+        self.faults: list[str] = []
+        """What went wrong in working out the findings."""
 
     def __enter__(self) -> Trace:
         from graphscope.capture.recorder import Recorder
         from graphscope.verify import instruments
 
         chosen = instruments(self._verify, self._profile)
-        path = self._path
-        self._journal = None if path is None or is_stream(path) else Journal(path, self._source)
-        self._recorder = Recorder(chosen, self._journal)
-        self._trace = Trace(self._recorder.recording)
-        self._recorder.__enter__()
+        self._process = os.getpid()
+        self._output = Output(self._file, self._source) if self._file else None
+        try:
+            self._recorder = Recorder(chosen, self._output.journal if self._output else None)
+            self._trace = Trace(self._recorder.recording)
+            self._recorder.__enter__()
+        except BaseException:
+            if self._output:
+                self._output.end()
+                self._output.roll_back()
+            raise
         return self._trace
 
     def __exit__(
@@ -47,58 +61,80 @@ class Record(AbstractContextManager[Trace, None]):
     ) -> None:
         recorder, trace = self._recorder, self._trace
         del self._recorder, self._trace
-        recorder.__exit__(kind, error, traceback)
-        if self._journal:
-            with suppress(OSError):
-                self._journal.close()
-        recording = recorder.recording()
-        trace._source = lambda: recording
-        if isinstance(error, Exception) or (error is None and in_notebook()):
-            with collector_paused():
-                _conclude(trace, error)
-
-
-class _Block(Record):
-    """The user's own `with` block, which saves its file and tells them what went amiss."""
-
-    def __init__(self, verify: object, profile: bool, path: StrPath | None) -> None:
-        self._file, self._process = None, os.getpid()
-        if path is not None:
-            check_writable(path := for_rank(path))
-            self._file = expanded(path).absolute()  # The block may change the working folder.
-        super().__init__(verify, profile, self._file)
-
-    def __exit__(self, *ending: Any) -> None:
-        trace, told = self._trace, []
-        super().__exit__(*ending)
-        if ending[0] is None and not trace._source().steps:
-            told.append(f"the trace has {NO_STEPS}.")
         try:
-            if self._file and os.getpid() == self._process:
-                trace.save(self._file)
-        except GraphscopeError as error:
-            told.append(str(error))
-        for text in told:
-            with suppress(Warning):
-                warnings.warn(f"graphscope: {text}", RuntimeWarning, stacklevel=2)
+            recorder.__exit__(kind, error, traceback)
+        except BaseException as interrupt:
+            self._finish(trace, recorder.recording(), interrupt)
+            raise
+        self._finish(trace, recorder.recording(), error)
+
+    def _finish(self, trace: Trace, recording: Recording, error: BaseException | None) -> None:
+        trace._source = lambda: recording
+        # A child that was forked in the block ends here too, and must leave its parent's file.
+        output = self._output if os.getpid() == self._process else None
+        if output:
+            output.end()
+        interrupted = error is not None and not isinstance(error, Exception | SystemExit)
+        findings_needed = output is not None or isinstance(error, Exception) or in_notebook()
+        try:
+            if findings_needed and not interrupted:
+                self._analyse(trace, error)
+        finally:
+            if output and self._file:
+                self.saved = save_trace(self._to_save(trace), self._file, output, error is not None)
+
+    def _analyse(self, trace: Trace, error: BaseException | None) -> None:
+        """Works out counts and findings now, and not when they are first asked for."""
+        try:
+            with collector_paused():
+                summarized = trace._analysis.settled()
+                if isinstance(error, Exception):
+                    _add_note(error, rules.culprit(trace._analysis, trace._analysis.findings))
+        except Exception as fault:  # noqa: BLE001 - recording never raises into the user's code
+            self.faults.append(f"could not analyse the trace: {fault!r}")
+            return
+        trace._source = lambda: summarized
+        trace._latest = None  # Letting go of the analysis frees its diffs.
+
+    def _to_save(self, trace: Trace) -> Recording:
+        recording = trace._source()
+        return recording if self._source else formats.without_source(recording)
 
 
-def _conclude(trace: Trace, error: Exception | None) -> None:
-    """Works out counts and findings now, for the exception's note or for the explorer to come.
+class _UsersRecord(Record):
+    """The user's own `with` block, which warns them of what went amiss."""
 
-    In a script they wait until they are asked for, or the trace is saved.
-    """
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        trace = self._trace
+        try:
+            super().__exit__(kind, error, traceback)
+        finally:
+            messages = [*self.faults, *self.saved.messages]
+            if error is None and not trace._source().steps:
+                messages.insert(0, f"the trace has {NO_STEPS}.")
+            for message in messages:
+                _warn(f"graphscope: {message}")
+
+
+def _add_note(error: Exception, note: str | None) -> None:
+    """An exception that leaves several nested recordings gets the note once."""
+    if note is not None:
+        notes = vars(error).setdefault("__notes__", [])
+        if note not in notes:
+            notes.append(note)
+
+
+def _warn(message: str) -> None:
     try:
-        settled = trace._analysis.settled()
-        if error is not None:
-            note = rules.culprit(trace._analysis, trace._analysis.findings)
-            if note and note not in (notes := vars(error).setdefault("__notes__", [])):
-                notes.append(note)
-        # Letting go of the analysis frees its diffs.
-        trace._source, trace._latest = (lambda: settled), None
-    except Exception as fault:  # noqa: BLE001 - recording never raises into the user's code
-        with suppress(Warning):
-            warnings.warn(f"graphscope could not analyse the trace: {fault!r}", stacklevel=3)
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    except RuntimeWarning:  # The user's filter makes warnings errors, which must not escape.
+        with suppress(OSError, ValueError):
+            print(message, file=sys.stderr)
 
 
 def record(
@@ -111,7 +147,12 @@ def record(
     `verify=inputs` gives the inputs. `profile=True` times the final program on this machine.
     `save` is a `.gscope` file that opens however the process ends; under `torchrun`, one a rank.
     """
-    return _Block(verify, profile, save)
+    if save is None:
+        return _UsersRecord(verify, profile)
+    path = for_rank(save)
+    formats.check_writable(path)
+    # The block may change the working folder.
+    return _UsersRecord(verify, profile, expanded(path).absolute())
 
 
 def step(

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from graphscope.cli import check, reports, script
 from graphscope.cli.arguments import parser
-from graphscope.cli.terminal import tell
+from graphscope.cli.terminal import BAD_INPUT, tell
 from graphscope.model import GraphscopeError
 
-BAD_INPUT = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 

@@ -8,6 +8,9 @@ from typing import TextIO
 
 from graphscope.model.text import visible
 
+BAD_INPUT = 2
+"""The exit status that goes with a line on what was wrong."""
+
 _WIDEST_PADDING = 60
 _IN_ASCII = str.maketrans({"−": "-", "–": "-", "→": "->", "…": "...", "·": "-", "×": "x"})
 

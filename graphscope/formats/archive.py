@@ -75,13 +75,13 @@ class Archive:
                     marks += chunk.count(tally.mark)
                     tally.limit.check(marks // tally.each)
                 data += chunk
-        return parsed(data, quoted(name))
+        return parse_json(data, quoted(name))
 
     def embedded_json(self, text: str) -> Any:
         """Parses JSON that a member holds as a string."""
         data = bytearray(text, "utf-8", "replace")
         self._count(data)
-        return parsed(data, quoted(text))
+        return parse_json(data, quoted(text))
 
     def _count(self, chunk: bytes | bytearray) -> None:
         """Parsed JSON can take twenty times its size, so its parts are counted beforehand."""
@@ -129,7 +129,7 @@ def _is_litter(name: str) -> bool:
     return base in ("", ".DS_Store") or base.startswith("._") or "__MACOSX/" in name
 
 
-def parsed(data: bytearray, what: str) -> Any:
+def parse_json(data: bytes | bytearray, what: str) -> Any:
     if data.count(b"[") + data.count(b"{") > limits.JSON_NESTING.most:
         limits.JSON_NESTING.check(_depth(data))
     try:
@@ -138,7 +138,7 @@ def parsed(data: bytearray, what: str) -> Any:
         raise DamagedError(f"{what} is not JSON ({error})") from None
 
 
-def _depth(data: bytearray) -> int:
+def _depth(data: bytes | bytearray) -> int:
     """How deep JSON nests. Under a raised recursion limit, the parser would overflow the stack."""
     if b"\\" in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")

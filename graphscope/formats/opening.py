@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from graphscope.formats.archive import Archive
 from graphscope.formats.errors import BadFileError
 from graphscope.formats.etdump import with_times
 from graphscope.formats.exported import etrecord, pt2
-from graphscope.formats.gscope import journal
+from graphscope.formats.gscope import journal_reader, running
 from graphscope.formats.gscope import reader as gscope
 from graphscope.formats.gscope.schema import MANIFEST
 from graphscope.formats.paths import StrPath, cause_of, expanded, shown
@@ -30,6 +31,8 @@ _READERS = (
 def load(path: StrPath, etdump: StrPath | None = None) -> Recording:
     """Reads a `.gscope`, `.pte`, `.pt2` or ETRecord file. Nothing is unpickled or evaluated."""
     recording = _opened(path, _read)
+    if recording.crashed and running.is_being_recorded(path):
+        recording = replace(recording, crashed=False)
     if etdump is None:
         return recording
     if not (recording.ptes and recording.ptes[-1].plans):
@@ -65,8 +68,8 @@ def _read(path: Path) -> Recording:
         head = file.read(512)
         if re.match(pte.MARKER, head, re.DOTALL):
             return pte.read(path)
-        if head.startswith(journal.MARKER):
-            return journal.read(path)
+        if re.match(journal_reader.MARKER, head):
+            return journal_reader.read(path)
         if not head.startswith(b"PK"):
             raise BadFileError(foreign.describe_file(head))
         archive = Archive(file)

@@ -31,12 +31,19 @@ def cause_of(error: Exception) -> str:
 
 def for_rank(path: StrPath) -> StrPath:
     """Under `torchrun`, `trace.rank1.gscope` for `trace.gscope`, unless the name has the rank."""
-    rank, file = os.environ.get("RANK", ""), expanded(path)
-    alone = not rank.isdecimal() or os.environ.get("WORLD_SIZE", "1") == "1"
-    if (
-        alone
-        or (file.exists() and not file.is_file())
-        or re.search(rf"(?<!\d)0*{rank}(?!\d)", file.stem)
-    ):
+    rank = os.environ.get("RANK", "")
+    world_size = os.environ.get("WORLD_SIZE", "")
+    if not (rank.isdecimal() and world_size.isdecimal()) or int(world_size) == 1:
+        return path
+    file = expanded(path)
+    if file.exists() and not file.is_file():
+        return path
+    if _ranks_named(file.stem, int(world_size)) == {int(rank)}:
         return path
     return file.with_name(f"{file.stem}.rank{rank}{file.suffix}")
+
+
+def _ranks_named(name: str, world_size: int) -> set[int]:
+    """The ranks that may take the name for their own. If there are several, none of them can."""
+    numbers = re.findall(r"(?i)rank[-_.]?(\d+)", name) or re.findall(r"\d+", name)
+    return {int(number) for number in numbers if int(number) < world_size}

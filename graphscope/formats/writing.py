@@ -13,7 +13,7 @@ from graphscope.model import GraphscopeError
 
 def write_atomically(path: StrPath, data: bytes) -> None:
     """Puts `data` at `path`. If that fails, the file that was there is untouched."""
-    with _explained(path):
+    with write_errors(path):
         target = expanded(path)
         if is_stream(target):
             target.write_bytes(data)
@@ -30,7 +30,7 @@ def write_atomically(path: StrPath, data: bytes) -> None:
 
 def check_writable(path: StrPath) -> None:
     """Raises now the error that writing to `path` would raise after a long run."""
-    with _explained(path):
+    with write_errors(path):
         target = expanded(path)
         if not is_stream(target):
             with _draft_beside(path):
@@ -62,7 +62,8 @@ def _draft_beside(path: StrPath) -> Iterator[tuple[Path, Path]]:
 
 
 @contextmanager
-def _explained(path: StrPath) -> Iterator[None]:
+def write_errors(path: StrPath) -> Iterator[None]:
+    """Turns what the system says inside the block into an error that names `path`."""
     try:
         yield
     except BrokenPipeError:

@@ -3,6 +3,8 @@
 MAX_TEXT = 8000
 CUT = r"… \d+ more characters …"
 """The pattern of what `shortened` puts in place of the middle."""
+PROCESS_ENDED = "the process ended while this step ran"
+"""The message of a crashed step's Failure."""
 
 
 def shortened(text: str, most: int = MAX_TEXT) -> str:

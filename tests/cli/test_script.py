@@ -4,11 +4,12 @@ import os
 import signal
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
 import graphscope as gs
-from tests.cli.samples import command
+from tests.cli.samples import command, lowering
 from tests.formats.samples import members
 
 PASS = """
@@ -81,6 +82,67 @@ def test_a_module_is_recorded_without_source(run, folder):
     assert (status, printed, errors.splitlines()[0]) == (1, "['-m', 'x']\n", "no")
     assert gs.load("run.gscope").steps[1].error.type == "KeyError"
     assert b"lowering_job" not in b"".join(members("run.gscope").values())
+
+
+@pytest.mark.parametrize(
+    ("script", "status"),
+    [
+        ("def (:", 1),
+        ("import a_module_that_is_not_there", 1),
+        ("import argparse; argparse.ArgumentParser().parse_args(['--wrong'])", 2),
+        ("import argparse; argparse.ArgumentParser().parse_args(['--help'])", 0),
+    ],
+)
+def test_a_script_that_stops_before_its_first_step_leaves_the_earlier_trace(
+    script, status, run, folder
+):
+    earlier = (folder / lowering("run.gscope", "gelu")).read_bytes()
+    (folder / "lower.py").write_text(script)
+    ended_with, _, errors = run("record", "lower.py")
+    assert ended_with == status
+    assert errors.endswith(f"nothing was recorded, so {folder / 'run.gscope'} is left as it was\n")
+    assert (folder / "run.gscope").read_bytes() == earlier
+    assert sorted(os.listdir(folder)) == ["lower.py", "run.gscope"]
+
+
+def test_a_module_that_is_not_found_leaves_no_file(run, folder):
+    assert run("record", "-m", "absent_module")[0] == 2
+    assert os.listdir(folder) == []
+
+
+def test_a_script_may_save_a_trace_of_its_own_under_the_same_name(run, folder):
+    (folder / "lower.py").write_text(
+        f"{PASS}import graphscope as gs\n"
+        "with gs.record(save='run.gscope'):\n    ToSigmoid()(module)\n"
+        "own = gs.load('run.gscope')\nprint(len(own.steps), list(own.findings))"
+    )
+    assert run("record", "lower.py")[:2] == (0, "1 []\n")
+    assert len(gs.load("run.gscope").steps) == 2
+
+
+TERMINATED_IN_THE_CHECKS = """
+import signal, sys, time
+from graphscope import cli, verify
+from graphscope.capture.steps.instrument import Instrument
+
+class Slow(Instrument):
+    def finish(self, *_):
+        signal.raise_signal(signal.SIGTERM)
+        time.sleep(600)
+
+verify.instruments = lambda *_: [Slow()]
+sys.exit(cli.main(["record", "--verify", "lower.py"]))
+"""
+
+
+@pytest.mark.slow
+def test_termination_while_the_checks_run_leaves_an_ordinary_trace(folder):
+    (folder / "lower.py").write_text(PASS)
+    done = subprocess.run([sys.executable, "-c", TERMINATED_IN_THE_CHECKS], timeout=300)
+    trace = gs.load("run.gscope")
+    assert done.returncode == -signal.SIGTERM
+    assert ([step.name for step in trace.steps], list(trace.findings)) == (["ToSigmoid"], [])
+    assert zipfile.is_zipfile("run.gscope")
 
 
 def test_a_trace_whose_folder_is_gone_is_saved_elsewhere(run, folder, monkeypatch):

@@ -1,91 +1,101 @@
-"""A journal: a `.gscope` file that grows by a line for each step, and opens wherever it ends."""
+"""Writes a journal: a `.gscope` file that grows by a line for each step, so no crash loses it."""
 
 import json
 import os
-from dataclasses import replace
-from itertools import chain
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from graphscope.formats import limits
-from graphscope.formats.archive import parsed
-from graphscope.formats.codecs import DELTAS
-from graphscope.formats.errors import DamagedError, refuse_newer
 from graphscope.formats.gscope.schema import Schema
-from graphscope.formats.gscope.writer import members, opened, zipped
-from graphscope.formats.paths import StrPath, expanded
 from graphscope.formats.redaction import Redaction
 from graphscope.formats.writing import write_atomically
-from graphscope.model import Failure, Recording
-from graphscope.model.step import CRASHED
+from graphscope.model import GraphscopeError, Recording
 
-MARKER = b'{"format":"graphscope journal","version":'
+FORMAT = "graphscope journal"
 VERSION = 1
-_GROWING = ("programs", "ptes", "metrics")
+HEADER_SIZE = 80
+"""The first line is padded, so that a mark can be put in it when the disk is full."""
+ENDED, INCOMPLETE = "ended", "incomplete"
+"""The marks: the recording came to its end; a line could not be written."""
+
+_MARKER = f'{{"format":"{FORMAT}"'.encode()
 
 
 class Journal:
-    def __init__(self, path: StrPath, source: bool) -> None:
-        self._schema, self._redaction = Schema(), None if source else Redaction()
-        self._written = dict.fromkeys(_tables(self._schema), 0)
+    def __init__(self, path: Path, source: bool) -> None:
+        self._path = path
+        self._schema = Schema()
+        self._redaction = None if source else Redaction()
+        self._rows_written = dict.fromkeys(self._schema.tables, 0)
+        self._header: dict[str, Any] = {"format": FORMAT, "version": VERSION}
         self._process = os.getpid()
-        write_atomically(path, MARKER + b"%d}\n" % VERSION)
-        self._file = expanded(path).open("ab")
+        write_atomically(path, self._header_line())
+        self._file = path.open("r+b", buffering=0)
 
     def add(self, new: Recording, running: list[int]) -> None:
         """`new` has the steps that began or changed, and whatever else is new."""
         if os.getpid() != self._process:  # A forked child shares the file.
             return
-        new = self._redaction.apply(new) if self._redaction else new
+        try:
+            self._append(self._line(new, running))
+        except BaseException:
+            self._mark(INCOMPLETE)
+            raise
+        with suppress(OSError, GraphscopeError):
+            self._return_to_path()
+
+    def end(self) -> None:
+        """From now on, the file no longer tells of a crash."""
+        self._mark(ENDED)
+        with suppress(OSError):
+            self._file.close()
+
+    def _line(self, new: Recording, running: list[int]) -> bytes:
+        if self._redaction:
+            new = self._redaction.apply(new)
         line = {"recording": self._schema.recording.write(new), "running": running}
-        for name, table in _tables(self._schema).items():
-            if rows := table.rows[self._written[name] :]:
-                line[name], self._written[name] = rows, len(table.rows)
-        self._file.write(json.dumps(line, separators=(",", ":"), allow_nan=False).encode() + b"\n")
-        self._file.flush()
+        for name, table in self._schema.tables.items():
+            new_rows = table.rows[self._rows_written[name] :]
+            if new_rows:
+                line[name] = new_rows
+                self._rows_written[name] = len(table.rows)
+        return _compact(line) + b"\n"
 
-    def close(self) -> None:
-        self._file.close()
+    def _append(self, line: bytes) -> None:
+        self._file.seek(0, os.SEEK_END)
+        while line:
+            written = self._file.write(line)
+            line = line[written:]
+
+    def _mark(self, mark: str) -> None:
+        self._header[mark] = True
+        with suppress(OSError):
+            self._file.seek(0)
+            self._file.write(self._header_line())
+
+    def _header_line(self) -> bytes:
+        return _compact(self._header).ljust(HEADER_SIZE - 1) + b"\n"
+
+    def _return_to_path(self) -> None:
+        """Puts the journal back if its file was removed or replaced, which would hide a crash.
+
+        The journal of another process is left there: the two would replace each other at each step.
+        """
+        if self._path.exists():
+            is_ours = os.path.samestat(self._path.stat(), os.fstat(self._file.fileno()))
+            if is_ours or is_journal(self._path):
+                return
+        self._file.seek(0)
+        write_atomically(self._path, self._file.readall())
+        replaced = self._file
+        self._file = self._path.open("r+b", buffering=0)
+        replaced.close()
 
 
-def _tables(schema: Schema) -> dict[str, Any]:
-    return {**schema.shared, "nodes": schema.nodes, "graphs": schema.graphs}
+def is_journal(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_MARKER)) == _MARKER
 
 
-def read(path: Path) -> Recording:
-    limits.UNPACKED.check(path.stat().st_size)
-    # What follows the last line break was being written when the process ended.
-    whole = path.read_bytes().rpartition(b"\n")[0]
-    limits.JSON_CONTAINERS.check(whole.count(b"[") + whole.count(b"{"))
-    array = bytearray(b"[%b]" % b",".join(line for line in whole.splitlines() if line.strip()))
-    lines = parsed(array, "its journal")
-    try:
-        refuse_newer("journal", lines[0]["version"], VERSION)
-        recording = opened(zipped(_members(lines[1:])))
-        running = set(lines[-1].get("running", ()))
-    except (AttributeError, LookupError, TypeError) as error:
-        raise DamagedError(f"a line of its journal has the wrong form ({error!r})") from None
-    ended = Failure(CRASHED, "the process ended while this step ran")
-    steps = (
-        replace(step, after=step.before, error=ended) if step.index in running else step
-        for step in recording.steps
-    )
-    return replace(recording, steps=tuple(steps), crashed=True)
-
-
-def _members(lines: list[dict[str, Any]]) -> dict[str, Any]:
-    """What a finished file would hold."""
-    schema, parts = Schema(), [line["recording"] for line in lines]
-    content = schema.recording.write(Recording(())) | (parts[-1] if parts else {})
-    content["steps"] = [*{step["index"]: step for part in parts for step in part["steps"]}.values()]
-    content |= {name: [row for part in parts for row in part[name]] for name in _GROWING}
-    lineages = [part["lineage"] for part in parts]
-    content["lineage"] = {"counts": [count for each in lineages for count in each["counts"]]} | {
-        name: DELTAS.write(chain.from_iterable(DELTAS.read(each[name]) for each in lineages))
-        for name in ("ids", "parents")
-    }
-    for name, table in _tables(schema).items():
-        table.rows += (row for line in lines for row in line.get(name, ()))
-    for row in schema.graphs.rows:
-        row["unsound"] = True
-    return members(schema, content)
+def _compact(content: dict[str, Any]) -> bytes:
+    return json.dumps(content, separators=(",", ":"), allow_nan=False).encode()

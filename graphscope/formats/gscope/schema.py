@@ -83,5 +83,6 @@ class Schema:
         records[model.Lowered] = records.of(model.Lowered, info=plain)
         records[model.Graph] = self.graphs.reference
         self.graphs.row = records.of(model.Graph, nodes=_rows_of(self.nodes), ids=DELTAS)
+        self.tables = {**shared, "nodes": self.nodes, "graphs": self.graphs}
         lineage = optional(Codec(_write_lineage, _read_lineage))
         self.recording = records.of(model.Recording, lineage=lineage)
