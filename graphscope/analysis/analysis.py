@@ -12,10 +12,10 @@ from graphscope.analysis.facts.size import NamedPart, parts
 from graphscope.analysis.facts.timing import Timed, timing
 from graphscope.analysis.history.history import Histories, History, Place
 from graphscope.analysis.history.node_index import NodeIndex
-from graphscope.analysis.reports import cards, compile_cards, tables
-from graphscope.analysis.reports.card import Card, Overview
+from graphscope.analysis.reports import compile_cards, question_cards, tables
 from graphscope.analysis.reports.overlays import Overlay, overlays
 from graphscope.analysis.reports.overview import overview
+from graphscope.analysis.reports.parts import Card, Overview
 from graphscope.analysis.timeline import Side, Timeline
 from graphscope.model import Finding, NotFoundError, Recording, Summary
 from graphscope.model.collector import collector_paused
@@ -80,11 +80,11 @@ class Analysis(Timeline):
     def answers(self) -> tuple[Card, ...]:
         """To the five questions."""
         return (
-            cards.delegation(self, self.by_source),
-            cards.accuracy(self, self.accuracy),
-            cards.size(self.size),
-            cards.memory(self, self.memory),
-            cards.time(self, self.timing),
+            question_cards.delegation(self, self.by_source),
+            question_cards.accuracy(self, self.accuracy),
+            question_cards.size(self.size),
+            question_cards.memory(self, self.memory),
+            question_cards.time(self, self.timing),
         )
 
     @cached_property

@@ -10,9 +10,9 @@ from graphscope.analysis.comparison import Comparison
 from graphscope.analysis.facts.modules import reader_of, repeated, starred
 from graphscope.analysis.operators import delegates_in
 from graphscope.analysis.quant import quant_args
-from graphscope.analysis.reports import cards
-from graphscope.analysis.reports.card import Alert, Card, Overview
+from graphscope.analysis.reports import question_cards
 from graphscope.analysis.reports.overview import MOST_ALERTS
+from graphscope.analysis.reports.parts import Alert, Card, Overview
 from graphscope.analysis.reports.tables import Cell
 from graphscope.analysis.wording import byte_size, counted, duration
 from graphscope.model import Graph
@@ -108,7 +108,7 @@ def _tags(graph: Graph) -> object:
 
 
 def _delegation(pair: Comparison) -> Iterator[Difference]:
-    steps = map(cards.delegated_step, (pair.a, pair.b))
+    steps = map(question_cards.delegated_step, (pair.a, pair.b))
     a, b = (len(delegates_in(step.after)) if step else 0 for step in steps)
     rows = pair.delegation_table().rows if a or b else ()
     first = _first(pair, cache(_tags)) if a != b or rows else None

@@ -6,8 +6,8 @@ from functools import cached_property, lru_cache, partial
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.facts.delegation import LeftOut
-from graphscope.analysis.reports.card import Overview
 from graphscope.analysis.reports.overlays import Overlay
+from graphscope.analysis.reports.parts import Overview
 from graphscope.analysis.reports.tables import Table, round_name
 from graphscope.explorer.step_graphs import StepGraphs
 from graphscope.model import Finding, Step

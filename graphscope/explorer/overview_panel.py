@@ -1,7 +1,7 @@
 """The overview as the browser shows it, with its links."""
 
-from graphscope.analysis.reports.card import Card, Overview
 from graphscope.analysis.reports.overview import markdown
+from graphscope.analysis.reports.parts import Card, Overview
 from graphscope.drawing.svg import charts
 from graphscope.drawing.svg.overview import paint_overview
 from graphscope.explorer.content import Content

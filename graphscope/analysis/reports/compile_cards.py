@@ -7,7 +7,7 @@ from graphscope.analysis.facts import compiles
 from graphscope.analysis.facts.compiles import ACTIVATION, KernelCall, SavedTensor
 from graphscope.analysis.facts.modules import line_of, repeated, source_of, starred, wrapper_of
 from graphscope.analysis.operators import op_name
-from graphscope.analysis.reports.card import MOST_ROWS, Card, Row, grouped, more_rows
+from graphscope.analysis.reports.parts import MOST_ROWS, Card, Row, grouped, more_rows
 from graphscope.analysis.reports.tables import Cell
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import byte_size, counted

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from graphscope.analysis.facts.compiles import remarks
 from graphscope.analysis.facts.coverage import coverage
 from graphscope.analysis.operators import delegates_in
-from graphscope.analysis.reports.card import Alert, Card, Overview
+from graphscope.analysis.reports.parts import Alert, Card, Overview
 from graphscope.analysis.reports.tables import Cell
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import NO_STEPS, counted, duration, first_few, first_sentence

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from graphscope.analysis.reports.card import Chart
+from graphscope.analysis.reports.parts import Chart
 from graphscope.drawing.scene.text import short, xml
 from graphscope.drawing.svg.markup import tooltip
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from textwrap import wrap
 
-from graphscope.analysis.reports.card import Card, Overview
+from graphscope.analysis.reports.parts import Card, Overview
 from graphscope.drawing.picture import Rect
 from graphscope.drawing.scene.text import PLAIN, TITLE, short, width, xml
 from graphscope.drawing.svg import charts

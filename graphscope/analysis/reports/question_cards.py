@@ -14,7 +14,7 @@ from graphscope.analysis.facts.size import NamedPart
 from graphscope.analysis.facts.timing import Timed, last_metric
 from graphscope.analysis.operators import delegates_in, is_delegate_call, is_operator, op_name
 from graphscope.analysis.programs import methods
-from graphscope.analysis.reports.card import MOST_ROWS, Card, Chart, Mark, Row, grouped, more_rows
+from graphscope.analysis.reports.parts import MOST_ROWS, Card, Chart, Mark, Row, grouped, more_rows
 from graphscope.analysis.reports.tables import Cell
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import byte_size, counted, duration
