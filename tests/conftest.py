@@ -1,9 +1,13 @@
+"""What every test shares: seeded properties, the recorded cases, and the watch for gaps."""
+
 import functools
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import graphscope as gs
+
+pytest_plugins = ["pytester", "tests.gaps"]
 
 settings.register_profile(
     "seeded",

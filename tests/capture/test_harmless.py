@@ -88,6 +88,7 @@ def test_tasks_that_begin_inside_a_recording_belong_to_it():
     assert asyncio.run(both()) == ["a1", "b1", "a2", "b2"]
 
 
+@pytest.mark.gaps
 def test_a_step_that_waits_does_not_take_in_the_steps_of_another_task():
     async def both():
         with gs.record() as trace:
@@ -99,6 +100,7 @@ def test_a_step_that_waits_does_not_take_in_the_steps_of_another_task():
     assert [step.name for step in trace.find("a1").children] == ["ReluToTanh"]
 
 
+@pytest.mark.gaps
 def test_a_lowering_in_a_worker_thread_is_a_warning():
     with pytest.warns(RuntimeWarning, match="another thread"), gs.record() as trace:
         with ThreadPoolExecutor(1) as pool:

@@ -106,6 +106,7 @@ def test_a_patch_that_the_user_makes_inside_the_block_is_kept(monkeypatch):
     assert fx.Interpreter(traced()).run(torch.ones(1)).item() == 2
 
 
+@pytest.mark.gaps
 def test_a_method_with_other_parameters_is_left_alone_and_is_a_gap(monkeypatch):
     monkeypatch.setattr(fx.Interpreter, "run_node", lambda self, n, more=0: more)
     with pytest.warns(RuntimeWarning, match="Interpreter.run_node"), Recorder():
@@ -160,6 +161,7 @@ def test_a_recording_is_entered_once_and_can_be_read_meanwhile():
         pass
 
 
+@pytest.mark.gaps
 def test_each_thread_has_its_own_recording_and_an_unrecorded_one_is_noted():
     own = []
 
@@ -190,6 +192,7 @@ def test_torch_compile_works_inside_a_recording():
     assert outline(recorder.recording())[1:4] == ["  Dynamo", "  backend", "    ReluToTanh"]
 
 
+@pytest.mark.gaps
 def test_a_broken_hook_is_one_warning_and_a_gap(monkeypatch):
     monkeypatch.setattr(SnapshotReader, "read", lambda *args: 1 / 0)
     module = traced()
@@ -201,6 +204,7 @@ def test_a_broken_hook_is_one_warning_and_a_gap(monkeypatch):
     assert outline(recording) == ["PassManager", "  retarget", "  OwnPass"]
 
 
+@pytest.mark.gaps
 def test_a_broken_reader_marks_its_step_even_when_warnings_are_errors(monkeypatch, capsys):
     monkeypatch.setitem(meta_readers.READERS, "mine", meta_readers.Reader(lambda value: 1 / 0))
     module = traced()
@@ -212,6 +216,7 @@ def test_a_broken_reader_marks_its_step_even_when_warnings_are_errors(monkeypatc
     assert capsys.readouterr().err.count("graphscope:") == 1
 
 
+@pytest.mark.gaps
 def test_an_internal_that_has_moved_is_one_warning_and_a_gap(monkeypatch):
     moved = Hook("torch.export", "moved_away", passes.begin_function)
     monkeypatch.setattr(hooks, "HOOKS", (*hooks.HOOKS, moved))

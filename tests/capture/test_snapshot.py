@@ -100,6 +100,7 @@ def test_huge_meta_is_cut_and_says_so():
     assert "… 992000 more characters …" in meta["text"]
 
 
+@pytest.mark.gaps
 def test_a_broken_meta_reader_is_one_warning(monkeypatch):
     monkeypatch.setitem(meta_readers.READERS, "mine", meta_readers.Reader(lambda value: 1 / 0))
     with pytest.warns(RuntimeWarning, match=r"reading meta\['mine'\] failed") as caught:

@@ -90,6 +90,11 @@ def results(timeline: Timeline) -> RuleResults:
         return RuleResults(summary.findings, summary.gaps)
     if not timeline.steps:
         return RuleResults()
+    return apply_rules(timeline)
+
+
+def apply_rules(timeline: Timeline) -> RuleResults:
+    """A rule that raises keeps what it had found, and leaves a gap."""
     findings: list[Finding] = []
     gaps: list[str] = []
     for rule in RULES:

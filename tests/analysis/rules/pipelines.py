@@ -212,7 +212,6 @@ def record(flow, *args, raises=()):
 
 def faults(trace, rule=None):
     """The errors and warnings, of one rule or of all but `not-delegated`."""
-    assert not [gap for gap in trace.gaps if gap.startswith("the rule")]
     found = [finding for finding in trace.findings if finding.severity != "note"]
     return [f for f in found if (f.rule == rule if rule else f.rule != "not-delegated")]
 

@@ -13,6 +13,7 @@ from tests.analysis.rules.test_io_changed import drop_output, two_results
 FILES = pathlib.Path(__file__).parents[2] / "formats" / "fixtures"
 
 
+@pytest.mark.gaps
 def test_a_rule_that_raises_says_so_and_the_others_still_run(monkeypatch):
     def broken(timeline):
         raise KeyError("odd data")
