@@ -28,6 +28,8 @@ SPLITS = "splits"
 """It cuts the graph into parts that stay FX graphs, and delegates nothing."""
 EMITS = "emits"
 """It makes the ExecuTorch program, and returns the manager that holds its bytes."""
+ADAPTS_PASS = "adapts_pass"
+"""It only takes the graph out of a program for the pass that it holds, and so is no step."""
 
 ALL = (TRACES, EXPORTS, UNLIFTS, REWRITES_PATTERNS, NARROWS_TYPES, KEEPS_STATE, QUANTIZES_IO)
 """Those that `gs.step` takes."""
