@@ -80,8 +80,8 @@ class Record(AbstractContextManager[Trace, None]):
             if findings_needed and not interrupted:
                 self._analyse(trace, error)
         finally:
-            if output and self._file:
-                self.saved = save_trace(self._to_save(trace), self._file, output, error is not None)
+            if output:
+                self.saved = save_trace(trace._source(), output, ended_early=error is not None)
 
     def _analyse(self, trace: Trace, error: BaseException | None) -> None:
         """Works out counts and findings now, and not when they are first asked for."""
@@ -95,10 +95,6 @@ class Record(AbstractContextManager[Trace, None]):
             return
         trace._source = lambda: summarized
         trace._latest = None  # Letting go of the analysis frees its diffs.
-
-    def _to_save(self, trace: Trace) -> Recording:
-        recording = trace._source()
-        return recording if self._source else formats.without_source(recording)
 
 
 class _UsersRecord(Record):

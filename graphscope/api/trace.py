@@ -14,6 +14,7 @@ from graphscope.api.display import Explorable, Rows
 from graphscope.api.findings import Finding, finding_rows
 from graphscope.api.naming import not_found
 from graphscope.api.rows import ConstantRow, Delegate, Event, History, NotDelegated
+from graphscope.api.sharing import without_source
 from graphscope.api.snapshot import Node, Snapshot
 from graphscope.api.step import Step
 from graphscope.api.summary import Summary
@@ -239,7 +240,7 @@ class Trace(Explorable):
 
     def _shareable(self, source: bool) -> model.Recording:
         recording = self._analysis.settled()
-        return recording if source else formats.without_source(recording)
+        return recording if source else without_source(recording)
 
     def _step(self, index: int) -> Step:
         if index not in self._handles:

@@ -1,8 +1,6 @@
 """Makes a user's text fit to keep and to show."""
 
 MAX_TEXT = 8000
-CUT = r"… \d+ more characters …"
-"""The pattern of what `shortened` puts in place of the middle."""
 PROCESS_ENDED = "the process ended while this step ran"
 """The message of a crashed step's Failure."""
 

@@ -94,6 +94,8 @@ def every_field():
             gaps=("one hook had moved",),
             program=1,
             traits=("keeps_state", "a trait of a later release"),
+            callee="demo.backend.Demo",
+            source=m.Source("/project/net.py", 3, "def forward(self, x):"),
         ),
     )
     parts = (
@@ -108,22 +110,26 @@ def every_field():
         checks=(
             m.Check(0, "values", "differs", "by much", ("run",), math.nan, math.inf, True),
             m.Check(0, "runtime", "differs", "refused", first="run", refused=True),
+            m.Check(0, "runtime", "not checked", part="a method", said="no", difference="by 3"),
             m.Check(0, "types", "same", outputs=(MATRIX, None)),
         ),
         model="Net",
         metrics=(m.Metric("sqnr", "dB", 0, FrozenDict(run=math.inf), FrozenDict(run="a"), "host"),),
-        ptes=(m.Pte(0, parts, (plan,)),),
+        ptes=(m.Pte(0, parts, (plan,), missing=("bias",)),),
         accuracies=(
             m.Accuracy(0, 4.5, (m.Layer(("run",), 4.5, 5.0, "It clips.", 3.0, 40.0),), "no"),
         ),
         crashed=True,
+        incomplete=True,
+        internal_errors=("one hook had moved",),
         versions=FrozenDict(torch="2.13.0"),
         gaps=("another thread was not recorded",),
         summary=m.Summary(
             (m.Counts(2, 1, 3, 4), m.Counts()),
             (m.Finding("pass-raised", "error", 1, ("noise",), "Demo raised."),),
+            ("a rule failed",),
         ),
-        programs=(m.Program(), m.Program((m.Parent(0, 0, "forward"),))),
+        programs=(m.Program(model="Net"), m.Program((m.Parent(0, 0, "forward"),))),
     )
 
 

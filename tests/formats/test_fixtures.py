@@ -1,14 +1,16 @@
 """Files that earlier releases and other versions of torch wrote open, without torch."""
 
 import json
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 import graphscope as gs
+from graphscope import formats
 from tests.explorer.asking import inspect
-from tests.formats.samples import FIXTURES, members
+from tests.formats.samples import FIXTURES, edited, members
 
 PAIRS = ["torch-2.13.0-executorch-1.4.1", "torch-2.15.0-executorch-1.6.0"]
 
@@ -121,7 +123,31 @@ def test_a_new_file_has_every_field_of_version_1_under_its_name(member, tmp_path
 
     gs.load(FIXTURES / "version-1.gscope").save(tmp_path / "new.gscope")
     old, new = members(FIXTURES / "version-1.gscope"), members(tmp_path / "new.gscope")
-    assert keeps(json.loads(old[member]), json.loads(new[member]))
+    old_content, new_content = json.loads(old[member]), json.loads(new[member])
+    if member == "recording.json":
+        # A detail that may quote outside words is now saved as `part` and `said`.
+        for check in new_content["checks"]:
+            if check["said"]:
+                check["detail"] = f"{check['part']}: {check['said']}"
+    assert keeps(old_content, new_content)
+
+
+def test_the_failures_in_an_older_file_are_known_as_such(tmp_path):
+    failed_hook = "the check Values failed: KeyError: 3"
+    message = "graphscope could not finish checking stale-val. Faults. The rule raised KeyError: 4"
+
+    def add_failures(content):
+        content["gaps"] = ["another thread was not recorded"]
+        content["steps"][0]["gaps"] = [failed_hook]
+        content["summary"]["findings"] = [
+            {"rule": "stale-val", "severity": "note", "step": 0, "nodes": [], "message": message}
+        ]
+
+    path = shutil.copy(FIXTURES / "version-1.gscope", tmp_path)
+    recording = formats.load(edited(path, "recording.json", add_failures))
+    assert recording.internal_errors == (failed_hook,)
+    assert recording.summary.findings == ()
+    assert recording.summary.gaps == ("the rule stale-val failed: KeyError: 4",)
 
 
 def test_an_etrecord_lists_what_stayed_outside_and_each_constant_once():

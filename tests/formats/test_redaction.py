@@ -1,142 +1,268 @@
-"""`source=False` leaves no source line, file path or traceback, and everything else."""
+"""`source=False` leaves the graphs and their names, and no source, path or text from outside."""
 
+import base64
 import dataclasses
-import itertools
+import gzip
+import os
+import re
+import runpy
+import typing
+from contextlib import suppress
 
 import pytest
+import torch
 
 import graphscope as gs
-from graphscope import formats
-from graphscope.model import Failure, FrozenDict, Graph, Lowered, Recording, Step, Text, spec_text
-from graphscope.model.text import shortened
-from tests.formats.samples import FIXTURES, call, described, every_field, members, one_step
-
-NOISE = call("noise", "normal_", source=every_field().steps[0].before.nodes[2].source)
-
-
-def in_a_message(text):
-    recording = one_step(NOISE, error=Failure("Error", text))
-    return formats.without_source(recording).steps[0].error.message
-
-
-@pytest.mark.parametrize(
-    ("text", "left"),
-    [
-        (
-            'bad\nOriginal traceback:\n  File "/a b/net.py", line 3, in forward\n    y = f(x)\n'
-            '        ^^^^\n  File "<string>", line 1, in f\nUse tlparse',
-            "bad\nOriginal traceback:\nUse tlparse",
-        ),
-        ('at\nFile "net.py", line 3, in forward\n    return secret', "at\n"),
-        ("# File: /src/net.py:3 in forward, code: y = secret(x)\nadd = 1", "# <source>\nadd = 1"),
-        (
-            "Caused by: if secret > 0:  # src/net.py:3 in forward (x.py:1 in y)",
-            "Caused by: <source>",
-        ),
-        ("No such file: '/data/my models/w.bin'", "No such file: '<path>'"),
-        ("see /opt/my work/vela.ini for more", "see <path> for more"),
-        (r"cannot read C:\Users\me\My Files\net.onnx today", "cannot read <path> today"),
-        ("wrote ~/out/a.tosa, ./b and ../c/d", "wrote <path>, <path> and <path>"),
-        ("from /2024/runs and --config=/etc/vela", "from <path> and --config=<path>"),
-        (
-            "check failed at kernels/op_add.cpp:41 (models/net.py)",
-            "check failed at <path> (<path>)",
-        ),
-        ("made by `return x.normal_(std=self.table)`.", "made by `<source>`."),
-    ],
+from graphscope import formats, model
+from graphscope.formats.redaction import fields
+from graphscope.model import Failure, FrozenDict, Graph, Lowered, Recording, Ref, Step, Text
+from tests.formats.samples import (
+    FIXTURES,
+    call,
+    described,
+    edited,
+    every_field,
+    members,
+    one_step,
 )
-def test_source_is_taken_out_of_a_message(text, left):
-    assert in_a_message(text) == left
+
+SECRET = "qqsecret"
 
 
-FOLDERS = [
-    "qq", "qq (1)", "12:30 qq", "[qq]", "{qq}", "qq,qq;qq", "o'qq", "qqs' qq", 'qq "qq"', "<qq>",
-    "OneDrive - qq", "qq qq qq qq qq qq", "Dr. qq", "v1.2 qq", "qq-", "qq=qq", "@qq", "папка qq",
-]  # fmt: skip
-ROOTS = [
-    "/", "/qq/", "//qq/", "~/", "~qq/", "../", "$QQ/", "${QQ}/", "file:///", "s3://qq/", "C:/",
-    "C:\\", "\\\\qq\\", "\\\\?\\C:\\", "%QQ%\\", "..\\",
-]  # fmt: skip
-LEADS = [
-    "", "in ", "-I", "gcc -isystem", "-Wl,-rpath,", "--sysroot=", "@", "2>", "(", "host:", "so...",
-    "\x1b[31m", "line\\n", "b'\\x00", "'", '"',
-]  # fmt: skip
+def kinds_of(record, name):
+    return [kind for kind in fields.KINDS if name in kind.get(record, ())]
 
 
-@pytest.mark.parametrize("root", ROOTS)
-def test_no_part_of_a_path_is_left_whatever_it_holds_and_follows(root):
-    separator = root[-1]
-    for lead, folder in itertools.product(LEADS, FOLDERS):
-        text = f"{lead}{root}{folder}{separator}qq{separator}my qq.bin is gone"
-        start, _, end = in_a_message(text).partition("<path>")
-        assert (start, end) == (lead[: len(start)], " is gone"), text
+def is_text(hint):
+    if hint is str or typing.get_origin(hint) in (typing.Literal, FrozenDict):
+        return True
+    return any(is_text(part) for part in typing.get_args(hint))
 
 
-def test_a_path_is_taken_out_of_every_place_that_holds_text():
-    path = "/qq/my qq"
-    meta = FrozenDict({path: (Text(f"PosixPath('{path}')"), FrozenDict(at=path))})
-    node = call("a", "load", path, kwargs=FrozenDict(to=path), meta=meta)
-    packed = b"\0\xff/qq/lib.so\0"
-    specs = (("options", spec_text(packed)), ("level", spec_text(b"\0\3")))
-    graph = Graph((node,), lowered=Lowered("Qnn", 1, specs, info=(path,)))
-    recording = Recording((Step(0, f"load {path}.pt", "pass", after=graph),), gaps=(f"{path}/x",))
-    left = formats.without_source(recording)
-    assert "qq" not in repr(described(left))
-    assert left.steps[0].after.lowered.compile_specs == (("options", "<path>"), ("level", "0x0003"))
+def records_in(hint):
+    if dataclasses.is_dataclass(hint):
+        return [hint]
+    return [record for part in typing.get_args(hint) for record in records_in(part)]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "forward/lowered_module_0/aten_add_tensor reads submodule_1/x",
-        "expected (s0 + 1)//2 or s0/2, got 3 / 4; input/output differ",
-        "layers.0.c and transformer.h.0.attn call aten.mm.default and aten.mm",
-        "see https://pytorch.org/docs/stable/export.html",
-    ],
-)
-def test_what_only_looks_like_a_path_stays(text):
-    assert in_a_message(text) == text
+def test_every_field_that_holds_text_is_of_one_kind():
+    unlisted = []
+    records = [Recording]
+    for record in records:
+        hints = typing.get_type_hints(record, vars(model))
+        for field in dataclasses.fields(record):
+            kinds = kinds_of(record, field.name)
+            if field.init and is_text(hints[field.name]) and len(kinds) != 1:
+                unlisted.append(f"{record.__name__}.{field.name}")
+            if kinds not in ([fields.KEPT], [fields.SOURCE]):
+                records += [new for new in records_in(hints[field.name]) if new not in records]
+    assert model.Kernel in records
+    assert unlisted == []
 
 
-def test_no_cut_in_a_long_message_lets_source_through():
-    frame = '  File "/qq/qq qq/qq.py", line 33, in qq\n    return qq(\n        qq)\n    ^^^^^^\n'
-    message = f"modes differ:\n{frame * 4}see /qq/qq/qq\nif qq:  # qq.py:3 in qq\n{frame}the end"
-    for most in range(32, len(message)):
-        left = in_a_message(shortened(message, most))
-        assert "q" not in left, left
-        assert left.startswith("modes differ:")
-        assert left.endswith("the end")
+def with_secrets(value):
+    """A copy with a secret in every text that is not of a kind to be kept."""
+    if isinstance(value, Ref):
+        return value
+    if isinstance(value, str):
+        return type(value)(SECRET)
+    if isinstance(value, tuple):
+        return tuple(map(with_secrets, value))
+    if isinstance(value, dict):
+        return FrozenDict({key: with_secrets(item) for key, item in value.items()})
+    if not dataclasses.is_dataclass(value):
+        return value
+    changes = {}
+    for field in dataclasses.fields(value):
+        tested_below = field.name in ("name", "callee", "compile_specs", "defaults")
+        if field.init and not tested_below and kinds_of(type(value), field.name) != [fields.KEPT]:
+            changes[field.name] = with_secrets(getattr(value, field.name))
+    return dataclasses.replace(value, **changes)
 
 
-def test_meta_and_compile_specs_lose_their_paths():
-    meta = FrozenDict(
-        stack_trace="anything", custom=FrozenDict(dump_dir="out", notes=("/var/x/y", 3)), seq_nr=4
+def test_no_field_lets_outside_text_through():
+    recording = with_secrets(every_field())
+    assert repr(described(recording)).count(SECRET) > 30
+    assert SECRET not in repr(described(formats.without_source(recording)))
+
+
+def test_names_and_graphscopes_own_words_stay_and_so_does_sharing():
+    left = formats.without_source(every_field())
+    round_, failed = left.steps
+    assert (round_.name, failed.name, failed.callee) == (
+        "DemoPartitioner",
+        "Demo",
+        "demo.backend.Demo",
     )
-    recording = one_step(call("relu", "relu", meta=meta))
-    specs = (("debug_artifact_path", "dumps"), ("flags", "--config=/etc/vela.ini -O"))
-    graph = dataclasses.replace(recording.steps[0].after, lowered=Lowered("Arm", 1, specs))
-    step = dataclasses.replace(recording.steps[0], after=graph)
-    left = formats.without_source(dataclasses.replace(recording, steps=(step,))).steps[0].after
-    assert left.nodes[0].meta == {
-        "custom": {"dump_dir": "<path>", "notes": ("<path>", 3)},
+    assert failed.error == Failure(
+        "RuntimeError", "<left out 1>", Failure("KeyError", "<left out 2>"), "noise"
+    )
+    assert failed.verdicts[0].reason == "nothing asked for it"
+    assert left.checks[0].detail == "by much"
+    assert left.internal_errors == failed.gaps
+    assert round_.before is failed.before
+    assert round_.before.nodes[0] is round_.after.nodes[0]
+
+
+def redacted_node(*args, **fields):
+    recording = one_step(call("a", "op", *args, **fields))
+    return formats.without_source(recording).steps[0].after.nodes[0]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "tanh",
+        Ref("x"),
+        (1, 2.5, None, True),
+        Text("torch.float32"),
+        Text("aten.add.Tensor"),
+        Text("cuda:0"),
+        Text("f32[2,2*s0]"),
+        Text("slice(None, -1, None)"),
+        Text("(s0//2) + 1"),
+    ],
+)
+def test_an_argument_that_is_one_of_torchs_own_values_stays(value):
+    assert redacted_node(value, kwargs=FrozenDict(option=value)).arguments() == {
+        "self": value,
+        "option": value,
+    }
+
+
+@pytest.mark.parametrize(
+    "value",
+    [SECRET, f"torch.{SECRET}", Text(f"Config(token='{SECRET}')"), (FrozenDict({SECRET: 1}),)],
+)
+def test_any_other_text_in_arguments_meta_or_a_delegate_is_left_out(value):
+    meta = FrozenDict({"custom": value, "note": value, f"/home/{SECRET}": 1})
+    node = call("a", "op", value, kwargs=FrozenDict(to=value), meta=meta)
+    lowered = Lowered("Qnn", 1, (("options", SECRET),), info=value)
+    left = formats.without_source(
+        Recording((Step(0, "a", "pass", after=Graph((node,), lowered=lowered)),))
+    )
+    assert SECRET not in repr(described(left))
+    assert left.steps[0].after.lowered.compile_specs == (("options", "<left out 1>"),)
+
+
+def test_meta_keeps_the_names_that_torch_put_there():
+    stack = FrozenDict(block=("block", "net.Block"))
+    meta = FrozenDict(stack_trace="anything", nn_module_stack=stack, val="an input", seq_nr=4)
+    assert redacted_node(meta=meta).meta == {
+        "nn_module_stack": stack,
+        "val": "<left out 1>",
         "seq_nr": 4,
     }
-    assert left.lowered.compile_specs == (
-        ("debug_artifact_path", "<path>"),
-        ("flags", "--config=<path> -O"),
-    )
 
 
-def test_nothing_else_is_lost_and_sharing_is_kept():
-    expected = described(every_field())
-    expected["steps"][0]["before"]["nodes"][2]["source"] = described(None)
-    expected["steps"][1]["error"]["traceback"] = described("")
-    expected["steps"][1]["remarks"][0]["source"] = described(None)
-    assert described(formats.without_source(every_field())) == expected
+def test_a_default_that_is_a_string_is_left_out():
+    defaults = FrozenDict(alpha="1", approximate="'none'", table=f"'/home/{SECRET}'")
+    operator = model.Operator("my.op", "aten", defaults=defaults)
+    assert list(redacted_node(operator=operator).operator.defaults) == ["alpha", "approximate"]
+
+
+@pytest.mark.parametrize(
+    ("name", "left"), [("fuse conv/bn", "fuse conv/bn"), ("load /my files/w.pt", "load <path>")]
+)
+def test_a_steps_name_stays_up_to_a_path(name, left):
+    assert formats.without_source(Recording((Step(0, name, "pass"),))).steps[0].name == left
 
 
 def text_of(path):
     return b"".join(members(path).values()).decode()
+
+
+def shared_text(trace, folder):
+    """All that the file and the page hold."""
+    trace.save(folder / "public.gscope", source=False)
+    trace.to_html(folder / "public.html", source=False)
+    page = (folder / "public.html").read_text()
+    blocks = re.findall(r'type="application/gzip"[^>]*>([^<]*)', page)
+    unpacked = [gzip.decompress(base64.b64decode(block)).decode() for block in blocks]
+    assert unpacked
+    return "".join((text_of(folder / "public.gscope"), page.partition("<script")[0], *unpacked))
+
+
+def test_a_diff_still_shows_that_a_text_changed(tmp_path):
+    module = torch.fx.symbolic_trace(lambda x: x.relu())
+    with gs.record() as trace:
+        for text in (SECRET, SECRET, "another"):
+            with gs.step("edit", module):
+                list(module.graph.nodes)[1].meta["note"] = text
+    trace.save(tmp_path / "public.gscope", source=False)
+    opened = gs.load(tmp_path / "public.gscope")
+    assert [len(step.diff.changed) for step in opened.steps] == [1, 0, 1]
+
+
+def test_a_finding_is_worded_again_without_the_exceptions_message(tmp_path):
+    module = torch.fx.symbolic_trace(lambda x: x.relu())
+    with suppress(KeyError), gs.record() as trace, gs.step("edit", module):
+        raise KeyError(SECRET)
+    assert SECRET not in shared_text(trace, tmp_path)
+    (finding,) = gs.load(tmp_path / "public.gscope").findings
+    assert finding.message == "edit raised KeyError: <left out 1>."
+
+
+def test_a_finding_that_no_rule_finds_again_stays_without_its_message(tmp_path):
+    summary = model.Summary((model.Counts(),), (model.Finding("a-rule", "error", 0, (), SECRET),))
+    formats.save(dataclasses.replace(one_step(), summary=summary), tmp_path / "run.gscope")
+    gs.load(tmp_path / "run.gscope").save(tmp_path / "public.gscope", source=False)
+    (finding,) = gs.load(tmp_path / "public.gscope").findings
+    assert (finding.rule, finding.severity) == ("a-rule", "error")
+    assert finding.message.startswith("The message of this finding is left out")
+
+
+def test_the_checks_in_an_older_file_lose_what_they_quote(tmp_path):
+    def as_it_was_saved(content):
+        content["checks"] = [
+            {"step": 0, "kind": "values", "outcome": "not checked", "detail": f"raised {SECRET}"},
+            {"step": 0, "kind": "values", "outcome": "differs", "detail": "by 2", "error": 2},
+        ]
+
+    formats.save(one_step(), tmp_path / "old.gscope")
+    old = formats.load(edited(tmp_path / "old.gscope", "recording.json", as_it_was_saved))
+    assert [check.description for check in old.checks] == [f"raised {SECRET}", "by 2"]
+    left = formats.without_source(old)
+    assert [check.description for check in left.checks] == ["<left out 1>", "by 2"]
+
+
+MODEL = """
+import os, torch
+
+def function(x, word):
+    print(end="")
+    return x * len(word) if os.environ.get("API_TOKEN") else x + 1
+
+class Echo(torch.nn.Module):
+    def forward(self, x, word):
+        return x + 1, word
+
+class Branches(torch.nn.Module):
+    def forward(self, x):
+        qqsecret_total = x.sum().item()
+        return x if qqsecret_total > 6 else -x
+"""
+
+
+@pytest.mark.slow
+def test_real_recordings_keep_no_folder_file_name_variable_or_string_input(tmp_path, monkeypatch):
+    file = tmp_path / f"{SECRET} user" / "My Project" / f"{SECRET} model.py"
+    file.parent.mkdir(parents=True)
+    file.write_text(MODEL)
+    names, x = runpy.run_path(str(file)), torch.ones(2)
+    compiled = torch.compile(names["function"], backend="eager")
+    with gs.record() as trace:
+        for token, word in ((SECRET, SECRET), ("another", SECRET), ("another", "word")):
+            monkeypatch.setitem(os.environ, "API_TOKEN", token)
+            compiled(x, word)
+        torch.export.export(names["Echo"](), (x, SECRET)).run_decompositions()
+        with pytest.raises(RuntimeError):
+            torch.export.export(names["Branches"](), (x,))
+    assert SECRET in trace.recompiles[0].reason
+    assert re.findall(f".{{0,60}}{SECRET}.{{0,60}}", shared_text(trace, tmp_path)) == []
+    opened = gs.load(tmp_path / "public.gscope")
+    assert opened.steps[0].name == "function"
+    assert len(opened.recompiles) == len(trace.recompiles)
 
 
 @pytest.mark.parametrize("case", ["schema_pass_faulty", "stale_tag_faulty"])

@@ -39,7 +39,8 @@ def read(path: Path) -> Recording:
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise DamagedError(f"a line of its journal has the wrong form ({error!r})") from None
     if header.get(INCOMPLETE):
-        recording = replace(recording, gaps=(*recording.gaps, _LATER_STEPS_MISSING))
+        gaps = (*recording.gaps, _LATER_STEPS_MISSING)
+        recording = replace(recording, gaps=gaps, incomplete=True)
         running = set()  # They may well have ended, in a line that was not written.
     if header.get(ENDED):
         return replace(recording, gaps=(*recording.gaps, _NOT_SAVED_WHOLE))
@@ -80,13 +81,13 @@ def _members(lines: list[dict[str, Any]]) -> dict[str, Any]:
     # A journal does not say which of its graphs a pass has left broken.
     for row in schema.graphs.rows:
         row["unsound"] = True
-    empty = schema.recording.write(Recording(()))
-    return members(schema, empty | _joined([line["recording"] for line in lines]))
+    parts = [line["recording"] for line in lines]
+    return members(schema, _joined(parts) if parts else schema.recording.write(Recording(())))
 
 
 def _joined(parts: list[dict[str, Any]]) -> dict[str, Any]:
     """The content of `recording.json`. A step that is written again replaces its earlier form."""
-    content = dict(parts[-1]) if parts else {}
+    content = dict(parts[-1])
     steps = {step["index"]: step for part in parts for step in part["steps"]}
     content["steps"] = list(steps.values())
     for name in _GROWING:

@@ -18,6 +18,8 @@ _LONGEST_STEM = 240
 
 class Output:
     def __init__(self, path: Path, source: bool) -> None:
+        self.path = path
+        self.source = source
         self.journal: Journal | None = None
         """None for a pipe, and for a file that another recording of this process writes."""
         self.earlier: Path | None = None

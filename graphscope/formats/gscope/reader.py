@@ -6,6 +6,7 @@ from graphscope.formats import limits
 from graphscope.formats.archive import Archive, Tally
 from graphscope.formats.codecs import INTEGER, as_array, member
 from graphscope.formats.errors import DamagedError, expected, quoted, reading, refuse_newer
+from graphscope.formats.gscope.older_files import with_newer_fields
 from graphscope.formats.gscope.schema import FORMAT, MANIFEST, VERSION, Schema
 from graphscope.formats.soundness import check_extent, fault_in
 from graphscope.model import Graph, Pte, Recording
@@ -43,7 +44,7 @@ def read(archive: Archive, folder: str) -> Recording:
     with reading("recording.json"):
         recording: Recording = schema.recording.read(content)
         _check_steps(recording)
-    return recording
+    return with_newer_fields(recording, content)
 
 
 def _check_version(manifest: Any) -> None:

@@ -1,0 +1,31 @@
+"""Makes the copy of a recording that `source=False` writes."""
+
+from dataclasses import replace
+
+from graphscope import formats
+from graphscope.analysis.analysis import Analysis
+from graphscope.model import Finding, Recording
+
+_NO_MESSAGE = "The message of this finding is left out, since the trace was saved without source."
+
+
+def without_source(recording: Recording) -> Recording:
+    """The findings stay the same, though a rule may need a text that is left out to find one.
+
+    Their messages may quote any text, so the rules word them again from the redacted recording.
+    """
+    redacted = formats.without_source(recording)
+    if redacted.summary is None or not redacted.summary.findings:
+        return redacted
+    messages: dict[Finding, list[str]] = {}
+    for finding in Analysis(replace(redacted, summary=None)).findings:
+        messages.setdefault(_without_message(finding), []).append(finding.message)
+    findings = []
+    for finding in redacted.summary.findings:
+        unused = messages.get(_without_message(finding))
+        findings.append(replace(finding, message=unused.pop(0) if unused else _NO_MESSAGE))
+    return replace(redacted, summary=replace(redacted.summary, findings=tuple(findings)))
+
+
+def _without_message(finding: Finding) -> Finding:
+    return replace(finding, message="")
