@@ -108,6 +108,7 @@ def test_a_run_that_was_killed_before_its_first_step_does_not_push_out_the_trace
     assert files() == {"run.gscope": earlier}
 
 
+@pytest.mark.gaps
 def test_a_full_disk_leaves_the_earlier_trace(earlier):
     with pytest.warns(RuntimeWarning) as told, room_for(1500), gs.record(save=FILE):
         edit(60)
@@ -116,18 +117,21 @@ def test_a_full_disk_leaves_the_earlier_trace(earlier):
     assert os.listdir("../tmp") == []
 
 
+@pytest.mark.gaps
 def test_a_full_disk_leaves_no_file_that_tells_of_a_crash():
     with pytest.warns(RuntimeWarning), room_for(1500), gs.record(save=FILE):
         edit(60)
     assert files() == {}
 
 
+@pytest.mark.gaps
 def test_a_disk_that_is_too_small_for_the_journal_may_hold_the_trace():
     with pytest.warns(RuntimeWarning), room_for(8000), gs.record(save=FILE):
         edit(60)
     assert (len(gs.load(FILE).steps), rules_of(gs.load(FILE))) == (60, [])
 
 
+@pytest.mark.gaps
 def test_a_crash_on_a_full_disk_blames_no_step():
     with pytest.warns(RuntimeWarning), gs.record(save=FILE):
         with gs.step("innocent", edit(1)), room_for(FILE.stat().st_size + 10):
@@ -228,6 +232,7 @@ def test_an_interrupt_in_the_checks_leaves_an_ordinary_trace(monkeypatch):
     assert (len(trace.steps), len(gs.load(FILE).steps), rules_of(gs.load(FILE))) == (2, 2, [])
 
 
+@pytest.mark.gaps
 def test_an_interrupt_in_the_saving_itself_is_no_crash(monkeypatch):
     monkeypatch.setattr(formats, "save", raising(KeyboardInterrupt()))
     with pytest.raises(KeyboardInterrupt), gs.record(save=FILE):

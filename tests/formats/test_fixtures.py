@@ -132,6 +132,7 @@ def test_a_new_file_has_every_field_of_version_1_under_its_name(member, tmp_path
     assert keeps(old_content, new_content)
 
 
+@pytest.mark.gaps
 def test_the_failures_in_an_older_file_are_known_as_such(tmp_path):
     failed_hook = "the check Values failed: KeyError: 3"
     message = "graphscope could not finish checking stale-val. Faults. The rule raised KeyError: 4"
