@@ -38,18 +38,20 @@ def nearest_ancestors(
     id_: int, links: Links, among: Container[int], crosses: Crosses | None = None
 ) -> list[int]:
     """The first ids in `among` on each way back from `id_`, closest first."""
-    return [found for found in walk((id_,), links, among, crosses) if found in among]
+    return [ancestor for ancestor in walk((id_,), links, among, crosses) if ancestor in among]
 
 
 def origins(ids: Iterable[int], lineage: Lineage | None, among: Container[int]) -> list[int]:
     """The nodes in `among` that the nodes `ids` are, or else were made from."""
     if lineage is None:
         return []
-    return [
-        origin
-        for id_ in ids
-        for origin in ([id_] if id_ in among else nearest_ancestors(id_, lineage, among))
-    ]
+    found = []
+    for id_ in ids:
+        if id_ in among:
+            found.append(id_)
+        else:
+            found += nearest_ancestors(id_, lineage, among)
+    return found
 
 
 def names_by_id(graph: Graph) -> dict[int, str]:
@@ -58,18 +60,29 @@ def names_by_id(graph: Graph) -> dict[int, str]:
 
 
 def all_ids(graph: Graph | None) -> set[int]:
-    return {id_ for _, level in graph.graphs() for id_ in level.ids} if graph else set()
+    ids: set[int] = set()
+    if graph:
+        for _, level in graph.graphs():
+            ids.update(level.ids)
+    return ids
 
 
 def ids_of(graph: Graph | None, paths: Iterable[str]) -> tuple[int, ...]:
-    """Empty where lineage was not observed."""
+    """The ids of the nodes at `paths`. It is empty where lineage was not observed."""
     if graph is None:
         return ()
-    if (ids := _ids_by_path.get(graph)) is None:
-        levels = ((prefix, names_by_id(level)) for prefix, level in graph.graphs())
-        ids = {prefix + name: id_ for prefix, names in levels for id_, name in names.items()}
-        _ids_by_path[graph] = ids
+    if graph not in _ids_by_path:
+        _ids_by_path[graph] = _index_ids(graph)
+    ids = _ids_by_path[graph]
     return tuple(ids[path] for path in paths if path in ids)
+
+
+def _index_ids(graph: Graph) -> dict[str, int]:
+    ids = {}
+    for prefix, level in graph.graphs():
+        for id_, name in names_by_id(level).items():
+            ids[prefix + name] = id_
+    return ids
 
 
 class Descent:
@@ -83,9 +96,11 @@ class Descent:
 
     def parents(self, id_: int) -> list[str]:
         """Names in the earlier graph, closest first."""
-        return [self.old[p] for p in nearest_ancestors(id_, self.lineage, self.old, self._by_now)]
+        ids = nearest_ancestors(id_, self.lineage, self.old, self._is_linked_yet)
+        return [self.old[parent] for parent in ids]
 
-    def _by_now(self, child: int, parent: int, rank: int) -> bool:
-        """Lineage covers the whole recording: leave out what the node only absorbs later."""
-        absorbed = rank > 0 or parent > child
-        return not (absorbed and (parent in self.new or parent > self._newest))
+    def _is_linked_yet(self, child: int, parent: int, rank: int) -> bool:
+        """Lineage covers the whole recording, so it also has what a node absorbs only later."""
+        is_absorbed = rank > 0 or parent > child
+        still_to_come = parent in self.new or parent > self._newest
+        return not (is_absorbed and still_to_come)

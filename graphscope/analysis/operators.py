@@ -41,13 +41,19 @@ def is_operator(node: Node) -> bool:
 
 
 def delegates_in(graph: Graph | None) -> list[Lowered]:
-    return [level.lowered for _, level in graph.graphs() if level.lowered] if graph else []
+    if graph is None:
+        return []
+    return [level.lowered for _, level in graph.graphs() if level.lowered]
 
 
 def source(graph: Graph, node: Node) -> Node | None:
     """The node that gives the first argument."""
     first = node.args[0] if node.args else next(iter(node.kwargs.values()), None)
     return graph.by_name.get(first) if isinstance(first, Ref) else None
+
+
+def users_of(graph: Graph, node: Node) -> list[Node]:
+    return [graph.by_name[name] for name in graph.users[node.name]]
 
 
 def placeholders(graph: Graph) -> list[Node]:
@@ -79,8 +85,10 @@ def signature_of(graph: Graph) -> Signature | None:
 
 
 def _leaves(value: Plain) -> Iterator[Plain]:
-    if isinstance(value, tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        yield from _leaves(tuple(value.values()))
+    elif isinstance(value, tuple):
+        for item in value:
             yield from _leaves(item)
     else:
         yield value

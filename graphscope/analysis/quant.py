@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from graphscope.analysis.operators import family, op_name, source
 from graphscope.model import Graph, Node, Plain, Ref, TensorType, printed, short_dtype
+from graphscope.plugins.backend import QuantMeta
 from graphscope.plugins.registry import backends
 
 Granularity: TypeAlias = Literal["tensor", "channel", "group", "token"]
@@ -14,8 +15,6 @@ Origin: TypeAlias = Literal[
     "quantize", "dequantize", "annotation", "observer", "folded", "operands"
 ]
 
-QUANT_META = tuple(meta for backend in backends() for meta in backend.quant_meta)
-QUANT_KEYS = frozenset({"quantization_annotation", *(meta.key for meta in QUANT_META)})
 _MEASURES = ("amax", "amin", "aminmax", "max", "min")
 _MOST_OPS_TO_A_SCALE = 12
 
@@ -52,17 +51,33 @@ def quant_args(node: Node, graph: Graph | None = None) -> tuple[QuantArgs, ...]:
 
 def quant_op(node: Node) -> Literal["quantize", "dequantize"] | None:
     """Whether `node` is a quantize or a dequantize, of any namespace and granularity."""
-    if (name := op_name(node)).startswith("quantize_"):
+    name = op_name(node)
+    if name.startswith("quantize_"):
         return "quantize"
-    return "dequantize" if name.startswith("dequantize_") else None
+    if name.startswith("dequantize_"):
+        return "dequantize"
+    return None
+
+
+def is_quant_key(key: str) -> bool:
+    """Whether a quantizer or a backend keeps quant args under this meta key."""
+    return key == "quantization_annotation" or any(meta.key == key for meta in _quant_meta())
+
+
+def _quant_meta() -> Iterator[QuantMeta]:
+    for backend in backends():
+        yield from backend.quant_meta
 
 
 def _from_operands(node: Node, graph: Graph | None) -> Iterator[QuantArgs]:
     if direction := quant_op(node):
         given = node.arguments()
-        role = "output" if direction == "quantize" else next(iter(given), "input")
-        quantized_side = "output_dtype" if direction == "quantize" else "input_dtype"
-        given["dtype"] = _first(given, "dtype", quantized_side)
+        if direction == "quantize":
+            role = "output"
+            given["dtype"] = _first(given, "dtype", "output_dtype")
+        else:
+            role = next(iter(given), "input")
+            given["dtype"] = _first(given, "dtype", "input_dtype")
         yield _of_operands(role, direction, given, node, _granularity(op_name(node)), graph)
     elif node.operator and any("zero_point" in name for name in node.operator.parameters):
         yield from _of_quantized_op(node.arguments())
@@ -78,70 +93,90 @@ def _of_operands(
 ) -> QuantArgs:
     """From the operands of a quantize or dequantize op, wherever they are kept."""
     scale = _first(given, "scale", "scales")
-    axis, group_size = given.get("axis"), given.get("group_size")
     dynamic = _is_computed(scale, graph) if isinstance(scale, Ref) else False
-    if isinstance(block := given.get("block_size"), tuple):
-        granularity, axis, group_size = _of_block(block, node, dynamic)
+    block = given.get("block_size")
+    if isinstance(block, tuple):
+        sharing = _of_block(block, node, dynamic)
+    else:
+        sharing = _Sharing(granularity, given.get("axis"), given.get("group_size"))
     if dynamic is None:
         # These forms are made for scales that are computed at run time.
-        dynamic = granularity == "token" or (granularity == "tensor" and ".tensor" in node.target)
+        takes_a_tensor = sharing.granularity == "tensor" and ".tensor" in node.target
+        dynamic = takes_a_tensor or sharing.granularity == "token"
     return QuantArgs(
         role,
         origin,
-        granularity,
-        _dtype(given.get("dtype")),
-        scale,
-        _first(given, "zero_point", "zero_points"),
-        _integer(given.get("quant_min")),
-        _integer(given.get("quant_max")),
-        _integer(axis) if granularity == "channel" else None,
-        group_size,
-        dynamic,
+        sharing.granularity,
+        dtype=_dtype(given.get("dtype")),
+        scale=scale,
+        zero_point=_first(given, "zero_point", "zero_points"),
+        quant_min=_integer(given.get("quant_min")),
+        quant_max=_integer(given.get("quant_max")),
+        axis=_integer(sharing.axis) if sharing.granularity == "channel" else None,
+        group_size=sharing.group_size,
+        dynamic=dynamic,
     )
 
 
 def _is_computed(scale: str, graph: Graph | None) -> bool | None:
     """Whether a scale is measured on data while the program runs; None if that cannot be seen."""
-    node = graph.by_name.get(scale) if graph else None
+    if graph is None:
+        return None
+    node = graph.by_name.get(scale)
     for _ in range(_MOST_OPS_TO_A_SCALE):
-        if graph is None or node is None or node.constant:
+        if node is None or node.constant:
             break
         measures = "qparams" in op_name(node) or family(node) in _MEASURES
         node = source(graph, node)
         if measures and node:
             return node.constant is None or node.constant.mutated
-    return False if node and node.constant else None
+    if node and node.constant:
+        return False
+    return None
 
 
-def _of_block(
-    block: tuple[Plain, ...], node: Node, dynamic: bool | None
-) -> tuple[Granularity, Plain, Plain]:
+class _Sharing(NamedTuple):
+    """Which elements of a tensor share a scale."""
+
+    granularity: Granularity
+    axis: Plain = None
+    group_size: Plain = None
+
+
+def _of_block(block: tuple[Plain, ...], node: Node, dynamic: bool | None) -> _Sharing:
     """An affine op gives the block of elements that share a scale, in place of a granularity."""
     if not isinstance(node.type, TensorType) or len(node.type.shape) != len(block):
-        return "group", None, block
+        return _Sharing("group", group_size=block)
     shape = node.type.shape
-    cut = [at for at, size in enumerate(block) if type(size) is int and size not in (shape[at], -1)]
-    in_rows = set(block[:-1]) == {1}
+    divided_axes = [
+        axis for axis, size in enumerate(block) if type(size) is int and size not in (shape[axis], -1)
+    ]
     # A scale for each row is per channel in a weight, and per token in an activation.
-    activation = bool(cut) and len(block) > 2 if dynamic is None else dynamic
-    if in_rows and activation and len(block) - 1 not in cut:
-        return "token", None, None
-    if not cut:
-        return "tensor", None, None
-    if len(cut) == 1 and block[cut[0]] == 1:
-        return "channel", cut[0], None
-    return "group", None, block[-1] if set(block[:-1]) <= {1} else block
+    is_one_row = set(block[:-1]) == {1} and len(block) - 1 not in divided_axes
+    is_activation = dynamic
+    if dynamic is None:
+        is_activation = bool(divided_axes) and len(block) > 2
+    if is_one_row and is_activation:
+        return _Sharing("token")
+    if not divided_axes:
+        return _Sharing("tensor")
+    if len(divided_axes) == 1 and block[divided_axes[0]] == 1:
+        return _Sharing("channel", axis=divided_axes[0])
+    if set(block[:-1]) <= {1}:
+        return _Sharing("group", group_size=block[-1])
+    return _Sharing("group", group_size=block)
 
 
 def _of_quantized_op(given: Mapping[str, Plain]) -> Iterator[QuantArgs]:
     """A fused op names its args after their tensor: `weight_scale`, `weight_zero_point`."""
     for name, zero_point in given.items():
-        if match := re.fullmatch(r"(?:(.+)_)?zero_points?", name):
-            prefix = f"{match[1]}_" if match[1] else ""
+        if match := re.fullmatch(r"(?:(?P<tensor>.+)_)?zero_points?", name):
+            tensor = match["tensor"]
+            prefix = f"{tensor}_" if tensor else ""
             scale = _first(given, f"{prefix}scale", f"{prefix}scales")
             axis = _integer(given.get(f"{prefix}axis"))
             yield QuantArgs(
-                "output" if match[1] in (None, "out") else match[1],
+                "output" if tensor in (None, "out") else tensor,
                 "operands",
                 "tensor" if axis is None else "channel",
                 scale=scale,
@@ -165,18 +200,23 @@ def _annotated(node: Node) -> Iterator[QuantArgs]:
         return
     inputs = annotation.get("input_qspec_map")
     if isinstance(inputs, dict):
-        roles = {v: name for name, v in reversed(node.arguments().items()) if isinstance(v, Ref)}
+        roles: dict[str, str] = {}
+        for parameter, value in node.arguments().items():
+            if isinstance(value, Ref):
+                roles.setdefault(value, parameter)
         for name, spec in inputs.items():
             if isinstance(spec, dict):
-                yield _of_settings(roles.get(Ref(name), name), "annotation", spec)
-    if isinstance(spec := annotation.get("output_qspec"), dict):
-        yield _of_settings("output", "annotation", spec)
+                yield _of_settings(roles.get(name, name), "annotation", spec)
+    output_spec = annotation.get("output_qspec")
+    if isinstance(output_spec, dict):
+        yield _of_settings("output", "annotation", output_spec)
 
 
 def _of_settings(role: str, origin: Origin, settings: Mapping[str, Plain]) -> QuantArgs:
     granularity = _granularity(f"{settings.get('qscheme')} {settings.get('granularity')}")
     group_size = settings.get("group_size")
-    if isinstance(blocks := settings.get("granularity"), dict):
+    blocks = settings.get("granularity")
+    if isinstance(blocks, dict):
         group_size = blocks.get("group_size", group_size)
     if group_size is not None:
         granularity = "group"
@@ -185,34 +225,47 @@ def _of_settings(role: str, origin: Origin, settings: Mapping[str, Plain]) -> Qu
         role,
         origin,
         granularity,
-        _dtype(_first(settings, "target_dtype", "dtype")),
-        settings.get("scale"),
-        settings.get("zero_point"),
-        _integer(settings.get("quant_min")),
-        _integer(settings.get("quant_max")),
-        _integer(settings.get("ch_axis")) if granularity == "channel" else None,
-        group_size,
-        settings.get("is_dynamic") is True,
-        None if others is None else printed(others),
+        dtype=_dtype(_first(settings, "target_dtype", "dtype")),
+        scale=settings.get("scale"),
+        zero_point=settings.get("zero_point"),
+        quant_min=_integer(settings.get("quant_min")),
+        quant_max=_integer(settings.get("quant_max")),
+        axis=_integer(settings.get("ch_axis")) if granularity == "channel" else None,
+        group_size=group_size,
+        dynamic=settings.get("is_dynamic") is True,
+        shared_with=None if others is None else printed(others),
     )
 
 
 def _folded(node: Node) -> Iterator[QuantArgs]:
     """Some backends' passes move the operands of the quantize and dequantize ops into meta."""
-    parameters = node.operator.parameters if node.operator else ()
-    for meta in QUANT_META:
-        if not isinstance(folded := node.meta.get(meta.key), dict):
+    for meta in _quant_meta():
+        folded = node.meta.get(meta.key)
+        if not isinstance(folded, dict):
             continue
-        for position, args in folded.items() if meta.by_position else (("0", folded),):
+        by_position = folded if meta.by_position else {"0": folded}
+        for position, args in by_position.items():
             if isinstance(args, dict):
-                given = args | {field: _first(args, *own) for field, own in meta.names.items()}
-                role = f"{meta.side} {position}"
-                inputs = {f"input {at}": name for at, name in enumerate(parameters)}
-                role = "output" if role == "output 0" else inputs.get(role, role)
-                by_axis = given.get("per_channel", given.get("axis") is not None) is True
-                granularity: Granularity = "channel" if by_axis else "tensor"
-                granularity = "group" if given.get("group_size") else granularity
-                yield _of_operands(role, "folded", given, node, granularity)
+                given = args | {field: _first(args, *names) for field, names in meta.names.items()}
+                role = _folded_role(node, meta.side, position)
+                yield _of_operands(role, "folded", given, node, _folded_granularity(given))
+
+
+def _folded_role(node: Node, side: str, position: str) -> str:
+    if side == "output" and position == "0":
+        return "output"
+    if side == "input" and node.operator:
+        for number, parameter in enumerate(node.operator.parameters):
+            if str(number) == position:
+                return parameter
+    return f"{side} {position}"
+
+
+def _folded_granularity(given: Mapping[str, Plain]) -> Granularity:
+    if given.get("group_size"):
+        return "group"
+    has_axis = given.get("axis") is not None
+    return "channel" if given.get("per_channel", has_axis) is True else "tensor"
 
 
 def _granularity(words: str) -> Granularity:

@@ -1,14 +1,14 @@
 """The tree of a recording's steps, with each step's diff worked out once."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from graphscope.analysis.diff.diff import Diff, diff
 from graphscope.analysis.programs import Programs, may_share, programs, traits
-from graphscope.model import Counts, Graph, Kind, Recording, Step
+from graphscope.model import Counts, Graph, Kind, Program, Recording, Step
 from graphscope.model.collector import collector_paused
 from graphscope.model.identity import StepIdentity, stable_name
 from graphscope.model.traits import CHANGES_IO
@@ -90,6 +90,11 @@ class Timeline:
     def program(self, index: int) -> int:
         return self._programs.of_step[index]
 
+    @property
+    def programs(self) -> Sequence[Program]:
+        """As recorded, or else inferred."""
+        return self._programs.all
+
     def behind(self, index: int) -> list[Step]:
         """The earlier steps, and those around it, that a step's graph went through; in order."""
         return [step for step in self.steps[:index] if self._is_behind(index, step)]
@@ -125,7 +130,7 @@ class Timeline:
         if step.after and step.after.methods:
             return step.after.methods
         joined = []
-        for program in self._programs.all:
+        for program in self.programs:
             for parent in program.parents:
                 if not parent.method or index > parent.step:
                     continue
@@ -205,7 +210,7 @@ class Timeline:
         queue = [program]
         for child in queue:
             child_method = ancestry[child].method
-            for parent in self._programs.all[child].parents:
+            for parent in self.programs[child].parents:
                 known = ancestry.get(parent.program)
                 if known and known.last_step >= parent.step:
                     continue

@@ -1,5 +1,6 @@
 """The difference between two graphs, level by level."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +26,15 @@ class SubDiff(NamedTuple):
     before: str | None
     after: str | None
     diff: "Diff"
+
+
+class Rewiring(NamedTuple):
+    """How the inputs of a kept node changed."""
+
+    lost: list[str]
+    """Names in `before`."""
+    gained: list[str]
+    """Names in `after`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,16 +76,16 @@ class Diff:
         return {after: before for before, after in self.matches.items()}
 
     @cached_property
-    def rewired(self) -> Mapping[str, tuple[list[str], list[str]]]:
-        """For the kept nodes that read others now, by name in `after`: the lost and the new."""
-        found: dict[str, tuple[list[str], list[str]]] = {}
+    def rewired(self) -> Mapping[str, Rewiring]:
+        """The kept nodes that read other nodes now, by name in `after`."""
+        rewired: dict[str, Rewiring] = defaultdict(lambda: Rewiring([], []))
         for source, user in self.removed_edges:
             if user in self.matches:
-                found.setdefault(self.matches[user], ([], []))[0].append(source)
+                rewired[self.matches[user]].lost.append(source)
         for source, user in self.added_edges:
             if user in self.sources:
-                found.setdefault(user, ([], []))[1].append(source)
-        return found
+                rewired[user].gained.append(source)
+        return dict(rewired)
 
     @cached_property
     def replaced_by(self) -> Mapping[str, str]:
@@ -85,18 +95,24 @@ class Diff:
     @cached_property
     def stands_in_for(self) -> Mapping[str, list[str]]:
         """From a node of `after` to the removed ones that it replaced, or was made from."""
-        made = ((old, new) for old in reversed(self.removed) for new in self.heirs.get(old, ()))
-        found: dict[str, list[str]] = {}
-        for old, new in dict.fromkeys((*self.replaced_by.items(), *made)):
-            found.setdefault(new, []).append(old)
-        return found
+        pairs = list(self.replaced_by.items())
+        for old in reversed(self.removed):
+            pairs += [(old, new) for new in self.heirs.get(old, ())]
+        removed: dict[str, list[str]] = {}
+        for old, new in dict.fromkeys(pairs):
+            removed.setdefault(new, []).append(old)
+        return removed
 
     @cached_property
     def by_prefix(self) -> "Mapping[tuple[str, str], Diff]":
         """Each level that has nodes on a side, by that side and the prefix of their paths."""
-        levels = list(self.levels())[::-1]
-        olds = {("before", prefix): level for prefix, _, level in levels if level.before.nodes}
-        return olds | {("after", prefix): level for _, prefix, level in levels if level.after.nodes}
+        levels: dict[tuple[str, str], Diff] = {}
+        for old_prefix, new_prefix, level in self.levels():
+            if level.before.nodes:
+                levels.setdefault(("before", old_prefix), level)
+            if level.after.nodes:
+                levels.setdefault(("after", new_prefix), level)
+        return levels
 
     @cached_property
     def heirs(self) -> Mapping[str, list[str]]:
@@ -106,10 +122,10 @@ class Diff:
     def levels(self, before: str = "", after: str = "") -> "Iterator[tuple[str, str, Diff]]":
         """Yields this level and all below it, each with its path prefix before and after."""
         yield before, after, self
-        for sub in self.subdiffs:
-            old = sub.after if sub.before is None else sub.before
-            new = sub.before if sub.after is None else sub.after
-            yield from sub.diff.levels(f"{before}{old}/", f"{after}{new}/")
+        for subdiff in self.subdiffs:
+            old_name = subdiff.after if subdiff.before is None else subdiff.before
+            new_name = subdiff.before if subdiff.after is None else subdiff.after
+            yield from subdiff.diff.levels(f"{before}{old_name}/", f"{after}{new_name}/")
 
 
 def diff(
@@ -123,38 +139,58 @@ def diff(
     Other weights are a change only within a recording, or if `same_weights` were expected.
     """
     same_weights = same_weights or lineage is not None
-    before, after = before or NO_GRAPH, after or NO_GRAPH
+    before = before or NO_GRAPH
+    after = after or NO_GRAPH
     if before is after:
-        same = tuple(SubDiff(name, name, diff(sub, sub)) for name, sub in after.subgraphs.items())
-        return Diff(before, after, {name: name for name in after.by_name}, subdiffs=same)
+        return _no_difference(after)
     matches = match(before, after, lineage)
     sources = {new: old for old, new in matches.items()}
-    # Most nodes of most steps are the very same data, reading the very same nodes.
-    unrenamed = {old for old, new in matches.items() if old == new}
-    olds, news = before.by_name, after.by_name
-    quiet = {
-        name
-        for name in unrenamed
-        if olds[name] is news[name] and unrenamed.issuperset(news[name].operands)
-    }
-    # A node that reads the same nodes as before has no edge to account for.
-    wired = quiet | {
-        old
-        for old, new in matches.items()
-        if old not in quiet and tuple(map(matches.get, olds[old].operands)) == news[new].operands
-    }
+    untouched = _untouched(before, after, matches)
+    old_same_inputs = untouched | _with_same_inputs(before, after, matches, skip=untouched)
+    new_same_inputs = {matches[name] for name in old_same_inputs}
     return Diff(
         before,
         after,
         matches,
-        added=tuple(name for name in news if name not in sources),
-        removed=tuple(name for name in olds if name not in matches),
-        changed=_changed(before, after, matches, sources, quiet, same_weights),
-        added_edges=_edges_missing(after, before, sources, set(map(matches.__getitem__, wired))),
-        removed_edges=_edges_missing(before, after, matches, wired),
+        added=tuple(name for name in after.by_name if name not in sources),
+        removed=tuple(name for name in before.by_name if name not in matches),
+        changed=_changed(before, after, matches, sources, untouched, same_weights),
+        added_edges=_edges_missing(after, before, sources, skip=new_same_inputs),
+        removed_edges=_edges_missing(before, after, matches, skip=old_same_inputs),
         subdiffs=_subdiffs(before, after, matches, lineage, same_weights),
         lineage=lineage,
     )
+
+
+def _no_difference(graph: Graph) -> Diff:
+    subdiffs = tuple(
+        SubDiff(name, name, _no_difference(subgraph)) for name, subgraph in graph.subgraphs.items()
+    )
+    return Diff(graph, graph, {name: name for name in graph.by_name}, subdiffs=subdiffs)
+
+
+def _untouched(before: Graph, after: Graph, matches: Mapping[str, str]) -> set[str]:
+    """The nodes that are the very same data and read the very same nodes, as most are."""
+    old_nodes, new_nodes = before.by_name, after.by_name
+    same_name = {old for old, new in matches.items() if old == new}
+    return {
+        name
+        for name in same_name
+        if old_nodes[name] is new_nodes[name] and same_name.issuperset(new_nodes[name].operands)
+    }
+
+
+def _with_same_inputs(
+    before: Graph, after: Graph, matches: Mapping[str, str], skip: set[str]
+) -> set[str]:
+    """The nodes of `before` that still read the same nodes, and so have no edge to account for."""
+    names = set()
+    for old, new in matches.items():
+        if old not in skip:
+            operands = tuple(map(matches.get, before.by_name[old].operands))
+            if operands == after.by_name[new].operands:
+                names.add(old)
+    return names
 
 
 def _changed(
@@ -162,28 +198,36 @@ def _changed(
     after: Graph,
     matches: Mapping[str, str],
     sources: Mapping[str, str],
-    quiet: set[str],
+    untouched: set[str],
     same_weights: bool,
 ) -> dict[str, tuple[FieldChange, ...]]:
     signed = bool(before.signature and after.signature)
-    changed = {}
+    changed: dict[str, tuple[FieldChange, ...]] = {}
     for name, node in after.by_name.items():
-        if name in sources and name not in quiet:
-            old = before.by_name[sources[name]]
-            fields = changed_fields(old, node, matches, same_weights=same_weights, signed=signed)
-            if fields and before.subgraph_of(old) and after.subgraph_of(node):
-                # The attribute that holds a subgraph is a name like any other.
-                fields = tuple(each for each in fields if each.field != "target")
-            if fields:
-                changed[name] = fields
-    others = list(reordered(before, after, matches))
-    if before.signature and after.signature and after.nodes and after.nodes[-1].name in sources:
-        outputs = _outputs(before.signature), _outputs(after.signature)
-        if outputs[0] != outputs[1]:
-            others.append((after.nodes[-1].name, FieldChange("signature", *outputs, "signature")))
-    for name, each in others:
-        changed[name] = (*changed.get(name, ()), each)
+        if name not in sources or name in untouched:
+            continue
+        old = before.by_name[sources[name]]
+        changes = changed_fields(old, node, matches, same_weights=same_weights, signed=signed)
+        if changes and before.subgraph_of(old) and after.subgraph_of(node):
+            # The attribute that holds a subgraph is a name like any other.
+            changes = tuple(change for change in changes if change.field != "target")
+        if changes:
+            changed[name] = changes
+    for name, change in (*reordered(before, after, matches), *_resigned(before, after, sources)):
+        changed[name] = (*changed.get(name, ()), change)
     return changed
+
+
+def _resigned(
+    before: Graph, after: Graph, sources: Mapping[str, str]
+) -> Iterator[tuple[str, FieldChange]]:
+    """Puts a change of the signature's outputs on the output node."""
+    if not (before.signature and after.signature and after.nodes):
+        return
+    output = after.nodes[-1].name
+    old_outputs, new_outputs = _outputs(before.signature), _outputs(after.signature)
+    if output in sources and old_outputs != new_outputs:
+        yield output, FieldChange("signature", old_outputs, new_outputs, "signature")
 
 
 def _outputs(signature: Signature) -> str:
@@ -194,18 +238,17 @@ def _outputs(signature: Signature) -> str:
 
 
 def _edges_missing(
-    graph: Graph, other: Graph, partner: Mapping[str, str], wired: set[str]
+    graph: Graph, other: Graph, partners: Mapping[str, str], skip: set[str]
 ) -> tuple[Edge, ...]:
     """The edges of `graph` that `other` lacks."""
     missing = []
     for name, node in graph.by_name.items():
-        if name not in wired and node.operands:
-            kept = set(other.by_name[partner[name]].operands if name in partner else ())
-            missing += [
-                Edge(str(source), name)
-                for source in node.inputs
-                if source in graph.by_name and partner.get(source) not in kept
-            ]
+        if name in skip or not node.operands:
+            continue
+        other_inputs = set(other.by_name[partners[name]].operands) if name in partners else set()
+        for source in node.inputs:
+            if source in graph.by_name and partners.get(source) not in other_inputs:
+                missing.append(Edge(str(source), name))
     return tuple(missing)
 
 
@@ -218,27 +261,33 @@ def _subdiffs(
 ) -> tuple[SubDiff, ...]:
     if not (before.subgraphs or after.subgraphs):
         return ()
-    sources: dict[str, str] = {}
-    taken: set[str] = set()
-    for node in before.nodes:
-        if before.subgraph_of(node) and node.name in matches:
-            new = after.by_name[matches[node.name]]
-            if after.subgraph_of(new) and new.target not in sources and node.target not in taken:
-                sources[new.target] = node.target
-                taken.add(node.target)
-    # Methods, and whatever else no node names, go by their own names.
-    named = {node.target for node in after.nodes if after.subgraph_of(node)}
-    for name in after.subgraphs:
-        if name not in named and name in before.subgraphs and name not in taken:
-            sources[name] = name
-            taken.add(name)
+    old_names = _paired_subgraphs(before, after, matches)
+    kept = set(old_names.values())
     subdiffs = [
         SubDiff(name, None, diff(graph, None))
         for name, graph in before.subgraphs.items()
-        if name not in taken
+        if name not in kept
     ]
     for name, graph in after.subgraphs.items():
-        old = sources.get(name)
-        source = None if old is None else before.subgraphs[old]
-        subdiffs.append(SubDiff(old, name, diff(source, graph, lineage, same_weights)))
+        old_name = old_names.get(name)
+        old_graph = None if old_name is None else before.subgraphs[old_name]
+        subdiffs.append(SubDiff(old_name, name, diff(old_graph, graph, lineage, same_weights)))
     return tuple(subdiffs)
+
+
+def _paired_subgraphs(before: Graph, after: Graph, matches: Mapping[str, str]) -> dict[str, str]:
+    """From a subgraph's name in `after` to its name in `before`, one to one."""
+    old_names: dict[str, str] = {}
+    taken: set[str] = set()
+    for old in before.nodes:
+        if before.subgraph_of(old) and old.name in matches:
+            new = after.by_name[matches[old.name]]
+            if after.subgraph_of(new) and new.target not in old_names and old.target not in taken:
+                old_names[new.target] = old.target
+                taken.add(old.target)
+    # Methods, and whatever else no node names, go by their own names.
+    named_by_a_node = {node.target for node in after.nodes if after.subgraph_of(node)}
+    for name in after.subgraphs:
+        if name not in named_by_a_node and name in before.subgraphs and name not in taken:
+            old_names[name] = name
+    return old_names

@@ -1,11 +1,12 @@
 """What differs between two versions of one node."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from graphscope.analysis.diff.likeness import same_tensor
-from graphscope.analysis.quant import QUANT_KEYS
+from graphscope.analysis.quant import is_quant_key
 from graphscope.model import EMPTY, Constant, Node, Plain, Ref, Text, ValueType
 from graphscope.model.value_types import with_dim_order
 from graphscope.model.values import printed, refs
@@ -56,7 +57,7 @@ def changed_fields(
         changes += _target(old, new)
     if old.op != "placeholder" and not _same_arguments(old, new, matches):
         changes += _arguments(old, new, matches)
-    if old.type is not new.type and old.type not in (None, new.type) and old.op != "output":
+    if old.type is not new.type and old.type is not None and old.op != "output":
         changes += _type(old.type, new.type)
     if old.tag != new.tag:
         changes.append(FieldChange("tag", old.tag or ABSENT, new.tag or ABSENT, "tag"))
@@ -70,26 +71,25 @@ def changed_fields(
 def _target(old: Node, new: Node) -> Iterator[FieldChange]:
     if old.op != new.op:
         yield FieldChange("op", old.op, new.op, "op")
-    first, second = old.operator, new.operator
-    if first and second and first.dialect != second.dialect:
-        yield FieldChange("dialect", first.dialect, second.dialect, "dialect")
-    if first and second and first.name != second.name and old.target == new.target:
-        yield FieldChange("target", first.name, second.name, "target")
+    if old.operator and new.operator:
+        if old.operator.dialect != new.operator.dialect:
+            yield FieldChange("dialect", old.operator.dialect, new.operator.dialect, "dialect")
+        if old.operator.name != new.operator.name and old.target == new.target:
+            yield FieldChange("target", old.operator.name, new.operator.name, "target")
     # The target of an input is its name; that of a known constant is compared as the constant.
-    named = new.op in ("placeholder", "output") or (old.constant and new.constant)
-    if old.target != new.target and not named:
+    is_only_a_name = new.op in ("placeholder", "output") or (old.constant and new.constant)
+    if old.target != new.target and not is_only_a_name:
         yield FieldChange("target", old.target, new.target, "target")
 
 
 def _same_arguments(old: Node, new: Node, matches: Mapping[str, str]) -> bool:
-    return (
-        tuple(map(matches.get, old.operands)) == new.operands
-        and _same_literals(old.args, new.args)
-        and (
-            not (old.kwargs or new.kwargs)
-            or (tuple(old.kwargs) == tuple(new.kwargs) and _same_literals(old.kwargs, new.kwargs))
-        )
-    )
+    if tuple(map(matches.get, old.operands)) != new.operands:
+        return False
+    if not _same_literals(old.args, new.args):
+        return False
+    if not old.kwargs and not new.kwargs:
+        return True
+    return tuple(old.kwargs) == tuple(new.kwargs) and _same_literals(old.kwargs, new.kwargs)
 
 
 def _same_literals(old: Plain, new: Plain) -> bool:
@@ -103,96 +103,107 @@ def _same_literals(old: Plain, new: Plain) -> bool:
     if isinstance(old, tuple) and isinstance(new, tuple):
         return len(old) == len(new) and all(map(_same_literals, old, new))
     if isinstance(old, dict) and isinstance(new, dict):
-        return old.keys() == new.keys() and all(_same_literals(old[k], new[k]) for k in old)
+        return old.keys() == new.keys() and all(_same_literals(old[key], new[key]) for key in old)
     return repr(old) == repr(new)
 
 
 def _arguments(old: Node, new: Node, matches: Mapping[str, str]) -> Iterator[FieldChange]:
-    # Both by the new operator's parameter names, so that a retargeted node keeps its arguments.
-    retargeted = old.target != new.target and len(old.args) == len(new.args)
-    firsts = (replace(old, operator=new.operator) if retargeted else old).arguments()
-    seconds = new.arguments()
-    moved = _moved(firsts, seconds, matches)
-    # A retrace writes out, or leaves out, the arguments that have their default value.
-    defaults = next(
-        (n.operator.defaults for n in (new, old) if n.operator and n.operator.defaults), EMPTY
-    )
-    for name in {**firsts, **seconds}:
-        both = name in firsts and name in seconds
-        if not both and printed(firsts.get(name, seconds.get(name))) == defaults.get(name):
+    if old.target != new.target and len(old.args) == len(new.args):
+        # By the new operator's parameter names, so that a retargeted node keeps its arguments.
+        old_arguments = replace(old, operator=new.operator).arguments()
+    else:
+        old_arguments = old.arguments()
+    new_arguments = new.arguments()
+    moved = _moved(old_arguments, new_arguments, matches)
+    defaults = _defaults(new) or _defaults(old)
+    for name, value in (old_arguments | new_arguments).items():
+        if name in old_arguments and name in new_arguments:
+            if name not in moved and _same_literals(old_arguments[name], value):
+                continue
+        elif printed(value) == defaults.get(name):
+            # A retrace writes out, or leaves out, the arguments that have their default value.
             continue
-        if name in moved or not (both and _same_literals(firsts[name], seconds[name])):
-            yield FieldChange(
-                "results" if new.op == "output" else name,
-                printed(firsts[name]) if name in firsts else ABSENT,
-                printed(seconds[name]) if name in seconds else ABSENT,
-                "kwargs" if name in old.kwargs or name in new.kwargs else "args",
-            )
+        yield FieldChange(
+            "results" if new.op == "output" else name,
+            _printed_entry(old_arguments, name),
+            _printed_entry(new_arguments, name),
+            "kwargs" if name in old.kwargs or name in new.kwargs else "args",
+        )
+
+
+def _defaults(node: Node) -> Mapping[str, str]:
+    return node.operator.defaults if node.operator else EMPTY
+
+
+def _printed_entry(values: Mapping[str, Plain], name: str) -> str:
+    return printed(values[name]) if name in values else ABSENT
 
 
 def _moved(old: dict[str, Plain], new: dict[str, Plain], matches: Mapping[str, str]) -> set[str]:
     """The parameters between which an input has moved, which no edge would show."""
-    slots: tuple[dict[str | None, set[tuple[str, int]]], ...] = ({}, {})
-    for which, arguments in enumerate((old, new)):
-        for parameter, value in arguments.items():
-            for position, ref in enumerate(refs(value)):
-                source = str(ref) if which else matches.get(ref)
-                slots[which].setdefault(source, set()).add((parameter, position))
-    before, after = slots
+    before = {matches.get(source): slots for source, slots in _slots(old).items()}
+    after = _slots(new)
     same_edges = before.keys() == after.keys()
-    return {
-        parameter
-        for source in before.keys() & after.keys()
-        if same_edges or before[source].isdisjoint(after[source])
-        for parameter, _ in before[source] ^ after[source]
-    }
+    parameters: set[str] = set()
+    for source, new_slots in after.items():
+        if source in before and (same_edges or before[source].isdisjoint(new_slots)):
+            parameters.update(parameter for parameter, _ in before[source] ^ new_slots)
+    return parameters
+
+
+def _slots(arguments: dict[str, Plain]) -> dict[str, set[tuple[str, int]]]:
+    """For each node that is read, the parameters that name it, with its position in each."""
+    slots = defaultdict(set)
+    for parameter, value in arguments.items():
+        for position, ref in enumerate(refs(value)):
+            slots[str(ref)].add((parameter, position))
+    return slots
 
 
 def _type(old: ValueType, new: ValueType | None) -> Iterator[FieldChange]:
     """A type that becomes known is no change, but one that gets lost is."""
-    if new is None and str(old) == "None":
+    if old == new or (new is None and str(old) == "None"):
         return
-    before, after = with_dim_order(old), with_dim_order(new) if new else "unknown"
     # A retrace gives its size symbols new numbers.
     if _SYMBOL.sub("s", repr(old)) != _SYMBOL.sub("s", repr(new)):
-        yield FieldChange("type", before, after, "type")
+        after = "unknown" if new is None else with_dim_order(new)
+        yield FieldChange("type", with_dim_order(old), after, "type")
 
 
 def _constant(
     old: Constant | None, new: Constant | None, same_weights: bool, signed: bool
 ) -> Iterator[FieldChange]:
-    def change(name: str, before: str, after: str) -> FieldChange:
-        return FieldChange(name, before, after, "constant")
-
     if old is None or new is None:
         if signed:
-            yield change("constant", old.kind if old else ABSENT, new.kind if new else ABSENT)
+            old_kind = old.kind if old else ABSENT
+            new_kind = new.kind if new else ABSENT
+            yield FieldChange("constant", old_kind, new_kind, "constant")
         return
     if signed and old.kind != new.kind:
-        yield change("kind", old.kind, new.kind)
+        yield FieldChange("kind", old.kind, new.kind, "constant")
     if signed and old.mutated != new.mutated:
-        yield change("mutated", str(old.mutated), str(new.mutated))
+        yield FieldChange("mutated", str(old.mutated), str(new.mutated), "constant")
     if old.name != new.name and not same_tensor(old, new):
-        yield change("constant", old.name, new.name)
+        yield FieldChange("constant", old.name, new.name, "constant")
     elif old.type and new.type and old.type != new.type:
-        yield change("tensor", with_dim_order(old.type), with_dim_order(new.type))
-    elif not (old.mutated or new.mutated):
-        # Running a model moves its state; and two instances of one model differ in their weights.
-        comparable = same_weights or old.kind == "tensor"
-        same_storage = old.storage is not None and old.storage == new.storage
-        values = printed(old.values), printed(new.values)
-        if (comparable or same_storage) and None not in (old.values, new.values):
-            if values[0] != values[1]:
-                yield change("values", *values)
-        elif same_storage and old.version != new.version:
-            yield change("contents", "as before", "edited in place")
-        elif (
-            (same_weights or same_storage)
-            and old.digest
-            and new.digest
-            and old.digest != new.digest
-        ):
-            yield change("contents", "as before", "other values")
+        yield FieldChange("tensor", with_dim_order(old.type), with_dim_order(new.type), "constant")
+    elif not old.mutated and not new.mutated:  # Running a model moves its state.
+        yield from _contents(old, new, same_weights)
+
+
+def _contents(old: Constant, new: Constant, same_weights: bool) -> Iterator[FieldChange]:
+    same_storage = old.storage is not None and old.storage == new.storage
+    # Two instances of one model differ in their weights, but not in their other tensors.
+    should_be_equal = same_weights or same_storage
+    has_values = old.values is not None and new.values is not None
+    if has_values and (should_be_equal or old.kind == "tensor"):
+        before, after = printed(old.values), printed(new.values)
+        if before != after:
+            yield FieldChange("values", before, after, "constant")
+    elif same_storage and old.version != new.version:
+        yield FieldChange("contents", "as before", "edited in place", "constant")
+    elif should_be_equal and old.digest and new.digest and old.digest != new.digest:
+        yield FieldChange("contents", "as before", "other values", "constant")
 
 
 def _meta(
@@ -203,12 +214,8 @@ def _meta(
         if before is after or key.startswith("observed_") or (_blank(before) and _blank(after)):
             continue
         if not _same_meta(before, after, matches):
-            yield FieldChange(
-                key,
-                printed(before) if key in old else ABSENT,
-                printed(after) if key in new else ABSENT,
-                "quant" if key in QUANT_KEYS else "meta",
-            )
+            field = "quant" if is_quant_key(key) else "meta"
+            yield FieldChange(key, _printed_entry(old, key), _printed_entry(new, key), field)
 
 
 def _blank(value: Plain) -> bool:
@@ -228,7 +235,8 @@ def _same_meta(old: Plain, new: Plain, matches: Mapping[str, str]) -> bool:
             return all(_same_meta(old[key], new[key], matches) for key in old)
         return _same_meta(tuple(old.items()), tuple(new.items()), matches)
     if isinstance(old, tuple) and isinstance(new, tuple):
-        return len(old) == len(new) and all(
-            _same_meta(first, second, matches) for first, second in zip(old, new, strict=True)
-        )
+        if len(old) != len(new):
+            return False
+        pairs = zip(old, new, strict=True)
+        return all(_same_meta(first, second, matches) for first, second in pairs)
     return repr(old) == repr(new)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache
-from itertools import chain, pairwise
+from itertools import pairwise
 
 from graphscope.analysis.diff.fields import FieldChange
-from graphscope.model import Graph, refs
+from graphscope.model import Graph, Node, refs
 
 
 def reordered(
@@ -20,18 +20,15 @@ def _inputs(
     before: Graph, after: Graph, matches: Mapping[str, str]
 ) -> Iterator[tuple[str, FieldChange]]:
     # A lifted constant is found through the signature, wherever it stands.
-    old = [
-        matches[node.name]
-        for node in before.nodes
-        if node.op == "placeholder" and not node.constant and node.name in matches
-    ]
-    kept = set(old)
-    new = [node.name for node in after.nodes if node.name in kept]
-    if old != new:
-        positions = {name: position for position, name in enumerate(old)}
-        for position, name in enumerate(new):
-            if positions[name] != position:
-                yield name, FieldChange("position", str(positions[name]), str(position), "order")
+    inputs = [node for node in before.nodes if node.op == "placeholder" and not node.constant]
+    old_order = [matches[node.name] for node in inputs if node.name in matches]
+    old_positions = {name: position for position, name in enumerate(old_order)}
+    new_order = [node.name for node in after.nodes if node.name in old_positions]
+    if old_order == new_order:
+        return
+    for position, name in enumerate(new_order):
+        if old_positions[name] != position:
+            yield name, FieldChange("position", str(old_positions[name]), str(position), "order")
 
 
 def _writes(
@@ -44,20 +41,36 @@ def _writes(
     ]
     if not writers:
         return
-    old = {node.name: position for position, node in enumerate(before.nodes)}
-    new = {node.name: position for position, node in enumerate(after.nodes)}
+    # Both are by the name in `before`.
+    old_position = {node.name: position for position, node in enumerate(before.nodes)}
+    position_after = {node.name: position for position, node in enumerate(after.nodes)}
+    new_position = {old: position_after[new] for old, new in matches.items()}
 
     @cache
     def reordered_users(tensor: str) -> list[str]:
         users = [user for user in before.users.get(tensor, ()) if user in matches]
-        return [] if all(new[matches[a]] < new[matches[b]] for a, b in pairwise(users)) else users
+        if all(new_position[first] < new_position[second] for first, second in pairwise(users)):
+            return []
+        return users
+
+    def overtaken(writer: Node) -> FieldChange | None:
+        """The first reader of what it writes that now runs on its other side."""
+        for tensor in _written_by(writer):
+            for reader in reordered_users(tensor):
+                was = "before" if old_position[writer.name] < old_position[reader] else "after"
+                now = "before" if new_position[writer.name] < new_position[reader] else "after"
+                if was != now:
+                    name = matches[reader]
+                    return FieldChange("runs", f"{was} {name}", f"{now} {name}", "order")
+        return None
 
     for writer in writers:
-        arguments, name = writer.arguments(), matches[writer.name]
-        written = refs(tuple(map(arguments.get, writer.operator.writes if writer.operator else ())))
-        for reader in chain.from_iterable(map(reordered_users, written)):
-            was, now = old[writer.name] < old[reader], new[name] < new[matches[reader]]
-            if was != now:
-                words = {True: f"before {matches[reader]}", False: f"after {matches[reader]}"}
-                yield name, FieldChange("runs", words[was], words[now], "order")
-                break
+        if change := overtaken(writer):
+            yield matches[writer.name], change
+
+
+def _written_by(node: Node) -> Iterator[str]:
+    if node.operator:
+        arguments = node.arguments()
+        for parameter in node.operator.writes:
+            yield from refs(arguments.get(parameter))

@@ -2,9 +2,10 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice, product
+from typing import NamedTuple
 
 from graphscope.analysis.diff.likeness import compatible, family, label
 from graphscope.model import Graph, Node
@@ -16,19 +17,29 @@ MOST_RIVALS = 400
 SAMPLE = 16
 """A node with more neighbours is judged by this many, since each of them may offer it anew."""
 
+# What each piece of evidence adds to the support of a pair.
+_SAME_COMPUTATION = 8
+_SHARED_INPUTS = 6
+_SHARED_USERS = 4
+_SAME_CONSTANT = 4
+_SAME_LABEL = 2
+_SAME_FUTURE = 2
+_SAME_SLOT = 0.5
+_NO_SHARED_NEIGHBOUR = -0.25
 
-class Side:
+
+class MatchedGraph:
     """One of the two graphs, with the partner of each node that has one so far."""
 
-    def __init__(self, graph: Graph, partner: dict[str, str]) -> None:
+    def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.nodes = graph.by_name
-        self.partner = partner
-        self.elsewhere: set[str] = set()
+        self.partner: dict[str, str] = {}
+        self.moved_inside: set[str] = set()
         """Nodes that were seen to move into a subgraph, and so have no partner here."""
         self._labels: dict[str, int] = {}
         self._inputs: dict[str, dict[str, int]] = {}
-        self._users: dict[str, dict[str, int]] = {}
+        self._users: dict[str, dict[str, None]] = {}
 
     @cached_property
     def position(self) -> dict[str, int]:
@@ -40,7 +51,8 @@ class Side:
         readers: dict[str, list[tuple[int, int]]] = defaultdict(list)
         futures = {}
         for node in reversed(self.graph.nodes):
-            future = futures[node.name] = hash((self.label(node.name), *sorted(readers[node.name])))
+            future = hash((self.label(node.name), *sorted(readers[node.name])))
+            futures[node.name] = future
             for slot, operand in enumerate(node.operands):
                 readers[operand].append((future, slot))
         return futures
@@ -53,176 +65,224 @@ class Side:
     def inputs(self, name: str) -> Mapping[str, int]:
         """Each with the first place that it has among the operands."""
         if name not in self._inputs:
-            slots = self._inputs[name] = {}
+            slots: dict[str, int] = {}
             for slot, operand in enumerate(self.nodes[name].operands):
                 if operand in self.nodes:
                     slots.setdefault(operand, slot)
+            self._inputs[name] = slots
         return self._inputs[name]
 
-    def users(self, name: str) -> Mapping[str, int]:
+    def users(self, name: str) -> Collection[str]:
+        """In graph order, and quick to search."""
         if name not in self._users:
-            self._users[name] = dict.fromkeys(self.graph.users[name], 0)
+            self._users[name] = dict.fromkeys(self.graph.users[name])
         return self._users[name]
 
     def partners(self, names: Iterable[str]) -> list[str]:
         return [self.partner[name] for name in islice(names, SAMPLE) if name in self.partner]
 
     def unmatched(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if name not in self.partner and name not in self.elsewhere]
+        partner, moved = self.partner, self.moved_inside
+        return [name for name in names if name not in partner and name not in moved]
 
-    def nearby(self, name: str, step: Callable[[str], Iterable[str]]) -> dict[str, int]:
+    def by_family(self, names: Iterable[str]) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for name in names:
+            groups[family(self.nodes[name])].append(name)
+        return groups
+
+    def nearby(self, name: str, neighbours: Callable[[str], Iterable[str]]) -> dict[str, int]:
         """Unmatched nodes in one direction, with their distance."""
         distances: dict[str, int] = {}
         ring = [name]
         for distance in range(1, REACH + 1):
             most = SAMPLE if distance > 1 else None
-            around = dict.fromkeys(other for each in ring for other in islice(step(each), most))
+            around: dict[str, None] = {}
+            for inner in ring:
+                around.update(dict.fromkeys(islice(neighbours(inner), most)))
             ring = [other for other in self.unmatched(around) if other not in distances]
             distances.update(dict.fromkeys(ring, distance))
         return distances
 
 
+def join(old: MatchedGraph, new: MatchedGraph, before: str, after: str) -> None:
+    old.partner[before] = after
+    new.partner[after] = before
+
+
+class _Candidate(NamedTuple):
+    """A pair that waits in the queue. The least is the best."""
+
+    cost: float
+    """Its support, negated, when that was last worked out."""
+    order: int
+    """Of equally good pairs the earliest goes first, which pairs twins in order."""
+    before: str
+    after: str
+    distance: int
+
+
 class Growth:
     """Always takes the best-supported pair next, so weak evidence never outruns strong."""
 
-    def __init__(self, old: Side, new: Side, accounted: Collection[str] = ()) -> None:
-        self.old, self.new = old, new
-        self.accounted = accounted
+    def __init__(self, old: MatchedGraph, new: MatchedGraph, derived: Collection[str]) -> None:
+        self.old = old
+        self.new = new
+        self.derived = derived
         """New nodes that were seen to come from another node: these need an exact likeness."""
-        self.queue: list[tuple[float, int, str, str, int]] = []
+        self.queue: list[_Candidate] = []
         self.frontier: list[str] = []
+        """Matched nodes of the old graph whose distant neighbours have not been offered yet."""
 
     def run(self) -> None:
         old, new = self.old, self.new
-        families = {family(old.nodes[name]) for name in old.unmatched(old.nodes)}
+        unmatched = old.unmatched(old.nodes)
+        families = {family(old.nodes[name]) for name in unmatched}
         if not any(family(new.nodes[name]) in families for name in new.unmatched(new.nodes)):
             return
-        borders = dict.fromkeys(
-            other
-            for name in old.unmatched(old.nodes)
-            for other in (*old.inputs(name), *old.users(name))
-            if other in old.partner
-        )
-        for name in borders:
+        border: dict[str, None] = {}
+        for name in unmatched:
+            for neighbour in (*old.inputs(name), *old.users(name)):
+                if neighbour in old.partner:
+                    border[neighbour] = None
+        for name in border:
             self._offer_neighbours(name)
-        self._settle()
+        self._join_candidates()
         while self.frontier:
-            frontier, self.frontier = self.frontier, []
+            frontier = self.frontier
+            self.frontier = []
             for name in frontier:
                 self._offer_distant(name)
-            self._settle()
+            self._join_candidates()
 
-    def _settle(self) -> None:
+    def _join_candidates(self) -> None:
         while self.queue:
-            cost, order, before, after, distance = heapq.heappop(self.queue)
+            candidate = heapq.heappop(self.queue)
+            before, after = candidate.before, candidate.after
             if before in self.old.partner or after in self.new.partner:
                 continue
-            support = self._support(before, after, distance)
+            # Pairs that were joined since it was offered may have weakened it.
+            support = self._support(before, after, candidate.distance)
             if support is None:
                 continue
-            if support < -cost:
-                heapq.heappush(self.queue, (-support, order, before, after, distance))
-                continue
-            self.old.partner[before], self.new.partner[after] = after, before
-            self._offer_neighbours(before)
+            if support < -candidate.cost:
+                heapq.heappush(self.queue, candidate._replace(cost=-support))
+            else:
+                join(self.old, self.new, before, after)
+                self._offer_neighbours(before)
 
     def _offer_neighbours(self, before: str) -> None:
-        old, new, after = self.old, self.new, self.old.partner[before]
+        old, new = self.old, self.new
+        after = old.partner[before]
         self.frontier.append(before)
-        for olds, news in (
-            (old.inputs(before), new.inputs(after)),
-            (old.users(before), new.users(after)),
-        ):
-            for pair in self._rivals(old.unmatched(olds), new.unmatched(news)):
-                self._offer(*pair, 0)
+        for old_neighbours, new_neighbours in ((old.inputs, new.inputs), (old.users, new.users)):
+            olds = old.unmatched(old_neighbours(before))
+            news = new.unmatched(new_neighbours(after))
+            for first, second in self._possible_pairs(olds, news):
+                self._offer(first, second, 0)
 
     def _offer_distant(self, before: str) -> None:
-        old, new, after = self.old, self.new, self.old.partner[before]
-        for old_step, new_step in ((old.inputs, new.inputs), (old.users, new.users)):
-            olds = old.nearby(before, old_step)
-            news = new.nearby(after, new_step) if olds else {}
-            for first, second in self._rivals(olds, news):
+        old, new = self.old, self.new
+        after = old.partner[before]
+        for old_neighbours, new_neighbours in ((old.inputs, new.inputs), (old.users, new.users)):
+            old_distances = old.nearby(before, old_neighbours)
+            if not old_distances:
+                continue
+            new_distances = new.nearby(after, new_neighbours)
+            for first, second in self._possible_pairs(old_distances, new_distances):
                 if old.label(first) == new.label(second):
-                    self._offer(first, second, olds[first] + news[second])
+                    self._offer(first, second, old_distances[first] + new_distances[second])
 
-    def _rivals(self, olds: Collection[str], news: Collection[str]) -> Iterable[tuple[str, str]]:
+    def _possible_pairs(
+        self, olds: Collection[str], news: Collection[str]
+    ) -> Iterator[tuple[str, str]]:
         if not olds or not news:
             return
-        groups: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for name in olds:
-            groups[family(self.old.nodes[name])][0].append(name)
-        for name in news:
-            groups[family(self.new.nodes[name])][1].append(name)
-        for firsts, seconds in groups.values():
+        new_families = self.new.by_family(news)
+        for name, firsts in self.old.by_family(olds).items():
+            seconds = new_families.get(name, [])
             if len(firsts) * len(seconds) <= MOST_RIVALS:
                 yield from product(firsts, seconds)
-            else:
-                by_future = {self.new.futures[name]: name for name in seconds}
-                for name in firsts:
-                    if self.old.futures[name] in by_future:
-                        yield name, by_future[self.old.futures[name]]
-                yield from zip(firsts, seconds, strict=False)
+                continue
+            by_future = {self.new.futures[second]: second for second in seconds}
+            for first in firsts:
+                if self.old.futures[first] in by_future:
+                    yield first, by_future[self.old.futures[first]]
+            yield from zip(firsts, seconds, strict=False)
 
     def _offer(self, before: str, after: str, distance: int) -> None:
-        if compatible(self.old.nodes[before], self.new.nodes[after]):
-            support = self._support(before, after, distance)
-            if support is not None:
-                # Of equally good pairs the earliest goes first, which pairs twins in order.
-                order = self.old.position[before] + self.new.position[after]
-                heapq.heappush(self.queue, (-support, order, before, after, distance))
+        if not compatible(self.old.nodes[before], self.new.nodes[after]):
+            return
+        support = self._support(before, after, distance)
+        if support is not None:
+            order = self.old.position[before] + self.new.position[after]
+            heapq.heappush(self.queue, _Candidate(-support, order, before, after, distance))
 
     def _support(self, before: str, after: str, distance: int) -> float | None:
         """How much speaks for the pair; None if too much speaks against it."""
         old, new = self.old, self.new
         first, second = old.nodes[before], new.nodes[after]
-        alike = old.label(before) == new.label(after)
+        same_label = old.label(before) == new.label(after)
         inputs = self._overlap(old.inputs(before), new.inputs(after))
         users = self._overlap(old.users(before), new.users(after))
         operands = tuple(map(old.partner.get, first.operands[:SAMPLE]))
-        same_operands = operands == second.operands[:SAMPLE]
-        if after in self.accounted and not (alike and same_operands):
+        same_computation = same_label and operands == second.operands[:SAMPLE]
+        if after in self.derived and not same_computation:
             return None
-        if min(inputs, users) < 0 and not (alike and max(inputs, users) > 0):
+        if min(inputs, users) < 0 and not (same_label and max(inputs, users) > 0):
             return None
-        support = 6 * inputs + 4 * users + 2 * alike - distance + _kinship(first, second)
-        if alike and same_operands and first.operands:
-            support += 8
-        support += self._slots(before, after)
-        if not self.accounted and old.futures[before] == new.futures[after]:
-            support += 2
+
+        support = _SHARED_INPUTS * inputs + _SHARED_USERS * users
+        if same_label:
+            support += _SAME_LABEL
+        support -= distance
+        support += _kinship(first, second)
+        if same_computation and first.operands:
+            support += _SAME_COMPUTATION
+        support += self._tie_break(before, after)
+        if not self.derived and old.futures[before] == new.futures[after]:
+            support += _SAME_FUTURE
         return support
 
     def _overlap(self, olds: Collection[str], news: Collection[str]) -> float:
         """From 1, the same neighbours, to below 0: both have known ones, and none in common."""
-        known, known_new = self.old.partners(olds), self.new.partners(news)
-        shared = max(sum(name in news for name in known), sum(name in olds for name in known_new))
-        if not shared:
-            return -0.25 if known and known_new else 0.0
+        partners_of_olds = self.old.partners(olds)
+        partners_of_news = self.new.partners(news)
+        shared = max(
+            sum(name in news for name in partners_of_olds),
+            sum(name in olds for name in partners_of_news),
+        )
+        if shared == 0:
+            return _NO_SHARED_NEIGHBOUR if partners_of_olds and partners_of_news else 0.0
         return shared / min(SAMPLE, max(len(olds), len(news)))
 
-    def _slots(self, before: str, after: str) -> float:
-        """Tie-breaks: read in the same position by a known user, and among like neighbours."""
+    def _tie_break(self, before: str, after: str) -> float:
+        """A pair gains if a known user reads it in one position, or its neighbours look alike."""
         old, new = self.old, self.new
         support = 0.0
         for user in islice(old.users(before), 2):
             if user in old.partner:
                 slot = old.inputs(user)[before]
-                if new.nodes[old.partner[user]].operands[slot : slot + 1] == (after,):
-                    support = 0.5
-        for olds, news in (
-            (old.inputs(before), new.inputs(after)),
-            (old.users(before), new.users(after)),
-        ):
-            labels = sorted(map(old.label, islice(olds, SAMPLE)))
-            support += labels == sorted(map(new.label, islice(news, SAMPLE)))
+                new_operands = new.nodes[old.partner[user]].operands
+                if slot < len(new_operands) and new_operands[slot] == after:
+                    support = _SAME_SLOT
+        for old_neighbours, new_neighbours in ((old.inputs, new.inputs), (old.users, new.users)):
+            old_labels = sorted(map(old.label, islice(old_neighbours(before), SAMPLE)))
+            new_labels = sorted(map(new.label, islice(new_neighbours(after), SAMPLE)))
+            if old_labels == new_labels:
+                support += 1
         return support
 
 
-def _kinship(old: Node, new: Node) -> float:
-    """What the two record of their own origin and result."""
-    return (
-        (old.type is not None and old.type == new.type)
-        + (bool(old.module) and old.module == new.module)
-        + (old.source is not None and old.source == new.source)
-        + 4 * bool(old.constant and new.constant and old.constant.name == new.constant.name)
-    )
+def _kinship(old: Node, new: Node) -> int:
+    """The support from what the two record of their own origin and result."""
+    support = 0
+    if old.type is not None and old.type == new.type:
+        support += 1
+    if old.module and old.module == new.module:
+        support += 1
+    if old.source is not None and old.source == new.source:
+        support += 1
+    if old.constant and new.constant and old.constant.name == new.constant.name:
+        support += _SAME_CONSTANT
+    return support

@@ -21,6 +21,9 @@ EventKind: TypeAlias = Literal[
     "fused",
     "removed",
 ]
+_MOST_NAMES = 3
+_MOST_CHARACTERS = 40
+"""A field whose two values are longer than this is only named."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,8 @@ class Event:
     side: Side
     """Which graph of the step `path` is in: `before` for a node that the step removed."""
     detail: str = ""
+    partly: bool = False
+    """For `delegated`: the node had become several ops, and the round took only some."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,9 +59,7 @@ def kept(index: NodeIndex, step: Step, old: Located, new: Located) -> Event | No
     if SPLITS in step.traits and new.prefix != old.prefix:
         return Event("moved", step.index, new.path, "after", f"into {new.prefix[:-1]}")
     # A whole diff of a large graph is dear, so ids settle the common case: the same inputs.
-    now = index.nodes(new.graph)
-    inputs = {name: now.get(index.id_of(old.graph, name) or 0) for name in old.node.inputs}
-    matches = {name: node.name for name, node in inputs.items() if node}
+    matches = _kept_inputs(index, old, new)
     if tuple(map(matches.get, old.node.operands)) == new.node.operands:
         if old.node is new.node:
             return None
@@ -67,10 +70,24 @@ def kept(index: NodeIndex, step: Step, old: Located, new: Located) -> Event | No
     if level is None:
         return None
     name = new.node.name
-    absorbed = _calls(level, _stood_in_for(level, name)) if _reworked(level, name) else []
-    if absorbed:
-        return Event("fused", step.index, new.path, "after", f"with {', '.join(absorbed[:3])}")
+    if _reworked(level, name) and (absorbed := _calls(level, _stood_in_for(level, name))):
+        return Event("fused", step.index, new.path, "after", f"with {_some(absorbed)}")
     return _edited(step, new, level.changed.get(name, ()))
+
+
+def _kept_inputs(index: NodeIndex, old: Located, new: Located) -> dict[str, str]:
+    """The new names of those of a node's inputs that kept their ids."""
+    new_nodes = index.nodes(new.graph)
+    matches = {}
+    for name in old.node.inputs:
+        id_ = index.id_of(old.graph, name)
+        if id_ in new_nodes:
+            matches[name] = new_nodes[id_].name
+    return matches
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES])
 
 
 def arrived(index: NodeIndex, step: Step, new: Located) -> Passage:
@@ -83,7 +100,7 @@ def arrived(index: NodeIndex, step: Step, new: Located) -> Passage:
     replaced = [] if level is None else _stood_in_for(level, name)
     if level is None or not replaced:
         return Passage(Event("created", step.index, new.path, "after", f"as {name}"))
-    detail = f"as {name}, in place of {', '.join(replaced[:3])}"
+    detail = f"as {name}, in place of {_some(replaced)}"
     event = Event("created", step.index, new.path, "after", detail)
     return Passage(event, index.id_of(level.before, replaced[0]))
 
@@ -102,22 +119,25 @@ def departed(index: NodeIndex, step: Step, old: Located) -> Passage:
     if level is None or heir is None:
         return Passage(event("removed"))
     heir_id = index.id_of(level.after, heir)
-    words = heir if heir in level.heirs.get(name, ()) else f"{heir} (inferred)"
+    heir_text = heir if heir in level.heirs.get(name, ()) else f"{heir} (inferred)"
     if heir in level.sources and not _reworked(level, heir):
         return Passage(event("removed", f"its users now read {heir}"))
     if heir in level.sources or len(_calls(level, _stood_in_for(level, heir))) > 1:
-        return Passage(event("fused", f"into {words}"), heir_id)
-    return Passage(event("replaced", f"by {words}"), heir_id)
+        return Passage(event("fused", f"into {heir_text}"), heir_id)
+    return Passage(event("replaced", f"by {heir_text}"), heir_id)
 
 
 def _stood_in_for(level: Diff, name: str) -> list[str]:
-    """Operators first."""
+    """The removed nodes that a node stands in for, operators first."""
     names = level.stands_in_for.get(name, [])
     return list(dict.fromkeys(_calls(level, names) + names))
 
 
 def _reworked(level: Diff, name: str) -> bool:
-    return name in level.changed or bool(level.rewired.get(name, ((), ()))[1])
+    """Whether a kept node was edited, or reads a node that it did not read before."""
+    if name in level.changed:
+        return True
+    return name in level.rewired and bool(level.rewired[name].gained)
 
 
 def _calls(level: Diff, names: list[str]) -> list[str]:
@@ -128,20 +148,23 @@ def _level(index: NodeIndex, step: Step, prefix: str, side: Side) -> Diff | None
     return index.timeline.diff(step.index).by_prefix.get((side, prefix))
 
 
-def _edited(step: Step, new: Located, fields: tuple[FieldChange, ...]) -> Event | None:
-    if not fields:
+def _edited(step: Step, new: Located, changes: tuple[FieldChange, ...]) -> Event | None:
+    if not changes:
         return None
-    categories = {field.field for field in fields}
-    if "tag" in categories and new.node.tag:
-        if (partition := new.graph.partitions.get(new.node.tag)) and partition.kernel:
-            return Event("fused", step.index, new.path, "after", f"into the kernel {new.node.tag}")
-        return Event("tagged", step.index, new.path, "after", new.node.tag)
-    if any(f.name == "quantization_annotation" and f.before == ABSENT for f in fields):
-        return Event("annotated", step.index, new.path, "after")
-    detail = ", ".join(
-        f"{field.name} {field.before} → {field.after}"
-        if len(field.before) + len(field.after) < 40
-        else field.name
-        for field in fields
-    )
+    tag = new.node.tag
+    if tag and any(change.field == "tag" for change in changes):
+        partition = new.graph.partitions.get(tag)
+        if partition and partition.kernel:
+            return Event("fused", step.index, new.path, "after", f"into the kernel {tag}")
+        return Event("tagged", step.index, new.path, "after", tag)
+    for change in changes:
+        if change.name == "quantization_annotation" and change.before == ABSENT:
+            return Event("annotated", step.index, new.path, "after")
+    detail = ", ".join(_described(change) for change in changes)
     return Event("changed", step.index, new.path, "after", detail)
+
+
+def _described(change: FieldChange) -> str:
+    if len(change.before) + len(change.after) < _MOST_CHARACTERS:
+        return f"{change.name} {change.before} → {change.after}"
+    return change.name

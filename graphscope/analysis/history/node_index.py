@@ -1,7 +1,7 @@
 """Finds a node, by its id, in any graph of a recording."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container
 from functools import cached_property
 from itertools import count
 from typing import NamedTuple
@@ -21,6 +21,12 @@ class Located(NamedTuple):
         return self.prefix + self.node.name
 
 
+class _Entry(NamedTuple):
+    position: int
+    """In graph order, over all levels."""
+    located: Located
+
+
 class NodeIndex:
     """Without lineage each graph's nodes get ids of their own, and only diffs link them."""
 
@@ -29,7 +35,7 @@ class NodeIndex:
         self._spare_ids = count(-1, -1)
         self._nodes: dict[Graph, dict[int, Node]] = {}
         self._ids: dict[Graph, dict[str, int]] = {}
-        self._places: dict[Graph | None, dict[int, list[tuple[int, Located]]]] = {}
+        self._entries: dict[Graph, dict[int, list[_Entry]]] = {}
 
     def nodes(self, level: Graph) -> dict[int, Node]:
         if level not in self._nodes:
@@ -45,23 +51,31 @@ class NodeIndex:
 
     def find(self, graph: Graph | None, id_: int) -> Located | None:
         """The outermost node of that id: a delegate's input may share one with what feeds it."""
-        places = self.ids(graph).get(id_)
-        return places[0][1] if places else None
+        entries = self._entries_of(graph).get(id_)
+        return entries[0].located if entries else None
 
-    def ids(self, graph: Graph | None) -> Mapping[int, list[tuple[int, Located]]]:
-        """For each id on any of its levels, the nodes, each with its place in graph order."""
-        if graph not in self._places:
-            places = self._places[graph] = {}
-            order = count()
-            for prefix, level in graph.graphs() if graph else ():
-                for id_, node in self.nodes(level).items():
-                    places.setdefault(id_, []).append((next(order), Located(prefix, level, node)))
-        return self._places[graph]
+    def ids(self, graph: Graph | None) -> Container[int]:
+        """Those on any of its levels."""
+        return self._entries_of(graph)
 
     def among(self, graph: Graph | None, ids: set[int]) -> list[Located]:
         """The nodes with any of these ids, in graph order."""
-        places = self.ids(graph)
-        return [found for _, found in sorted(each for id_ in ids for each in places.get(id_, ()))]
+        by_id = self._entries_of(graph)
+        entries = [entry for id_ in ids for entry in by_id.get(id_, ())]
+        return [entry.located for entry in sorted(entries)]
+
+    def _entries_of(self, graph: Graph | None) -> dict[int, list[_Entry]]:
+        if graph is None:
+            return {}
+        if graph not in self._entries:
+            by_id: dict[int, list[_Entry]] = {}
+            positions = count()
+            for prefix, level in graph.graphs():
+                for id_, node in self.nodes(level).items():
+                    entry = _Entry(next(positions), Located(prefix, level, node))
+                    by_id.setdefault(id_, []).append(entry)
+            self._entries[graph] = by_id
+        return self._entries[graph]
 
     @cached_property
     def given_to(self) -> dict[int, list[int]]:
@@ -69,26 +83,31 @@ class NodeIndex:
         ends = defaultdict(list)
         for boundary, (step, side) in enumerate(self.timeline.boundaries):
             if side == "after" and step.before and step.after and step.before is not step.after:
-                left = {level for _, level in step.after.graphs()}
-                levels = (level for _, level in step.before.graphs() if level not in left)
-                for id_ in set().union(*map(self.nodes, levels)):
+                for id_ in self._on_changed_levels(step.before, step.after):
                     ends[id_].append(boundary)
         return ends
+
+    def _on_changed_levels(self, before: Graph, after: Graph) -> set[int]:
+        kept_levels = {level for _, level in after.graphs()}
+        ids: set[int] = set()
+        for _, level in before.graphs():
+            if level not in kept_levels:
+                ids.update(self.nodes(level))
+        return ids
 
     @cached_property
     def first_seen(self) -> dict[int, int]:
         """For each id, the position in `Timeline.boundaries` of the first graph that has it."""
-        first: dict[int, int] = {}
-        met: set[Graph] = set()
-        batches = []
+        first_boundaries: dict[Graph, int] = {}
         for boundary in range(len(self.timeline.boundaries)):
             graph = self.graph_at(boundary)
-            if graph is not None and graph not in met:
+            if graph is not None and graph not in first_boundaries:
                 for _, level in graph.graphs():
-                    if level not in met:
-                        met.add(level)
-                        batches.append((self.nodes(level), boundary))
-        for nodes, boundary in reversed(batches):
+                    first_boundaries.setdefault(level, boundary)
+        levels = [(self.nodes(level), boundary) for level, boundary in first_boundaries.items()]
+        # Going backwards lets the earliest level have the last word, with no test for each node.
+        first: dict[int, int] = {}
+        for nodes, boundary in reversed(levels):
             first.update(dict.fromkeys(nodes, boundary))
         return first
 
