@@ -149,7 +149,9 @@ def _of_block(block: tuple[Plain, ...], node: Node, dynamic: bool | None) -> _Sh
         return _Sharing("group", group_size=block)
     shape = node.type.shape
     divided_axes = [
-        axis for axis, size in enumerate(block) if type(size) is int and size not in (shape[axis], -1)
+        axis
+        for axis, size in enumerate(block)
+        if type(size) is int and size not in (shape[axis], -1)
     ]
     # A scale for each row is per channel in a weight, and per token in an activation.
     is_one_row = set(block[:-1]) == {1} and len(block) - 1 not in divided_axes

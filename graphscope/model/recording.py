@@ -58,3 +58,5 @@ class Recording:
     """Its journal could not be written to the end, as on a full disk, so later steps are lost."""
     internal_errors: tuple[str, ...] = ()
     """Those of its gaps, and of its steps' gaps, where an instrument, a hook or a reader raised."""
+    redacted: bool = False
+    """It was saved with `source=False`, so placeholders stand for its outside text."""

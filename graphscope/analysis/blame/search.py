@@ -16,6 +16,8 @@ from graphscope.model import Graph, Severity, Step
 
 @dataclass(frozen=True, slots=True)
 class Fault:
+    """One thing that is wrong in one graph."""
+
     key: Hashable
     """What is wrong, in terms that outlast a renaming. Two faults may have the same."""
     nodes: tuple[str, ...]
@@ -25,7 +27,10 @@ class Fault:
     ids: tuple[int, ...] = ()
 
     def under(self, prefix: str) -> "Fault":
-        return replace(self, nodes=tuple(prefix + name for name in self.nodes)) if prefix else self
+        """The same fault as a graph around this one sees it."""
+        if not prefix:
+            return self
+        return replace(self, nodes=tuple(prefix + name for name in self.nodes))
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +46,35 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Blame:
+    """A fault with the step that brought it in."""
+
     step: Step
     fault: Fault
     """As it stood after the step, with the step's own paths."""
     lasting: Fault
     """As it stood at the end of the segment."""
     segment: Segment
+
+
+@dataclass(frozen=True, slots=True)
+class BlameGroup:
+    """What one step did, with one severity, so that it can be one finding."""
+
+    step: Step
+    severity: Severity
+    blames: list[Blame]
+
+    @property
+    def faults(self) -> list[Fault]:
+        return [blamed.fault for blamed in self.blames]
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return nodes_of(self.faults)
+
+    @property
+    def texts(self) -> list[str]:
+        return [fault.text for fault in self.faults]
 
 
 Test: TypeAlias = Callable[[Change], Iterable[Fault]]
@@ -66,19 +94,20 @@ def blame(
 
     `whole`: the kinds of step that answer for their children.
     """
+    if within is None:
+        within = segments(timeline)
     reported: dict[Hashable, dict[Step, Blame]] = defaultdict(dict)
-    for segment in segments(timeline) if within is None else within:
-        faults = [f for f in test(Change(segment.before, segment.after, segment)) if f.severity]
-        found = [
-            each
-            for each in _descend(timeline, test, segment, segment.steps, faults, whole)
-            if not any(
-                _repeats(timeline, each, other) for other in reported[each.fault.key].values()
-            )
-        ]
-        for each in found:
-            reported[each.fault.key][each.step] = each
-        yield from found
+    for segment in within:
+        faults = test(Change(segment.before, segment.after, segment))
+        lasting = [fault for fault in faults if fault.severity is not None]
+        new = []
+        for blamed in _descend(timeline, test, segment, segment.steps, lasting, whole):
+            earlier = reported[blamed.fault.key].values()
+            if not any(_repeats(timeline, blamed, other) for other in earlier):
+                new.append(blamed)
+        for blamed in new:
+            reported[blamed.fault.key][blamed.step] = blamed
+        yield from new
 
 
 def culprit(
@@ -94,20 +123,20 @@ def culprit(
     def test(change: Change) -> list[Fault]:
         return [fault] if brought(change.before, change.after) else []
 
-    found = _descend(timeline, test, segment, segment.steps, [fault], ())
-    return found[0].step if found else None
+    blames = _descend(timeline, test, segment, segment.steps, [fault], ())
+    return blames[0].step if blames else None
 
 
 def leading_to(timeline: Timeline, step: Step) -> list[Step]:
     """The outermost of the steps behind this one that had ended. A backend's start with it."""
     running = {None, *(outer.index for outer in timeline.ancestors(step.index))}
     backend = timeline.backend_of(step.index)
-    return [
-        each
-        for each in timeline.behind(step.index)
-        if each.parent in running and each.index not in running
-        if timeline.backend_of(each.index) is backend
-    ]
+    steps = []
+    for earlier in timeline.behind(step.index):
+        is_outermost_ended = earlier.parent in running and earlier.index not in running
+        if is_outermost_ended and timeline.backend_of(earlier.index) is backend:
+            steps.append(earlier)
+    return steps
 
 
 def scanning(scan_level: Callable[[Graph], Iterable[Fault]], *, delegates: bool = True) -> Scan:
@@ -129,53 +158,65 @@ def appearing(timeline: Timeline, scan: Scan) -> Test:
 
     def test(change: Change) -> Sequence[Fault]:
         faults = scan(change.after)
-        if not faults or not (earlier := scan(change.before)):
+        if not faults:
             return faults
-        by_id = {id_: fault for fault in earlier for id_ in fault.ids}
-        by_nodes = {fault.nodes: fault for fault in earlier}
-        unexplained = Counter(fault.key for fault in earlier)
-        strangers = []
-        for fault in faults:
-            if sources := origins(fault.ids, timeline.lineage, by_id):
-                unexplained[by_id[sources[0]].key] -= 1
-            elif not fault.ids and fault.nodes in by_nodes:
-                unexplained[by_nodes[fault.nodes].key] -= 1
-            else:
-                strangers.append(fault)
-        # Where lineage has a gap, a fault that went and a like one that came are the same.
-        new = []
-        for fault in strangers:
-            unexplained[fault.key] -= 1
-            if unexplained[fault.key] < 0:
-                new.append(fault)
-        return new
+        return _new_faults(timeline, scan(change.before), faults)
 
     return test
+
+
+def _new_faults(
+    timeline: Timeline, old_faults: Sequence[Fault], faults: Sequence[Fault]
+) -> Sequence[Fault]:
+    if not old_faults:
+        return faults
+    old_by_id = {id_: fault for fault in old_faults for id_ in fault.ids}
+    old_by_nodes = {fault.nodes: fault for fault in old_faults}
+    vanished = Counter(fault.key for fault in old_faults)
+    untraced = []
+    for fault in faults:
+        if sources := origins(fault.ids, timeline.lineage, old_by_id):
+            vanished[old_by_id[sources[0]].key] -= 1
+        elif not fault.ids and fault.nodes in old_by_nodes:
+            vanished[old_by_nodes[fault.nodes].key] -= 1
+        else:
+            untraced.append(fault)
+    # Where lineage has a gap, a fault that went and a like one that came are the same.
+    new = []
+    for fault in untraced:
+        if vanished[fault.key] > 0:
+            vanished[fault.key] -= 1
+        else:
+            new.append(fault)
+    return new
 
 
 def inherited(timeline: Timeline, scan: Scan) -> Iterator[tuple[Step, list[Fault]]]:
     """Yields the faults that a graph already had when it entered the recording."""
     known: set[Hashable] = set()
     for top in timeline.children(None):
-        step = top if top.before else next(iter(timeline.children(top.index)), top)
-        first = step.before or step.after
-        faults = [
-            fault.under(prefix)
-            for prefix, graph in methods(first)
-            for fault in scan(graph)
-            if fault.severity and fault.key not in known
-        ]
+        children = timeline.children(top.index)
+        step = children[0] if top.before is None and children else top
+        first_graph = step.before or step.after
+        faults = []
+        for prefix, graph in methods(first_graph):
+            for fault in scan(graph):
+                if fault.severity is not None and fault.key not in known:
+                    faults.append(fault.under(prefix))
         if faults:
             yield step, faults
-        known.update(fault.key for graph in (first, top.after) if graph for fault in scan(graph))
+        for seen in (first_graph, top.after):
+            if seen:
+                known.update(fault.key for fault in scan(seen))
 
 
-def by_step(blames: Iterable[Blame]) -> Iterator[tuple[Step, list[Blame]]]:
-    """Groups what one step did, with one severity, so that it can be one finding."""
-    groups: dict[tuple[Step, Severity | None], list[Blame]] = defaultdict(list)
-    for each in blames:
-        groups[each.step, each.lasting.severity].append(each)
-    return ((step, group) for (step, _), group in groups.items())
+def by_step(blames: Iterable[Blame]) -> list[BlameGroup]:
+    groups: dict[tuple[Step, Severity], list[Blame]] = defaultdict(list)
+    for blamed in blames:
+        severity = blamed.lasting.severity
+        assert severity is not None, "only a fault with a severity is blamed"
+        groups[blamed.step, severity].append(blamed)
+    return [BlameGroup(step, severity, group) for (step, severity), group in groups.items()]
 
 
 def nodes_of(faults: Iterable[Fault]) -> tuple[str, ...]:
@@ -193,55 +234,65 @@ def _descend(
     """Blames each fault on the last of `steps` that brought it in, or on a step inside that."""
     if not lasting:
         return []
-    brought = [
-        Blame(step, fault, fault, segment)
-        for step in steps
-        for fault in _brought_by(test, segment, step)
-    ]
-    shares: dict[Step, list[Blame]] = defaultdict(list)
-    for fault, source in zip(lasting, _sources(timeline, lasting, brought), strict=True):
-        if source:
-            shares[source.step].append(replace(source, lasting=fault))
-    found = []
-    for step, share in shares.items():
-        # A backend works on a private copy, and is a segment of its own.
-        program = timeline.program(step.index)
-        children = [
-            c for c in timeline.children(step.index) if timeline.program(c.index) == program
+    brought = []
+    for step in steps:
+        brought += [
+            Blame(step, fault, fault, segment) for fault in _brought_by(test, segment, step)
         ]
-        faults = [each.fault for each in share]
-        inner = _descend(
-            timeline, test, segment, () if step.kind in whole else children, faults, whole
-        )
-        deeper = {id(each.lasting): each for each in inner}
-        found += [replace(deeper.get(id(each.fault), each), lasting=each.lasting) for each in share]
-    return found
+    blames_by_step: dict[Step, list[Blame]] = defaultdict(list)
+    for fault, beginning in zip(lasting, _beginnings(timeline, lasting, brought), strict=True):
+        if beginning:
+            blames_by_step[beginning.step].append(replace(beginning, lasting=fault))
+
+    innermost = []
+    for step, blames in blames_by_step.items():
+        children = [] if step.kind in whole else _children_on_its_program(timeline, step)
+        faults = [blamed.fault for blamed in blames]
+        inner_blames = _descend(timeline, test, segment, children, faults, whole)
+        # Inside the step, its own faults are the lasting ones. Two may be equal, so go by identity.
+        inner_by_fault = {id(inner.lasting): inner for inner in inner_blames}
+        for blamed in blames:
+            deepest = inner_by_fault.get(id(blamed.fault), blamed)
+            innermost.append(replace(deepest, lasting=blamed.lasting))
+    return innermost
+
+
+def _children_on_its_program(timeline: Timeline, step: Step) -> list[Step]:
+    """A backend works on a private copy, and is a segment of its own."""
+    program = timeline.program(step.index)
+    children = timeline.children(step.index)
+    return [child for child in children if timeline.program(child.index) == program]
 
 
 def _brought_by(test: Test, segment: Segment, step: Step) -> list[Fault]:
     if step.error or not may_share(step.method, segment.method):
         return []
-    _, before = part(step.before, segment.method)
+    before = part(step.before, segment.method).graph
     prefix, after = part(step.after, segment.method)
     if before is None or after is None or before is after:
         return []
     return [fault.under(prefix) for fault in test(Change(before, after, segment, step))]
 
 
-def _sources(
+def _beginnings(
     timeline: Timeline, lasting: list[Fault], brought: list[Blame]
 ) -> Iterator[Blame | None]:
     """For each lasting fault, its latest beginning: on the same nodes, else of the same kind."""
+    by_key = {blamed.fault.key: blamed for blamed in brought}
+    by_nodes = {(blamed.fault.key, blamed.fault.nodes): blamed for blamed in brought}
     by_id: dict[int, list[Blame]] = defaultdict(list)
-    by_key = {each.fault.key: each for each in brought}
-    by_nodes = {(each.fault.key, each.fault.nodes): each for each in brought}
-    for each in brought:
-        for id_ in each.fault.ids:
-            by_id[id_].append(each)
+    for blamed in brought:
+        for id_ in blamed.fault.ids:
+            by_id[id_].append(blamed)
     for fault in lasting:
-        near = [each for id_ in origins(fault.ids, timeline.lineage, by_id) for each in by_id[id_]]
-        alike = by_nodes.get((fault.key, fault.nodes)) or by_key.get(fault.key)
-        yield max(near, key=lambda e: (e.fault.key == fault.key, e.step.index), default=alike)
+        related: list[Blame] = []
+        for id_ in origins(fault.ids, timeline.lineage, by_id):
+            related += by_id[id_]
+        same_kind = [blamed for blamed in related if blamed.fault.key == fault.key]
+        if related:
+            yield max(same_kind or related, key=lambda blamed: blamed.step.index)
+        else:
+            yield by_nodes.get((fault.key, fault.nodes)) or by_key.get(fault.key)
 
 
 def _repeats(timeline: Timeline, new: Blame, old: Blame) -> bool:

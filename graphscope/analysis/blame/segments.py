@@ -43,30 +43,32 @@ def segments(timeline: Timeline, *, across_io: bool = False) -> Iterator[Segment
 def by_method(
     before: Graph | None, after: Graph | None, steps: tuple[Step, ...]
 ) -> Iterator[Segment]:
+    """Yields a segment for each method whose graph changed."""
     if before is None or after is None or before is after:
         return
     for method in after.methods or (steps[-1].method,):
-        (_, old), (_, new) = part(before, method), part(after, method)
+        old = part(before, method).graph
+        new = part(after, method).graph
         if old and new and old is not new:
             yield Segment(method, old, new, steps)
 
 
 def _judged(timeline: Timeline, step: Step) -> bool:
     """A stage that a pass or a backend runs for its own ends is a part of that pass or backend."""
-    return step.kind != "stage" or all(
-        outer.kind == "stage" for outer in timeline.ancestors(step.index)
-    )
+    if step.kind != "stage":
+        return True
+    return all(outer.kind == "stage" for outer in timeline.ancestors(step.index))
 
 
 def _unenclosed(timeline: Timeline, parent: int | None) -> Iterator[Segment]:
     """The steps that each program goes through between two stages."""
-    chains: dict[tuple[int, int, str | None], list[Step]] = defaultdict(list)
-    stage = -1
+    chains: dict[tuple[Step | None, int, str | None], list[Step]] = defaultdict(list)
+    last_stage: Step | None = None
     for step in finished(timeline, timeline.children(parent)):
         if step.kind in ENCLOSING or step.index in timeline.changing_io:
-            stage = step.index
+            last_stage = step
         elif step.before and step.after and step.before is not step.after:
-            chains[stage, timeline.program(step.index), step.method].append(step)
+            chains[last_stage, timeline.program(step.index), step.method].append(step)
     for chain in chains.values():
         yield from by_method(chain[0].before, chain[-1].after, tuple(chain))
 

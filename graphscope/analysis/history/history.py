@@ -13,6 +13,8 @@ from graphscope.analysis.timeline import Side
 from graphscope.analysis.wording import listed
 from graphscope.model import Step
 
+PARTLY = "partly"
+
 
 class Place(NamedTuple):
     """A node in one of a step's two graphs."""
@@ -136,7 +138,9 @@ class Histories:
 
         # No diff accounts for it: a stage's own code made it, or it left its graph.
         parent = self._earlier_parent(id_)
-        old = None if parent is None else index.find(index.graph_at(index.first_seen[parent]), parent)
+        old = (
+            None if parent is None else index.find(index.graph_at(index.first_seen[parent]), parent)
+        )
         moved = side == "before" or new.graph.lowered is not None
         if moved and old and old.node.operator and compatible(old.node, new.node):
             return Passage(None, parent, same=True)
@@ -264,7 +268,7 @@ class Histories:
         timeline = self._timeline
 
         def when(event: Event) -> int:
-            # A node enters its delegate before the backend's passes run, though its round ends last.
+            # A node enters its delegate before the backend's passes, though its round ends later.
             if event.kind == "delegated":
                 for other in events:
                     backend = timeline.backend_of(other.step)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from graphscope.analysis.blame.search import Fault, appearing, blame, by_step, nodes_of, scanning
+from graphscope.analysis.blame.search import Fault, appearing, blame, by_step, scanning
 from graphscope.analysis.facts.specs import has_specs, specs_of
-from graphscope.analysis.operators import is_operator
+from graphscope.analysis.operators import is_operator, users_of
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, who
@@ -13,27 +13,35 @@ from graphscope.model import Finding, Graph
 
 def dim_order(timeline: Timeline) -> Iterator[Finding]:
     test = appearing(timeline, scanning(_odd_orders, delegates=False))
-    for step, group in by_step(blame(timeline, test)):
+    for group in by_step(blame(timeline, test)):
         message = (
-            f"{who(timeline, step)} gave {first_few([each.fault.text for each in group])} "
+            f"{who(timeline, group.step)} gave {first_few(group.texts)} "
             "ExecuTorch's kernels take only contiguous and channels-last tensors."
         )
-        nodes = nodes_of(each.fault for each in group)
-        yield Finding(DIM_ORDER.name, "warning", step.index, nodes, message)
+        yield Finding(DIM_ORDER.name, "warning", group.step.index, group.nodes, message)
 
 
 def _odd_orders(graph: Graph) -> Iterator[Fault]:
-    for node in graph.nodes if has_specs(graph) else ():
-        order = specs_of(node)[0].get("dim_order", ()) if node.op != "output" else ()
-        plain = tuple(range(len(order)))
-        if order == plain or (len(order) in (4, 5) and order == (0, *plain[2:], 1)):
+    if not has_specs(graph):
+        return
+    for node in graph.nodes:
+        if node.op == "output" or node.target == "executorch.exir.memory.alloc":
             continue
-        # The ops that change a dim order take any.
-        users = (graph.by_name[name] for name in graph.users[node.name])
-        kernels = [u.name for u in users if is_operator(u) and "dim_order" not in u.target]
-        if kernels and node.target != "executorch.exir.memory.alloc":
-            text = f"{node.name} the dim order {order}, and {kernels[0]} reads it"
-            yield Fault(order, (node.name, kernels[0]), text, "warning")
+        order = specs_of(node)[0].get("dim_order", ())
+        if _kernels_take(order):
+            continue
+        for user in users_of(graph, node):
+            # The ops that change a dim order take any.
+            if is_operator(user) and "dim_order" not in user.target:
+                text = f"{node.name} the dim order {order}, and {user.name} reads it"
+                yield Fault(order, (node.name, user.name), text, "warning")
+                break
+
+
+def _kernels_take(order: tuple[int, ...]) -> bool:
+    contiguous = tuple(range(len(order)))
+    channels_last = (0, *contiguous[2:], 1)
+    return order == contiguous or (len(order) in (4, 5) and order == channels_last)
 
 
 DIM_ORDER = Rule(

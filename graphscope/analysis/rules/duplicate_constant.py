@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
 from functools import cache
 
 from graphscope.analysis.blame.search import (
@@ -19,40 +20,45 @@ from graphscope.analysis.lineage import origins
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
-from graphscope.model import Constant, Finding, Graph, Node
+from graphscope.model import Constant, Finding, Graph, Node, Step
 
-Named = tuple[dict[Hashable, set[str]], dict[str, Hashable]]
-"""The names of each tensor in a graph, and the tensor of each name."""
+
+@dataclass(frozen=True, slots=True)
+class _ModelTensors:
+    """The tensors of a graph, by the names that the model has for them."""
+
+    names_of: dict[Hashable, set[str]]
+    by_name: dict[str, Hashable]
 
 
 def duplicate_constant(timeline: Timeline) -> Iterator[Finding]:
     scan = scanning(_duplicates)
-    named = cache(_named)
-    sharing = appearing(timeline, scan)
+    tensors_in = cache(_model_tensors)
+    newly_shared = appearing(timeline, scan)
 
     def test(change: Change) -> list[Fault]:
-        return [*sharing(change), *_lifted_apart(timeline, change)]
+        return [*newly_shared(change), *_lifted_separately(timeline, change)]
 
     blames = [
-        each
-        for each in blame(timeline, test, whole=("round",))
+        blamed
+        for blamed in blame(timeline, test, whole=("round",))
         # A round copies a constant for each reader, so that every partition can have its own.
-        if each.step.kind != "round" and not _tied(timeline, each, named)
+        if blamed.step.kind != "round" and not _is_tied(timeline, blamed, tensors_in)
     ]
-    for step, group in by_step(blames):
-        faults = [each.fault for each in group]
-        yield _finding(step.index, faults, who(timeline, step))
+    for group in by_step(blames):
+        yield _finding(timeline, group.step, group.faults)
     for step, faults in inherited(timeline, scan):
-        # Tied weights have a name each.
-        twice = [f for f in faults if step.after and len(_names(_constants(step.after, f))) == 1]
-        if twice and step.before is None:
-            yield _finding(step.index, twice, who(timeline, step))
+        if step.before is None and step.after:
+            # Tied weights have a name each.
+            untied = [fault for fault in faults if len(_names(_constants(step.after, fault))) == 1]
+            if untied:
+                yield _finding(timeline, step, untied)
 
 
-def _finding(step: int, faults: list[Fault], subject: str) -> Finding:
+def _finding(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:
     texts = [f"{fault.text} to the inputs {listed(fault.nodes)}" for fault in faults]
-    message = f"{subject} lifted {first_few(texts, ', where one input would do')}"
-    return Finding(DUPLICATE_CONSTANT.name, "warning", step, nodes_of(faults), message)
+    message = f"{who(timeline, step)} lifted {first_few(texts, ', where one input would do')}"
+    return Finding(DUPLICATE_CONSTANT.name, "warning", step.index, nodes_of(faults), message)
 
 
 def _duplicates(graph: Graph) -> Iterator[Fault]:
@@ -65,21 +71,27 @@ def _duplicates(graph: Graph) -> Iterator[Fault]:
             yield _fault(constant, nodes)
 
 
-def _lifted_apart(timeline: Timeline, change: Change) -> Iterator[Fault]:
+def _lifted_separately(timeline: Timeline, change: Change) -> Iterator[Fault]:
     """Inputs that took the place of reads of one attribute, with a copy each or with no data."""
     reads = {
         id_: node.constant
         for id_, node in zip(change.before.ids, change.before.nodes, strict=False)
         if node.op == "get_attr" and node.constant
     }
+    if not reads:
+        return
+    old_ids = set(change.before.ids)
     inputs: dict[Constant, list[Node]] = defaultdict(list)
-    known = set(change.before.ids) if reads else set()
-    for id_, node in zip(change.after.ids if reads else (), change.after.nodes, strict=False):
-        sources = origins((id_,), timeline.lineage, known) if node.op == "placeholder" else ()
-        read = reads.get(sources[0]) if len(sources) == 1 else None
-        if read and (node.constant is None or node.constant.digest in (None, read.digest)):
-            inputs[read].append(node)
+    for id_, node in zip(change.after.ids, change.after.nodes, strict=False):
+        if node.op != "placeholder":
+            continue
+        sources = origins((id_,), timeline.lineage, old_ids)
+        if len(sources) == 1 and sources[0] in reads:
+            read = reads[sources[0]]
+            if node.constant is None or node.constant.digest in (None, read.digest):
+                inputs[read].append(node)
     for constant, nodes in inputs.items():
+        # Inputs that share memory are found by `_duplicates`.
         tensors = [_identity(node.constant) or node.name for node in nodes]
         if len(nodes) > 1 and len(set(tensors)) == len(tensors):
             yield _fault(constant, nodes)
@@ -98,35 +110,41 @@ def _identity(constant: Constant | None) -> Hashable:
     return constant.storage, constant.view, constant.type
 
 
-def _named(graph: Graph) -> Named:
-    held = [
-        (node.constant.name, _identity(node.constant)) for _, node in graph.walk() if node.constant
-    ]
-    names = defaultdict(set)
-    for name, tensor in held:
-        names[tensor].add(name)
-    return dict(names), dict(held)
+def _model_tensors(graph: Graph) -> _ModelTensors:
+    tensors = _ModelTensors({}, {})
+    for _, node in graph.walk():
+        if node.constant:
+            tensor = _identity(node.constant)
+            tensors.names_of.setdefault(tensor, set()).add(node.constant.name)
+            tensors.by_name[node.constant.name] = tensor
+    return tensors
 
 
-def _tied(timeline: Timeline, each: Blame, named: Callable[[Graph], Named]) -> bool:
+def _is_tied(
+    timeline: Timeline, blamed: Blame, tensors_in: Callable[[Graph], _ModelTensors]
+) -> bool:
     """Whether the model itself has a name for each of the inputs."""
-    constants = _constants(each.step.after, each.fault) if each.step.after else []
-    tensor, *others = {_identity(constant) for constant in constants} or {None}
-    for step in () if others or not constants else (*timeline.behind(each.step.index), each.step):
-        if step.parent is None and (given := step.before or step.after):
-            names, tensors = named(given)
-            if tensor in names:
-                return len(names[tensor]) >= len(constants)
-            # The program may have been deep-copied since.
-            namesakes = [tensors[name] for name in _names(constants) if name in tensors]
-            if len(namesakes) >= len(constants) and len(set(namesakes)) == 1:
-                return True
+    constants = _constants(blamed.step.after, blamed.fault) if blamed.step.after else []
+    if len({_identity(constant) for constant in constants}) != 1:
+        return False
+    tensor = _identity(constants[0])
+    for step in (*timeline.behind(blamed.step.index), blamed.step):
+        graph = step.before or step.after
+        if step.parent is not None or graph is None:
+            continue
+        tensors = tensors_in(graph)
+        if tensor in tensors.names_of:
+            return len(tensors.names_of[tensor]) >= len(constants)
+        # The program may have been deep-copied since.
+        namesakes = [tensors.by_name[name] for name in _names(constants) if name in tensors.by_name]
+        if len(namesakes) >= len(constants) and len(set(namesakes)) == 1:
+            return True
     return False
 
 
 def _constants(graph: Graph, fault: Fault) -> list[Constant]:
-    located = filter(None, map(graph.locate, fault.nodes))
-    return [node.constant for _, node in located if node.constant]
+    nodes = (graph.node_at(path) for path in fault.nodes)
+    return [node.constant for node in nodes if node and node.constant]
 
 
 def _names(constants: list[Constant]) -> set[str]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
-from graphscope.analysis.blame.search import Change, Fault, blame, by_step, nodes_of
+from graphscope.analysis.blame.search import Change, Fault, blame, by_step
 from graphscope.analysis.diff.diff import Diff
 from graphscope.analysis.lineage import ids_of, origins
 from graphscope.analysis.operators import family
@@ -17,42 +18,54 @@ SWITCHES = ("train", "training", "dropout_p", "dropout")
 OFF_BY_DEFAULT = ("training", "dropout_p")
 
 
+class _StandIn(NamedTuple):
+    """The node that has the constant which took the place of a random op."""
+
+    name: str
+    description: str
+
+
 def frozen_randomness(timeline: Timeline) -> Iterator[Finding]:
     @cache
     def draws(graph: Graph) -> list[str]:
         """The paths of the random ops whose results are used."""
-        own = [n.name for n in graph.nodes if n.operator and n.operator.random and _is_draw(n)]
-        live = _live(graph) if own else set()
-        below = (f"{name}/{path}" for name, sub in graph.subgraphs.items() for path in draws(sub))
-        return [*(name for name in own if name in live), *below]
+        paths = [node.name for node in graph.nodes if _is_draw(node)]
+        if paths:
+            live = _live(graph)
+            paths = [name for name in paths if name in live]
+        for name, subgraph in graph.subgraphs.items():
+            paths += [f"{name}/{path}" for path in draws(subgraph)]
+        return paths
 
     def test(change: Change) -> Iterator[Fault]:
-        old = {path: ids_of(change.before, (path,)) for path in draws(change.before)}
-        if not old:
+        old_draws = draws(change.before)
+        if not old_draws:
             return
-        among = {id_ for ids in old.values() for id_ in ids}
-        kept = set(origins(ids_of(change.after, draws(change.after)), timeline.lineage, among))
-        if among and kept == among:
-            return
-        for before, after, level in timeline.between(change.before, change.after).levels():
-            live = _live(level.after)
-            for node in level.before.nodes:
-                ids = old.get(before + node.name)
-                if (
-                    ids is not None
-                    and kept.isdisjoint(ids)
-                    and (frozen := _frozen(level, node, live))
-                ):
-                    heir, what = frozen
-                    text = f"the random op {before}{node.name} ({node.target}) with {what}"
-                    paths = tuple(dict.fromkeys((before + node.name, after + heir)))
-                    yield Fault(node.type, paths, text, ids=ids_of(level.after, (heir,)))
+        old_ids = set(ids_of(change.before, old_draws))
+        new_ids = ids_of(change.after, draws(change.after))
+        kept = set(origins(new_ids, timeline.lineage, old_ids))
+        gone = {path for path in old_draws if kept.isdisjoint(ids_of(change.before, (path,)))}
+        if gone:
+            yield from _frozen(timeline.between(change.before, change.after), gone)
 
-    for step, group in by_step(blame(timeline, test)):
-        faults = [each.fault for each in group]
-        texts = first_few([fault.text for fault in faults])
-        message = f"{who(timeline, step)} replaced {texts} Every run now gives the same draw."
-        yield Finding(FROZEN_RANDOMNESS.name, "error", step.index, nodes_of(faults), message)
+    for group in by_step(blame(timeline, test)):
+        message = (
+            f"{who(timeline, group.step)} replaced {first_few(group.texts)} "
+            "Every run now gives the same draw."
+        )
+        yield Finding(FROZEN_RANDOMNESS.name, "error", group.step.index, group.nodes, message)
+
+
+def _frozen(diff: Diff, draws: set[str]) -> Iterator[Fault]:
+    """Those of the random ops at the paths `draws` for which a constant now stands."""
+    for old_prefix, new_prefix, level in diff.levels():
+        live = _live(level.after)
+        for node in level.before.nodes:
+            path = old_prefix + node.name
+            if path in draws and (stand_in := _stand_in(level, node, live)):
+                text = f"the random op {path} ({node.target}) with {stand_in.description}"
+                paths = tuple(dict.fromkeys((path, new_prefix + stand_in.name)))
+                yield Fault(node.type, paths, text, ids=ids_of(level.after, (stand_in.name,)))
 
 
 def _is_draw(node: Node) -> bool:
@@ -69,6 +82,7 @@ def _is_draw(node: Node) -> bool:
 
 
 def _live(graph: Graph) -> set[str]:
+    """The nodes that the results, or some write, depend on."""
     live: set[str] = set()
     for node in reversed(graph.nodes):
         if node.name in live or node.op == "output" or (node.operator and node.operator.writes):
@@ -76,51 +90,64 @@ def _live(graph: Graph) -> set[str]:
     return live
 
 
-def _frozen(diff: Diff, draw: Node, live: set[str]) -> tuple[str, str] | None:
-    """The node that has the constant which stands for `draw`, or for a value computed from it."""
-    seen, queue = {draw.name}, [draw.name]
+def _stand_in(diff: Diff, draw: Node, live: set[str]) -> _StandIn | None:
+    """The constant that stands for `draw`, or for a value that was computed from it."""
+    seen = {draw.name}
+    queue = [draw.name]
     for name in queue:
         match = diff.matches.get(name)
         if match in live:
             old, new = diff.before.by_name[name], diff.after.by_name[match]
-            known = {diff.matches.get(each) for each in old.inputs}
-            heirs = [match, *(each for each in new.inputs if each not in known)]
-            literal = old.target == new.target and len(new.operands) < len(old.operands)
-            if literal and len(new.arguments()) >= len(old.arguments()):
-                return match, f"a literal in {match}"
+            if _reads_a_literal_now(old, new):
+                return _StandIn(match, f"a literal in {match}")
+            old_inputs = {diff.matches.get(source) for source in old.inputs}
+            heirs = [match, *(source for source in new.inputs if source not in old_inputs)]
         else:
-            heirs = [diff.replaced_by.get(name, "")]
+            heirs = [diff.replaced_by[name]] if name in diff.replaced_by else []
             queue += [user for user in diff.before.users[name] if user not in seen]
             seen.update(diff.before.users[name])
-        if constant := _new_constant(diff, [heir for heir in heirs if heir in live]):
-            node = diff.after.by_name[constant]
-            return (
-                constant,
-                f"{node.target}, a constant" if node.operator else f"the constant {constant}",
-            )
+        if node := _new_constant(diff, [heir for heir in heirs if heir in live]):
+            if node.operator:
+                return _StandIn(node.name, f"{node.target}, a constant")
+            return _StandIn(node.name, f"the constant {node.name}")
     return None
 
 
-def _new_constant(diff: Diff, heirs: Sequence[str]) -> str | None:
+def _reads_a_literal_now(old: Node, new: Node) -> bool:
+    """Whether the same op has all of its arguments still, but fewer of them are nodes."""
+    if old.target != new.target or len(new.operands) >= len(old.operands):
+        return False
+    return len(new.arguments()) >= len(old.arguments())
+
+
+def _new_constant(diff: Diff, heirs: Sequence[str]) -> Node | None:
     """The new node that one of `heirs` comes from, if its value is the same in every run."""
     for heir in heirs:
-        cone = _cone(diff.after, heir)
-        if not any(map(_varies, cone)):
-            for node in cone:
-                old = diff.before.by_name.get(diff.sources.get(node.name, ""))
-                if not _values_read(node) and (old is None or old.target != node.target):
-                    return node.name
+        dependencies = _with_dependencies(diff.after, heir)
+        if any(_varies(node) for node in dependencies):
+            continue
+        for node in dependencies:
+            if not _values_read(node) and _is_new(diff, node):
+                return node
     return None
 
 
-def _cone(graph: Graph, name: str) -> list[Node]:
+def _is_new(diff: Diff, node: Node) -> bool:
+    if node.name not in diff.sources:
+        return True
+    return diff.before.by_name[diff.sources[node.name]].target != node.target
+
+
+def _with_dependencies(graph: Graph, name: str) -> list[Node]:
     """A node and all that its value depends on."""
-    seen, names = {name}, [name]
-    for each in names:
-        new = [n for n in _values_read(graph.by_name[each]) if n in graph.by_name and n not in seen]
-        seen.update(new)
-        names += new
-    return [graph.by_name[each] for each in names]
+    seen = {name}
+    nodes = [graph.by_name[name]]
+    for node in nodes:
+        for source in _values_read(node):
+            if source in graph.by_name and source not in seen:
+                seen.add(source)
+                nodes.append(graph.by_name[source])
+    return nodes
 
 
 def _values_read(node: Node) -> tuple[str, ...]:

@@ -1,15 +1,15 @@
 """The rule `io-changed`: a user input or output changed in count, dtype or shape."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from math import prod
-from typing import Literal
+from typing import Literal, NamedTuple, TypeAlias
 
-from graphscope.analysis.blame.search import Blame, Change, Fault, blame, by_step, nodes_of
+from graphscope.analysis.blame.search import Blame, BlameGroup, Change, Fault, blame, by_step
+from graphscope.analysis.diff.diff import Diff
 from graphscope.analysis.facts.user_io import UserIO, user_io_reader
-from graphscope.analysis.operators import output_node
+from graphscope.analysis.operators import output_node, users_of
 from graphscope.analysis.quant import quant_op
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
@@ -20,6 +20,7 @@ from graphscope.model.traits import EXPORTS, NARROWS_TYPES, QUANTIZES_IO
 NARROWINGS = {("i64", "i32"), ("f64", "f32")}
 """What backends without 64-bit types do on purpose."""
 FLOATS = ("f16", "bf16", "f32", "f64")
+End: TypeAlias = Literal["input", "output"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,74 +34,124 @@ class Value:
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
-    """Equal for all steps that took a value away from one state, so the first of them is found."""
+class IOChange:
+    """The key of a fault.
 
-    side: Literal["input", "output"]
+    It is equal for all steps that took a value away from one state, so the first of them is found.
+    """
+
+    end: End
     position: int | None
     aspect: str
+    """`count`, `dtype` or `shape`."""
     was: object
     now: object = field(compare=False)
     quantized: bool = field(default=False, compare=False)
 
 
+class Retyped(NamedTuple):
+    """A node that has another type than before."""
+
+    old: Node
+    new: Node
+
+
 def io_changed(timeline: Timeline) -> Iterator[Finding]:
-    read = user_io_reader(timeline)
+    read_user_io = user_io_reader(timeline)
     inferred = _inferred_outputs(timeline)
 
     def test(change: Change) -> Sequence[Fault]:
-        start, first = change.segment.before, change.segment.steps[0]
-        old, new = read(change.before, start, first), read(change.after, start, first)
-        was = _outputs(old, change.before, inferred.get(change.before, ()))
-        now = _outputs(new, change.after, inferred.get(change.after, ()))
-        faults = list(_changes("output", was, now, change))
-        if timeline.backend_of(first.index):
-            return [fault for fault in faults if _breaks_a_delegate(fault.key)]
+        first_graph, first_step = change.segment.before, change.segment.steps[0]
+        old = read_user_io(change.before, first_graph, first_step)
+        new = read_user_io(change.after, first_graph, first_step)
+        old_outputs = _outputs(old, change.before, inferred.get(change.before, ()))
+        new_outputs = _outputs(new, change.after, inferred.get(change.after, ()))
+        faults = list(_changes("output", old_outputs, new_outputs, change))
+        if timeline.backend_of(first_step.index):
+            return [fault for fault in faults if _breaks_a_delegate(_change_of(fault))]
         return [*_changes("input", _inputs(old), _inputs(new), change), *faults]
 
-    blames: dict[Hashable, list[Blame]] = defaultdict(list)
-    for each in sorted(blame(timeline, test), key=lambda each: each.step.index):
-        key, index = each.lasting.key, each.step.index
-        undone = blames.get(replace(key, was=key.now), ()) if isinstance(key, Difference) else ()
-        undoes = any(timeline.follows(index, earlier.step.index) for earlier in undone)
+    blames = _without_repairs(timeline, blame(timeline, test))
+    for group in by_step(_excused(timeline, blamed) for blamed in blames):
+        yield _finding(timeline, group)
+
+
+def _change_of(fault: Fault) -> IOChange:
+    assert isinstance(fault.key, IOChange)
+    return fault.key
+
+
+def _without_repairs(timeline: Timeline, blames: Iterable[Blame]) -> Iterator[Blame]:
+    """Leaves out a step that undoes an earlier change, and an export, whose examples decide."""
+    by_change: dict[IOChange, list[Blame]] = defaultdict(list)
+    for blamed in sorted(blames, key=lambda blamed: blamed.step.index):
+        change, index = _change_of(blamed.lasting), blamed.step.index
+        opposites = by_change.get(replace(change, was=change.now), ())
+        undoes = any(timeline.follows(index, earlier.step.index) for earlier in opposites)
         if not undoes and EXPORTS not in timeline.traits(index):
-            blames[key].append(_excused(timeline, each))
-    for step, group in by_step(chain.from_iterable(blames.values())):
-        texts = first_few([(e.fault if e.fault.severity else e.lasting).text for e in group])
-        nodes = nodes_of(each.fault for each in group)
-        message = f"{who(timeline, step)} changed {texts}"
-        if (first := _first_retyped(timeline, step, nodes)) and first[0] not in nodes:
-            message += f" The first node whose type changed is {first[0]}: {first[1]}."
-            nodes = (first[0], *nodes)
-        yield Finding(
-            IO_CHANGED.name, group[0].lasting.severity or "error", step.index, nodes, message
-        )
+            by_change[change].append(blamed)
+    for alike in by_change.values():
+        yield from alike
 
 
-def _first_retyped(timeline: Timeline, step: Step, ends: Sequence[str]) -> tuple[str, str] | None:
-    """Follows other types back from an output. Gives the path where they begin, and the types."""
+def _finding(timeline: Timeline, group: BlameGroup) -> Finding:
+    texts = []
+    for blamed in group.blames:
+        # Where the step only lost the type, a later step showed what that had become.
+        fault = blamed.lasting if blamed.fault.severity is None else blamed.fault
+        texts.append(fault.text)
+    message = f"{who(timeline, group.step)} changed {first_few(texts)}"
+    nodes = group.nodes
+    prefix, first = _first_retyped(timeline, group.step, nodes)
+    if first and prefix + first.new.name not in nodes:
+        path = prefix + first.new.name
+        types = f"from {first.old.type} to {first.new.type}"
+        message += f" The first node whose type changed is {path}: {types}."
+        nodes = (path, *nodes)
+    return Finding(IO_CHANGED.name, group.severity, group.step.index, nodes, message)
+
+
+def _first_retyped(
+    timeline: Timeline, step: Step, paths: Sequence[str]
+) -> tuple[str, Retyped | None]:
+    """Where the other type of the first of `paths` begins, with the prefix of that node's path."""
+    wanted = set(paths)
     for _, prefix, level in timeline.diff(step.index).levels():
-        if node := next((n for n in level.after.nodes if prefix + n.name in ends), None):
-            pairs = {new: old for old, new in (*level.replaced_by.items(), *level.matches.items())}
-            found = None
-            while node and (old := level.before.by_name.get(pairs.get(node.name, ""))):
-                found = prefix + node.name, f"from {old.type} to {node.type}"
-                inputs = (level.after.by_name[name] for name in node.inputs if name in pairs)
-                node = next(
-                    (n for n in inputs if _differ(level.before.by_name[pairs[n.name]], n)), None
-                )
-            return found
-    return None
+        for node in level.after.nodes:
+            if prefix + node.name in wanted:
+                return prefix, _traced_back(level, node)
+    return "", None
+
+
+def _traced_back(level: Diff, node: Node) -> Retyped | None:
+    """Follows a node's inputs upwards for as long as their types changed."""
+    old_nodes = {}
+    for old, new in (*level.replaced_by.items(), *level.matches.items()):
+        old_nodes[new] = level.before.by_name[old]
+    if node.name not in old_nodes:
+        return None
+    while True:
+        inputs = [level.after.by_name[name] for name in node.inputs if name in old_nodes]
+        retyped = [source for source in inputs if _differ(old_nodes[source.name], source)]
+        if not retyped:
+            return Retyped(old_nodes[node.name], node)
+        node = retyped[0]
 
 
 def _differ(old: Node, new: Node) -> bool:
-    return bool(old.type and new.type) and _aspects(old.type) != _aspects(new.type)
+    if old.type is None or new.type is None:
+        return False
+    return _aspects(old.type) != _aspects(new.type)
 
 
 def _inferred_outputs(timeline: Timeline) -> dict[Graph, Sequence[ValueType | None]]:
     """The true types of the outputs, for the graphs whose `val` is stale or missing there."""
-    checks = [check for check in timeline.recording.checks if check.outputs]
-    return {graph: c.outputs for c in checks if (graph := timeline.steps[c.step].after)}
+    outputs: dict[Graph, Sequence[ValueType | None]] = {}
+    for check in timeline.recording.checks:
+        graph = timeline.steps[check.step].after
+        if graph and check.outputs:
+            outputs[graph] = check.outputs
+    return outputs
 
 
 def _inputs(user_io: UserIO) -> list[Value]:
@@ -108,67 +159,79 @@ def _inputs(user_io: UserIO) -> list[Value]:
 
 
 def _outputs(user_io: UserIO, graph: Graph, inferred: Sequence[ValueType | None]) -> list[Value]:
-    found = []
-    for position, (spec, value) in enumerate(user_io.outputs):
-        if spec.kind == "user_output":
-            node = graph.by_name.get(value) if isinstance(value, Ref) else None
-            declared = node.type if node else None
-            actual = inferred[position] if position < len(inferred) else None
-            found.append(Value(node, actual or declared, actual not in (None, declared)))
-    return found
+    values = []
+    for position, (spec, result) in enumerate(user_io.outputs):
+        if spec.kind != "user_output":
+            continue
+        node = graph.by_name.get(result) if isinstance(result, Ref) else None
+        declared = node.type if node else None
+        actual = inferred[position] if position < len(inferred) else None
+        if actual is None or actual == declared:
+            values.append(Value(node, declared))
+        else:
+            values.append(Value(node, actual, inferred=True))
+    return values
 
 
-def _changes(
-    side: Literal["input", "output"], old: list[Value], new: list[Value], change: Change
-) -> Iterator[Fault]:
+def _changes(end: End, old: list[Value], new: list[Value], change: Change) -> Iterator[Fault]:
     if len(old) != len(new):
-        yield _count(side, old, new, change)
+        yield _count(end, old, new, change)
         return
     for position, (was, now) in enumerate(zip(old, new, strict=True)):
         if not isinstance(was.type, TensorType) or was.type == now.type:
             continue
-        nodes = _names([now])
-        text = (
-            f"user {side} {position}{f' ({nodes[0]})' if nodes else ''} from {was.type} to "
-            f"{now.type or 'no tensor'}{' (inferred from its operands)' if now.inferred else ''}"
-        )
-        # A type that is lost here may turn out different once a later step works it out.
-        unknown = now.type is None and now.node is not None
-        severity: Severity | None = None if unknown else "error"
-        quantized = _quantized(side, was, now, change)
+        quantized = _quantized(end, was, now, change)
+        severity: Severity | None = "error"
         if quantized or _specialized(was.type, now.type):
             severity = "warning"
-        aspects = _aspects(now.type)
-        for aspect, value in _aspects(was.type).items():
-            if aspects.get(aspect) != value:
-                difference = Difference(
-                    side, position, aspect, value, aspects.get(aspect), quantized
-                )
-                yield Fault(difference, nodes, text, severity)
+        elif now.type is None and now.node is not None:
+            # A type that is lost here may turn out different once a later step works it out.
+            severity = None
+        text = _described(end, position, was, now)
+        new_aspects = _aspects(now.type)
+        for aspect, old_value in _aspects(was.type).items():
+            new_value = new_aspects.get(aspect)
+            if new_value != old_value:
+                key = IOChange(end, position, aspect, old_value, new_value, quantized)
+                yield Fault(key, _names([now]), text, severity)
+
+
+def _described(end: End, position: int, was: Value, now: Value) -> str:
+    text = f"user {end} {position}"
+    if now.node:
+        text += f" ({now.node.name})"
+    text += f" from {was.type} to {now.type or 'no tensor'}"
+    if now.inferred:
+        text += " (inferred from its operands)"
+    return text
 
 
 def _aspects(value: ValueType | None) -> dict[str, object]:
-    return {"dtype": value.dtype, "shape": _sizes(value)} if isinstance(value, TensorType) else {}
+    if not isinstance(value, TensorType):
+        return {}
+    return {"dtype": value.dtype, "shape": _sizes(value)}
 
 
-def _count(
-    side: Literal["input", "output"], old: list[Value], new: list[Value], change: Change
-) -> Fault:
-    longer, shorter = (old, new) if len(old) > len(new) else (new, old)
-    kept = set(_names(shorter))
-    odd = tuple(name for name in _names(longer) if name not in kept)
-    text = f"the number of user {side}s from {len(old)} to {len(new)}"
-    if len(odd) == len(longer) - len(shorter):
-        text += f", {'dropping' if longer is old else 'adding'} {listed(odd)}"
+def _count(end: End, old: list[Value], new: list[Value], change: Change) -> Fault:
+    text = f"the number of user {end}s from {len(old)} to {len(new)}"
+    if len(old) > len(new):
+        verb, longer, shorter = "dropping", old, new
     else:
-        odd = ()
-    output = output_node(change.after)
-    nodes = (*odd, output.name) if side == "output" and output else odd
-    return Fault(Difference(side, None, "count", len(old), len(new)), nodes, text)
+        verb, longer, shorter = "adding", new, old
+    kept = set(_names(shorter))
+    extra = [name for name in _names(longer) if name not in kept]
+    nodes = []
+    # If others were renamed, names do not tell which ones came or went.
+    if len(extra) == len(longer) - len(shorter):
+        text += f", {verb} {listed(extra)}"
+        nodes += extra
+    if end == "output" and (output := output_node(change.after)):
+        nodes.append(output.name)
+    return Fault(IOChange(end, None, "count", len(old), len(new)), tuple(nodes), text)
 
 
 def _names(values: list[Value]) -> tuple[str, ...]:
-    return tuple(port.node.name for port in values if port.node)
+    return tuple(value.node.name for value in values if value.node)
 
 
 def _sizes(tensor: TensorType) -> tuple[int | None, ...]:
@@ -185,40 +248,42 @@ def _specialized(was: TensorType, now: ValueType | None) -> bool:
     return all(old in (None, new) for old, new in zip(_sizes(was), _sizes(now), strict=True))
 
 
-def _quantized(side: str, was: Value, now: Value, change: Change) -> bool:
+def _quantized(end: End, was: Value, now: Value, change: Change) -> bool:
     """Whether the quantize behind an input, or the dequantize before an output, was moved out."""
     if not (was.node and isinstance(was.type, TensorType) and isinstance(now.type, TensorType)):
         return False
     if _sizes(was.type) != _sizes(now.type) or not now.type.dtype.startswith(("i", "u")):
         return False
-    if side == "input":
-        users = [change.before.by_name[name] for name in change.before.users[was.node.name]]
+    if end == "input":
+        users = users_of(change.before, was.node)
         return bool(users) and all(quant_op(user) == "quantize" for user in users)
     return quant_op(was.node) == "dequantize"
 
 
-def _breaks_a_delegate(difference: object) -> bool:
+def _breaks_a_delegate(change: IOChange) -> bool:
     """Backends choose their own layouts and integer types, and convert at run time."""
-    if not isinstance(difference, Difference):
-        return False
-    if isinstance(difference.was, tuple) and isinstance(difference.now, tuple):
-        return prod(filter(None, difference.was)) != prod(filter(None, difference.now))
-    return difference.aspect != "dtype" or {difference.was, difference.now} <= {*FLOATS, None}
+    if isinstance(change.was, tuple) and isinstance(change.now, tuple):
+        return _fixed_elements(change.was) != _fixed_elements(change.now)
+    if change.aspect == "dtype":
+        return {change.was, change.now} <= {*FLOATS, None}
+    return True
 
 
-def _excused(timeline: Timeline, each: Blame) -> Blame:
+def _fixed_elements(sizes: tuple[int | None, ...]) -> int:
+    return prod(size for size in sizes if size is not None)
+
+
+def _excused(timeline: Timeline, blamed: Blame) -> Blame:
     """Makes a note of a change that is the very purpose of its step."""
-    around = timeline.around(each.step.index)
-    traits = {trait for step in around for trait in timeline.traits(step.index)}
-    may_narrow = NARROWS_TYPES in traits or any(
-        s.kind in ("preprocess", "query") for s in around[1:]
-    )
-    made, lasting = each.fault.key, each.lasting.key
-    assert isinstance(made, Difference) and isinstance(lasting, Difference)
-    narrowed = may_narrow and (lasting.was, lasting.now) in NARROWINGS
-    if narrowed or (made.quantized and QUANTIZES_IO in traits):
-        return replace(each, lasting=replace(each.lasting, severity="note"))
-    return each
+    index = blamed.step.index
+    traits = {trait for step in timeline.around(index) for trait in timeline.traits(step.index)}
+    in_backend = any(outer.kind in ("preprocess", "query") for outer in timeline.ancestors(index))
+    lasting = _change_of(blamed.lasting)
+    narrowed = (lasting.was, lasting.now) in NARROWINGS and (NARROWS_TYPES in traits or in_backend)
+    quantized = _change_of(blamed.fault).quantized and QUANTIZES_IO in traits
+    if narrowed or quantized:
+        return replace(blamed, lasting=replace(blamed.lasting, severity="note"))
+    return blamed
 
 
 IO_CHANGED = Rule(

@@ -1,10 +1,10 @@
 """The rule `lost-mutation`: a write vanished, or a written buffer went to a delegate as data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from graphscope.analysis.blame.search import Blame, Change, Fault, blame, by_step, nodes_of
+from graphscope.analysis.blame.search import Blame, BlameGroup, Change, Fault, blame, by_step
 from graphscope.analysis.blame.segments import Segment
 from graphscope.analysis.facts.user_io import user_io_reader
 from graphscope.analysis.facts.writes import State, Uses, uses
@@ -12,7 +12,7 @@ from graphscope.analysis.operators import is_planned
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
-from graphscope.model import Finding, Graph, Severity
+from graphscope.model import Finding, Graph, Severity, Step
 from graphscope.model.traits import KEEPS_STATE
 
 STATISTICS = ("num_batches_tracked", "running_mean", "running_var")
@@ -26,39 +26,50 @@ class Handover(NamedTuple):
 
 
 def lost_mutation(timeline: Timeline) -> Iterator[Finding]:
-    read = user_io_reader(timeline)
+    read_user_io = user_io_reader(timeline)
 
     @cache
     def states(graph: Graph, segment: Segment) -> dict[State, Uses]:
-        return uses(graph, read(graph, segment.before, segment.steps[0]))
+        return uses(graph, read_user_io(graph, segment.before, segment.steps[0]))
 
     def test(change: Change) -> Iterator[Fault]:
-        old = {s: was for s, was in states(change.before, change.segment).items() if was.written}
-        new = states(change.after, change.segment) if old else {}
-        renamed = sum(now.written for now in new.values()) >= len(old)
-        planned = bool(old) and is_planned(change.after)
-        for state, was in old.items():
-            now = new.get(state, Uses())
-            if handover := _handover(change, state, was, now):
-                yield handover
-            elif (now.holders or not renamed) and (lost := _lost(change, was, now, planned)):
-                yield _vanished(state, was.holders, lost)
+        old = states(change.before, change.segment)
+        written = {state: was for state, was in old.items() if was.written}
+        if written:
+            yield from _faults(change, written, states(change.after, change.segment))
 
-    blames = list(blame(timeline, test))
-    for step, group in by_step(e for e in blames if not isinstance(e.fault.key, Handover)):
-        faults = [each.fault for each in group]
-        message = f"{who(timeline, step)} lost {first_few([fault.text for fault in faults])}"
-        severity = group[0].lasting.severity or "error"
-        yield Finding(LOST_MUTATION.name, severity, step.index, nodes_of(faults), message)
-    handed = [e for e in blames if isinstance(e.fault.key, Handover) and not _wanted(timeline, e)]
-    for step, group in by_step(handed):
-        severity = group[0].lasting.severity or "error"
-        caller = next((s for s in timeline.ancestors(step.index) if s.kind == "tagging"), None)
-        subject = who(timeline, step) + (f", called by {caller.name}," if caller else "")
-        message = f"{subject} handed {first_few([each.lasting.text for each in group])}"
-        yield Finding(
-            LOST_MUTATION.name, severity, step.index, nodes_of(e.fault for e in group), message
-        )
+    lost = []
+    handed_over = []
+    for blamed in blame(timeline, test):
+        if not isinstance(blamed.fault.key, Handover):
+            lost.append(blamed)
+        elif not _wanted(timeline, blamed):
+            handed_over.append(blamed)
+    for group in by_step(lost):
+        message = f"{who(timeline, group.step)} lost {first_few(group.texts)}"
+        yield Finding(LOST_MUTATION.name, group.severity, group.step.index, group.nodes, message)
+    for group in by_step(handed_over):
+        yield _handover_finding(timeline, group)
+
+
+def _handover_finding(timeline: Timeline, group: BlameGroup) -> Finding:
+    subject = who(timeline, group.step)
+    if caller := _tagging_among(timeline.ancestors(group.step.index)):
+        subject += f", called by {caller.name},"
+    message = f"{subject} handed {first_few([blamed.lasting.text for blamed in group.blames])}"
+    return Finding(LOST_MUTATION.name, group.severity, group.step.index, group.nodes, message)
+
+
+def _faults(change: Change, written: dict[State, Uses], new: dict[State, Uses]) -> Iterator[Fault]:
+    as_many_written = sum(now.written for now in new.values()) >= len(written)
+    planned = is_planned(change.after)
+    for state, was in written.items():
+        now = new.get(state, Uses())
+        is_only_renamed = as_many_written and not now.holders
+        if handover := _handover(change, state, was, now):
+            yield handover
+        elif not is_only_renamed and (writers := _lost(change, was, now, planned)):
+            yield _vanished(state, was.holders, writers)
 
 
 def _lost(change: Change, was: Uses, now: Uses, planned: bool) -> list[str]:
@@ -77,12 +88,11 @@ def _lost(change: Change, was: Uses, now: Uses, planned: bool) -> list[str]:
     return []
 
 
-def _vanished(state: State, holder: list[str], writers: list[str]) -> Fault:
-    what = f"buffer {state!r}" if isinstance(state, str) else f"input {listed(holder) or state}"
+def _vanished(state: State, holders: list[str], writers: list[str]) -> Fault:
+    what = f"buffer {state!r}" if isinstance(state, str) else f"input {listed(holders) or state}"
+    text = f"the write to {what} by {listed(writers)}"
     severity: Severity = "note" if str(state).endswith(STATISTICS) else "error"
-    return Fault(
-        state, (*writers, *holder[:1]), f"the write to {what} by {listed(writers)}", severity
-    )
+    return Fault(state, (*writers, *holders[:1]), text, severity)
 
 
 def _handover(change: Change, state: State, was: Uses, now: Uses) -> Fault | None:
@@ -95,22 +105,27 @@ def _handover(change: Change, state: State, was: Uses, now: Uses) -> Fault | Non
             text += " along with its write. The backend was not seen to ask for state"
             return Fault(Handover(state), (path,), text, "warning")
         return Fault(Handover(state), (path,), f"{text} as a constant. It will not see the writes")
-    before = change.before.by_name
-    tagged = [
-        n
-        for n in now.holders
-        if change.after.by_name[n].tag and not (n in before and before[n].tag)
-    ]
-    return Fault(Handover(state), tuple(tagged), severity=None) if tagged else None
+    # A tag is no fault yet, but the step that set it is to blame if a delegate takes the buffer.
+    tagged = tuple(name for name in now.holders if _is_newly_tagged(change, name))
+    return Fault(Handover(state), tagged, severity=None) if tagged else None
 
 
-def _wanted(timeline: Timeline, each: Blame) -> bool:
+def _is_newly_tagged(change: Change, name: str) -> bool:
+    old = change.before.by_name.get(name)
+    return bool(change.after.by_name[name].tag) and not (old and old.tag)
+
+
+def _wanted(timeline: Timeline, blamed: Blame) -> bool:
     """Whether the partitioner asked for state, as that of a backend which keeps it does."""
-    around = timeline.around(each.step.index)
-    tagging = next((step for step in around if step.kind == "tagging"), None)
-    calls = timeline.children(tagging.index) if tagging else ()
-    asked = any(KEEPS_STATE in timeline.traits(step.index) for step in calls)
-    return asked and each.lasting.severity == "warning"
+    tagging = _tagging_among(timeline.around(blamed.step.index))
+    if tagging is None or blamed.lasting.severity != "warning":
+        return False
+    calls = timeline.children(tagging.index)
+    return any(KEEPS_STATE in timeline.traits(step.index) for step in calls)
+
+
+def _tagging_among(steps: Iterable[Step]) -> Step | None:
+    return next((step for step in steps if step.kind == "tagging"), None)
 
 
 LOST_MUTATION = Rule(

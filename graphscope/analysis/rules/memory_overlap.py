@@ -3,11 +3,13 @@
 The planner's own lifetimes are not trusted. They are worked out again from who reads what.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
+from typing import TypeAlias
 
-from graphscope.analysis.blame.search import Fault, appearing, blame, by_step, nodes_of
+from graphscope.analysis.blame.search import Fault, appearing, blame, by_step
 from graphscope.analysis.facts.specs import has_specs, place_of, specs_of
 from graphscope.analysis.operators import op_name
 from graphscope.analysis.rules.rule import Rule
@@ -27,47 +29,62 @@ class _Tensor:
     end: int
     made: int
     last: int
+    """It is live from the node with the number `made` to that with the number `last`."""
     branches: dict[str, str]
     """For each `cond` around it, the branch that it is in."""
     result_of: str | None = None
     """The outermost `cond` that gives it as a result."""
 
+    def shares_bytes(self, other: "_Tensor") -> bool:
+        return self.arena == other.arena and max(self.start, other.start) < min(self.end, other.end)
+
     def excludes(self, other: "_Tensor") -> bool:
+        """Whether the two are in different branches of one `cond`."""
         return any(other.branches.get(cond, own) != own for cond, own in self.branches.items())
 
     def __str__(self) -> str:
         return f"the result of {self.result_of} ({self.path})" if self.result_of else self.path
 
 
+_Value: TypeAlias = list[list[_Tensor]]
+"""For each result of a node, the tensors that it may be: a `cond` has one from each branch."""
+
+
 def memory_overlap(timeline: Timeline) -> Iterator[Finding]:
-    for step, group in by_step(blame(timeline, appearing(timeline, cache(_overlaps)))):
-        more = f" In all, {counted(len(group), 'pair')} overlap." if group[1:] else ""
-        message = f"{who(timeline, step)} planned two live tensors on the same bytes. "
-        nodes = nodes_of(each.fault for each in group)
-        yield Finding(
-            MEMORY_OVERLAP.name, "error", step.index, nodes, message + group[0].fault.text + more
+    for group in by_step(blame(timeline, appearing(timeline, cache(_overlaps)))):
+        message = (
+            f"{who(timeline, group.step)} planned two live tensors on the same bytes. "
+            f"{group.texts[0]}"
         )
+        if len(group.blames) > 1:
+            message += f" In all, {counted(len(group.blames), 'pair')} overlap."
+        yield Finding(MEMORY_OVERLAP.name, "error", group.step.index, group.nodes, message)
 
 
 def _overlaps(graph: Graph) -> list[Fault]:
     if not has_specs(graph):
         return []
-    walk, live, faults = _Walk(), list[_Tensor](), []
+    walk = _Walk()
     walk.results(graph, "", {})
+    faults = []
+    live: list[_Tensor] = []
     for new in walk.tensors:
         live = [old for old in live if old.last >= new.made]
         for old in live:
-            shared = old.arena == new.arena and max(old.start, new.start) < min(old.end, new.end)
-            if shared and not old.excludes(new):
-                text = (
-                    f"In arena {new.arena}, at offset {max(old.start, new.start)}, {new} "
-                    f"overwrites {old}, which is still needed."
-                )
-                nodes = old.result_of, new.result_of, old.path, new.path
-                faults.append(Fault("overlap", tuple(filter(None, nodes)), text))
+            if old.shares_bytes(new) and not old.excludes(new):
+                faults.append(_fault(old, new))
                 break
         live.append(new)
     return faults
+
+
+def _fault(old: _Tensor, new: _Tensor) -> Fault:
+    text = (
+        f"In arena {new.arena}, at offset {max(old.start, new.start)}, {new} "
+        f"overwrites {old}, which is still needed."
+    )
+    conds = [tensor.result_of for tensor in (old, new) if tensor.result_of is not None]
+    return Fault("overlap", (*conds, old.path, new.path), text)
 
 
 class _Walk:
@@ -77,58 +94,82 @@ class _Walk:
         self.tensors: list[_Tensor] = []
         self._now = 0
 
-    def results(self, graph: Graph, prefix: str, branches: dict[str, str]) -> list[list[_Tensor]]:
-        """For each result of the graph, the tensors that it may be."""
-        values: dict[str, list[list[_Tensor]]] = {}
+    def results(self, graph: Graph, prefix: str, branches: dict[str, str]) -> _Value:
+        """Walks one graph, and gives what it returns."""
+        values: dict[str, _Value] = {}
         for node in graph.nodes:
-            given = [values.get(name, []) for name in node.operands]
-            inner = self._subgraphs(graph, node, prefix, branches)
+            name = op_name(node)
+            operands = [values.get(operand, []) for operand in node.operands]
+            inner_results = self._subgraphs(graph, node, prefix, branches)
             self._now += 1
-            read = [tensor for value in (*given, *inner) for each in value for tensor in each]
-            name, position = op_name(node), node.args[-1] if node.args else None
-            for tensor in read if name != "getitem" else ():
-                tensor.last = max(tensor.last, self._now)
+            if name != "getitem":
+                self._read([*operands, *inner_results])
             if node.op == "output":
-                return [[tensor for each in value for tensor in each] for value in given]
-            if name == "getitem" and given and isinstance(position, int):
-                values[node.name] = given[0][position : position + 1]
-            elif name == "cond" and inner:
-                # The runtime hands on a branch's own tensor, and never uses the cond's place.
-                values[node.name] = [
-                    [t for each in pair for t in each] for pair in zip(*inner, strict=False)
-                ]
-                for tensor in (tensor for each in values[node.name] for tensor in each):
-                    tensor.result_of = prefix + node.name
-            elif given and (name in _VIEWS or _is_in_place(node)):
-                values[node.name] = given[0]
+                return [_tensors_in(value) for value in operands]
+            position = node.args[-1] if node.args else None
+            if name == "getitem" and operands and isinstance(position, int):
+                values[node.name] = operands[0][position : position + 1]
+            elif name == "cond" and inner_results:
+                values[node.name] = _of_cond(prefix + node.name, inner_results)
+            elif operands and (name in _VIEWS or _is_in_place(node)):
+                values[node.name] = operands[0]
             elif name != "alloc":
                 values[node.name] = self._made(node, prefix, branches)
         return []
 
+    def _read(self, values: list[_Value]) -> None:
+        for value in values:
+            for tensor in _tensors_in(value):
+                tensor.last = max(tensor.last, self._now)
+
     def _subgraphs(
         self, graph: Graph, node: Node, prefix: str, branches: dict[str, str]
-    ) -> list[list[list[_Tensor]]]:
-        found = []
-        for held in filter(None, map(graph.by_name.get, node.inputs if graph.subgraphs else ())):
-            if (inner := graph.subgraph_of(held)) and not inner.lowered:
-                own = {prefix + node.name: held.name} if op_name(node) == "cond" else {}
-                found.append(self.results(inner, f"{prefix}{held.target}/", branches | own))
-        return found
+    ) -> list[_Value]:
+        """Walks the branches or the loop body of a node, and gives what each returns."""
+        if not graph.subgraphs:
+            return []
+        results = []
+        for name in node.inputs:
+            holder = graph.by_name.get(name)
+            subgraph = graph.subgraph_of(holder) if holder else None
+            if holder is None or subgraph is None or subgraph.lowered:
+                continue
+            inner_branches = dict(branches)
+            if op_name(node) == "cond":
+                inner_branches[prefix + node.name] = holder.name
+            results.append(self.results(subgraph, f"{prefix}{holder.target}/", inner_branches))
+        return results
 
-    def _made(self, node: Node, prefix: str, branches: dict[str, str]) -> list[list[_Tensor]]:
+    def _made(self, node: Node, prefix: str, branches: dict[str, str]) -> _Value:
         last = _FOR_EVER if node.constant and node.constant.mutated else self._now
-        places = map(place_of, specs_of(node))
-        made = [
-            [_Tensor(prefix + node.name, *place, self._now, last, branches)] if place else []
-            for place in places
-        ]
-        self.tensors += (tensor for each in made for tensor in each)
-        return made
+        value: _Value = []
+        for spec in specs_of(node):
+            if place := place_of(spec):
+                arena, start, end = place
+                tensor = _Tensor(prefix + node.name, arena, start, end, self._now, last, branches)
+                self.tensors.append(tensor)
+                value.append([tensor])
+            else:
+                value.append([])
+        return value
+
+
+def _tensors_in(value: Iterable[list[_Tensor]]) -> list[_Tensor]:
+    return list(chain.from_iterable(value))
+
+
+def _of_cond(path: str, branch_results: list[_Value]) -> _Value:
+    """The runtime hands on a branch's own tensor, and never uses the cond's place."""
+    value = [_tensors_in(alternatives) for alternatives in zip(*branch_results, strict=False)]
+    for tensor in _tensors_in(value):
+        tensor.result_of = path
+    return value
 
 
 def _is_in_place(node: Node) -> bool:
-    operator = node.operator
-    return bool(operator and operator.parameters and operator.parameters[0] in operator.writes)
+    if node.operator is None or not node.operator.parameters:
+        return False
+    return node.operator.parameters[0] in node.operator.writes
 
 
 MEMORY_OVERLAP = Rule(

@@ -1,14 +1,20 @@
 """The rule `not-delegated`: what a partitioner left outside, where that is likely to cost."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from graphscope.analysis.facts import delegation
 from graphscope.analysis.facts.delegation import NO_REASON, NOT_THERE, LeftOut
-from graphscope.analysis.operators import delegates_in, family, is_delegate_call, is_operator
+from graphscope.analysis.operators import (
+    delegates_in,
+    family,
+    is_delegate_call,
+    is_operator,
+    users_of,
+)
 from graphscope.analysis.programs import part
 from graphscope.analysis.quant import quant_op
 from graphscope.analysis.rules.rule import Rule
@@ -40,68 +46,99 @@ class Turn:
     took: bool
 
 
+class Concern(NamedTuple):
+    """What the ops of one finding have in common."""
+
+    step: int
+    cost: Cost
+    severity: Severity
+    target: str | None
+    """None where ops of any kind are one finding."""
+
+
 def not_delegated(timeline: Timeline) -> Iterator[Finding]:
     turns = list(_turns(timeline))
-    yield from (_took_nothing(timeline, turn, turns) for turn in turns if not turn.took)
-    between = cache(delegation.between_delegates)
-    groups: dict[tuple[int, Cost, Severity, str], list[LeftOut]] = defaultdict(list)
+    for turn in turns:
+        if not turn.took:
+            yield _took_nothing(timeline, turn, turns)
+    between_delegates = cache(delegation.between_delegates)
+    groups: dict[Concern, list[LeftOut]] = defaultdict(list)
     for row in delegation.not_delegated(timeline):
-        after = timeline.steps[row.step].after
-        located = after.locate(row.path) if after else None
-        if located is None or not row.rounds or _is_glue(row.node):
-            continue
-        graph, node = located
-        if _is_quantized(graph, node):
-            groups[row.step, "quantized", "warning", node.target].append(row)
-        elif family(node) in HEAVY:
-            groups[row.step, "heavy", "warning", node.target].append(row)
-        elif node.name in between(graph):
-            # The backend knows this operator, and nothing else keeps the two delegates apart.
-            if any(row.stated) and _is_alone(graph, node):
-                groups[row.step, "splits", "warning", node.target].append(row)
-            else:
-                groups[row.step, "splits", "note", ""].append(row)
-    for (index, cost, severity, _), rows in groups.items():
-        subject = who(timeline, timeline.steps[index])
-        targets = list(dict.fromkeys(row.node.target for row in rows))
-        message = f"{subject} left {_ops(rows)} {PHRASES[cost]}. "
-        message += f"They call {listed(targets)}. " if len(targets) > 1 else ""
-        message += _explained(timeline, rows)
-        yield Finding(NOT_DELEGATED.name, severity, index, tuple(row.path for row in rows), message)
+        if concern := _concern(timeline, row, between_delegates):
+            groups[concern].append(row)
+    for concern, rows in groups.items():
+        yield _left_out(timeline, concern, rows)
+
+
+def _concern(
+    timeline: Timeline, row: LeftOut, between_delegates: Callable[[Graph], Container[str]]
+) -> Concern | None:
+    """None for an op that costs little where it is."""
+    after = timeline.steps[row.step].after
+    located = after.locate(row.path) if after else None
+    if located is None or not row.rounds or _is_glue(row.node):
+        return None
+    graph, node = located
+    if _is_quantized(graph, node):
+        return Concern(row.step, "quantized", "warning", node.target)
+    if family(node) in HEAVY:
+        return Concern(row.step, "heavy", "warning", node.target)
+    if node.name not in between_delegates(graph):
+        return None
+    # The backend knows this operator, and nothing else separates the two delegates.
+    if any(row.stated) and _is_alone(graph, node):
+        return Concern(row.step, "splits", "warning", node.target)
+    return Concern(row.step, "splits", "note", None)
+
+
+def _left_out(timeline: Timeline, concern: Concern, rows: Sequence[LeftOut]) -> Finding:
+    subject = who(timeline, timeline.steps[concern.step])
+    sentences = [f"{subject} left {_ops(rows)} {PHRASES[concern.cost]}."]
+    targets = _targets(rows)
+    if len(targets) > 1:
+        sentences.append(f"They call {listed(targets)}.")
+    sentences.append(_explained(timeline, rows))
+    nodes = tuple(row.path for row in rows)
+    return Finding(NOT_DELEGATED.name, concern.severity, concern.step, nodes, " ".join(sentences))
 
 
 def _turns(timeline: Timeline) -> Iterator[Turn]:
     for step in timeline.steps:
-        if (
-            step.kind == "tagging"
-            and step.parent is not None
-            and timeline.steps[step.parent].delegates
-        ):
-            round_ = timeline.steps[step.parent]
-            before, after = (part(graph, step.method)[1] for graph in (round_.before, round_.after))
-            if before and after and not round_.error and any(map(is_operator, before.nodes)):
-                yield Turn(round_, step, len(delegates_in(after)) > len(delegates_in(before)))
+        if step.kind != "tagging" or step.parent is None:
+            continue
+        round_ = timeline.steps[step.parent]
+        if not round_.delegates or round_.error:
+            continue
+        before = part(round_.before, step.method).graph
+        after = part(round_.after, step.method).graph
+        if before and after and any(is_operator(node) for node in before.nodes):
+            yield Turn(round_, step, took=len(delegates_in(after)) > len(delegates_in(before)))
 
 
 def _took_nothing(timeline: Timeline, turn: Turn, turns: Sequence[Turn]) -> Finding:
-    prefix, graph = part(turn.round.after, turn.tagging.method)
-    refusals = [
-        refusal
-        for refusal in turn.tagging.refusals
-        if graph and (found := graph.locate(refusal.node)) and not _is_glue(found[1])
-    ]
-    # Partitioners are often listed in case they apply, the most specific first.
-    pairs = (sorted((turn.tagging.index, other.tagging.index)) for other in turns if other.took)
-    others = any(timeline.follows(later, earlier) for earlier, later in pairs)
+    tagging = turn.tagging
+    prefix, graph = part(turn.round.after, tagging.method)
+    refusals = []
+    for refusal in tagging.refusals:
+        node = graph.node_at(refusal.node) if graph else None
+        if node and not _is_glue(node):
+            refusals.append(refusal)
     nodes = tuple(dict.fromkeys(prefix + refusal.node for refusal in refusals))
     reasons = list(dict.fromkeys(refusal.reason for refusal in refusals))
-    method = f" of method {turn.tagging.method}" if prefix else ""
-    number = f" in round {turn.tagging.round}" if turn.tagging.round else ""
+
+    method = f" of method {tagging.method}" if prefix else ""
+    number = f" in round {tagging.round}" if tagging.round else ""
     refused = f"It refused {listed(nodes)}. " if nodes else ""
-    message = f"{turn.tagging.name} delegated nothing{method}{number}. {refused}{_quoted(reasons)}"
-    return Finding(
-        NOT_DELEGATED.name, "note" if others else "warning", turn.round.index, nodes, message
-    )
+    message = f"{tagging.name} delegated nothing{method}{number}. {refused}{_quoted(reasons)}"
+    # Partitioners are often listed in case they apply, the most specific first.
+    another_took = any(other.took and _on_one_program(timeline, turn, other) for other in turns)
+    severity: Severity = "note" if another_took else "warning"
+    return Finding(NOT_DELEGATED.name, severity, turn.round.index, nodes, message)
+
+
+def _on_one_program(timeline: Timeline, first: Turn, second: Turn) -> bool:
+    earlier, later = sorted((first.tagging.index, second.tagging.index))
+    return timeline.follows(later, earlier)
 
 
 def _is_glue(node: Node) -> bool:
@@ -112,20 +149,23 @@ def _is_glue(node: Node) -> bool:
 def _is_quantized(graph: Graph, node: Node) -> bool:
     """Whether it reads a dequantize and is read by a quantize; for a heavy op, the first."""
     inputs = [graph.by_name[name] for name in node.inputs if name in graph.by_name]
-    if not any(quant_op(each) == "dequantize" for each in inputs):
+    if not any(quant_op(source) == "dequantize" for source in inputs):
         return False
-    users = [graph.by_name[name] for name in graph.users[node.name]]
-    users += [
-        graph.by_name[n] for u in users if family(u) == "getitem" for n in graph.users[u.name]
-    ]
-    return family(node) in HEAVY or any(quant_op(user) == "quantize" for user in users)
+    if family(node) in HEAVY:
+        return True
+    for user in users_of(graph, node):
+        readers = users_of(graph, user) if family(user) == "getitem" else [user]
+        if any(quant_op(reader) == "quantize" for reader in readers):
+            return True
+    return False
 
 
 def _is_alone(graph: Graph, node: Node) -> bool:
     """Whether all that it computes with comes from delegates or inputs, and goes to them."""
-    seen, queue = {node.name}, [node]
-    for each in queue:
-        for name in (*each.inputs, *graph.users[each.name]):
+    seen = {node.name}
+    queue = [node]
+    for current in queue:
+        for name in (*current.inputs, *graph.users[current.name]):
             other = graph.by_name.get(name)
             if name in seen or other is None or other.operator is None or is_delegate_call(other):
                 continue
@@ -136,25 +176,39 @@ def _is_alone(graph: Graph, node: Node) -> bool:
     return True
 
 
+def _targets(rows: Sequence[LeftOut]) -> list[str]:
+    return list(dict.fromkeys(row.node.target for row in rows))
+
+
 def _ops(rows: Sequence[LeftOut]) -> str:
+    targets = _targets(rows)
     if len(rows) == 1:
-        return f"{rows[0].path} ({rows[0].node.target})"
-    target, *others = {row.node.target for row in rows}
-    return f"{len(rows)} ops" + ("" if others else f" ({target})")
+        return f"{rows[0].path} ({targets[0]})"
+    if len(targets) == 1:
+        return f"{len(rows)} ops ({targets[0]})"
+    return f"{len(rows)} ops"
 
 
 def _explained(timeline: Timeline, rows: Sequence[LeftOut]) -> str:
     """The last round's reason, or else the latest one before, with the round that gave it."""
-    for back, index in enumerate(reversed(rows[0].rounds), 1):
-        given = {row.path: row.reasons[-back] for row in rows if row.stated[-back]}
-        if given:
-            step, reasons = timeline.steps[index], list(dict.fromkeys(given.values()))
-            where = f" in round {step.round} by {step.name}" if back > 1 else ""
-            if len({row.node.target for row in rows}) > 1:
-                where, reasons = f"{where} for {next(iter(given))}", reasons[:1]
-            return ("It gave no reason. " if back > 1 else "") + _quoted(reasons, where)
-    seen = {row.reasons[-1] for row in rows} - {NO_REASON, NOT_THERE}
-    return f"It gave no reason; {'; or '.join(sorted(seen))}." if seen else _quoted(())
+    for from_end, index in enumerate(reversed(rows[0].rounds), 1):
+        explained = [row for row in rows if row.stated[-from_end]]
+        if not explained:
+            continue
+        reasons = list(dict.fromkeys(row.reasons[-from_end] for row in explained))
+        opening = ""
+        where = ""
+        if from_end > 1:
+            round_ = timeline.steps[index]
+            opening = "It gave no reason. "
+            where = f" in round {round_.round} by {round_.name}"
+        if len(_targets(rows)) > 1:
+            where += f" for {explained[0].path}"
+            reasons = reasons[:1]
+        return opening + _quoted(reasons, where)
+    if observed := {row.reasons[-1] for row in rows} - {NO_REASON, NOT_THERE}:
+        return f"It gave no reason; {'; or '.join(sorted(observed))}."
+    return _quoted(())
 
 
 def _quoted(reasons: Sequence[str], where: str = "") -> str:

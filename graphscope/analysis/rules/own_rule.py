@@ -19,7 +19,7 @@ def own_rule(
     @cache
     def scan(graph: Graph) -> list[Fault]:
         if graph.methods:
-            return [fault for each in graph.subgraphs.values() for fault in scan(each)]
+            return [fault for method in graph.subgraphs.values() for fault in scan(method)]
         return [Fault(name, (path,), ids=ids_of(graph, (path,))) for path in breaking(graph)]
 
     for step, faults in inherited(timeline, scan):
@@ -28,7 +28,6 @@ def own_rule(
         message = f"{who(timeline, step)} {made} that breaks {name}, at {listed(nodes)}."
         yield Finding(name, "error", step.index, nodes, message)
     judged = segments(timeline, across_io=True)
-    for step, group in by_step(blame(timeline, appearing(timeline, scan), within=judged)):
-        nodes = nodes_of(each.fault for each in group)
-        message = f"{who(timeline, step)} broke {name}, at {listed(nodes)}."
-        yield Finding(name, "error", step.index, nodes, message)
+    for group in by_step(blame(timeline, appearing(timeline, scan), within=judged)):
+        message = f"{who(timeline, group.step)} broke {name}, at {listed(group.nodes)}."
+        yield Finding(name, "error", group.step.index, group.nodes, message)

@@ -5,7 +5,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from graphscope.analysis.blame.search import Fault, appearing, blame, scanning
-from graphscope.analysis.blame.segments import by_method, segments
+from graphscope.analysis.blame.segments import Segment, by_method, segments
+from graphscope.analysis.diff.diff import Edge
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import listed, who
@@ -20,22 +21,19 @@ class Unit(NamedTuple):
 
 
 def partition_cycle(timeline: Timeline) -> Iterator[Finding]:
-    taggings = [step for step in timeline.steps if step.kind == "tagging" and not step.error]
-    judged = [
-        *(each for step in taggings for each in by_method(step.before, step.after, (step,))),
-        *(each for each in segments(timeline) if not timeline.backend_of(each.steps[0].index)),
-    ]
+    judged: list[Segment] = []
+    for step in timeline.steps:
+        if step.kind == "tagging" and not step.error:
+            judged += by_method(step.before, step.after, (step,))
+    for segment in segments(timeline):
+        if not timeline.backend_of(segment.steps[0].index):
+            judged.append(segment)
     test = appearing(timeline, scanning(_cycles, delegates=False))
-    for each in blame(timeline, test, within=judged, whole=("tagging", "query")):
-        step, fault = each.step, each.fault
+    for blamed in blame(timeline, test, within=judged, whole=("tagging", "query")):
+        step, fault = blamed.step, blamed.fault
         severity: Severity = "error" if step.kind == "tagging" else "warning"
-        yield Finding(
-            PARTITION_CYCLE.name,
-            severity,
-            step.index,
-            fault.nodes,
-            f"{who(timeline, step)} {fault.text}.",
-        )
+        message = f"{who(timeline, step)} {fault.text}."
+        yield Finding(PARTITION_CYCLE.name, severity, step.index, fault.nodes, message)
 
 
 def _cycles(graph: Graph) -> Iterator[Fault]:
@@ -45,17 +43,21 @@ def _cycles(graph: Graph) -> Iterator[Fault]:
         return
     units = {node.name: _unit(node) for node in calls}
     # For each unit, those that it reads, with one edge of the graph that says so.
-    reads: dict[Unit, dict[Unit, tuple[str, str]]] = {unit: {} for unit in units.values()}
+    reads: dict[Unit, dict[Unit, Edge]] = {unit: {} for unit in units.values()}
     for node in calls:
         for name in node.operands:
             if name in units and units[name] != units[node.name]:
-                reads[units[node.name]].setdefault(units[name], (name, node.name))
+                reads[units[node.name]].setdefault(units[name], Edge(name, node.name))
     for cycle in _find_cycles({unit: list(sources) for unit, sources in reads.items()}):
-        if tags := [unit for unit in cycle if unit.is_tag]:
-            start = cycle.index(tags[0])
-            edges = pairwise(cycle[start:] + cycle[: start + 1])
-            way = [name for first, second in edges for name in reads[second][first]]
-            yield _fault([unit.name for unit in tags], list(dict.fromkeys(way)))
+        tags = [unit for unit in cycle if unit.is_tag]
+        if not tags:
+            continue
+        start = cycle.index(tags[0])
+        round_trip = cycle[start:] + cycle[: start + 1]
+        way: list[str] = []
+        for source, reader in pairwise(round_trip):
+            way += reads[reader][source]
+        yield _fault([unit.name for unit in tags], list(dict.fromkeys(way)))
 
 
 def _fault(tags: list[str], way: list[str]) -> Fault:
@@ -71,27 +73,37 @@ def _fault(tags: list[str], way: list[str]) -> Fault:
 
 
 def _unit(node: Node) -> Unit:
-    return Unit(node.name, False) if node.tag is None else Unit(node.tag, True)
+    return Unit(node.name, is_tag=False) if node.tag is None else Unit(node.tag, is_tag=True)
 
 
-def _find_cycles(unread: dict[Unit, list[Unit]]) -> Iterator[list[Unit]]:
-    """One search that goes on after each cycle, without its tags. Each unit is read by the next."""
-    for start in unread:
-        path, depth = [start], {start: 0}
+def _find_cycles(unvisited: dict[Unit, list[Unit]]) -> Iterator[list[Unit]]:
+    """Yields cycles, in which each unit is read by the next.
+
+    It is one depth-first search, which uses up `unvisited`: each unit's sources that are still to
+    be searched. After a cycle it goes on without that cycle's tags.
+    """
+    for start in unvisited:
+        path = [start]
+        depth = {start: 0}
         while path:
-            if not (sources := unread[path[-1]]):
+            sources = unvisited[path[-1]]
+            if not sources:
                 del depth[path.pop()]
-            elif not unread[source := sources[-1]]:
+                continue
+            source = sources[-1]
+            if not unvisited[source]:
                 sources.pop()
             elif source not in depth:
                 depth[source] = len(path)
                 path.append(source)
             else:
-                cycle = [path.pop() for _ in path[depth[source] :]]
+                cycle = list(reversed(path[depth[source] :]))
+                del path[depth[source] :]
                 for unit in cycle:
                     del depth[unit]
-                for unit in [unit for unit in cycle if unit.is_tag] or cycle:
-                    unread[unit].clear()
+                tags = [unit for unit in cycle if unit.is_tag]
+                for unit in tags or cycle:
+                    unvisited[unit].clear()
                 yield cycle
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from graphscope.analysis.facts.accuracy import layers
+from graphscope.analysis.facts.accuracy import NamedLayer, layers
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Finding
@@ -12,14 +12,22 @@ def quant_loss(timeline: Timeline) -> Iterator[Finding]:
     culprits = [row for row in layers(timeline) if row.is_culprit]
     for row in culprits:
         layer = row.layer
-        others = max(each.layer.without or 0 for each in culprits if each.step == row.step)
-        message = (
-            f"Quantizing {row.name} costs {others - (layer.alone or 0):.0f} dB. "
-            f"{f'{layer.cause} ' if layer.cause else ''}"
-            f"With it alone quantized, the model's output has an SQNR of {layer.alone:.1f} dB. "
-            f"With only the healthy layers quantized, it has {others:.1f} dB."
-        )
-        yield Finding(QUANT_LOSS.name, "warning", row.step, layer.nodes, message)
+        assert layer.alone is not None, "a culprit was measured alone"
+        healthy = _sqnr_without(culprits, row.step)
+        sentences = [f"Quantizing {row.name} costs {healthy - layer.alone:.0f} dB."]
+        if layer.cause:
+            sentences.append(layer.cause)
+        sentences += [
+            f"With it alone quantized, the model's output has an SQNR of {layer.alone:.1f} dB.",
+            f"With only the healthy layers quantized, it has {healthy:.1f} dB.",
+        ]
+        yield Finding(QUANT_LOSS.name, "warning", row.step, layer.nodes, " ".join(sentences))
+
+
+def _sqnr_without(culprits: list[NamedLayer], step: int) -> float:
+    """The SQNR of the model's output with all of that step's culprits left in float."""
+    ratios = [row.layer.without for row in culprits if row.step == step]
+    return max(ratio for ratio in ratios if ratio is not None)
 
 
 QUANT_LOSS = Rule(

@@ -16,11 +16,11 @@ from graphscope.analysis.blame.search import (
 )
 from graphscope.analysis.history.node_index import NodeIndex
 from graphscope.analysis.operators import MOVERS, family, source
-from graphscope.analysis.quant import QuantArgs, quant_args, quant_op
+from graphscope.analysis.quant import quant_args, quant_op
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_few, listed, who
-from graphscope.model import Finding, Graph, Node, Plain, Ref, printed
+from graphscope.model import Finding, Graph, Node, Plain, Ref, Severity, printed
 
 IDENTITIES = frozenset(
     {"alias", "clone", "clone_dim_order", "contiguous", "detach", "dropout", "to_dim_order"}
@@ -33,47 +33,44 @@ RANGE = ("quant_min", "quant_max")
 
 def quant_mismatch(timeline: Timeline) -> Iterator[Finding]:
     scan = scanning(_mismatches)
-    made = list(blame(timeline, appearing(timeline, scan)))
-    converters = {each.step for each in made}
+    blames = list(blame(timeline, appearing(timeline, scan)))
+    converters = {blamed.step for blamed in blames}
     index = NodeIndex(timeline)
-    for step, group in by_step(_traced_back(index, each) for each in made):
-        deed = "made quant args disagree."
-        if step not in converters:
+    for group in by_step(_traced_back(index, blamed) for blamed in blames):
+        if group.step in converters:
+            deed = "made quant args disagree."
+        else:
             deed = "let the two sides of an op have an observer each. Once they are converted,"
-        message = f"{who(timeline, step)} {deed} {first_few([each.fault.text for each in group])}"
-        nodes = nodes_of(each.fault for each in group)
-        yield Finding(
-            QUANT_MISMATCH.name, group[0].lasting.severity or "warning", step.index, nodes, message
-        )
+        message = f"{who(timeline, group.step)} {deed} {first_few(group.texts)}"
+        yield Finding(QUANT_MISMATCH.name, group.severity, group.step.index, group.nodes, message)
     for step, faults in inherited(timeline, scan):
         texts = first_few([fault.text for fault in faults])
         message = f"Quant args already disagreed in the graph given to {step.name}. {texts}"
         broken = any(fault.severity == "error" for fault in faults)
-        yield Finding(
-            QUANT_MISMATCH.name,
-            "error" if broken else "warning",
-            step.index,
-            nodes_of(faults),
-            message,
-        )
+        severity: Severity = "error" if broken else "warning"
+        yield Finding(QUANT_MISMATCH.name, severity, step.index, nodes_of(faults), message)
 
 
-def _traced_back(index: NodeIndex, each: Blame) -> Blame:
-    """Scales appear when observers are converted, but who shares an observer is settled earlier."""
-    found = annotator(index, each.step, each.fault.nodes)
-    if found is None:
-        return each
-    step, nodes = found
-    return replace(each, step=step, fault=replace(each.fault, nodes=nodes))
+def _traced_back(index: NodeIndex, blamed: Blame) -> Blame:
+    """Scales appear when observers are converted, but who shares an observer is decided earlier."""
+    earlier = annotator(index, blamed.step, blamed.fault.nodes)
+    if earlier is None:
+        return blamed
+    step, nodes = earlier
+    return replace(blamed, step=step, fault=replace(blamed.fault, nodes=nodes))
 
 
 def _mismatches(graph: Graph) -> Iterator[Fault]:
+    """Compares each quantize with the dequantize above it, and the other way round."""
     for last in graph.nodes:
-        if last.operator and "quantize_" in last.operator.name and quant_op(last):
-            first, between = _upstream(graph, last)
-            paired = first is not None and quant_op(first) not in (None, quant_op(last))
-            if first and paired and (fault := _compare(graph, first, between, last)):
-                yield fault
+        # The first test is only a quick way past most nodes.
+        if not (last.operator and "quantize_" in last.operator.name and quant_op(last)):
+            continue
+        first, between = _upstream(graph, last)
+        if first is None or quant_op(first) in (None, quant_op(last)):
+            continue
+        if fault := _compare(graph, first, between, last):
+            yield fault
 
 
 def _upstream(graph: Graph, node: Node) -> tuple[Node | None, list[Node]]:
@@ -101,33 +98,51 @@ def _compare(graph: Graph, first: Node, between: list[Node], last: Node) -> Faul
         return None
     known = [name for name in written if written[name] is not None and read[name] is not None]
     differing = [name for name in known if written[name] != read[name]]
-    fields = [name for name in differing if name in (PER_TENSOR if between else MEANING)]
-    requantized = quant_op(first) == "dequantize"
-    if not fields and (requantized or not (fields := [f for f in differing if f in RANGE])):
-        return None
+    essential = PER_TENSOR if between else MEANING
+    fields = [name for name in differing if name in essential]
     key = tuple((written[name], read[name]) for name in PER_TENSOR)
-    ins, outs = (_shown(quant_args(node, graph)[0], fields) for node in (first, last))
-    if not requantized:
-        text = f"{first.name} quantizes with {ins}, but {last.name} dequantizes with {outs}"
-        harmless = set(fields) <= set(RANGE)
-        return Fault(key, (first.name, last.name), text, "warning" if harmless else "error")
+
+    if quant_op(first) == "quantize":
+        severity: Severity = "error"
+        if not fields:
+            fields = [name for name in differing if name in RANGE]
+            severity = "warning"
+        if not fields:
+            return None
+        text = (
+            f"{first.name} quantizes with {_shown(graph, first, fields)}, "
+            f"but {last.name} dequantizes with {_shown(graph, last, fields)}"
+        )
+        return Fault(key, (first.name, last.name), text, severity)
+
+    # The tensor is dequantized and then quantized anew.
+    if not fields:
+        return None
     movers = [node.name for node in between if family(node) in MOVERS]
     if not movers or any(family(node) in IDENTITIES for node in between):
         return Fault(key, tuple(node.name for node in (*between, last)), severity=None)
-    if any(isinstance(value, tuple) for pair in key for value in pair):
-        # A scale that is chosen while the program runs is chosen anew for each tensor.
+    if _chosen_at_run_time(written) or _chosen_at_run_time(read):
         return None
-    verb = "moves data, but reads" if len(movers) == 1 else "move data, but read"
-    text = f"{listed(movers)} only {verb} {ins} and write{'s' * (len(movers) == 1)} {outs}"
+    args_in, args_out = _shown(graph, first, fields), _shown(graph, last, fields)
+    if len(movers) == 1:
+        text = f"{movers[0]} only moves data, but reads {args_in} and writes {args_out}"
+    else:
+        text = f"{listed(movers)} only move data, but read {args_in} and write {args_out}"
     return Fault(key, tuple(movers), text, "warning")
+
+
+def _chosen_at_run_time(args: dict[str, Hashable]) -> bool:
+    """Such a scale is chosen anew for each tensor. `_comparable` gives a tuple for it."""
+    return any(isinstance(args[name], tuple) for name in PER_TENSOR)
 
 
 def _args(graph: Graph, node: Node) -> dict[str, Hashable]:
     """A quantize or dequantize node's own args, in a form that can be compared; None if unknown."""
-    found = quant_args(node, graph)
-    if not found or found[0].origin != quant_op(node):
+    all_args = quant_args(node, graph)
+    if not all_args or all_args[0].origin != quant_op(node):
         return {}
-    return {name: _comparable(graph, getattr(found[0], name)) for name in (*MEANING, *RANGE)}
+    own = all_args[0]
+    return {name: _comparable(graph, getattr(own, name)) for name in (*MEANING, *RANGE)}
 
 
 def _comparable(graph: Graph, value: Plain) -> Hashable:
@@ -137,18 +152,19 @@ def _comparable(graph: Graph, value: Plain) -> Hashable:
     if not isinstance(value, Ref):
         return value
     node = graph.by_name.get(value)
-    if node and node.constant:
+    if node is None:
+        return None
+    if node.constant:
         return node.constant.digest
-    if node and family(node) == "getitem" and (chooser := source(graph, node)):
-        return (
-            (chooser.target, chooser.args, node.args[1:]) if "qparams" in chooser.target else None
-        )
+    chooser = source(graph, node) if family(node) == "getitem" else None
+    if chooser and "qparams" in chooser.target:
+        return chooser.target, chooser.args, node.args[1:]
     return None
 
 
-def _shown(args: QuantArgs, fields: list[str]) -> str:
-    values = {name.replace("_", " "): getattr(args, name) for name in fields}
-    return ", ".join(f"{name} {_number(value)}" for name, value in values.items())
+def _shown(graph: Graph, node: Node, fields: list[str]) -> str:
+    args = quant_args(node, graph)[0]
+    return ", ".join(f"{name.replace('_', ' ')} {_number(getattr(args, name))}" for name in fields)
 
 
 def _number(value: Plain) -> str:

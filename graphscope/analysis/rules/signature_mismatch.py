@@ -36,7 +36,7 @@ class Use:
     signature: Signature
     method: str | None
     step: Step
-    given: bool
+    given: bool = False
     """Whether the step was given the graph; else it left it."""
     earlier: Graph | None = None
     """The program that it was made from, if that is known."""
@@ -47,12 +47,16 @@ def signature_mismatch(timeline: Timeline) -> Iterator[Finding]:
     for use in _uses(timeline):
         for side in SIDES:
             test = _test(timeline, use, side)
-            if test is None or (found := test(use.graph)) is None:
+            if test is None:
+                continue
+            lasting = test(use.graph)
+            if lasting is None:
                 continue
             step = _origin(timeline, use, test)
-            after = part(step.after, use.method)[1] if step else None
-            first = (test(after) if after else None) or found
-            key = (step, side, use.method or "forward") if step else found.text
+            first = lasting
+            if step and (after := part(step.after, use.method).graph):
+                first = test(after) or lasting
+            key = (step, side, use.method or "forward") if step else lasting.text
             severity = _severity(use, step, side, first)
             if severity and key not in reported:
                 reported.add(key)
@@ -64,43 +68,52 @@ def _uses(timeline: Timeline) -> Iterator[Use]:
     for segment in segments(timeline):
         if signature := signature_of(segment.after):
             last = segment.steps[-1]
-            yield Use(segment.after, signature, segment.method, last, False, segment.before)
+            yield Use(segment.after, signature, segment.method, last, earlier=segment.before)
     for step in timeline.steps:
         if step.parent is None and step.kind != "unattributed":
             for prefix, graph in methods(step.before):
                 if signature := signature_of(graph):
-                    yield Use(graph, signature, prefix.removesuffix("/") or step.method, step, True)
+                    method = prefix.removesuffix("/") or step.method
+                    yield Use(graph, signature, method, step, given=True)
         if last_pass := _last_pass(timeline, step):
             yield from _unbuilt(step, last_pass)
 
 
 def _last_pass(timeline: Timeline, failed: Step) -> Step | None:
     """The pass after which a step failed over the inputs or outputs of the program it built."""
-    if failed.error and COMPLAINT.search(failed.error.root.message):
-        for last in timeline.children(failed.index)[-1:]:
-            return last if last.kind == "pass" and not last.error else None
-    return None
+    children = timeline.children(failed.index)
+    if not (failed.error and children and COMPLAINT.search(failed.error.root.message)):
+        return None
+    last = children[-1]
+    return last if last.kind == "pass" and not last.error else None
 
 
 def _unbuilt(failed: Step, last: Step) -> Iterator[Use]:
-    """A signature is renewed after each pass, or after the last; neither was seen."""
-    _, program = part(failed.before, last.method)
-    if last.before and last.after and not last.after.signature:
-        for signature in (fitting(last.before), program and signature_of(program)):
-            if signature and miscounted(last.after, signature):
-                yield Use(last.after, signature, last.method, last, False)
-                return
+    """The graph from which no program could be built, with the signature that it did not fit.
+
+    A signature is renewed after each pass, or after the last. Neither was seen, so both are tried.
+    """
+    if last.before is None or last.after is None or last.after.signature:
+        return
+    signatures: list[Signature | None] = [fitting(last.before)]
+    if program := part(failed.before, last.method).graph:
+        signatures.append(signature_of(program))
+    for signature in signatures:
+        if signature and miscounted(last.after, signature):
+            yield Use(last.after, signature, last.method, last)
+            return
 
 
-def _severity(use: Use, step: Step | None, side: Side, found: Mismatch) -> Severity | None:
+def _severity(use: Use, step: Step | None, side: Side, fault: Mismatch) -> Severity | None:
     """Most of torch reads outputs by position, so a stale name for one is seldom a fault."""
     error = use.step.error
-    named = error is not None and any(name in error.root.message for name in found.nodes)
-    if (found.aspect, side) != ("names", "output") or named:
+    raised_over_it = error is not None and any(name in error.root.message for name in fault.nodes)
+    is_output_name = side == "output" and fault.aspect == "names"
+    if raised_over_it or not is_output_name:
         return "error"
     if step is None:
         return None
-    _, after = part(step.after, use.method)
+    after = part(step.after, use.method).graph
     if step.kind == "pass" and after and after.signature:
         return "warning"
     # A pass on a bare GraphModule has no signature to mend.
@@ -108,36 +121,46 @@ def _severity(use: Use, step: Step | None, side: Side, found: Mismatch) -> Sever
 
 
 def _finding(
-    timeline: Timeline, use: Use, step: Step | None, severity: Severity, found: Mismatch
+    timeline: Timeline, use: Use, step: Step | None, severity: Severity, fault: Mismatch
 ) -> Finding:
-    prefix, _ = part(step.after if step else use.step.before, use.method)
     if step:
-        message = f"{who(timeline, step)} left a graph that does not fit its signature"
+        blamed, graph = step, step.after
+        opening = f"{who(timeline, step)} left a graph that does not fit its signature"
     else:
-        message = f"The program given to {use.step.name} does not fit its signature"
-    nodes = tuple(prefix + name for name in found.nodes)
-    message += f". {found.text[0].upper()}{found.text[1:]}."
-    return Finding(SIGNATURE_MISMATCH.name, severity, (step or use.step).index, nodes, message)
+        blamed, graph = use.step, use.step.before
+        opening = f"The program given to {use.step.name} does not fit its signature"
+    prefix = part(graph, use.method).prefix
+    nodes = tuple(prefix + name for name in fault.nodes)
+    message = f"{opening}. {fault.text[0].upper()}{fault.text[1:]}."
+    return Finding(SIGNATURE_MISMATCH.name, severity, blamed.index, nodes, message)
 
 
 def _test(timeline: Timeline, use: Use, side: Side) -> Test | None:
     """The test by which earlier versions of the graph show the same kind of mismatch."""
-    earlier = use.earlier
     seen = mismatch(use.graph, use.signature, side)
     if seen is None:
-        return cache(partial(shifted, timeline, side, earlier)) if earlier else None
+        if use.earlier is None:
+            return None
+        # It fits, but an input or an output may have slipped into another's role.
+        return cache(partial(shifted, timeline, side, use.earlier))
 
     def test(graph: Graph) -> Mismatch | None:
-        found = mismatch(graph, signature_of(graph) or use.signature, side)
-        return found if found and found.aspect == seen.aspect else None
+        fault = mismatch(graph, signature_of(graph) or use.signature, side)
+        return fault if fault and fault.aspect == seen.aspect else None
 
     return cache(test)
 
 
 def _origin(timeline: Timeline, use: Use, test: Test) -> Step | None:
     """The step that turned a graph that fits into one that does not."""
-    steps = leading_to(timeline, use.step) + ([] if use.given else [use.step])
-    return culprit(timeline, steps, use.method, lambda old, new: test(new) and not test(old))
+
+    def broke_it(before: Graph, after: Graph) -> bool:
+        return test(after) is not None and test(before) is None
+
+    steps = leading_to(timeline, use.step)
+    if not use.given:
+        steps.append(use.step)
+    return culprit(timeline, steps, use.method, broke_it)
 
 
 SIGNATURE_MISMATCH = Rule(

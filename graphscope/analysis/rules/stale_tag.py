@@ -1,7 +1,8 @@
 """The rule `stale-delegation-tag`: a tag outside any delegate while no round is running."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
 from graphscope.analysis.blame.search import (
     Change,
@@ -27,28 +28,30 @@ PARTITIONING = ("round", "query", "tagging", "preprocess")
 
 def stale_tag(timeline: Timeline) -> Iterator[Finding]:
     scan = scanning(_tags, delegates=False)
-    judged = [
-        segment
-        for segment in (*_up_to_rounds(timeline), *segments(timeline))
-        if not any(s.kind in PARTITIONING for s in timeline.ancestors(segment.steps[0].index))
-    ]
-    tagged = appearing(timeline, scan)
+    candidates = (*_up_to_rounds(timeline), *segments(timeline))
+    judged = [segment for segment in candidates if not _is_in_partitioning(timeline, segment)]
+    newly_tagged = appearing(timeline, scan)
 
     def test(change: Change) -> Sequence[Fault]:
         """A new node that was given a stale node's meta does not have a fault of its own."""
-        faults = list(tagged(change))
-        stale = {fault.key for fault in scan(change.before)} if faults else set()
-        if not stale or timeline.lineage is None:
+        faults = list(newly_tagged(change))
+        if not faults or timeline.lineage is None:
             return faults
-        old = all_ids(change.before)
-        return [f for f in faults if f.key not in stale or origins(f.ids, timeline.lineage, old)]
+        stale_tags = {fault.key for fault in scan(change.before)}
+        if not stale_tags:
+            return faults
+        old_ids = all_ids(change.before)
+        return [
+            fault
+            for fault in faults
+            if fault.key not in stale_tags or origins(fault.ids, timeline.lineage, old_ids)
+        ]
 
-    for step, group in by_step(blame(timeline, test, within=judged, whole=PARTITIONING)):
-        faults = [each.fault for each in group]
-        if step.kind == "round":
-            yield _left_by_round(timeline, step, faults)
-        elif step.kind not in PARTITIONING:
-            yield _put_by_pass(timeline, step, faults)
+    for group in by_step(blame(timeline, test, within=judged, whole=PARTITIONING)):
+        if group.step.kind == "round":
+            yield _left_by_round(timeline, group.step, group.faults)
+        elif group.step.kind not in PARTITIONING:
+            yield _put_by_pass(timeline, group.step, group.faults)
     for step, faults in inherited(timeline, scan):
         if delegates_in(step.before):
             placed = _placed(faults, ", outside any delegate")
@@ -57,87 +60,98 @@ def stale_tag(timeline: Timeline) -> Iterator[Finding]:
 
 
 def _tags(graph: Graph) -> Iterator[Fault]:
-    return (
-        Fault(node.tag, (node.name,)) for node in graph.nodes if node.delegation_tag is not None
-    )
+    for node in graph.nodes:
+        if node.delegation_tag is not None:
+            yield Fault(node.tag, (node.name,))
+
+
+def _is_in_partitioning(timeline: Timeline, segment: Segment) -> bool:
+    return any(outer.kind in PARTITIONING for outer in timeline.ancestors(segment.steps[0].index))
 
 
 def _up_to_rounds(timeline: Timeline) -> Iterator[Segment]:
     """A round wipes the tags that it takes for its own, so a stage is also judged before each."""
-    for step in timeline.steps:
-        if step.delegates and step.parent is not None:
-            stage = timeline.steps[step.parent]
-            earlier = tuple(s for s in timeline.children(stage.index) if s.index < step.index)
-            passes = [s for s in earlier if s.kind not in PARTITIONING and s.before is not s.after]
-            for segment in by_method(stage.before, step.before, (step,)) if passes else ():
-                yield Segment(segment.method, segment.before, segment.after, earlier)
+    for round_ in timeline.steps:
+        if not round_.delegates or round_.parent is None:
+            continue
+        stage = timeline.steps[round_.parent]
+        earlier = tuple(
+            step for step in timeline.children(stage.index) if step.index < round_.index
+        )
+        if any(step.kind not in PARTITIONING and step.before is not step.after for step in earlier):
+            for segment in by_method(stage.before, round_.before, (round_,)):
+                yield replace(segment, steps=earlier)
 
 
 def _left_by_round(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:
-    following = _next_round(timeline, step)
-    taken = following is not None and _claims(timeline, following, faults)[0]
+    taker = _taker(timeline, step, {fault.key for fault in faults})
     ending = f"round {step.round}" if step.round else "its round"
     message = (
         f"{who(timeline, step)} ended {ending} with tags outside any delegate. "
-        f"It left {_placed(faults)} {_consequence(following, taken)}."
+        f"It left {_placed(faults)} {_consequence(taker)}."
     )
-    return Finding(
-        STALE_TAG.name, "error" if taken else "warning", step.index, nodes_of(faults), message
-    )
-
-
-def _put_by_pass(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:
-    ended = [each for each in timeline.behind(step.index) if each.delegates]
-    delegates = delegates_in(step.after)
-    following = _next_round(timeline, step)
-    taken, shared = _claims(timeline, following, faults) if following else (False, False)
-    used = {lowered.tag for lowered in delegates}
-    reused = any(fault.key in used for fault in faults)
-    # A pass may tag nodes on purpose, for a partitioner that only collects them.
-    severity: Severity = "warning"
-    if taken:
-        severity = "error" if shared or reused else "note"
-    if ended or delegates:
-        last = ended[-1].round if ended else None
-        when = f" after {f'round {last}' if last else 'a round'} had ended"
-    else:
-        when = " before any round"
-    message = f"{who(timeline, step)} put {_placed(faults, when)} {_consequence(following, taken)}."
+    severity: Severity = "error" if taker else "warning"
     return Finding(STALE_TAG.name, severity, step.index, nodes_of(faults), message)
 
 
-def _next_round(timeline: Timeline, step: Step) -> Step | None:
-    later = (s for s in timeline.steps[step.index + 1 :] if s.delegates)
-    return next((s for s in later if timeline.follows(s.index, step.index)), None)
-
-
-def _claims(timeline: Timeline, round_: Step, faults: list[Fault]) -> tuple[bool, bool]:
-    """Whether a round has a partition under one of the tags, and whether it put ops there too."""
+def _put_by_pass(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:
     tags = {fault.key for fault in faults}
-    children = timeline.children(round_.index)
-    shared = False
-    for step in children:
+    taker = _taker(timeline, step, tags)
+    is_a_delegates_tag = any(lowered.tag in tags for lowered in delegates_in(step.after))
+    severity: Severity
+    if taker is None:
+        severity = "warning"
+    elif is_a_delegates_tag or _puts_ops_under(timeline, taker, tags):
+        severity = "error"
+    else:
+        # A pass may tag nodes on purpose, for a partitioner that only collects them.
+        severity = "note"
+    placed = _placed(faults, f" {_when(timeline, step)}")
+    message = f"{who(timeline, step)} put {placed} {_consequence(taker)}."
+    return Finding(STALE_TAG.name, severity, step.index, nodes_of(faults), message)
+
+
+def _when(timeline: Timeline, step: Step) -> str:
+    rounds = [earlier for earlier in timeline.behind(step.index) if earlier.delegates]
+    if rounds and rounds[-1].round:
+        return f"after round {rounds[-1].round} had ended"
+    if rounds or delegates_in(step.after):
+        return "after a round had ended"
+    return "before any round"
+
+
+def _taker(timeline: Timeline, step: Step, tags: set[Hashable]) -> Step | None:
+    """The next round after a step, if that has a partition under one of the tags."""
+    for later in timeline.steps[step.index + 1 :]:
+        if later.delegates and timeline.follows(later.index, step.index):
+            compiles_one = any(child.tag in tags for child in timeline.children(later.index))
+            return later if compiles_one or _puts_ops_under(timeline, later, tags) else None
+    return None
+
+
+def _puts_ops_under(timeline: Timeline, round_: Step, tags: set[Hashable]) -> bool:
+    """Whether a round's own partitioner gave an op one of the tags."""
+    for step in timeline.children(round_.index):
         if step.kind == "tagging" and step.before and step.after:
-            old = {path: node.tag for path, node in step.before.walk()}
-            shared |= any(
-                node.tag in tags and node.operator is not None and old.get(path) != node.tag
-                for path, node in step.after.walk()
-            )
-    return shared or any(step.tag in tags for step in children), shared
+            old_tags = {path: node.tag for path, node in step.before.walk()}
+            for path, node in step.after.walk():
+                if node.operator and node.tag in tags and old_tags.get(path) != node.tag:
+                    return True
+    return False
 
 
-def _consequence(following: Step | None, taken: bool) -> str:
-    if following is None or not taken:
+def _consequence(taker: Step | None) -> str:
+    if taker is None:
         return "A later round that uses the same name would take such a tag for one of its own"
-    number = f"Round {following.round}" if following.round else "The next round"
-    return f"{number} ({following.name}) took such a tag for one of its own"
+    number = f"Round {taker.round}" if taker.round else "The next round"
+    return f"{number} ({taker.name}) took such a tag for one of its own"
 
 
 def _placed(faults: list[Fault], ending: str = "") -> str:
     by_tag: dict[object, list[str]] = defaultdict(list)
     for fault in faults:
         by_tag[fault.key] += fault.nodes
-    texts = [f"delegation_tag {tag!r} on {listed(at)}" for tag, at in by_tag.items()]
+    texts = [f"delegation_tag {tag!r} on {listed(paths)}" for tag, paths in by_tag.items()]
     return first_few(texts, ending)
 
 

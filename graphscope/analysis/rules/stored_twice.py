@@ -1,6 +1,7 @@
 """The rule `stored-twice`: the `.pte` holds one weight more than once."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from graphscope.analysis.facts.size import NamedPart, parts
 from graphscope.analysis.rules.rule import Rule
@@ -12,29 +13,45 @@ _LEAST_BYTES = 4096
 """Small tensors, such as scales, are often equal by chance."""
 
 
+class _Duplicate(NamedTuple):
+    first: NamedPart
+    copy: NamedPart
+
+
 def stored_twice(timeline: Timeline) -> Iterator[Finding]:
     for pte in timeline.recording.ptes:
         rows = parts(timeline, pte)
-        pairs = [
-            (rows[row.same_as], row)
+        duplicates = [
+            _Duplicate(rows[row.same_as], row)
             for row in sorted(rows, key=lambda row: -row.part.bytes)
             if row.same_as is not None and row.part.bytes >= _LEAST_BYTES
         ]
-        if pairs:
-            (first, copy), wasted = pairs[0], sum(row.part.bytes for _, row in pairs)
-            size = copy.part.bytes
-            message = (
-                f"{first.name} is stored twice, which wastes {byte_size(size)}. Its {size:,} bytes "
-                f"are once {_where(first)}, and once {_where(copy)}"
-                f"{f' as {copy.name}' if copy.name != first.name else ''}."
-            )
-            if len(pairs) > 1:
-                others = counted(len(pairs) - 1, "other weight")
-                message += f" With {others} like it, {byte_size(wasted)} are wasted."
-            nodes = (path for pair in pairs for row in pair for path in row.part.nodes[:1])
-            yield Finding(
-                STORED_TWICE.name, "warning", pte.step, tuple(dict.fromkeys(nodes)), message
-            )
+        if duplicates:
+            message = _message(duplicates)
+            yield Finding(STORED_TWICE.name, "warning", pte.step, _nodes(duplicates), message)
+
+
+def _nodes(duplicates: list[_Duplicate]) -> tuple[str, ...]:
+    paths: list[str] = []
+    for first, copy in duplicates:
+        paths += first.part.nodes[:1] + copy.part.nodes[:1]
+    return tuple(dict.fromkeys(paths))
+
+
+def _message(duplicates: list[_Duplicate]) -> str:
+    """Describes the first of them, which is the largest."""
+    first, copy = duplicates[0]
+    size = copy.part.bytes
+    other_name = f" as {copy.name}" if copy.name != first.name else ""
+    message = (
+        f"{first.name} is stored twice, which wastes {byte_size(size)}. Its {size:,} bytes "
+        f"are once {_where(first)}, and once {_where(copy)}{other_name}."
+    )
+    if len(duplicates) > 1:
+        others = counted(len(duplicates) - 1, "other weight")
+        wasted = sum(duplicate.copy.part.bytes for duplicate in duplicates)
+        message += f" With {others} like it, {byte_size(wasted)} are wasted."
+    return message
 
 
 def _where(row: NamedPart) -> str:

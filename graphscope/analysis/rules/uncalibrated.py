@@ -13,21 +13,23 @@ from graphscope.model.traits import CONVERTS
 
 def uncalibrated(timeline: Timeline) -> Iterator[Finding]:
     for step in timeline.steps:
-        if step.before and not step.error and CONVERTS in timeline.traits(step.index):
-            observers = {path: n for path, n in step.before.walk() if "observer" in n.meta}
-            if idle := tuple(path for path, node in observers.items() if _saw_nothing(node)):
-                message = (
-                    f"{who(timeline, step)} converted {counted(len(idle), 'observer')} that had "
-                    f"seen no data. The scales from {listed(idle)} are defaults that fit no "
-                    "tensor. Run the prepared model on real inputs before you convert it."
-                )
-                yield Finding(UNCALIBRATED.name, "error", step.index, idle, message)
+        if step.before is None or step.error or CONVERTS not in timeline.traits(step.index):
+            continue
+        idle = tuple(path for path, node in step.before.walk() if _is_idle_observer(node))
+        if idle:
+            message = (
+                f"{who(timeline, step)} converted {counted(len(idle), 'observer')} that had "
+                f"seen no data. The scales from {listed(idle)} are defaults that fit no "
+                "tensor. Run the prepared model on real inputs before you convert it."
+            )
+            yield Finding(UNCALIBRATED.name, "error", step.index, idle, message)
 
 
-def _saw_nothing(node: Node) -> bool:
+def _is_idle_observer(node: Node) -> bool:
     """Until its first value, an observer's minimum is infinite, or empty if it is per channel."""
-    is_dynamic = any(args.dynamic for args in quant_args(node))
-    return node.meta.get("observed_min_val") in (math.inf, (math.inf,), ()) and not is_dynamic
+    if "observer" not in node.meta or any(args.dynamic for args in quant_args(node)):
+        return False
+    return node.meta.get("observed_min_val") in (math.inf, (math.inf,), ())
 
 
 UNCALIBRATED = Rule(
