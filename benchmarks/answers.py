@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import graphscope as gs
 from benchmarks.workloads import Figure, Workloads
-from graphscope.analysis.facts.delegation import NO_REASON
+from graphscope.analysis.facts.reasons import NO_REASON
 from graphscope.model.pte import RUN_TIME
 
 

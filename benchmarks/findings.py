@@ -14,7 +14,7 @@ def run(workloads: Workloads) -> list[Figure]:
         title = TITLES[name]
         analysis = Analysis(replace(workloads.trace(name)._analysis.recording, summary=None))
         start = time.process_time()
-        analysis.settled()
+        analysis.with_summary()
         seconds = time.process_time() - start
         alarms = [
             f for f in analysis.findings if f.severity != "note" and f.rule != "not-delegated"

@@ -83,7 +83,7 @@ def _measure(how: str, name: str, folder: str = "") -> dict[str, float]:
     with gs.record() as trace:
         lower(name)
     seconds = time.process_time() - start
-    recording = trace._analysis.settled()
+    recording = trace._analysis.with_summary()
     analysis = time.process_time() - start - seconds
     trace.save(Path(folder) / f"{name}.gscope")
     return {"seconds": seconds, "analysis": analysis, "bytes": _size(recording)}

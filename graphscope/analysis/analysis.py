@@ -1,24 +1,25 @@
 """Everything that is worked out about one recording, each part once and only when asked for."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 
 from graphscope.analysis import rules
-from graphscope.analysis.facts import compiles, constants, delegation
-from graphscope.analysis.facts.accuracy import NamedLayer, layers
-from graphscope.analysis.facts.by_source import SourceLine, by_source
-from graphscope.analysis.facts.memory import Peak, peaks
-from graphscope.analysis.facts.size import NamedPart, parts
-from graphscope.analysis.facts.timing import Timed, timing
+from graphscope.analysis.facts import compiles, delegation
+from graphscope.analysis.facts.constants import ConstantRow, constants
+from graphscope.analysis.figures import MethodFacts, method_facts, result_facts
 from graphscope.analysis.history.history import Histories, History, Place
 from graphscope.analysis.history.node_index import NodeIndex
-from graphscope.analysis.reports import compile_cards, question_cards, tables
+from graphscope.analysis.reports import tables
 from graphscope.analysis.reports.overlays import Overlay, overlays
 from graphscope.analysis.reports.overview import overview
-from graphscope.analysis.reports.parts import Card, Overview
+from graphscope.analysis.reports.parts import Overview, Section
+from graphscope.analysis.reports.sections import sections
 from graphscope.analysis.timeline import Side, Timeline
 from graphscope.model import Finding, NotFoundError, Recording, Summary
 from graphscope.model.collector import collector_paused
+
+_SIDES: tuple[Side, ...] = ("after", "before")
 
 
 class Analysis(Timeline):
@@ -31,80 +32,82 @@ class Analysis(Timeline):
         return self._rule_results.findings
 
     @cached_property
-    def gaps(self) -> tuple[str, ...]:
-        """What could not be recorded or worked out, each once."""
+    def recorded_gaps(self) -> tuple[str, ...]:
+        """What could not be recorded, each once."""
         of_steps = (gap for step in self.steps for gap in step.gaps)
-        return tuple(dict.fromkeys((*self.recording.gaps, *of_steps, *self._rule_results.gaps)))
+        return tuple(dict.fromkeys((*self.recording.gaps, *of_steps)))
 
     @cached_property
-    def delegates(self) -> tuple[delegation.Delegate, ...]:
-        return delegation.delegates(self)
+    def gaps(self) -> tuple[str, ...]:
+        """What could not be recorded or worked out, each once."""
+        return tuple(dict.fromkeys((*self.recorded_gaps, *self._rule_results.gaps)))
+
+    @property
+    def internal_errors(self) -> tuple[str, ...]:
+        """The gaps where a rule, an instrument, a hook or a reader of graphscope's own raised."""
+        return (*self.recording.internal_errors, *self._rule_results.gaps)
+
+    @cached_property
+    def methods(self) -> tuple[MethodFacts, ...]:
+        """The figures and the facts of each method of each result."""
+        return method_facts(self)
+
+    @cached_property
+    def delegates(self) -> tuple[delegation.PlacedDelegate, ...]:
+        return delegation.delegates(facts.owner for facts in self.methods)
 
     @cached_property
     def not_delegated(self) -> tuple[delegation.LeftOut, ...]:
-        return delegation.not_delegated(self)
+        return tuple(op for facts in self.methods for op in facts.left_out or ())
 
     @cached_property
-    def constants(self) -> tuple[constants.HeldConstant, ...]:
-        return constants.constants(self)
-
-    @cached_property
-    def by_source(self) -> tuple[SourceLine, ...]:
-        return by_source(self, self.not_delegated)
-
-    @cached_property
-    def accuracy(self) -> tuple[NamedLayer, ...]:
-        return layers(self)
-
-    @cached_property
-    def size(self) -> tuple[NamedPart, ...]:
-        return parts(self, self.recording.ptes[-1]) if self.recording.ptes else ()
-
-    @cached_property
-    def memory(self) -> tuple[Peak, ...]:
-        return peaks(self.recording.ptes[-1]) if self.recording.ptes else ()
-
-    @cached_property
-    def timing(self) -> tuple[Timed, ...]:
-        return timing(self)
+    def constants(self) -> tuple[ConstantRow, ...]:
+        results = (shared.result for shared in result_facts(self.methods))
+        return tuple(row for result in results for row in constants(result))
 
     @cached_property
     def saved(self) -> list[compiles.SavedTensor]:
         return compiles.saved(self)
 
     @cached_property
-    def overlays(self) -> dict[str, Overlay]:
+    def overlays(self) -> dict[int, dict[str, Overlay]]:
+        """By the step that they were measured on, and then by topic."""
         return overlays(self, self.not_delegated)
 
     @cached_property
-    def answers(self) -> tuple[Card, ...]:
-        """To the five questions."""
-        return (
-            question_cards.delegation(self, self.by_source),
-            question_cards.accuracy(self, self.accuracy),
-            question_cards.size(self.size),
-            question_cards.memory(self, self.memory),
-            question_cards.time(self, self.timing),
-        )
+    def sections(self) -> tuple[Section, ...]:
+        return sections(self, self.methods, self.overlays)
 
     @cached_property
     def overview(self) -> Overview:
-        """Beside other cards, those of the five questions are shown only with an answer."""
-        others = tuple(compile_cards.cards(self))
-        shown = (card for card in self.answers if card.headline or (self.steps and not others))
-        return overview(self, self.findings, (*shown, *others))
+        by_rank = sorted(self.findings, key=lambda found: rules.rank(found.rule, found.severity))
+        return overview(self, by_rank, self.sections, self.model_of)
 
-    def tables(self) -> tuple[tables.Table, ...]:
+    def model_of(self, index: int) -> str | None:
+        """The model that a step worked on. None unless that is just one of several."""
+        models = self._models_by_stage.get(self.around(index)[-1].index, set())
+        return next(iter(models)) if len(models) == 1 else None
+
+    @cached_property
+    def _models_by_stage(self) -> dict[int, set[str]]:
+        models: dict[int, set[str]] = defaultdict(set)
+        for section in self.sections:
+            if section.model is not None:
+                for index in section.steps:
+                    models[index].add(section.model)
+        has_several = len({section.model for section in self.sections}) > 1
+        return models if has_several else {}
+
+    def tables(self) -> list[tables.Table]:
         """Those on delegates are left out where the overview does not ask about them either."""
-        delegates = (
-            tables.delegates_table(self, self.delegates),
-            tables.not_delegated_table(self, self.not_delegated),
-        )
-        asked = self.delegates or self.rounds or not any(compile_cards.cards(self))
-        findings = tables.findings_table(self, self.findings)
-        return findings, *(delegates if asked else ()), tables.constants_table(self.constants)
+        shown = []
+        cards = (card for section in self.sections for card in section.cards)
+        if not self.steps or any(card.topic == "delegation" for card in cards):
+            shown.append(tables.delegates_table(self, self.delegates))
+            shown.append(tables.not_delegated_table(self, self.methods))
+        return [*shown, tables.constants_table(self.constants)]
 
-    def settled(self) -> Recording:
+    def with_summary(self) -> Recording:
         """The recording together with its counts and findings, as a file keeps it."""
         with collector_paused():
             counts = tuple(self.counts(step.index) for step in self.steps)
@@ -125,8 +128,7 @@ class Analysis(Timeline):
         if found := nodes.find(target.after, id_):
             return Place(to_index, found.path, "after")
         line = self.history(index, path, side).line
-        sides: tuple[Side, ...] = ("after", "before")
-        for where, graph in zip(sides, (target.after, target.before), strict=True):
+        for where, graph in zip(_SIDES, (target.after, target.before), strict=True):
             for other in line:
                 if found := nodes.find(graph, other):
                     return Place(to_index, found.path, where)
@@ -134,11 +136,11 @@ class Analysis(Timeline):
 
     def _identify(self, index: int, path: str, side: Side | None) -> tuple[int, Side]:
         step = self.steps[index]
-        sides: tuple[Side, ...] = (side,) if side else ("after", "before")
-        for where in sides:
+        for where in (side,) if side else _SIDES:
             graph = step.after if where == "after" else step.before
-            if graph and (found := graph.locate(path)):
-                id_ = self.node_index.id_of(found[0], found[1].name)
+            if graph and (located := graph.locate(path)):
+                level, node = located
+                id_ = self.node_index.id_of(level, node.name)
                 if id_ is not None:
                     return id_, where
         raise NotFoundError(f"step {index} ({step.name}) has no node {path!r}")

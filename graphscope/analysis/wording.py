@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Step
+from graphscope.model import Layer, Step
 
 NAMED = 4
 NO_STEPS = (
@@ -12,16 +12,21 @@ NO_STEPS = (
     "to_edge, partitioner rounds and to_executorch. torch.compile works at the first call, so "
     "make that call inside the block, after torch.compiler.reset() if there was one before"
 )
+EMPTY_TRACE = f"This trace has {NO_STEPS}.".replace("`", "")
 
 
 def who(timeline: Timeline, step: Step) -> str:
     """A step as the subject of a sentence, with the backend or the method that it worked for."""
     if step.kind == "unattributed":
-        earlier = [s for s in timeline.children(step.parent) if s.index < step.index]
-        return f"An edit that no hook saw{f', after {earlier[-1].name},' if earlier else ''}"
+        earlier = [other for other in timeline.children(step.parent) if other.index < step.index]
+        if earlier:
+            return f"An edit that no hook saw, after {earlier[-1].name},"
+        return "An edit that no hook saw"
     name = f"{step.name}.preprocess" if step.kind == "preprocess" else step.name
+    places = []
     backend = timeline.backend_of(step.index)
-    places = [f"{backend.name}.preprocess"] if backend and backend is not step else []
+    if backend and backend is not step:
+        places.append(f"{backend.name}.preprocess")
     if step.method not in (None, "forward"):
         places.append(f"method {step.method}")
     return f"{name} (in {', '.join(places)})" if places else name
@@ -31,19 +36,24 @@ def listed(names: Sequence[str]) -> str:
     """`a, b and c`; a long list is cut short."""
     if len(names) > NAMED + 1:
         return f"{', '.join(names[:NAMED])} and {len(names) - NAMED} more"
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+    if len(names) > 1:
+        return f"{', '.join(names[:-1])} and {names[-1]}"
+    return "".join(names)
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def first_few(texts: Sequence[str], ending: str = "") -> str:
     """Ends a sentence with the first of several like faults, and gives the rest in another."""
     first, *rest = dict.fromkeys(texts)
+    sentence = f"{first}{ending}."
     if len(rest) > 2:
-        return f"{first}{ending}. Likewise in {len(rest)} more places."
-    return f"{first}{ending}." + (f" Likewise: {'; '.join(rest)}." if rest else "")
+        return f"{sentence} Likewise in {len(rest)} more places."
+    if rest:
+        return f"{sentence} Likewise: {'; '.join(rest)}."
+    return sentence
 
 
 def first_sentence(message: str) -> tuple[str, str]:
@@ -64,5 +74,14 @@ def byte_size(size: float | None) -> str:
 def duration(seconds: float) -> str:
     for unit, scale in (("s", 1), ("ms", 1e-3)):
         if seconds >= scale:
-            return f"{seconds / scale:.{seconds < 100 * scale:d}f} {unit}"
+            decimals = 1 if seconds < 100 * scale else 0
+            return f"{seconds / scale:.{decimals}f} {unit}"
     return f"{seconds * 1e6:.0f} µs"
+
+
+def decibels(ratio: float) -> str:
+    return f"{ratio:.1f} dB"
+
+
+def layer_ratios(layer: Layer) -> str:
+    return f"{decibels(layer.own_sqnr)} alone, {decibels(layer.sqnr)} accumulated"

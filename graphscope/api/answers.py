@@ -1,29 +1,25 @@
-"""The rows of a Trace that answer the five questions."""
+"""The rows of a Trace that answer the five questions, for each model and method."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
 from graphscope.analysis.analysis import Analysis
-from graphscope.analysis.reports.tables import Cell, Table, some
-from graphscope.analysis.wording import counted, duration
+from graphscope.analysis.facts.by_source import DelegationRow
+from graphscope.analysis.facts.size import NamedPart
+from graphscope.analysis.facts.timing import TimingRow
+from graphscope.analysis.figures import Figures, ResultFacts, result_facts
+from graphscope.analysis.reports.tables import UNKNOWN, Table, fields_table
+from graphscope.analysis.reports.unanswered import ADVICE
 from graphscope.api.display import Rows
+from graphscope.model.text import visible
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class DelegationRow:
-    source: str | None
-    modules: list[str]
-    targets: list[str]
-    nodes: list[str]
-    reasons: list[str]
-    splits: int
-
-
-@dataclass(frozen=True, slots=True)
 class AccuracyRow:
+    model: str | None
+    method: str
     module: str | None
     nodes: list[str]
     sqnr: float
@@ -33,6 +29,9 @@ class AccuracyRow:
 
 @dataclass(frozen=True, slots=True)
 class SizeRow:
+    model: str | None
+    method: str | None
+    """None for bytes that several methods share."""
     name: str
     kind: str
     bytes: int
@@ -43,11 +42,12 @@ class SizeRow:
     """The `.ptd` that it is in."""
 
     def __str__(self) -> str:
-        return self.name
+        return visible(self.name)
 
 
 @dataclass(frozen=True, slots=True)
 class MemoryRow:
+    model: str | None
     method: str
     bytes: int
     peak: str
@@ -56,91 +56,93 @@ class MemoryRow:
     mem_id: int
 
 
-@dataclass(frozen=True, slots=True)
-class TimingRow:
-    path: str
-    target: str
-    module: str | None
-    seconds: float
-    origin: str
+def figures(analysis: Analysis) -> list[Figures]:
+    rows = [facts.figures for facts in analysis.methods]
+    return Rows(rows, lambda: fields_table("Figures", rows, none=UNKNOWN))
 
 
 def delegation(analysis: Analysis) -> list[DelegationRow]:
-    rows = (
-        DelegationRow(
-            line.source,
-            line.modules,
-            list(dict.fromkeys(row.node.target for row in line.rows)),
-            [row.path for row in line.rows],
-            line.reasons,
-            line.splits,
-        )
-        for line in analysis.by_source
-    )
+    rows = [row for facts in analysis.methods for row in facts.by_source]
     return _answer(analysis, "delegation", rows)
 
 
 def accuracy(analysis: Analysis) -> list[AccuracyRow]:
-    layers = ((row.module, row.layer) for row in analysis.accuracy)
-    rows = (AccuracyRow(name, [*x.nodes], x.sqnr, x.own_sqnr, x.cause) for name, x in layers)
+    rows = []
+    for facts in analysis.methods:
+        for named in facts.layers:
+            row = AccuracyRow(
+                model=facts.owner.model,
+                method=facts.owner.method,
+                module=named.module,
+                nodes=list(named.layer.nodes),
+                sqnr=named.layer.sqnr,
+                own_sqnr=named.layer.own_sqnr,
+                cause=named.layer.cause,
+            )
+            rows.append(row)
     return _answer(analysis, "accuracy", rows)
 
 
 def size(analysis: Analysis) -> list[SizeRow]:
-    rows: list[SizeRow] = []
-    for row in analysis.size:
-        part, same = row.part, None if row.same_as is None else rows[row.same_as]
-        file = part.file or None
-        rows.append(SizeRow(row.name, part.kind, part.bytes, row.module, row.delegate, same, file))
+    rows = [row for files in result_facts(analysis.methods) for row in _size_rows(files)]
     return _answer(analysis, "size", rows)
 
 
-def memory(analysis: Analysis) -> list[MemoryRow]:
-    rows = (
-        MemoryRow(
-            peak.plan.method,
-            peak.arena.bytes,
-            peak.path,
-            [tensor.path for tensor in peak.live],
-            peak.live_bytes,
-            peak.arena.id,
+def _size_rows(files: ResultFacts) -> list[SizeRow]:
+    rows: list[SizeRow] = []
+    for named in files.parts:
+        row = SizeRow(
+            model=files.result.model,
+            method=_only_method(files, named),
+            name=named.name,
+            kind=named.part.kind,
+            bytes=named.part.bytes,
+            module=named.module,
+            delegate=named.delegate,
+            same_as=None if named.same_as is None else rows[named.same_as],
+            file=named.part.file or None,
         )
-        for peak in analysis.memory
-    )
+        rows.append(row)
+    return rows
+
+
+def _only_method(files: ResultFacts, named: NamedPart) -> str | None:
+    methods = files.methods_of(named) or files.result.methods
+    return next(iter(methods)) if len(methods) == 1 else None
+
+
+def memory(analysis: Analysis) -> list[MemoryRow]:
+    rows = []
+    for facts in analysis.methods:
+        for peak in facts.peaks:
+            row = MemoryRow(
+                model=facts.owner.model,
+                method=facts.owner.method,
+                bytes=peak.arena.bytes,
+                peak=peak.path,
+                live=[tensor.path for tensor in peak.live],
+                live_bytes=peak.live_bytes,
+                mem_id=peak.arena.id,
+            )
+            rows.append(row)
     return _answer(analysis, "memory", rows)
 
 
 def timing(analysis: Analysis) -> list[TimingRow]:
-    rows = (
-        TimingRow(t.path, t.node.target, t.module, t.seconds, t.origin) for t in analysis.timing
-    )
+    rows = [row for facts in analysis.methods for row in facts.times.rows]
     return _answer(analysis, "time", rows)
 
 
-def _answer(analysis: Analysis, topic: str, rows: Iterable[T]) -> list[T]:
-    def advice() -> str:
-        card = next(card for card in analysis.answers if card.topic == topic)
-        return "" if card.headline else card.caption
-
-    return tabulated(topic.capitalize(), list(rows), advice)
-
-
-def tabulated(title: str, rows: list[Any], advice: Callable[[], str] = str) -> list[Any]:
-    """Rows that display with a column for each field."""
-
+def _answer(analysis: Analysis, topic: str, rows: list[T]) -> list[T]:
     def table() -> Table:
-        names = tuple(field.name for field in fields(rows[0])) if rows else ()
-        cells = (tuple(Cell(_text(name, getattr(row, name))) for name in names) for row in rows)
-        return Table(title, names, tuple(cells), "" if rows else advice())
+        return fields_table(topic.capitalize(), rows, "" if rows else _advice(analysis, topic))
 
     return Rows(rows, table)
 
 
-def _text(name: str, value: object) -> str:
-    if isinstance(value, list):
-        return some(value)
-    if name == "code" and isinstance(value, str):
-        return counted(len(value.splitlines()), "line")
-    if isinstance(value, float):
-        return duration(value) if name == "seconds" else f"{value:.1f} dB"
-    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+def _advice(analysis: Analysis, topic: str) -> str:
+    """What the cards say to do. It is empty if one of them has an answer."""
+    cards = [card for section in analysis.sections for card in section.cards if card.topic == topic]
+    if any(card.headline for card in cards):
+        return ""
+    return " ".join(dict.fromkeys(card.caption for card in cards)) or ADVICE[topic]

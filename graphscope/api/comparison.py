@@ -2,85 +2,106 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-from graphscope.analysis import comparison
-from graphscope.analysis import differences as results
-from graphscope.api.answers import tabulated
-from graphscope.api.display import Explorable
+from graphscope.analysis.comparison.alignment import Alignment
+from graphscope.analysis.comparison.placement import all_moved_operators, placement_table
+from graphscope.analysis.differences.overview import compared_overview
+from graphscope.analysis.differences.search import Disparity, disparities
+from graphscope.analysis.reports.parts import Overview
+from graphscope.api.display import Explorable, tabulated
 from graphscope.api.step import Step
 from graphscope.api.summary import Summary
-from graphscope.api.trace import Trace
+from graphscope.api.trace import Trace, analysis_of
+from graphscope.model.text import visible
 
 if TYPE_CHECKING:
     from graphscope.explorer.content import Content
 
+Steps: TypeAlias = tuple[Step | None, Step | None]
+"""A step of A and its like in B. None stands for a side that lacks it."""
+
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    model: str | None
+    method: str | None
+    """None where it concerns all methods, as the size does."""
     topic: str
     module: str | None
     message: str
-    steps: tuple[Step | None, Step | None] | None
+    steps: Steps | None
     """The first pair of steps that shows it."""
 
 
 class Comparison(Explorable):
-    """Two lowerings with their steps aligned."""
+    """Two lowerings with their models, methods and steps aligned."""
 
     def __init__(self, a: Trace, b: Trace) -> None:
         self._a, self._b = a, b
-        self._data = comparison.Comparison(a._analysis, b._analysis)
+        self._alignment = Alignment(analysis_of(a), analysis_of(b))
 
     @property
-    def first_difference(self) -> tuple[Step | None, Step | None] | None:
+    def first_difference(self) -> Steps | None:
         """The first pair of innermost steps whose results differ; None for a side that lacks it."""
-        return self._pair(self._data.first_difference)
-
-    def _pair(self, position: int | None) -> tuple[Step | None, Step | None] | None:
-        if position is None:
-            return None
-        pair = self._data.pairs[position]
-        return (
-            self._a._step(pair.a.index) if pair.a else None,
-            self._b._step(pair.b.index) if pair.b else None,
-        )
+        return self._steps_at(self._alignment.first_difference)
 
     @property
     def differences(self) -> list[Difference]:
         """What differs between the two results, largest first."""
         rows = [
-            Difference(d.topic, d.module, d.message, self._pair(d.position)) for d in self._found
+            Difference(
+                model=found.model,
+                method=found.method,
+                topic=found.topic,
+                module=found.module,
+                message=found.message,
+                steps=self._steps_at(found.position),
+            )
+            for found in self._disparities
         ]
         return tabulated("Differences", rows)
 
     @property
     def summary(self) -> Summary:
         """The two overviews side by side. `str()` of it is Markdown."""
-        return Summary(results.overview(self._data, self._found), self._content)
+        return Summary(self._overview, self._content)
+
+    def _steps_at(self, position: int | None) -> Steps | None:
+        if position is None:
+            return None
+        pair = self._alignment.pairs[position]
+        return (
+            self._a._step(pair.a.index) if pair.a else None,
+            self._b._step(pair.b.index) if pair.b else None,
+        )
 
     @cached_property
-    def _found(self) -> list[results.Difference]:
-        return results.differences(self._data)
+    def _disparities(self) -> list[Disparity]:
+        return disparities(self._alignment)
+
+    @cached_property
+    def _overview(self) -> Overview:
+        return compared_overview(self._alignment, self._disparities)
 
     def _content(self) -> "Content":
         from graphscope.explorer.content import Content
 
-        data = self._data
+        alignment = self._alignment
+        numbered = enumerate(alignment.pairs)
         return Content(
-            data.analysis,
-            data.first_difference,
+            alignment.analysis,
+            alignment.first_difference,
             sides=("A", "B"),
-            tables=(data.delegation_table(),),
-            on_overview=bool(self._found),
-            compared=results.overview(data, self._found),
-            one_sided=frozenset(
-                at for at, pair in enumerate(data.pairs) if not (pair.a and pair.b)
-            ),
+            tables=(placement_table(all_moved_operators(alignment.results)),),
+            on_overview=bool(self._disparities),
+            compared=self._overview,
+            one_sided=frozenset(position for position, pair in numbered if not (pair.a and pair.b)),
         )
 
     def __repr__(self) -> str:
-        position = self._data.first_difference
+        position = self._alignment.first_difference
         if position is None:
             return "<Comparison: no difference>"
-        return f"<Comparison: first differs at {self._data.analysis.steps[position].name}>"
+        name = self._alignment.analysis.steps[position].name
+        return visible(f"<Comparison: first differs at {name}>")

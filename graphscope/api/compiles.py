@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.facts import compiles
-from graphscope.analysis.facts.modules import line_of, source_of
-from graphscope.api.answers import tabulated
+from graphscope.analysis.facts.modules import innermost_module, line_of, source_of
+from graphscope.api.display import tabulated
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,29 +37,31 @@ class KernelRow:
 
 
 def remarks(analysis: Analysis, topic: str) -> list[RemarkRow]:
-    found = compiles.remarks(analysis, topic)
-    rows = [RemarkRow(line_of(r.source), r.reason, r.detail, step.index) for step, r in found]
+    rows = [
+        RemarkRow(line_of(remark.source), remark.reason, remark.detail, step.index)
+        for step, remark in compiles.remarks(analysis, topic)
+    ]
     return tabulated(f"{topic}s".capitalize(), rows)
 
 
 def saved(analysis: Analysis) -> list[SavedRow]:
     rows = [
         SavedRow(
-            name,
-            kind,
-            size,
-            str(node.type),
-            next(reversed(node.module), None),
-            source_of(node),
-            path,
-            step,
+            name=tensor.name,
+            kind=tensor.kind,
+            bytes=tensor.bytes,
+            type=str(tensor.node.type),
+            module=innermost_module(tensor.node),
+            source=source_of(tensor.node),
+            path=tensor.path,
+            step=tensor.step,
         )
-        for step, path, node, name, size, kind in compiles.saved(analysis)
+        for tensor in analysis.saved
     ]
-    return tabulated("Saved for backward", rows, lambda: "No compiled graph needed a gradient.")
+    return tabulated("Saved for backward", rows, "No compiled graph needed a gradient.")
 
 
 def kernels(analysis: Analysis) -> list[KernelRow]:
     calls = compiles.kernel_calls(analysis)
     rows = [KernelRow(call.kernel.name, call.paths, call.kernel.code, call.step) for call in calls]
-    return tabulated("Kernels", rows, lambda: "Inductor generated no code in this recording.")
+    return tabulated("Kernels", rows, "Inductor generated no code in this recording.")

@@ -6,7 +6,7 @@ from html import escape
 from typing import TYPE_CHECKING, Generic, Literal, TypeAlias, TypeVar
 
 from graphscope.analysis.diff.diff import Diff
-from graphscope.analysis.reports.tables import Table
+from graphscope.analysis.reports.tables import Table, fields_table
 from graphscope.formats import write_atomically
 from graphscope.formats.paths import StrPath
 from graphscope.model import Graph, GraphscopeError
@@ -49,19 +49,27 @@ class Rows(list[Row], Generic[Row]):
         table = self._table()
         if not table.rows:
             return f"<p>{escape(table.advice or f'{table.title}: none.')}</p>"
-
-        def row(tag: str, texts: Iterable[str]) -> str:
-            cells = (f'<{tag} style="text-align:left">{escape(text)}</{tag}>' for text in texts)
-            return f"<tr>{''.join(cells)}</tr>"
-
-        body = "".join(row("td", (c.text for c in cells)) for cells in table.rows[:MOST_ROWS_SHOWN])
-        more = len(table.rows) - MOST_ROWS_SHOWN
+        head = _html_row("th", table.columns)
+        shown = table.rows[:MOST_ROWS_SHOWN]
+        body = "".join(_html_row("td", (cell.text for cell in row.cells)) for row in shown)
         # The class keeps MathJax from reading dollar signs in users' text as formulas.
-        return (
-            f'<table class="tex2jax_ignore mathjax_ignore"><thead>{row("th", table.columns)}'
-            f"</thead><tbody>{body}</tbody></table>"
-            + (f"<p>… and {more} more.</p>" if more > 0 else "")
+        html = (
+            '<table class="tex2jax_ignore mathjax_ignore">'
+            f"<thead>{head}</thead><tbody>{body}</tbody></table>"
         )
+        if more := len(table.rows) - len(shown):
+            html += f"<p>… and {more} more.</p>"
+        return html
+
+
+def tabulated(title: str, rows: list[Row], advice: str = "") -> list[Row]:
+    """Dataclasses that display with a column for each field. `advice` stands in for no rows."""
+    return Rows(rows, lambda: fields_table(title, rows, advice))
+
+
+def _html_row(tag: str, texts: Iterable[str]) -> str:
+    cells = (f'<{tag} style="text-align:left">{escape(text)}</{tag}>' for text in texts)
+    return f"<tr>{''.join(cells)}</tr>"
 
 
 def svg(subject: Graph | Diff, title: str, path: StrPath | None, expand: Expand) -> str:

@@ -87,7 +87,7 @@ class Record(AbstractContextManager[Trace, None]):
         """Works out counts and findings now, and not when they are first asked for."""
         try:
             with collector_paused():
-                summarized = trace._analysis.settled()
+                summarized = trace._analysis.with_summary()
                 if isinstance(error, Exception):
                     _add_note(error, rules.culprit(trace._analysis, trace._analysis.findings))
         except Exception as fault:  # noqa: BLE001 - recording never raises into the user's code

@@ -1,18 +1,20 @@
-"""What a Trace lists: delegates, constants, refusals and a node's history."""
+"""What a Trace lists: delegates, refusals and a node's history."""
 
 from dataclasses import dataclass
 
 from graphscope.analysis.history.events import EventKind
-from graphscope.analysis.history.history import PARTLY
 from graphscope.analysis.reports.tables import some
 from graphscope.analysis.wording import byte_size
 from graphscope.api.snapshot import Node
 from graphscope.api.step import Step
 from graphscope.model import Plain
+from graphscope.model.text import visible
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Delegate:
+    model: str | None
+    method: str
     key: str
     """`forward/lowered_module_0`; in a branch, `forward/submodule_1/lowered_module_0`."""
     backend: str
@@ -21,43 +23,25 @@ class Delegate:
     size: int | None
     compile_specs: dict[str, str]
     info: Plain
-    weights: int | None = None
+    weights: int | None
     """The bytes of the weights that it keeps apart from those of `size`."""
 
     def __repr__(self) -> str:
-        return f"<Delegate {self.key} {self.backend} {byte_size(self.size)}>"
+        return visible(f"<Delegate {self.key} {self.backend} {byte_size(self.size)}>")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class NotDelegated:
+    model: str | None
+    method: str
     name: str
     path: str
-    method: str
     target: str
     reasons: list[str]
     """One for each round: the backend's own words, or "no reason given"."""
 
     def __repr__(self) -> str:
-        return f"<NotDelegated {self.path} {self.target}: {' | '.join(self.reasons)}>"
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class ConstantRow:
-    name: str
-    """Its name in the model."""
-    path: str
-    kind: str
-    mutated: bool
-    type: str | None
-    size: int | None
-    readers: list[str]
-    shared_with: list[str]
-    """The paths of the other constants on the same storage."""
-    delegate: str | None
-    """The key of the delegate that took it."""
-
-    def __repr__(self) -> str:
-        return f"<Constant {self.name} {self.kind} {self.type}>"
+        return visible(f"<NotDelegated {self.path} {self.target}: {' | '.join(self.reasons)}>")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -67,10 +51,12 @@ class Event:
     path: str
     """The node's path at that step."""
     detail: str
+    partly: bool = False
+    """Whether a delegate took only some of the ops that the node had become."""
 
     def __repr__(self) -> str:
         detail = f": {self.detail}" if self.detail else ""
-        return f"<Event {self.kind} by step {self.step.index} {self.step.name}{detail}>"
+        return visible(f"<Event {self.kind} by step {self.step.index} {self.step.name}{detail}>")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -83,11 +69,9 @@ class History:
 
     def __repr__(self) -> str:
         events = ", ".join(f"{_verb(event)} by {event.step.name}" for event in self.events)
-        return (
-            f"<History from {some([node.path for node in self.origins])}: {events or 'no event'}>"
-        )
+        origins = some([node.path for node in self.origins])
+        return visible(f"<History from {origins}: {events or 'no event'}>")
 
 
 def _verb(event: Event) -> str:
-    partly = event.kind == "delegated" and event.detail.startswith(PARTLY)
-    return f"{PARTLY} delegated" if partly else event.kind
+    return f"partly {event.kind}" if event.partly else event.kind

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from graphscope.analysis.reports.overview import markdown
+from graphscope.analysis.reports.markdown import markdown
 from graphscope.analysis.reports.parts import Overview
 from graphscope.api.display import Explorable
 

@@ -6,6 +6,11 @@ from typing import TYPE_CHECKING
 
 from graphscope import formats, model
 from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.facts.by_source import DelegationRow
+from graphscope.analysis.facts.constants import ConstantRow
+from graphscope.analysis.facts.delegation import PlacedDelegate
+from graphscope.analysis.facts.timing import TimingRow
+from graphscope.analysis.figures import Figures
 from graphscope.analysis.reports import tables
 from graphscope.analysis.rules.own_rule import own_rule
 from graphscope.analysis.wording import NO_STEPS, counted, first_sentence
@@ -13,13 +18,14 @@ from graphscope.api import answers, compiles
 from graphscope.api.display import Explorable, Rows
 from graphscope.api.findings import Finding, finding_rows
 from graphscope.api.naming import not_found
-from graphscope.api.rows import ConstantRow, Delegate, Event, History, NotDelegated
+from graphscope.api.rows import Delegate, Event, History, NotDelegated
 from graphscope.api.sharing import without_source
 from graphscope.api.snapshot import Node, Snapshot
 from graphscope.api.step import Step
 from graphscope.api.summary import Summary
 from graphscope.formats.paths import StrPath
 from graphscope.model.step import GRAPH_BREAK, RECOMPILE
+from graphscope.model.text import visible
 
 if TYPE_CHECKING:
     from graphscope.explorer.content import Content
@@ -92,9 +98,12 @@ class Trace(Explorable):
 
         def breaking(graph: model.Graph) -> list[str]:
             given = rule(Snapshot(graph, "snapshot", self))
-            nodes = list(given) if isinstance(given, Iterable) else [] if given is None else [given]
-            if odd := [each for each in nodes if not isinstance(each, Node)]:
-                raise model.GraphscopeError(f"the rule {name} must give Nodes, not {odd[0]!r}")
+            if given is None:
+                return []
+            nodes = list(given) if isinstance(given, Iterable) else [given]
+            for node in nodes:
+                if not isinstance(node, Node):
+                    raise model.GraphscopeError(f"the rule {name} must give Nodes, not {node!r}")
             return [node.path for node in nodes]
 
         found = own_rule(self._analysis, name, breaking)
@@ -107,51 +116,39 @@ class Trace(Explorable):
         return list(self._analysis.gaps)
 
     @property
+    def internal_errors(self) -> list[str]:
+        """The gaps where graphscope itself failed, so that a fault may have been missed."""
+        return list(self._analysis.internal_errors)
+
+    @property
+    def figures(self) -> list[Figures]:
+        """The numbers of each method of each program's result. None is unknown."""
+        return answers.figures(self._analysis)
+
+    @property
     def delegates(self) -> list[Delegate]:
+        """Those of each result."""
         analysis = self._analysis
-        rows = (
-            Delegate(
-                row.key,
-                row.lowered.backend,
-                None if row.lowered.round_step is None else self._step(row.lowered.round_step),
-                row.lowered.size,
-                dict(row.lowered.compile_specs),
-                row.lowered.info,
-                row.lowered.weights,
-            )
-            for row in analysis.delegates
-        )
+        rows = map(self._delegate, analysis.delegates)
         return Rows(rows, lambda: tables.delegates_table(analysis, analysis.delegates))
 
     @property
     def not_delegated(self) -> list[NotDelegated]:
-        """Each operator that is outside every delegate after the last round."""
+        """Each operator that is outside every delegate after its method's last round."""
         analysis = self._analysis
-        rows = (
-            NotDelegated(row.node.name, row.path, row.method, row.node.target, list(row.reasons))
-            for row in analysis.not_delegated
-        )
-        return Rows(rows, lambda: tables.not_delegated_table(analysis, analysis.not_delegated))
+        rows = []
+        for facts in analysis.methods:
+            model_name, method = facts.owner.model, facts.owner.method
+            for op in facts.left_out or ():
+                name, target = op.node.name, op.node.target
+                rows.append(NotDelegated(model_name, method, name, op.path, target, [*op.reasons]))
+        return Rows(rows, lambda: tables.not_delegated_table(analysis, analysis.methods))
 
     @property
     def constants(self) -> list[ConstantRow]:
-        """The parameters, buffers and lifted tensors of the last graph, delegates included."""
-        analysis = self._analysis
-        rows = (
-            ConstantRow(
-                row.constant.name,
-                row.path,
-                row.constant.kind,
-                row.constant.mutated,
-                None if row.constant.type is None else str(row.constant.type),
-                row.constant.size,
-                list(row.readers),
-                list(row.shared_with),
-                row.delegate,
-            )
-            for row in analysis.constants
-        )
-        return Rows(rows, lambda: tables.constants_table(analysis.constants))
+        """The parameters, buffers and lifted tensors of each result, delegates included."""
+        rows = self._analysis.constants
+        return Rows(rows, lambda: tables.constants_table(rows))
 
     @property
     def summary(self) -> Summary:
@@ -159,7 +156,7 @@ class Trace(Explorable):
         return Summary(self._analysis.overview, self._content)
 
     @property
-    def delegation(self) -> list[answers.DelegationRow]:
+    def delegation(self) -> list[DelegationRow]:
         """What stayed outside the delegates: a row for each source line."""
         return answers.delegation(self._analysis)
 
@@ -170,7 +167,7 @@ class Trace(Explorable):
 
     @property
     def size(self) -> list[answers.SizeRow]:
-        """The last `.pte` by part. The bytes add up to the length of its files."""
+        """Each `.pte` by part. A model's bytes add up to the length of its files."""
         return answers.size(self._analysis)
 
     @property
@@ -179,8 +176,8 @@ class Trace(Explorable):
         return answers.memory(self._analysis)
 
     @property
-    def timing(self) -> list[answers.TimingRow]:
-        """Each op and delegate call of the final program. It needs `profile` or an ETDump."""
+    def timing(self) -> list[TimingRow]:
+        """Each op and delegate call of each `.pte`. It needs `profile` or an ETDump."""
         return answers.timing(self._analysis)
 
     @property
@@ -206,18 +203,21 @@ class Trace(Explorable):
     def history(self, step: Step | int | str, path: str | Node) -> History:
         """The life of the node at `path` after a step, or of one that the step removed."""
         step = self._resolve(step)
-        sides = [snapshot for snapshot in (step.after, step.before) if snapshot is not None]
         wanted = path.path if isinstance(path, Node) else path
-        if not any(wanted in snapshot for snapshot in sides):
-            raise not_found("node", wanted, (p for side in sides for p, _ in side._graph.walk()))
+        graphs = [graph for graph in (step._data.after, step._data.before) if graph is not None]
+        if not any(graph.locate(wanted) for graph in graphs):
+            paths = (known for graph in graphs for known, _ in graph.walk())
+            raise not_found("node", wanted, paths)
         # A removed Node may have left its name to another.
-        removed = isinstance(path, Node) and path in step.diff.removed
-        found = self._analysis.history(step.index, wanted, "before" if removed else None)
-        return History(
-            [getattr(self._step(at.step), at.side)[at.path] for at in found.origins],
-            None if found.created_by is None else self._step(found.created_by),
-            [Event(e.kind, self._step(e.step), e.path, e.detail) for e in found.events],
-        )
+        is_removed = isinstance(path, Node) and path in step.diff.removed
+        life = self._analysis.history(step.index, wanted, "before" if is_removed else None)
+        origins = [getattr(self._step(index), side)[name] for index, name, side in life.origins]
+        created_by = None if life.created_by is None else self._step(life.created_by)
+        events = [
+            Event(event.kind, self._step(event.step), event.path, event.detail, event.partly)
+            for event in life.events
+        ]
+        return History(origins, created_by, events)
 
     def save(self, path: StrPath, *, source: bool = True) -> None:
         """Writes a `.gscope` file. `source=False` leaves out source lines and file paths."""
@@ -239,13 +239,27 @@ class Trace(Explorable):
         return self._latest
 
     def _shareable(self, source: bool) -> model.Recording:
-        recording = self._analysis.settled()
+        recording = self._analysis.with_summary()
         return recording if source else without_source(recording)
 
     def _step(self, index: int) -> Step:
         if index not in self._handles:
             self._handles[index] = Step(self, index)
         return self._handles[index]
+
+    def _delegate(self, placed: PlacedDelegate) -> Delegate:
+        lowered = placed.lowered
+        return Delegate(
+            model=placed.owner.model,
+            method=placed.owner.method,
+            key=placed.key,
+            backend=lowered.backend,
+            round=None if lowered.round_step is None else self._step(lowered.round_step),
+            size=lowered.size,
+            compile_specs=dict(lowered.compile_specs),
+            info=lowered.info,
+            weights=lowered.weights,
+        )
 
     def _resolve(self, step: Step | int | str) -> Step:
         if isinstance(step, str):
@@ -266,15 +280,25 @@ class Trace(Explorable):
         return Content(self._analysis)
 
     def __repr__(self) -> str:
-        steps = self._analysis.steps
-        gaps = [*self._analysis.recording.gaps, *(gap for step in steps for gap in step.gaps)]
-        missing = f"; {counted(len(gaps), 'gap')}: {first_sentence(gaps[0])[0]}" if gaps else ""
-        if not steps:
-            return f"<Trace with {NO_STEPS}{missing}>"
-        stages = list(dict.fromkeys(step.name for step in self._analysis.children(None)))
-        shown = stages if len(stages) <= 6 else [*stages[:3], "…", *stages[-2:]]
-        failed = [
-            step for step, side in self._analysis.boundaries if side == "after" and step.error
-        ]
-        raised = f"; {failed[0].name} raised" if failed else ""
-        return f"<Trace of {counted(len(steps), 'step')}: {', '.join(shown)}{raised}{missing}>"
+        analysis = self._analysis
+        remarks = [_stage_names(analysis) if analysis.steps else f"with {NO_STEPS}"]
+        ended = (step for step, side in analysis.boundaries if side == "after")
+        if failed := next((step for step in ended if step.error), None):
+            remarks.append(f"{failed.name} raised")
+        # The rules' gaps are left out, since a repr must not run the rules.
+        if gaps := analysis.recorded_gaps:
+            sentence, _ = first_sentence(gaps[0])
+            remarks.append(f"{counted(len(gaps), 'gap')}: {sentence}")
+        return visible(f"<Trace {'; '.join(remarks)}>")
+
+
+def analysis_of(trace: Trace) -> Analysis:
+    """What has been worked out about a trace, for graphscope's own command line and reports."""
+    return trace._analysis
+
+
+def _stage_names(analysis: Analysis) -> str:
+    names = list(dict.fromkeys(step.name for step in analysis.children(None)))
+    if len(names) > 6:
+        names = [*names[:3], "…", *names[-2:]]
+    return f"of {counted(len(analysis.steps), 'step')}: {', '.join(names)}"

@@ -5,145 +5,189 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.comparison.alignment import Aligned, Alignment
+from graphscope.analysis.comparison.placement import all_moved_operators, described, placement_table
+from graphscope.analysis.differences.search import disparities
+from graphscope.analysis.reports.parts import Overview
 from graphscope.analysis.reports.text import Line, diff_lines
-from graphscope.api import functions
+from graphscope.analysis.reports.unanswered import ADVICE
 from graphscope.api.naming import signs
-from graphscope.api.step import Step
+from graphscope.api.trace import Trace, analysis_of
 from graphscope.cli.check import findings_data
 from graphscope.cli.inputs import load_trace, tell_gaps
 from graphscope.cli.outputs import output_path
 from graphscope.cli.terminal import say, say_json, say_table, tell
+from graphscope.model import NotFoundError, Step
 
 _CONTEXT = 2
+_REPORTED_LISTS = (
+    *("figures", "delegation", "accuracy", "size", "memory", "timing"),
+    *("graph_breaks", "recompiles", "saved_for_backward", "kernels"),
+)
 
 
 def steps(options: Namespace) -> int:
     trace = load_trace(options.file)
-    listed = trace.steps
-    if options.changed:
-        telling = (step for step in listed if step.changed or step.error or step._data.remarks)
-        kept = {outer.index for step in telling for outer in (step, *_around(step))}
-        listed = [step for step in listed if step.index in kept]
+    analysis = analysis_of(trace)
+    listed = _telling_steps(analysis) if options.changed else list(analysis.steps)
     if options.json:
-        say_json([_step_data(step) for step in listed])
-    elif trace.steps:
-        rows = (
-            (
-                str(step.index),
-                "  " * len(_around(step)) + step.name,
-                step.kind,
-                step.method or "",
-                f"{step.seconds:.2f}" if step.seconds else "",
-                _outcome(step),
-            )
-            for step in sorted(listed, key=lambda s: trace._analysis.boundary(s.index, "before"))
-        )
+        say_json([_step_data(analysis, step) for step in listed])
+    elif analysis.steps:
+        listed.sort(key=lambda step: analysis.boundary(step.index, "before"))
+        rows = (_step_row(analysis, step) for step in listed)
         say_table(("index", "step", "kind", "method", "seconds", "result"), rows)
         tell_gaps(trace)
     return 0
 
 
+def _telling_steps(analysis: Analysis) -> list[Step]:
+    """Those that changed the graph, raised or have a remark, with the steps around them."""
+    kept: set[Step] = set()
+    for step in analysis.steps:
+        if analysis.changed(step.index) or step.error or step.remarks:
+            kept.update(analysis.around(step.index))
+    return [step for step in analysis.steps if step in kept]
+
+
+def _step_row(analysis: Analysis, step: Step) -> tuple[str, ...]:
+    indent = "  " * (len(analysis.around(step.index)) - 1)
+    seconds = f"{step.seconds:.2f}" if step.seconds else ""
+    outcome = _outcome(analysis, step)
+    return str(step.index), indent + step.name, step.kind, step.method or "", seconds, outcome
+
+
 def diff(options: Namespace) -> int:
     trace = load_trace(options.file)
-    is_index = options.step.isascii() and options.step.removeprefix("-").isdecimal()
-    step = trace._resolve(int(options.step) if is_index else options.step)
-    result = step.diff
+    analysis = analysis_of(trace)
+    step = analysis.steps[_step_index(trace, options.step)]
+    result = trace.steps[step.index].diff
+    outcome = _outcome(analysis, step) or "no change"
     if options.output is not None:
         result.to_svg(output_path(options.output, options.file), expand=options.expand)
-        tell(f"drew step {step.index}, {step.name} ({_outcome(step) or 'no change'})")
+        tell(f"drew step {step.index}, {step.name} ({outcome})")
     if options.json:
+        changed = [{"path": edit.after.path, "fields": edit.fields} for edit in result.changed]
         say_json(
             {
-                "step": _step_data(step),
+                "step": _step_data(analysis, step),
                 "added": [{"path": node.path, "target": node.target} for node in result.added],
                 "removed": [{"path": node.path, "target": node.target} for node in result.removed],
-                "changed": [{"path": c.after.path, "fields": c.fields} for c in result.changed],
+                "changed": changed,
                 "added_edges": result.added_edges,
                 "removed_edges": result.removed_edges,
             }
         )
     elif options.output is None:
-        say(f"step {step.index}, {step.name}: {_outcome(step) or 'no change'}")
-        _say_changes(diff_lines(result._data))
+        say(f"step {step.index}, {step.name}: {outcome}")
+        _say_changes(diff_lines(analysis.diff(step.index)))
     return 0
+
+
+def _step_index(trace: Trace, name_or_index: str) -> int:
+    if not (name_or_index.isascii() and name_or_index.removeprefix("-").isdecimal()):
+        return trace.find(name_or_index).index
+    index, count = int(name_or_index), len(trace.steps)
+    if not -count <= index < count:
+        raise NotFoundError(
+            f"{index} is not a step of this trace; pass the index or the name of one of its "
+            f"{count} steps"
+        )
+    return index % count
 
 
 def _say_changes(lines: list[Line]) -> None:
     """The changed lines with a few around them, each run under the heading of its graph."""
-    heading, skipped = "", False
+    before_next = None
+    is_new_graph = False
     for position, line in enumerate(lines):
         near = lines[max(position - _CONTEXT, 0) : position + _CONTEXT + 1]
         if line.path is None:
-            heading = line.text if line.text.startswith("graph") else heading
+            if position == 0 or not lines[position - 1].text:
+                before_next, is_new_graph = line.text, True
         elif any(other.change for other in near):
-            if heading or skipped:
-                say(f" {heading or '    …'}")
+            if before_next is not None:
+                say(f" {before_next}")
             say(line.sign + line.text)
-            heading, skipped = "", False
-        else:
-            skipped = True
+            before_next, is_new_graph = None, False
+        elif not is_new_graph:
+            before_next = "    …"
 
 
 def html(options: Namespace) -> int:
     trace = load_trace(options.file)
-    name = (
-        str(Path(options.file).with_suffix(".html")) if options.output is None else options.output
-    )
+    name = options.output
+    if name is None:
+        name = str(Path(options.file).with_suffix(".html"))
     trace.to_html(output_path(name, options.file), source=options.source)
     tell(f"wrote {name}")
     return 0
 
 
 def compare(options: Namespace) -> int:
-    comparison = functions.compare(load_trace(options.a), load_trace(options.b))
-    first, data = comparison.first_difference, comparison._data
-    table = data.delegation_table()
-    rows = [[cell.text for cell in row] for row in table.rows]
-    position = data.first_difference
+    alignment = Alignment(analysis_of(load_trace(options.a)), analysis_of(load_trace(options.b)))
     if options.json:
-        sides = first and [step and _step_data(step) for step in first]
-        say_json(
-            {
-                "first_difference": sides and dict(zip("ab", sides, strict=True)),
-                "delegated_differently": [
-                    dict(zip(("operator", "a", "b"), row, strict=True)) for row in rows
-                ],
-                "differences": [
-                    {"topic": each.topic, "module": each.module, "message": each.message}
-                    for each in comparison.differences
-                ],
-            }
-        )
+        say_json(_comparison_data(alignment))
         return 0
-    if first is None or position is None:
-        say("no difference")
-    else:
-        both = None not in first and data.analysis.changed(position)
-        between = f" ({signs(data.analysis.counts(position))} from A to B)" if both else ""
-        say(f"first difference{between}:")
-        for side, file, step in zip("AB", (options.a, options.b), first, strict=True):
-            say(f"  {side} {file}: {_located(step) if step else 'no such step'}")
-    if comparison.differences:
+    _say_first_difference(alignment, options.a, options.b)
+    if found := disparities(alignment):
         say()
         say("what differs, largest first:")
-        for each in comparison.differences:
-            say(f"  {each.message}")
-    if rows:
+        for disparity in found:
+            say(f"  {disparity.message}")
+    table = placement_table(all_moved_operators(alignment.results))
+    if table.rows:
         say()
         say("delegated differently:")
-        say_table(table.columns, rows)
+        say_table(table.columns, ([cell.text for cell in row.cells] for row in table.rows))
     return 0
+
+
+def _say_first_difference(alignment: Alignment, file_a: str, file_b: str) -> None:
+    position = alignment.first_difference
+    if position is None:
+        say("no difference")
+        return
+    pair, counts = alignment.pairs[position], alignment.analysis.counts(position)
+    if pair.a and pair.b and counts:
+        say(f"first difference ({signs(counts)} from A to B):")
+    else:
+        say("first difference:")
+    say(f"  A {file_a}: {_located(alignment.a, pair.a)}")
+    say(f"  B {file_b}: {_located(alignment.b, pair.b)}")
+
+
+def _comparison_data(alignment: Alignment) -> dict[str, Any]:
+    position = alignment.first_difference
+    moved = [
+        {
+            "model": row.pair.model,
+            "method": row.pair.method,
+            "operator": row.operator,
+            "a": described(row.in_a),
+            "b": described(row.in_b),
+        }
+        for row in all_moved_operators(alignment.results)
+    ]
+    fields = ("model", "method", "topic", "module", "message")
+    differences = [{name: getattr(row, name) for name in fields} for row in disparities(alignment)]
+    first = None if position is None else _pair_data(alignment, alignment.pairs[position])
+    return {"first_difference": first, "delegated_differently": moved, "differences": differences}
+
+
+def _pair_data(alignment: Alignment, pair: Aligned) -> dict[str, Any]:
+    return {
+        "a": _step_data(alignment.a, pair.a) if pair.a else None,
+        "b": _step_data(alignment.b, pair.b) if pair.b else None,
+    }
 
 
 def report(options: Namespace) -> int:
     trace = load_trace(options.file, options.etdump)
     if options.json:
-        topics: tuple[str, ...] = ("delegation", "accuracy", "size", "memory", "timing")
-        topics += ("graph_breaks", "recompiles", "saved_for_backward", "kernels")
-        rows = {topic: [asdict(row) for row in getattr(trace, topic)] for topic in topics}
-        cards = (*trace._analysis.answers, *trace._analysis.overview.cards)
-        headlines = {card.topic: f"{card.headline} {card.caption}".strip() for card in cards}
-        say_json({"headlines": headlines, "findings": findings_data(trace), **rows})
+        lists = {name: [asdict(row) for row in getattr(trace, name)] for name in _REPORTED_LISTS}
+        headlines = _headlines(analysis_of(trace).overview)
+        say_json({"headlines": headlines, "findings": findings_data(trace), **lists})
     else:
         for line in str(trace.summary).splitlines():
             say(line)
@@ -151,30 +195,45 @@ def report(options: Namespace) -> int:
     return 0
 
 
-def _around(step: Step) -> list[Step]:
-    """Outermost first."""
-    return [] if step.parent is None else [*_around(step.parent), step.parent]
+def _headlines(overview: Overview) -> dict[str, str]:
+    """By topic; with several models or methods, by `name: topic`."""
+    if len(overview.sections) > 1:
+        prefixes = [f"{section.name}: " for section in overview.sections]
+        headlines = {}
+    else:
+        prefixes = [""]
+        headlines = dict(ADVICE)
+    for prefix, section in zip(prefixes, overview.sections, strict=True):
+        for card in section.cards:
+            headlines[prefix + card.topic] = f"{card.headline} {card.caption}".strip()
+    return headlines
 
 
-def _located(step: Step) -> str:
-    names = " > ".join(outer.name for outer in (*_around(step), step))
-    return f"step {step.index}, {names} ({_outcome(step) or 'no change'})"
+def _located(analysis: Analysis, step: Step | None) -> str:
+    if step is None:
+        return "no such step"
+    names = " > ".join(outer.name for outer in reversed(analysis.around(step.index)))
+    return f"step {step.index}, {names} ({_outcome(analysis, step) or 'no change'})"
 
 
-def _outcome(step: Step) -> str:
-    parts = [signs(step._trace._analysis.counts(step.index))] if step.changed else []
-    return ", ".join([*parts, f"raised {step.error.type}"] if step.error else parts)
+def _outcome(analysis: Analysis, step: Step) -> str:
+    words = []
+    if counts := analysis.counts(step.index):
+        words.append(signs(counts))
+    if step.error:
+        words.append(f"raised {step.error.type}")
+    return ", ".join(words)
 
 
-def _step_data(step: Step) -> dict[str, Any]:
+def _step_data(analysis: Analysis, step: Step) -> dict[str, Any]:
     return {
         "index": step.index,
         "name": step.name,
         "kind": step.kind,
-        "parent": step.parent.index if step.parent else None,
+        "parent": step.parent,
         "method": step.method,
         "seconds": step.seconds,
-        "changed": step.changed,
-        "counts": asdict(step._trace._analysis.counts(step.index)),
+        "changed": analysis.changed(step.index),
+        "counts": asdict(analysis.counts(step.index)),
         "error": str(step.error) if step.error else None,
     }

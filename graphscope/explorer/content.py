@@ -1,16 +1,17 @@
 """What an explorer or a standalone page shows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 
 from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.facts.compiles import SavedTensor
 from graphscope.analysis.facts.delegation import LeftOut
 from graphscope.analysis.reports.overlays import Overlay
 from graphscope.analysis.reports.parts import Overview
 from graphscope.analysis.reports.tables import Table, round_name
 from graphscope.explorer.step_graphs import StepGraphs
-from graphscope.model import Finding, Step
+from graphscope.model import Finding, Layer, Step
 from graphscope.model.traits import SPLITS
 
 
@@ -39,13 +40,24 @@ class Content:
         return self.analysis.overview if self.has_history else self.compared
 
     @property
-    def overlays(self) -> dict[str, Overlay]:
+    def overlays(self) -> dict[int, dict[str, Overlay]]:
+        """By the step that they were measured on, and then by topic."""
         return self.analysis.overlays if self.has_history else {}
 
     def overlays_on(self, graphs: StepGraphs) -> dict[str, Overlay]:
-        """Those that were measured on the graph that a step left."""
-        own = graphs.index if graphs.first is None else None
-        return {topic: each for topic, each in self.overlays.items() if each.step == own}
+        """Those that were measured on the graph that a step left. A range of steps has none."""
+        return self.overlays.get(graphs.index, {}) if graphs.first is None else {}
+
+    def measured_step(self, topic: str, current: int) -> int | None:
+        """Where a topic was measured: for the model that the current step is on, if it was."""
+        if topic in self.overlays.get(current, {}):
+            return current
+        if not self.overlays:
+            return None
+        stage = self.analysis.around(current)[-1].index
+        measured = [section for section in self.analysis.sections if topic in section.worst]
+        own = [section for section in measured if stage in section.steps]
+        return (own or measured)[0].worst[topic].step if measured else None
 
     @property
     def has_history(self) -> bool:
@@ -55,6 +67,16 @@ class Content:
     @property
     def findings(self) -> tuple[Finding, ...]:
         return self.analysis.findings if self.has_history else ()
+
+    def findings_of(self, index: int) -> Sequence[Finding]:
+        return self._findings_by_step.get(index, ())
+
+    @cached_property
+    def _findings_by_step(self) -> dict[int, list[Finding]]:
+        by_step: dict[int, list[Finding]] = {}
+        for finding in self.findings:
+            by_step.setdefault(finding.step, []).append(finding)
+        return by_step
 
     @cached_property
     def numbers(self) -> dict[Finding, int]:
@@ -70,24 +92,40 @@ class Content:
         return rows
 
     @cached_property
+    def layers(self) -> dict[tuple[int, str], Layer]:
+        """The quantized layers, by the step and the path of their op."""
+        layers = {}
+        for accuracy in self.analysis.recording.accuracies:
+            layers.update({(accuracy.step, layer.nodes[0]): layer for layer in accuracy.layers})
+        return layers
+
+    @cached_property
+    def saved(self) -> dict[tuple[int, str], SavedTensor]:
+        """What is saved for backward, by step and path."""
+        return {(tensor.step, tensor.path): tensor for tensor in self.analysis.saved}
+
+    @cached_property
     def graphs(self) -> Callable[[int, int | None], StepGraphs]:
         """Of a step or a range. The last few are kept, so that a range is put together once."""
         return lru_cache(4)(partial(StepGraphs, self.analysis))
 
     @cached_property
     def methods(self) -> tuple[str, ...]:
-        named = (step.method for step in self.analysis.steps if step.method)
-        graphs = (step.after for step in self.analysis.children(None) if step.after)
-        return tuple(dict.fromkeys((*named, *(name for graph in graphs for name in graph.methods))))
+        names = [step.method for step in self.analysis.steps if step.method]
+        for stage in self.analysis.children(None):
+            names += stage.after.methods if stage.after else ()
+        return tuple(dict.fromkeys(names))
 
     def method_of(self, index: int, paths: Iterable[str] = ()) -> str | None:
         """That of these nodes, else of the step; None unless it is just one of several."""
         if len(self.methods) < 2:
             return None
         graph = self.analysis.steps[index].after
-        named = {path.partition("/")[0] for path in paths} if graph and graph.methods else None
-        found = named or set(self.analysis.methods_of(index))
-        return found.pop() if len(found) == 1 else None
+        methods = set()
+        if graph and graph.methods:
+            methods = {path.partition("/")[0] for path in paths}
+        methods = methods or set(self.analysis.methods_of(index))
+        return methods.pop() if len(methods) == 1 else None
 
     def sides_of(self, step: Step) -> tuple[str, str]:
         return ("Before", "After") if step.index in self.one_sided else self.sides
@@ -97,10 +135,11 @@ class Content:
         if step.kind == "round":
             return round_name(step)
         if step.kind == "tagging":
-            numbered = step.round and self.has_history
             if SPLITS in step.traits:
                 return "tagging"
-            return f"round {step.round} tagging" if numbered else f"tagging · {step.name}"
+            if step.round and self.has_history:
+                return f"round {step.round} tagging"
+            return f"tagging · {step.name}"
         if step.kind == "query" and self.has_history:
             return step.name.partition(".")[2] or step.name
         if step.kind == "preprocess" and step.delegate and self.has_history:

@@ -7,7 +7,7 @@ from graphscope.analysis.facts.delegation import delegate_key
 from graphscope.analysis.history.history import Place
 from graphscope.analysis.quant import quant_op
 from graphscope.analysis.reports.tables import round_name
-from graphscope.analysis.wording import byte_size
+from graphscope.analysis.wording import byte_size, layer_ratios
 from graphscope.explorer import node_facts as facts
 from graphscope.explorer.content import Content
 from graphscope.explorer.quantization import quantization_rows
@@ -111,19 +111,17 @@ def history_section(content: Content, place: Place) -> list[Json]:
 
 
 def _measured(content: Content, graphs: StepGraphs, path: str) -> Iterator[Row]:
+    if graphs.first is not None:
+        return
     for topic, overlay in content.overlays_on(graphs).items():
         if topic != "delegation" and path in overlay.values:
-            what = overlay.meaning.partition(";")[0]
-            yield topic, [overlay.text(overlay.values[path]), styled(f" {what}", "muted")]
-    for saved in content.analysis.saved if graphs.first is None else ():
-        if (saved.step, saved.path) == (graphs.index, path):
-            yield "saved", [byte_size(saved.bytes), styled(" for backward", "muted")]
-    for row in content.analysis.accuracy if content.overlays else ():
-        if row.step == graphs.index and graphs.first is None and path == row.layer.nodes[0]:
-            own, total = row.layer.own_sqnr, row.layer.sqnr
-            yield "layer", [f"{own:.1f} dB alone, {total:.1f} dB accumulated"]
-            if row.layer.cause:
-                yield "cause", [row.layer.cause]
+            yield topic, [overlay.text(overlay.values[path]), styled(f" {overlay.what}", "muted")]
+    if saved := content.saved.get((graphs.index, path)):
+        yield "saved", [byte_size(saved.bytes), styled(" for backward", "muted")]
+    if layer := content.layers.get((graphs.index, path)):
+        yield "layer", [layer_ratios(layer)]
+        if layer.cause:
+            yield "cause", [layer.cause]
 
 
 def _neighbour(found: Located, name: str) -> Span:

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterable
 
+from graphscope.analysis.reports.parts import dotted
 from graphscope.analysis.reports.tables import Cell, Table
 from graphscope.analysis.wording import first_sentence
 from graphscope.explorer.content import Content
 from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, linked, styled
 from graphscope.explorer.step_graphs import either
-from graphscope.model import SEVERITIES, Finding
+from graphscope.model import SEVERITIES, Finding, Step
 
 SIGNS = {"error": "●", "warning": "▲", "note": "○"}
 MOST_LINKED = 200
 
 
 def findings_table(content: Content) -> Json:
-    """The gravest first; what could not be recorded stands with them, since it limits them."""
+    """The gravest first; what could not be recorded stands with them, since it limits them.
+
+    Choosing a model hides none of them, so each names its own.
+    """
     findings = sorted(content.findings, key=lambda finding: SEVERITIES.index(finding.severity))
     rows = [[[_severity(finding)], _message(content, finding)] for finding in findings]
     rows += [[[styled("◌ gap", "warning")], [gap]] for gap in content.analysis.recording.gaps]
@@ -38,42 +42,51 @@ def _severity(finding: Finding) -> Span:
 def _message(content: Content, finding: Finding) -> list[Span]:
     """The first sentence, with its step and nodes as links; the rest, and other nodes, unfold."""
     step = content.analysis.steps[finding.step]
-    links: dict[str, Span] = {step.name: link(step.name, step.index)}
-    for path in reversed(finding.nodes[:MOST_LINKED]):
-        for word in (path.rpartition("/")[2], path):
-            links[word] = link(word, step.index, either(path))
+    links = _links(step, finding)
     first, rest = first_sentence(finding.message)
     sentence, details = linked(clipped(first), links), linked(clipped(rest), links)
     named = [span.get("node") for span in (*sentence, *details) if isinstance(span, dict)]
-    if nodes := [link(p, step.index, either(p)) for p in finding.nodes if either(p) not in named]:
-        details += ["\nNodes: " if rest else "Nodes: ", *joined(nodes, most=8)]
-    where = [link(f"step {step.index}", step.index), styled(f" · {finding.rule}", "muted")]
-    more = [{"text": "details", "more": details}] if rest or nodes else []
-    report = {"text": "Copy as a bug report", "report": content.numbers[finding]}
-    return [*sentence, " ", *where, *more, *[report] * (finding.severity != "note")]
+    unnamed = [path for path in finding.nodes if either(path) not in named]
+    if unnamed:
+        details.append("\nNodes: " if rest else "Nodes: ")
+        details += joined((link(path, step.index, either(path)) for path in unnamed), most=8)
+    origin = dotted(content.analysis.model_of(step.index), finding.rule)
+    step_link = link(f"step {step.index}", step.index)
+    spans = [*sentence, " ", step_link, styled(f" · {origin}", "muted")]
+    if rest or unnamed:
+        spans.append({"text": "details", "more": details})
+    if finding.severity != "note":
+        spans.append({"text": "Copy as a bug report", "report": content.numbers[finding]})
+    return spans
+
+
+def _links(step: Step, finding: Finding) -> dict[str, Span]:
+    """By the word that a message has for each. Of two nodes with one name, the first wins."""
+    links = {step.name: link(step.name, step.index)}
+    for path in reversed(finding.nodes[:MOST_LINKED]):
+        name = path.rpartition("/")[2]
+        for word in (name, path):
+            links[word] = link(word, step.index, either(path))
+    return links
 
 
 def other_tables(content: Content) -> list[Json]:
     if content.tables is not None:
-        return [_table(content, table) for table in content.tables]
-    tables = content.analysis.tables() if content.tree else ()
-    return [_table(content, table) for table in tables if table.title != "Findings"]
+        return [_table(table) for table in content.tables]
+    return [_table(table) for table in content.analysis.tables()] if content.tree else []
 
 
-def _table(content: Content, table: Table) -> Json:
+def _table(table: Table) -> Json:
     """Leaves out the columns that are empty throughout."""
-    kept = [at for at in range(len(table.columns)) if any(row[at].text for row in table.rows)]
+    numbers = range(len(table.columns))
+    kept = [number for number in numbers if any(row.cells[number].text for row in table.rows)]
     return {
         "title": table.title,
-        "columns": [table.columns[at] for at in kept],
-        "rows": [[[cell_span(row[at])] for at in kept] for row in table.rows],
-        "methods": [_method(content, row) for row in table.rows],
+        "columns": [table.columns[number] for number in kept],
+        "rows": [[[cell_span(row.cells[number])] for number in kept] for row in table.rows],
+        "models": [row.model for row in table.rows],
+        "methods": [row.method for row in table.rows],
     }
-
-
-def _method(content: Content, row: Iterable[Cell]) -> str | None:
-    places = ((cell.step, cell.path) for cell in row if cell.step is not None)
-    return next((content.method_of(step, [path] if path else ()) for step, path in places), None)
 
 
 def cell_span(cell: Cell, side: str | None = None) -> Span:

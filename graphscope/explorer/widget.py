@@ -155,9 +155,9 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
     @traitlets.observe("overlay")
     def _show_overlay(self, change: Any) -> None:
         """Goes to the graph on which the figure was measured, if it was."""
-        overlay = self._content.overlays.get(change["new"])
-        if overlay and "overlay" not in self._property_lock:
-            self.step = overlay.step
+        step = self._content.measured_step(change["new"], self.step)
+        if step is not None and "overlay" not in self._property_lock:
+            self.step = step
 
     def _leave_overview(self, trait: str) -> None:
         if self.comm is not None and trait not in self._property_lock:

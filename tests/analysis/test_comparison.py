@@ -83,8 +83,8 @@ def test_other_models_differ_from_export_on(recorded):
 
 def test_what_only_one_side_delegates_is_listed(recorded):
     comparison = gs.compare(recorded("ceil_mode_refused")[0], recorded("not_delegated_control")[0])
-    rows = comparison._data.delegation_table().rows
-    assert [[cell.text for cell in row] for row in rows] == [
+    rows = comparison._content().tables[0].rows
+    assert [[cell.text for cell in row.cells] for row in rows] == [
         ["aten.avg_pool2d", "1 not delegated", "1 in XnnpackBackend"]
     ]
 

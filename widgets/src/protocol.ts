@@ -55,7 +55,9 @@ export interface Table {
   title: string;
   columns: string[];
   rows: Span[][][];
-  /** In a program of several methods, that of each row; null for a row about all of them. */
+  /** The model of each row; null where it has no name. */
+  models?: (string | null)[];
+  /** The method of each row; null for a row about all of them. */
   methods?: (string | null)[];
   /** What stands in place of no rows. */
   empty?: string;
@@ -140,16 +142,29 @@ export interface Card {
   note: string;
 }
 
+/** The cards of one method of one model. The overview shows one at a time. */
+export interface OverviewSection {
+  name: string;
+  model: string | null;
+  /** Null unless its model has several. */
+  method: string | null;
+  /** The outermost steps that led to it. */
+  steps: number[];
+  stages: [name: Span, outcome: string][];
+  cards: Card[];
+  /** For each topic that has an overlay, the step that it is on and the worst node there. */
+  worst: Record<string, { step: number; path: string }>;
+}
+
 export interface Overview {
   title: string;
   facts: string;
   alerts: [Severity, sentence: Span, detail: string, where: Span][];
-  stages: [name: Span, outcome: string][];
-  cards: Card[];
-  /** For each topic that has an overlay, the step on which it was measured. */
-  measured: Record<string, number>;
-  /** For the same topics, the path of the node with the worst figure. */
-  worst: Record<string, string>;
+  /** A row for each section, which begins with its name. Null if there is only one. */
+  figures: { columns: string[]; rows: string[][] } | null;
+  sections: OverviewSection[];
+  /** For each topic that has an overlay, the steps on which it was measured. */
+  measured: Record<string, number[]>;
   markdown: string;
   svg: string;
 }

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from graphscope.analysis.facts.modules import innermost_module
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Layer
+from graphscope.model import Accuracy, Layer
 
 _FAR_MORE_DB = 10
 """Ten times the error of all the others together."""
@@ -22,21 +23,33 @@ class NamedLayer:
         return self.module or self.layer.nodes[0]
 
 
-def layers(timeline: Timeline) -> tuple[NamedLayer, ...]:
+def layers(timeline: Timeline) -> list[NamedLayer]:
+    """Those of every graph that was measured."""
     rows = []
     for accuracy in timeline.recording.accuracies:
-        graph = timeline.steps[accuracy.step].after
-        worst = (each.alone for each in accuracy.layers if _stands_out(each))
-        limit = max(filter(None, worst), default=None)
-        for layer in accuracy.layers:
-            node = graph.by_name.get(layer.nodes[0]) if graph else None
-            module = node.module[-1] if node and node.module else None
-            is_culprit = limit is not None and layer.alone is not None and layer.alone <= limit
-            rows.append(NamedLayer(accuracy.step, module, layer, is_culprit))
-    return tuple(rows)
+        rows += layers_of(timeline, accuracy)
+    return rows
 
 
-def _stands_out(layer: Layer) -> bool:
-    if layer.alone is None or layer.without is None:
-        return False
-    return layer.alone < min(_HARMLESS_DB, layer.without - _FAR_MORE_DB)
+def layers_of(timeline: Timeline, accuracy: Accuracy) -> list[NamedLayer]:
+    """A culprit is a layer that stands out, or that is as bad as one which does."""
+    graph = timeline.steps[accuracy.step].after
+    limit = _mildest_that_stands_out(accuracy)
+    rows = []
+    for layer in accuracy.layers:
+        node = graph.by_name.get(layer.nodes[0]) if graph else None
+        module = innermost_module(node) if node else None
+        is_culprit = limit is not None and layer.alone is not None and layer.alone <= limit
+        rows.append(NamedLayer(accuracy.step, module, layer, is_culprit))
+    return rows
+
+
+def _mildest_that_stands_out(accuracy: Accuracy) -> float | None:
+    """The output's SQNR with that layer alone quantized. None if no layer stands out."""
+    ratios = []
+    for layer in accuracy.layers:
+        if layer.alone is None or layer.without is None:
+            continue
+        if layer.alone < min(_HARMLESS_DB, layer.without - _FAR_MORE_DB):
+            ratios.append(layer.alone)
+    return max(ratios, default=None)

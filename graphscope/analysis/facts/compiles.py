@@ -1,17 +1,25 @@
 """What `torch.compile` and the FX partitioners did: breaks, saved tensors, kernels and parts."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Kernel, Node, Remark, Step
+from graphscope.model import Graph, Kernel, Metric, Node, Remark, Step
 from graphscope.model.metric import SAVED
 from graphscope.model.traits import CHANGES_IO, COMPILES_FRAME, SPLITS
 
-ACTIVATION = "activation"
+ACTIVATION, VIEW = "activation", "view"
 
 
-class SavedTensor(NamedTuple):
+class StepRemark(NamedTuple):
+    step: Step
+    remark: Remark
+
+
+@dataclass(frozen=True, slots=True)
+class SavedTensor:
     step: int
     """The split into forward and backward; `path` is in its `after`."""
     path: str
@@ -23,7 +31,8 @@ class SavedTensor(NamedTuple):
     """`activation`, `input` or a kind of constant; `view` shares an activation's memory."""
 
 
-class KernelCall(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class KernelCall:
     step: int
     tag: str
     kernel: Kernel
@@ -31,61 +40,104 @@ class KernelCall(NamedTuple):
     nodes: list[Node]
 
 
+@dataclass(frozen=True, slots=True)
+class Split:
+    """One tagging by an FX partitioner."""
+
+    step: Step
+    partitions: dict[str, list[str]]
+    """The paths of the ops, by tag."""
+    outside: list[str]
+
+
 def frames(timeline: Timeline) -> list[Step]:
     return [step for step in timeline.steps if COMPILES_FRAME in step.traits]
 
 
-def remarks(timeline: Timeline, *topics: str) -> list[tuple[Step, Remark]]:
-    return [(s, remark) for s in timeline.steps for remark in s.remarks if remark.topic in topics]
+def remarks(timeline: Timeline, topic: str) -> list[StepRemark]:
+    found = []
+    for step in timeline.steps:
+        found += [StepRemark(step, remark) for remark in step.remarks if remark.topic == topic]
+    return found
 
 
 def saved(timeline: Timeline) -> list[SavedTensor]:
     """The largest first."""
-    rows = []
-    for metric in (each for each in timeline.recording.metrics if each.name == SAVED):
-        graph = timeline.steps[metric.step].after
-        for path, size in metric.values.items():
-            found, base = (
-                graph and graph.locate(at) for at in (path, metric.notes.get(path, path))
-            )
-            if not (found and base):
-                continue
-            node, constant = found[1], base[1].constant
-            kind = "input" if base[1].op == "placeholder" else "view"
-            kind = constant.kind if constant else kind if path in metric.notes else ACTIVATION
-            name = constant.name if constant else node.name
-            rows.append(SavedTensor(metric.step, path, node, name, int(size), kind))
+    rows: list[SavedTensor] = []
+    for metric in timeline.recording.metrics:
+        if metric.name == SAVED and (graph := timeline.steps[metric.step].after):
+            rows += _saved_in(graph, metric)
     return sorted(rows, key=lambda row: -row.bytes)
+
+
+def _saved_in(graph: Graph, metric: Metric) -> Iterator[SavedTensor]:
+    for path, size in metric.values.items():
+        # A note is the path of the tensor whose memory this one shares.
+        located, located_base = graph.locate(path), graph.locate(metric.notes.get(path, path))
+        if located is None or located_base is None:
+            continue
+        (_, node), (_, base) = located, located_base
+        name = base.constant.name if base.constant else node.name
+        kind = _saved_kind(base, shares_memory=path in metric.notes)
+        yield SavedTensor(metric.step, path, node, name, int(size), kind)
+
+
+def _saved_kind(base: Node, shares_memory: bool) -> str:
+    if base.constant:
+        return base.constant.kind
+    if not shares_memory:
+        return ACTIVATION
+    return "input" if base.op == "placeholder" else VIEW
 
 
 def kernel_calls(timeline: Timeline) -> list[KernelCall]:
     """In running order, each on the step that generated it."""
-    calls = []
+    calls: list[KernelCall] = []
     for step, side in timeline.boundaries:
-        generates = side == "after" and step.kind == "pass" and step.before is not step.after
-        if generates and step.after and not timeline.children(step.index):
+        is_innermost_pass = step.kind == "pass" and not timeline.children(step.index)
+        if side == "after" and is_innermost_pass and step.after and step.after is not step.before:
             for prefix, level in step.after.graphs():
-                for tag, partition in level.partitions.items():
-                    if kernel := partition.kernel:
-                        names = [name for name in kernel.nodes if name in level.by_name]
-                        paths, nodes = (
-                            [prefix + n for n in names],
-                            [level.by_name[n] for n in names],
-                        )
-                        calls += [KernelCall(step.index, tag, kernel, paths, nodes)] * bool(names)
+                calls += _kernel_calls_in(level, prefix, step.index)
     return calls
 
 
-def last_split(timeline: Timeline) -> tuple[Step, dict[str | None, list[str]]] | None:
-    """The last tagging by an FX partitioner, with the paths of its ops by tag."""
-    for step in reversed(timeline.steps):
-        outer = timeline.around(step.index)[:2]
-        tags = step.kind != "round" and SPLITS in step.traits and step.after
-        if tags and not any(each.kind == "round" and CHANGES_IO in each.traits for each in outer):
-            parts: dict[str | None, list[str]] = defaultdict(list)
-            for prefix, level in tags.graphs():
-                for node in level.nodes if level is tags or level.partitions else ():
-                    if node.operator:
-                        parts[node.tag].append(prefix + node.name)
-            return step, parts
-    return None
+def _kernel_calls_in(graph: Graph, prefix: str, step: int) -> Iterator[KernelCall]:
+    for tag, partition in graph.partitions.items():
+        if partition.kernel is None:
+            continue
+        nodes = [graph.by_name[name] for name in partition.kernel.nodes if name in graph.by_name]
+        if nodes:
+            paths = [prefix + node.name for node in nodes]
+            yield KernelCall(step, tag, partition.kernel, paths, nodes)
+
+
+def splits(timeline: Timeline) -> list[Split]:
+    """The last tagging by an FX partitioner on each program."""
+    last: dict[int, Split] = {}
+    for step in timeline.steps:
+        if step.kind == "round" or SPLITS not in step.traits or step.after is None:
+            continue
+        if not _splits_joint_graph(timeline, step):
+            last[timeline.program(step.index)] = _split(step, step.after)
+    return list(last.values())
+
+
+def _splits_joint_graph(timeline: Timeline, tagging: Step) -> bool:
+    if tagging.parent is None:
+        return False
+    parent = timeline.steps[tagging.parent]
+    return parent.kind == "round" and CHANGES_IO in parent.traits
+
+
+def _split(step: Step, graph: Graph) -> Split:
+    partitions: dict[str, list[str]] = defaultdict(list)
+    outside = []
+    for prefix, level in graph.graphs():
+        if level is not graph and not level.partitions:
+            continue
+        for node in level.nodes:
+            if node.operator and node.tag:
+                partitions[node.tag].append(prefix + node.name)
+            elif node.operator:
+                outside.append(prefix + node.name)
+    return Split(step, dict(partitions), outside)

@@ -1,37 +1,31 @@
 """What the partitioner rounds took, and what they left outside and why."""
 
-import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
-from graphscope.analysis.lineage import ids_of, names_by_id, origins
+from graphscope.analysis.facts.reasons import Reason, RoundReasons, outside_delegates
+from graphscope.analysis.facts.results import DEFAULT_METHOD, Owner
 from graphscope.analysis.operators import delegates_in, is_delegate_call, is_operator
-from graphscope.analysis.programs import may_share, methods
+from graphscope.analysis.programs import may_share, methods, part
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Graph, Lowered, Node, Step, TensorType
-from graphscope.plugins.registry import backends
+from graphscope.model import Graph, Lowered, Node, Step
+from graphscope.model.pte import FREE, MOVE
 
-NO_REASON = "no reason given"
-NOT_THERE = "not in the graph in this round"
 NO_ROUND = "unknown: the rounds were not recorded"
 MAYBE_TAKEN = "unknown: it may be in a delegate whose nodes were not recorded"
-DEFAULT_METHOD = "forward"
-_TYPE_REFUSALS = {words for backend in backends() for words in backend.type_refusals}
-Reason = tuple[str, bool]
-"""With whether the partitioner gave it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Delegate:
+class PlacedDelegate:
+    """A delegate, with its place in a result."""
+
+    owner: Owner
     key: str
     lowered: Lowered
     graph: Graph
-    step: int
-    """The last step whose `after` has it."""
-    path: str
-    """Of the node that names it there."""
+    path: str | None
+    """Of the node that names it in the result's graph. None if it is that whole graph."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,127 +42,135 @@ class LeftOut:
     """For each reason, whether the partitioner gave it."""
 
 
+def is_op(node: Node) -> bool:
+    """Whether a node computes something. The memory plan's own nodes, and jumps, do not."""
+    if node.target.endswith(("memory.alloc", "memory.free")) or is_control_flow(node):
+        return False
+    return is_operator(node)
+
+
+def is_control_flow(node: Node) -> bool:
+    """Whether a node is an instruction of a `.pte` that calls nothing."""
+    return node.op == "call_function" and node.target in ("jump_if_false", MOVE, FREE)
+
+
+def count_ops(graph: Graph) -> int:
+    """Those of this graph alone, without its subgraphs."""
+    return sum(is_op(node) for node in graph.nodes)
+
+
+def is_edge(graph: Graph) -> bool:
+    """Whether a graph has reached ExecuTorch."""
+    dialects = {node.operator.dialect for _, node in graph.walk() if node.operator}
+    return not dialects.isdisjoint(("edge", "backend", "out"))
+
+
 def delegate_key(step: Step, prefix: str) -> str:
     """`method/lowered_name`, with the branches around the delegate in between."""
-    several = step.after is not None and bool(step.after.methods)
-    return ("" if several else f"{step.method or DEFAULT_METHOD}/") + prefix.removesuffix("/")
+    path = prefix.removesuffix("/")
+    if step.after is not None and not step.after.nodes and step.after.subgraphs:
+        return path
+    return f"{step.method or DEFAULT_METHOD}/{path}"
 
 
-def delegates(timeline: Timeline) -> tuple[Delegate, ...]:
-    """Each under the last name that it had: later stages rename branches."""
-    found: dict[Hashable, Delegate] = {}
-    direct: Counter[Hashable] = Counter()
+def delegates(owners: Iterable[Owner]) -> tuple[PlacedDelegate, ...]:
+    """Each under the name that it has in its result: later stages rename branches."""
+    found = []
+    direct_calls: Counter[str] = Counter()
+    for owner in owners:
+        if lowered := owner.graph.lowered:
+            key = delegate_key(owner.result.step, lowered.backend)
+            earlier = direct_calls[key]
+            direct_calls[key] += 1
+            numbered = f"{key}_{earlier}" if earlier else key
+            found.append(PlacedDelegate(owner, numbered, lowered, owner.graph, None))
+        found.extend(_named_delegates(owner))
+    return tuple(found)
 
-    def identity(graph: Graph, lowered: Lowered, counts: Counter[Hashable]) -> Hashable:
-        """A delegate that no round made is known by its contents, and its place among its like."""
-        contents = lowered.backend, lowered.size, tuple(node.target for node in graph.nodes)
-        counts[contents] += 1
-        return contents, counts[contents]
 
-    for step, side in timeline.boundaries:
-        if side == "before" or step.after is None or timeline.backend_of(step.index):
-            continue
-        if (lowered := step.after.lowered) and step.kind == "stage":
-            key = delegate_key(step, lowered.backend)
-            direct[key] += 1
-            key += f"_{direct[key] - 1}" if direct[key] > 1 else ""
-            row = Delegate(key, lowered, step.after, step.index, "")
-            found[identity(step.after, lowered, direct)] = row
-        held: Counter[Hashable] = Counter()
-        for prefix, level in step.after.graphs():
-            named = (
-                {n.target: n for n in level.nodes if level.subgraph_of(n)}
-                if level.subgraphs
-                else {}
-            )
-            for name, node in named.items():
-                if lowered := (graph := level.subgraphs[name]).lowered:
-                    key = delegate_key(step, prefix + name)
-                    made = (lowered.round_step, lowered.tag, key.partition("/")[0])
-                    same = identity(graph, lowered, held) if lowered.round_step is None else made
-                    found[same] = Delegate(key, lowered, graph, step.index, prefix + node.name)
-    return tuple(found.values())
+def _named_delegates(owner: Owner) -> Iterator[PlacedDelegate]:
+    for prefix, level in owner.graph.graphs(owner.prefix):
+        naming = {node.target: node for node in level.nodes if level.subgraph_of(node)}
+        for name, node in naming.items():
+            graph = level.subgraphs[name]
+            if graph.lowered:
+                key = delegate_key(owner.result.step, prefix + name)
+                yield PlacedDelegate(owner, key, graph.lowered, graph, prefix + node.name)
 
 
 def not_delegated(timeline: Timeline) -> tuple[LeftOut, ...]:
-    """The operators outside every delegate after the last round of each program's methods."""
+    """What is outside every delegate after each round that no other follows. The rules judge it."""
     rows: list[LeftOut] = []
+    reasons = RoundReasons(timeline)
     for last in timeline.rounds:
         later = [step for step in timeline.rounds if timeline.follows(step.index, last.index)]
         earlier = [step for step in timeline.rounds if timeline.follows(last.index, step.index)]
-        for prefix, graph in methods(last.after):
+        for prefix, _ in methods(last.after):
             method = prefix.removesuffix("/") or last.method
             if not any(may_share(step.method, method) for step in later):
-                rounds = [s for s in earlier if not prefix or may_share(s.method, method)]
-                rows += _left_out(timeline, last, prefix, graph, [*rounds, last])
-    if any(step.delegates for step in timeline.steps):
-        return tuple(rows)
-    # An ETRecord, say, has delegates and no rounds.
-    tops = reversed(timeline.children(None))
-    gained = (s for s in tops if len(delegates_in(s.after)) > len(delegates_in(s.before)))
-    for last in islice(gained, 1):
-        for prefix, graph in methods(last.after):
-            rows += () if graph.lowered else _left_out(timeline, last, prefix, graph, [])
+                own = [step for step in earlier if not prefix or may_share(step.method, method)]
+                rows += _left_out(reasons, last, method or DEFAULT_METHOD, [*own, last])
     return tuple(rows)
 
 
+def left_out(timeline: Timeline, reasons: RoundReasons, owner: Owner) -> tuple[LeftOut, ...] | None:
+    """What is outside every delegate of one method. None if no partitioner is known to have run."""
+    if owner.rounds:
+        return tuple(_left_out(reasons, owner.rounds[-1], owner.method, owner.rounds))
+    if owner.graph.lowered:
+        return ()
+    if count := len(delegates_in(owner.graph)):
+        step = _first_with_delegates(owner, count)
+    elif _may_hide_rounds(timeline, owner):
+        step = owner.result.step
+    else:
+        return None
+    return tuple(_left_out(reasons, step, owner.method, ()))
+
+
+def _first_with_delegates(owner: Owner, count: int) -> Step:
+    """Later stages rewrite what was left outside."""
+    for stage in owner.stages:
+        _, graph = part(stage.after, owner.method)
+        if len(delegates_in(graph)) == count:
+            return stage
+    return owner.result.step
+
+
+def _may_hide_rounds(timeline: Timeline, owner: Owner) -> bool:
+    """A partitioner that took nothing leaves no mark in a file, or in a graph that was given."""
+    if not timeline.recording.programs and "graphscope" not in timeline.recording.versions:
+        return owner.result.pte is not None or is_edge(owner.graph)
+    given = owner.stages[0].before
+    return owner.result.pte is not None and given is not None and is_edge(given)
+
+
 def _left_out(
-    timeline: Timeline, last: Step, prefix: str, graph: Graph, rounds: list[Step]
+    reasons: RoundReasons, step: Step, method: str, rounds: Sequence[Step]
 ) -> Iterator[LeftOut]:
-    said = [_reasons_by_id(timeline, step) for step in rounds]
-    unseen = any(g.lowered and not g.lowered.size and len(g.nodes) < 2 for _, g in graph.graphs())
-    method = prefix.removesuffix("/") or last.method or DEFAULT_METHOD
-
-    def reason(ids: tuple[int, ...], reasons: dict[int, Reason]) -> Reason:
-        if earlier := origins(ids, timeline.lineage or {}, reasons):
-            return reasons[earlier[0]]
-        return NOT_THERE if reasons and ids else NO_REASON, False
-
-    for at, level in _outside(graph, prefix):
-        for node in filter(is_operator, level.nodes):
-            found = [reason(ids_of(level, (node.name,)), each) for each in said]
-            unknown = MAYBE_TAKEN if unseen else NO_ROUND, False
-            reasons, stated = zip(*found or [unknown], strict=True)
-            indices = tuple(step.index for step in rounds)
-            yield LeftOut(last.index, at + node.name, node, method, indices, reasons, stated)
+    prefix, graph = part(step.after, method)
+    if graph is None:
+        return
+    unknown = Reason(MAYBE_TAKEN if has_unplaced_delegate(graph) else NO_ROUND)
+    indices = tuple(round_.index for round_ in rounds)
+    for level_prefix, level in outside_delegates(graph, prefix):
+        for node in filter(is_op, level.nodes):
+            given = [reasons.of(round_, level, node) for round_ in rounds] or [unknown]
+            texts = tuple(reason.text for reason in given)
+            stated = tuple(reason.is_stated for reason in given)
+            path = level_prefix + node.name
+            yield LeftOut(step.index, path, node, method, indices, texts, stated)
 
 
-def _outside(graph: Graph, prefix: str = "") -> Iterator[tuple[str, Graph]]:
-    yield prefix, graph
-    for name, subgraph in graph.subgraphs.items():
-        if subgraph.lowered is None:
-            yield from _outside(subgraph, f"{prefix}{name}/")
+def hides_its_ops(delegate: Graph) -> bool:
+    """Whether a file gave a delegate no more than an output node."""
+    return len(delegate.nodes) < 2
 
 
-def _reasons_by_id(timeline: Timeline, round_: Step) -> dict[int, Reason]:
-    reasons = {}
-    for step in timeline.children(round_.index):
-        if step.kind != "tagging" or step.after is None:
-            continue
-        words: dict[str, dict[str, None]] = {}
-        for refusal in step.refusals:
-            words.setdefault(refusal.node, {})[refusal.reason] = None
-        seen = {verdict.node: verdict.reason for verdict in step.verdicts}
-        for prefix, level in _outside(step.after):
-            for id_, name in names_by_id(level).items():
-                own = "; ".join(_true_reason(w, level, name) for w in words.get(prefix + name, ()))
-                reasons[id_] = own or seen.get(prefix + name, NO_REASON), bool(own)
-    return reasons
-
-
-def _true_reason(words: str, graph: Graph, name: str) -> str:
-    """Some reasons blame the dtype of an operand that has another fault."""
-    node = graph.by_name[name]
-    operands = map(graph.by_name.get, node.inputs) if words in _TYPE_REFUSALS else ()
-    for type_ in (operand.type for operand in operands if operand):
-        shape = type_.shape if isinstance(type_, TensorType) else ()
-        if str(type_).startswith("Sym"):
-            return "a size is symbolic (inferred)"
-        if any(re.search(r"\bu\d", str(size)) for size in shape):
-            return "a size depends on data (inferred)"
-        if 0 in shape:
-            return "a tensor is empty (inferred)"
-    return words
+def has_unplaced_delegate(graph: Graph) -> bool:
+    """An ETRecord may name a delegate and leave its ops among those outside."""
+    levels = (level for _, level in graph.graphs())
+    return any(g.lowered and not g.lowered.size and hides_its_ops(g) for g in levels)
 
 
 def between_delegates(graph: Graph) -> set[str]:

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from itertools import accumulate
 
-from graphscope.model import Pte
 from graphscope.model.pte import Arena, Plan, PlannedTensor
 
 
 @dataclass(frozen=True, slots=True)
 class Peak:
-    step: int
     plan: Plan
     arena: Arena
     instruction: int
@@ -24,23 +22,28 @@ class Peak:
     @property
     def live_bytes(self) -> int:
         """Two tensors on the same bytes, as in the two branches of a `cond`, count once."""
-        total = reached = 0
+        total = 0
+        counted_to = 0
         for tensor in sorted(self.live, key=lambda tensor: tensor.offset):
-            total += max(tensor.offset + tensor.bytes - max(reached, tensor.offset), 0)
-            reached = max(reached, tensor.offset + tensor.bytes)
+            end = tensor.offset + tensor.bytes
+            if end > counted_to:
+                total += end - max(counted_to, tensor.offset)
+                counted_to = end
         return total
 
 
-def peaks(pte: Pte) -> tuple[Peak, ...]:
-    return tuple(_peak(pte.step, plan, arena) for plan in pte.plans for arena in plan.arenas)
+def peaks(plan: Plan) -> tuple[Peak, ...]:
+    """One for each arena."""
+    return tuple(_peak(plan, arena) for arena in plan.arenas)
 
 
-def _peak(step: int, plan: Plan, arena: Arena) -> Peak:
+def _peak(plan: Plan, arena: Arena) -> Peak:
     changes = [0] * (len(plan.instructions) + 2)
     for tensor in arena.tensors:
         changes[tensor.first] += tensor.bytes
         changes[tensor.last + 1] -= tensor.bytes
     sizes = list(accumulate(changes))
-    at = sizes.index(max(sizes))
-    live = (tensor for tensor in arena.tensors if tensor.first <= at <= tensor.last)
-    return Peak(step, plan, arena, at, tuple(sorted(live, key=lambda tensor: -tensor.bytes)))
+    fullest = sizes.index(max(sizes))
+    live = [tensor for tensor in arena.tensors if tensor.first <= fullest <= tensor.last]
+    live.sort(key=lambda tensor: -tensor.bytes)
+    return Peak(plan, arena, fullest, tuple(live))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from typing import NamedTuple
 
 from graphscope.analysis.operators import is_delegate_call
 from graphscope.analysis.quant import quant_op
@@ -11,13 +11,42 @@ from graphscope.model import Graph, Node, Ref, Source, refs
 _INDEX = re.compile(r"(?<=\.)\d+(?=\.|$)|^\d+(?=\.)")
 
 
+class Reader(NamedTuple):
+    """The op that a constant is for."""
+
+    node: Node
+    role: str
+    """What the op calls it: `weight`, or `weight_scales` for the scales of that weight."""
+
+
+def innermost_module(node: Node) -> str | None:
+    return node.module[-1] if node.module else None
+
+
 def module_of(graph: Graph, node: Node) -> str | None:
     """The innermost module. For a delegate's call, the one that holds all of its ops."""
-    held = graph.by_name.get(node.inputs[0]) if is_delegate_call(node) and node.inputs else None
-    if inner := held and graph.subgraph_of(held):
-        stacks = [each.module for each in inner.nodes if each.operator and each.module]
-        return next(reversed(_shared(stacks)), None)
-    return node.module[-1] if node.module else None
+    delegate = called_delegate(graph, node)
+    if delegate is None:
+        return innermost_module(node)
+    return _shared_module([op.module for op in delegate.nodes if op.operator and op.module])
+
+
+def called_delegate(graph: Graph, node: Node) -> Graph | None:
+    """The graph of the delegate that `node` calls, if it calls one."""
+    if not (is_delegate_call(node) and node.inputs):
+        return None
+    holder = graph.by_name.get(node.inputs[0])
+    return graph.subgraph_of(holder) if holder else None
+
+
+def _shared_module(stacks: Sequence[Sequence[str]]) -> str | None:
+    """The innermost module that is in all of these stacks."""
+    shared = None
+    for modules in zip(*stacks, strict=False):
+        if len(set(modules)) > 1:
+            break
+        shared = modules[0]
+    return shared
 
 
 def source_of(node: Node) -> str | None:
@@ -32,17 +61,20 @@ def line_of(source: Source | None) -> str | None:
     return f"{file}:{source.line}"
 
 
-def reader_of(graph: Graph, node: Node) -> tuple[Node, str] | None:
-    """The op that a constant is for, past its quantize and dequantize, and its name there."""
-    for name in graph.users[node.name][:1]:
-        user = graph.by_name[name]
-        role = next((k for k, v in user.arguments().items() if Ref(node.name) in refs(v)), "")
-        if not quant_op(user):
-            return user, role
-        if found := reader_of(graph, user):
-            is_data = user.operands[0] == node.name
-            return found[0], found[1] if is_data else f"{found[1]}_{role}"
-    return None
+def reader_of(graph: Graph, node: Node) -> Reader | None:
+    """The first op that reads a constant, past its quantize and dequantize."""
+    users = graph.users[node.name]
+    if not users:
+        return None
+    user = graph.by_name[users[0]]
+    roles = (name for name, value in user.arguments().items() if Ref(node.name) in refs(value))
+    role = next(roles, "")
+    if not quant_op(user):
+        return Reader(user, role)
+    reader = reader_of(graph, user)
+    if reader is None or user.operands[0] == node.name:
+        return reader
+    return Reader(reader.node, f"{reader.role}_{role}")
 
 
 def starred(module: str) -> str:
@@ -54,16 +86,3 @@ def repeated(modules: Iterable[str]) -> str:
     """One name for the repeats of a module: `layers.*.mlp ×32`."""
     first, *others = dict.fromkeys(modules)
     return f"{starred(first)} ×{1 + len(others)}" if others else first
-
-
-def wrapper_of(modules: Iterable[str]) -> str:
-    """What all these names begin with, such as `model.model.`, which says nothing."""
-    # An index keeps the word before it: `layers.3`.
-    heads = (_INDEX.split(name)[0].rstrip(".").split(".")[:-1] for name in modules if "." in name)
-    return "".join(f"{word}." for word in _shared(heads))
-
-
-def _shared(lists: Iterable[Sequence[str]]) -> list[str]:
-    """The words that all begin with."""
-    columns = zip(*lists, strict=False)
-    return [words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns)]

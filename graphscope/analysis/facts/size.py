@@ -1,13 +1,13 @@
-"""The bytes of the last `.pte`, by the names that the model has for them."""
+"""The bytes of a `.pte`, by the names that the model has for them."""
 
 from collections.abc import Container, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphscope.analysis.facts.delegation import delegate_key
 from graphscope.analysis.facts.modules import module_of, reader_of
 from graphscope.analysis.quant import quant_op
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Graph, Node, Pte
+from graphscope.model import Constant, Graph, Node, Pte
 from graphscope.model.pte import DELEGATE, WEIGHT, Part
 
 
@@ -16,66 +16,98 @@ class NamedPart:
     step: int
     part: Part
     name: str
-    module: str | None
-    delegate: str | None
+    module: str | None = None
+    delegate: str | None = None
     """The key of the first delegate that it belongs to."""
-    dtype: str | None
-    same_as: int | None
+    dtype: str | None = None
+    same_as: int | None = None
     """The position of an earlier part that holds the same weight."""
 
 
 def parts(timeline: Timeline, pte: Pte) -> tuple[NamedPart, ...]:
-    step, rows = timeline.steps[pte.step], list[NamedPart]()
-    first: dict[Hashable, int] = {}
-    stored: set[tuple[Graph, str]] = set()
-    stages = (stage.after for stage in timeline.children(None) if stage.after)
-    known = {n.constant.name for graph in stages for _, n in graph.walk() if n.constant}
+    step = timeline.steps[pte.step]
+    weights = _WeightNamer(_constant_names(timeline, pte.step))
+    rows: list[NamedPart] = []
     for part in pte.parts:
         delegate = delegate_key(step, part.delegates[0]) if part.delegates else None
-        name, module, dtype, same_as = part.name, None, None, part.copy_of
-        found = step.after.locate(part.nodes[0]) if step.after and part.nodes else None
+        row = NamedPart(pte.step, part, part.name, delegate=delegate, same_as=part.copy_of)
+        located = step.after.locate(part.nodes[0]) if step.after and part.nodes else None
         if part.kind == DELEGATE:
-            name, module = delegate or name, found and module_of(*found)
-        elif part.kind == WEIGHT and found:
-            node = _stored(*found, part.bytes)
-            (name, module), constant = _names(found[0], node, known), node.constant
-            # A second part for one node is something else of that size, such as a bias's scales.
-            if constant and constant.size == part.bytes and (found[0], node.name) not in stored:
-                dtype = constant.dtype
-                stored.add((found[0], node.name))
-                # A backend may store its copy in another order, so the bytes do not tell.
-                if constant.digest and (same := (constant.name, constant.digest)) in first:
-                    same_as = first[same] if same_as is None else same_as
-                first.setdefault((constant.name, constant.digest), len(rows))
-            elif constant and constant.dtype == "i8" and constant.size == 2 * part.bytes:
-                dtype = "i4"
-            elif constant is None or constant.size is not None:
-                name += " (made by the backend)"
-        rows.append(NamedPart(pte.step, part, name, module, delegate, dtype, same_as))
+            module = module_of(*located) if located else None
+            row = replace(row, name=delegate or part.name, module=module)
+        elif part.kind == WEIGHT and located:
+            row = weights.named(row, len(rows), *located)
+        rows.append(row)
     return tuple(rows)
 
 
-def _stored(graph: Graph, node: Node, size: int) -> Node:
+def _constant_names(timeline: Timeline, index: int) -> set[str]:
+    """Every name that a constant had on its program's way to this step."""
+    names = set()
+    for stage in timeline.children(None):
+        if stage.after and (stage.index == index or timeline.follows(index, stage.index)):
+            names.update(node.constant.name for _, node in stage.after.walk() if node.constant)
+    return names
+
+
+class _WeightNamer:
+    """Names the weights of one file in turn, and notices those that it has met before."""
+
+    def __init__(self, known_names: Container[str]) -> None:
+        self._known_names = known_names
+        self._stored: set[tuple[Graph, str]] = set()
+        self._first_positions: dict[Hashable, int] = {}
+
+    def named(self, row: NamedPart, position: int, graph: Graph, node: Node) -> NamedPart:
+        size = row.part.bytes
+        node = _stored_for(graph, node, size)
+        name, module = _name_and_module(graph, node, self._known_names)
+        row = replace(row, name=name, module=module)
+        constant = node.constant
+        # A second part for one node is something else of that size, such as a bias's scales.
+        if constant and constant.size == size and (graph, node.name) not in self._stored:
+            self._stored.add((graph, node.name))
+            earlier = self._earlier_copy(constant, position)
+            same_as = earlier if row.same_as is None else row.same_as
+            return replace(row, dtype=constant.dtype, same_as=same_as)
+        if constant and constant.dtype == "i8" and constant.size == 2 * size:
+            return replace(row, dtype="i4")
+        if constant is None or constant.size is not None:
+            return replace(row, name=f"{name} (made by the backend)")
+        return row
+
+    def _earlier_copy(self, constant: Constant, position: int) -> int | None:
+        """A backend may store its copy in another order, so the file's bytes do not tell."""
+        if constant.digest is None:
+            return None
+        first = self._first_positions.setdefault((constant.name, constant.digest), position)
+        return None if first == position else first
+
+
+def _stored_for(graph: Graph, node: Node, size: int) -> Node:
     """A backend stores a quantized weight, and its scales, for the node that dequantizes it."""
     if not (quant_op(node) and node.inputs):
         return node
-    given = [graph.by_name[name] for name in node.inputs]
-    fitting = (each for each in given if each.constant and each.constant.size == size)
-    return next(fitting, None) or _stored(graph, given[0], size)
+    operands = [graph.by_name[name] for name in node.inputs]
+    for operand in operands:
+        if operand.constant and operand.constant.size == size:
+            return operand
+    return _stored_for(graph, operands[0], size)
 
 
-def _names(graph: Graph, node: Node, known: Container[str]) -> tuple[str, str | None]:
+def _name_and_module(graph: Graph, node: Node, known: Container[str]) -> tuple[str, str | None]:
     """A tensor that a pass made, or that modules share, is named after what reads it here."""
     if node.constant is None:
         module = module_of(graph, node)
         return module or node.name, module
     name = node.constant.name
-    owner, _, own = name.rpartition(".")
+    holder, _, attribute = name.rpartition(".")
     if reader := reader_of(graph, node):
-        module = module_of(graph, reader[0])
-        if own.startswith("_"):
-            return f"{module or reader[0].name}.{reader[1]}", module
-        if module and f"{module}.{own}" in known:
-            return f"{module}.{own}", module
+        module = module_of(graph, reader.node)
+        if attribute.startswith("_"):
+            return f"{module or reader.node.name}.{reader.role}", module
+        if module and f"{module}.{attribute}" in known:
+            return f"{module}.{attribute}", module
     # A quantized weight is held as several tensors under `module.parametrizations.weight`.
-    return name, f".{owner}".partition(".parametrizations.")[0][1:] or None
+    module, _, _ = f".{holder}".partition(".parametrizations.")
+    return name, module.removeprefix(".") or None

@@ -13,8 +13,6 @@ from graphscope.analysis.timeline import Side
 from graphscope.analysis.wording import listed
 from graphscope.model import Step
 
-PARTLY = "partly"
-
 
 class Place(NamedTuple):
     """A node in one of a step's two graphs."""

@@ -2,7 +2,7 @@
 
 import re
 
-from graphscope.analysis.reports.overview import literal
+from graphscope.analysis.reports.markdown import literal
 from graphscope.analysis.reports.text import unified
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import counted, first_sentence

@@ -1,11 +1,12 @@
 """The parts of an overview, as data that the explorer, a picture and Markdown all show."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
-from graphscope.analysis.reports.tables import Cell
+from graphscope.analysis.figures import Figures
+from graphscope.analysis.reports.tables import Cell, Table
 from graphscope.analysis.wording import counted
 
 T = TypeVar("T")
@@ -31,7 +32,9 @@ class Mark(NamedTuple):
     about: Cell
 
 
-Tick: TypeAlias = tuple[float, str]
+class Tick(NamedTuple):
+    share: float
+    label: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +66,31 @@ class Alert(NamedTuple):
 
     severity: str
     sentence: Cell
-    detail: str
-    where: Cell
+    detail: str = ""
+    where: Cell = Cell("")
+
+
+class Stage(NamedTuple):
+    name: Cell
+    outcome: str
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """The cards of one method of one model. An overview with several shows one at a time."""
+
+    name: str
+    stages: tuple[Stage, ...]
+    cards: tuple[Card, ...]
+    model: str | None = None
+    method: str | None = None
+    """None unless its model has several."""
+    steps: tuple[int, ...] = ()
+    """The outermost steps that led to it."""
+    worst: Mapping[str, Cell] = field(default_factory=dict)
+    """For each topic that has an overlay, the step that it is on and the worst node there."""
+    figures: tuple[Figures, ...] = ()
+    """Its own, or in a comparison those of A and of B."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +98,10 @@ class Overview:
     title: str
     facts: str
     alerts: tuple[Alert, ...]
-    stages: tuple[tuple[Cell, str], ...]
-    cards: tuple[Card, ...]
+    sections: tuple[Section, ...]
+    """At least one."""
+    figures: Table | None = None
+    """A row for each section, if there are several."""
 
 
 def grouped(rows: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -84,4 +112,32 @@ def grouped(rows: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 
 def more_rows(count: int, table: str) -> str:
-    return f"{counted(count - MOST_ROWS, 'more row')} in trace.{table}." * (count > MOST_ROWS)
+    """A card's note on the rows that it has no room for."""
+    if count <= MOST_ROWS:
+        return ""
+    return f"{counted(count - MOST_ROWS, 'more row')} in trace.{table}."
+
+
+def dotted(*phrases: str | None) -> str:
+    """The phrases that are given, with dots between."""
+    return " · ".join(phrase for phrase in phrases if phrase)
+
+
+def times(name: str, count: int) -> str:
+    """`name ×3`, or the name alone for one."""
+    return f"{name} ×{count}" if count > 1 else name
+
+
+def first_names(names: Sequence[str], most: int) -> str:
+    shown = ", ".join(names[:most])
+    return f"{shown} …" if len(names) > most else shown
+
+
+def stay_outside(count: int, noun: str = "op") -> str:
+    if count == 0:
+        return "none stays outside"
+    return f"{counted(count, noun)} {'stays' if count == 1 else 'stay'} outside"
+
+
+def share_of(amount: float, whole: float) -> float:
+    return amount / whole if whole > 0 else 0.0

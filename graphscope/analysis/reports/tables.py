@@ -1,16 +1,18 @@
-"""Findings, delegates, refusals and constants as rows of text with links to steps and nodes."""
+"""Rows of text with links to steps and nodes, as the explorer and a notebook show them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
-from graphscope.analysis.facts.constants import HeldConstant
-from graphscope.analysis.facts.delegation import Delegate, LeftOut
+from graphscope.analysis.facts.constants import ConstantRow
+from graphscope.analysis.facts.delegation import LeftOut, PlacedDelegate, hides_its_ops
+from graphscope.analysis.figures import MethodFacts
 from graphscope.analysis.timeline import Timeline
-from graphscope.analysis.wording import byte_size
+from graphscope.analysis.wording import byte_size, counted, decibels, duration
 from graphscope.model import Finding, Step, printed
 
 MOST_NAMED = 3
+UNKNOWN = "unknown"
 
 
 class Cell(NamedTuple):
@@ -20,85 +22,100 @@ class Cell(NamedTuple):
     """A node in the step's `after`, or failing that in its `before`."""
 
 
+class TableRow(NamedTuple):
+    cells: tuple[Cell, ...]
+    model: str | None = None
+    method: str | None = None
+    """The two say whose row it is. None is everyone's."""
+
+
 @dataclass(frozen=True, slots=True)
 class Table:
     title: str
     columns: tuple[str, ...]
-    rows: tuple[tuple[Cell, ...], ...]
+    rows: tuple[TableRow, ...]
     advice: str = ""
     """What to do, where it is empty because nothing was recorded."""
 
 
+def owned_table(title: str, columns: Sequence[str], rows: Sequence[TableRow]) -> Table:
+    """It begins with a column for the method, and before that for the model, if they differ."""
+    if len({row.method for row in rows}) > 1:
+        columns = ("method", *columns)
+        rows = [row._replace(cells=(Cell(row.method or ""), *row.cells)) for row in rows]
+    if len({row.model for row in rows}) > 1:
+        columns = ("model", *columns)
+        rows = [row._replace(cells=(Cell(row.model or ""), *row.cells)) for row in rows]
+    return Table(title, tuple(columns), tuple(rows))
+
+
 def findings_table(timeline: Timeline, findings: Iterable[Finding]) -> Table:
-    rows = tuple(
-        (
+    rows = []
+    for finding in findings:
+        cells = (
             Cell(finding.severity),
             Cell(finding.rule),
             Cell(timeline.steps[finding.step].name, finding.step),
-            Cell(some(finding.nodes), finding.step, finding.nodes[0] if finding.nodes else None),
+            Cell(some(finding.nodes), finding.step, next(iter(finding.nodes), None)),
             Cell(finding.message),
         )
-        for finding in findings
-    )
-    return Table("Findings", ("severity", "rule", "step", "nodes", "message"), rows)
+        rows.append(TableRow(cells))
+    return Table("Findings", ("severity", "rule", "step", "nodes", "message"), tuple(rows))
 
 
-def delegates_table(timeline: Timeline, delegates: Iterable[Delegate]) -> Table:
+def delegates_table(timeline: Timeline, delegates: Iterable[PlacedDelegate]) -> Table:
     rows = []
     for delegate in delegates:
-        lowered = delegate.lowered
-        made_in = lowered.round_step
-        rows.append(
-            (
-                Cell(delegate.key, delegate.step, delegate.path or None),
-                Cell(lowered.backend),
-                Cell(
-                    "unknown" if made_in is None else round_name(timeline.steps[made_in]), made_in
-                ),
-                Cell(str(len(delegate.graph.nodes))),
-                Cell(byte_size(lowered.total_size)),
-                Cell(", ".join(f"{key}={value}" for key, value in lowered.compile_specs)),
-                Cell("" if lowered.info is None else printed(lowered.info)),
-            )
+        owner, lowered = delegate.owner, delegate.lowered
+        made_in = Cell(UNKNOWN)
+        if lowered.round_step is not None:
+            made_in = Cell(round_name(timeline.steps[lowered.round_step]), lowered.round_step)
+        cells = (
+            Cell(delegate.key, owner.result.step.index, delegate.path),
+            Cell(lowered.backend),
+            made_in,
+            Cell(UNKNOWN if hides_its_ops(delegate.graph) else str(len(delegate.graph.nodes))),
+            Cell(byte_size(lowered.total_size)),
+            Cell(", ".join(f"{key}={value}" for key, value in lowered.compile_specs)),
+            Cell("" if lowered.info is None else printed(lowered.info)),
         )
+        rows.append(TableRow(cells, owner.model, owner.method))
     columns = ("key", "backend", "round", "nodes", "size", "compile specs", "info")
-    return Table("Delegates", columns, tuple(rows))
+    return owned_table("Delegates", columns, rows)
 
 
-def not_delegated_table(timeline: Timeline, left_out: Sequence[LeftOut]) -> Table:
-    several = len({row.method for row in left_out}) > 1
+def not_delegated_table(timeline: Timeline, methods: Iterable[MethodFacts]) -> Table:
+    rows = []
+    for facts in methods:
+        for op in facts.left_out or ():
+            link = Cell(op.path, op.step, op.path)
+            cells = link, Cell(op.node.target), Cell(_reasons(timeline, op))
+            rows.append(TableRow(cells, facts.owner.model, facts.owner.method))
+    return owned_table("Not delegated", ("node", "operator", "reasons"), rows)
 
-    def reasons(row: LeftOut) -> Iterable[str]:
-        numbered = zip((timeline.steps[at].round for at in row.rounds), row.reasons, strict=False)
-        return [f"round {number}: {reason}" for number, reason in numbered] or row.reasons
 
-    rows = tuple(
-        (
-            *([Cell(row.method)] if several else []),
-            Cell(row.path, row.step, row.path),
-            Cell(row.node.target),
-            Cell(" · ".join(reasons(row))),
+def _reasons(timeline: Timeline, op: LeftOut) -> str:
+    if not op.rounds:
+        return " · ".join(op.reasons)
+    pairs = zip(op.rounds, op.reasons, strict=True)
+    return " · ".join(f"round {timeline.steps[index].round}: {reason}" for index, reason in pairs)
+
+
+def constants_table(constants: Iterable[ConstantRow]) -> Table:
+    rows = []
+    for constant in constants:
+        cells = (
+            Cell(constant.name, constant.step, constant.path),
+            Cell(f"{constant.kind}, mutated" if constant.mutated else constant.kind),
+            Cell(constant.type or UNKNOWN),
+            Cell(byte_size(constant.size)),
+            _nodes(constant.step, constant.readers),
+            _nodes(constant.step, constant.shared_with),
+            Cell(constant.delegate or ""),
         )
-        for row in left_out
-    )
-    return Table("Not delegated", ("method",) * several + ("node", "operator", "reasons"), rows)
-
-
-def constants_table(constants: Iterable[HeldConstant]) -> Table:
-    rows = tuple(
-        (
-            Cell(row.constant.name, row.step, row.path),
-            Cell(row.constant.kind + (", mutated" if row.constant.mutated else "")),
-            Cell(str(row.constant.type or "unknown")),
-            Cell(byte_size(row.constant.size)),
-            _nodes(row.step, row.readers),
-            _nodes(row.step, row.shared_with),
-            Cell(row.delegate or ""),
-        )
-        for row in constants
-    )
+        rows.append(TableRow(cells, constant.model, constant.method))
     columns = ("name", "kind", "type", "size", "readers", "shares storage with", "delegate")
-    return Table("Constants", columns, rows)
+    return owned_table("Constants", columns, rows)
 
 
 def _nodes(step: int, paths: Sequence[str]) -> Cell:
@@ -107,11 +124,37 @@ def _nodes(step: int, paths: Sequence[str]) -> Cell:
     return Cell(some([path.rpartition("/")[2] for path in paths]), step, paths[0])
 
 
+def fields_table(title: str, records: Sequence[Any], advice: str = "", none: str = "") -> Table:
+    """A column for each field of these dataclasses. `none` is the text for None."""
+    if not records:
+        return Table(title, (), (), advice)
+    names = tuple(field.name for field in fields(records[0]))
+    rows = []
+    for record in records:
+        values = {name: getattr(record, name) for name in names}
+        texts = (none if values[name] is None else _text(name, values[name]) for name in names)
+        rows.append(TableRow(tuple(map(Cell, texts))))
+    return Table(title, names, tuple(rows))
+
+
+def _text(field_name: str, value: object) -> str:
+    if isinstance(value, list):
+        return some(value)
+    if field_name == "code" and isinstance(value, str):
+        return counted(len(value.splitlines()), "line")
+    if isinstance(value, float):
+        return duration(value) if field_name == "seconds" else decibels(value)
+    if isinstance(value, int):
+        return f"{value:,}"
+    return str(value)
+
+
 def round_name(step: Step) -> str:
     return f"round {step.round} · {step.name}" if step.round else step.name
 
 
 def some(names: Sequence[str]) -> str:
     """The first few names, and how many more there are."""
+    shown = ", ".join(names[:MOST_NAMED])
     more = len(names) - MOST_NAMED
-    return ", ".join(names[:MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return f"{shown} and {more} more" if more > 0 else shown

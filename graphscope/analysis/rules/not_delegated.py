@@ -7,7 +7,8 @@ from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from graphscope.analysis.facts import delegation
-from graphscope.analysis.facts.delegation import NO_REASON, NOT_THERE, LeftOut
+from graphscope.analysis.facts.delegation import LeftOut
+from graphscope.analysis.facts.reasons import NO_REASON, NOT_THERE
 from graphscope.analysis.operators import (
     delegates_in,
     family,

@@ -1,10 +1,10 @@
 """Paints a whole overview as one picture, for a notebook's static output and for export."""
 
-from collections.abc import Iterator
-from itertools import zip_longest
-from textwrap import wrap
+import re
+from collections.abc import Sequence
 
-from graphscope.analysis.reports.parts import Card, Overview
+from graphscope.analysis.reports.parts import Alert, Card, Overview, Row, Section
+from graphscope.analysis.reports.tables import Table
 from graphscope.drawing.picture import Rect
 from graphscope.drawing.scene.text import PLAIN, TITLE, short, width, xml
 from graphscope.drawing.svg import charts
@@ -14,66 +14,142 @@ from graphscope.drawing.svg.theme import stylesheet
 _CARD, _GAP, _LINE = 500, 14, 18
 _WIDTH = 2 * _CARD + 3 * _GAP
 _INNER = _CARD - 2 * _GAP
-_LETTER = 5.9
-"""The mean width of a plain letter."""
+_NAME_COLUMN = 196
+_BASELINE = 13
+_LONGEST_TEXT = 1000
+_BREAKS = re.compile(r"(?<=[ ./_])")
 
 
-def paint_overview(shown: Overview) -> str:
-    title = short(shown.title, 60)
-    parts = [text(_GAP, 26, "g-t", title)]
-    parts.append(text(_GAP + width(title, TITLE) + 8, 26, "g-p", short(shown.facts, 110)))
-    y = 38
-    for severity, sentence, detail, _ in shown.alerts:
-        parts.append(disc(_GAP + 8, y + 9, f"g-{severity}", "i" if severity == "note" else "!"))
-        for line in _lines(f"{sentence.text} {detail}", _WIDTH - 4 * _GAP):
-            parts.append(text(_GAP + 24, y + 13, "g-p g-ink", line))
-            y += _LINE
-        y += 4
-    stages = "  ›  ".join(f"{cell.text} ({outcome})" for cell, outcome in shown.stages)
-    for line in _lines(stages, _WIDTH - 2 * _GAP):
-        parts.append(text(_GAP, (y := y + _LINE) - 5, "g-p", line))
-    y += 8
-    for pair in zip_longest(shown.cards[::2], shown.cards[1::2]):
-        painted = [_card(card) for card in pair if card]
-        tall = max(h for _, h in painted)
-        for column, (content, _) in enumerate(painted):
-            place = f"{_GAP + column * (_CARD + _GAP)} {y}"
-            box = rect(Rect(0, 0, _CARD, tall), "g-box", 8)
-            parts.append(f'<g transform="translate({place})">{box}{content}</g>')
-        y += tall + _GAP
+class _Column:
+    """Markup that grows downwards."""
+
+    def __init__(self, top: int) -> None:
+        self.parts: list[str] = []
+        self.bottom = top
+
+    def write(self, words: str, x: int, room: int, classes: str = "g-p") -> None:
+        """Adds as many lines as the words need."""
+        for line in _wrapped(words, room):
+            self.parts.append(text(x, self.bottom + _BASELINE, classes, line))
+            self.bottom += _LINE
+
+
+def paint_overview(overview: Overview) -> str:
+    page = _Column(38)
+    title = short(overview.title, 100)
+    page.parts.append(text(_GAP, 26, "g-t", title))
+    page.parts.append(text(_GAP + width(title, TITLE) + 8, 26, "g-p", short(overview.facts, 110)))
+    for alert in overview.alerts:
+        _paint_alert(page, alert)
+    if overview.figures:
+        _paint_table(page, overview.figures)
+    for section in overview.sections:
+        if len(overview.sections) > 1:
+            page.bottom += 8
+            page.write(section.name, _GAP, _WIDTH * 3 // 4, "g-t")
+        _paint_section(page, section)
+    height = page.bottom
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{y}" '
-        f'viewBox="0 0 {_WIDTH} {y}" role="img"><title>{xml(shown.title)}</title>'
-        f"<style>{stylesheet(False)}</style>{rect(Rect(0, 0, _WIDTH, y), 'g-page')}"
-        f"{''.join(parts)}</svg>\n"
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
+        f'viewBox="0 0 {_WIDTH} {height}" role="img"><title>{xml(overview.title)}</title>'
+        f"<style>{stylesheet(False)}</style>{rect(Rect(0, 0, _WIDTH, height), 'g-page')}"
+        f"{''.join(page.parts)}</svg>\n"
     )
 
 
-def _lines(words: str, room: float) -> Iterator[str]:
-    return iter(wrap(short(words, 600), max(int(room / _LETTER), 8), max_lines=3, placeholder=" …"))
+def _wrapped(words: str, room: int) -> list[str]:
+    """A long name breaks after a dot or an underscore, and keeps all its letters."""
+    lines: list[str] = []
+    used = 0
+    for word in _BREAKS.split(short(words, _LONGEST_TEXT)):
+        pieces = [word] if width(word, PLAIN) <= room else list(word)
+        for piece in filter(len, pieces):
+            needed = width(piece, PLAIN)
+            if lines and used + needed <= room:
+                lines[-1] += piece
+                used += needed
+            else:
+                lines.append(piece)
+                used = needed
+    return lines
 
 
-def _card(card: Card) -> tuple[str, int]:
-    """Its content, and its height."""
-    parts = [text(_GAP, 22, "g-h g-note", f"{card.topic.upper()} {card.side}")]
-    parts.append(text(_GAP, 46, "g-t g-large", card.headline))
-    y = 50 if card.headline else 26
-    for line in _lines(card.caption, _INNER):
-        parts.append(text(_GAP, (y := y + _LINE) - 5, "g-p", line))
+def _paint_alert(page: _Column, alert: Alert) -> None:
+    sign = "i" if alert.severity == "note" else "!"
+    page.parts.append(disc(_GAP + 8, page.bottom + 9, f"g-{alert.severity}", sign))
+    words = f"{alert.sentence.text} {alert.detail}".strip()
+    if alert.where.text:
+        words += f" ({alert.where.text})"
+    page.write(words, _GAP + 24, _WIDTH - 4 * _GAP, "g-p g-ink")
+    page.bottom += 4
+
+
+def _paint_table(page: _Column, table: Table) -> None:
+    """The figures stand at the right, and the names take the room that is left."""
+    lines = [table.columns, *([cell.text for cell in row.cells] for row in table.rows)]
+    columns = list(zip(*lines, strict=True))[1:]
+    widths = [max(width(words, PLAIN) for words in column) + 2 * _GAP for column in columns]
+    name_room = max(_WIDTH - 2 * _GAP - sum(widths), _NAME_COLUMN)
+    for number, (name, *figures) in enumerate(lines):
+        classes = "g-p g-ink" if number else "g-p"
+        right = _GAP + name_room
+        for figure, column_width in zip(figures, widths, strict=True):
+            right += column_width
+            page.parts.append(text(right, page.bottom + _BASELINE, f"{classes} g-end", figure))
+        page.write(name, _GAP, name_room, classes)
+        ends = f'x1="{_GAP}" x2="{_WIDTH - _GAP}" y1="{page.bottom}" y2="{page.bottom}"'
+        page.parts.append(f'<line {ends} class="g-rule"/>')
+        page.bottom += 2
+    page.bottom += 6
+
+
+def _paint_section(page: _Column, section: Section) -> None:
+    stages = "  ›  ".join(f"{name.text} ({outcome})" for name, outcome in section.stages)
+    page.write(stages, _GAP, _WIDTH - 2 * _GAP)
+    page.bottom += 8
+    for start in range(0, len(section.cards), 2):
+        _paint_side_by_side(page, section.cards[start : start + 2])
+
+
+def _paint_side_by_side(page: _Column, cards: Sequence[Card]) -> None:
+    columns = [_card(card) for card in cards]
+    height = max(column.bottom for column in columns)
+    box = rect(Rect(0, 0, _CARD, height), "g-box", 8)
+    for number, column in enumerate(columns):
+        place = f"{_GAP + number * (_CARD + _GAP)} {page.bottom}"
+        page.parts.append(f'<g transform="translate({place})">{box}{"".join(column.parts)}</g>')
+    page.bottom += height + _GAP
+
+
+def _card(card: Card) -> _Column:
+    column = _Column(50 if card.headline else 26)
+    column.parts.append(text(_GAP, 22, "g-h g-note", f"{card.topic.upper()} {card.side}"))
+    column.parts.append(text(_GAP, 46, "g-t g-large", card.headline))
+    column.write(card.caption, _GAP, _INNER)
     if card.chart:
-        place = f'x="{_GAP}" y="{y + 4}" width="{_INNER}" height="{charts.height(card.chart)}"'
-        parts.append(f"<svg {place}>{charts.paint_chart(card.chart, links=False)}</svg>")
-        y += charts.height(card.chart) + 10
-    for (first, *others), share, hot in card.rows:
-        parts.append(text(_GAP, y + 13, "g-p g-blue", short(first.text, 32)))
-        words, left = " — ".join(cell.text for cell in others), _GAP + 196
-        if share is not None:
-            room = _INNER - 196 - width("000.0 MB · stored twice", PLAIN)
-            bar = Rect(left, y + 4, max(round(share * room), 2), 10)
-            parts.append(rect(bar, "g-hot" if hot else "g-cool", 2))
-            parts.append(text(_CARD - _GAP, (y := y + _LINE) - 5, "g-p g-end", words))
-        for line in _lines(words, _CARD - _GAP - left) if share is None else ():
-            parts.append(text(left, (y := y + _LINE) - 5, "g-p", line))
-    for line in _lines(card.note, _INNER):
-        parts.append(text(_GAP, (y := y + _LINE) - 3, "g-p", line))
-    return "".join(parts), y + 10
+        height = charts.height(card.chart)
+        place = f'x="{_GAP}" y="{column.bottom + 4}" width="{_INNER}" height="{height}"'
+        column.parts.append(f"<svg {place}>{charts.paint_chart(card.chart, links=False)}</svg>")
+        column.bottom += height + 10
+    for row in card.rows:
+        _paint_row(column, row)
+    column.write(card.note, _GAP, _INNER)
+    column.bottom += 10
+    return column
+
+
+def _paint_row(column: _Column, row: Row) -> None:
+    name, *others = (cell.text for cell in row.cells)
+    words = " — ".join(others)
+    left = _GAP + _NAME_COLUMN
+    beside = _Column(column.bottom)
+    if row.share is None:
+        beside.write(words, left, _INNER - _NAME_COLUMN)
+    else:
+        room = _INNER - _NAME_COLUMN - width("000.0 MB · stored twice", PLAIN)
+        bar = Rect(left, beside.bottom + 4, max(round(row.share * room), 2), 10)
+        beside.parts.append(rect(bar, "g-hot" if row.hot else "g-cool", 2))
+        beside.write(words, _CARD - _GAP, _INNER, "g-p g-end")
+    column.write(name, _GAP, _NAME_COLUMN - 8, "g-p g-blue")
+    column.parts += beside.parts
+    column.bottom = max(column.bottom, beside.bottom)

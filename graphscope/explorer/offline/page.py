@@ -78,7 +78,7 @@ def _worth_holding(content: Content, start: int) -> list[int]:
     """The steps that changed or show something, with those around them."""
     analysis = content.analysis
     named = {start, *(finding.step for finding in content.findings)}
-    named |= {overlay.step for overlay in content.overlays.values()}
+    named |= content.overlays.keys()
     telling = (
         step.index
         for step in analysis.steps

@@ -91,7 +91,7 @@ def test_branches_buffers_dynamic_shapes_and_methods(tmp_path):
             arenas = [row for row in each.memory if row.method == method]
             assert [row.bytes for row in arenas] == planned(pte, method)
             assert all(0 < row.live_bytes <= row.bytes for row in arenas)
-        assert "arena of branches" in str(each.summary)
+        assert [row.method for row in each.figures] == ["branches", "plain"]
     assert {row.path.partition("/")[0] for row in trace.timing} == set(programs)
 
 

@@ -3,8 +3,8 @@
 import type { Selection } from "../protocol";
 import type { Session } from "../state/session";
 
-function addressOf({ place, mode, selection, view, onOverview }: Session): string {
-  if (onOverview) return "#overview";
+function addressOf({ place, mode, selection, view, onOverview, sectionIndex }: Session): string {
+  if (onOverview) return sectionIndex > 0 ? `#overview=${sectionIndex}` : "#overview";
   const side = mode === "before" ? "before" : "after";
   const node = selection?.[side];
   const fields = {
@@ -28,7 +28,9 @@ function open(session: Session): void {
   const known = steps[asked] && !steps[asked].absent;
   const onGraph = known || fields.has("mode") || fields.has("node");
   if (overview && !onGraph && (onOverview || fields.has("overview"))) {
-    session.showOverview();
+    const section = Number(fields.get("overview"));
+    if (section === session.sectionIndex) session.showOverview();
+    else session.showSection(section);
     return;
   }
   const step = known ? asked : start;

@@ -13,7 +13,7 @@ export function banners(session: Session): HTMLElement {
     const { overlay } = session.view;
     const hide = button("Hide", () => session.showOverlay(undefined), { class: "x-link" });
     if (session.isOverlaid(session.place)) lines[0]?.append(hide);
-    const card = session.opening.overview?.cards.find(({ topic }) => topic === overlay);
+    const card = session.section?.cards.find(({ topic }) => topic === overlay);
     if (card && !card.headline) {
       lines.unshift(element("div.x-banner", { "data-style": "notice" }, card.caption, " ", hide));
     }

@@ -1,75 +1,125 @@
-/** The overview: what was found, the stages, and a card for each question. */
+/** The overview: what was found, the models to choose from, and a card for each question. */
 
-import { assign, button, element, shape } from "../dom";
-import type { Card, Overview, Span } from "../protocol";
+import { assign, button, element, fill, shape } from "../dom";
+import type { Card, Overview, OverviewSection } from "../protocol";
 import type { Session } from "../state/session";
 import { spans, type Visit } from "./spans";
 
-export function overviewPane(session: Session, { alerts, stages, cards }: Overview): HTMLElement {
-  const text = (span: Span) => spans(session, [span]);
-  const found = alerts.map(([severity, sentence, detail, where]) =>
-    element(
-      "div.x-alert",
-      { "data-style": severity },
-      element(`span.x-mark.x-${severity}`, { role: "img", "aria-label": severity }),
-      element("p", {}, element("b", {}, ...text(sentence)), " ", detail),
-      element("span", {}, ...text(where)),
-    ),
-  );
-  const passed = stages.map(([name, outcome]) =>
-    element("li", {}, element("b", {}, ...text(name)), " ", element("span.x-muted", {}, outcome)),
-  );
-  const made = element(
+export function overviewPane(session: Session, overview: Overview): HTMLElement {
+  const pane = element(
     "div.x-overview",
     { role: "region", "aria-label": "Overview", tabindex: 0, hidden: true },
-    ...found,
-    passed.length > 0 && element("ol.x-stages", { "aria-label": "Stages" }, ...passed),
-    element("div.x-cards", {}, ...cards.map((each) => card(session, each))),
+    ...overview.alerts.map((alert) => alertLine(session, alert)),
   );
-  session.on("place", () => Object.assign(made, { hidden: !session.onOverview }));
-  return made;
-}
-
-function card(session: Session, { topic, side, headline, caption, chart, rows, note }: Card) {
-  const visit: Visit = (step, node) => session.showOverlay(topic, step, node);
-  const title = side ? `${topic} of ${side}` : topic;
-  const lines = rows.map(([cells, share, hot]) => {
-    const [first, ...others] = cells.map((cell) =>
-      element("td", {}, ...spans(session, [cell], visit)),
-    );
-    const bar = share !== null && element("i", { style: `width: ${100 * share}%` });
-    return element(
-      "tr",
-      { "data-hot": hot },
-      first,
-      bar && element("td.x-bar", {}, bar),
-      ...others,
-    );
+  if (overview.figures) pane.append(chooser(session, overview.figures));
+  const chosen = pane.appendChild(element("div.x-section"));
+  const draw = () => {
+    if (session.section) fill(chosen, ...sectionParts(session, session.section));
+  };
+  draw();
+  session.on("section", draw);
+  session.on("place", () => {
+    pane.hidden = !session.onOverview;
   });
-  const drawable = topic in (session.opening.overview?.measured ?? {});
+  return pane;
+}
+
+function alertLine(session: Session, alert: Overview["alerts"][number]): HTMLElement {
+  const [severity, sentence, detail, where] = alert;
   return element(
-    headline ? "section.x-card" : "section.x-card.x-unknown",
-    { "aria-label": title, "data-topic": topic },
-    element(
-      "div.x-heading",
-      {},
-      element("h3", {}, title),
-      drawable && button("Show on the graph", () => visit(), { class: "x-link" }),
-    ),
-    element("p", {}, headline && element("b", {}, headline), " ", caption),
-    chart && drawn(chart, visit),
-    lines.length > 0 && element("table", {}, element("tbody", {}, ...lines)),
-    note && element("p", {}, note),
+    "div.x-alert",
+    { "data-style": severity },
+    element(`span.x-mark.x-${severity}`, { role: "img", "aria-label": severity }),
+    element("p", {}, element("b", {}, ...spans(session, [sentence])), " ", detail),
+    element("span", {}, ...spans(session, [where])),
   );
 }
 
-function drawn({ name, height, svg, links }: NonNullable<Card["chart"]>, visit: Visit): SVGElement {
+/** The figures of each model and method. Its rows are radio buttons. */
+function chooser(session: Session, figures: NonNullable<Overview["figures"]>): HTMLElement {
+  const radios: HTMLInputElement[] = [];
+  const rows = figures.rows.map(([name, ...numbers], index) => {
+    const radio = element("input", { type: "radio", name: "section" });
+    radios.push(radio);
+    const row = element(
+      "tr",
+      {},
+      element("td", {}, element("label", {}, radio, name)),
+      ...numbers.map((number) => element("td", {}, number)),
+    );
+    // The arrow keys click the next radio button too.
+    row.addEventListener("click", () => {
+      session.showSection(index);
+      radio.focus({ preventScroll: true });
+    });
+    return row;
+  });
+  const check = () => {
+    const radio = radios[session.sectionIndex];
+    if (radio) radio.checked = true;
+  };
+  check();
+  session.on("section", check);
+  const headings = figures.columns.map((name) => element("th", {}, name));
+  const head = element("thead", {}, element("tr", {}, ...headings));
+  return element(
+    "div.x-figures",
+    { role: "radiogroup", "aria-label": "Models" },
+    element("table", {}, head, element("tbody", {}, ...rows)),
+  );
+}
+
+function sectionParts(session: Session, section: OverviewSection): HTMLElement[] {
+  const cards = section.cards.map((card) => cardBox(session, card, card.topic in section.worst));
+  const grid = element("div.x-cards", {}, ...cards);
+  if (section.stages.length === 0) return [grid];
+  const stages = section.stages.map(([name, outcome]) => {
+    const link = element("b", {}, ...spans(session, [name]));
+    return element("li", {}, link, " ", element("span.x-muted", {}, outcome));
+  });
+  return [element("ol.x-stages", { "aria-label": "Stages" }, ...stages), grid];
+}
+
+function cardBox(session: Session, card: Card, hasOverlay: boolean): HTMLElement {
+  const visit: Visit = (step, node) => session.showOverlay(card.topic, step, node);
+  const title = card.side ? `${card.topic} of ${card.side}` : card.topic;
+  const heading = element("div.x-heading", {}, element("h3", {}, title));
+  if (hasOverlay) heading.append(button("Show on the graph", () => visit(), { class: "x-link" }));
+  const answer = element("p", {}, card.caption);
+  if (card.headline) answer.prepend(element("b", {}, card.headline), " ");
+  const box = element(
+    card.headline ? "section.x-card" : "section.x-card.x-unknown",
+    { "aria-label": title, "data-topic": card.topic },
+    heading,
+    answer,
+  );
+  if (card.chart) box.append(chartPicture(card.chart, visit));
+  if (card.rows.length > 0) {
+    const rows = card.rows.map((row) => cardRow(session, row, visit));
+    box.append(element("table", {}, element("tbody", {}, ...rows)));
+  }
+  if (card.note) box.append(element("p", {}, card.note));
+  return box;
+}
+
+function cardRow(session: Session, row: Card["rows"][number], visit: Visit): HTMLElement {
+  const [texts, share, hot] = row;
+  const cells = texts.map((text) => element("td", {}, ...spans(session, [text], visit)));
+  if (share !== null) {
+    const bar = element("i", { style: `width: ${100 * share}%` });
+    cells.splice(1, 0, element("td.x-bar", {}, bar));
+  }
+  return element("tr", { "data-hot": hot }, ...cells);
+}
+
+function chartPicture(chart: NonNullable<Card["chart"]>, visit: Visit): SVGElement {
+  const picture = shape("svg");
   // The markup is the painter's own, in which the user's text is escaped.
-  const made = Object.assign(shape("svg"), { innerHTML: svg });
-  assign(made, { role: "img", "aria-label": name, height });
-  made.addEventListener("click", ({ target }) => {
-    const link = links[Number((target as SVGElement).dataset.link)];
+  picture.innerHTML = chart.svg;
+  assign(picture, { role: "img", "aria-label": chart.name, height: chart.height });
+  picture.addEventListener("click", ({ target }) => {
+    const link = chart.links[Number((target as SVGElement).dataset.link)];
     if (typeof link === "object") visit(link.step, link.node);
   });
-  return made;
+  return picture;
 }

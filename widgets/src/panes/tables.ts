@@ -6,12 +6,15 @@ import type { Session } from "../state/session";
 import { spans } from "./spans";
 
 const PAGE = 100;
+const FEWEST_ROWS_TO_FILTER = 6;
 
-function textOf(spans: Span[]): string {
-  return spans
-    .map((span) => (typeof span === "string" ? span : span.more ? textOf(span.more) : span.text))
-    .join(" ")
-    .toLowerCase();
+function textOf(span: Span): string {
+  if (typeof span === "string") return span;
+  return span.more ? span.more.map(textOf).join(" ") : span.text;
+}
+
+function matches(row: Span[][], needle: string): boolean {
+  return row.flat().map(textOf).join(" ").toLowerCase().includes(needle.toLowerCase());
 }
 
 export class Tables {
@@ -34,22 +37,16 @@ export class Tables {
   private tables: Table[];
   private current = 0;
   private open: boolean;
+  private onOverview = false;
+  private wasOpen = false;
 
   constructor(private readonly session: Session) {
     const { findings } = session.opening;
     this.tables = findings ? [findings] : [];
     this.open = !findings || findings.rows.length > 0;
     this.filter.addEventListener("input", () => this.draw(PAGE));
-    session.on("steps", () => this.show(this.current, this.open));
-    let [onOverview, wasOpen] = [false, false];
-    // The overview needs the room, and says the same in short.
-    session.on("place", () => {
-      if (onOverview === session.onOverview) return;
-      onOverview = session.onOverview;
-      const open = !onOverview && (wasOpen || this.open);
-      wasOpen = this.open;
-      this.show(this.current, open);
-    });
+    session.on(["steps", "section"], () => this.show(this.current, this.open));
+    session.on("place", () => this.makeRoomForOverview());
     this.show(0, this.open);
   }
 
@@ -62,27 +59,49 @@ export class Tables {
     this.show(this.current, this.open);
   }
 
+  /** The overview needs the room, and says the same in short. The table returns after it. */
+  private makeRoomForOverview(): void {
+    if (this.onOverview === this.session.onOverview) return;
+    this.onOverview = this.session.onOverview;
+    const open = !this.onOverview && (this.wasOpen || this.open);
+    this.wasOpen = this.open;
+    this.show(this.current, open);
+  }
+
   private show(index: number, open: boolean): void {
     if (index !== this.current) this.filter.value = "";
     this.current = index;
     this.open = open;
-    this.tables.forEach((table, at) => {
-      const choose = () => this.show(at, at !== this.current || !this.open);
-      const tab =
-        this.tabs.children[at] ?? this.tabs.appendChild(button("", choose, { role: "tab" }));
+    for (const [position, table] of this.tables.entries()) {
+      const tab = this.tabs.children[position] ?? this.addTab(position);
       tab.textContent = `${table.title} ${this.rowsOf(table).length}`;
-      assign(tab, { "aria-selected": open && at === index });
-    });
+      assign(tab, { "aria-selected": open && position === index });
+    }
     assign(this.toggle, { "aria-expanded": open });
     this.body.hidden = !open;
-    this.filter.hidden = !open || (this.tables[index]?.rows.length ?? 0) < 6;
+    const rowCount = this.tables[index]?.rows.length ?? 0;
+    this.filter.hidden = !open || rowCount < FEWEST_ROWS_TO_FILTER;
     this.draw(PAGE);
   }
 
-  /** Those of the chosen method. */
-  private rowsOf({ rows, methods }: Table): Span[][][] {
-    const { method } = this.session.list;
-    return method && methods ? rows.filter((_, at) => (methods[at] ?? method) === method) : rows;
+  /** A click on the tab of the open table closes it. */
+  private addTab(position: number): HTMLElement {
+    const choose = () => this.show(position, position !== this.current || !this.open);
+    return this.tabs.appendChild(button("", choose, { role: "tab" }));
+  }
+
+  /** All but the rows of a model or a method that could have been chosen, and was not. */
+  private rowsOf({ rows, models, methods }: Table): Span[][][] {
+    const { list, opening, section } = this.session;
+    const otherModels = new Set(opening.overview?.sections.map(({ model }) => model));
+    otherModels.delete(section?.model ?? null);
+    otherModels.delete(null);
+    const otherMethods = new Set(list.method ? opening.methods : []);
+    otherMethods.delete(list.method ?? "");
+    return rows.filter(
+      (_, index) =>
+        !otherModels.has(models?.[index] ?? null) && !otherMethods.has(methods?.[index] ?? ""),
+    );
   }
 
   private draw(limit: number): void {
@@ -91,26 +110,33 @@ export class Tables {
       fill(this.body);
       return;
     }
-    const needle = this.filter.value.toLowerCase();
-    const rows = this.rowsOf(table).filter((row) => !needle || textOf(row.flat()).includes(needle));
-    const line = (row: Span[][]) =>
-      element("tr", {}, ...row.map((cell) => element("td", {}, ...spans(this.session, cell))));
-    const head = element("tr", {}, ...table.columns.map((name) => element("th", {}, name)));
-    const rest = rows.length - limit;
-    fill(
-      this.body,
-      rows.length
-        ? element(
-            "table",
-            {},
-            table.columns.length > 0 && element("thead", {}, head),
-            element("tbody", {}, ...rows.slice(0, limit).map(line)),
-          )
-        : element("p.x-empty", {}, needle ? "No row matches." : (table.empty ?? "None.")),
-      rest > 0 &&
-        button(`Show more (${rest} left)`, () => this.draw(limit + 5 * PAGE), {
-          class: "x-link x-more",
-        }),
-    );
+    const needle = this.filter.value;
+    const rows = this.rowsOf(table).filter((row) => !needle || matches(row, needle));
+    if (rows.length === 0) {
+      const words = needle ? "No row matches." : (table.empty ?? "None.");
+      fill(this.body, element("p.x-empty", {}, words));
+      return;
+    }
+    fill(this.body, this.tableOf(table.columns, rows.slice(0, limit)));
+    if (rows.length > limit) {
+      const label = `Show more (${rows.length - limit} left)`;
+      this.body.append(
+        button(label, () => this.draw(limit + 5 * PAGE), { class: "x-link x-more" }),
+      );
+    }
+  }
+
+  private tableOf(columns: string[], rows: Span[][][]): HTMLElement {
+    const table = element("table");
+    if (columns.length > 0) {
+      const headings = columns.map((name) => element("th", {}, name));
+      table.append(element("thead", {}, element("tr", {}, ...headings)));
+    }
+    const lines = rows.map((row) => {
+      const cells = row.map((cell) => element("td", {}, ...spans(this.session, cell)));
+      return element("tr", {}, ...cells);
+    });
+    table.append(element("tbody", {}, ...lines));
+    return table;
   }
 }

@@ -1,6 +1,16 @@
 /** The state of one explorer, and every way of changing it. The panes listen, and draw. */
 
-import type { Anchor, Line, Mode, Opening, Place, Selection, Source, View } from "../protocol";
+import type {
+  Anchor,
+  Line,
+  Mode,
+  Opening,
+  OverviewSection,
+  Place,
+  Selection,
+  Source,
+  View,
+} from "../protocol";
 import { prefetch } from "./prefetch";
 import { contains, pathIn, Scene } from "./scene";
 import { StepList } from "./steps";
@@ -12,6 +22,8 @@ interface Events {
   /** The step, the mode or an option changed; its picture may still be on its way. */
   place: [];
   steps: [];
+  /** Another model or method is the chosen one. */
+  section: [];
   scene: [aim: Aim];
   /** The user picked a node of the picture as it stands, or none. */
   pick: [];
@@ -37,6 +49,8 @@ export class Session {
   view: View = {};
   /** Whether the overview covers the step. Whatever asks for a picture leaves it. */
   onOverview = false;
+  /** The chosen model and method, as a position in the overview's sections. */
+  sectionIndex = 0;
   asText = false;
   focused = false;
   selection: Selection | null = null;
@@ -66,6 +80,10 @@ export class Session {
     this.list = new StepList(opening);
     this.pivot = opening.start;
     this.place = this.shown = { step: opening.start };
+  }
+
+  get section(): OverviewSection | undefined {
+    return this.opening.overview?.sections[this.sectionIndex];
   }
 
   get plain(): boolean {
@@ -104,7 +122,8 @@ export class Session {
   }
 
   isOverlaid({ step, first }: Place): boolean {
-    return first === undefined && this.opening.overview?.measured[this.view.overlay ?? ""] === step;
+    const measured = this.opening.overview?.measured[this.view.overlay ?? ""] ?? [];
+    return first === undefined && measured.includes(step);
   }
 
   on<E extends keyof Events>(events: E | E[], listener: (...args: Events[E]) => void): void {
@@ -142,13 +161,30 @@ export class Session {
     this.adopt(null);
   }
 
-  /** Goes to a topic's worst node, or to another step and node of its card. */
+  /** Shows the overview of one model and method. Links, overlays and tables follow it. */
+  showSection(index: number): void {
+    const section = this.opening.overview?.sections[index];
+    if (section) {
+      const method = section.method ?? undefined;
+      this.sectionIndex = index;
+      this.pivot = section.steps.at(-1) ?? this.place.step;
+      this.place = { step: this.pivot };
+      this.view = { ...this.view, method };
+      this.list.method = method;
+      this.list.refresh();
+      this.emit("section");
+    }
+    this.showOverview();
+    this.emit("steps");
+  }
+
+  /** Goes to a topic's worst node in the chosen section, or to another step and node of its card. */
   showOverlay(topic: string | undefined, step?: number, node?: Selection): void {
-    const measured = this.opening.overview?.measured[topic ?? ""];
-    this.view = { ...this.view, overlay: measured === undefined ? undefined : topic };
-    this.asText &&= measured === undefined;
-    const worst = step === undefined ? this.opening.overview?.worst[topic ?? ""] : undefined;
-    this.go({ step: step ?? measured ?? this.place.step }, worst ? { after: worst } : node);
+    const worst = this.section?.worst[topic ?? ""];
+    this.view = { ...this.view, overlay: worst ? topic : undefined };
+    if (worst) this.asText = false;
+    if (worst && step === undefined) this.go({ step: worst.step }, { after: worst.path });
+    else this.go({ step: step ?? this.place.step }, node);
   }
 
   /** Goes back to what an address holds. */
@@ -294,6 +330,24 @@ export class Session {
     this.turn += 1;
   }
 
+  /** Chooses the model and method of the step on show, unless the chosen ones share that step. */
+  private followPlace(): void {
+    const { steps, overview } = this.opening;
+    let stage = this.place.step;
+    for (let above = steps[stage]?.parent; above !== undefined; above = steps[above]?.parent) {
+      stage = above;
+    }
+    const method = this.list.method ?? steps[this.place.step]?.method;
+    const fits = (section: OverviewSection) =>
+      section.steps.includes(stage) && (!section.method || !method || section.method === method);
+    if (this.section && fits(this.section)) return;
+    const index = overview?.sections.findIndex(fits) ?? -1;
+    if (index >= 0) {
+      this.sectionIndex = index;
+      this.emit("section");
+    }
+  }
+
   private isPlain(place: Place): boolean {
     return place.first === undefined && Boolean(this.opening.steps[place.step]?.plain);
   }
@@ -319,6 +373,7 @@ export class Session {
         ? Promise.resolve(anchor.node)
         : this.source.ask("follow", { ...anchor, to: place }, current).catch(() => null);
     if (!settled) this.focus = undefined;
+    this.followPlace();
     this.emit("place");
     over.catch(() => {});
     try {

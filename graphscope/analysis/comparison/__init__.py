@@ -1,0 +1,1 @@
+"""Pairs the models, the methods and the steps of two recordings."""

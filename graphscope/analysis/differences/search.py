@@ -1,0 +1,236 @@
+"""What differs between the results of two lowerings, each with the step where that began."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+
+from graphscope.analysis.comparison.alignment import Aligned, Alignment
+from graphscope.analysis.comparison.pairing import MethodPair, ResultPair
+from graphscope.analysis.comparison.placement import described, moved_operators
+from graphscope.analysis.differences.weights import Weight, largest_weights
+from graphscope.analysis.facts.modules import repeated, starred
+from graphscope.analysis.figures import MethodFacts, ResultFacts
+from graphscope.analysis.programs import part
+from graphscope.analysis.reports.sections import has_answer
+from graphscope.analysis.wording import byte_size, counted, decibels, duration
+from graphscope.model import Graph
+from graphscope.model.pte import WEIGHT
+
+_SIZE_NOISE, _TIME_NOISE = 0.005, 0.2
+"""A change of less than this share of the whole is not reported."""
+_LEAST_DB = 1.0
+Feature = Callable[[Graph], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Disparity:
+    """One thing that differs between two results."""
+
+    topic: str
+    message: str
+    share: float
+    """How much of the whole it changes, from 0 to 1."""
+    position: int | None
+    """Of the first pair of steps that shows it."""
+    module: str | None = None
+    model: str | None = None
+    method: str | None = None
+    """None where it concerns all methods, as the size does."""
+
+
+def disparities(alignment: Alignment) -> list[Disparity]:
+    """The largest first. Where there are several models or methods, each message names its own."""
+    shown = shown_results(alignment)
+    found = []
+    for results in shown:
+        model = results.methods[0].model
+        search = _Search(alignment, results)
+        for disparity in search.of_results():
+            found.append(_owned(disparity, model, None, model if len(shown) > 1 else None))
+        for pair in results.methods:
+            is_named = len(shown) > 1 or len(results.methods) > 1
+            for disparity in search.of_method(pair):
+                found.append(_owned(disparity, model, pair.method, pair.name if is_named else None))
+    return sorted(found, key=lambda disparity: -disparity.share)
+
+
+def shown_results(alignment: Alignment) -> list[ResultPair]:
+    """Those of which something is known; or else all that both sides have."""
+    answered = [results for results in alignment.results if _has_answer(results)]
+    return answered or [results for results in alignment.results if results.a and results.b]
+
+
+def _has_answer(results: ResultPair) -> bool:
+    return any(has_answer(facts) for pair in results.methods for facts in pair.sides)
+
+
+def _owned(found: Disparity, model: str | None, method: str | None, name: str | None) -> Disparity:
+    message = f"{name}: {found.message}" if name else found.message
+    return replace(found, message=message, model=model, method=method)
+
+
+class _Search:
+    """Compares one pair of results, and looks only at the steps that led to them."""
+
+    def __init__(self, alignment: Alignment, results: ResultPair) -> None:
+        self._alignment = alignment
+        self._results = results
+        self._boundaries = alignment.boundaries_of(results)
+        self._weights = cache(largest_weights)
+
+    def of_results(self) -> Iterator[Disparity]:
+        a = next((pair.a for pair in self._results.methods if pair.a), None)
+        b = next((pair.b for pair in self._results.methods if pair.b), None)
+        if a and b:
+            yield from self._dtypes(a.owner.result.graph, b.owner.result.graph)
+            yield from self._sizes(a.shared, b.shared)
+
+    def of_method(self, pair: MethodPair) -> Iterator[Disparity]:
+        if pair.a and pair.b:
+            yield from self._delegation(pair, pair.a, pair.b)
+            yield from self._memory_and_time(pair.a, pair.b)
+            yield from self._accuracy(pair.a, pair.b)
+        else:
+            message = f"It is only in {'A' if pair.a else 'B'}."
+            yield Disparity("model", message, 1.0, self._first_difference)
+
+    @cached_property
+    def _first_difference(self) -> int | None:
+        return self._alignment.first_difference_among(self._boundaries)
+
+    def _since(self, feature: Feature) -> int | None:
+        """The first innermost pair from which on the two graphs differ in this."""
+        alignment = self._alignment
+        began = None
+        for step, side in self._boundaries:
+            if side == "before" or alignment.analysis.backend_of(step.index):
+                continue
+            pair = alignment.pairs[step.index]
+            if _differs_in(pair, feature):
+                began = step.index if began is None else began
+            elif step.parent is None and pair.a and pair.a.after and pair.b and pair.b.after:
+                began = None
+        return self._first_difference if began is None else began
+
+    def _dtype_of(self, module: str, graph: Graph) -> str | None:
+        weight = self._weights(graph).get(module)
+        return weight.dtype if weight else None
+
+    def _dtypes(self, graph_a: Graph, graph_b: Graph) -> Iterator[Disparity]:
+        a, b = self._weights(graph_a), self._weights(graph_b)
+        sizes = {module: max(a[module].bytes, b[module].bytes) for module in a if module in b}
+        repeats: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+        for module in sizes:
+            if a[module].dtype != b[module].dtype:
+                repeats[starred(module), a[module].dtype, b[module].dtype].append(module)
+        for modules in repeats.values():
+            first = modules[0]
+            message = f"{repeated(modules)} {_dtype_words(a[first], b[first])}."
+            share = sum(sizes[module] for module in modules) / sum(sizes.values())
+            position = self._since(partial(self._dtype_of, first))
+            yield Disparity("dtype", message, share, position, _one_name(modules))
+
+    def _storage_of(self, module: str, graph: Graph) -> object:
+        """The dtype of a module's weight, and how many delegates hold it."""
+        delegates = (level for _, level in graph.graphs() if level.lowered)
+        holders = sum(module in self._weights(delegate) for delegate in delegates)
+        return self._dtype_of(module, graph), holders
+
+    def _sizes(self, files_a: ResultFacts, files_b: ResultFacts) -> Iterator[Disparity]:
+        if files_a.bytes is None or files_b.bytes is None:
+            return
+        a, b = _bytes_by_module(files_a), _bytes_by_module(files_b)
+        whole = max(files_a.bytes, files_b.bytes)
+        repeats: dict[str, list[str]] = defaultdict(list)
+        for module in dict.fromkeys((*a, *b)):
+            if a[module] != b[module]:
+                repeats[starred(module)].append(module)
+        for modules in repeats.values():
+            change = sum(b[module] - a[module] for module in modules)
+            if abs(change) > _SIZE_NOISE * whole:
+                where = repeated(modules) or "the program, the delegates' code and unnamed weights"
+                message = f"{'+' if change > 0 else '−'}{byte_size(abs(change))} in {where}."
+                position = self._since(partial(self._storage_of, modules[0]))
+                yield Disparity("size", message, abs(change) / whole, position, _one_name(modules))
+
+    def _delegation(self, pair: MethodPair, a: MethodFacts, b: MethodFacts) -> Iterator[Disparity]:
+        count_a, count_b = a.figures.delegates, b.figures.delegates
+        if count_a is None or count_b is None or count_a == count_b == 0:
+            return
+        moved = [row for row in moved_operators(pair) if row.in_a[None] or row.in_b[None]]
+        if count_a == count_b and not moved:
+            return
+        position = self._since(cache(partial(_tags, a.owner.method)))
+        if count_a != count_b:
+            message = f"{counted(count_a, 'delegate')} against {count_b}."
+            yield Disparity("delegation", message, _change(count_a, count_b), position)
+        for row in moved:
+            message = f"{row.operator}: {described(row.in_a)} in A, and {described(row.in_b)} in B."
+            yield Disparity("delegation", message, 0.0, position)
+
+    def _memory_and_time(self, a: MethodFacts, b: MethodFacts) -> Iterator[Disparity]:
+        """Any change of the graph may move these, so they are put on the first."""
+        arena_a, arena_b = a.figures.arena_bytes, b.figures.arena_bytes
+        if arena_a is not None and arena_b is not None and arena_a != arena_b:
+            message = f"The arenas take {byte_size(arena_a)} in A, and {byte_size(arena_b)} in B."
+            yield Disparity("memory", message, _change(arena_a, arena_b), self._first_difference)
+        time_a, time_b = a.figures.seconds, b.figures.seconds
+        if time_a is not None and time_b is not None and _change(time_a, time_b) > _TIME_NOISE:
+            message = f"A run takes {duration(time_a)} in A, and {duration(time_b)} in B."
+            yield Disparity("time", message, _change(time_a, time_b), self._first_difference)
+
+    def _accuracy(self, a: MethodFacts, b: MethodFacts) -> Iterator[Disparity]:
+        sqnr_a, sqnr_b = a.figures.sqnr, b.figures.sqnr
+        if sqnr_a is None or sqnr_b is None:
+            return
+        if (gap := abs(sqnr_a - sqnr_b)) >= _LEAST_DB:
+            message = f"The output's SQNR is {decibels(sqnr_a)} in A, and {decibels(sqnr_b)} in B."
+            culprit = next((row.module for row in (*a.layers, *b.layers) if row.is_culprit), None)
+            yield Disparity("accuracy", message, 1 - 0.9**gap, self._first_difference, culprit)
+
+
+def _differs_in(pair: Aligned, feature: Feature) -> bool:
+    """For a step that only one side has, whether that step changed the feature."""
+    if pair.a and pair.b and pair.a.after and pair.b.after:
+        return feature(pair.a.after) != feature(pair.b.after)
+    only = pair.a or pair.b
+    if only is None or only.before is None or only.after is None:
+        return False
+    return feature(only.before) != feature(only.after)
+
+
+def _change(a: float, b: float) -> float:
+    """As a share of the larger."""
+    return 0.0 if a == b else abs(a - b) / max(a, b)
+
+
+def _one_name(modules: list[str]) -> str | None:
+    name = starred(modules[0]) if len(modules) > 1 else modules[0]
+    return name or None
+
+
+def _dtype_words(a: Weight, b: Weight) -> str:
+    if a.is_float == b.is_float:
+        return f"is {a.dtype} in A, and {b.dtype} in B"
+    if a.is_float:
+        return f"stays {a.dtype} in A, and is {b.dtype} in B"
+    return f"stays {b.dtype} in B, and is {a.dtype} in A"
+
+
+def _tags(method: str, whole: Graph) -> object:
+    """The operators that are tagged in one method, and how many tags there are."""
+    graph = part(whole, method).graph or whole
+    nodes = [node for _, node in graph.walk()]
+    tagged = Counter(node.target for node in nodes if node.operator and node.tag)
+    return tagged, len({node.tag for node in nodes})
+
+
+def _bytes_by_module(files: ResultFacts) -> Counter[str]:
+    """A copy of a weight counts for the module of the first. The rest is under the empty name."""
+    sizes: Counter[str] = Counter()
+    for row in files.parts:
+        first = row if row.same_as is None else files.parts[row.same_as]
+        module = first.module if row.part.kind == WEIGHT else None
+        sizes[module or ""] += row.part.bytes
+    return sizes

@@ -1,0 +1,70 @@
+"""Writes an overview as Markdown, in which the user's text stays text."""
+
+import re
+from collections.abc import Iterator
+
+from graphscope.analysis.reports.parts import Alert, Card, Overview, Section
+from graphscope.analysis.reports.tables import Table
+from graphscope.model.text import visible
+
+_MARKUP = re.compile(
+    r"""
+    [\\`*\[\]<>|~&$!]
+    | (?<![^\W_])_ | _(?![^\W_])  # An underscore inside a word is no emphasis.
+    | ^[-+=]                      # It would begin a list, or underline a heading.
+    | (?<=\d)[.)](?=\ )           # It would number a list.
+    """,
+    re.VERBOSE,
+)
+_LINKING = re.compile(r"(?:[@#]|:(?=//)|(?<=www)\.)+")
+"""What a pull request links even if it is escaped. Two code spans must not touch, hence the run."""
+
+
+def markdown(overview: Overview) -> str:
+    blocks = [f"## {literal(overview.title)}", literal(overview.facts)]
+    blocks.append("\n".join(_alert(alert) for alert in overview.alerts))
+    if overview.figures:
+        blocks.append(_table(overview.figures))
+    has_several = len(overview.sections) > 1
+    for section in overview.sections:
+        if has_several:
+            blocks.append(f"## {literal(section.name)}")
+        blocks += _section(section)
+    return "\n\n".join(block for block in blocks if block) + "\n"
+
+
+def literal(text: str) -> str:
+    escaped = _MARKUP.sub(r"\\\g<0>", visible(text))
+    return _LINKING.sub(r"`\g<0>`", escaped)
+
+
+def _alert(alert: Alert) -> str:
+    text = f"{alert.sentence.text} {alert.detail}".strip()
+    if alert.where.text:
+        text += f" (step {alert.where.step}, {alert.where.text})"
+    return f"- **{alert.severity}**: {literal(text)}"
+
+
+def _table(table: Table) -> str:
+    lines = [table.columns, ["---"] * len(table.columns)]
+    lines += ([literal(cell.text) for cell in row.cells] for row in table.rows)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _section(section: Section) -> Iterator[str]:
+    yield " → ".join(literal(f"{name.text} ({outcome})") for name, outcome in section.stages)
+    for card in section.cards:
+        yield from _card(card)
+
+
+def _card(card: Card) -> Iterator[str]:
+    title = card.topic.capitalize()
+    yield f"### {title} of {card.side}" if card.side else f"### {title}"
+    caption = literal(card.caption)
+    yield f"**{literal(card.headline)}** {caption}" if card.headline else caption
+    lines = []
+    for row in card.rows:
+        name, *others = (literal(cell.text) for cell in row.cells)
+        lines.append(f"- {name}: {' — '.join(others)}")
+    yield "\n".join(lines)
+    yield literal(card.note)

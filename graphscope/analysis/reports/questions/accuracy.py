@@ -1,0 +1,64 @@
+"""The card that says which layer loses accuracy."""
+
+import math
+from collections.abc import Sequence
+
+from graphscope.analysis.facts.accuracy import NamedLayer
+from graphscope.analysis.figures import MethodFacts
+from graphscope.analysis.reports.parts import Card, Chart, Mark, Row, Tick
+from graphscope.analysis.reports.tables import Cell
+from graphscope.analysis.reports.unanswered import unanswered
+from graphscope.analysis.wording import decibels, layer_ratios
+
+_WORST_SHOWN = 3
+_TICK_DB, _MOST_DB = 20, 80
+_BAR_WIDTH = 0.7
+"""As a share of the room that a layer has."""
+
+
+def accuracy_card(facts: MethodFacts) -> Card:
+    layers = facts.layers
+    if not layers:
+        return unanswered("accuracy", facts.accuracy.why_not if facts.accuracy else "")
+    if facts.figures.sqnr is None:
+        headline = decibels(layers[-1].layer.sqnr)
+        caption = "SQNR of the last quantized layer; that of the output is unknown"
+    else:
+        headline, caption = decibels(facts.figures.sqnr), "SQNR at the output"
+    worst = sorted(layers, key=lambda row: (not row.is_culprit, row.layer.own_sqnr))
+    rows = tuple(_row(layer) for layer in worst[:_WORST_SHOWN])
+    note = "In the chart, a bar is one layer alone, and the line is accumulated."
+    return Card("accuracy", headline, caption, rows, _chart(layers), note)
+
+
+def _link(row: NamedLayer, text: str) -> Cell:
+    return Cell(text, row.step, row.layer.nodes[0])
+
+
+def _row(row: NamedLayer) -> Row:
+    words = f"{layer_ratios(row.layer)}. {row.layer.cause or ''}".strip()
+    return Row((_link(row, row.name), Cell(words)), hot=row.is_culprit)
+
+
+def _chart(layers: Sequence[NamedLayer]) -> Chart:
+    best = max(row.layer.own_sqnr for row in layers)
+    top = _TICK_DB * math.ceil(min(max(best, _TICK_DB), _MOST_DB) / _TICK_DB)
+
+    def height(ratio: float) -> float:
+        return min(max(ratio / top, 0.01), 1)
+
+    width = _BAR_WIDTH / len(layers)
+    bars, line = [], []
+    for position, row in enumerate(layers):
+        middle = (position + 0.5) / len(layers)
+        about = _link(row, f"{row.name}: {layer_ratios(row.layer)}")
+        own = height(row.layer.own_sqnr)
+        bars.append(Mark(middle - width / 2, 0, width, own, row.is_culprit, about))
+        line.append((middle, height(row.layer.sqnr)))
+    return Chart(
+        "The SQNR of each layer",
+        tuple(bars),
+        across=(Tick(0, layers[0].name), Tick(1, layers[-1].name)),
+        up=tuple(Tick(ratio / top, f"{ratio} dB") for ratio in range(0, top + 1, _TICK_DB)),
+        line=tuple(line),
+    )

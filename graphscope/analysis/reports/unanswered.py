@@ -1,0 +1,17 @@
+"""The card of a question that has no answer: it says why, or what to record."""
+
+from graphscope.analysis.reports.parts import Card
+
+ADVICE = {
+    "delegation": "No partitioner ran: record to_edge_transform_and_lower or to_backend.",
+    "accuracy": "Not measured: record with verify=True around convert_pt2e, or around quantize_ "
+    "and the export after it.",
+    "size": "No .pte was made: record to_executorch(), or open a .pte.",
+    "memory": "No memory was planned: record to_executorch(), or open a .pte.",
+    "time": "Not measured: record with profile=True around to_executorch(), or give gs.load a "
+    "device's etdump.",
+}
+
+
+def unanswered(topic: str, why: str = "") -> Card:
+    return Card(topic, "", f"Not measured: {why.rstrip('.')}." if why else ADVICE[topic])
