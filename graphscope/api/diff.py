@@ -1,19 +1,20 @@
 """The public Diff."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from graphscope import model
 from graphscope.analysis.diff import diff as analysis
 from graphscope.analysis.diff.diff import Edge
-from graphscope.analysis.diff.fields import ABSENT
+from graphscope.analysis.diff.fields import ABSENT, FieldChange
 from graphscope.analysis.quant import quant_op
 from graphscope.analysis.reports.text import unified
 from graphscope.api.display import Expand, Explorable, svg
 from graphscope.api.naming import signs
 from graphscope.api.snapshot import Node, lone_content
 from graphscope.formats.paths import StrPath
+from graphscope.model.text import visible
 
 if TYPE_CHECKING:
     from graphscope.explorer.content import Content
@@ -25,7 +26,7 @@ class Renamed:
     after: Node
 
     def __repr__(self) -> str:
-        return f"<Renamed {self.before.path} → {self.after.path}>"
+        return visible(f"<Renamed {self.before.path} → {self.after.path}>")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -36,7 +37,7 @@ class Changed:
     """What differs, each with its old and its new text: `args`, `type`, `tag`, `meta`, ..."""
 
     def __repr__(self) -> str:
-        return f"<Changed {self.after.path}: {', '.join(self.fields)}>"
+        return visible(f"<Changed {self.after.path}: {', '.join(self.fields)}>")
 
 
 class Diff(Explorable):
@@ -45,7 +46,10 @@ class Diff(Explorable):
     def __init__(
         self, data: analysis.Diff, title: str, prefixes: tuple[str, str] = ("", "")
     ) -> None:
-        self._data, self._title, self._prefixes = data, title, prefixes
+        """`prefixes` begin the paths of the two graphs' nodes, where those are subgraphs."""
+        self._data = data
+        self._title = title
+        self._prefixes = prefixes
 
     @property
     def added(self) -> list[Node]:
@@ -67,13 +71,14 @@ class Diff(Explorable):
     def changed(self) -> list[Changed]:
         return [
             Changed(before, after, _fields(level, after.name))
-            for level, before, after in self._pairs(lambda level, _, new: new in level.changed)
+            for level, before, after in self._matched()
+            if after.name in level.changed
         ]
 
     @property
     def renamed(self) -> list[Renamed]:
         """Every node that has another name now, whether or not it also changed."""
-        return [Renamed(old, new) for _, old, new in self._pairs(lambda _, old, new: old != new)]
+        return [Renamed(old, new) for _, old, new in self._matched() if old.name != new.name]
 
     @property
     def added_edges(self) -> list[Edge]:
@@ -102,19 +107,14 @@ class Diff(Explorable):
     def _levels(self) -> list[tuple[str, str, analysis.Diff]]:
         return list(self._data.levels(*self._prefixes))
 
-    def _pairs(
-        self, wanted: Callable[[analysis.Diff, str, str], bool]
-    ) -> list[tuple[analysis.Diff, Node, Node]]:
-        return [
-            (
-                level,
-                Node(level.before.by_name[level.sources[name]], level.before, old_prefix),
-                Node(node, level.after, prefix),
-            )
-            for old_prefix, prefix, level in self._levels()
-            for name, node in level.after.by_name.items()
-            if name in level.sources and wanted(level, level.sources[name], name)
-        ]
+    def _matched(self) -> Iterator[tuple[analysis.Diff, Node, Node]]:
+        """Yields each node that both graphs have: its level, as it was, and as it is."""
+        for old_prefix, new_prefix, level in self._levels():
+            for name, new in level.after.by_name.items():
+                if name in level.sources:
+                    old = level.before.by_name[level.sources[name]]
+                    before = Node(old, level.before, old_prefix)
+                    yield level, before, Node(new, level.after, new_prefix)
 
     def _content(self) -> "Content":
         before = None if self._data.before is analysis.NO_GRAPH else self._data.before
@@ -128,17 +128,19 @@ class Diff(Explorable):
 
 
 def _fields(level: analysis.Diff, name: str) -> Mapping[str, tuple[str, str]]:
-    changes = level.changed[name]
-    fields = {}
-    for category in dict.fromkeys(change.field for change in changes):
-        alike = [change for change in changes if change.field == category]
-        if [change.name for change in alike] == [category]:
-            fields[category] = alike[0].before, alike[0].after
-        else:
-            fields[category] = (
-                ", ".join(f"{c.name}={c.before}" for c in alike if c.before != ABSENT) or ABSENT,
-                ", ".join(f"{c.name}={c.after}" for c in alike if c.after != ABSENT) or ABSENT,
-            )
+    by_field: dict[str, list[FieldChange]] = {}
+    for change in level.changed[name]:
+        by_field.setdefault(change.field, []).append(change)
+    fields = {field: _old_and_new(field, changes) for field, changes in by_field.items()}
     if "args" in fields and quant_op(level.after.by_name[name]):
         fields.setdefault("quant", fields["args"])
     return model.FrozenDict(fields)
+
+
+def _old_and_new(field: str, changes: list[FieldChange]) -> tuple[str, str]:
+    """A field with several entries, as `args` has, names those that differ: `dim=0, keep=True`."""
+    if len(changes) == 1 and changes[0].name == field:
+        return changes[0].before, changes[0].after
+    old = [f"{change.name}={change.before}" for change in changes if change.before != ABSENT]
+    new = [f"{change.name}={change.after}" for change in changes if change.after != ABSENT]
+    return ", ".join(old) or ABSENT, ", ".join(new) or ABSENT

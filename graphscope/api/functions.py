@@ -9,6 +9,7 @@ from graphscope.api.comparison import Comparison
 from graphscope.api.diff import Diff
 from graphscope.api.display import Explorable
 from graphscope.api.naming import not_found
+from graphscope.api.sharing import without_source
 from graphscope.api.snapshot import Snapshot
 from graphscope.api.step import Step
 from graphscope.api.trace import Trace
@@ -60,7 +61,8 @@ def show(x: object) -> "Explorer":
 
     if isinstance(x, str | os.PathLike):
         x = load(x)
-    return Explorer((x if isinstance(x, Explorable) else snapshot(x))._content())
+    subject = x if isinstance(x, Explorable) else snapshot(x)
+    return Explorer(subject._content())
 
 
 def load(path: StrPath, etdump: StrPath | None = None) -> Trace:
@@ -74,7 +76,18 @@ def load(path: StrPath, etdump: StrPath | None = None) -> Trace:
 
 def compare(a: Trace | StrPath, b: Trace | StrPath) -> Comparison:
     """Aligns the steps of two traces, given as Traces or as files."""
-    return Comparison(_trace(a), _trace(b))
+    first, second = _trace(a), _trace(b)
+    if first._analysis.recording.redacted or second._analysis.recording.redacted:
+        # A placeholder is no difference from the text that it stands for.
+        return Comparison(_redacted(first), _redacted(second))
+    return Comparison(first, second)
+
+
+def _redacted(trace: Trace) -> Trace:
+    if trace._analysis.recording.redacted:
+        return trace
+    recording = without_source(trace._analysis.settled())
+    return Trace(lambda: recording)
 
 
 def _trace(x: object) -> Trace:

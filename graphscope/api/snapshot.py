@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from graphscope import model
 from graphscope.analysis.analysis import Analysis
@@ -13,6 +13,7 @@ from graphscope.analysis.wording import counted
 from graphscope.api.display import Expand, Explorable, svg
 from graphscope.api.naming import not_found
 from graphscope.formats.paths import StrPath
+from graphscope.model.text import visible
 
 if TYPE_CHECKING:
     import graphviz
@@ -34,7 +35,9 @@ class Node:
     __slots__ = ("_data", "_graph", "_prefix")
 
     def __init__(self, data: model.Node, graph: model.Graph, prefix: str) -> None:
-        self._data, self._graph, self._prefix = data, graph, prefix
+        self._data = data
+        self._graph = graph
+        self._prefix = prefix
 
     @property
     def name(self) -> str:
@@ -113,7 +116,8 @@ class Node:
 
     def __repr__(self) -> str:
         what = self.target if self.op.startswith("call_") else self.op
-        return f"<Node {' '.join(filter(None, (self.path, what, self.type, self.tag)))}>"
+        words = [word for word in (self.path, what, self.type, self.tag) if word is not None]
+        return visible(f"<Node {' '.join(words)}>")
 
 
 class Snapshot(Explorable):
@@ -122,7 +126,10 @@ class Snapshot(Explorable):
     def __init__(
         self, graph: model.Graph, title: str, trace: Recorded | None = None, prefix: str = ""
     ) -> None:
-        self._graph, self._title, self._trace, self._prefix = graph, title, trace, prefix
+        self._graph = graph
+        self._title = title
+        self._trace = trace
+        self._prefix = prefix
 
     @property
     def nodes(self) -> list[Node]:
@@ -154,11 +161,13 @@ class Snapshot(Explorable):
         return iter(self.nodes)
 
     def _find(self, path: object) -> Node | None:
-        if isinstance(path, str):
-            for inner in (path.removeprefix(self._prefix), path):
-                if found := self._graph.locate(inner):
-                    graph, data = found
-                    return Node(data, graph, self._prefix + inner.removesuffix(data.name))
+        """The path may be that from the outermost graph, or that from this one."""
+        if not isinstance(path, str):
+            return None
+        for own_path in (path.removeprefix(self._prefix), path):
+            if located := self._graph.locate(own_path):
+                graph, data = located
+                return Node(data, graph, self._prefix + own_path.removesuffix(data.name))
         return None
 
     def to_svg(self, path: StrPath | None = None, *, expand: Expand = "auto") -> str:
@@ -180,8 +189,14 @@ class Snapshot(Explorable):
 
         graph: networkx.DiGraph[str] = networkx.DiGraph()
         for node in self.nodes:
-            facts: dict[str, Any] = {"op": node.op, "target": node.target, "type": node.type}
-            graph.add_node(node.path, **facts, tag=node.tag, meta=node.meta)
+            graph.add_node(
+                node.path,
+                op=node.op,
+                target=node.target,
+                type=node.type,
+                tag=node.tag,
+                meta=node.meta,
+            )
             graph.add_edges_from((source.path, node.path) for source in node.inputs)
         return graph
 
@@ -190,7 +205,7 @@ class Snapshot(Explorable):
 
     def __repr__(self) -> str:
         if self._graph.methods:
-            return f"<Snapshot of the methods {', '.join(self._graph.methods)}>"
+            return visible(f"<Snapshot of the methods {', '.join(self._graph.methods)}>")
         subgraphs = len(self._graph.subgraphs)
         inside = f", {counted(subgraphs, 'subgraph')}" if subgraphs else ""
         return f"<Snapshot {counted(len(self._graph.nodes), 'node')}{inside}>"

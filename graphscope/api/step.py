@@ -8,6 +8,7 @@ from graphscope.api.diff import Diff
 from graphscope.api.display import Explorable
 from graphscope.api.naming import signs
 from graphscope.api.snapshot import Recorded, Snapshot
+from graphscope.model.text import visible
 
 if TYPE_CHECKING:
     from graphscope.explorer.content import Content
@@ -23,7 +24,8 @@ class Step(Explorable):
     """A stage, a pass or a part of a partitioner round, with the graph before and after."""
 
     def __init__(self, trace: Steps, index: int) -> None:
-        self._trace, self._index = trace, index
+        self._trace = trace
+        self._index = index
 
     @property
     def index(self) -> int:
@@ -44,9 +46,8 @@ class Step(Explorable):
 
     @property
     def children(self) -> "list[Step]":
-        return [
-            self._trace._step(step.index) for step in self._trace._analysis.children(self.index)
-        ]
+        children = self._trace._analysis.children(self.index)
+        return [self._trace._step(child.index) for child in children]
 
     @property
     def method(self) -> str | None:
@@ -100,4 +101,4 @@ class Step(Explorable):
     def __repr__(self) -> str:
         outcome = signs(self._trace._analysis.counts(self.index))
         raised = f", raised {self.error.type}" if self.error else ""
-        return f"<Step {self.index} {self.kind} {self.name}: {outcome}{raised}>"
+        return visible(f"<Step {self.index} {self.kind} {self.name}: {outcome}{raised}>")

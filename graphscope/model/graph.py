@@ -64,11 +64,13 @@ class Lowered:
     round_step: int | None = None
     """The index of that round's step."""
     weights: int | None = None
-    """The bytes that it keeps apart from those of `size`, as named data."""
+    """The bytes of its named data, which `size` does not count."""
 
     @property
     def total_size(self) -> int | None:
-        return None if self.size is None else self.size + (self.weights or 0)
+        if self.size is None or self.weights is None:
+            return self.size
+        return self.size + self.weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +94,7 @@ class Graph:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple([node.name for node in self.nodes])
+        return tuple(node.name for node in self.nodes)
 
     @cached_property
     def by_name(self) -> dict[str, Node]:
@@ -111,20 +113,21 @@ class Graph:
     @cached_property
     def sharing(self) -> dict[int | None, tuple[str, ...]]:
         """For each known storage, the constants in it."""
-        found: dict[int | None, list[str]] = {}
+        constants: dict[int | None, list[str]] = {}
         for node in self.nodes:
             if node.constant and node.constant.storage is not None:
-                found.setdefault(node.constant.storage, []).append(node.name)
-        return {storage: tuple(names) for storage, names in found.items()}
+                constants.setdefault(node.constant.storage, []).append(node.name)
+        return {storage: tuple(names) for storage, names in constants.items()}
 
     @cached_property
     def kernels(self) -> dict[str, list[str]]:
         """For a node's name, the tags of all kernels that compute it."""
-        found: dict[str, list[str]] = {}
+        tags: dict[str, list[str]] = {}
         for tag, partition in self.partitions.items():
-            for name in partition.kernel.nodes if partition.kernel else ():
-                found.setdefault(name, []).append(tag)
-        return found
+            if partition.kernel:
+                for name in partition.kernel.nodes:
+                    tags.setdefault(name, []).append(tag)
+        return tags
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -160,6 +163,6 @@ class Graph:
             return self, self.by_name[path]
         for slash in re.finditer("/", path):
             subgraph = self.subgraphs.get(path[: slash.start()])
-            if subgraph and (found := subgraph.locate(path[slash.end() :])):
-                return found
+            if subgraph and (located := subgraph.locate(path[slash.end() :])):
+                return located
         return None

@@ -9,8 +9,10 @@ from graphscope.model.values import FrozenDict, Plain, Ref, refs
 Dialect: TypeAlias = Literal["aten", "edge", "backend", "out", "higher_order", "python", "module"]
 ConstantKind: TypeAlias = Literal["parameter", "buffer", "tensor"]
 CONSTANT_KINDS: dict[str, ConstantKind] = {
-    "parameter": "parameter", "buffer": "buffer", "constant_tensor": "tensor",
-}  # fmt: skip
+    "parameter": "parameter",
+    "buffer": "buffer",
+    "constant_tensor": "tensor",
+}
 """By the kind of the input in a signature."""
 
 
@@ -121,8 +123,8 @@ class Node:
     def arguments(self) -> dict[str, Plain]:
         """Args and kwargs by parameter name; a positional one with no name is `arg 2`."""
         names = self.operator.parameters if self.operator else ()
-        named = {
-            names[position] if position < len(names) else f"arg {position}": value
-            for position, value in enumerate(self.args)
-        }
+        named = {}
+        for position, value in enumerate(self.args):
+            name = names[position] if position < len(names) else f"arg {position}"
+            named[name] = value
         return named | self.kwargs

@@ -28,7 +28,9 @@ def name_in_model(path: str) -> str:
     if path.startswith("_empty_nn_module_stack"):
         return ""
     if path.startswith(("L['", "G['")):
-        path = _REGISTER.sub("", _INDEXED.sub(r".\1", _ROOT.sub("", path[1:]))).lstrip(".")
+        path = _ROOT.sub("", path[1:])
+        path = _INDEXED.sub(r".\1", path)
+        path = _REGISTER.sub("", path).lstrip(".")
     return sys.intern(path)
 
 
@@ -39,9 +41,11 @@ _NOT_THE_MODEL = re.compile(r"-packages[/\\]torch[/\\]|[/\\]torch[/\\]nn[/\\]|^<
 @lru_cache(maxsize=4096)
 def source_in(stack_trace: str) -> Source | None:
     """The innermost frame outside torch; for a model of torch's own modules, the innermost."""
-    frames = _FRAME.findall(stack_trace)
-    own = [frame for frame in frames if not _NOT_THE_MODEL.search(frame[0])]
-    if not frames:
-        return None
-    file, line, code = (own or frames)[-1]
-    return Source(sys.intern(file), int(line), code.strip())
+    frames = [
+        Source(sys.intern(file), int(line), code.strip())
+        for file, line, code in _FRAME.findall(stack_trace)
+    ]
+    for frame in reversed(frames):
+        if not _NOT_THE_MODEL.search(frame.file):
+            return frame
+    return frames[-1] if frames else None

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from graphscope.model.graph import Graph
 from graphscope.model.node import Source
+from graphscope.model.text import visible_lines
 from graphscope.model.traits import SPLITS
 
 Kind: TypeAlias = Literal[
@@ -27,7 +28,7 @@ class Failure:
     traceback: str = ""
 
     def __str__(self) -> str:
-        return f"{self.type}: {self.message}" if self.message else self.type
+        return visible_lines(f"{self.type}: {self.message}" if self.message else self.type)
 
     @property
     def root(self) -> "Failure":

@@ -17,3 +17,8 @@ def visible(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def visible_lines(text: str) -> str:
+    """As `visible`, but it keeps the line breaks."""
+    return "\n".join(visible(line) for line in text.split("\n"))

@@ -26,7 +26,8 @@ class TupleType:
     items: "tuple[ValueType | None, ...]"
 
     def __str__(self) -> str:
-        return f"({', '.join('?' if item is None else str(item) for item in self.items)})"
+        items = ("?" if item is None else str(item) for item in self.items)
+        return f"({', '.join(items)})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,12 +69,12 @@ def dim_order_of(shape: tuple[int | str, ...], strides: tuple[Any, ...]) -> tupl
     if len(strides) != len(shape) or None in strides or 0 in shape:
         return None
     # The stride of a dimension of one element is arbitrary, and varies from one trace to the next.
-    telling = [dim for dim, size in enumerate(shape) if size != 1 and strides[dim] != 0]
-    ordered = sorted(telling, key=lambda dim: -strides[dim])
-    if ordered == telling:
+    significant = [dim for dim, size in enumerate(shape) if size != 1 and strides[dim] != 0]
+    ordered = sorted(significant, key=lambda dim: -strides[dim])
+    if ordered == significant:
         return None
     channels_last = _CHANNELS_LAST.get(len(shape), ())
-    if [dim for dim in channels_last if dim in telling] == ordered:
+    if [dim for dim in channels_last if dim in significant] == ordered:
         return channels_last
-    moved = dict(zip(telling, ordered, strict=True))
+    moved = dict(zip(significant, ordered, strict=True))
     return tuple(moved.get(dim, dim) for dim in range(len(shape)))

@@ -1,7 +1,10 @@
 """Plain data: what arguments and meta become once they leave torch."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NoReturn, TypeAlias, TypeVar
+
+from graphscope.model.text import visible
 
 V_co = TypeVar("V_co", covariant=True)
 
@@ -12,7 +15,7 @@ class Ref(str):
     __slots__ = ()
 
     def __repr__(self) -> str:
-        return f"%{self}"
+        return f"%{visible(str(self))}"
 
 
 class Text(str):
@@ -21,7 +24,7 @@ class Text(str):
     __slots__ = ()
 
     def __repr__(self) -> str:
-        return str(self)
+        return visible(str(self))
 
 
 class FrozenDict(dict[str, V_co]):  # type: ignore[type-var]
@@ -53,7 +56,7 @@ def refs(value: Plain) -> Iterator[Ref]:
         yield value
     elif isinstance(value, tuple):
         for item in value:
-            if type(item) is not int:
+            if type(item) is not int:  # Most items are sizes, and a call for each would be slow.
                 yield from refs(item)
     elif isinstance(value, dict):
         for item in value.values():
@@ -67,14 +70,15 @@ def printed(value: Plain) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(map(printed, value))}]"
     if isinstance(value, dict):
-        return f"{{{', '.join(f'{key}: {printed(item)}' for key, item in value.items())}}}"
+        entries = (f"{key}: {printed(item)}" for key, item in value.items())
+        return "{" + ", ".join(entries) + "}"
     return repr(value)
 
 
 def spec_text(value: bytes) -> str:
     """A compile spec is bytes: text for some backends, packed numbers for others."""
-    try:
+    with suppress(UnicodeDecodeError):
         text = value.decode()
-    except UnicodeDecodeError:
-        text = "\0"
-    return text if "".join(text.split()).isprintable() else f"0x{value.hex()}"
+        if "".join(text.split()).isprintable():
+            return text
+    return f"0x{value.hex()}"

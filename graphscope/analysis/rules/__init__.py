@@ -27,6 +27,7 @@ from graphscope.analysis.rules.uncalibrated import UNCALIBRATED
 from graphscope.analysis.rules.values_changed import values_changed
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import SEVERITIES, Finding
+from graphscope.model.text import visible
 
 VALUES_CHANGED = Rule(
     name="values-changed",
@@ -118,12 +119,13 @@ def culprit(timeline: Timeline, findings: Sequence[Finding]) -> str | None:
         for finding in reversed(findings):
             in_last_stage = finding.step >= outermost[-1].index
             if in_last_stage and finding.severity != "note" and _is_exception(finding):
-                return f"graphscope, step {finding.step}: {finding.message}"
+                return visible(f"graphscope, step {finding.step}: {finding.message}")
     causes = _possible_causes(findings)
     if not causes:
         return None
     cause = min(causes, key=lambda finding: SEVERITIES.index(finding.severity))
-    return f"graphscope: this may follow from step {cause.step} ({cause.rule}): {cause.message}"
+    place = f"step {cause.step} ({cause.rule})"
+    return visible(f"graphscope: this may follow from {place}: {cause.message}")
 
 
 def _is_exception(finding: Finding) -> bool:
