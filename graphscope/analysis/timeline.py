@@ -1,7 +1,7 @@
 """The tree of a recording's steps, with each step's diff worked out once."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple, TypeAlias
@@ -27,7 +27,7 @@ class Boundary(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _Shared:
+class Shared:
     """The steps that a program has in common with one that it split off from."""
 
     last_step: int
@@ -57,7 +57,7 @@ class Timeline:
 
         self._between = between
         self._around: dict[int, tuple[Step, ...]] = {}
-        self._shared: dict[tuple[int, str | None], dict[int, _Shared]] = {}
+        self._shared: dict[tuple[int, str | None], dict[int, Shared]] = {}
         self._counts = dict(enumerate(recording.summary.counts)) if recording.summary else {}
 
     def children(self, index: int | None) -> tuple[Step, ...]:
@@ -94,6 +94,29 @@ class Timeline:
     def programs(self) -> Sequence[Program]:
         """As recorded, or else inferred."""
         return self._programs.all
+
+    def ancestry(self, program: int, method: str | None) -> Mapping[int, Shared]:
+        """What one method of a program shares with itself, and with all that it split off from.
+
+        The program itself comes first, and then the nearest.
+        """
+        if (program, method) in self._shared:
+            return self._shared[program, method]
+        ancestry = {program: Shared(len(self.steps), method)}
+        queue = [program]
+        for child in queue:
+            child_method = ancestry[child].method
+            for parent in self.programs[child].parents:
+                known = ancestry.get(parent.program)
+                if known and known.last_step >= parent.step:
+                    continue
+                if may_share(child_method, parent.method):
+                    # A program that became one method of another is shared whole.
+                    parent_method = None if parent.method else child_method
+                    ancestry[parent.program] = Shared(parent.step, parent_method)
+                    queue.append(parent.program)
+        self._shared[program, method] = ancestry
+        return ancestry
 
     def behind(self, index: int) -> list[Step]:
         """The earlier steps, and those around it, that a step's graph went through; in order."""
@@ -134,7 +157,7 @@ class Timeline:
             for parent in program.parents:
                 if not parent.method or index > parent.step:
                     continue
-                shared = self._ancestry(parent.program, None).get(self.program(index))
+                shared = self.ancestry(parent.program, None).get(self.program(index))
                 if shared and index <= shared.last_step:
                     joined.append(parent.method)
         return tuple(dict.fromkeys(joined))
@@ -196,31 +219,11 @@ class Timeline:
         return bool(self.counts(index))
 
     def _is_behind(self, index: int, step: Step) -> bool:
-        ancestry = self._ancestry(self.program(index), self.steps[index].method)
+        ancestry = self.ancestry(self.program(index), self.steps[index].method)
         shared = ancestry.get(self.program(step.index))
         if shared is None:
             return False
         return step.index <= shared.last_step and may_share(shared.method, step.method)
-
-    def _ancestry(self, program: int, method: str | None) -> dict[int, _Shared]:
-        """What one method of a program shares with itself, and with all that it split off from."""
-        if (program, method) in self._shared:
-            return self._shared[program, method]
-        ancestry = {program: _Shared(len(self.steps), method)}
-        queue = [program]
-        for child in queue:
-            child_method = ancestry[child].method
-            for parent in self.programs[child].parents:
-                known = ancestry.get(parent.program)
-                if known and known.last_step >= parent.step:
-                    continue
-                if may_share(child_method, parent.method):
-                    # A program that became one method of another is shared whole.
-                    parent_method = None if parent.method else child_method
-                    ancestry[parent.program] = _Shared(parent.step, parent_method)
-                    queue.append(parent.program)
-        self._shared[program, method] = ancestry
-        return ancestry
 
     def _place(self, step: Step) -> _Place:
         path = tuple(stable_name(outer) for outer in reversed(self.around(step.index)))
