@@ -1,4 +1,4 @@
-"""`graphscope check`: lists a file's findings, and fails if one is an error."""
+"""`graphscope check`: lists a file's findings, and passes only a trace that was checked whole."""
 
 from argparse import Namespace
 from collections import Counter
@@ -7,30 +7,45 @@ from typing import Any
 from graphscope.analysis.wording import counted
 from graphscope.api.trace import Trace
 from graphscope.cli.inputs import load_trace, tell_gaps
-from graphscope.cli.terminal import say, say_json, tell
+from graphscope.cli.terminal import BAD_INPUT, say, say_json, tell
+from graphscope.model import SEVERITIES
+
+FOUND_AN_ERROR = 1
 
 
 def check(options: Namespace) -> int:
     trace = load_trace(options.file)
-    findings = trace.findings
-    looked = any(step.before or step.after for step in trace._analysis.steps)
-    tally = Counter(finding.severity for finding in findings)
     if options.json:
-        say_json(findings_data(trace))
+        say_json([*findings_data(trace), *_internal_errors_data(trace)])
     else:
-        for finding in findings:
-            step = finding.step
-            say(f"{finding.severity}: {finding.rule} at step {step.index}, {step.name}")
-            say(f"  {finding.message}")
-        counts = [
-            counted(tally[kind], kind) for kind in ("error", "warning", "note") if tally[kind]
-        ]
-        say(f"{', '.join(counts) or 'no findings'} in {counted(len(trace.steps), 'step')}")
+        _say_findings(trace)
         tell_gaps(trace)
-    # With no graph to look at, finding nothing proves nothing: the file is bad input.
-    if trace.steps and not (tally["error"] or looked):
+
+    if errors := trace.internal_errors:
+        tell(
+            f"{options.file} was not checked whole, so a fault may have been missed: "
+            f"graphscope had {counted(len(errors), 'internal error')}. The first: {errors[0]}"
+        )
+    if any(finding.severity == "error" for finding in trace.findings):
+        return FOUND_AN_ERROR
+    if errors or not trace.steps:
+        return BAD_INPUT
+    # With no graph to look at, finding nothing proves nothing.
+    if all(step.before is None and step.after is None for step in trace.steps):
         tell(f"{options.file} has no graph to check")
-    return 1 if tally["error"] else 0 if looked else 2
+        return BAD_INPUT
+    return 0
+
+
+def _say_findings(trace: Trace) -> None:
+    findings = trace.findings
+    for finding in findings:
+        step = finding.step
+        say(f"{finding.severity}: {finding.rule} at step {step.index}, {step.name}")
+        say(f"  {finding.message}")
+    tally = Counter(finding.severity for finding in findings)
+    counts = [counted(tally[severity], severity) for severity in SEVERITIES if severity in tally]
+    say(f"{', '.join(counts) or 'no findings'} in {counted(len(trace.steps), 'step')}")
 
 
 def findings_data(trace: Trace) -> list[dict[str, Any]]:
@@ -46,4 +61,21 @@ def findings_data(trace: Trace) -> list[dict[str, Any]]:
             "advice": finding.advice,
         }
         for finding in trace.findings
+    ]
+
+
+def _internal_errors_data(trace: Trace) -> list[dict[str, Any]]:
+    """They have the fields of a finding, so that a script which looks for errors sees them."""
+    return [
+        {
+            "severity": "error",
+            "rule": "internal-error",
+            "step": None,
+            "step_name": None,
+            "nodes": [],
+            "message": error,
+            "key": "internal-error",
+            "advice": None,
+        }
+        for error in trace.internal_errors
     ]

@@ -1,5 +1,7 @@
 """Makes a user's text fit to keep and to show."""
 
+import re
+
 MAX_TEXT = 8000
 PROCESS_ENDED = "the process ended while this step ran"
 """The message of a crashed step's Failure."""
@@ -20,5 +22,5 @@ def visible(text: str) -> str:
 
 
 def visible_lines(text: str) -> str:
-    """As `visible`, but it keeps the line breaks."""
-    return "\n".join(visible(line) for line in text.split("\n"))
+    """As `visible`, but it keeps line breaks and tabs."""
+    return re.sub(r"[^\n\t]+", lambda piece: visible(piece[0]), text)

@@ -112,5 +112,5 @@ def test_an_op_is_delegated_only_if_all_of_its_parts_are(name, partly):
     with gs.record() as trace:
         lowerings._lower_to_xnnpack(exported(lambda _, x: function(x)))
     events = [e for e in trace.history("export", name).events if e.kind == "delegated"]
-    assert {event.detail.startswith("partly") for event in events} == {partly}
+    assert {event.partly for event in events} == {partly}
     assert [row.name for row in trace.not_delegated if row.name not in events[0].detail] == []
