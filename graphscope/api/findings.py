@@ -33,8 +33,13 @@ class Finding:
 
 
 def finding_rows(
-    analysis: Analysis, findings: Sequence[model.Finding], step_at: Callable[[int], Step]
+    analysis: Analysis,
+    findings: Sequence[model.Finding],
+    step_at: Callable[[int], Step],
+    *,
+    built_in: bool = True,
 ) -> list[Finding]:
+    """A user's own rule is not `built_in`, and has no advice even if it has such a rule's name."""
     rows = [
         Finding(
             rule=finding.rule,
@@ -43,7 +48,7 @@ def finding_rows(
             nodes=list(finding.nodes),
             message=finding.message,
             key=key,
-            advice=_advice(finding),
+            advice=_advice(finding) if built_in else None,
         )
         for finding, key in zip(findings, finding_keys(analysis, findings), strict=True)
     ]

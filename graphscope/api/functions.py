@@ -86,7 +86,7 @@ def compare(a: Trace | StrPath, b: Trace | StrPath) -> Comparison:
 def _redacted(trace: Trace) -> Trace:
     if trace._analysis.recording.redacted:
         return trace
-    recording = without_source(trace._analysis.settled())
+    recording = without_source(trace._analysis.with_summary())
     return Trace(lambda: recording)
 
 

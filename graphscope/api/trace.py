@@ -108,7 +108,7 @@ class Trace(Explorable):
 
         found = own_rule(self._analysis, name, breaking)
         in_order = sorted(found, key=lambda finding: finding.step)
-        return finding_rows(self._analysis, in_order, self._step)
+        return finding_rows(self._analysis, in_order, self._step, built_in=False)
 
     @property
     def gaps(self) -> list[str]:

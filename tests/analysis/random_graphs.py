@@ -16,8 +16,10 @@ def programs(draw, most=25):
     for _ in range(draw(st.integers(1, most))):
         earlier = st.integers(max(0, len(rows) - 6), len(rows) - 1)
         target = draw(st.sampled_from(UNARY + BINARY))
-        second = () if target in UNARY else (draw(earlier | st.sampled_from([1.0, 2.0])),)
-        rows.append((target, (draw(earlier), *second)))
+        operands = [draw(earlier)]
+        if target in BINARY:
+            operands.append(draw(earlier | st.sampled_from([1.0, 2.0])))
+        rows.append((target, tuple(operands)))
     return rows
 
 
@@ -27,7 +29,8 @@ def build(rows, random=None, reorder=False):
     if random:
         random.shuffle(names)
     order = schedule(rows, random) if reorder else range(len(rows))
-    graph, nodes = fx.Graph(), {}
+    graph = fx.Graph()
+    nodes = {}
     for number in order:
         target, operands = rows[number]
         args = tuple(nodes[value] if isinstance(value, int) else value for value in operands)
@@ -35,18 +38,23 @@ def build(rows, random=None, reorder=False):
             nodes[number] = graph.placeholder(names[number])
         else:
             nodes[number] = graph.create_node("call_function", target, args, name=names[number])
-    read = {value for _, operands in rows for value in operands if isinstance(value, int)}
+    read = {number for _, operands in rows for number in rows_read(operands)}
     graph.output(tuple(nodes[number] for number in range(len(rows)) if number not in read))
     return graph, nodes
 
 
+def rows_read(operands):
+    return {value for value in operands if isinstance(value, int)}
+
+
 def schedule(rows, random):
+    """A random order of the rows in which each comes after those that it reads."""
     order = [number for number, (target, _) in enumerate(rows) if target is None]
     while len(order) < len(rows):
         ready = [
             number
             for number, (_, operands) in enumerate(rows)
-            if number not in order and all(v in order for v in operands if isinstance(v, int))
+            if number not in order and rows_read(operands) <= set(order)
         ]
         order.append(random.choice(ready))
     return order

@@ -19,8 +19,9 @@ class Refuses(Partitioner):
         self.reason = reason
 
     def partition(self, exported_program):
-        for node in calls(exported_program.graph_module, "") if self.reason else ():
-            WhyNoPartitionReporter().report_reject(node, self.reason)
+        if self.reason:
+            for node in calls(exported_program.graph_module, ""):
+                WhyNoPartitionReporter().report_reject(node, self.reason)
         return PartitionResult(exported_program, {})
 
 

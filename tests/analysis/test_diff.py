@@ -69,9 +69,10 @@ def test_a_write_that_moves_past_a_read_is_a_change():
     def program(write_first):
         graph = fx.Graph()
         x = graph.placeholder("x")
-        calls = [aten.relu_.default, aten.neg.default][:: 1 if write_first else -1]
+        write, read = aten.relu_.default, aten.neg.default
+        calls = [write, read] if write_first else [read, write]
         results = {target: graph.call_function(target, (x,)) for target in calls}
-        graph.output(results[aten.neg.default])
+        graph.output(results[read])
         return graph
 
     (change,) = gs.diff(program(True), program(False)).changed
@@ -91,7 +92,8 @@ def test_meta_is_a_change_but_bookkeeping_is_not():
 
 def test_another_shape_is_a_change_but_another_symbol_is_not():
     def program(size, dynamic=None):
-        return export(nn.ReLU(), (torch.randn(size),), dynamic_shapes=dynamic and ({0: dynamic},))
+        shapes = ({0: dynamic},) if dynamic else None
+        return export(nn.ReLU(), (torch.randn(size),), dynamic_shapes=shapes)
 
     changes = gs.diff(program(2), program(3)).changed
     assert [change.fields for change in changes] == [{"type": ("f32[2]", "f32[3]")}] * 2

@@ -13,6 +13,11 @@ pytestmark = pytest.mark.slow
 seeds = st.integers(0, 2**32).map(Random)
 
 
+def graph_of(rows, random=None, reorder=False):
+    graph, _ = build(rows, random, reorder)
+    return graph
+
+
 def edges(snapshot):
     return {(source.path, node.path) for node in snapshot.nodes for source in node.inputs}
 
@@ -20,7 +25,8 @@ def edges(snapshot):
 def correspondence(before, diff):
     renamed = {pair.before.path: pair.after.path for pair in diff.renamed}
     removed = {node.path for node in diff.removed}
-    return {n.path: renamed.get(n.path, n.path) for n in before.nodes if n.path not in removed}
+    kept = [node.path for node in before.nodes if node.path not in removed]
+    return {path: renamed.get(path, path) for path in kept}
 
 
 def assert_accounts_for_everything(before, after, diff):
@@ -43,7 +49,7 @@ def assert_accounts_for_everything(before, after, diff):
 @settings(max_examples=150)
 @given(programs(), seeds, st.booleans())
 def test_a_diff_is_empty_when_only_names_and_the_schedule_differ(rows, random, reorder):
-    diff = gs.diff(build(rows)[0], build(rows, random, reorder)[0])
+    diff = gs.diff(graph_of(rows), graph_of(rows, random, reorder))
     assert not diff
     assert (diff.added, diff.removed, diff.changed) == ([], [], [])
 
@@ -51,7 +57,8 @@ def test_a_diff_is_empty_when_only_names_and_the_schedule_differ(rows, random, r
 @settings(max_examples=200)
 @given(programs(), seeds, st.integers(1, 5))
 def test_a_diff_accounts_for_every_node_and_edge_without_lineage(rows, random, count):
-    before, graph = gs.snapshot(build(rows)[0]), build(rows, random, reorder=True)[0]
+    before = gs.snapshot(graph_of(rows))
+    graph = graph_of(rows, random, reorder=True)
     for _ in range(count):
         edit(graph, random)
     after = gs.snapshot(graph)
@@ -61,7 +68,7 @@ def test_a_diff_accounts_for_every_node_and_edge_without_lineage(rows, random, c
 @settings(max_examples=50)
 @given(programs(), programs())
 def test_a_diff_accounts_for_every_node_and_edge_of_unrelated_graphs(first, second):
-    before, after = gs.snapshot(build(first)[0]), gs.snapshot(build(second)[0])
+    before, after = gs.snapshot(graph_of(first)), gs.snapshot(graph_of(second))
     assert_accounts_for_everything(before, after, gs.diff(before, after))
 
 
@@ -72,7 +79,7 @@ def test_one_replaced_operator_is_that_one_operator_whatever_the_names(rows, ran
     target, operands = rows[number]
     other = aten.cos.default if len(operands) == 1 else aten.div.Tensor
     graph, nodes = build([*rows[:number], (other, operands), *rows[number + 1 :]], random)
-    diff = gs.diff(build(rows)[0], graph)
+    diff = gs.diff(graph_of(rows), graph)
     assert [node.name for node in diff.added] == [nodes[number].name]
     assert [node.target for node in diff.removed] == [str(target)]
     assert diff.changed == []
@@ -83,7 +90,7 @@ def test_one_replaced_operator_is_that_one_operator_whatever_the_names(rows, ran
 def test_a_recorded_diff_accounts_for_everything_and_keeps_every_surviving_node(
     rows, random, count
 ):
-    module = fx.GraphModule(nn.Module(), build(rows)[0])
+    module = fx.GraphModule(nn.Module(), graph_of(rows))
     original = list(module.graph.nodes)
     with gs.record() as trace, gs.step("edits", module):
         for _ in range(count):

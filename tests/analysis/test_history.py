@@ -96,7 +96,9 @@ def test_every_delegated_op_of_a_llama_reaches_the_exported_graph():
         models.lower_llama(1)
     exported = trace.steps[0].after
     last = [step for step in trace.steps if step.parent is None][-1]
-    ops = [n for d in last.after.subgraphs.values() for n in d.nodes if n.op == "call_function"]
+    ops = []
+    for delegate in last.after.subgraphs.values():
+        ops += [node for node in delegate.nodes if node.op == "call_function"]
     assert len(ops) > 50
     for node in ops:
         origins = trace.history(last, node).origins

@@ -25,8 +25,8 @@ def identities(tmp_path, *lowerings):
 
 
 def test_a_pass_that_runs_again_is_another_occurrence(tmp_path):
-    found = identities(tmp_path, ["fold", "fuse", "fold"])
-    assert [(step.name, step.occurrence) for step in found] == [
+    steps = identities(tmp_path, ["fold", "fuse", "fold"])
+    assert [(step.name, step.occurrence) for step in steps] == [
         ("fold", 0),
         ("fuse", 0),
         ("fold", 1),

@@ -5,8 +5,9 @@ from torch import fx
 from torch.ao.quantization.fx import _decomposed  # noqa: F401 - registers the q/dq ops
 
 import graphscope as gs
-from graphscope.analysis.quant import QuantArgs, quant_args
-from graphscope.capture.snapshot.reader import snapshot
+from graphscope.analysis import quant
+from graphscope.analysis.quant import QuantArgs
+from graphscope.plugins.backend import Backend, QuantMeta
 
 decomposed = torch.ops.quantized_decomposed
 
@@ -15,13 +16,13 @@ def of_call(target, arguments, shape=(4, 64)):
     graph = fx.Graph()
     inputs = [graph.placeholder(name) for name in ("x", "scale", "zero")]
     graph.call_function(target, arguments(*inputs)).meta["val"] = torch.empty(shape)
-    (found,) = quant_args(snapshot(graph).nodes[-1])
+    (found,) = gs.snapshot(graph).nodes[-1].quant
     return found
 
 
-def after(recorded, case, step):
-    steps = recorded(case)[0]._analysis.recording.steps
-    return next(each for each in steps if each.name.rpartition(".")[2] == step).after
+def after(recorded, case, name):
+    trace, _ = recorded(case)
+    return next(step.after for step in trace.steps if step.name.rpartition(".")[2] == name)
 
 
 def test_per_tensor():
@@ -68,8 +69,8 @@ def test_an_affine_op_gives_its_granularity_as_a_block(block, expected):
 
 
 def test_an_annotation_names_each_operand(recorded):
-    found = quant_args(after(recorded, "backend_xnnpack", "annotate").by_name["conv2d"])
-    assert [(each.role, each.granularity, each.dtype, each.axis) for each in found] == [
+    found = after(recorded, "backend_xnnpack", "annotate")["conv2d"].quant
+    assert [(args.role, args.granularity, args.dtype, args.axis) for args in found] == [
         ("input", "tensor", "i8", None),
         ("weight", "channel", "i8", 0),
     ]
@@ -77,8 +78,8 @@ def test_an_annotation_names_each_operand(recorded):
 
 def test_an_observer_shows_its_settings(recorded):
     graph = after(recorded, "backend_xnnpack", "prepare_pt2e")
-    (reader,) = graph.users["input_1"]
-    assert quant_args(graph.by_name[reader]) == (
+    (reader,) = graph["input_1"].users
+    assert reader.quant == (
         QuantArgs("output", "observer", "tensor", "i8", quant_min=-128, quant_max=127),
     )
 
@@ -86,8 +87,8 @@ def test_an_observer_shows_its_settings(recorded):
 @pytest.mark.slow
 def test_arm_folds_the_operands_into_meta(recorded):
     graph = after(recorded, "arm_div_healthy", "FoldAndAnnotateQParamsPass")
-    found = quant_args(graph.by_name["aten_mul_tensor"])
-    assert [(each.role, each.origin, each.dtype) for each in found] == [
+    found = graph["aten_mul_tensor"].quant
+    assert [(args.role, args.origin, args.dtype) for args in found] == [
         ("self", "folded", "i8"),
         ("other", "folded", "i8"),
         ("output", "folded", "i8"),
@@ -134,3 +135,13 @@ def test_a_backends_meta_gives_the_quant_args_of_the_output(key, fields, expecte
     (q,) = gs.snapshot(module)["relu"].quant
     assert (q.role, q.dtype, q.zero_point, q.quant_min) == ("output", "i8", 3, -128)
     assert (q.granularity, q.scale) == expected
+
+
+def test_a_backend_that_is_registered_later_has_its_meta_read(monkeypatch):
+    late = Backend(quant_meta=(QuantMeta("my_qparams"),))
+    monkeypatch.setattr(quant, "backends", lambda: (late,))
+    module = fx.symbolic_trace(lambda x: torch.relu(x))
+    before = gs.snapshot(module)
+    list(module.graph.nodes)[1].meta["my_qparams"] = {"scale": 0.5}
+    assert [args.scale for args in gs.snapshot(module)["relu"].quant] == [0.5]
+    assert [list(change.fields) for change in gs.diff(before, module).changed] == [["quant"]]

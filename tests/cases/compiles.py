@@ -158,11 +158,10 @@ def multiply_for_divide(graph):
 
 def reaching_a_line(trace):
     """How many ops after the post-grad passes have an origin with a source line, of how many."""
-    histories = [
-        trace.history(step, node)
-        for step in trace.steps
-        if step.name == "post_grad_passes" and step.after is not None
-        for node in step.after.nodes
-        if node.op == "call_function"
-    ]
-    return sum(any(node.source for node in each.origins) for each in histories), len(histories)
+    histories = []
+    for step in trace.steps:
+        if step.name == "post_grad_passes" and step.after is not None:
+            ops = [node for node in step.after.nodes if node.op == "call_function"]
+            histories += [trace.history(step, node) for node in ops]
+    with_a_line = sum(any(node.source for node in history.origins) for history in histories)
+    return with_a_line, len(histories)

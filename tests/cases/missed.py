@@ -29,7 +29,7 @@ class Binary(Unary):
         return self.fn(x, y)
 
 
-def _gap(got, want):
+def _largest_error(got, want):
     return float((got - want).detach().abs().max())
 
 
@@ -51,7 +51,9 @@ def _lower_and_run(model, inputs, xnnpack=False):
     partitioners = [XnnpackPartitioner()] if xnnpack else None
     edge = to_edge_transform_and_lower(export(model, inputs), partitioner=partitioners)
     got = _execute(edge.to_executorch(), inputs)
-    return {"refused": got} if isinstance(got, str) else {"gap": _gap(got, model(*inputs))}
+    if isinstance(got, str):
+        return {"refused": got}
+    return {"gap": _largest_error(got, model(*inputs))}
 
 
 def _two_conds(combine):
@@ -207,4 +209,20 @@ EXPECTED = {
     "full_like_loses_dtype": {"step": "ReplaceFullLikeWithFullPass", "op": "full"},
 }
 
-CASES = {name: globals()[name] for fault in EXPECTED for name in (fault, f"{fault}_control")}
+CASES = {
+    case.__name__: case
+    for case in (
+        cond_overlap,
+        cond_overlap_control,
+        capped_batch,
+        capped_batch_control,
+        channels_last_cat,
+        channels_last_cat_control,
+        depthwise_dim_order,
+        depthwise_dim_order_control,
+        gelu_mode_ignored,
+        gelu_mode_ignored_control,
+        full_like_loses_dtype,
+        full_like_loses_dtype_control,
+    )
+}

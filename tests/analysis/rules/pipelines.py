@@ -194,12 +194,13 @@ def _partitioner_class():
 
         def partition(self, exported_program):
             self.tag(exported_program)
-            modules = exported_program.graph_module.modules()
-            graphs = [m.graph for m in modules if isinstance(m, torch.fx.GraphModule)]
-            tags = [node.meta.get("delegation_tag") for graph in graphs for node in graph.nodes]
-            return PartitionResult(
-                exported_program, dict.fromkeys(filter(None, tags), self.delegation)
-            )
+            specs = {}
+            for module in exported_program.graph_module.modules():
+                if isinstance(module, torch.fx.GraphModule):
+                    for node in module.graph.nodes:
+                        if "delegation_tag" in node.meta:
+                            specs[node.meta["delegation_tag"]] = self.delegation
+            return PartitionResult(exported_program, specs)
 
     return ToyPartitioner
 
@@ -212,8 +213,10 @@ def record(flow, *args, raises=()):
 
 def faults(trace, rule=None):
     """The errors and warnings, of one rule or of all but `not-delegated`."""
-    found = [finding for finding in trace.findings if finding.severity != "note"]
-    return [f for f in found if (f.rule == rule if rule else f.rule != "not-delegated")]
+    findings = [finding for finding in trace.findings if finding.severity != "note"]
+    if rule is None:
+        return [finding for finding in findings if finding.rule != "not-delegated"]
+    return [finding for finding in findings if finding.rule == rule]
 
 
 def blamed(trace, rule=None):

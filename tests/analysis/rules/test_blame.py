@@ -85,7 +85,7 @@ def test_a_fault_among_xnnpacks_own_passes_is_found(monkeypatch):
     assert p.blamed(trace, "quant-mismatch") == [("quant-mismatch", "Rescale")]
 
 
-def test_passes_outside_any_stage_are_judged_for_each_graph_apart():
+def test_passes_outside_any_stage_are_judged_graph_by_graph():
     def edit(module, change):
         with gs.step(change.__name__, module):
             change(module)

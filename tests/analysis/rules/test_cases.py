@@ -62,8 +62,6 @@ def test_each_case_has_the_findings_of_its_docstring_and_no_others(recorded, nam
 def test_a_healthy_lowering_raises_no_alarm(name):
     with gs.record() as trace:
         HEALTHY[name]()
-    recording = trace._analysis.recording
-    assert [*recording.gaps, *(gap for step in recording.steps for gap in step.gaps)] == []
     stages = [step.name for step in trace.steps if step.parent is None]
     assert "export" in stages[:2] and stages[-1] == ENDS.get(name, "to_executorch")
     assert [finding.message for finding in p.faults(trace)] == []

@@ -88,10 +88,10 @@ def test_a_duplicate_is_reported_once_although_it_goes_into_a_delegate():
 
 @pytest.mark.parametrize("value", [torch.clone, lambda tensor: None])
 def test_lifting_each_read_is_found_without_shared_memory(value):
-    def lift_apart(module):
+    def lift_copies(module):
         lowerings.lift_each_read(module)
         for node in module.graph.find_nodes(op="placeholder")[:2]:
             node.meta["val"] = value(node.meta["val"])
 
-    trace = p.record(run, reads_twice(), p.edits_around(lift_apart, seed=2))
-    assert p.blamed(trace) == [(RULE, "lift_apart")]
+    trace = p.record(run, reads_twice(), p.edits_around(lift_copies, seed=2))
+    assert p.blamed(trace) == [(RULE, "lift_copies")]

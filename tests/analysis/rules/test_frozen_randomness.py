@@ -41,7 +41,9 @@ def retarget_to_zeros(module):
 
 
 def inline_a_number(module):
-    (add,), (mul,), (draw,) = (p.calls(module, name) for name in ("add", "mul", "randn"))
+    (add,) = p.calls(module, "add")
+    (mul,) = p.calls(module, "mul")
+    (draw,) = p.calls(module, "randn")
     add.update_arg(1, 0.37)
     module.graph.erase_node(mul)
     module.graph.erase_node(draw)

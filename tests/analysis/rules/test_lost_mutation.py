@@ -181,4 +181,5 @@ def test_a_write_is_followed_through_any_alias_and_through_no_copy(name):
         return x + m.total
 
     trace = p.record(p.as_named_steps, stateful(write), [erase_write])
-    assert p.blamed(trace, RULE) == [(RULE, "erase_write")] * (name in ALIASES)
+    expected = [(RULE, "erase_write")] if name in ALIASES else []
+    assert p.blamed(trace, RULE) == expected

@@ -13,7 +13,9 @@ RULE = "partition-cycle"
 def tagging(**tags):
     def tag(program):
         for module in program.graph_module.modules():
-            for word, name in tags.items() if isinstance(module, torch.fx.GraphModule) else ():
+            if not isinstance(module, torch.fx.GraphModule):
+                continue
+            for word, name in tags.items():
                 for node in p.calls(module, word):
                     node.meta["delegation_tag"] = name
 
@@ -38,7 +40,7 @@ def test_the_round_with_the_cycle_is_found_among_others():
     partitioners = [tagging(relu="tag0"), tagging(neg="tag0")]
     partitioners.insert(position, tagging(sin="tag0", exp="tag0"))
     trace = lower(p.exported(lambda m, x: chain(m, x.relu()).neg()), *partitioners)
-    finding, raised = sorted(p.faults(trace), key=lambda each: each.rule)
+    finding, raised = sorted(p.faults(trace), key=lambda finding: finding.rule)
     rounds = [step.index for step in trace.steps if step.kind == "round"]
     assert (finding.step.kind, finding.step.parent.index) == ("tagging", rounds[position])
     assert finding.nodes == ["aten_sin_default", "aten_cos_default", "aten_exp_default"]

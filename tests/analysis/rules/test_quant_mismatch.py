@@ -39,7 +39,7 @@ restore_scales = set_argument("restore_scales", 1, 0.1, 2, 3)
 
 @p.each_flow()
 def test_the_rescaling_pass_is_found_in_any_pipeline(flow, seed):
-    fault = (rescale_dequantize, rescale_output)[seed % 2]
+    fault = rescale_output if seed % 2 else rescale_dequantize
     trace = p.record(flow, quantized(), p.edits_around(fault, seed=seed))
     assert p.blamed(trace) == [(RULE, fault.__name__)]
 
@@ -123,7 +123,7 @@ def test_a_quantizers_fault_is_reported_once_for_a_whole_lowering():
 def test_a_pass_that_replaces_a_shared_observer_is_blamed_and_not_the_quantizer():
     from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-    def observe_apart(module):
+    def observe_separately(module):
         (observer,) = p.calls(module, "slice")[0].users
         module.own_observer = copy.deepcopy(module.get_submodule(observer.target))
         observer.target = "own_observer"
@@ -134,11 +134,11 @@ def test_a_pass_that_replaces_a_shared_observer_is_blamed_and_not_the_quantizer(
         inputs = (torch.randn(1, 3, 12, 12),)
         module = torch.export.export(model, inputs).module()
         prepared = prepare_pt2e(module, lowerings._xnnpack_quantizer())
-        p.PassManager([p.as_pass(observe_apart)])(prepared)
+        p.PassManager([p.as_pass(observe_separately)])(prepared)
         prepared(*inputs)
         convert_pt2e(prepared)
 
-    assert p.blamed(p.record(lower)) == [(RULE, "observe_apart")]
+    assert p.blamed(p.record(lower)) == [(RULE, "observe_separately")]
 
 
 def test_a_lost_last_dequantize_is_not_taken_for_quantized_outputs():
