@@ -1,9 +1,12 @@
 """Says which step of one run is which step of another, where indices cannot."""
 
+import re
 from dataclasses import dataclass, field
 
 from graphscope.model.step import Kind, Step
 from graphscope.model.traits import COMPILES_FRAME
+
+_FROM_A_PATH_ON = re.compile(r"(?<!\w)(~|\.\.?|[A-Za-z]:)?[/\\]\S.*", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +36,7 @@ class StepIdentity:
 
 
 def stable_name(step: Step) -> str:
-    """A step's name without a compiled frame's file and line, which any edit of the file moves."""
+    """A step's name without what an edit or another machine changes: a file, a line or a path."""
     if COMPILES_FRAME in step.traits:
         return step.name.partition(" (")[0]
-    return step.name
+    return _FROM_A_PATH_ON.sub("<path>", step.name)

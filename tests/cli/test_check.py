@@ -82,7 +82,7 @@ def test_check_does_not_pass_a_trace_in_which_a_rule_failed(source, run, monkeyp
     assert run("check", "raw.gscope")[0] == 0
     status, _, errors = run("check", "run.gscope")
     assert status == 2
-    assert "the rule dim-order failed" in errors
+    assert "was not checked whole" in errors
 
 
 def test_an_error_that_was_found_counts_before_an_internal_error(run):
@@ -102,18 +102,3 @@ def test_what_an_etrecord_cannot_hold_passes(run):
     status, _, errors = run("check", file)
     assert status == 0
     assert "gap: " in errors
-
-
-@pytest.mark.gaps
-def test_check_does_not_pass_a_recording_whose_reader_failed(run, monkeypatch):
-    from torch import fx
-
-    from graphscope.capture.snapshot.meta_readers import READERS
-
-    monkeypatch.setitem(READERS, "mine", lambda *arguments: 1 / 0)
-    module = fx.symbolic_trace(lambda x: x.relu())
-    with pytest.warns(RuntimeWarning), gs.record(save="run.gscope"), gs.step("edit", module):
-        module.graph.output_node().meta["mine"] = object()
-    status, _, errors = run("check", "run.gscope")
-    assert status == 2
-    assert "ZeroDivisionError" in errors

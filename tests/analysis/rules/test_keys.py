@@ -116,7 +116,8 @@ def test_a_pass_that_fails_twice_in_one_lowering_gives_two_keys():
 
 @pytest.mark.parametrize("source", [True, False])
 def test_a_saved_trace_has_the_same_keys(source, tmp_path):
-    trace = lowered(tagging("cos"), drop_output, raising(OSError("no /home/me/My Project/a.py")))
+    with_a_path = renamed(drop_output, "apply /home/me/edits.json")
+    trace = lowered(tagging("cos"), with_a_path, raising(OSError("no /home/me/My Project/a.py")))
     trace.save(tmp_path / "run.gscope", source=source)
     assert len(set(keys(trace))) == 3
     assert keys(gs.load(tmp_path / "run.gscope")) == keys(trace)
