@@ -12,7 +12,7 @@ _MOST_READINGS = 4
 
 class Flatbuffer:
     def __init__(self, data: bytes) -> None:
-        self.data, self.end = data, len(data)
+        self.data = data
         self._allowance = _MOST_READINGS * len(data)
         self._layouts: dict[int, tuple[int, ...]] = {}
 
@@ -25,15 +25,18 @@ class Flatbuffer:
         return struct.unpack_from(layout, self.data, position)
 
     def follow(self, position: int) -> int:
-        return position + int(self.unpack("I", position)[0])
+        """Where the offset at `position` leads."""
+        (offset,) = self.unpack("I", position)
+        return position + int(offset)
 
     def require(self, position: int, size: int) -> None:
-        if position < 0 or position + size > self.end:
+        end = len(self.data)
+        if position < 0 or position + size > end:
             raise DamagedError(
-                f"{size:,} bytes at {position:,} lie outside its flatbuffer of {self.end:,} bytes"
+                f"{size:,} bytes at {position:,} lie outside its flatbuffer of {end:,} bytes"
             )
 
-    def spend(self, size: int) -> None:
+    def count_reading(self, size: int) -> None:
         self._allowance -= size
         if self._allowance < 0:
             raise DamagedError("its tables overlap, and hold far more than its length allows")
@@ -44,7 +47,7 @@ class Flatbuffer:
             (size,) = self.unpack("H", position)
             if size < 4 or size % 2:
                 raise DamagedError(f"there is no table's layout at {position:,}")
-            self.spend(size)
+            self.count_reading(size)
             self._layouts[position] = self.unpack("H", position, size // 2)[2:]
         return self._layouts[position]
 
@@ -55,8 +58,10 @@ class FlatTable:
     __slots__ = ("_buffer", "_layout", "_position")
 
     def __init__(self, buffer: Flatbuffer, position: int) -> None:
-        self._buffer, self._position = buffer, position
-        self._layout = buffer.layout(position - buffer.unpack("i", position)[0])
+        self._buffer = buffer
+        self._position = position
+        (distance_to_layout,) = buffer.unpack("i", position)
+        self._layout = buffer.layout(position - distance_to_layout)
 
     def number(self, field: int, code: str, default: float = 0) -> Any:
         """`code` is its type as `struct` names it."""
@@ -69,7 +74,8 @@ class FlatTable:
 
     def span(self, field: int, item_size: int = 1) -> tuple[int, int]:
         """Where a vector's items begin, and how many there are."""
-        if not (position := self.place(field)):
+        position = self.place(field)
+        if not position:
             return 0, 0
         start = self._buffer.follow(position)
         (count,) = self._buffer.unpack("I", start)
@@ -77,12 +83,19 @@ class FlatTable:
         return start + 4, count
 
     def count(self, field: int) -> int:
-        return self.span(field, 4)[1]
+        """The length of a vector of tables, or of other items of four bytes."""
+        _, count = self.span(field, 4)
+        return count
+
+    def length(self, field: int) -> int:
+        """The length of a vector, whatever its items are."""
+        _, length = self.span(field)
+        return length
 
     def numbers(self, field: int, code: str) -> tuple[Any, ...]:
         size = struct.calcsize("<" + code)
         start, count = self.span(field, size)
-        self._buffer.spend(count * size)
+        self._buffer.count_reading(count * size)
         return self._buffer.unpack(code, start, count)
 
     def tables(self, field: int) -> Iterator["FlatTable"]:
@@ -100,4 +113,4 @@ class FlatTable:
     def place(self, field: int) -> int:
         """Where in the buffer a field is; 0 if it is left out."""
         offset = self._layout[field] if field < len(self._layout) else 0
-        return offset and self._position + offset
+        return self._position + offset if offset else 0

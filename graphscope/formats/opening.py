@@ -35,7 +35,7 @@ def load(path: StrPath, etdump: StrPath | None = None) -> Recording:
         recording = replace(recording, crashed=False)
     if etdump is None:
         return recording
-    if not (recording.ptes and recording.ptes[-1].plans):
+    if not any(program.plans for program in recording.ptes):
         raise GraphscopeError(
             f"{shown(path)} has no ExecuTorch program to put the ETDump's times on; open the "
             ".pte, or a trace that was recorded around to_executorch()"

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from graphscope.formats.pte.program import Call, PteMethod, Tensor
+from graphscope.formats.pte.program import Allocation, Call, PteMethod, Tensor
 from graphscope.model.pte import DELEGATE, KERNEL, MOVE
 
 _WRITES_FIRST = "executorch_prim::et_copy_index"
@@ -23,98 +24,140 @@ def flow_of(method: PteMethod, views: Mapping[int, int] | None = None) -> Flow:
     return _Walk(method, views).flow()
 
 
+class _Slot(NamedTuple):
+    """Some bytes of an arena."""
+
+    place: Allocation
+    size: int
+
+
 class _Walk:
+    """Goes through the instructions in order. Values are given by their numbers."""
+
     def __init__(self, method: PteMethod, views: Mapping[int, int] | None) -> None:
-        self._method, self._observed = method, views is not None
+        self._method = method
+        self._infers_views = views is None
         self._bases = dict(views or {})
         # The graph's inputs, mutated buffers among them, are emitted before any other value.
         self._known = set(range(max(method.inputs, default=-1) + 1))
+        """The values that were given, written or read so far."""
         self._read: set[int] = set()
-        self._latest: dict[tuple[object, int], int] = {}
-        """By place and size, the last tensor that was put there."""
-        self._last_use = {
-            number: position
-            for position, numbers in enumerate((*(c.args for c in method.calls), method.outputs))
-            for number in method.spread(numbers)
-        }
+        self._occupants: dict[_Slot, int] = {}
+        """The last tensor that was put in each slot."""
+        self._last_use = _last_uses(method)
         for number in sorted(self._known):
-            self._put(number)
+            self._occupy(number)
 
     def flow(self) -> Flow:
-        method, results = self._method, []
-        for position, call in enumerate(method.calls):
+        results = []
+        for position, call in enumerate(self._method.calls):
             written = self._results(call, position)
-            fresh = set(written) - self._known
-            read = [number for number in method.spread(call.args) if number not in fresh]
-            for number in read:
-                self._meet(number)
-            owners = {self._slot(number): self._base(number) for number in read}
-            for number in written:
-                slot = self._slot(number)
-                if call.operator.startswith(_DYNAMIC_VIEW) and number in fresh and read:
-                    self._bases[number] = self._base(read[0])
-                elif slot and number in fresh and slot in owners:
-                    self._bases[number] = owners[slot]
-                elif number in fresh:
-                    self._put(number)
-            self._known.update(written)
+            self._run(call, written)
             results.append(written)
-        for number in method.spread(method.outputs):
-            self._meet(number)
+        for number in self._method.spread(self._method.outputs):
+            self._note_read(number)
         return Flow(tuple(results), {number: self._base(number) for number in self._bases})
+
+    def _run(self, call: Call, written: tuple[int, ...]) -> None:
+        new = set(written) - self._known
+        read = [number for number in self._method.spread(call.args) if number not in new]
+        for number in read:
+            self._note_read(number)
+        bases_read = {self._slot(number): self._base(number) for number in read}
+        for number in written:
+            if number not in new:
+                continue
+            slot = self._slot(number)
+            if call.operator.startswith(_DYNAMIC_VIEW) and read:
+                self._bases[number] = self._base(read[0])
+            elif slot and slot in bases_read:  # The op works in place.
+                self._bases[number] = bases_read[slot]
+            else:
+                self._occupy(number)
+        self._known.update(written)
 
     def _results(self, call: Call, position: int) -> tuple[int, ...]:
         if call.kind == KERNEL:
-            first = call.operator.startswith(_WRITES_FIRST)
-            return tuple(self._method.spread(call.args[:1] if first else call.args[-1:]))
-        if call.kind != DELEGATE:
-            return call.args[1:] if call.kind == MOVE else ()
-        count = min(len(call.args), 1)
-        while count < len(call.args) and self._is_result(
-            call.args[-count - 1], call.args[-count], position
-        ):
-            count += 1
-        return call.args[len(call.args) - count :]
+            result = call.args[:1] if call.operator.startswith(_WRITES_FIRST) else call.args[-1:]
+            return tuple(self._method.spread(result))
+        if call.kind == MOVE:
+            return call.args[1:]
+        if call.kind == DELEGATE:
+            return self._delegate_results(call.args, position)
+        return ()
 
-    def _is_result(self, number: int, following: int, position: int) -> bool:
-        """A delegate's results are new values in a row. So may be a view that it is given."""
+    def _delegate_results(self, args: tuple[int, ...], position: int) -> tuple[int, ...]:
+        """They are its last argument, and the new values that come in a row before that."""
+        first = len(args) - 1
+        while first > 0:
+            earlier = args[first - 1]
+            if earlier + 1 != args[first] or not self._may_be_result(earlier, position):
+                break
+            first -= 1
+        return args[first:]
+
+    def _may_be_result(self, number: int, position: int) -> bool:
+        """A constant or a view that a delegate is given is new too, but is no result."""
         value = self._method.values[number]
-        if number in self._known or number in self._bases or number + 1 != following:
+        if number in self._known or number in self._bases:
             return False
+        is_used_later = self._last_use.get(number, position) > position
         if not isinstance(value, Tensor):
-            return self._last_use.get(number, position) > position
+            return is_used_later
         if value.data or value.external:
             return False
-        base = None if self._observed else self._latest.get(self._slot(number) or (None, 0))
-        if base is None or self._last_use.get(base, -1) > position:
-            return base is None
-        # The tensor that was there is dead, unless this is a view of it.
-        earlier = self._method.values[base]
-        reshaped = isinstance(earlier, Tensor) and earlier.shape != value.shape
-        if not (isinstance(earlier, Tensor) and reshaped and earlier.dtype == value.dtype):
+        occupant = self._viewed(number)
+        if occupant is None:
             return True
-        return base in self._read and self._last_use[number] > position
+        if self._last_use.get(occupant, -1) > position:  # Only a view shares a live tensor's slot.
+            return False
+        if not _is_reshaped(self._method.values[occupant], value):
+            return True
+        # It may be a view of the dead tensor, or a result that has taken that tensor's slot.
+        return occupant in self._read and is_used_later
 
-    def _meet(self, number: int) -> None:
-        """A tensor that is read though nothing wrote it is a view of what lies in its place."""
+    def _note_read(self, number: int) -> None:
+        """A tensor that is read though nothing wrote it is a view of what lies in its slot."""
         if number not in self._known and number not in self._bases:
-            slot = self._slot(number)
-            if slot in self._latest and not self._observed:
-                self._bases[number] = self._latest[slot]
+            occupant = self._viewed(number)
+            if occupant is None:
+                self._occupy(number)
             else:
-                self._put(number)
+                self._bases[number] = occupant
         self._known.add(number)
         self._read.add(self._base(number))
 
-    def _put(self, number: int) -> None:
-        if slot := self._slot(number):
-            self._latest[slot] = number
+    def _viewed(self, number: int) -> int | None:
+        """The tensor that a new value would be a view of, where views have to be inferred."""
+        slot = self._slot(number)
+        return self._occupants.get(slot) if slot and self._infers_views else None
 
-    def _slot(self, number: int) -> tuple[object, int] | None:
+    def _occupy(self, number: int) -> None:
+        if slot := self._slot(number):
+            self._occupants[slot] = number
+
+    def _slot(self, number: int) -> _Slot | None:
         value = self._method.values[number]
-        return (value.place, value.bytes) if isinstance(value, Tensor) and value.place else None
+        if isinstance(value, Tensor) and value.place:
+            return _Slot(value.place, value.bytes)
+        return None
 
     def _base(self, number: int) -> int:
         while number in self._bases:
             number = self._bases[number]
         return number
+
+
+def _last_uses(method: PteMethod) -> dict[int, int]:
+    """For each value, its last instruction. An output is used after all of them."""
+    last_uses = {}
+    for position, call in enumerate(method.calls):
+        for number in method.spread(call.args):
+            last_uses[number] = position
+    for number in method.spread(method.outputs):
+        last_uses[number] = len(method.calls)
+    return last_uses
+
+
+def _is_reshaped(base: object, tensor: Tensor) -> bool:
+    return isinstance(base, Tensor) and base.dtype == tensor.dtype and base.shape != tensor.shape

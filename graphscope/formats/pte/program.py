@@ -1,13 +1,14 @@
-"""Reads the methods of a `.pte`. The fields' numbers are those of ExecuTorch's `program.fbs`."""
+"""Reads the methods of a `.pte`."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from graphscope.formats import limits
 from graphscope.formats.errors import DamagedError, expected, quoted, reading
 from graphscope.formats.flatbuffer import FlatTable
+from graphscope.formats.pte import fields
 from graphscope.model import spec_text
 from graphscope.model.pte import DELEGATE, FREE, JUMP, KERNEL, MOVE
 from graphscope.model.text import shortened
@@ -22,10 +23,20 @@ _DTYPES = {
     17: ("quint2x4", 1), 22: ("bits16", 2), 23: ("f8_e5m2", 1), 24: ("f8_e4m3fn", 1),
     25: ("f8_e5m2fnuz", 1), 26: ("f8_e4m3fnuz", 1), 27: ("u16", 2), 28: ("u32", 4), 29: ("u64", 8),
 }  # fmt: skip
-_NUMBERS = {2: "q", 3: "?", 4: "d"}
-_NUMBER_LISTS = {8: "d", 9: "?"}
-_VALUE_LISTS = {7: "q", 10: "i", 11: "i"}
-_NULL, _TENSOR, _STRING, _OPTIONAL_TENSORS = 1, 5, 6, 11
+
+# The kinds of a value, from the union KernelTypes. Each of their tables has one field.
+_NULL, _INT, _BOOL, _DOUBLE, _TENSOR, _STRING = range(1, 7)
+_INT_LIST, _DOUBLE_LIST, _BOOL_LIST, _TENSOR_LIST, _OPTIONAL_TENSOR_LIST = range(7, 12)
+_LISTS_OF_VALUES = {_INT_LIST: "q", _TENSOR_LIST: "i", _OPTIONAL_TENSOR_LIST: "i"}
+"""Their items are the numbers of other values, of this type as `struct` names it."""
+
+# The kinds of an instruction, from the union InstructionArguments.
+_KERNEL_CALL, _DELEGATE_CALL, _MOVE_CALL, _JUMP_FALSE_CALL, _FREE_CALL = range(1, 6)
+
+
+class Allocation(NamedTuple):
+    arena: int
+    offset: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +47,8 @@ class Tensor:
     dim_order: tuple[int, ...]
     bytes: int
     dynamic: bool
-    place: tuple[int, int] | None
-    """Its arena and its offset there, if it was planned."""
+    place: Allocation | None
+    """None unless it was planned."""
     data: int
     """Which constant it is, or with a place, which initial value it has. 0 for none."""
     mutable_segment: int
@@ -91,18 +102,22 @@ class PteMethod:
         """The values, with the items of a list in its place."""
         for number in numbers:
             value = self.values[number]
-            items = value.items if isinstance(value, ValueList) else (number,)
-            yield from (item for item in items if item >= 0)
+            if isinstance(value, ValueList):
+                yield from (listed for listed in value.items if listed >= 0)
+            elif number >= 0:
+                yield number
 
 
 def read_methods(program: FlatTable) -> tuple[PteMethod, ...]:
-    limits.PTE_METHODS.check(program.count(1))
-    plans = list(program.tables(1))
-    limits.PTE_VALUES.check(sum(plan.count(2) for plan in plans))
-    limits.PTE_INSTRUCTIONS.check(sum(_chain(plan).count(2) for plan in plans))
+    limits.PTE_METHODS.check(program.count(fields.Program.EXECUTION_PLAN))
+    plans = list(program.tables(fields.Program.EXECUTION_PLAN))
+    limits.PTE_VALUES.check(sum(plan.count(fields.ExecutionPlan.VALUES) for plan in plans))
+    chains = map(_chain, plans)
+    limits.PTE_INSTRUCTIONS.check(sum(chain.count(fields.Chain.INSTRUCTIONS) for chain in chains))
     methods: dict[str, PteMethod] = {}
     for plan in plans:
-        with reading(f"method {quoted(name := plan.text(0))}"):
+        name = plan.text(fields.ExecutionPlan.NAME)
+        with reading(f"method {quoted(name)}"):
             if not name or name in methods:
                 raise DamagedError("a method needs a name of its own")
             methods[name] = _method(name, plan)
@@ -113,122 +128,180 @@ def read_methods(program: FlatTable) -> tuple[PteMethod, ...]:
 
 
 def item(items: Sequence[T], number: int, noun: str) -> T:
+    """The item that a file names by its number."""
     if not 0 <= number < len(items):
         raise DamagedError(f"there is no {noun} {number} among its {len(items)}")
     return items[number]
 
 
+def short_dtype_of(scalar_type: int) -> str | None:
+    if scalar_type not in _DTYPES:
+        return None
+    dtype, _ = _DTYPES[scalar_type]
+    return dtype
+
+
 def _chain(plan: FlatTable) -> FlatTable:
-    if plan.count(5) != 1:
-        raise expected("one chain of instructions in a method", plan.count(5))
-    return next(plan.tables(5))
+    count = plan.count(fields.ExecutionPlan.CHAINS)
+    if count != 1:
+        raise expected("one chain of instructions in a method", count)
+    return next(plan.tables(fields.ExecutionPlan.CHAINS))
 
 
 def _method(name: str, plan: FlatTable) -> PteMethod:
-    arenas, chain = plan.numbers(8, "q"), _chain(plan)
+    arenas = plan.numbers(fields.ExecutionPlan.NON_CONST_BUFFER_SIZES, "q")
     if min(arenas[1:], default=0) < 0:
         raise expected("the sizes of arenas", arenas)
     limits.PTE_ARENAS.check(len(arenas))
-    count = plan.count(2)
-    values = tuple(_value(table, count, arenas) for table in plan.tables(2))
-    operators = [".".join(filter(None, (op.text(0), op.text(1)))) for op in plan.tables(6)]
+    value_count = plan.count(fields.ExecutionPlan.VALUES)
+    values = tuple(
+        _value(table, value_count, arenas) for table in plan.tables(fields.ExecutionPlan.VALUES)
+    )
+    operators = [_operator(table) for table in plan.tables(fields.ExecutionPlan.OPERATORS)]
     limits.PTE_NAME.check(max(map(len, (name, *operators))))
-    delegates = tuple(map(_delegate, plan.tables(7)))
-    calls = tuple(_call(table, operators, delegates) for table in chain.tables(2))
-    inputs, outputs = plan.numbers(3, "i"), plan.numbers(4, "i")
-    for numbers in (inputs, outputs, *(call.args for call in calls)):
-        for number in numbers:
-            item(values, number, "value")
+    delegates = tuple(map(_delegate, plan.tables(fields.ExecutionPlan.DELEGATES)))
+    instructions = _chain(plan).tables(fields.Chain.INSTRUCTIONS)
+    calls = tuple(_call(table, operators, delegates) for table in instructions)
+    inputs = plan.numbers(fields.ExecutionPlan.INPUTS, "i")
+    outputs = plan.numbers(fields.ExecutionPlan.OUTPUTS, "i")
+    method = PteMethod(name, values, inputs, outputs, calls, delegates, arenas)
+    for number in _values_named(method):
+        item(values, number, "value")
     for call in calls:
         if call.kind == JUMP:
             item(range(len(calls) + 1), call.index, "instruction")
-    return PteMethod(name, values, inputs, outputs, calls, delegates, arenas)
+    return method
+
+
+def _operator(table: FlatTable) -> str:
+    name = table.text(fields.Operator.NAME)
+    overload = table.text(fields.Operator.OVERLOAD)
+    return f"{name}.{overload}" if overload else name
+
+
+def _values_named(method: PteMethod) -> Iterator[int]:
+    yield from method.inputs
+    yield from method.outputs
+    for call in method.calls:
+        yield from call.args
 
 
 def _argument_count(method: PteMethod) -> int:
     """Many instructions may name one long list."""
     lengths = [_length(value) for value in method.values]
-    named = (*(call.args for call in method.calls), method.inputs, method.outputs)
-    return sum(lengths[number] for numbers in named for number in numbers)
+    return sum(lengths[number] for number in _values_named(method))
 
 
 def _length(value: Value) -> int:
-    items = value.items if isinstance(value, ValueList) else value
-    return 1 + (len(items) if isinstance(items, tuple | str) else 0)
+    if isinstance(value, ValueList):
+        return 1 + len(value.items)
+    if isinstance(value, tuple | str):
+        return 1 + len(value)
+    return 1
 
 
-def _value(holder: FlatTable, count: int, arenas: Sequence[int]) -> Value:
-    kind, table = holder.number(0, "B"), holder.table(1)
+def _value(union: FlatTable, value_count: int, arenas: Sequence[int]) -> Value:
+    kind = union.number(fields.Union.KIND, "B")
+    table = union.table(fields.Union.CONTENT)
     if kind == _NULL:
         return None
     if table is None:
         raise DamagedError("a value has no content")
-    if kind in _NUMBERS:
-        number: float = table.number(0, _NUMBERS[kind], {3: False, 4: 0.0}.get(kind, 0))
-        return number
+    if kind == _INT:
+        return int(table.number(0, "q"))
+    if kind == _BOOL:
+        return bool(table.number(0, "?"))
+    if kind == _DOUBLE:
+        return float(table.number(0, "d"))
     if kind == _TENSOR:
         return _tensor(table, arenas)
     if kind == _STRING:
         return table.text(0)
-    if kind in _NUMBER_LISTS:
-        return table.numbers(0, _NUMBER_LISTS[kind])
-    if kind not in _VALUE_LISTS:
+    if kind == _DOUBLE_LIST:
+        return table.numbers(0, "d")
+    if kind == _BOOL_LIST:
+        return table.numbers(0, "?")
+    if kind not in _LISTS_OF_VALUES:
         raise expected("a kind of value", kind)
-    items = table.numbers(0, _VALUE_LISTS[kind])
-    for each in items:
-        if each != -1 or kind != _OPTIONAL_TENSORS:
-            item(range(count), each, "value")
-    return ValueList(items)
+    numbers = table.numbers(0, _LISTS_OF_VALUES[kind])
+    for number in numbers:
+        is_none = number == -1 and kind == _OPTIONAL_TENSOR_LIST
+        if not is_none:
+            item(range(value_count), number, "value")
+    return ValueList(numbers)
 
 
 def _tensor(table: FlatTable, arenas: Sequence[int]) -> Tensor:
-    if (scalar_type := table.number(0, "b")) not in _DTYPES:
+    scalar_type = table.number(fields.Tensor.SCALAR_TYPE, "b")
+    if scalar_type not in _DTYPES:
         raise expected("a tensor's dtype", scalar_type)
-    limits.PTE_RANK.check(max(table.span(2)[1], table.span(3)[1]))
-    if min(shape := table.numbers(2, "i"), default=0) < 0:
+    dtype, element_size = _DTYPES[scalar_type]
+    limits.PTE_RANK.check(table.length(fields.Tensor.SIZES))
+    limits.PTE_RANK.check(table.length(fields.Tensor.DIM_ORDER))
+    shape = table.numbers(fields.Tensor.SIZES, "i")
+    size = math.prod(shape) * element_size
+    if min(shape, default=0) < 0 or size >= 2**63:
         raise expected("a tensor's shape", shape)
-    dtype, width = _DTYPES[scalar_type]
-    size, place = math.prod(shape) * width, None
-    if size >= 2**63:
-        raise expected("a tensor's shape", shape)
-    if planned := table.table(6):
-        arena, low, high = (planned.number(field, "I") for field in range(3))
-        place = arena, (offset := low + (high << 32))
-        if not 0 < arena < len(arenas) or offset + size > arenas[arena]:
-            raise DamagedError(f"a tensor of {size:,} bytes at {offset:,} is outside arena {arena}")
-    extra = table.table(9)
+    allocation = table.table(fields.Tensor.ALLOCATION_INFO)
+    extra = table.table(fields.Tensor.EXTRA_TENSOR_INFO)
+    info = fields.ExtraTensorInfo
     return Tensor(
         dtype,
         shape,
-        table.numbers(3, "B"),
+        table.numbers(fields.Tensor.DIM_ORDER, "B"),
         size,
-        dynamic=bool(table.number(8, "b")),
-        place=place,
-        data=table.number(5, "I"),
-        mutable_segment=extra.number(0, "Q") if extra else 0,
-        name=extra.text(1) if extra else "",
-        external=bool(extra and extra.number(2, "b")),
+        dynamic=bool(table.number(fields.Tensor.SHAPE_DYNAMISM, "b")),
+        place=_allocation(allocation, size, arenas) if allocation else None,
+        data=table.number(fields.Tensor.DATA_BUFFER_IDX, "I"),
+        mutable_segment=extra.number(info.MUTABLE_DATA_SEGMENTS_IDX, "Q") if extra else 0,
+        name=extra.text(info.FULLY_QUALIFIED_NAME) if extra else "",
+        external=extra is not None and extra.number(info.LOCATION, "b") != 0,
     )
 
 
+def _allocation(table: FlatTable, size: int, arenas: Sequence[int]) -> Allocation:
+    arena = table.number(fields.AllocationDetails.MEMORY_ID, "I")
+    low = table.number(fields.AllocationDetails.OFFSET_LOW, "I")
+    high = table.number(fields.AllocationDetails.OFFSET_HIGH, "I")
+    offset = low + (high << 32)
+    if not 0 < arena < len(arenas) or offset + size > arenas[arena]:
+        raise DamagedError(f"a tensor of {size:,} bytes at {offset:,} is outside arena {arena}")
+    return Allocation(arena, offset)
+
+
 def _delegate(table: FlatTable) -> PteDelegate:
-    if (data := table.table(1)) is None:
+    data = table.table(fields.BackendDelegate.PROCESSED)
+    if data is None:
         raise DamagedError("a delegate has no data")
-    specs = tuple((each.text(0), shortened(spec_text(each.content(1)))) for each in table.tables(2))
-    limits.PTE_NAME.check(len(backend := table.text(0)))
-    return PteDelegate(backend, not data.number(0, "b"), data.number(1, "I"), specs)
+    backend = table.text(fields.BackendDelegate.ID)
+    limits.PTE_NAME.check(len(backend))
+    return PteDelegate(
+        backend,
+        inline=data.number(fields.BackendDelegateDataReference.LOCATION, "b") == 0,
+        data=data.number(fields.BackendDelegateDataReference.INDEX, "I"),
+        compile_specs=tuple(map(_compile_spec, table.tables(fields.BackendDelegate.COMPILE_SPECS))),
+    )
 
 
-def _call(holder: FlatTable, operators: Sequence[str], delegates: Sequence[PteDelegate]) -> Call:
-    kind, table = holder.number(0, "B"), holder.table(1)
-    if table is None or not 1 <= kind <= 5:
+def _compile_spec(table: FlatTable) -> tuple[str, str]:
+    value = table.content(fields.CompileSpec.VALUE)
+    return table.text(fields.CompileSpec.KEY), shortened(spec_text(value))
+
+
+def _call(union: FlatTable, operators: Sequence[str], delegates: Sequence[PteDelegate]) -> Call:
+    kind = union.number(fields.Union.KIND, "B")
+    table = union.table(fields.Union.CONTENT)
+    if table is None or not _KERNEL_CALL <= kind <= _FREE_CALL:
         raise expected("a kind of instruction", kind)
-    first = table.number(0, "i")
-    if kind == 1:
-        return Call(KERNEL, table.numbers(1, "i"), item(operators, first, "operator"))
-    if kind == 2:
-        item(delegates, first, "delegate")
-        return Call(DELEGATE, table.numbers(1, "i"), index=first)
-    if kind == 3:
-        return Call(MOVE, (first, table.number(1, "i")))
-    return Call(JUMP, (first,), index=table.number(1, "i")) if kind == 4 else Call(FREE, (first,))
+    # The first field of each is a number: of an operator, of a delegate or of a value.
+    number = table.number(0, "i")
+    if kind == _KERNEL_CALL:
+        return Call(KERNEL, table.numbers(1, "i"), item(operators, number, "operator"))
+    if kind == _DELEGATE_CALL:
+        item(delegates, number, "delegate")
+        return Call(DELEGATE, table.numbers(1, "i"), index=number)
+    if kind == _MOVE_CALL:
+        return Call(MOVE, (number, table.number(1, "i")))
+    if kind == _JUMP_FALSE_CALL:
+        return Call(JUMP, (number,), index=table.number(1, "i"))
+    return Call(FREE, (number,))

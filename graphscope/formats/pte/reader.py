@@ -1,6 +1,8 @@
 """Reads a `.pte`, with the `.ptd` files beside it that hold its weights, as one step."""
 
-from collections.abc import Collection, Iterator, Sequence
+import os
+import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +11,15 @@ from typing import BinaryIO
 from graphscope.formats.errors import BadFileError, quoted
 from graphscope.formats.exported.stages import stage
 from graphscope.formats.paths import cause_of
-from graphscope.formats.pte.files import File, open_ptd, open_pte
+from graphscope.formats.pte.data_files import Choice, Wanted, choose
+from graphscope.formats.pte.files import File, Span, open_ptd, open_pte
 from graphscope.formats.pte.flow import flow_of
 from graphscope.formats.pte.graph import graph_of
 from graphscope.formats.pte.parts import Layout, parts_of
 from graphscope.formats.pte.plans import plan_of
 from graphscope.formats.pte.program import PteDelegate, PteMethod, Tensor, read_methods
 from graphscope.model import Lowered, Pte, Recording
+from graphscope.plugins.registry import backend_of
 
 MARKER = rb"....ET\d\d"
 
@@ -32,7 +36,7 @@ class OnDisk:
     file: BinaryIO
 
     def __len__(self) -> int:
-        return self.file.seek(0, 2)
+        return self.file.seek(0, os.SEEK_END)
 
     def __getitem__(self, span: slice, /) -> bytes:
         start, stop, _ = span.indices(len(self))
@@ -40,60 +44,102 @@ class OnDisk:
         return self.file.read(max(stop - start, 0))
 
 
+class _NamedData:
+    """The data that a program asks for by key, in all its files."""
+
+    def __init__(self, layout: Layout, data_files: Sequence[File]) -> None:
+        self._layout = layout
+        self.spans: dict[str, Span] = {}
+        for file in (layout.pte, *data_files):
+            self.spans |= file.named
+
+    def keys_of(self, delegate: PteDelegate) -> list[str]:
+        if not self.spans:  # Searching a large delegate takes time.
+            return []
+        return [text for text in self._layout.strings_in(delegate) if text in self.spans]
+
+    def missing_keys_of(self, delegate: PteDelegate) -> list[str]:
+        """They can be told from its other strings only where the form of its keys is known."""
+        form = backend_of(delegate.backend).weight_key
+        if form is None:
+            return []
+        strings = self._layout.strings_in(delegate)
+        return [text for text in strings if text not in self.spans and re.fullmatch(form, text)]
+
+    def lowered(self, delegate: PteDelegate) -> Lowered:
+        spans = {self.spans[key] for key in self.keys_of(delegate)}
+        weights = None if self.missing_keys_of(delegate) else sum(span.size for span in spans)
+        size = self._layout.of_delegate(delegate).size
+        return Lowered(delegate.backend, size, delegate.compile_specs, weights=weights)
+
+
 def read(path: Path) -> Recording:
-    with ExitStack() as stack:
-        layout = Layout(open_pte(OnDisk(stack.enter_context(path.open("rb")))))
+    with ExitStack() as open_files:
+        layout = Layout(open_pte(OnDisk(open_files.enter_context(path.open("rb")))))
         methods = read_methods(layout.pte.root)
-        gaps = [_NO_NAMES]
-        external = {value.name for value in _tensors(methods) if value.external}
-        data_files = list(_data_files(path, layout, methods, external, stack, gaps))
-        named = {
-            key: span for file in (layout.pte, *data_files) for key, span in file.named.items()
-        }
-        if missing := sorted(external - named.keys()):
-            gaps.append(f"No .ptd beside it holds {quoted(missing)}: their bytes are not counted.")
-
-        def lowered(delegate: PteDelegate) -> Lowered:
-            weights = sum(span.size for span in {named[k] for k in layout.keys(delegate, named)})
-            size = layout.of_delegate(delegate).size
-            return Lowered(delegate.backend, size, delegate.compile_specs, weights=weights)
-
-        graphs, placed, plans = {}, [], []
-        holders: dict[str, dict[str, Sequence[str]]] = {}
-        for method in methods:
-            flow, prefix = flow_of(method), f"{method.name}/" if len(methods) > 1 else ""
-            graphs[method.name], places = graph_of(method, flow, prefix, lowered)
-            placed.append((method, places))
-            plans.append(plan_of(method, flow, places))
-            for number, graph in places.delegates.items():
-                holders[graph] = dict.fromkeys(layout.keys(method.delegates[number], named), ())
-        pte = Pte(0, parts_of(layout, data_files, placed, holders), tuple(plans))
-    return Recording((stage(0, "executorch_program", {}, graphs),), gaps=(*gaps,), ptes=(pte,))
+        choice = _data_files(path, layout, methods, open_files)
+        return _recording(layout, methods, choice)
 
 
-def _tensors(methods: Sequence[PteMethod]) -> Iterator[Tensor]:
-    return (value for method in methods for value in method.values if isinstance(value, Tensor))
+def _recording(layout: Layout, methods: Sequence[PteMethod], choice: Choice) -> Recording:
+    named = _NamedData(layout, choice.files)
+    graphs = {}
+    placed = []
+    plans = []
+    holders: dict[str, dict[str, Sequence[str]]] = {}
+    for method in methods:
+        flow = flow_of(method)
+        prefix = f"{method.name}/" if len(methods) > 1 else ""
+        graphs[method.name], places = graph_of(method, flow, prefix, named.lowered)
+        placed.append((method, places))
+        plans.append(plan_of(method, flow, places))
+        for number, delegate_path in places.delegates.items():
+            holders[delegate_path] = dict.fromkeys(named.keys_of(method.delegates[number]), ())
+    missing = _missing_keys(methods, named)
+    gaps = [_NO_NAMES, *choice.gaps]
+    if missing:
+        gaps.append(f"No .ptd beside it holds {quoted(missing)}: their bytes are not counted.")
+    parts = parts_of(layout, choice.files, placed, holders)
+    pte = Pte(0, parts, tuple(plans), missing=tuple(missing))
+    return Recording((stage(0, "executorch_program", {}, graphs),), gaps=tuple(gaps), ptes=(pte,))
+
+
+def _external_tensors(methods: Sequence[PteMethod]) -> list[Tensor]:
+    values = (value for method in methods for value in method.values)
+    return list(dict.fromkeys(v for v in values if isinstance(v, Tensor) and v.external))
+
+
+def _delegates(methods: Sequence[PteMethod]) -> set[PteDelegate]:
+    return {delegate for method in methods for delegate in method.delegates}
+
+
+def _wanted(layout: Layout, methods: Sequence[PteMethod]) -> Wanted:
+    in_pte = layout.pte.named.keys()
+    tensors = [tensor for tensor in _external_tensors(methods) if tensor.name not in in_pte]
+    strings = {text for delegate in _delegates(methods) for text in layout.strings_in(delegate)}
+    return Wanted(tensors, strings - in_pte)
+
+
+def _missing_keys(methods: Sequence[PteMethod], named: _NamedData) -> list[str]:
+    missing = {tensor.name for tensor in _external_tensors(methods)} - named.spans.keys()
+    for delegate in _delegates(methods):
+        missing.update(named.missing_keys_of(delegate))
+    return sorted(missing)
 
 
 def _data_files(
-    path: Path,
-    layout: Layout,
-    methods: Sequence[PteMethod],
-    external: Collection[str],
-    stack: ExitStack,
-    gaps: list[str],
-) -> Iterator[File]:
-    """A program does not name its `.ptd` files: they are those that have a key that it lacks."""
-    delegates = {delegate for method in methods for delegate in method.delegates}
-    found = set(layout.pte.named)
-    beside = filter(Path.is_file, path.parent.glob("*.ptd")) if external or delegates else ()
-    for each in sorted(beside, key=lambda each: (each.stem != path.stem, each.name)):
+    pte_path: Path, layout: Layout, methods: Sequence[PteMethod], open_files: ExitStack
+) -> Choice:
+    paths = [path for path in sorted(pte_path.parent.glob("*.ptd")) if path.is_file()]
+    if not paths or not (_external_tensors(methods) or _delegates(methods)):
+        return Choice((), ())
+    candidates = []
+    unreadable = []
+    for path in paths:
         try:
-            file = open_ptd(each.name, OnDisk(stack.enter_context(each.open("rb"))))
+            content = OnDisk(open_files.enter_context(path.open("rb")))
+            candidates.append(open_ptd(path.name, content))
         except (BadFileError, OSError) as error:
-            gaps.append(f"{quoted(each.name)}, beside it, cannot be read: {cause_of(error)}.")
-            continue
-        new = file.named.keys() - found
-        if not new.isdisjoint(external) or any(layout.keys(d, new) for d in delegates):
-            found |= new
-            yield file
+            unreadable.append(f"{quoted(path.name)}, beside it, cannot be read: {cause_of(error)}.")
+    choice = choose(candidates, _wanted(layout, methods), own_name=f"{pte_path.stem}.ptd")
+    return Choice(choice.files, (*unreadable, *choice.gaps))
