@@ -20,7 +20,7 @@ def say(text: str = "") -> None:
 
 
 def tell(text: str) -> None:
-    """A remark beside the output. A recorded script may have closed the stream."""
+    """Prints a message to standard error. A recorded script may have closed the stream."""
     with suppress(OSError, ValueError):
         _write(f"graphscope: {text}", sys.stderr)
 
@@ -37,7 +37,8 @@ def say_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def _write(text: str, stream: TextIO) -> None:
-    line, encoding = visible(text), getattr(stream, "encoding", None) or "utf-8"
+    line = visible(text)
+    encoding = getattr(stream, "encoding", None) or "utf-8"
     try:
         line.encode(encoding)
     except UnicodeEncodeError:

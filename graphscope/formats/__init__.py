@@ -1,4 +1,4 @@
-"""Files: `.gscope` traces both ways, and PyTorch's `.pt2` and ETRecord files read as plain JSON."""
+"""Reads and writes `.gscope` traces, and reads `.pt2`, `.pte`, ETRecord and ETDump files."""
 
 from graphscope.formats.gscope.writer import save
 from graphscope.formats.opening import load

@@ -17,6 +17,9 @@ _CHUNK = 1 << 20
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OSError)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _DEPTH_CHANGES = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+"""Turns each bracket into 1 or -1, as a signed byte."""
+_ENCRYPTED = 1
+"""The flag of a zip's entry."""
 
 
 class Tally(NamedTuple):
@@ -24,8 +27,7 @@ class Tally(NamedTuple):
 
     limit: limits.Limit
     mark: bytes
-    each: int = 1
-    """How often `mark` occurs for one of them."""
+    marks_per_item: int = 1
 
 
 class Archive:
@@ -40,7 +42,9 @@ class Archive:
             ) from None
         named = {entry.filename.replace("\\", "/"): entry for entry in self._file.infolist()}
         self._entries = {name: entry for name, entry in named.items() if not _is_litter(name)}
-        self._bytes = self._values = self._containers = 0
+        self._bytes = 0
+        self._values = 0
+        self._containers = 0
 
     @property
     def names(self) -> list[str]:
@@ -57,7 +61,7 @@ class Archive:
     def __contains__(self, name: str) -> bool:
         return name in self._entries
 
-    def expect(self, names: list[str]) -> None:
+    def check_size(self, names: list[str]) -> None:
         """Refuses at once if `names` together are too large to be read."""
         limits.UNPACKED.check(self._bytes + sum(self._entry(name).file_size for name in names))
 
@@ -66,14 +70,15 @@ class Archive:
             return member.read(size)
 
     def json(self, name: str, tally: Tally | None = None) -> Any:
-        self.expect([name])
-        data, marks = bytearray(), 0
+        self.check_size([name])
+        data = bytearray()
+        marks = 0
         with self._opened(name) as member:
             while chunk := member.read(_CHUNK):
                 self._count(chunk)
                 if tally:
                     marks += chunk.count(tally.mark)
-                    tally.limit.check(marks // tally.each)
+                    tally.limit.check(marks // tally.marks_per_item)
                 data += chunk
         return parse_json(data, quoted(name))
 
@@ -100,7 +105,7 @@ class Archive:
     @contextmanager
     def _opened(self, name: str) -> Iterator[io.BufferedIOBase]:
         entry = self._entry(name)
-        if entry.flag_bits & 1:
+        if entry.flag_bits & _ENCRYPTED:
             raise BadFileError("it is encrypted; zip it again without a password")
         # zipfile unpacks the other methods with no bound on the size of a piece.
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

@@ -1,9 +1,9 @@
-"""Codecs: each writes one kind of value as JSON, and checks it on reading."""
+"""A codec writes one kind of value as JSON, and checks it on reading."""
 
 import math
 from array import array
 from collections.abc import Callable, Iterable
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, Field, fields
 from functools import cache, reduce
 from itertools import accumulate, chain
 from operator import or_, sub
@@ -44,7 +44,11 @@ def _read_number(data: Any) -> float:
     raise expected("a number", data)
 
 
-NUMBER = Codec(lambda x: float(x) if math.isfinite(x) else repr(float(x)), _read_number)
+def _write_number(number: float) -> float | str:
+    return float(number) if math.isfinite(number) else repr(float(number))
+
+
+NUMBER = Codec(_write_number, _read_number)
 _ATOMS = {str: STRING, int: INTEGER, bool: BOOLEAN, float: NUMBER}
 _hints = cache(get_type_hints)
 
@@ -86,24 +90,29 @@ def many(codec: Codec) -> Codec:
     """A tuple, as an array."""
 
     def read(data: Any) -> tuple[Any, ...]:
-        items: list[Any] = []
-        listed = as_array(data)
-        try:
-            items.extend(map(codec.read, listed))
-        except DamagedError as error:
-            raise error.within(f"item {len(items)}") from None
+        items = []
+        for position, item in enumerate(as_array(data)):
+            try:
+                items.append(codec.read(item))
+            except DamagedError as error:
+                raise error.within(f"item {position}") from None
         return tuple(items)
 
     return Codec(lambda values: list(map(codec.write, values)), read)
 
 
 def pair(first: Codec, second: Codec) -> Codec:
+    def write(value: tuple[Any, Any]) -> list[Any]:
+        left, right = value
+        return [first.write(left), second.write(right)]
+
     def read(data: Any) -> tuple[Any, Any]:
         if len(as_array(data)) != 2:
             raise expected("a pair", data)
-        return first.read(data[0]), second.read(data[1])
+        left, right = data
+        return first.read(left), second.read(right)
 
-    return Codec(lambda value: [first.write(value[0]), second.write(value[1])], read)
+    return Codec(write, read)
 
 
 def named(codec: Codec) -> Codec:
@@ -115,30 +124,35 @@ def named(codec: Codec) -> Codec:
     )
 
 
-class Records(dict[Any, Codec]):
+class CodecsByType(dict[Any, Codec]):
     """The codec of each annotation. One that was not put in follows from the annotation itself."""
 
     def __missing__(self, hint: Any) -> Codec:
-        kind, parts = get_origin(hint), get_args(hint)
+        origin, parts = get_origin(hint), get_args(hint)
         if hint in _ATOMS:
             return _ATOMS[hint]
-        if kind is Literal:
+        if origin is Literal:
             return one_of(*parts)
-        if kind is tuple:
-            return many(self[parts[0]]) if parts[1] is ... else pair(*map(self.__getitem__, parts))
-        if kind is FrozenDict:
-            return named(self[parts[0]])
+        if origin is tuple:
+            first, second = parts
+            return many(self[first]) if second is ... else pair(self[first], self[second])
+        if origin is FrozenDict:
+            (item,) = parts
+            return named(self[item])
         if NoneType in parts:
-            return optional(self[reduce(or_, (part for part in parts if part is not NoneType))])
-        # A record may hold one of its own kind.
-        self[hint] = Codec(lambda value: self[hint].write(value), lambda d: self[hint].read(d))
-        self[hint] = self.of(hint)
+            others = [part for part in parts if part is not NoneType]
+            return optional(self[reduce(or_, others)])
+        # A record may hold one of its own kind, whose codec is then looked up when it is used.
+        self[hint] = Codec(
+            lambda value: self[hint].write(value), lambda data: self[hint].read(data)
+        )
+        self[hint] = self.record(hint)
         return self[hint]
 
-    def of(self, model: type, /, **own: Codec) -> Codec:
+    def record(self, model: type, /, **special: Codec) -> Codec:
         """A dataclass, as an object. A field that has a default may be absent."""
-        codecs = {name: own.get(name) or self[hint] for name, hint in _hints(model).items()}
-        required = {f.name for f in fields(model) if f.default is f.default_factory is MISSING}
+        codecs = {name: special.get(name) or self[hint] for name, hint in _hints(model).items()}
+        required = {field.name for field in fields(model) if _has_no_default(field)}
 
         def write(value: Any) -> dict[str, Any]:
             return {name: codec.write(getattr(value, name)) for name, codec in codecs.items()}
@@ -149,6 +163,10 @@ class Records(dict[Any, Codec]):
             return model(**{name: member(given, name, codecs[name].read) for name in present})
 
         return Codec(write, read)
+
+
+def _has_no_default(field: Field[Any]) -> bool:
+    return field.default is MISSING and field.default_factory is MISSING
 
 
 def member(data: Any, name: str, read: Callable[[Any], Any]) -> Any:

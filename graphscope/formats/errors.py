@@ -1,4 +1,4 @@
-"""How a reader says what is wrong with a file, and where in it."""
+"""A reader raises these to say what is wrong with a file, and where in it."""
 
 import reprlib
 from collections.abc import Iterator
@@ -23,7 +23,9 @@ class DamagedError(BadFileError):
         return self
 
     def __str__(self) -> str:
-        places = self.places if len(self.places) < 8 else [*self.places[:4], "…", self.places[-1]]
+        places = self.places
+        if len(places) >= 8:
+            places = [*places[:4], "…", places[-1]]
         where = f" at {' > '.join(places)}" if places else ""
         return f"it is damaged{where}: {self.problem}"
 

@@ -8,11 +8,11 @@ from graphscope.formats.errors import BadFileError
 @dataclass(frozen=True, slots=True)
 class Limit:
     most: int
-    of: str
+    unit: str
 
     def check(self, amount: int) -> None:
         if amount > self.most:
-            raise BadFileError(f"it is past the limit of {self.most:,} {self.of}")
+            raise BadFileError(f"it is past the limit of {self.most:,} {self.unit}")
 
 
 UNPACKED = Limit(250_000_000, "bytes of unpacked JSON")

@@ -8,6 +8,7 @@ PROCESS_ENDED = "the process ended while this step ran"
 
 
 def shortened(text: str, most: int = MAX_TEXT) -> str:
+    """Leaves out the middle of a text that is longer than `most`."""
     if len(text) <= most:
         return text
     half = most // 2

@@ -46,11 +46,11 @@ def plain_json(data: Any, depth: int = 1) -> Plain:
     return value
 
 
-def _named(data: Any) -> Ref:
+def _reference(data: Any) -> Ref:
     return Ref(data if type(data) is str else member(data, "name", STRING.read))
 
 
-def _each(read: Callable[[Any], Plain]) -> Callable[[Any], Plain]:
+def _list_of(read: Callable[[Any], Plain]) -> Callable[[Any], Plain]:
     return lambda data: tuple(map(read, as_array(data)))
 
 
@@ -77,21 +77,21 @@ def _mapping(data: Any) -> Plain:
 
 _KINDS: dict[str, Callable[[Any], Plain]] = {
     "as_none": lambda _: None,
-    "as_name": _named,
-    "as_tensor": _named,
-    "as_custom_obj": _named,
-    "as_tensors": _each(_named),
-    "as_nested_tensors": _each(_each(_named)),
+    "as_name": _reference,
+    "as_tensor": _reference,
+    "as_custom_obj": _reference,
+    "as_tensors": _list_of(_reference),
+    "as_nested_tensors": _list_of(_list_of(_reference)),
     "as_int": INTEGER.read,
-    "as_ints": _each(INTEGER.read),
-    "as_int_lists": _each(_each(INTEGER.read)),
+    "as_ints": _list_of(INTEGER.read),
+    "as_int_lists": _list_of(_list_of(INTEGER.read)),
     "as_float": NUMBER.read,
-    "as_floats": _each(NUMBER.read),
-    "as_float_lists": _each(_each(NUMBER.read)),
+    "as_floats": _list_of(NUMBER.read),
+    "as_float_lists": _list_of(_list_of(NUMBER.read)),
     "as_bool": BOOLEAN.read,
-    "as_bools": _each(BOOLEAN.read),
+    "as_bools": _list_of(BOOLEAN.read),
     "as_string": STRING.read,
-    "as_strings": _each(STRING.read),
+    "as_strings": _list_of(STRING.read),
     "as_complex": _complex,
     "as_scalar_type": lambda number: Text(dtype_name(number)),
     "as_layout": _constant(_LAYOUTS),
@@ -102,6 +102,6 @@ _KINDS: dict[str, Callable[[Any], Plain]] = {
     # Each of these wraps a choice between a name and a literal.
     **dict.fromkeys(("as_sym_int", "as_sym_bool", "as_sym_float", "as_optional_tensor"), argument),
     **dict.fromkeys(
-        ("as_sym_ints", "as_sym_bools", "as_sym_floats", "as_optional_tensors"), _each(argument)
+        ("as_sym_ints", "as_sym_bools", "as_sym_floats", "as_optional_tensors"), _list_of(argument)
     ),
 }

@@ -21,12 +21,12 @@ def with_info(graph: Graph, info: Mapping[str, Plain], fusion: Fusion) -> Graph:
     in_branch: dict[str, dict[str, Plain]] = {}
     unlisted = {}
     for key, value in info.items():
-        first, *rest = re.split(r"[./]", key, maxsplit=1)
+        branch, *rest = re.split(r"[./]", key, maxsplit=1)
         if key in subgraphs:
             lowered = subgraphs[key].lowered or Lowered("unknown")
             subgraphs[key] = replace(subgraphs[key], lowered=replace(lowered, info=value))
-        elif rest and first in subgraphs:
-            in_branch.setdefault(first, {})[rest[0]] = value
+        elif rest and branch in subgraphs:
+            in_branch.setdefault(branch, {})[rest[0]] = value
         else:
             unlisted[key] = Lowered("unknown", info=value)
     for name, entries in in_branch.items():

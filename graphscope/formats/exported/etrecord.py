@@ -19,7 +19,7 @@ MARKER = "ETRECORD_V0"
 
 _EXPORTED = "exported_program"
 _EDGE = "edge_dialect_exported_program"
-_TRANSFORMED = "edge_after_transform"
+_STAGES = (_EXPORTED, _EDGE, "edge_after_transform")
 _PICKLES = ("_state_dict", "_constants", "_example_inputs")
 _INFERRED = (
     "An ETRecord does not keep the delegated graph. Each delegate's nodes are inferred from debug "
@@ -34,42 +34,51 @@ Methods = dict[str, Graph]
 
 
 def read(archive: Archive, folder: str) -> Recording:
-    handles, backends, info = (
-        _map(archive, folder + name)
-        for name in ("debug_handle_map", "delegate_map", "delegate_info")
-    )
+    handles = _map(archive, f"{folder}debug_handle_map")
+    backends = _map(archive, f"{folder}delegate_map")
+    info = _map(archive, f"{folder}delegate_info")
     reader = ProgramReader(archive)
     programs = _programs(reader, folder)
     if _EDGE not in programs:
         raise DamagedError(f"{_EDGE!r} is missing")
-    if len(programs[_EDGE]) == len(handles) == 1 and "forward" in programs[_EDGE]:
-        # A lone method is saved as "forward" whatever its name; the maps have the real one.
-        (method,) = handles
-        for name in (_EXPORTED, _EDGE):
-            if "forward" in programs.get(name, ()):
-                programs[name] = {method: programs[name]["forward"]}
+    _rename_lone_method(programs, list(handles))
     lineage = _lineage(reader, folder, programs)
+
     steps: list[Step] = []
     latest: Methods = {}
-    for name in (_EXPORTED, _EDGE, _TRANSFORMED):
+    for name in _STAGES:
         if name in programs:
             steps.append(stage(len(steps), name, latest, programs[name]))
-            latest = programs.pop(name)
+            latest = programs[name]
     # The user's own additions, whose place in the lowering the file does not tell.
     for name, methods in programs.items():
-        steps.append(stage(len(steps), name, {}, methods))
+        if name not in _STAGES:
+            steps.append(stage(len(steps), name, {}, methods))
+
     fusion = Fusion(reader.ids, lineage)
     delegated = {
         method: _delegated(graph, handles.get(method), backends.get(method), fusion)
         for method, graph in latest.items()
     }
-    inferred = delegated != latest
-    for method, graph in delegated.items():
-        delegated[method] = with_info(graph, _info_of(method, info), fusion)
+    described = {
+        method: with_info(graph, _info_of(method, info), fusion)
+        for method, graph in delegated.items()
+    }
     if delegated != latest:
-        name, gaps = ("delegates (inferred)", (_INFERRED,)) if inferred else ("delegate_info", ())
-        steps.append(stage(len(steps), name, latest, delegated, gaps))
+        steps.append(stage(len(steps), "delegates (inferred)", latest, described, (_INFERRED,)))
+    elif described != latest:
+        steps.append(stage(len(steps), "delegate_info", latest, described))
     return Recording(tuple(steps), lineage, gaps=(_NO_PASSES,))
+
+
+def _rename_lone_method(programs: dict[str, Methods], names_in_maps: list[str]) -> None:
+    """A lone method is saved as "forward" whatever its name; the maps have the real one."""
+    if list(programs[_EDGE]) != ["forward"] or len(names_in_maps) != 1:
+        return
+    (method,) = names_in_maps
+    for name in (_EXPORTED, _EDGE):
+        if "forward" in programs.get(name, ()):
+            programs[name] = {method: programs[name]["forward"]}
 
 
 def _map(archive: Archive, name: str) -> dict[str, Any]:
@@ -84,21 +93,23 @@ def _programs(reader: ProgramReader, folder: str) -> dict[str, Methods]:
     """By the name of the entry, and then by method."""
     archive = reader.archive
     names = [name.removeprefix(folder) for name in archive.names if name.startswith(folder)]
-    files = [
-        name
-        for name in names
-        if name in (_EXPORTED, _EDGE)
-        # A method may itself be named like a pickle, and then has pickles of its own.
-        or ("/" in name and not name.endswith(_PICKLES))
-        or f"{folder}{name}{_PICKLES[0]}" in archive
-    ]
+    files = [name for name in names if _is_program(archive, folder, name)]
     limits.STEPS.check(len(files))
-    archive.expect([folder + name for name in files])
+    archive.check_size([folder + name for name in files])
     programs: dict[str, Methods] = defaultdict(dict)
     for file in sorted(files):
-        name, _, method = file.rpartition("/") if "/" in file else (file, "", "forward")
+        name, method = file.rsplit("/", 1) if "/" in file else (file, "forward")
         programs[name][method] = reader.read(folder + file)
     return dict(programs)
+
+
+def _is_program(archive: Archive, folder: str, name: str) -> bool:
+    if name in (_EXPORTED, _EDGE):
+        return True
+    if "/" in name and not name.endswith(_PICKLES):
+        return True
+    # A method may itself be named like a pickle, and then has pickles of its own.
+    return f"{folder}{name}_state_dict" in archive
 
 
 def _lineage(
@@ -114,9 +125,10 @@ def _lineage(
         edge = programs[_EDGE].get(method, Graph(()))
         for node, id_ in zip(edge.nodes, edge.ids, strict=True):
             origins = reader.origins.get(node, ())
-            parents = [ids[o.name] for o in origins if o.graph_id == graph_id and o.name in ids]
+            names = [origin.name for origin in origins if origin.graph_id == graph_id]
+            parents = tuple(ids[name] for name in names if name in ids)
             if parents:
-                lineage[id_] = tuple(parents)
+                lineage[id_] = parents
     return lineage
 
 

@@ -24,7 +24,9 @@ def delegates_in(graph: Graph, handles: Any, backends: Any) -> tuple[dict[str, i
     with reading("'debug_handle_map'"):
         for instruction in _in_order(handles):
             used = handles[instruction]
-            for handle in used if isinstance(used, list) else [used]:
+            if not isinstance(used, list):
+                used = [used]
+            for handle in used:
                 by_handle[INTEGER.read(handle)].append(positions.get(instruction))
     return _members(graph, by_handle), names
 
@@ -37,14 +39,17 @@ def _members(graph: Graph, by_handle: dict[int, list[int | None]]) -> dict[str, 
     """
     sharing: dict[int, list[Node]] = defaultdict(list)
     for node in graph.nodes:
-        if isinstance(handle := node.meta.get("debug_handle"), int):
+        handle = node.meta.get("debug_handle")
+        if isinstance(handle, int):
             sharing[handle].append(node)
     members: dict[str, int] = {}
     for handle, nodes in sharing.items():
         owners = by_handle.get(handle, [])
         if len(nodes) > len(owners):
             # A view that is left outside needs no instruction, so its handle is not listed.
-            nodes = [node for node in nodes if not node.target.startswith("aten.view")] or nodes
+            not_views = [node for node in nodes if not node.target.startswith("aten.view")]
+            if not_views:
+                nodes = not_views
         if len(set(owners)) == 1:
             owners = owners[:1] * len(nodes)
         for node, owner in zip(nodes, owners, strict=False):
@@ -59,15 +64,17 @@ def _runnable(graph: Graph, members: dict[str, int]) -> dict[str, int]:
     # For each node, the first delegate that could read it.
     earliest: dict[str, int] = {}
     for node in graph.nodes:
-        after = max((earliest[name] + (name in kept) for name in node.operands), default=0)
-        ready = max((earliest[name] for name in node.operands), default=0)
         owner = members.get(node.name)
         if node.operator == GETITEM and node.operands:
             owner = kept.get(node.operands[0])
+        ready = max((earliest[name] for name in node.operands), default=0)
         if owner is not None and owner >= ready:
-            kept[node.name] = earliest[node.name] = owner
+            kept[node.name] = owner
+            earliest[node.name] = owner
         else:
-            earliest[node.name] = after
+            # Outside, it can read a delegate's result only after that delegate has run.
+            after_delegates = [kept[name] + 1 for name in node.operands if name in kept]
+            earliest[node.name] = max([ready, *after_delegates])
     return kept
 
 

@@ -25,7 +25,8 @@ def read_meta(data: Any, archive: Archive) -> tuple[dict[str, Plain], tuple[Orig
         try:
             if key == "from_node":
                 sources = as_array(archive.embedded_json(text) or [])
-                meta[key], origins = tuple(map(_source, sources)), _earliest(sources)
+                meta[key] = tuple(map(_source, sources))
+                origins = _earliest(sources)
             elif key == "custom":
                 meta[key] = plain_json(archive.embedded_json(text))
             else:
@@ -49,14 +50,15 @@ def _entry(key: str, text: str) -> Plain:
 
 
 def _source(data: Any) -> Text:
-    name, made_by = member(data, "name", STRING.read), data.get("pass_name")
+    name = member(data, "name", STRING.read)
+    made_by = data.get("pass_name")
     return Text(f"{name} in {STRING.read(made_by)}" if made_by else name)
 
 
 def _earliest(sources: list[Any]) -> tuple[Origin, ...]:
     found = []
     pending = list(sources)
-    for source in pending:
+    for source in pending:  # The list grows as it is walked.
         earlier = as_array(as_object(source).get("from_node") or [])
         pending += earlier
         if not earlier and type(source.get("graph_id")) is int:

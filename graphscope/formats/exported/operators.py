@@ -56,11 +56,13 @@ def is_keyword(target: str, parameter: str) -> bool:
 
 
 def _registered(target: str, dialect: Dialect, parameters: tuple[str, ...]) -> Operator:
-    name, _, overload = target.rpartition(".") if target.count(".") > 1 else (target, "", "")
+    has_overload = target.count(".") > 1
+    name, overload = target.rsplit(".", 1) if has_overload else (target, "")
     namespace, _, function = name.partition(".")
     if not all(parameters):
-        known = _QUANT_PARAMETERS if namespace == "quantized_decomposed" else {}
-        parameters = known.get(function.removeprefix("de"), ())
+        parameters = ()
+        if namespace == "quantized_decomposed":
+            parameters = _QUANT_PARAMETERS.get(function.removeprefix("de"), ())
     if dialect == "aten" and _OUT.search(overload):
         return Operator(name, "out", parameters, ("out",))
     in_place = function.endswith("_") and not function.endswith("__")

@@ -43,6 +43,11 @@ CALL_DELEGATE = "higher_order.executorch_call_delegate"
 GETITEM = Operator("operator.getitem", "python")
 
 _INHERITED = ("stack_trace", "nn_module_stack")
+"""The meta that a `getitem` takes from the node that it unpacks."""
+_POSITIONAL, _KEYWORD = 1, 2
+"""How an argument was passed, where the file says so."""
+_UNUSED_RESULT = re.compile(r"_unused(_\d+)+$")
+_ALLOCATION = re.compile(r"(?:torch\.Size)?[(\[]+(?P<sizes>.*?)[)\]]+;(?P<dtype>\d{1,3})")
 
 
 class ProgramReader:
@@ -61,7 +66,8 @@ class ProgramReader:
             return self.program(data, storages)
 
     def program(self, data: Any, storages: Mapping[str, int] = EMPTY) -> Graph:
-        if isinstance(version := as_object(data).get("schema_version"), dict):
+        version = as_object(data).get("schema_version")
+        if isinstance(version, dict):
             refuse_newer("export schema", member(version, "major", INTEGER.read), NEWEST_SCHEMA)
         if isinstance(data.get("torch_version"), str):
             self.torch_version = data["torch_version"]
@@ -107,26 +113,40 @@ class _GraphBuilder:
         self._taken = set(self._types)
         self._suffixes = count(1)
         calls = member(data, "nodes", as_array)
-        self._taken |= {call["name"] for call in calls if type(as_object(call).get("name")) is str}
-        names = [spec.name for spec in signature.inputs] if signature else []
-        for position, value in enumerate(member(data, "inputs", _arguments)):
-            listed = names[position] if position < len(names) else None
-            name = str(value) if isinstance(value, Ref) else self._fresh(listed or "input")
-            self.nodes.append(_node(name, "placeholder", name, self._type(value), {}))
+        for call in calls:
+            if type(as_object(call).get("name")) is str:
+                self._taken.add(call["name"])
+        self._add_inputs(data, signature)
         for position, call in enumerate(calls):
             with reading(f"node {position}"):
-                self._call(call)
+                self._add_call(call)
+        self._add_output(data)
+
+    def _add_inputs(self, data: Any, signature: Signature | None) -> None:
+        """An input that is a literal has its name only in the signature."""
+        specs = signature.inputs if signature else ()
+        for position, value in enumerate(member(data, "inputs", _arguments)):
+            if isinstance(value, Ref):
+                name = str(value)
+            else:
+                listed = specs[position].name if position < len(specs) else None
+                name = self._fresh(listed or "input")
+            self.nodes.append(_node(name, "placeholder", name, self._type(value), {}))
+
+    def _add_output(self, data: Any) -> None:
         results = member(data, "outputs", _arguments)
         args = results[:1] if data.get("is_single_tensor_return") is True else (results,)
         self.nodes.append(Node(self._fresh("output"), "output", "output", args))
 
-    def _call(self, data: Any) -> None:
+    def _add_call(self, data: Any) -> None:
         saved = member(data, "target", STRING.read)
-        positional, kwargs = self._inputs(describe(saved, ())[0], member(data, "inputs", as_array))
-        target, operator = describe(saved, tuple(name for name, _ in positional))
-        args = tuple(value for _, value in positional)
+        target, _ = describe(saved, ())
+        positional, kwargs = self._inputs(target, member(data, "inputs", as_array))
+        _, operator = describe(saved, tuple(name for name, _ in positional))
         if saved == "memory.alloc":
             args = _allocation(positional)
+        else:
+            args = tuple(value for _, value in positional)
         meta, origins = read_meta(data.get("metadata", {}), self._reader.archive)
         name, result = self._result(data, operator)
         node = _node(
@@ -140,10 +160,12 @@ class _GraphBuilder:
     def _inputs(
         self, target: str, inputs: list[Any]
     ) -> tuple[list[tuple[str, Plain]], dict[str, Plain]]:
+        """The positional arguments with their names, and the keyword arguments."""
         positional: list[tuple[str, Plain]] = []
         kwargs: dict[str, Plain] = {}
         for given in inputs:
-            name, saved = member(given, "name", STRING.read), member(given, "arg", as_object)
+            name = member(given, "name", STRING.read)
+            saved = member(given, "arg", as_object)
             kind, content = union(saved)
             value: Plain
             if kind == "as_graph":
@@ -153,8 +175,11 @@ class _GraphBuilder:
                 value = self._attribute(name, self._reader.delegate(content))
             else:
                 value = argument(saved)
-            passed = given.get("kind")
-            if name and (passed == 2 or (passed != 1 and (kwargs or is_keyword(target, name)))):
+            if given.get("kind") in (_POSITIONAL, _KEYWORD):
+                by_keyword = given["kind"] == _KEYWORD
+            else:
+                by_keyword = bool(kwargs) or is_keyword(target, name)
+            if name and by_keyword:
                 kwargs[name] = value
             else:
                 positional.append((name, value))
@@ -171,28 +196,33 @@ class _GraphBuilder:
         """The node's name, and its value: a reference to itself, or a tuple of its items."""
         results = member(data, "outputs", _arguments)
         name = STRING.read(data.get("name") or "")
-        only = results[0] if len(results) == 1 else results or None
-        if isinstance(only, Ref):
-            tuple_of_one = (
-                only != name if name else data.get("is_hop_single_tensor_return") is False
-            )
-            if not tuple_of_one:
-                return str(only), only
-            only = results
-        return name or self._fresh(operator.name.rpartition(".")[2]), only
+        value: Plain = results or None
+        if len(results) == 1:
+            (value,) = results
+        if isinstance(value, Ref):
+            # ExecuTorch saves no node's name, and has a mark for a tuple of one item instead.
+            in_tuple = value != name if name else data.get("is_hop_single_tensor_return") is False
+            if not in_tuple:
+                return str(value), value
+            value = results
+        if not name:
+            name = self._fresh(operator.name.rpartition(".")[2])
+        return name, value
 
     def _unpack(self, whole: Node, results: tuple[Plain, ...]) -> None:
+        """Adds a `getitem` for each result that is used."""
         for index, result in enumerate(results):
-            if any(not re.search(r"_unused(_\d+)+$", name) for name in refs(result)):
-                name = str(result) if isinstance(result, Ref) else self._fresh("getitem")
-                meta = {key: whole.meta[key] for key in _INHERITED if key in whole.meta}
-                args = Ref(whole.name), index
-                item = _node(
-                    name, "call_function", GETITEM.name, self._type(result), meta, GETITEM, args
-                )
-                self.nodes.append(item)
-                if isinstance(result, tuple):
-                    self._unpack(item, result)
+            if all(_UNUSED_RESULT.search(name) for name in refs(result)):
+                continue
+            name = str(result) if isinstance(result, Ref) else self._fresh("getitem")
+            meta = {key: whole.meta[key] for key in _INHERITED if key in whole.meta}
+            args = (Ref(whole.name), index)
+            item = _node(
+                name, "call_function", GETITEM.name, self._type(result), meta, GETITEM, args
+            )
+            self.nodes.append(item)
+            if isinstance(result, tuple):
+                self._unpack(item, result)
 
     def _type(self, value: Plain) -> ValueType | None:
         if isinstance(value, Ref):
@@ -241,16 +271,24 @@ def _arguments(data: Any) -> tuple[Plain, ...]:
 
 
 def _allocation(given: Sequence[tuple[str, Plain]]) -> tuple[Plain, ...]:
-    """Each shape and dtype is saved as one string, such as `(1, 4);7`."""
-    specs: list[Plain] = []
-    for _, text in given:
-        found = re.fullmatch(r"(?:torch\.Size)?[(\[]+(.*?)[)\]]+;(\d{1,3})", str(text))
-        if found is None:
-            raise expected("a shape and a dtype", text)
-        sizes = filter(None, (size.strip() for size in found[1].split(",")))
-        shape = tuple(int(n) if n.isdecimal() and len(n) < 19 else Text(n) for n in sizes)
-        specs.append((shape, Text(dtype_name(int(found[2])))))
-    return (tuple(specs),) if given and given[0][0] == "alloc_list" else tuple(specs)
+    """The arguments of `memory.alloc`: a shape and a dtype, or a list of those."""
+    specs = tuple(_shape_and_dtype(text) for _, text in given)
+    is_list = any(name == "alloc_list" for name, _ in given)
+    return (specs,) if is_list else specs
+
+
+def _shape_and_dtype(text: Plain) -> Plain:
+    """They are saved as one string, such as `(1, 4);7`."""
+    match = _ALLOCATION.fullmatch(str(text))
+    if match is None:
+        raise expected("a shape and a dtype", text)
+    shape: list[Plain] = []
+    for size in map(str.strip, match["sizes"].split(",")):
+        if size.isdecimal() and len(size) < 19:
+            shape.append(int(size))
+        elif size:
+            shape.append(Text(size))
+    return tuple(shape), Text(dtype_name(int(match["dtype"])))
 
 
 def _decoded(text: Any) -> bytes:

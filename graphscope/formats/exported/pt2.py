@@ -30,17 +30,19 @@ def read(archive: Archive, folder: str) -> Recording:
             "it is a .pt2 archive with no exported program in it: it holds compiled code alone, "
             "or torch.export.save failed while writing it"
         )
-    archive.expect(files)
+    archive.check_size(files)
     reader = ProgramReader(archive)
     models = {}
     for file in sorted(files):
         model = file.removeprefix(prefix).removesuffix(".json")
         models[model] = reader.read(file, _storages_of(archive, folder, model))
-    return _recording(reader, {"forward": models["model"]} if [*models] == ["model"] else models)
+    if list(models) == ["model"]:  # The name under which `torch.export.save` puts its program.
+        models = {"forward": models["model"]}
+    return _recording(reader, models)
 
 
 def read_flat(archive: Archive, folder: str) -> Recording:
-    """The earlier layout, which ExecuTorch's own `save` still writes."""
+    """The archive that ExecuTorch's own `save` writes."""
     reader = ProgramReader(archive)
     return _recording(reader, {"forward": reader.read(folder + FLAT_PROGRAM)})
 

@@ -14,11 +14,7 @@ _KINDS = {"constant_input": "user_input", "tensor_constant": "constant_tensor"}
 
 
 def read_signature(data: Any) -> Signature:
-    inputs, outputs = (
-        member(data, side, lambda specs: tuple(map(_spec, as_array(specs))))
-        for side in ("input_specs", "output_specs")
-    )
-    return Signature(inputs, outputs)
+    return Signature(member(data, "input_specs", _specs), member(data, "output_specs", _specs))
 
 
 def with_constants(
@@ -27,13 +23,7 @@ def with_constants(
     """`storages` numbers the tensors by name, alike for those that the file stores once."""
     specs = {spec.name: spec for spec in signature.inputs if spec.kind in CONSTANT_KINDS}
     returned = {spec.target for spec in signature.outputs if spec.kind.endswith("_mutation")}
-    written = {
-        value
-        for node in nodes
-        if node.operator and node.operator.writes
-        for parameter, value in node.arguments().items()
-        if parameter in node.operator.writes and isinstance(value, Ref)
-    }
+    written = {name for node in nodes for name in _written_by(node)}
 
     def described(node: Node, spec: Spec) -> Node:
         kind, name = CONSTANT_KINDS[spec.kind], spec.target or node.name
@@ -51,10 +41,29 @@ def with_constants(
     ]
 
 
+def _written_by(node: Node) -> list[Ref]:
+    if node.operator is None or not node.operator.writes:
+        return []
+    arguments = node.arguments()
+    values = (arguments.get(parameter) for parameter in node.operator.writes)
+    return [value for value in values if isinstance(value, Ref)]
+
+
+def _specs(data: Any) -> tuple[Spec, ...]:
+    return tuple(map(_spec, as_array(data)))
+
+
 def _spec(data: Any) -> Spec:
     kind, content = union(data)
-    value = as_object(content).get("arg", content)
-    name = value["name"] if "name" in as_object(value) else argument(value)
+    name = _name(as_object(content).get("arg", content))
+    # Each kind has its own word for the target: `parameter_name`, `buffer_name` and so on.
     targets = [STRING.read(target) for key, target in content.items() if key.endswith("_name")]
-    named = isinstance(name, Ref) or ("name" in value and isinstance(name, str))
-    return Spec(_KINDS.get(kind, kind), str(name) if named else None, next(iter(targets), None))
+    return Spec(_KINDS.get(kind, kind), name, targets[0] if targets else None)
+
+
+def _name(saved: Any) -> str | None:
+    """None for a literal."""
+    if "name" in as_object(saved):
+        return saved["name"] if isinstance(saved["name"], str) else None
+    value = argument(saved)
+    return str(value) if isinstance(value, Ref) else None

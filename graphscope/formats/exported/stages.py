@@ -21,5 +21,6 @@ def stage(
         first = Graph((), subgraphs=FrozenDict(before)) if before else None
         last = Graph((), subgraphs=FrozenDict(after))
         step = Step(index, name, "stage", None, None, first, last, gaps=gaps)
-    check_extent(reversed([graph for _, graph in last.graphs()]))
+    outermost_first = [graph for _, graph in last.graphs()]
+    check_extent(reversed(outermost_first))
     return step

@@ -3,6 +3,7 @@
 import ast
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
 _LONGEST = 20_000
 _CONSTRUCTED = re.compile(r"[\w(), .'=+-]*(Symbol|Integer|Float|Rational)\([\w(), .'=+-]*")
@@ -22,6 +23,11 @@ _INFIX = {
 _FUNCTION_NAMES = {"Equality": "Eq", "Unequality": "Ne"}
 
 
+class _Printed(NamedTuple):
+    text: str
+    binding: int
+
+
 @lru_cache(maxsize=1024)
 def printed_expression(saved: str) -> str:
     """Turns `Mul(Integer(2), Symbol('s0'))` into `2*s0`. Any other text stays as it is."""
@@ -30,38 +36,39 @@ def printed_expression(saved: str) -> str:
     if not _CONSTRUCTED.fullmatch(saved):
         return saved
     try:
-        return _print(ast.parse(saved, mode="eval").body)[0]
+        return _print(ast.parse(saved, mode="eval").body).text
     except (SyntaxError, ValueError, MemoryError, RecursionError):
         return saved
 
 
-def _print(tree: ast.expr) -> tuple[str, int]:
+def _print(tree: ast.expr) -> _Printed:
     match tree:
         case ast.Constant(value=value):
-            return str(value), _ATOM
+            return _Printed(str(value), _ATOM)
         case ast.Name(id=name):
-            return name, _ATOM
+            return _Printed(name, _ATOM)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
-            return f"-{_print(operand)[0]}", _PRODUCT
+            return _Printed(f"-{_print(operand).text}", _PRODUCT)
         case ast.Call(func=ast.Name(id=name), args=args) if args:
             return _call(name, [_print(arg) for arg in args])
     raise ValueError("not a SymPy expression")
 
 
-def _call(name: str, operands: list[tuple[str, int]]) -> tuple[str, int]:
+def _call(name: str, operands: list[_Printed]) -> _Printed:
     def joined(sign: str, least: int) -> str:
+        """An operand that binds less tightly than `least` gets parentheses."""
         return sign.join(text if binding >= least else f"({text})" for text, binding in operands)
 
     if name in ("Symbol", "Integer", "Float"):
         return operands[0]
     if name == "Add":
-        return joined(" + ", _SUM).replace(" + -", " - "), _SUM
+        return _Printed(joined(" + ", _SUM).replace(" + -", " - "), _SUM)
     if name == "Mul":
-        return re.sub(r"^-1\*", "-", joined("*", _PRODUCT)), _PRODUCT
+        return _Printed(re.sub(r"^-1\*", "-", joined("*", _PRODUCT)), _PRODUCT)
     if name in ("FloorDiv", "CleanDiv"):
-        return f"({joined('//', _ATOM)})", _RELATION
+        return _Printed(f"({joined('//', _ATOM)})", _RELATION)
     if name in _INFIX:
         sign, binding = _INFIX[name]
-        return joined(sign, binding + 1), binding
+        return _Printed(joined(sign, binding + 1), binding)
     binding = _RELATION if name.endswith("Mod") else _ATOM
-    return f"{_FUNCTION_NAMES.get(name, name)}({joined(', ', _LOGIC)})", binding
+    return _Printed(f"{_FUNCTION_NAMES.get(name, name)}({joined(', ', _LOGIC)})", binding)

@@ -41,11 +41,13 @@ def types_in(graph: dict[str, Any]) -> dict[str, ValueType]:
 
 
 def byte_size(tensor: TensorType) -> int | None:
-    bits = re.fullmatch(r"(?:bf|[fiuc])(\d+)\w*|bool", tensor.dtype)
+    """None for a symbolic size, an unknown dtype, or a size that no tensor can have."""
+    dtype = re.fullmatch(r"(?:bf|[fiuc])(?P<bits>\d+)\w*|bool", tensor.dtype)
     sizes = [size for size in tensor.shape if isinstance(size, int) and 0 <= size < 2**63]
-    if bits is None or len(sizes) != len(tensor.shape) or len(sizes) > 64:
+    if dtype is None or len(sizes) != len(tensor.shape) or len(sizes) > 64:
         return None
-    size = math.prod(sizes) * int(bits[1] or 8) // 8
+    bits = 8 if tensor.dtype == "bool" else int(dtype["bits"])
+    size = math.prod(sizes) * bits // 8
     return size if size < 2**63 else None
 
 
@@ -71,7 +73,9 @@ def _example(data: Any) -> int | None:
     kind, content = union(data)
     if kind == "as_expr":
         hint = as_object(content).get("hint")
-        content = None if hint is None else union(hint)[1]
+        if hint is None:
+            return None
+        _, content = union(hint)
     return content if type(content) is int else None
 
 

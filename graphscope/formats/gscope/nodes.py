@@ -1,37 +1,72 @@
 """The table of nodes, stored by column: it holds most of a trace, and columns read fastest."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import NoneType
 from typing import Any
 
 from graphscope.formats import limits
 from graphscope.formats.archive import Tally
 from graphscope.formats.codecs import DELTAS, member
-from graphscope.formats.errors import DamagedError, expected, quoted
+from graphscope.formats.errors import DamagedError, expected, quoted, reading
 from graphscope.formats.gscope.tables import RowTable, ValueTable
 from graphscope.model import FrozenDict, Node
 
 _NONE = -1
 
 
+@dataclass(frozen=True, slots=True)
+class _RecordColumn:
+    """A field that holds a record, or None."""
+
+    table: RowTable
+
+    def number(self, record: object) -> int:
+        return _NONE if record is None else self.table.number(record)
+
+    def read(self, name: str, numbers: Sequence[int]) -> list[Any]:
+        records = {number: self.table.lookup(number) for number in set(numbers) - {_NONE}}
+        return list(map(records.get, numbers))
+
+
+@dataclass(frozen=True, slots=True)
+class _ValueColumn:
+    """A field that holds a plain value of one of these types."""
+
+    table: ValueTable
+    types: tuple[type, ...]
+
+    def number(self, value: object) -> int:
+        return self.table.number(value)
+
+    def read(self, name: str, numbers: Sequence[int]) -> list[Any]:
+        values = self.table.lookup_all(numbers)
+        for kind in set(map(type, values)):
+            if not issubclass(kind, self.types):
+                wrong = next(value for value in values if type(value) is kind)
+                raise DamagedError(f"{quoted(wrong)} cannot be a node's {name}")
+        return values
+
+
 class NodeTable(RowTable):
     def __init__(self, values: ValueTable, shared: Mapping[str, RowTable]) -> None:
         super().__init__("node", merge=False)
         self._values = values
-        # In the order of Node's fields: each one's table, and the types that a value may have.
-        self._columns: dict[str, tuple[RowTable, tuple[type, ...]]] = {
-            "name": (values, (str,)),
-            "op": (values, (str,)),
-            "target": (values, (str,)),
-            "args": (values, (tuple,)),
-            "kwargs": (values, (FrozenDict,)),
-            "operator": (shared["operators"], ()),
-            "type": (shared["types"], ()),
-            "meta": (values, (FrozenDict,)),
-            "tag": (values, (str, type(None))),
-            "constant": (shared["constants"], ()),
-            "module": (values, (tuple,)),
-            "source": (shared["sources"], ()),
+        self._columns: dict[str, _RecordColumn | _ValueColumn] = {
+            "name": _ValueColumn(values, (str,)),
+            "op": _ValueColumn(values, (str,)),
+            "target": _ValueColumn(values, (str,)),
+            "args": _ValueColumn(values, (tuple,)),
+            "kwargs": _ValueColumn(values, (FrozenDict,)),
+            "operator": _RecordColumn(shared["operators"]),
+            "type": _RecordColumn(shared["types"]),
+            "meta": _ValueColumn(values, (FrozenDict,)),
+            "tag": _ValueColumn(values, (str, NoneType)),
+            "constant": _RecordColumn(shared["constants"]),
+            "module": _ValueColumn(values, (tuple,)),
+            "source": _RecordColumn(shared["sources"]),
         }
+        """In the order of Node's fields."""
         self.tally = Tally(limits.NODES, b",", len(self._columns))
 
     def columns(self) -> dict[str, list[int]]:
@@ -45,32 +80,17 @@ class NodeTable(RowTable):
         if len(set(map(len, numbers.values()))) > 1:
             raise DamagedError("the columns differ in length")
         limits.NODES.check(len(numbers["name"]))
-        columns = [self._column(name, column) for name, column in numbers.items()]
+        fields = []
+        for name, column in self._columns.items():
+            with reading(name):
+                fields.append(column.read(name, numbers[name]))
         for number in set(numbers["module"]):
-            if not all(isinstance(name, str) for name in self._values.objects[number]):
-                raise expected("module names", self._values.objects[number]).within("module")
-        size = self._values.sizes.__getitem__
-        limits.ARGUMENTS_SIZE.check(sum(map(size, numbers["args"] + numbers["kwargs"])))
-        self.objects.update(enumerate(map(Node, *columns)))
+            modules = self._values.objects[number]
+            if not all(isinstance(name, str) for name in modules):
+                raise expected("module names", modules).within("module")
+        arguments = numbers["args"] + numbers["kwargs"]
+        limits.ARGUMENTS_SIZE.check(sum(self._values.sizes[number] for number in arguments))
+        self.objects.update(enumerate(map(Node, *fields)))
 
     def _write(self, value: Node) -> list[int]:
-        row = []
-        for name, (table, kinds) in self._columns.items():
-            field = getattr(value, name)
-            row.append(_NONE if field is None and not kinds else table.number(field))
-        return row
-
-    def _column(self, name: str, numbers: Sequence[int]) -> list[Any]:
-        table, kinds = self._columns[name]
-        try:
-            if not kinds:
-                found = {n: table.lookup(n) for n in set(numbers) if n != _NONE}
-                return list(map(found.get, numbers))
-            column = table.lookup_all(numbers)
-            for kind in set(map(type, column)):
-                if not issubclass(kind, kinds):
-                    wrong = next(value for value in column if type(value) is kind)
-                    raise DamagedError(f"{quoted(wrong)} cannot be a node's {name}")
-        except DamagedError as error:
-            raise error.within(name) from None
-        return column
+        return [column.number(getattr(value, name)) for name, column in self._columns.items()]

@@ -17,7 +17,7 @@ _MEMBERS = ("nodes.json", "recording.json", "tables.json", "graphs.json")
 def read(archive: Archive, folder: str) -> Recording:
     with reading(MANIFEST):
         _check_version(archive.json(folder + MANIFEST))
-    archive.expect([folder + name for name in _MEMBERS])
+    archive.check_size([folder + name for name in _MEMBERS])
     # Every count is held against its limit before anything is built, so that refusal is quick.
     graphs = archive.json(folder + "graphs.json")
     with reading("graphs.json"):
@@ -43,12 +43,13 @@ def read(archive: Archive, folder: str) -> Recording:
                 _check_graph(graph, graphs[number].get("unsound") is True, step_count)
     with reading("recording.json"):
         recording: Recording = schema.recording.read(content)
-        _check_steps(recording)
+        _check_recording(recording)
     return with_newer_fields(recording, content)
 
 
 def _check_version(manifest: Any) -> None:
-    if (name := member(manifest, "format", lambda name: name)) != FORMAT:
+    name = member(manifest, "format", lambda name: name)
+    if name != FORMAT:
         raise expected(repr(FORMAT), name).within("format")
     version = member(manifest, "version", INTEGER.read)
     refuse_newer("format", version, VERSION)
@@ -65,6 +66,31 @@ def _check_graph(graph: Graph, unsound: bool, step_count: int) -> None:
         _check_number("step", graph.lowered.round_step, step_count, "lowered")
 
 
+def _check_recording(recording: Recording) -> None:
+    step_count = len(recording.steps)
+    _check_steps(recording)
+    for number, program in enumerate(recording.programs):
+        for parent in program.parents:
+            _check_number("earlier program", parent.program, number, f"program {number}")
+            _check_number("step", parent.step, step_count, f"program {number}")
+    for check in recording.checks:
+        _check_number("step", check.step, step_count, "checks")
+    for metric in recording.metrics:
+        _check_number("step", metric.step, step_count, "metrics")
+    for accuracy in recording.accuracies:
+        _check_number("step", accuracy.step, step_count, "accuracies")
+        if not all(layer.nodes for layer in accuracy.layers):
+            raise DamagedError("a layer has no node")
+    for pte in recording.ptes:
+        _check_number("step", pte.step, step_count, "ptes")
+        _check_pte(pte)
+    if summary := recording.summary:
+        if len(summary.counts) != step_count:
+            raise DamagedError(f"it has {step_count} steps but {len(summary.counts)} counts")
+        for finding in summary.findings:
+            _check_number("step", finding.step, step_count, "findings")
+
+
 def _check_steps(recording: Recording) -> None:
     depths: list[int] = []
     for index, step in enumerate(recording.steps):
@@ -76,39 +102,25 @@ def _check_steps(recording: Recording) -> None:
             _check_number("program", step.program, len(recording.programs), f"step {index}")
         depths.append(1 if step.parent is None else depths[step.parent] + 1)
     limits.NESTING.check(max(depths, default=0))
-    for number, program in enumerate(recording.programs):
-        for parent in program.parents:
-            _check_number("earlier program", parent.program, number, f"program {number}")
-            _check_number("step", parent.step, len(depths), f"program {number}")
-    for check in recording.checks:
-        _check_number("step", check.step, len(depths), "checks")
-    for step_number in [m.step for m in recording.metrics] + [a.step for a in recording.accuracies]:
-        _check_number("step", step_number, len(depths), "metrics")
-    if not all(layer.nodes for each in recording.accuracies for layer in each.layers):
-        raise DamagedError("a layer has no node")
-    for pte in recording.ptes:
-        _check_number("step", pte.step, len(depths), "ptes")
-        _check_pte(pte)
-    if summary := recording.summary:
-        if len(summary.counts) != len(depths):
-            raise DamagedError(f"it has {len(depths)} steps but {len(summary.counts)} counts")
-        for finding in summary.findings:
-            _check_number("step", finding.step, len(depths), "findings")
 
 
 def _check_pte(pte: Pte) -> None:
-    arenas = [arena for plan in pte.plans for arena in plan.arenas]
-    tensors = [tensor for arena in arenas for tensor in arena.tensors]
-    sizes = [each.bytes for some in (pte.parts, arenas, tensors) for each in some]
-    for size in (*sizes, *(tensor.offset for tensor in tensors)):
-        _check_number("size", size, 2**64, "ptes")
     for number, part in enumerate(pte.parts):
+        _check_size(part.bytes)
         if part.copy_of is not None:
             _check_number("earlier part", part.copy_of, number, "ptes")
     for plan in pte.plans:
-        for tensor in (tensor for arena in plan.arenas for tensor in arena.tensors):
-            _check_number("instruction", tensor.last, max(len(plan.instructions), 1), "ptes")
-            _check_number("instruction", tensor.first, tensor.last + 1, "ptes")
+        for arena in plan.arenas:
+            _check_size(arena.bytes)
+            for tensor in arena.tensors:
+                _check_size(tensor.bytes)
+                _check_size(tensor.offset)
+                _check_number("instruction", tensor.last, max(len(plan.instructions), 1), "ptes")
+                _check_number("instruction", tensor.first, tensor.last + 1, "ptes")
+
+
+def _check_size(size: int) -> None:
+    _check_number("size", size, 2**64, "ptes")
 
 
 def _check_number(noun: str, number: int, count: int, place: str) -> None:

@@ -1,11 +1,11 @@
 """Version 1 of the format: the model's records under their own field names, which stay for good."""
 
 from collections.abc import Iterable
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from typing import Any
 
 from graphscope import model
-from graphscope.formats.codecs import DELTAS, Codec, Records, as_array, member, optional
+from graphscope.formats.codecs import DELTAS, Codec, CodecsByType, as_array, member, optional
 from graphscope.formats.errors import DamagedError, expected
 from graphscope.formats.gscope.nodes import NodeTable
 from graphscope.formats.gscope.tables import RowTable, ValueTable
@@ -33,13 +33,15 @@ def _write_lineage(lineage: model.Lineage) -> dict[str, list[int]]:
 
 
 def _read_lineage(data: Any) -> model.Lineage:
-    ids, parents = member(data, "ids", DELTAS.read), member(data, "parents", DELTAS.read)
+    ids = member(data, "ids", DELTAS.read)
+    parents = member(data, "parents", DELTAS.read)
     counts = member(data, "counts", as_array)
-    if not {int}.issuperset(map(type, counts)) or min(counts, default=0) < 0:
+    if any(type(count) is not int or count < 0 for count in counts):
         raise expected("counts", counts)
     if len(counts) != len(ids) or sum(counts) != len(parents):
         raise DamagedError("the counts do not fit the ids and the parents")
-    return dict(zip(ids, map(tuple, map(islice, repeat(iter(parents)), counts)), strict=True))
+    remaining = iter(parents)
+    return {id_: tuple(islice(remaining, count)) for id_, count in zip(ids, counts, strict=True)}
 
 
 def _rows_of(table: RowTable) -> Codec:
@@ -51,38 +53,50 @@ def _rows_of(table: RowTable) -> Codec:
     return Codec(write, lambda data: tuple(table.lookup_all(DELTAS.read(data))))
 
 
+def _value_type(codecs: CodecsByType) -> Codec:
+    def write(value_type: model.ValueType) -> Any:
+        return codecs[type(value_type)].write(value_type)
+
+    def read(data: Any) -> Any:
+        for key, kind in _TYPES.items():
+            if type(data) is dict and key in data:
+                return codecs[kind].read(data)
+        raise expected("a type", data)
+
+    return Codec(write, read)
+
+
 class Schema:
     """The tables of one file, and the codec of its recording, which refers to them."""
 
     def __init__(self) -> None:
-        def read_type(data: Any) -> Any:
-            for key, kind in _TYPES.items():
-                if type(data) is dict and key in data:
-                    return records[kind].read(data)
-            raise expected("a type", data)
+        codecs = CodecsByType()
+        codecs[int | str] = Codec(_size, _size)
+        codecs[model.ValueType] = _value_type(codecs)
 
-        any_type = Codec(lambda value: records[type(value)].write(value), read_type)
-        records: Records = Records({model.ValueType: any_type, int | str: Codec(_size, _size)})
-        values = self.values = ValueTable()
-        plain, specs = values.reference, RowTable("spec", records[model.Spec])
-        signature = records.of(model.Signature, inputs=_rows_of(specs), outputs=_rows_of(specs))
-        # In the order in which they are read: each refers only to itself and those above it.
-        self.shared = shared = {
-            "values": values,
-            "types": RowTable("type", any_type),
-            "operators": RowTable("operator", records[model.Operator]),
-            "sources": RowTable("source", records[model.Source]),
-            "constants": RowTable(
-                "constant", records.of(model.Constant, values=plain, outline=plain)
-            ),
+        self.values = ValueTable()
+        plain = self.values.reference
+        specs = RowTable("spec", codecs[model.Spec])
+        constant = codecs.record(model.Constant, values=plain, outline=plain)
+        signature = codecs.record(model.Signature, inputs=_rows_of(specs), outputs=_rows_of(specs))
+        self.shared = {
+            "values": self.values,
+            "types": RowTable("type", codecs[model.ValueType]),
+            "operators": RowTable("operator", codecs[model.Operator]),
+            "sources": RowTable("source", codecs[model.Source]),
+            "constants": RowTable("constant", constant),
             "specs": specs,
             "signatures": RowTable("signature", signature),
         }
-        self.nodes, self.graphs = NodeTable(values, shared), RowTable("graph", merge=False)
-        records[model.Signature] = shared["signatures"].reference
-        records[model.Lowered] = records.of(model.Lowered, info=plain)
-        records[model.Graph] = self.graphs.reference
-        self.graphs.row = records.of(model.Graph, nodes=_rows_of(self.nodes), ids=DELTAS)
-        self.tables = {**shared, "nodes": self.nodes, "graphs": self.graphs}
+        """Those of `tables.json`. Each refers only to itself and to the ones before it."""
+        self.nodes = NodeTable(self.values, self.shared)
+        self.graphs = RowTable("graph", merge=False)
+        self.tables = {**self.shared, "nodes": self.nodes, "graphs": self.graphs}
+
+        codecs[model.Signature] = self.shared["signatures"].reference
+        codecs[model.Lowered] = codecs.record(model.Lowered, info=plain)
+        # A graph's row refers to other graphs, so its codec is made after its table.
+        codecs[model.Graph] = self.graphs.reference
+        self.graphs.row = codecs.record(model.Graph, nodes=_rows_of(self.nodes), ids=DELTAS)
         lineage = optional(Codec(_write_lineage, _read_lineage))
-        self.recording = records.of(model.Recording, lineage=lineage)
+        self.recording = codecs.record(model.Recording, lineage=lineage)

@@ -14,6 +14,7 @@ class RowTable:
     """Filled either by writing objects or by reading rows. A row refers to earlier rows only."""
 
     def __init__(self, noun: str, row: Codec | None = None, merge: bool = True) -> None:
+        """With `merge`, equal objects share a row. Otherwise only the same object does."""
         self.noun = noun
         self.row = row
         self.rows: list[Any] = []
@@ -26,19 +27,21 @@ class RowTable:
         self._alive: list[object] = []
 
     def number(self, value: Any) -> int:
+        """The number of the value's row, which is added if it is new."""
         number = self._by_identity.get(id(value))
-        if number is None:
-            row = self._write(value)
-            number = len(self.rows)
-            if self._merge:
-                # The repr keeps 1, 1.0 and True apart, which are equal as keys.
-                number = self._by_content.setdefault(repr(row), number)
-            if number == len(self.rows):
-                self.rows.append(row)
-                self._add(value, row)
-            self._by_identity[id(value)] = number
-            # An id is unique only while its object lives.
-            self._alive.append(value)
+        if number is not None:
+            return number
+        row = self._write(value)
+        number = len(self.rows)
+        if self._merge:
+            # The repr tells 1, 1.0 and True from each other, which are equal as keys.
+            number = self._by_content.setdefault(repr(row), number)
+        if number == len(self.rows):
+            self.rows.append(row)
+            self._add(value, row)
+        self._by_identity[id(value)] = number
+        # An id is unique only while its object lives.
+        self._alive.append(value)
         return number
 
     def lookup(self, number: Any) -> Any:
@@ -50,7 +53,7 @@ class RowTable:
     def lookup_all(self, numbers: Any) -> list[Any]:
         try:
             return list(map(self.objects.__getitem__, numbers))
-        except KeyError:
+        except KeyError:  # The slower way says which number is wrong.
             return list(map(self.lookup, numbers))
 
     def fill(self, rows: Any) -> None:
@@ -74,6 +77,7 @@ class RowTable:
 
 
 _ITEM_SIZE = 8
+"""What a number, or the punctuation around an item, counts as in a value's size."""
 _EXACT_IN_JSON = 2**53
 # Python refuses to print an integer of more than 4,300 digits.
 _PRINTABLE_BITS = 14_000
@@ -89,10 +93,14 @@ class ValueTable(RowTable):
         self.is_cut = False
 
     def _add(self, value: Plain, row: Any) -> None:
-        size, depth = _ITEM_SIZE + (len(value) if isinstance(value, str) else 0), 0
-        if isinstance(value, tuple | dict):
-            size += sum(map(self.sizes.__getitem__, row[1:]))
-            depth = 1 + max(map(self._depths.__getitem__, row[1:]), default=0)
+        size = _ITEM_SIZE
+        depth = 0
+        if isinstance(value, str):
+            size += len(value)
+        elif isinstance(value, tuple | dict):
+            items = row[1:]
+            size += sum([self.sizes[item] for item in items])
+            depth = 1 + max([self._depths[item] for item in items], default=0)
             limits.VALUE_SIZE.check(size)
             limits.NESTING.check(depth)
         self.objects[len(self.objects)] = value
@@ -103,31 +111,26 @@ class ValueTable(RowTable):
         """The items' numbers. Those that would take their container past a limit are cut."""
         numbers = list(map(self.number, items))
         room = limits.VALUE_SIZE.most - _ITEM_SIZE * (1 + 2 * len(numbers))
-        for position, number in sorted(enumerate(numbers), key=lambda item: self.sizes[item[1]]):
+        smallest_first = sorted(range(len(numbers)), key=lambda n: self.sizes[numbers[n]])
+        for position in smallest_first:
+            number = numbers[position]
             room -= self.sizes[number] - _ITEM_SIZE
             if room < 0 or self._depths[number] == limits.NESTING.most:
-                numbers[position], self.is_cut = self.number(Text("…")), True
+                numbers[position] = self.number(Text("…"))
+                self.is_cut = True
         return numbers
 
     def _write(self, value: Plain) -> Any:
-        if isinstance(value, str):
-            kind = "ref" if isinstance(value, Ref) else "text" if isinstance(value, Text) else None
-            return [kind, str(value)] if kind else value
         if isinstance(value, tuple):
             return ["tuple", *self._fitted(value)]
         if isinstance(value, dict):
-            return ["dict", *self._fitted((tuple(value), *value.values()))]
-        if isinstance(value, float):
-            as_is = math.isfinite(value) and not value.is_integer()
-            return float(value) if as_is else ["float", repr(float(value))]
-        if isinstance(value, int) and abs(value) > _EXACT_IN_JSON:
-            printable = value.bit_length() < _PRINTABLE_BITS
-            return ["int", str(value)] if printable else ["text", hex(value)]
-        return value if value is None or isinstance(value, int) else ["text", repr(value)]
+            keys = tuple(value)
+            return ["dict", *self._fitted((keys, *value.values()))]
+        return _write_atom(value)
 
     def _read(self, row: Any) -> Any:
         if type(row) is not list or not row or row[0] not in ("tuple", "dict"):
-            return _atom(row)
+            return _read_atom(row)
         items = list(map(self.lookup, row[1:]))
         return tuple(items) if row[0] == "tuple" else _mapping(items)
 
@@ -143,7 +146,24 @@ def _mapping(items: list[Any]) -> FrozenDict[Plain]:
     raise DamagedError("a dict needs a tuple of strings for its keys, and a value for each")
 
 
-def _atom(row: Any) -> Any:
+def _write_atom(value: object) -> Any:
+    """A value that JSON would change, or could not tell from another, is written with its kind."""
+    if isinstance(value, Ref):
+        return ["ref", str(value)]
+    if isinstance(value, Text):
+        return ["text", str(value)]
+    if isinstance(value, float):
+        has_fraction = math.isfinite(value) and not value.is_integer()
+        return float(value) if has_fraction else ["float", repr(float(value))]
+    if isinstance(value, int) and abs(value) > _EXACT_IN_JSON:
+        printable = value.bit_length() < _PRINTABLE_BITS
+        return ["int", str(value)] if printable else ["text", hex(value)]
+    if value is None or isinstance(value, int | str):
+        return value
+    return ["text", repr(value)]
+
+
+def _read_atom(row: Any) -> Any:
     if type(row) is not list and type(row) is not dict:
         return row
     try:
