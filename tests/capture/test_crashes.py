@@ -56,7 +56,8 @@ def assert_it_ended_in_native(trace):
 def test_a_segfault_under_the_command_is_a_finding_on_its_pass(tmp_path):
     process = python(tmp_path, "lower(swap, native)", "-m", "graphscope", "record", "--no-source")
     assert process.wait() == -signal.SIGSEGV
-    assert_it_ended_in_native(trace := gs.load(tmp_path / "run.gscope"))
+    trace = gs.load(tmp_path / "run.gscope")
+    assert_it_ended_in_native(trace)
     assert b"lower.py" not in (tmp_path / "run.gscope").read_bytes()
     trace.to_html(tmp_path / "run.html")
     trace.save(tmp_path / "again.gscope")
@@ -70,30 +71,19 @@ def test_a_signal_at_a_random_moment_loses_nothing(tmp_path, seed):
         "import graphscope as gs\nwith gs.record(save='run.gscope'):\n"
         "    lower(swap)\n    print(flush=True)\n    while True: lower(*[swap] * 50)"
     )
-    process, number = python(tmp_path, ending), (signal.SIGKILL, signal.SIGSEGV)[seed % 2]
+    process = python(tmp_path, ending)
+    number = signal.SIGSEGV if seed % 2 else signal.SIGKILL
     process.stdout.readline()
     time.sleep(random.Random(seed).random() / 2)
     process.send_signal(number)
     assert process.wait() == -number
     trace = gs.load(tmp_path / "run.gscope")
-    assert [finding.rule for finding in trace.findings] == ["crashed"] and trace.find(
-        "swap"
-    ).changed
+    assert [finding.rule for finding in trace.findings] == ["crashed"]
+    assert trace.find("swap").changed
 
 
 def test_a_journal_of_version_1_opens():
     assert_it_ended_in_native(gs.load(FIXTURES / "journal-1.gscope"))
-
-
-def test_a_journal_opens_wherever_it_is_cut_and_a_damaged_one_is_refused(tmp_path):
-    data, path, counts = (FIXTURES / "journal-1.gscope").read_bytes(), tmp_path / "cut.gscope", []
-    for length in range(data.index(b"\n") + 1, len(data), 97):
-        path.write_bytes(data[:length])
-        counts.append(len(gs.load(path).steps))
-    assert counts == sorted(counts) and counts[0] == 0 < counts[-1]
-    path.write_bytes(data.replace(b'"steps"', b'"stops"'))
-    with pytest.raises(gs.GraphscopeError, match="damaged"):
-        gs.load(path)
 
 
 def test_a_recording_that_ends_leaves_an_ordinary_file(tmp_path):

@@ -121,6 +121,7 @@ def every_field():
         ),
         crashed=True,
         incomplete=True,
+        redacted=True,
         internal_errors=("one hook had moved",),
         versions=FrozenDict(torch="2.13.0"),
         gaps=("another thread was not recorded",),

@@ -39,6 +39,8 @@ def cause(path):
         (b"", "it is empty"),
         (b"name,op\nx,placeholder\n", "it is not a zip file"),
         (b"\x3c\0\0\0ET12eh00", "it is cut short or damaged: its header ends at byte 32"),
+        (b"\x10\0\0\0BP08\0\0\0\0", "a bundled program (.bpte); open the .pte"),
+        ('{"format":"graphscope journal"}'.encode("utf-16"), "UTF-16"),
         (struct.pack("<Q", 2) + b"{}", "a safetensors file"),
         (pickle.dumps({"weight": [1.0]}), "a pickle, and graphscope never unpickles"),
         (b"<!DOCTYPE html><html>", "an HTML page; open it in a browser"),

@@ -76,10 +76,9 @@ def use(trace, folder, draw):
         if step.after:
             added, removed = len(step.diff.added), len(step.diff.removed)
             assert size(step.before) - removed + added == size(step.after)
-        for node in step.after.nodes if step.after else ():
-            assert all(node in user.inputs for user in node.users)
-            repr((node.quant, trace.history(step, node)))
-        if step.after:
+            for node in step.after.nodes:
+                assert all(node in user.inputs for user in node.users)
+                repr((node.quant, trace.history(step, node)))
             assert step.after.to_text().replace("\n", "").isprintable()
         if draw:
             drawn = ElementTree.fromstring(step.diff.to_svg())

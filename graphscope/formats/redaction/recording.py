@@ -46,7 +46,7 @@ class Redaction:
     def apply(self, recording: Recording) -> Recording:
         """It may be given one part of a recording after another."""
         copy: Recording = self._record(recording)
-        return copy
+        return dataclasses.replace(copy, redacted=True)
 
     def _record(self, record: Any) -> Any:
         if id(record) not in self._copies:
