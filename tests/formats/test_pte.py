@@ -8,8 +8,7 @@ from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPar
 from executorch.devtools.etdump import schema_flatcc as etdump
 from executorch.devtools.etdump.serialize import serialize_to_etdump_flatcc
 from executorch.exir import ExecutorchBackendConfig, to_edge, to_edge_transform_and_lower
-from executorch.exir._serialize._flatbuffer import _program_json_to_flatbuffer
-from executorch.exir._serialize._program import _program_to_json
+from executorch.exir._serialize._flatbuffer_program import _program_to_flatbuffer
 from executorch.exir.passes.external_constants_pass import delegate_external_constants_pass_unlifted
 from torch import nn
 from torch.export import export
@@ -79,7 +78,7 @@ def test_the_weights_of_a_delegate_are_unknown_without_their_ptd():
 
 def test_constants_inside_the_flatbuffer_are_weights():
     program = to_edge(export(nn.Linear(8, 4), X)).to_executorch()._emitter_output.program
-    Path("model.pte").write_bytes(_program_json_to_flatbuffer(_program_to_json(program)).data)
+    Path("model.pte").write_bytes(_program_to_flatbuffer(program).data)
     (pte,) = formats.load("model.pte").ptes
     assert sorted(part.bytes for part in pte.parts if part.kind == "weight") == [16, 128]
 
