@@ -24,23 +24,44 @@ def parser() -> argparse.ArgumentParser:
         epilog="Exit status 2 means bad input: an option, a file or a step's name.",
     )
     commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    _add_record(commands)
+    _add_readers(commands)
+    return top
 
-    def command(name: str, does: str, more: str = "", **options: Any) -> argparse.ArgumentParser:
-        description = f"{does[0].upper()}{does[1:]}. {more}"
-        return commands.add_parser(name, help=does, description=description, **options)
 
-    record = command(
+def _add_command(commands: Any, name: str, summary: str, more: str = "") -> argparse.ArgumentParser:
+    description = f"{summary[0].upper()}{summary[1:]}. {more}"
+    command: argparse.ArgumentParser = commands.add_parser(
+        name, help=summary, description=description
+    )
+    return command
+
+
+def _add_no_source(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--no-source",
+        dest="source",
+        action="store_false",
+        help="leave out source lines, file paths, tracebacks and messages",
+    )
+
+
+def _add_record(commands: Any) -> None:
+    record = _add_command(
+        commands,
         "record",
         "run a script unchanged and save its trace",
         "The trace is saved even if the script raises or exits, and its exit status is kept.",
-        usage="%(prog)s [-o FILE] [--verify] [--profile] [--no-source] "
-        "(SCRIPT | -m MODULE) [ARGS ...]",
+    )
+    record.usage = (
+        "%(prog)s [-o FILE] [--verify] [--profile] [--no-source] (SCRIPT | -m MODULE) [ARGS ...]"
     )
     record.add_argument(
         "-o", "--output", metavar="FILE", default="run.gscope", help="default: %(default)s"
     )
     record.add_argument("--verify", action="store_true", help="check values around each step")
     record.add_argument("--profile", action="store_true", help="time the final program's ops")
+    _add_no_source(record)
     record.add_argument("-m", dest="module", action="store_true", help="run a module, as python -m")
     record.add_argument(
         "program",
@@ -49,37 +70,40 @@ def parser() -> argparse.ArgumentParser:
         help="a script or module, then its arguments",
     )
 
-    steps = command("steps", "list the steps, with what each added, removed and changed")
+
+def _add_readers(commands: Any) -> None:
+    """The commands that read a file."""
+    steps = _add_command(
+        commands, "steps", "list the steps, with what each added, removed and changed"
+    )
     steps.add_argument("--changed", action="store_true", help="only steps that changed or raised")
 
-    diff = command("diff", "print one step's diff, or draw it as SVG")
+    diff = _add_command(commands, "diff", "print one step's diff, or draw it as SVG")
     diff.add_argument("--step", metavar="NAME", required=True, help="a step's name or index")
     diff.add_argument("-o", "--output", metavar="SVG", help="write the picture to this file")
     diff.add_argument(
         "--expand", choices=("auto", "all"), default="auto", help="'all' folds nothing"
     )
 
-    html = command("html", "write the explorer as one page that works offline")
+    html = _add_command(commands, "html", "write the explorer as one page that works offline")
     html.add_argument("-o", "--output", metavar="HTML", help="default: FILE, ending in .html")
 
-    compare = command("compare", "find the first step at which two lowerings differ")
+    compare = _add_command(commands, "compare", "find the first step at which two lowerings differ")
     compare.add_argument("a", metavar="A", help=_FILE)
     compare.add_argument("b", metavar="B", help="another")
 
-    check = command("check", "print the findings", "The exit status is 1 if one is an error.")
+    check = _add_command(
+        commands,
+        "check",
+        "print the findings",
+        "The exit status is 1 if one is an error, and 2 if the trace was not checked whole.",
+    )
 
-    report = command("report", "print the overview as Markdown")
+    report = _add_command(commands, "report", "print the overview as Markdown")
     report.add_argument("--etdump", metavar="ETDUMP", help="a device's profile of the program")
 
     for reader in (steps, diff, html, check, report):
         reader.add_argument("file", metavar="FILE", help=_FILE)
-    for table in (steps, diff, compare, check, report):
-        table.add_argument("--json", action="store_true", help="print JSON")
-    for writer in (record, html):
-        writer.add_argument(
-            "--no-source",
-            dest="source",
-            action="store_false",
-            help="leave out source lines, file paths and tracebacks",
-        )
-    return top
+    for printer in (steps, diff, compare, check, report):
+        printer.add_argument("--json", action="store_true", help="print JSON")
+    _add_no_source(html)

@@ -7,6 +7,7 @@ import pytest
 from tests.cli.samples import command, lowering
 
 
+@pytest.mark.slow
 def test_help_needs_no_torch_and_no_widgets():
     done = command("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}

@@ -15,6 +15,7 @@ def test_text_from_a_file_cannot_drive_the_terminal(arguments, run):
     assert r"слой\x1b[2J\r\n\x9b\u202e\ud800" in printed
 
 
+@pytest.mark.slow
 def test_a_terminal_that_knows_only_ascii():
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     done = command("steps", with_finding("note", "é"), env=environment)
@@ -22,6 +23,7 @@ def test_a_terminal_that_knows_only_ascii():
     assert "+2 -1 ~3" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_quiet():
     reader, writer = os.pipe()
     os.close(reader)

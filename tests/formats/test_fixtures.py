@@ -32,6 +32,7 @@ def answer(code, folder):
 
 
 @pytest.mark.parametrize("pair", PAIRS)
+@pytest.mark.slow
 def test_the_files_of_each_supported_pair_open(pair):
     code = """
 block, edge, record = map(gs.load, ["block.pt2", "edge.pt2", "split.etrecord"])
@@ -55,6 +56,7 @@ answer = {
     }
 
 
+@pytest.mark.slow
 def test_a_version_1_trace_always_opens_whole():
     """The file is never written again: it stands for every trace that users have kept.
 

@@ -69,8 +69,8 @@ class Fusion:
         read = dict.fromkeys(name for node in nodes for name in node.inputs if name not in inside)
         results = [node for node in nodes if not inside.issuperset(graph.users[node.name])]
         inner = []
-        for name in read:
-            outer = graph.by_name[name]
+        for outer in (graph.by_name[name] for name in read):
+            name = outer.name
             placeholder = Node(name, "placeholder", name, type=outer.type, constant=outer.constant)
             inner.append(self._new(placeholder))
         inner += [_NodeWithId(node, ids[node.name]) for node in nodes]

@@ -1,7 +1,6 @@
 """Copies a recording field by field, and treats each text as `fields.py` says."""
 
 import dataclasses
-import re
 from typing import Any
 
 from graphscope.formats.redaction import fields
@@ -26,7 +25,6 @@ from graphscope.model.traits import COMPILES_FRAME
 
 _OWN_REMARKS = (CACHE_HIT, RESTART)
 """The topics whose reason is in graphscope's words, not in Dynamo's."""
-_PATH_IN_NAME = re.compile(r"(?<!\w)(~|\.\.?|[A-Za-z]:)?[/\\]\S.*", re.DOTALL)
 
 
 def without_source(recording: Recording) -> Recording:
@@ -101,8 +99,7 @@ class Redaction:
             case Lowered(), "info":
                 return self._values.value(record.info, name)
             case Step(), "name":
-                # The name that a user gives to `gs.step` stays, up to any path in it.
-                return _PATH_IN_NAME.sub("<path>", stable_name(record))
+                return stable_name(record)
             case Step(), "callee":
                 return "" if COMPILES_FRAME in record.traits else record.callee
             case Failure(), "message" if record.message == PROCESS_ENDED:
