@@ -89,7 +89,9 @@ class Record(AbstractContextManager[Trace, None]):
             with collector_paused():
                 summarized = trace._analysis.with_summary()
                 if isinstance(error, Exception):
-                    _add_note(error, rules.culprit(trace._analysis, trace._analysis.findings))
+                    _add_note(
+                        error, rules.exception_note(trace._analysis, trace._analysis.findings)
+                    )
         except Exception as fault:  # noqa: BLE001 - recording never raises into the user's code
             self.faults.append(f"could not analyse the trace: {fault!r}")
             return

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from graphscope.model import Constant, Node, Plain, Ref
 
 
-def family(node: Node) -> str:
+def operation(node: Node) -> str:
     """Equal for all nodes that could be the same node: the operator, whatever its dialect."""
     if node.op.startswith("call_"):
         return f"{node.op} {node.operator.name if node.operator else node.target}"
@@ -14,7 +14,7 @@ def family(node: Node) -> str:
 
 def compatible(old: Node, new: Node) -> bool:
     """Whether `new`, a different FX object, may be `old` carried on rather than its replacement."""
-    if family(old) != family(new):
+    if operation(old) != operation(new):
         return False
     if old.op != new.op:
         # A weight is an input in a program, and an attribute in its module.
@@ -39,7 +39,7 @@ def label(node: Node) -> int:
     """A hash of all that a node says by itself, apart from names."""
     if node.op == "placeholder":
         return hash(node.op)
-    return hash((family(node), _literals(node.args), _literals(node.kwargs)))
+    return hash((operation(node), _literals(node.args), _literals(node.kwargs)))
 
 
 def _literals(value: Plain) -> Hashable:

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice, product
 from typing import NamedTuple
 
-from graphscope.analysis.diff.likeness import compatible, family, label
+from graphscope.analysis.diff.likeness import compatible, label, operation
 from graphscope.model import Graph, Node
 
 REACH = 4
@@ -85,10 +85,10 @@ class MatchedGraph:
         partner, moved = self.partner, self.moved_inside
         return [name for name in names if name not in partner and name not in moved]
 
-    def by_family(self, names: Iterable[str]) -> dict[str, list[str]]:
+    def by_operation(self, names: Iterable[str]) -> dict[str, list[str]]:
         groups = defaultdict(list)
         for name in names:
-            groups[family(self.nodes[name])].append(name)
+            groups[operation(self.nodes[name])].append(name)
         return groups
 
     def nearby(self, name: str, neighbours: Callable[[str], Iterable[str]]) -> dict[str, int]:
@@ -137,8 +137,8 @@ class Growth:
     def run(self) -> None:
         old, new = self.old, self.new
         unmatched = old.unmatched(old.nodes)
-        families = {family(old.nodes[name]) for name in unmatched}
-        if not any(family(new.nodes[name]) in families for name in new.unmatched(new.nodes)):
+        operations = {operation(old.nodes[name]) for name in unmatched}
+        if not any(operation(new.nodes[name]) in operations for name in new.unmatched(new.nodes)):
             return
         border: dict[str, None] = {}
         for name in unmatched:
@@ -198,9 +198,9 @@ class Growth:
     ) -> Iterator[tuple[str, str]]:
         if not olds or not news:
             return
-        new_families = self.new.by_family(news)
-        for name, firsts in self.old.by_family(olds).items():
-            seconds = new_families.get(name, [])
+        new_groups = self.new.by_operation(news)
+        for name, firsts in self.old.by_operation(olds).items():
+            seconds = new_groups.get(name, [])
             if len(firsts) * len(seconds) <= MOST_RIVALS:
                 yield from product(firsts, seconds)
                 continue

@@ -112,7 +112,7 @@ def apply_rules(timeline: Timeline) -> RuleResults:
     return RuleResults(tuple(findings), tuple(gaps))
 
 
-def culprit(timeline: Timeline, findings: Sequence[Finding]) -> str | None:
+def exception_note(timeline: Timeline, findings: Sequence[Finding]) -> str | None:
     """What to add to the exception that ended a recording; None if no fault is known."""
     outermost = timeline.children(None)
     if outermost and outermost[-1].error:

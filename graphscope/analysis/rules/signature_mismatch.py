@@ -25,7 +25,7 @@ from graphscope.analysis.wording import who
 from graphscope.model import Finding, Graph, Severity, Signature, Step
 
 COMPLAINT = re.compile("number of (graph )?(in|out)put|signature", re.IGNORECASE)
-Test: TypeAlias = Callable[[Graph], Mismatch | None]
+MismatchTest: TypeAlias = Callable[[Graph], Mismatch | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,7 +135,7 @@ def _finding(
     return Finding(SIGNATURE_MISMATCH.name, severity, blamed.index, nodes, message)
 
 
-def _test(timeline: Timeline, use: Use, side: Side) -> Test | None:
+def _test(timeline: Timeline, use: Use, side: Side) -> MismatchTest | None:
     """The test by which earlier versions of the graph show the same kind of mismatch."""
     seen = mismatch(use.graph, use.signature, side)
     if seen is None:
@@ -151,7 +151,7 @@ def _test(timeline: Timeline, use: Use, side: Side) -> Test | None:
     return cache(test)
 
 
-def _origin(timeline: Timeline, use: Use, test: Test) -> Step | None:
+def _origin(timeline: Timeline, use: Use, test: MismatchTest) -> Step | None:
     """The step that turned a graph that fits into one that does not."""
 
     def broke_it(before: Graph, after: Graph) -> bool:

@@ -77,10 +77,10 @@ def test_a_rules_record_decides_whether_an_exception_points_to_it(can_cause, mon
     assert ("may be the cause" in trace.findings[-1].message) == can_cause
 
 
-def test_an_empty_recording_has_no_finding_and_no_culprit():
+def test_an_empty_recording_has_no_finding_and_no_note():
     timeline = Timeline(Recording(()))
     assert rules.results(timeline).findings == ()
-    assert rules.culprit(timeline, ()) is None
+    assert rules.exception_note(timeline, ()) is None
 
 
 @pytest.mark.parametrize("path", sorted(FILES.glob("torch-*/*")), ids=lambda path: path.name)
