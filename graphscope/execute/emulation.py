@@ -10,8 +10,8 @@ from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
 from graphscope.analysis.operators import MOVERS
-from graphscope.execute import tosa
 from graphscope.execute.copies import UnrunnableError
+from graphscope.execute.kernels import tosa
 from graphscope.plugins.backends.arm import INPUT_QPARAMS, OUTPUT_QPARAMS, TOSA
 
 

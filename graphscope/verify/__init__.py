@@ -2,7 +2,7 @@
 
 from graphscope.capture.steps.instrument import Instrument
 from graphscope.execute.inputs import given_inputs
-from graphscope.verify.runtime.timing import TimeInstrument
+from graphscope.verify.timing import TimeInstrument
 from graphscope.verify.types.stale_types import TypeInstrument
 from graphscope.verify.values.values import ValueInstrument
 

@@ -19,7 +19,7 @@ from torch.fx.passes.infra.pass_manager import PassManager
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
 
 import graphscope as gs
-from graphscope.verify.runtime import process as runtime_process
+from graphscope.execute.runtime import process as runtime_process
 from tests.cases.faults import Apply
 from tests.cases.lowerings import _xnnpack_quantizer
 from tests.verify.stories import (

@@ -11,7 +11,6 @@ import torch
 from torch.utils import _pytree as pytree
 
 from graphscope.analysis.quant import quant_args
-from graphscope.execute.closeness import ordinary
 from graphscope.execute.copies import UnrunnableError, WeightCopy
 from graphscope.execute.inputs import Inputs, copied
 from graphscope.execute.run import op_by_op, run
@@ -19,6 +18,7 @@ from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.model import Graph, Layer
 from graphscope.verify.accuracy.causes import cause
 from graphscope.verify.accuracy.layers import Quantized, in_float
+from graphscope.verify.rounding.closeness import ordinary
 
 EXACT = 150.0
 """Stands for no error at all, which a float32 cannot tell from this."""

@@ -10,8 +10,6 @@ import torch
 from torch.utils import _pytree as pytree
 
 from graphscope.execute import operators
-from graphscope.execute.closeness import close, tolerance
-from graphscope.execute.replay import node_values, one_step_off
 from graphscope.execute.run import Result
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.formats.pte.files import open_pte
@@ -19,6 +17,8 @@ from graphscope.formats.pte.flow import flow_of
 from graphscope.formats.pte.program import Tensor, read_methods
 from graphscope.formats.pte.reader import OnDisk
 from graphscope.model.pte import Plan
+from graphscope.verify.rounding.closeness import close, tolerance
+from graphscope.verify.rounding.replay import node_values, one_step_off
 
 Probe = tuple[str, int]
 """An op's name, and which of its results."""

@@ -4,10 +4,10 @@ from typing import Any, TypeAlias
 
 from graphscope.execute.copies import UnrunnableError
 from graphscope.execute.inputs import Inputs
-from graphscope.execute.replay import node_values
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.model import Graph
-from graphscope.verify.values.programs import State
+from graphscope.verify.rounding.replay import node_values
+from graphscope.verify.values.methods import State
 
 Values: TypeAlias = dict[str, list[Any]]
 

@@ -13,10 +13,10 @@ from graphscope.capture.snapshot.value_types import SYMBOLIC, example_of
 from graphscope.capture.steps.failures import paths_by_id
 from graphscope.execute.copies import Copies, UnrunnableError, WeightCopy
 from graphscope.execute.inputs import Inputs
-from graphscope.execute.replay import node_values
 from graphscope.execute.weights import Weight, Weights
 from graphscope.model import Graph, Lineage
-from graphscope.verify.values.programs import Examples, Method, State
+from graphscope.verify.rounding.replay import node_values
+from graphscope.verify.values.methods import Examples, Method, State
 
 _NO_INPUTS = Inputs((), {})
 

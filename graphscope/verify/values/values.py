@@ -20,11 +20,11 @@ from graphscope.execute.weights import programs_held_by, weights_of
 from graphscope.model import Check, Graph, Lineage, Recording
 from graphscope.model.traits import CHANGES_IO, EXPORTS, OBSERVES
 from graphscope.verify.accuracy.accuracy import Accuracies, Copied
-from graphscope.verify.runtime.runtime import RuntimeChecks
+from graphscope.verify.runtime.checks import RuntimeChecks
 from graphscope.verify.values import examples
 from graphscope.verify.values.boundary import Values, boundary_inputs
 from graphscope.verify.values.calibration import await_inputs
-from graphscope.verify.values.programs import Method, Methods, State, as_trained
+from graphscope.verify.values.methods import Method, Methods, State, as_trained
 from graphscope.verify.values.results import CheckResults
 from graphscope.verify.values.verdict import judge
 

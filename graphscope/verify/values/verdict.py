@@ -10,14 +10,14 @@ from torch._ops import OpOverload
 from graphscope.analysis.diff.diff import Diff, diff
 from graphscope.analysis.diff.replacement import same_operands
 from graphscope.execute import meta, operators
-from graphscope.execute.closeness import Difference, differences, tolerance
 from graphscope.execute.copies import UnrunnableError
-from graphscope.execute.noise import beyond_rounding, is_quantized
-from graphscope.execute.replay import Replay, node_values, replay, suspects
 from graphscope.execute.run import Result
 from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.model import Check, Graph, Lineage, Node
-from graphscope.verify.values.programs import State
+from graphscope.verify.rounding.closeness import Difference, differences, tolerance
+from graphscope.verify.rounding.noise import beyond_rounding, is_quantized
+from graphscope.verify.rounding.replay import Replay, node_values, replay, suspects
+from graphscope.verify.values.methods import State
 
 Pairs: TypeAlias = Mapping[str, Sequence[str]]
 

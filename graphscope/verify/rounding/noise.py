@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from graphscope.execute import operators
-from graphscope.execute.closeness import Difference, denormal_step, differences
 from graphscope.execute.run import Result, run, writes_in_place
 from graphscope.execute.runnable import Op, RunnableGraph
+from graphscope.verify.rounding.closeness import Difference, denormal_step, differences
 
 _DITHERED_SHARE = 0.25
 _MARGIN_DB = 10.0

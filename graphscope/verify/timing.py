@@ -16,17 +16,17 @@ from torch.utils import _pytree as pytree
 from graphscope.capture.snapshot.constants import is_real
 from graphscope.capture.steps.instrument import Call, Live
 from graphscope.execute.isolation import isolated
+from graphscope.execute.runtime.process import complaint
 from graphscope.formats.pte.files import open_pte
 from graphscope.formats.pte.reader import OnDisk
 from graphscope.model import FrozenDict, Metric, Pte, Recording
 from graphscope.model.pte import RUN_TIME, TIME
-from graphscope.verify.runtime.process import complaint
-from graphscope.verify.runtime.runtime import laid_out, user_inputs
+from graphscope.verify.runtime.checks import laid_out, user_inputs
 
 ORIGIN = "host"
 TIME_LIMIT = 600
 """In seconds, for one method."""
-_WORKER = Path(__file__).with_name("timing_worker.py")
+_WORKER = Path(__file__).parents[1] / "execute" / "runtime" / "timing_worker.py"
 
 
 class TimeInstrument:

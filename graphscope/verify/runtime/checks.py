@@ -13,17 +13,18 @@ import torch
 from torch.utils import _pytree as pytree
 
 from graphscope.capture.snapshot.value_types import type_of
-from graphscope.execute.closeness import differences
 from graphscope.execute.copies import UnrunnableError
 from graphscope.execute.inputs import Inputs, arguments
-from graphscope.execute.noise import beyond_rounding, is_quantized
-from graphscope.execute.replay import node_values
 from graphscope.execute.run import Result, run
 from graphscope.execute.runnable import RunnableGraph
+from graphscope.execute.runtime.delegate_program import DelegateCall, delegate_program
+from graphscope.execute.runtime.process import Answer, Refused, run_jobs
 from graphscope.execute.silence import torch_silenced
 from graphscope.model import Check, Recording
 from graphscope.plugins.registry import backend_of
-from graphscope.verify.runtime.delegate_program import DelegateCall, delegate_program
+from graphscope.verify.rounding.closeness import differences
+from graphscope.verify.rounding.noise import beyond_rounding, is_quantized
+from graphscope.verify.rounding.replay import node_values
 from graphscope.verify.runtime.first_op import (
     allowed,
     depths,
@@ -32,7 +33,6 @@ from graphscope.verify.runtime.first_op import (
     stops,
     with_every_output,
 )
-from graphscope.verify.runtime.process import Answer, Refused, run_jobs
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,11 +15,11 @@ import torch
 from torch._ops import OpOverload
 
 from graphscope.execute import operators
-from graphscope.execute.closeness import close, largest, measure
 from graphscope.execute.copies import identical
 from graphscope.execute.inputs import copied
 from graphscope.execute.run import Result, run, writes_in_place
 from graphscope.execute.runnable import Op, RunnableGraph
+from graphscope.verify.rounding.closeness import close, largest, measure
 
 _FLIPPED_SHARE = 0.01
 

@@ -1,0 +1,1 @@
+"""Runs finished programs and delegates, in a worker process."""

@@ -1,0 +1,1 @@
+"""Compares values, and tells rounding from a real difference."""
