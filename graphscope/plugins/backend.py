@@ -15,6 +15,20 @@ class QuantMeta:
     """It holds the args of several tensors, by their positions."""
     names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The backend's names for a field of QuantArgs, where it has names of its own."""
+    emulated: bool = False
+    """A value check applies these args. Else it cannot run an op that carries them."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReferenceModel:
+    """A program that runs what a backend has compiled, where the runtime on this machine cannot."""
+
+    identifier: bytes
+    """Bytes 4 to 8 of a compiled graph that it can run: a flatbuffer's identifier."""
+    graph: str
+    """What such a graph is called: `TOSA graph`."""
+    module: str
+    """A module with a function `run(compiled, inputs)`, which gives the outputs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,5 +52,10 @@ class Backend:
     quant_meta: tuple[QuantMeta, ...] = ()
     reference_kernels: tuple[str, ...] = ()
     """The namespaces of its operators whose PyTorch kernels compute what the device does."""
-    runner: str | None = None
-    """The runner in `verify/runtime/` that can run its delegates on this machine."""
+    kernels: Mapping[str, str] = field(default_factory=dict)
+    """By a namespace of its operators, a module whose `KERNELS` are run in place of its own."""
+    runs_on_host: bool = False
+    """The runtime in ExecuTorch's wheel can run its delegates."""
+    reference_model: ReferenceModel | None = None
+    weight_key: str | None = None
+    """A regular expression for the keys by which its delegates ask for their weights."""

@@ -1,12 +1,13 @@
 """Arm's TOSA, Ethos-U and VGF backends. Cortex-M uses their passes and their meta."""
 
-from graphscope.model.traits import NARROWS_TYPES
+from graphscope.model.traits import ADAPTS_PASS, NARROWS_TYPES
 from graphscope.plugins.backend import Backend, QuantMeta
 
 INPUT_QPARAMS, OUTPUT_QPARAMS = "input_qparams", "output_qparams"
 TOSA = "tosa"
 """Its dialect's namespace. Where those ops have a kernel, it starts a simulator that may abort."""
 _NAMES = {"zero_point": ("zp",), "quant_min": ("qmin",), "quant_max": ("qmax",)}
+_PASSES = "executorch.backends.arm._passes"
 _NARROWING = (
     "cast_int64_pass.CastInt64BuffersToInt32Pass",
     "convert_int64_const_ops_to_int32.ConvertInt64ConstOpsToInt32Pass",
@@ -16,7 +17,10 @@ _NARROWING = (
 
 ARM = Backend(
     ids=("TOSABackend", "EthosUBackend", "VgfBackend"),
-    pass_traits={f"executorch.backends.arm._passes.{p}": (NARROWS_TYPES,) for p in _NARROWING},
+    pass_traits={
+        **{f"{_PASSES}.{name}": (NARROWS_TYPES,) for name in _NARROWING},
+        f"{_PASSES}.arm_pass_manager._ExportedProgramGraphPassAdapter": (ADAPTS_PASS,),
+    },
     descriptive_meta=("_arm_disallow_tfa", "quantizer_matched"),
     quant_meta=(
         QuantMeta(INPUT_QPARAMS, "input", by_position=True, names=_NAMES),

@@ -183,7 +183,7 @@ class RuntimeChecks:
 
 
 def _runs(backend_id: str | None) -> bool:
-    return backend_of(backend_id or "").runner == "executorch"
+    return backend_of(backend_id or "").runs_on_host
 
 
 def _delegate_calls(graph: RunnableGraph) -> Iterator[tuple[Any, ...]]:
