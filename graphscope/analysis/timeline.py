@@ -35,6 +35,13 @@ class Shared:
     """Only the steps on this method are shared. None is any method."""
 
 
+class _Join(NamedTuple):
+    """A program's steps up to `last_step` lead to this method of a later program."""
+
+    method: str
+    last_step: int
+
+
 class _Place(NamedTuple):
     """What the occurrences of one step have in common."""
 
@@ -152,15 +159,8 @@ class Timeline:
             return (step.method,)
         if step.after and step.after.methods:
             return step.after.methods
-        joined = []
-        for program in self.programs:
-            for parent in program.parents:
-                if not parent.method or index > parent.step:
-                    continue
-                shared = self.ancestry(parent.program, None).get(self.program(index))
-                if shared and index <= shared.last_step:
-                    joined.append(parent.method)
-        return tuple(dict.fromkeys(joined))
+        joins = self._joins.get(self.program(index), ())
+        return tuple(dict.fromkeys(join.method for join in joins if index <= join.last_step))
 
     @cached_property
     def boundaries(self) -> tuple[Boundary, ...]:
@@ -235,6 +235,17 @@ class Timeline:
         for step in self.steps:
             indices[self._place(step)].append(step.index)
         return indices
+
+    @cached_property
+    def _joins(self) -> dict[int, list[_Join]]:
+        """For each program, the methods that it is later joined as."""
+        joins = defaultdict(list)
+        parents = [parent for program in self.programs for parent in program.parents]
+        for parent in parents:
+            if parent.method:
+                for program, shared in self.ancestry(parent.program, None).items():
+                    joins[program].append(_Join(parent.method, min(parent.step, shared.last_step)))
+        return joins
 
     @cached_property
     def _programs(self) -> Programs:

@@ -129,7 +129,7 @@ class Graph:
                     tags.setdefault(name, []).append(tag)
         return tags
 
-    @property
+    @cached_property
     def methods(self) -> tuple[str, ...]:
         """The names of its methods, if it stands for a program of several."""
         return () if self.nodes else tuple(self.subgraphs)
