@@ -4,10 +4,17 @@ import contextlib
 import io
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import graphscope as gs
 from benchmarks.workloads import Figure, Workloads
+
+
+@dataclass(frozen=True)
+class Result:
+    ops: int
+    trials: int
 
 
 def run(workloads: Workloads) -> Iterator[Figure]:
@@ -16,30 +23,43 @@ def run(workloads: Workloads) -> Iterator[Figure]:
     from tests.cases import models, questions
 
     llama, tokens = models.llama(8)
-    planted = llama.model.model.layers[5].mlp
-    planted.register_forward_hook(lambda _, __, x: x.relu().clamp(None, 6.0))
-    cases = {
-        "deep_crash": (questions.six_layers(None), (torch.randn(2, 8),)),
-        "Llama-8": (llama, tokens),
+    llama.model.model.layers[5].mlp.register_forward_hook(_add_relu_and_clamp)
+    programs = {
+        "deep_crash": torch.export.export(questions.six_layers(None), (torch.randn(2, 8),)),
+        "Llama-8": torch.export.export(llama, tokens),
     }
-    for title, (model, inputs) in cases.items():
-        program = torch.export.export(model, inputs)
-        repro = gs.shrink(
-            program, lambda p: questions.fold_relu_into_clamp(p.module(), p.example_inputs[0])
-        )
-        ops, (peer_ops, peer_trials) = _ops(repro.program.graph), _minify(program, inputs)
-        measured = f"{ops} ops in {repro.trials} trials, against {peer_ops} in {peer_trials}"
-        met = ops == 2 and repro.trials < peer_trials
+    for title, program in programs.items():
+        ours = _shrink(program)
+        peer = _minify(program)
         yield Figure(
-            f"shrinking {title}, beside torch's minifier", measured, "2 ops, fewer trials", met
+            f"shrinking {title}, beside torch's minifier",
+            f"{ours.ops} ops in {ours.trials} trials, against {peer.ops} in {peer.trials}",
+            "2 ops, fewer trials",
+            ours.ops == 2 and ours.trials < peer.trials,
         )
 
 
-def _ops(graph: Any) -> int:
+def _add_relu_and_clamp(module: Any, inputs: Any, output: Any) -> Any:
+    """The pair of ops on which the faulty pass raises."""
+    return output.relu().clamp(None, 6.0)
+
+
+def _count_ops(graph: Any) -> int:
     return sum(node.op == "call_function" for node in graph.nodes)
 
 
-def _minify(program: Any, inputs: tuple[Any, ...]) -> tuple[int, int]:
+def _shrink(program: Any) -> Result:
+    from tests.cases import questions
+
+    def lower(cut: Any) -> None:
+        args, _ = cut.example_inputs
+        questions.fold_relu_into_clamp(cut.module(), args)
+
+    repro = gs.shrink(program, lower)
+    return Result(_count_ops(repro.program.graph), repro.trials)
+
+
+def _minify(program: Any) -> Result:
     from torch._functorch.fx_minifier import minifier
     from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -52,15 +72,16 @@ def _minify(program: Any, inputs: tuple[Any, ...]) -> tuple[int, int]:
         trials += 1
         try:
             questions.fold_relu_into_clamp(module, tuple(given))
-        except Exception as error:  # noqa: BLE001
+        except Exception as error:  # noqa: BLE001 - a cut may fail in any other way
             return "'>' not supported" in str(error.__cause__)
         return False
 
     # The minifier takes a flat graph whose weights are inputs.
     state = program.state_dict | program.constants
-    targets = [spec.target for spec in program.graph_signature.input_specs if spec.target]
-    given = [*(state[target].detach() for target in targets), *inputs]
-    flat = make_fx(program.graph_module)(*given)
+    names = [spec.target for spec in program.graph_signature.input_specs if spec.target]
+    weights = [state[name].detach() for name in names]
+    args, _ = program.example_inputs
+    flat = make_fx(program.graph_module)(*weights, *args)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
-        smallest, _ = minifier(flat, given, fails, lambda *_: None, save_dir=folder)
-    return _ops(smallest.graph), trials
+        smallest, _ = minifier(flat, [*weights, *args], fails, lambda *_: None, save_dir=folder)
+    return Result(_count_ops(smallest.graph), trials)

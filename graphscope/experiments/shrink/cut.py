@@ -1,163 +1,210 @@
 """Some of a program's ops as a program of their own. Each cut edge becomes an input."""
 
+import enum
 import operator
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import torch
-from torch import fx
+from torch import fx, nn
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from graphscope.execute.isolation import isolated, seeded
 from graphscope.experiments.shrink import source
+from graphscope.experiments.shrink.edge_values import EdgeValues, made_up
+from graphscope.experiments.shrink.provenance import Provenance, provenances
 from graphscope.experiments.shrink.source import identifier, literal
-from graphscope.model import GraphscopeError
 
-Kept = Literal["nothing", "inputs", "weights"]
-"""Which of the user's values a cut has; the others are random. `weights` includes the inputs."""
+
+class Keep(enum.Enum):
+    """Which tensors of a cut have the user's values. The others are random."""
+
+    NOTHING = enum.auto()
+    INPUTS = enum.auto()
+    """Those that no weight went into."""
+    ACTIVATIONS = enum.auto()
+    """All but those that were computed from weights alone."""
+    EVERYTHING = enum.auto()
+
+    def covers(self, provenance: Provenance) -> bool:
+        if self is Keep.INPUTS:
+            return Provenance.WEIGHTS not in provenance
+        if self is Keep.ACTIVATIONS:
+            return provenance != Provenance.WEIGHTS
+        return self is Keep.EVERYTHING
 
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """It is made by running its source, so a script shows exactly what was tried."""
+    """Its program is made by running its source, so a script shows exactly what was tried."""
 
-    lines: list[str]
+    lines: tuple[str, ...]
     """They define `program`, and read real values from `saved`."""
     saved: dict[str, torch.Tensor]
-    kept: Kept
+    holds: Provenance
+    """What the real values in `lines` and `saved` were computed from."""
 
-    def program(self) -> ExportedProgram:
-        names: dict[str, Any] = {"saved": {k: v.clone() for k, v in self.saved.items()}}
-        with seeded():
-            exec("\n".join(["import math, operator, torch", *self.lines]), names)
-        exported: ExportedProgram = names["program"]
-        return exported
+    def export(self) -> ExportedProgram:
+        """The program shares the tensors of `saved`."""
+        names: dict[str, Any] = {"saved": self.saved}
+        exec("\n".join(["import math, operator, torch", *self.lines]), names)
+        program: ExportedProgram = names["program"]
+        return program
 
 
 class Cutter:
+    """Makes the cuts of one program, which it only reads."""
+
     def __init__(self, program: ExportedProgram) -> None:
-        if not isinstance(program, ExportedProgram):
-            raise GraphscopeError(
-                f"shrink takes an ExportedProgram, not a {type(program).__name__}"
-            )
-        if program.example_inputs is None:
-            raise GraphscopeError("the program has no example inputs; export it again")
-        self._module = program.module()
-        self._nodes = [node for node in self._module.graph.nodes if node.op != "call_module"]
-        self._values = _values(self._module, pytree.tree_leaves(program.example_inputs))
+        module = program.module()
+        placeholders = module.graph.find_nodes(op="placeholder")
+        inputs = dict(zip(placeholders, pytree.tree_leaves(program.example_inputs), strict=True))
+        self._nodes = [node for node in module.graph.nodes if node.op != "call_module"]
+        self._values = EdgeValues(module, inputs)
+        self._provenances = provenances(module, inputs)
+        self._buffers = {name for name, _ in module.named_buffers(remove_duplicate=False)}
         self.ops = [node for node in self._nodes if _is_op(node)]
         """In running order. A getitem goes with the op whose result it takes."""
 
     def around(self, names: Collection[str], radius: int) -> list[fx.Node]:
         """The ops of these names, and those that are at most `radius` ops away."""
-        near = {_owner(node) for node in self._nodes if node.name in names}
+        near = {_op_of(node) for node in self._nodes if node.name in names}
         for _ in range(radius):
-            members = [node for node in self._nodes if _owner(node) in near]
-            near |= {_owner(n) for node in members for n in (*node.all_input_nodes, *node.users)}
+            for node in self._with_getitems(near):
+                near.update(_op_of(given) for given in node.all_input_nodes)
+                near.update(_op_of(user) for user in node.users)
             near.intersection_update(self.ops)
         return [op for op in self.ops if op in near]
 
-    def cut(self, ops: Collection[fx.Node], kept: Kept) -> Cut:
-        chosen = set(ops)
-        calls = [node for node in self._nodes if _owner(node) in chosen]
-        chosen.update(calls)
-        read = {given for node in calls for given in node.all_input_nodes} - chosen
-        outside = [node for node in self._nodes if node in read]
-        tensors = [node for node in outside if torch.is_tensor(self._values[node])]
-        weights = [node for node in tensors if node.op == "get_attr"]
-        inputs = [node for node in tensors if node.op != "get_attr"]
-        branches = [node for node in outside if isinstance(self._values[node], fx.GraphModule)]
-        real = {"nothing": [], "inputs": inputs, "weights": tensors}[kept]
-        numbers, held = read.difference(tensors, branches), set(weights)
-        saved = {identifier(node.name): self._values[node].detach() for node in real}
+    def cut(self, ops: Collection[fx.Node], keep: Keep) -> Cut:
+        calls = self._with_getitems(set(ops))
+        edges = self._read_by(calls)
+        real = self._values.real(edges)
+        writer = _CutWriter(self._buffers)
+        holds = Provenance.CODE
+        for node in edges:
+            value = real[node] if node in real else made_up(node)
+            provenance = self._provenances[node]
+            is_tensor = isinstance(value, torch.Tensor)
+            # A number on an edge is written as it is, since it may be a size or an index.
+            is_real = node in real and (keep.covers(provenance) or not is_tensor)
+            writer.add_edge(node, value, is_real)
+            if is_real:
+                holds |= provenance
+        return Cut(writer.lines(calls), writer.saved, holds)
 
-        def name_of(node: fx.Node) -> str:
-            if node in numbers:
-                return literal(self._values[node])
-            return "self." * (node in held) + identifier(node.name)
+    def _with_getitems(self, ops: set[fx.Node]) -> list[fx.Node]:
+        return [node for node in self._nodes if _op_of(node) in ops]
 
-        def value(node: fx.Node) -> str:
-            name = identifier(node.name)
-            return f"saved[{name!r}]" if name in saved else source.drawn_like(self._values[node])
-
-        results = [
-            node
-            for node in calls
-            if torch.is_tensor(self._values[node])
-            and (chosen.isdisjoint(node.users) or any(u.op == "output" for u in node.users))
-        ]
-        shapes = tuple(map(_dynamic_sizes, inputs))
-        dynamic = f", dynamic_shapes=({', '.join(shapes)},)" if set(shapes) - {"None"} else ""
-        lines = [
-            "class Cut(torch.nn.Module):",
-            "    def __init__(self):",
-            "        super().__init__()",
-            *(f"        {self._registered(node, value(node))}" for node in weights),
-            "",
-            f"    def forward({', '.join(['self', *map(name_of, inputs)])}):",
-            *(f"        {line}" for line in source.body([*branches, *calls], name_of)),
-            f"        return {literal(results[0] if len(results) == 1 else (*results,), name_of)}",
-            "",
-            "",
-            "torch.manual_seed(0)",
-            f"inputs = ({''.join(f'{value(node)}, ' for node in inputs).rstrip()})",
-            f"program = torch.export.export(Cut(), inputs{dynamic})",
-        ]
-        return Cut(lines, saved, kept)
-
-    def _registered(self, node: fx.Node, value: str) -> str:
-        name, weight = identifier(node.name), source.attribute(node)
-        if isinstance(weight, torch.nn.Parameter):
-            frozen = ", requires_grad=False" * (not weight.requires_grad)
-            return f"self.{name} = torch.nn.Parameter({value}{frozen})"
-        if node.target in dict(self._module.named_buffers(remove_duplicate=False)):
-            return f"self.register_buffer({name!r}, {value})"
-        return f"self.{name} = {value}"
+    def _read_by(self, calls: list[fx.Node]) -> list[fx.Node]:
+        """The other nodes whose values `calls` read."""
+        read = {given for node in calls for given in node.all_input_nodes}
+        read.difference_update(calls)
+        return [node for node in self._nodes if node in read]
 
 
-def _owner(node: fx.Node) -> fx.Node:
-    return _owner(node.all_input_nodes[0]) if node.target is operator.getitem else node
+class _CutWriter:
+    """Writes the source of one cut: a module, its inputs and the call of `export`."""
+
+    def __init__(self, buffers: Collection[str]) -> None:
+        self.saved: dict[str, torch.Tensor] = {}
+        self._buffers = buffers
+        self._branches: list[fx.Node] = []
+        self._registrations: list[str] = []
+        self._inputs: dict[fx.Node, str] = {}
+        """The expression for the example of each input."""
+        self._spellings: dict[fx.Node, str] = {}
+        """How `forward` writes each node that is not one of its variables."""
+
+    def add_edge(self, node: fx.Node, value: Any, is_real: bool) -> None:
+        name = identifier(node.name)
+        if isinstance(value, fx.GraphModule):
+            self._branches.append(node)
+        elif not isinstance(value, torch.Tensor):
+            self._spellings[node] = literal(value)
+        elif node.op == "get_attr":
+            self._spellings[node] = f"self.{name}"
+            self._register(node, value, self._tensor(name, value, is_real))
+        else:
+            self._inputs[node] = self._tensor(name, value, is_real)
+
+    def lines(self, calls: list[fx.Node]) -> tuple[str, ...]:
+        lines = ["generator = torch.Generator().manual_seed(0)", "", "class Cut(torch.nn.Module):"]
+        if self._registrations:
+            body = ["super().__init__()", *self._registrations]
+            lines += source.indented(["def __init__(self):", *source.indented(body), ""])
+        lines += source.indented(self._forward(calls))
+        lines += ["", f"inputs = {source.tuple_of(list(self._inputs.values()))}"]
+        if any(_dynamic_axes(node) for node in self._inputs):
+            shapes = source.tuple_of([_dynamic_shape(node) for node in self._inputs])
+            lines.append(f"program = torch.export.export(Cut(), inputs, dynamic_shapes={shapes})")
+        else:
+            lines.append("program = torch.export.export(Cut(), inputs)")
+        return tuple(lines)
+
+    def _forward(self, calls: list[fx.Node]) -> list[str]:
+        parameters = ["self", *(self._spell(node) for node in self._inputs)]
+        results = [self._spell(node) for node in _results(calls)]
+        returned = results[0] if len(results) == 1 else source.tuple_of(results)
+        body = [*source.statements([*self._branches, *calls], self._spell), f"return {returned}"]
+        return [f"def forward({', '.join(parameters)}):", *source.indented(body)]
+
+    def _spell(self, node: fx.Node) -> str:
+        return self._spellings.get(node, identifier(node.name))
+
+    def _tensor(self, name: str, tensor: torch.Tensor, is_real: bool) -> str:
+        if not is_real:
+            return source.random_like(tensor)
+        self.saved[name] = tensor.detach()
+        return f"saved[{name!r}]"
+
+    def _register(self, node: fx.Node, weight: torch.Tensor, value: str) -> None:
+        name = identifier(node.name)
+        if isinstance(weight, nn.Parameter) and weight.requires_grad:
+            line = f"self.{name} = torch.nn.Parameter({value})"
+        elif isinstance(weight, nn.Parameter):
+            line = f"self.{name} = torch.nn.Parameter({value}, requires_grad=False)"
+        elif node.target in self._buffers:
+            line = f"self.register_buffer({name!r}, {value})"
+        else:
+            line = f"self.{name} = {value}"
+        self._registrations.append(line)
+
+
+def _results(calls: list[fx.Node]) -> list[fx.Node]:
+    """The tensors that no other of `calls` reads, and those that the whole program returns."""
+    inside = set(calls)
+    results = []
+    for node in calls:
+        is_returned = any(user.op == "output" for user in node.users)
+        if _gives_tensor(node) and (is_returned or inside.isdisjoint(node.users)):
+            results.append(node)
+    return results
+
+
+def _gives_tensor(node: fx.Node) -> bool:
+    if "val" in node.meta:
+        return isinstance(node.meta["val"], torch.Tensor)
+    schema = getattr(node.target, "_schema", None)
+    return schema is not None and [str(result.type) for result in schema.returns] == ["Tensor"]
+
+
+def _op_of(node: fx.Node) -> fx.Node:
+    while node.target is operator.getitem:
+        node = node.all_input_nodes[0]
+    return node
 
 
 def _is_op(node: fx.Node) -> bool:
     return node.op == "call_function" and node.target is not operator.getitem
 
 
-def _dynamic_sizes(node: fx.Node) -> str:
+def _dynamic_axes(node: fx.Node) -> list[int]:
     shape = getattr(node.meta.get("val"), "shape", ())
-    axes = [
-        f"{at}: torch.export.Dim.AUTO" for at, size in enumerate(shape) if type(size) is not int
-    ]
-    return f"{{{', '.join(axes)}}}" if axes else "None"
+    return [axis for axis, size in enumerate(shape) if isinstance(size, torch.SymInt)]
 
 
-def _values(module: fx.GraphModule, inputs: list[Any]) -> dict[fx.Node, Any]:
-    """Each node's value as it was made. The run writes to none of the user's tensors."""
-    values: dict[fx.Node, Any] = {}
-    written, given = set(_written(module.graph)), iter(inputs)
-
-    def clone(value: Any) -> Any:
-        return pytree.tree_map_only(torch.Tensor, torch.clone, value)
-
-    class Keeping(fx.Interpreter):
-        def run_node(self, n: fx.Node) -> Any:
-            if n.op in ("call_module", "output"):
-                return None
-            value = next(given) if n.op == "placeholder" else super().run_node(n)
-            shared = n.op == "get_attr" and n not in written
-            values[n] = value if shared else clone(value)
-            return clone(value) if n.op != "call_function" and not shared else value
-
-    with isolated(), seeded():
-        Keeping(module).run(enable_io_processing=False)
-    return values
-
-
-def _written(graph: fx.Graph) -> Iterator[fx.Node]:
-    """Every attribute but the parameters, unless some op writes in place: then those too."""
-    in_place = any(node.op == "call_function" and node.is_impure() for node in graph.nodes)
-    for node in graph.find_nodes(op="get_attr"):
-        if in_place or not isinstance(source.attribute(node), torch.nn.Parameter):
-            yield node
+def _dynamic_shape(node: fx.Node) -> str:
+    entries = [f"{axis}: torch.export.Dim.AUTO" for axis in _dynamic_axes(node)]
+    return "{" + ", ".join(entries) + "}"

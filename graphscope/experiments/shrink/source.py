@@ -6,103 +6,156 @@ import keyword
 import math
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import torch
 from torch import fx
-from torch._ops import HigherOrderOperator, OpOverload
+from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 
 from graphscope.model import GraphscopeError
 
-_RESERVED = ("self", "torch", "operator", "math", "float", "slice", "complex")
+Spell: TypeAlias = Callable[[fx.Node], str]
+"""Gives the expression by which the source refers to a node."""
+
+_USED_BY_THE_SOURCE = ("self", "torch", "operator", "math", "float", "slice", "complex")
+_WRITTEN_BY_REPR = (str, bytes, int, float, bool, torch.dtype, torch.layout, torch.memory_format)
+_MAX_INT64 = 2**63 - 1
 
 
 def identifier(name: str) -> str:
-    """Different for different names."""
-    plain = re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and name not in _RESERVED
-    return name if plain and not keyword.iskeyword(name) else f"_{name.encode().hex()}"
+    """A variable's name. It is different for different names."""
+    is_plain = re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) is not None
+    if is_plain and name not in _USED_BY_THE_SOURCE and not keyword.iskeyword(name):
+        return name
+    return f"_{name.encode().hex()}"
 
 
-def literal(value: Any, name_of: Callable[[fx.Node], str] = str) -> str:
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" if line else "" for line in lines]
+
+
+def tuple_of(expressions: Sequence[str]) -> str:
+    if len(expressions) == 1:
+        return f"({expressions[0]},)"
+    return f"({', '.join(expressions)})"
+
+
+def literal(value: Any, spell: Spell = str) -> str:
+    """An expression for anything that can be the argument of a node."""
     if isinstance(value, fx.Node):
-        return name_of(value)
-    if isinstance(value, tuple | list):
-        items = ", ".join(literal(item, name_of) for item in value)
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+        return spell(value)
+    if isinstance(value, tuple):
+        return tuple_of([literal(item, spell) for item in value])
+    if isinstance(value, list):
+        return "[" + ", ".join(literal(item, spell) for item in value) + "]"
     if isinstance(value, dict):
-        return (
-            "{" + ", ".join(f"{literal(k)}: {literal(v, name_of)}" for k, v in value.items()) + "}"
-        )
+        entries = [f"{literal(key)}: {literal(item, spell)}" for key, item in value.items()]
+        return "{" + ", ".join(entries) + "}"
     if isinstance(value, slice):
-        return f"slice{literal((value.start, value.stop, value.step), name_of)}"
+        return f"slice{literal((value.start, value.stop, value.step), spell)}"
     if isinstance(value, torch.device):
         return f"torch.device({str(value)!r})"
+    if isinstance(value, OpOverload | OpOverloadPacket):
+        return operator_name(value)
+    if type(value) is complex:
+        return f"complex{literal((value.real, value.imag))}"
     if type(value) is float and not math.isfinite(value):
         return f"float({str(value)!r})"
-    plain = str, bytes, int, float, complex, bool, torch.dtype, torch.layout, torch.memory_format
-    if value is None or value is ... or type(value) in plain:
+    if value is None or value is ... or type(value) in _WRITTEN_BY_REPR:
         return repr(value)
     raise GraphscopeError(f"a {type(value).__name__} cannot be written into a script")
 
 
-def drawn_like(tensor: torch.Tensor) -> str:
-    """Random values of the same type and layout. Integers keep their range: they may be indices."""
-    shape, dtype = list(tensor.shape), tensor.dtype
+def random_like(tensor: torch.Tensor) -> str:
+    """An expression for random values of the same type and layout, drawn from `generator`.
+
+    Positive floats stay positive, for a root or a logarithm. Integers keep their range, since they
+    may be indices.
+    """
+    shape = list(tensor.shape)
+    dtype = tensor.dtype
     if dtype.is_floating_point or dtype.is_complex:
-        is_positive = dtype.is_floating_point and bool((tensor > 0).all())
-        text = f"torch.{'rand' if is_positive else 'randn'}({shape})"
-        text += f".to({dtype})" * (dtype != torch.float32)
+        is_positive = dtype.is_floating_point and bool((tensor.float() > 0).all())
+        function = "rand" if is_positive else "randn"
+        text = f"torch.{function}({shape}, generator=generator)"
     else:
-        low, high = (int(tensor.min()), int(tensor.max())) if tensor.numel() else (0, 0)
-        text = f"torch.randint({low}, {min(high + 1, 2**63 - 1)}, {shape}).to({dtype})"
+        low, high = _range_of(tensor)
+        text = f"torch.randint({low}, {min(high + 1, _MAX_INT64)}, {shape}, generator=generator)"
+    if dtype not in (torch.float32, torch.int64):
+        text += f".to({dtype})"
     order = tensor.dim_order()
     if order != tuple(range(tensor.dim())):
         text = f"torch.empty_permuted({shape}, {order}, dtype={dtype}).copy_({text})"
+    if tensor.device.type != "cpu":
+        text += f".to({str(tensor.device)!r})"
     return text
 
 
-def packed(tensors: dict[str, torch.Tensor]) -> str:
-    """An expression that gives them back."""
-    torch.save({name: tensor.clone() for name, tensor in tensors.items()}, file := io.BytesIO())
-    text = base64.b64encode(file.getvalue()).decode()
-    return f"torch.load(io.BytesIO(base64.b64decode({text!r})), weights_only=True)"
+def _range_of(integers: torch.Tensor) -> tuple[int, int]:
+    if integers.numel() == 0:
+        return 0, 0
+    wide = integers.long()
+    return int(wide.min()), int(wide.max())
 
 
-def body(nodes: Iterable[fx.Node], name_of: Callable[[fx.Node], str]) -> Iterator[str]:
+def decoding(data: bytes) -> str:
+    """An expression that gives these bytes."""
+    return f"base64.b64decode({base64.b64encode(data).decode()!r})"
+
+
+def loading(tensors: dict[str, torch.Tensor]) -> str:
+    """An expression that gives these tensors."""
+    file = io.BytesIO()
+    # A view would bring the whole of its storage along.
+    torch.save({name: tensor.clone() for name, tensor in tensors.items()}, file)
+    return f"torch.load(io.BytesIO({decoding(file.getvalue())}), weights_only=True)"
+
+
+def statements(nodes: Iterable[fx.Node], spell: Spell) -> Iterator[str]:
     """A statement for each call, and a function for each branch."""
     for node in nodes:
-        if node.op == "get_attr" and isinstance(inner := attribute(node), fx.GraphModule):
-            yield from _branch(name_of(node), inner)
+        if node.op == "get_attr" and isinstance(attribute(node), fx.GraphModule):
+            yield from _branch(spell(node), attribute(node))
         elif node.op == "call_function":
-            given = [literal(value, name_of) for value in node.args]
-            given += [f"{identifier(k)}={literal(v, name_of)}" for k, v in node.kwargs.items()]
-            yield f"{name_of(node)} = {_callable(node.target)}({', '.join(given)})"
+            arguments = [literal(value, spell) for value in node.args]
+            for name, value in node.kwargs.items():
+                arguments.append(f"{identifier(name)}={literal(value, spell)}")
+            yield f"{spell(node)} = {operator_name(node.target)}({', '.join(arguments)})"
 
 
 def attribute(node: fx.Node) -> Any:
+    """The value of a `get_attr` node."""
     return operator.attrgetter(str(node.target))(node.graph.owning_module)
 
 
-def _branch(name: str, module: fx.GraphModule) -> Iterator[str]:
-    def name_of(node: fx.Node) -> str:
+def _branch(name: str, module: fx.GraphModule) -> list[str]:
+    def spell(node: fx.Node) -> str:
         return identifier(node.name)
 
-    inputs = ", ".join(map(name_of, module.graph.find_nodes(op="placeholder")))
-    yield f"def {name}({inputs}):"
-    yield from (f"    {line}" for line in body(module.graph.nodes, name_of))
-    yield f"    return {literal(module.graph.output_node().args[0], name_of)}"
+    graph = module.graph
+    parameters = [spell(node) for node in graph.find_nodes(op="placeholder")]
+    body = [
+        *statements(graph.nodes, spell),
+        f"return {literal(graph.output_node().args[0], spell)}",
+    ]
+    return [f"def {name}({', '.join(parameters)}):", *indented(body)]
 
 
-def _callable(target: Any) -> str:
-    if isinstance(target, OpOverload):
-        words = ["torch", "ops", *str(target).split(".")]
-    elif isinstance(target, HigherOrderOperator):
-        words = ["torch", "ops", "higher_order", target.__name__]
-    else:
-        name = getattr(target, "__name__", "")
-        owners = (m.__name__ for m in (operator, math, torch) if getattr(m, name, None) is target)
-        words = [next(owners, ""), name]
-    if not all(map(str.isidentifier, words)):
+def operator_name(target: Any) -> str:
+    words = _path_to(target)
+    if not words or not all(word.isidentifier() for word in words):
         raise GraphscopeError(f"a call of {target!r} cannot be written into a script")
     return ".".join(words)
+
+
+def _path_to(target: Any) -> list[str]:
+    if isinstance(target, OpOverload | OpOverloadPacket):
+        return ["torch", "ops", *str(target).split(".")]
+    name = getattr(target, "__name__", "")
+    if isinstance(target, HigherOrderOperator):
+        return ["torch", "ops", "higher_order", name]
+    for module in (operator, math, torch):
+        if getattr(module, name, None) is target:
+            return [module.__name__, name]
+    return []

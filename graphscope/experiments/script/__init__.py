@@ -1,0 +1,1 @@
+"""Writes a cut and the user's lowering as a script that shows their fault in a fresh process."""

@@ -1,0 +1,27 @@
+"""`trace.check`: a rule of the user's own."""
+
+import pytest
+import torch
+from torch import nn
+from torch.export import export
+
+import graphscope as gs
+
+
+def test_an_own_rule_is_blamed_on_the_step_after_which_it_lasts():
+    def no_tanh(graph):
+        return [node for node in graph.nodes if node.target == "aten.tanh.default"]
+
+    edits = {"first": "tanh", "mend": "sin", "again": "tanh", "keep": "tanh"}
+    with gs.record() as trace:
+        module = export(nn.ReLU(), (torch.ones(2),)).module()
+        (node,) = module.graph.find_nodes(op="call_function", target=torch.ops.aten.relu.default)
+        for name, target in edits.items():
+            with gs.step(name, module):
+                node.target = getattr(torch.ops.aten, target).default
+    (found,) = trace.check(no_tanh)
+    assert (found.rule, found.step.name, found.nodes) == ("no_tanh", "again", ["relu"])
+    (old,) = trace.check(lambda graph: [n for n in graph.nodes if n.op == "placeholder"])
+    assert old.step.name == "export"
+    with pytest.raises(gs.GraphscopeError, match="must give Nodes, not True"):
+        trace.check(lambda graph: True)
