@@ -380,3 +380,21 @@ def deep_crash():
 def deep_crash_control():
     """A minimum of 0.0 in place of None: all three pairs are folded, and the values are kept."""
     return _fold_in_six_layers(fourth_low=0.0)
+
+
+CASES = {
+    case.__name__: case
+    for case in (
+        outlier_layer,
+        outlier_activation,
+        outlier_layer_control,
+        weight_stored_twice,
+        weight_stored_twice_control,
+        memory_peak,
+        slow_op,
+        arm_wrong_constant,
+        arm_wrong_constant_control,
+        deep_crash,
+        deep_crash_control,
+    )
+}
