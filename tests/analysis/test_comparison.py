@@ -92,3 +92,15 @@ def test_what_only_one_side_delegates_is_listed(recorded):
 def test_graphs_are_sent_to_diff():
     with pytest.raises(gs.GraphscopeError, match=r"for two graphs use gs\.diff"):
         gs.compare(nn.ReLU(), nn.ReLU())
+
+
+def test_runs_that_begin_alike_differ_only_after_that():
+    short = run(lowerings.remove_clones, do_nothing)
+    long = run(lowerings.remove_clones, scale_weights(2), lowerings.remove_clones, do_nothing)
+    assert difference(short, long) == (None, "rescale")
+
+
+def test_the_first_export_is_paired_with_the_first(recorded):
+    plain, quantized = recorded("backend_xnnpack_float")[0], recorded("backend_xnnpack")[0]
+    assert difference(plain, quantized) == (None, "module")
+    assert difference(quantized, plain) == ("module", None)

@@ -58,6 +58,12 @@ def reopened(manager, folder):
     return gs.load(folder / "model.pte")
 
 
+def sizes(manager):
+    """Of the file and of the arenas, as ExecuTorch has them."""
+    (plan,) = manager.executorch_program.execution_plan
+    return len(manager.buffer), sum(plan.non_const_buffer_sizes)
+
+
 def delegation(row):
     return row.delegates, row.ops_delegated, row.ops_outside
 
@@ -73,8 +79,8 @@ def two_models():
 def test_two_models_each_have_their_own_rows(two_models):
     trace, files = two_models
     assert [astuple(row) for row in trace.figures] == [
-        ("Net", "forward", 1, 1, 1, len(files["Net"].buffer), 128, None, None, None),
-        ("Waves", "forward", 0, 0, 2, len(files["Waves"].buffer), 128, None, None, None),
+        ("Net", "forward", 1, 1, 1, *sizes(files["Net"]), None, None, None),
+        ("Waves", "forward", 0, 0, 2, *sizes(files["Waves"]), None, None, None),
     ]
     for model, manager in files.items():
         assert sum(row.bytes for row in trace.size if row.model == model) == len(manager.buffer)
@@ -108,7 +114,7 @@ def test_a_comparison_pairs_models_whatever_their_order(two_models):
     first_a, first_b = comparison.first_difference
     assert (first_a.index, first_b) == (0, [s for s in other.steps if s.name == "export"][-1])
     assert "| Net | 1 | 1 | 1 | " in str(comparison.summary)
-    assert "128 B → 1.0 kB" in str(comparison.summary)
+    assert "192 B → 1.1 kB" in str(comparison.summary)
 
 
 def test_a_model_that_one_side_lacks_is_compared_with_no_other(two_models):

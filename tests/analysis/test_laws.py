@@ -48,7 +48,6 @@ class Neighbour(nn.Module):
         return self.fc(x).erf()
 
 
-@functools.cache
 def neighbour():
     return export(Neighbour(), (torch.ones(4),))
 
@@ -99,8 +98,8 @@ def in_company(run):
         mock.patch.object(exir.EdgeProgramManager, "to_executorch", noting_manager),
     ):
         yield
-    program = export(Neighbour(), (torch.ones(4),))
-    exir.to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()]).to_executorch()
+    edge = exir.to_edge_transform_and_lower(neighbour(), partitioner=[XnnpackPartitioner()])
+    edge.to_executorch()
 
 
 @pytest.fixture(scope="session")
@@ -123,7 +122,7 @@ def accompanied():
     return functools.cache(lambda name: record(name, in_company))
 
 
-def twice_and_among_methods(run):
+def twice_and_among_methods(_):
     """Lowers the case's export once by itself, and then as one method of two."""
 
     def lower(stage, programs, *args, **kwargs):
@@ -133,7 +132,6 @@ def twice_and_among_methods(run):
             _program.to_edge(programs)
         if "partitioner" in kwargs:
             kwargs["partitioner"] = {"forward": kwargs["partitioner"], "other": []}
-        run.programs.append(programs)
         return stage({"forward": programs, "other": neighbour()}, *args, **kwargs)
 
     return edge_stages_replaced(lower)

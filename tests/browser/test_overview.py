@@ -3,7 +3,10 @@
 from xml.etree import ElementTree
 
 import pytest
+import torch
+from executorch.exir import to_edge
 from playwright.sync_api import expect
+from torch import nn
 
 import graphscope as gs
 from tests.browser import lab
@@ -21,27 +24,52 @@ def trace():
 
 
 @pytest.fixture(scope="module")
-def session(browser, tmp_path_factory, trace):
+def several():
+    """One model, and another with two methods."""
+    with gs.record() as trace:
+        questions.weight_stored_twice()
+        methods = {
+            "narrow": torch.export.export(nn.Linear(4, 4), (torch.ones(4),)),
+            "wide": torch.export.export(nn.Linear(4, 500, bias=False), (torch.ones(4),)),
+        }
+        to_edge(methods).to_executorch()
+    return trace
+
+
+@pytest.fixture(scope="module")
+def session(browser, tmp_path_factory, trace, several):
     folder, permissions = tmp_path_factory.mktemp("lab"), ["clipboard-read", "clipboard-write"]
-    trace.save(folder / "run.gscope")
     with lab.open_notebook(browser, folder, permissions=permissions) as notebook:
-        notebook.execute(
-            f"import graphscope as gs; trace = gs.load({str(folder / 'run.gscope')!r})"
-        )
+        notebook.execute("import graphscope as gs")
+        for name, recorded in (("trace", trace), ("several", several)):
+            recorded.save(path := folder / f"{name}.gscope")
+            notebook.execute(f"{name} = gs.load({str(path)!r})")
         yield notebook
         assert [error for error in notebook.errors if "blob:" in error] == []
 
 
 @pytest.fixture(params=["notebook", "page"])
-def explorer(request, browser, tmp_path, trace):
+def show(request, browser, tmp_path):
+    """Opens the trace of the fixture with that name."""
     if request.param == "notebook":
-        (notebook := request.getfixturevalue("session")).clear()
-        yield notebook.show("trace")
+        notebook = request.getfixturevalue("session")
+        notebook.clear()
+        yield notebook.show
         return
-    trace.to_html(tmp_path / "run.html")
     with browser.new_context(offline=True, viewport={"width": 1300, "height": 900}) as context:
-        (page := context.new_page()).goto((tmp_path / "run.html").as_uri())
-        yield page.locator(".graphscope")
+
+        def show_page(name):
+            request.getfixturevalue(name).to_html(tmp_path / "run.html")
+            page = context.new_page()
+            page.goto((tmp_path / "run.html").as_uri())
+            return page.locator(".graphscope")
+
+        yield show_page
+
+
+@pytest.fixture
+def explorer(show):
+    return show("trace")
 
 
 def card(explorer, topic):
@@ -107,3 +135,30 @@ def test_a_finding_is_copied_as_a_bug_report(explorer):
     expect(button(explorer, "Copied")).to_be_visible()
     assert explorer.page.evaluate("copied").startswith("### Quantizing blocks.0.down costs")
     explorer.page.evaluate("delete navigator.clipboard.writeText")
+
+
+def test_cards_links_overlays_and_tables_follow_the_chosen_model(show, several):
+    explorer = show("several")
+
+    def choice(name):
+        return explorer.get_by_role("radio", name=name)
+
+    expect(choice("TiedHead")).to_be_checked()
+    expect(card(explorer, "size")).to_contain_text("stored twice")
+    expect(explorer.get_by_role("tab", name="Delegates")).to_have_text("Delegates 2")
+    choice("Linear · narrow").click()
+    explorer.page.keyboard.press("ArrowDown")
+    expect(choice("Linear · wide")).to_be_checked()
+    expect(card(explorer, "size")).to_contain_text("8.0 kB")
+    expect(card(explorer, "size")).not_to_contain_text("stored twice")
+    expect(explorer.get_by_role("tab", name="Delegates")).to_have_text("Delegates 0")
+    expect(explorer.get_by_role("tab", name="Constants")).to_have_text("Constants 1")
+    card(explorer, "size").get_by_role("button", name="Show on the graph").click()
+    last = [step for step in several.steps if step.name == "to_executorch"][-1]
+    expect(current_step(explorer)).to_have_attribute("data-step", str(last.index))
+    expect(inspector(explorer)).to_contain_text("wide/p_weight")
+    go_to(explorer, "export")
+    expect(explorer.get_by_role("tab", name="Delegates")).to_have_text("Delegates 2")
+    go_to(explorer, "Overview")
+    expect(choice("TiedHead")).to_be_checked()
+    assert "Linear · wide" in exported_text(explorer)

@@ -12,36 +12,34 @@ from functools import cached_property
 from graphscope.analysis.facts.model_names import ModelKind, distinct_names, model_kind
 from graphscope.analysis.operators import placeholders
 from graphscope.analysis.programs import may_share, part
-from graphscope.analysis.timeline import Timeline
-from graphscope.model import Graph, Program, Pte, Step
+from graphscope.analysis.timeline import Shared, Timeline
+from graphscope.model import Graph, Pte, Step
 from graphscope.model.pte import Plan
 from graphscope.model.traits import EXPORTS, UNLIFTS
 
 DEFAULT_METHOD = "forward"
 
 
-@dataclass(frozen=True, slots=True)
-class SharedSteps:
-    """The steps of one program that a graph went through."""
-
-    last: int
-    method: str | None
-    """None for every method."""
-
-
-@dataclass(frozen=True, eq=False)
 class Ancestry:
-    """The steps that a graph went through. `step in ancestry` tells whether one is among them."""
+    """The steps that one method of a step's graph went through, or every method for None.
 
-    timeline: Timeline
-    by_program: dict[int, SharedSteps]
-    """Its own program first, and then those that it split off from."""
+    `step in ancestry` tells whether a step is among them.
+    """
+
+    def __init__(self, timeline: Timeline, step: Step, method: str | None) -> None:
+        self.timeline = timeline
+        last = step
+        while children := timeline.children(last.index):
+            last = children[-1]
+        own = timeline.program(step.index)
+        self.by_program = {**timeline.ancestry(own, method), own: Shared(last.index, method)}
+        """Its own program first, and then those that it split off from, the nearest first."""
 
     def __contains__(self, step: Step) -> bool:
         shared = self.by_program.get(self.timeline.program(step.index))
         if shared is None:
             return False
-        return step.index <= shared.last and may_share(shared.method, step.method)
+        return step.index <= shared.last_step and may_share(shared.method, step.method)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,85 +105,65 @@ class Owner:
 
 
 def owners(timeline: Timeline) -> tuple[Owner, ...]:
-    """Each method of each result. Results that began earlier come first."""
-    family = _Family(timeline)
-    ends = sorted(_ends(timeline, family), key=lambda step: (family.first_index(step), step.index))
-    ptes = {pte.step: pte for pte in timeline.recording.ptes}
-    kinds = [model_kind(family.classes(step), _after(step), step.index in ptes) for step in ends]
-    found: list[Owner] = []
-    for step, kind, name in zip(ends, kinds, distinct_names(kinds), strict=True):
-        result = Result(name, kind, step, _after(step), ptes.get(step.index), family.stages(step))
+    """Each method of each result."""
+    found = []
+    for result in _results(timeline):
         for method in result.methods:
             prefix, graph = part(result.graph, method)
             assert graph is not None
-            ancestry = family.ancestry(step, method if prefix else step.method)
+            ancestry = Ancestry(timeline, result.step, method if prefix else result.step.method)
             found.append(Owner(result, method, prefix, graph, ancestry))
     return tuple(found)
 
 
-class _Family:
-    """Follows programs back to those that they split off from."""
-
-    def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
-        self._programs: Sequence[Program] = timeline.programs
-        self._models = self._recorded_models()
-        self._stages: dict[int, list[Step]] = defaultdict(list)
-        for stage in timeline.children(None):
-            self._stages[timeline.program(stage.index)].append(stage)
-
-    def ancestry(self, step: Step, method: str | None) -> Ancestry:
-        """That of one method of what `step` left, or of every method for None."""
-        own = self._timeline.program(step.index)
-        shared = {own: SharedSteps(self._last_inside(step).index, method)}
-        queue = [own]
-        for program in queue:
-            wanted = shared[program].method
-            for parent in self._programs[program].parents:
-                known = shared.get(parent.program)
-                if may_share(wanted, parent.method) and (known is None or known.last < parent.step):
-                    # Before it was joined with others, a method was all of its program.
-                    method_there = wanted if parent.method is None else None
-                    shared[parent.program] = SharedSteps(parent.step, method_there)
-                    queue.append(parent.program)
-        return Ancestry(self._timeline, shared)
-
-    def stages(self, step: Step) -> tuple[Step, ...]:
-        ancestry = self.ancestry(step, step.method)
-        stages = {self._timeline.around(step.index)[-1]}
-        for program in ancestry.by_program:
-            stages.update(stage for stage in self._stages[program] if stage in ancestry)
-        return tuple(sorted(stages, key=lambda stage: stage.index))
-
-    def first_index(self, step: Step) -> int:
-        return self.stages(step)[0].index
-
-    def classes(self, step: Step) -> list[str]:
-        """The class or function that each method of a step's graph began as, each named once."""
-        names = []
-        for method in _after(step).methods or (step.method,):
-            named = (p for p in self.ancestry(step, method).by_program if p in self._models)
-            if (nearest := next(named, None)) is not None:
-                names.append(self._models[nearest])
-        return list(dict.fromkeys(names))
-
-    def _last_inside(self, step: Step) -> Step:
-        while children := self._timeline.children(step.index):
-            step = children[-1]
-        return step
-
-    def _recorded_models(self) -> dict[int, str]:
-        """By program. An older file names only the first model that was exported."""
-        timeline = self._timeline
-        models = {number: p.model for number, p in enumerate(self._programs) if p.model}
-        if not models and timeline.recording.model and timeline.steps:
-            exports = (step for step in timeline.steps if EXPORTS in timeline.traits(step.index))
-            first = next(exports, timeline.steps[0])
-            models[timeline.program(first.index)] = timeline.recording.model
-        return models
+def _results(timeline: Timeline) -> Iterator[Result]:
+    """Those that began earlier come first."""
+    stages_by_program: dict[int, list[Step]] = defaultdict(list)
+    for stage in timeline.children(None):
+        stages_by_program[timeline.program(stage.index)].append(stage)
+    stages = {end: _stages(timeline, end, stages_by_program) for end in _ends(timeline)}
+    ends = sorted(stages, key=lambda end: (stages[end][0].index, end.index))
+    models = _recorded_models(timeline)
+    ptes = {pte.step: pte for pte in timeline.recording.ptes}
+    kinds = [
+        model_kind(_classes(timeline, end, models), _after(end), has_pte=end.index in ptes)
+        for end in ends
+    ]
+    for end, kind, name in zip(ends, kinds, distinct_names(kinds), strict=True):
+        yield Result(name, kind, end, _after(end), ptes.get(end.index), stages[end])
 
 
-def _ends(timeline: Timeline, family: _Family) -> Iterator[Step]:
+def _stages(timeline: Timeline, end: Step, by_program: dict[int, list[Step]]) -> tuple[Step, ...]:
+    ancestry = Ancestry(timeline, end, end.method)
+    stages = {timeline.around(end.index)[-1]}
+    for program in ancestry.by_program:
+        stages.update(stage for stage in by_program[program] if stage in ancestry)
+    return tuple(sorted(stages, key=lambda stage: stage.index))
+
+
+def _recorded_models(timeline: Timeline) -> dict[int, str]:
+    """By program. An older file names only the first model that was exported."""
+    numbered = enumerate(timeline.programs)
+    models = {number: program.model for number, program in numbered if program.model}
+    if not models and timeline.recording.model and timeline.steps:
+        exports = (step for step in timeline.steps if EXPORTS in timeline.traits(step.index))
+        first = next(exports, timeline.steps[0])
+        models[timeline.program(first.index)] = timeline.recording.model
+    return models
+
+
+def _classes(timeline: Timeline, end: Step, models: dict[int, str]) -> list[str]:
+    """The class or function that each method of a step's graph began as, each named once."""
+    names = []
+    for method in _after(end).methods or (end.method,):
+        for program in Ancestry(timeline, end, method).by_program:
+            if program in models:
+                names.append(models[program])
+                break
+    return list(dict.fromkeys(names))
+
+
+def _ends(timeline: Timeline) -> Iterator[Step]:
     """The step that left each result, the latest first."""
     finished = {pte.step for pte in timeline.recording.ptes}
     # For each program, the last of its steps that a later result went through.
@@ -198,10 +176,10 @@ def _ends(timeline: Timeline, family: _Family) -> Iterator[Step]:
         reached = continued_whole[program] if graph.methods else continued[program]
         if step.index <= reached and step.index not in finished:
             continue
-        for ancestor, shared in family.ancestry(step, None).by_program.items():
-            continued[ancestor] = max(continued[ancestor], shared.last)
+        for ancestor, shared in Ancestry(timeline, step, None).by_program.items():
+            continued[ancestor] = max(continued[ancestor], shared.last_step)
             if graph.methods:
-                continued_whole[ancestor] = max(continued_whole[ancestor], shared.last)
+                continued_whole[ancestor] = max(continued_whole[ancestor], shared.last_step)
         # A backend that was called directly gives a bare delegate, which a later export may hold.
         if graph.lowered and _contents(graph) in delegates_used:
             continue
@@ -222,7 +200,10 @@ def _possible_ends(timeline: Timeline, finished: set[int]) -> list[Step]:
             return False
         if step in with_round:
             return True
-        return step.parent is None and not any(timeline.follows(step.index, i) for i in finished)
+        if step.parent is not None:
+            return False
+        # A pass on the graph of a finished program changes no file.
+        return not any(timeline.follows(step.index, index) for index in finished)
 
     ended = (step for step, side in timeline.boundaries if side == "after" and step.after)
     return [step for step in ended if may_end(step)]
