@@ -11,7 +11,7 @@ _MARKUP = re.compile(
     r"""
     [\\`*\[\]<>|~&$!]
     | (?<![^\W_])_ | _(?![^\W_])  # An underscore inside a word is no emphasis.
-    | ^[-+=]                      # It would begin a list, or underline a heading.
+    | ^[-+=](?!\d)                # It would begin a list, or underline a heading.
     | (?<=\d)[.)](?=\ )           # It would number a list.
     """,
     re.VERBOSE,
