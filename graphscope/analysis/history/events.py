@@ -58,7 +58,7 @@ def kept(index: NodeIndex, step: Step, old: Located, new: Located) -> Event | No
         return None
     if SPLITS in step.traits and new.prefix != old.prefix:
         return Event("moved", step.index, new.path, "after", f"into {new.prefix[:-1]}")
-    # A whole diff of a large graph is dear, so ids settle the common case: the same inputs.
+    # A whole diff of a large graph is slow, so ids decide the common case: the same inputs.
     matches = _kept_inputs(index, old, new)
     if tuple(map(matches.get, old.node.operands)) == new.node.operands:
         if old.node is new.node:

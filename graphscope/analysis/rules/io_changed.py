@@ -130,12 +130,15 @@ def _traced_back(level: Diff, node: Node) -> Retyped | None:
         old_nodes[new] = level.before.by_name[old]
     if node.name not in old_nodes:
         return None
+    # A faulty pass may have left a cycle.
+    seen = {node.name}
     while True:
-        inputs = [level.after.by_name[name] for name in node.inputs if name in old_nodes]
-        retyped = [source for source in inputs if _differ(old_nodes[source.name], source)]
+        names = [name for name in node.inputs if name in old_nodes and name not in seen]
+        retyped = [name for name in names if _differ(old_nodes[name], level.after.by_name[name])]
         if not retyped:
             return Retyped(old_nodes[node.name], node)
-        node = retyped[0]
+        node = level.after.by_name[retyped[0]]
+        seen.add(node.name)
 
 
 def _differ(old: Node, new: Node) -> bool:

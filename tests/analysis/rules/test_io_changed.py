@@ -143,3 +143,16 @@ def test_a_trait_excuses_narrowing_and_a_name_never_does(name, traits, severity)
             cast = module.graph.call_function(p.aten.to.dtype, (output.args[0][0], torch.int32))
         output.args = ((cast,),)
     assert [f.severity for f in trace.findings if f.rule == RULE] == [severity]
+
+
+def test_the_search_for_the_first_retyped_node_ends_in_a_graph_with_a_cycle():
+    def tie_a_knot(module):
+        (sin,) = p.calls(module, "sin")
+        (cos,) = p.calls(module, "cos")
+        sin.args = (cos,)
+        for node in (sin, cos):
+            node.meta["val"] = node.meta["val"].half()
+
+    program = p.exported(lambda _, x: x.sin().cos())
+    (finding,) = p.faults(p.record(p.as_named_steps, program, [tie_a_knot]), RULE)
+    assert finding.nodes == ["sin", "cos"]
