@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from graphscope.analysis.lineage import ids_of, names_by_id, origins
 from graphscope.analysis.operators import output_node, placeholders, results, signature_of
@@ -22,9 +22,26 @@ class Mismatch:
     text: str
 
 
+class Role(NamedTuple):
+    """What an input or an output is for, whichever node it is."""
+
+    kind: str
+    target: str | None
+
+    def __str__(self) -> str:
+        kind = self.kind.replace("_", " ")
+        return f"the {kind} {self.target!r}" if self.target else f"a {kind}"
+
+
+def roles_of(specs: Sequence[Spec]) -> list[Role]:
+    return [Role(spec.kind, spec.target) for spec in specs]
+
+
 def fitting(graph: Graph) -> Signature:
     """A signature with the graph's own names, for one that is known to have fitted."""
-    return Signature(*(tuple(Spec("unknown", n) for n in _names(graph, side)) for side in SIDES))
+    inputs = tuple(Spec("unknown", name) for name in _names(graph, "input"))
+    outputs = tuple(Spec("unknown", name) for name in _names(graph, "output"))
+    return Signature(inputs, outputs)
 
 
 def miscounted(graph: Graph, signature: Signature) -> bool:
@@ -32,6 +49,7 @@ def miscounted(graph: Graph, signature: Signature) -> bool:
 
 
 def _names(graph: Graph, side: Side) -> list[str | None]:
+    """An output that is a literal has no name."""
     if side == "input":
         return [node.name for node in placeholders(graph)]
     return [str(value) if isinstance(value, Ref) else None for value in results(graph)]
@@ -42,80 +60,119 @@ def _specs(signature: Signature, side: Side) -> Sequence[Spec]:
 
 
 def mismatch(graph: Graph, signature: Signature, side: Side) -> Mismatch | None:
-    names, declared = _names(graph, side), [spec.name for spec in _specs(signature, side)]
+    names = _names(graph, side)
+    declared = [spec.name for spec in _specs(signature, side)]
     if names == declared:
-        return _dangling(graph, side) if graph.signature else None
-    odd = (set(names) ^ set(declared)) - {None}
-    extra, missing = ([name for name in each if name and name in odd] for each in (names, declared))
+        return _missing_targets(graph, side)
     if len(names) != len(declared):
-        text = f"it has {counted(len(names), side)} and the signature {len(declared)}"
-        if len(extra) + len(missing) == abs(len(names) - len(declared)):
-            text += f"; {listed(extra or missing)} {'is' if len(extra or missing) == 1 else 'are'} "
-            text += f"only in the {'graph' if extra else 'signature'}"
-        output = output_node(graph) if side == "output" else None
-        return Mismatch("count", (*extra, *missing, *([output.name] if output else [])), text)
-    pairs = enumerate(zip(names, declared, strict=True))
-    wrong = [(at, name, spec) for at, (name, spec) in pairs if name and spec and name != spec]
-    if not wrong:
-        return None
-    at, name, spec = wrong[0]
-    text = f"{side} {at} is {name}, but the signature says {spec}"
-    return Mismatch("names", tuple(name for _, name, _ in wrong), text)
+        return _wrong_count(graph, side, names, declared)
+    return _wrong_names(side, names, declared)
 
 
-def _dangling(graph: Graph, side: Side) -> Mismatch | None:
+def _wrong_count(
+    graph: Graph, side: Side, names: list[str | None], declared: list[str | None]
+) -> Mismatch:
+    extra = _only_in(names, declared)
+    missing = _only_in(declared, names)
+    text = f"it has {counted(len(names), side)} and the signature {len(declared)}"
+    # The names are told only if they account for the whole difference.
+    if len(extra) + len(missing) == abs(len(names) - len(declared)):
+        odd = extra or missing
+        verb = "is" if len(odd) == 1 else "are"
+        place = "graph" if extra else "signature"
+        text += f"; {listed(odd)} {verb} only in the {place}"
+    nodes = [*extra, *missing]
+    output = output_node(graph)
+    if side == "output" and output is not None:
+        nodes.append(output.name)
+    return Mismatch("count", tuple(nodes), text)
+
+
+def _only_in(names: list[str | None], others: list[str | None]) -> list[str]:
+    known = set(others)
+    return [name for name in names if name and name not in known]
+
+
+def _wrong_names(
+    side: Side, names: list[str | None], declared: list[str | None]
+) -> Mismatch | None:
+    nodes = []
+    texts = []
+    for position, (name, expected) in enumerate(zip(names, declared, strict=True)):
+        if name and expected and name != expected:
+            nodes.append(name)
+            texts.append(f"{side} {position} is {name}, but the signature says {expected}")
+    return Mismatch("names", tuple(nodes), texts[0]) if nodes else None
+
+
+def _missing_targets(graph: Graph, side: Side) -> Mismatch | None:
     """A spec that names a tensor which the program does not hold."""
-    specs = graph.signature.inputs if graph.signature else ()
-    if side == "input":
-        held = [(node, node.constant) for node in placeholders(graph) if node.type]
-        lost = {n.name: c.name for n, c in held if c and c.type is None and c.size is None}
-    else:
-        inputs = {spec.target for spec in specs} | {spec.name for spec in specs}
-        lost = {
-            spec.name: spec.target
-            for spec in (graph.signature.outputs if graph.signature else ())
-            if spec.kind.endswith("_mutation") and spec.name and spec.target
-            if spec.target not in inputs
-        }
-    for name, target in lost.items():
-        text = f"the {side} {name} stands for {target!r}, which the program does not have"
-        return Mismatch("targets", tuple(lost), text)
-    return None
+    if graph.signature is None:
+        return None
+    targets = _missing_constants(graph) if side == "input" else _missing_states(graph.signature)
+    if not targets:
+        return None
+    name, target = next(iter(targets.items()))
+    text = f"the {side} {name} stands for {target!r}, which the program does not have"
+    return Mismatch("targets", tuple(targets), text)
+
+
+def _missing_constants(graph: Graph) -> dict[str, str]:
+    """Each input that stands for a constant of which nothing was found, with that one's name."""
+    missing = {}
+    for node in placeholders(graph):
+        constant = node.constant
+        if node.type and constant and constant.type is None and constant.size is None:
+            missing[node.name] = constant.name
+    return missing
+
+
+def _missing_states(signature: Signature) -> dict[str, str]:
+    """Each output that is written to something that is no input, with the name of that."""
+    inputs = {spec.target for spec in signature.inputs} | {spec.name for spec in signature.inputs}
+    missing = {}
+    for spec in signature.outputs:
+        is_write = spec.kind.endswith("_mutation")
+        if is_write and spec.name and spec.target and spec.target not in inputs:
+            missing[spec.name] = spec.target
+    return missing
 
 
 def shifted(timeline: Timeline, side: Side, earlier: Graph, graph: Graph) -> Mismatch | None:
     """ExecuTorch renews a signature by position, so a node that moves takes another's role."""
     if earlier.signature is None:
         return None
-    old = _specs(earlier.signature, side)
-    new = _specs(own_signature, side) if (own_signature := signature_of(graph)) else old
-    roles = [(spec.kind, spec.target) for spec in old]
-    names = _names(graph, side)
-    if roles[: len(new)] != [(spec.kind, spec.target) for spec in new] or len(set(roles)) < 2:
+    roles = roles_of(_specs(earlier.signature, side))
+    signature = signature_of(graph)
+    new_roles = roles if signature is None else roles_of(_specs(signature, side))
+    is_by_position = roles[: len(new_roles)] == new_roles
+    if not is_by_position or len(set(roles)) < 2:
         return None
-    old_names, old_ids, times = _names(earlier, side), names_by_id(earlier), Counter(names)
-    old_roles = dict(reversed(list(zip(old_names, roles, strict=False))))
+
+    old_names = _names(earlier, side)
+    old_names_by_id = names_by_id(earlier)
+    old_roles: dict[str | None, Role] = {}
+    for old_name, role in zip(old_names, roles, strict=False):
+        old_roles.setdefault(old_name, role)
 
     def earlier_name(name: str) -> str:
         if side == "input" or not graph.ids:
             return name
-        sources = origins(ids_of(graph, (name,)), timeline.lineage, old_ids)
-        return old_ids[sources[0]] if len(sources) == 1 else ""
+        sources = origins(ids_of(graph, (name,)), timeline.lineage, old_names_by_id)
+        return old_names_by_id[sources[0]] if len(sources) == 1 else ""
 
-    wrong = [
-        (name, old_roles[was], role)
-        for name, then, role in zip(names, old_names, roles, strict=False)
-        if name and times[name] == 1 and (was := earlier_name(name)) != then
-        if old_roles.get(was, role) != role
-    ]
-    if not wrong:
-        return None
-    name, own, role = wrong[0]
-    text = (
-        f"the {side} {name}, which was {_role(*own)}, stands where the signature has {_role(*role)}"
-    )
-    return Mismatch("roles", tuple(name for name, _, _ in wrong), text)
-
-
-def _role(kind: str, target: str | None) -> str:
-    return f"the {kind.replace('_', ' ')} {target!r}" if target else f"a {kind.replace('_', ' ')}"
+    names = _names(graph, side)
+    times = Counter(names)
+    nodes = []
+    texts = []
+    for name, name_in_its_place, role in zip(names, old_names, roles, strict=False):
+        if not name or times[name] > 1:
+            continue
+        old_name = earlier_name(name)
+        old_role = old_roles.get(old_name, role)
+        if old_name != name_in_its_place and old_role != role:
+            nodes.append(name)
+            texts.append(
+                f"the {side} {name}, which was {old_role}, stands where the signature has {role}"
+            )
+    return Mismatch("roles", tuple(nodes), texts[0]) if nodes else None

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
+from graphscope.analysis.facts.signatures import roles_of
 from graphscope.analysis.lineage import ids_of, origins
 from graphscope.analysis.operators import placeholders, results, signature_of
 from graphscope.analysis.programs import methods
@@ -13,87 +15,111 @@ from graphscope.model import Graph, Node, Plain, Ref, Spec, Step
 USER_OUTPUT = Spec("user_output", None)
 
 
+class Output(NamedTuple):
+    spec: Spec
+    """What it is for."""
+    value: Plain
+
+
 @dataclass(frozen=True, slots=True)
 class UserIO:
     inputs: Sequence[Node]
     """Those that the caller passes."""
-    outputs: Sequence[tuple[Spec, Plain]]
-    """Everything that is returned, with what it is for."""
+    outputs: Sequence[Output]
+    """Everything that is returned."""
 
 
 def user_io_reader(timeline: Timeline) -> Callable[[Graph, Graph, Step], UserIO]:
-    """Reads a graph, given the graph and the step that its segment began with.
+    """Gives a function of a graph, and of the graph and the step that its segment began with.
 
     A bare GraphModule is read by the signature that its program last had.
     """
 
     @cache
-    def program(start: Graph, first: Step) -> Graph | None:
+    def signed_graph(start: Graph, first: Step) -> Graph | None:
+        """The latest graph that has a signature, and the inputs and outputs of `start`."""
         if start.signature:
             return start
         for step in reversed(timeline.behind(first.index)):
             for _, graph in (*methods(step.after), *methods(step.before)):
-                if graph.signature and _interface(graph) == _interface(start):
+                if graph.signature and _same_interface(graph, start):
                     return graph
         return None
 
     @cache
     def read(graph: Graph, start: Graph, first: Step) -> UserIO:
-        signed = program(start, first)
+        signed = signed_graph(start, first)
         return UserIO(_inputs(timeline, graph, start, signed), _outputs(timeline, graph, signed))
 
     return read
 
 
 def cut_short(specs: Sequence[Spec], earlier: Sequence[Spec]) -> bool:
-    """ExecuTorch renews a signature by position, whichever input or output a pass has removed."""
-    roles, old = ([(spec.kind, spec.target) for spec in each] for each in (specs, earlier))
-    return len(roles) < len(old) and roles == old[: len(roles)]
+    """Whether `specs` are only the start of the earlier ones, and so cannot be trusted.
+
+    ExecuTorch renews a signature by position, whichever input or output a pass has removed.
+    """
+    return len(specs) < len(earlier) and roles_of(specs) == roles_of(earlier[: len(specs)])
 
 
-def _interface(graph: Graph) -> tuple[list[str], int]:
-    return [node.name for node in placeholders(graph)], len(results(graph))
+def _same_interface(first: Graph, second: Graph) -> bool:
+    first_inputs = [node.name for node in placeholders(first)]
+    second_inputs = [node.name for node in placeholders(second)]
+    return first_inputs == second_inputs and len(results(first)) == len(results(second))
 
 
-def _inputs(timeline: Timeline, graph: Graph, start: Graph, program: Graph | None) -> list[Node]:
+def _inputs(timeline: Timeline, graph: Graph, start: Graph, signed: Graph | None) -> list[Node]:
     nodes = placeholders(graph)
-    earlier = program.signature.inputs if program and program.signature else ()
-    specs = graph.signature.inputs if graph.signature else None
-    roles = {spec.name: spec.kind for spec in earlier}
-    if specs is not None and len(specs) == len(nodes) and not cut_short(specs, earlier):
-        return [node for node, spec in zip(nodes, specs, strict=True) if spec.kind == "user_input"]
-    old = dict(zip(start.ids, start.nodes, strict=False))
+    earlier = signed.signature.inputs if signed and signed.signature else ()
+    if graph.signature is not None:
+        specs = graph.signature.inputs
+        if len(specs) == len(nodes) and not cut_short(specs, earlier):
+            pairs = zip(nodes, specs, strict=True)
+            return [node for node, spec in pairs if spec.kind == "user_input"]
+
+    earlier_kinds = {spec.name: spec.kind for spec in earlier}
+    start_nodes = dict(zip(start.ids, start.nodes, strict=False))
 
     def is_lifted(node: Node) -> bool:
-        if node.name in roles:
-            return roles[node.name] != "user_input"
-        if node.constant or node.name in start.by_name:
-            return node.constant is not None
-        sources = [old[id_] for id_ in origins(ids_of(graph, (node.name,)), timeline.lineage, old)]
+        if node.name in earlier_kinds:
+            return earlier_kinds[node.name] != "user_input"
+        if node.constant is not None:
+            return True
+        if node.name in start.by_name:
+            return False
+        source_ids = origins(ids_of(graph, (node.name,)), timeline.lineage, start_nodes)
+        sources = [start_nodes[source_id] for source_id in source_ids]
         return any(source.constant or source.op == "get_attr" for source in sources)
 
     return [node for node in nodes if not is_lifted(node)]
 
 
-def _outputs(timeline: Timeline, graph: Graph, program: Graph | None) -> list[tuple[Spec, Plain]]:
+def _outputs(timeline: Timeline, graph: Graph, signed: Graph | None) -> list[Output]:
     values = results(graph)
-    earlier = program.signature.outputs if program and program.signature else ()
-    specs = own.outputs if (own := signature_of(graph)) else earlier
+    earlier = signed.signature.outputs if signed and signed.signature else ()
+    signature = signature_of(graph)
+    specs = earlier if signature is None else signature.outputs
     if len(specs) == len(values) and not cut_short(specs, earlier):
-        return list(zip(specs, values, strict=True))
-    # One value may be both the new state and a result; if it is returned once, it is the result.
-    shown = {spec.name for spec in earlier if spec.kind == "user_output"}
-    state = [spec for spec in earlier if spec.name and spec.name not in shown]
-    by_name = {spec.name: spec for spec in state}
-    by_id = {id_: s for s in state for id_ in ids_of(program, (s.name or "",))}
-    among = set(program.ids if program else ())
+        return [Output(spec, value) for spec, value in zip(specs, values, strict=True)]
 
-    def role(value: Plain) -> Spec:
+    # One value may be both the new state and a result. If it is returned once, it is the result.
+    result_names = {spec.name for spec in earlier if spec.kind == "user_output"}
+    states_by_name: dict[str, Spec] = {}
+    states_by_id: dict[int, Spec] = {}
+    for spec in earlier:
+        if spec.name and spec.name not in result_names:
+            states_by_name[spec.name] = spec
+            for node_id in ids_of(signed, (spec.name,)):
+                states_by_id[node_id] = spec
+    signed_ids = set(signed.ids) if signed else set()
+
+    def spec_of(value: Plain) -> Spec:
+        """Each state is given to the first value that fits it."""
         if not isinstance(value, Ref):
             return USER_OUTPUT
         if not graph.ids:
-            return by_name.pop(value, USER_OUTPUT)
-        sources = origins(ids_of(graph, (value,)), timeline.lineage, among)
-        return by_id.pop(sources[0], USER_OUTPUT) if sources else USER_OUTPUT
+            return states_by_name.pop(value, USER_OUTPUT)
+        sources = origins(ids_of(graph, (value,)), timeline.lineage, signed_ids)
+        return states_by_id.pop(sources[0], USER_OUTPUT) if sources else USER_OUTPUT
 
-    return [(role(value), value) for value in values]
+    return [Output(spec_of(value), value) for value in values]
