@@ -12,15 +12,15 @@ from pathlib import Path
 from benchmarks.workloads import Workloads
 
 PARTS = (
-    *("recording", "findings", "growth", "verify", "accuracy", "answers"),
-    *("coverage", "healthy", "shrinking", "compiling"),
-    *("drawing", "files", "browser", "page"),
-)
+    "recording", "findings", "growth", "verify", "accuracy", "answers", "coverage", "healthy",
+    "shrinking", "compiling", "drawing", "files", "browser", "page",
+)  # fmt: skip
 VERDICTS = {True: "met", False: "**missed**", None: ""}
 
 
 def run_part(name: str, folder: Path) -> None:
-    for figure in importlib.import_module(f"benchmarks.{name}").run(Workloads(folder)):
+    part = importlib.import_module(f"benchmarks.{name}")
+    for figure in part.run(Workloads(folder)):
         cells = (figure.work, figure.measured, figure.target, VERDICTS[figure.met])
         print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -31,8 +31,9 @@ def main() -> int:
     parser.add_argument("--traces", type=Path, help="keep the recorded traces here, and reuse them")
     parser.add_argument("--in-process", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
-        parser.error(f"no part named {unknown.pop()!r}; there are {', '.join(PARTS)}")
+    for part in options.parts:
+        if part not in PARTS:
+            parser.error(f"no part named {part!r}; there are {', '.join(PARTS)}")
     if options.in_process:
         run_part(options.parts[0], options.traces)
         return 0
@@ -44,7 +45,7 @@ def main() -> int:
         command += ["--traces", str(options.traces or scratch)]
         # A process for each part, so that none inherits another's caches or heap.
         statuses = [subprocess.call([*command, part]) for part in options.parts or PARTS]
-    return int(any(statuses))
+    return 1 if any(statuses) else 0
 
 
 if __name__ == "__main__":

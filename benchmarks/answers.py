@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import graphscope as gs
 from benchmarks.workloads import Figure, Workloads
@@ -19,17 +20,17 @@ def run(workloads: Workloads) -> Iterator[Figure]:
     yield Figure("the overview of Llama-32, once loaded", f"{seconds:.2f} s", "1 s", seconds <= 1)
     yield _reasons("32-layer Llama", trace)
     for name, title in TITLES.items():
-        yield from _figures(name, title, workloads)
+        yield from _pretrained_figures(name, title, workloads)
 
 
 def _reasons(title: str, trace: gs.Trace) -> Figure:
-    known = [NO_REASON not in row.reasons for row in trace._analysis.not_delegated]
-    measured = f"{sum(known)} of {len(known)}"
+    rows = trace._analysis.not_delegated
+    explained = sum(NO_REASON not in row.reasons for row in rows)
     work = f"{title}: ops left outside that have a reason"
-    return Figure(work, measured, "95%", sum(known) >= 0.95 * len(known))
+    return Figure(work, f"{explained} of {len(rows)}", "95%", explained >= 0.95 * len(rows))
 
 
-def _figures(name: str, title: str, workloads: Workloads) -> Iterator[Figure]:
+def _pretrained_figures(name: str, title: str, workloads: Workloads) -> Iterator[Figure]:
     from benchmarks.pretrained import lower, pretrained, quantized
 
     model, inputs = pretrained(name)
@@ -38,19 +39,29 @@ def _figures(name: str, title: str, workloads: Workloads) -> Iterator[Figure]:
     trace.save(workloads.folder / f"{name}.gscope")
     if trace.delegation:
         yield _reasons(title, trace)
-    counted, length = sum(row.bytes for row in trace.size), len(manager.buffer)
+    yield _size_and_memory(title, trace, manager)
+    yield _time(title, trace)
+
+
+def _size_and_memory(title: str, trace: gs.Trace, manager: Any) -> Figure:
+    counted = sum(row.bytes for row in trace.size)
+    length = len(manager.buffer)
     arenas = [row.bytes for row in trace.memory]
+    # ExecuTorch numbers its arenas from 1.
     planned = manager.executorch_program.execution_plan[0].non_const_buffer_sizes[1:]
-    yield Figure(
+    return Figure(
         f"{title}: size rows against the file; arenas against ExecuTorch's plan",
         f"{counted:,} of {length:,} bytes; {sum(arenas):,} of {sum(planned):,} bytes",
         "exact",
-        (counted, arenas) == (length, planned),
+        counted == length and arenas == planned,
     )
-    (whole,) = next(
-        m for m in trace._analysis.recording.metrics if m.name == RUN_TIME
-    ).values.values()
+
+
+def _time(title: str, trace: gs.Trace) -> Figure:
+    metrics = trace._analysis.recording.metrics
+    run_time = next(metric for metric in metrics if metric.name == RUN_TIME)
+    (whole,) = run_time.values.values()
     ratio = sum(row.seconds for row in trace.timing) / whole
     measured = f"{ratio:.2f}× of {whole * 1000:.0f} ms, over {len(trace.timing)} calls"
     work = f"{title}: the sum of op times against a whole run"
-    yield Figure(work, measured, "within 20%", abs(ratio - 1) <= 0.2)
+    return Figure(work, measured, "within 20%", abs(ratio - 1) <= 0.2)

@@ -7,6 +7,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
+import graphscope as gs
 from benchmarks.workloads import Figure, Workloads
 from graphscope.explorer.opening import first_step
 from tests.browser import chromium, lab
@@ -41,16 +42,18 @@ FIRST_PICTURE = f"""async code => {{
 }}"""
 FRAME_RATE = """async (stage, turns) => {
     const {x, y, width, height} = stage.getBoundingClientRect();
-    const at = {clientX: x + width / 2, clientY: y + height / 2, cancelable: true};
+    const centre = {clientX: x + width / 2, clientY: y + height / 2, cancelable: true};
     const start = performance.now();
     for (const turn of turns) {
-        stage.dispatchEvent(new WheelEvent("wheel", {...at, ...turn}));
+        stage.dispatchEvent(new WheelEvent("wheel", {...centre, ...turn}));
         await new Promise(requestAnimationFrame);
     }
     return (1000 * turns.length) / (performance.now() - start);
 }"""
 STRIDE = 4
-"""Further than the explorer prefetches."""
+"""A jump over this many steps goes further than the explorer prefetches."""
+SAMPLE_EVERY = 5
+PREFETCHED_STEPS = 40
 PAUSE_MS = 400
 
 
@@ -69,44 +72,24 @@ def run(workloads: Workloads) -> list[Figure]:
         figures = [Figure("first picture, Llama-32", f"{first:.2f} s", "0.6 s", first <= 0.6)]
         notebook.clear()
         notebook.execute(load)
-        first = notebook.page.evaluate(FIRST_PICTURE, "trace") / 1000
-        figures.append(Figure("the overview on screen", f"{first:.2f} s", "1 s", first <= 1))
+        overview = notebook.page.evaluate(FIRST_PICTURE, "trace") / 1000
+        figures.append(Figure("the overview on screen", f"{overview:.2f} s", "1 s", overview <= 1))
         figures += _stepping(notebook, trace, load)
         figures += _panning(notebook)
     return figures
 
 
-def _stepping(notebook: lab.Notebook, trace, load: str) -> list[Figure]:
+def _stepping(notebook: lab.Notebook, trace: gs.Trace, load: str) -> list[Figure]:
     """Visits every step over the whole model, and one in five of those inside a backend."""
-    listed = {step.index for step in trace.steps if step.changed}
-    for step in reversed(trace.steps):
-        if step.index in listed and step.parent:
-            listed.add(step.parent.index)
-    stops = [trace.steps[index] for index in sorted(listed)]
-    whole = [at for at, step in enumerate(stops) if not _in_backend(step)]
-    sample = sorted({*whole, *range(0, len(stops), 5)})
-    # A step that is not sampled, nor near one over the whole model.
-    home = stops[len(stops) // 10 * 5 + 1]
-    cold = {}
-    for offset in range(STRIDE):
-        notebook.clear()
-        notebook.execute(load)
-        explorer = notebook.show(f"trace.steps[{home.index}]")
-        for at in (at for at in sample if at % STRIDE == offset):
-            notebook.page.wait_for_timeout(PAUSE_MS)
-            if abs(at - stops.index(home)) >= STRIDE:
-                cold[at] = explorer.evaluate(STEP, at)
-    notebook.clear()
-    explorer = notebook.show("trace.steps[0]")
-    prefetched = []
-    for at in range(1, 41):
-        notebook.page.wait_for_timeout(2 * PAUSE_MS)
-        prefetched.append(explorer.evaluate(STEP, at))
-    even = [ms for at, ms in cold.items() if at % 5 == 0]
-    large = [cold[at] for at in whole]
+    steps = _steps_on_slider(trace)
+    whole_model = [position for position, step in enumerate(steps) if not _in_backend(step)]
+    sample = sorted({*whole_model, *range(0, len(steps), SAMPLE_EVERY)})
+    cold = _cold_times(notebook, load, steps, sample)
+    sampled = [ms for position, ms in cold.items() if position % SAMPLE_EVERY == 0]
+    large = [cold[position] for position in whole_model]
     return [
-        _percentile("step to painted picture, prefetched", prefetched, 50),
-        _percentile("step to painted picture, cold", even, 150),
+        _percentile("step to painted picture, prefetched", _prefetched_times(notebook), 50),
+        _percentile("step to painted picture, cold", sampled, 150),
         Figure(
             f"the same, cold, only the {len(large)} steps over the whole model",
             f"median {statistics.median(large):.0f} ms, slowest {max(large):.0f} ms",
@@ -114,7 +97,45 @@ def _stepping(notebook: lab.Notebook, trace, load: str) -> list[Figure]:
     ]
 
 
-def _in_backend(step) -> bool:
+def _steps_on_slider(trace: gs.Trace) -> list[gs.Step]:
+    """Those that changed a graph, and the steps around them."""
+    indices = {step.index for step in trace.steps if step.changed}
+    for step in reversed(trace.steps):
+        if step.index in indices and step.parent:
+            indices.add(step.parent.index)
+    return [step for step in trace.steps if step.index in indices]
+
+
+def _cold_times(
+    notebook: lab.Notebook, load: str, steps: list[gs.Step], sample: list[int]
+) -> dict[int, float]:
+    """The milliseconds for each position on the slider, with nothing prefetched for it."""
+    # The explorer opens in the middle, on a step that is not sampled nor near a large one.
+    opening = len(steps) // (2 * SAMPLE_EVERY) * SAMPLE_EVERY + 1
+    times = {}
+    for offset in range(STRIDE):
+        notebook.clear()
+        notebook.execute(load)
+        explorer = notebook.show(f"trace.steps[{steps[opening].index}]")
+        positions = [position for position in sample if position % STRIDE == offset]
+        for position in positions:
+            notebook.page.wait_for_timeout(PAUSE_MS)
+            if abs(position - opening) >= STRIDE:
+                times[position] = explorer.evaluate(STEP, position)
+    return times
+
+
+def _prefetched_times(notebook: lab.Notebook) -> list[float]:
+    notebook.clear()
+    explorer = notebook.show("trace.steps[0]")
+    times = []
+    for position in range(1, PREFETCHED_STEPS + 1):
+        notebook.page.wait_for_timeout(2 * PAUSE_MS)
+        times.append(explorer.evaluate(STEP, position))
+    return times
+
+
+def _in_backend(step: gs.Step | None) -> bool:
     return step is not None and (step.kind == "preprocess" or _in_backend(step.parent))
 
 
@@ -132,12 +153,14 @@ def _panning(notebook: lab.Notebook) -> list[Figure]:
     button(explorer, "Expand all").click()
     lab.settle(explorer)
     stage = graph(explorer)
-    out, back = ({"ctrlKey": True, "deltaY": turn} for turn in (8, -8))
-    zoom = stage.evaluate(FRAME_RATE, [out] * 70 + [back] * 70)
+    zoom_out = {"ctrlKey": True, "deltaY": 8}
+    zoom_in = {"ctrlKey": True, "deltaY": -8}
+    pan_forth = {"shiftKey": True, "deltaY": 25}
+    pan_back = {"shiftKey": True, "deltaY": -25}
+    zoom = stage.evaluate(FRAME_RATE, [zoom_out] * 70 + [zoom_in] * 70)
     pans = []
     for _ in range(5):
-        down, up = ({"shiftKey": True, "deltaY": turn} for turn in (25, -25))
-        pans.append(stage.evaluate(FRAME_RATE, [down] * 60 + [up] * 60))
-        stage.evaluate(FRAME_RATE, [out] * 9)
+        pans.append(stage.evaluate(FRAME_RATE, [pan_forth] * 60 + [pan_back] * 60))
+        stage.evaluate(FRAME_RATE, [zoom_out] * 9)
     measured = f"zoom {zoom:.0f}, pan {min(pans):.0f} to {max(pans):.0f} frames a second"
     return [Figure("pan and zoom, every op expanded", measured, "30", min(zoom, *pans) >= 30)]

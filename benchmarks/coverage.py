@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import graphscope as gs
-from benchmarks.workloads import Figure, Workloads
+from benchmarks.workloads import Figure, Workloads, alarms
 from graphscope.analysis.facts.coverage import coverage
 
 
@@ -18,8 +18,11 @@ def run(workloads: Workloads) -> Iterator[Figure]:
     for backend, lower in lowerings.items():
         with gs.record(verify=True) as trace:
             lower()
-        checked, changing, _ = coverage(trace._analysis)
-        faults = [f for f in trace.findings if f.severity != "note" and f.rule != "not-delegated"]
-        measured = f"{checked} of {changing}; {len(faults)} errors and warnings"
-        work = f"MobileNetV2 int8 through {backend}: changing steps that are checked"
-        yield Figure(work, measured, "90%", checked >= 0.9 * changing and not faults)
+        steps = coverage(trace._analysis)
+        faults = alarms(trace.findings)
+        yield Figure(
+            f"MobileNetV2 int8 through {backend}: changing steps that are checked",
+            f"{steps.checked} of {steps.changing}; {len(faults)} errors and warnings",
+            "90%",
+            steps.checked >= 0.9 * steps.changing and not faults,
+        )

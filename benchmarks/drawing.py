@@ -6,6 +6,7 @@ import subprocess
 import time
 import tracemalloc
 from collections.abc import Callable
+from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
@@ -17,6 +18,12 @@ MOST_GROWTH = 12
 _RUNS = 5
 _QUICK = 5.0
 """A baseline that takes more seconds than this is run once."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_bytes: int
 
 
 def run(workloads: Workloads) -> list[Figure]:
@@ -46,27 +53,31 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def _against_torch(name: str, program: Any, factor: int) -> Figure:
-    def ours() -> str:
+    def draw() -> str:
         return gs.snapshot(program).to_svg(expand="all")
 
-    ours()  # starts the worker
-    mine = median(_seconds(ours) for _ in range(_RUNS))
+    draw()  # The first picture starts the layout's worker.
+    ours = median(_seconds(draw) for _ in range(_RUNS))
     work = f"{name}: live edge program to SVG with every op"
     target = f"{factor}× faster than FxGraphDrawer + dot"
     if shutil.which("dot") is None:
-        return Figure(work, f"{mine:.3f} s; no baseline without a system dot", target)
-    cap = max(30.0, 1.1 * factor * mine)
-    first = _torch_seconds(program, cap)
-    if first >= cap:
-        measured = f"{mine:.3f} s against over {cap:.0f} s (stopped): over {cap / mine:.0f}×"
+        return Figure(work, f"{ours:.3f} s; no baseline without a system dot", target)
+    cap = max(30.0, 1.1 * factor * ours)
+    theirs = _torch_seconds(program, cap)
+    if theirs >= cap:
+        measured = f"{ours:.3f} s against over {cap:.0f} s (stopped): over {cap / ours:.0f}×"
         return Figure(work, measured, target, True)
-    theirs = first
-    if first < _QUICK:
-        # In turns, so that a busy spell on the machine falls on both.
-        turns = [(_seconds(ours), _torch_seconds(program, cap)) for _ in range(2 * _RUNS)]
-        mine, theirs = (median(times) for times in zip(*turns, strict=True))
-    measured = f"{mine:.3f} s against {theirs:.3f} s: {theirs / mine:.1f}×"
-    return Figure(work, measured, target, theirs >= factor * mine)
+    if theirs < _QUICK:
+        # The two take turns, so that a busy spell on the machine falls on both.
+        our_times = []
+        their_times = []
+        for _ in range(2 * _RUNS):
+            our_times.append(_seconds(draw))
+            their_times.append(_torch_seconds(program, cap))
+        ours = median(our_times)
+        theirs = median(their_times)
+    measured = f"{ours:.3f} s against {theirs:.3f} s: {theirs / ours:.1f}×"
+    return Figure(work, measured, target, theirs >= factor * ours)
 
 
 def _torch_seconds(program: Any, cap: float) -> float:
@@ -86,14 +97,16 @@ def _torch_seconds(program: Any, cap: float) -> float:
 
 
 def _growth(few: int, many: int) -> list[Figure]:
-    small, large = _costs(few), _costs(many)
+    small_costs = _costs(few)
+    large_costs = _costs(many)
     figures = []
-    for work in small:
-        (time_a, bytes_a), (time_b, bytes_b) = small[work], large[work]
-        slower, larger = time_b / time_a, bytes_b / bytes_a
+    for work, small in small_costs.items():
+        large = large_costs[work]
+        slower = large.seconds / small.seconds
+        larger = large.peak_bytes / small.peak_bytes
         measured = (
-            f"{time_a:.3f} → {time_b:.3f} s ({slower:.1f}×), "
-            f"{bytes_a / 1e6:.1f} → {bytes_b / 1e6:.1f} MB ({larger:.1f}×)"
+            f"{small.seconds:.3f} → {large.seconds:.3f} s ({slower:.1f}×), "
+            f"{small.peak_bytes / 1e6:.1f} → {large.peak_bytes / 1e6:.1f} MB ({larger:.1f}×)"
         )
         met = max(slower, larger) <= MOST_GROWTH
         figures.append(
@@ -102,8 +115,8 @@ def _growth(few: int, many: int) -> list[Figure]:
     return figures
 
 
-def _costs(layers: int) -> dict[str, tuple[float, int]]:
-    """The diff has no lineage, and is of an activation replaced in every layer."""
+def _costs(layers: int) -> dict[str, Cost]:
+    """Every layer's activation is replaced. The diff of that has no lineage to help it."""
     import torch
 
     from tests.cases import models
@@ -122,10 +135,12 @@ def _costs(layers: int) -> dict[str, tuple[float, int]]:
         "diff": lambda: gs.diff(before, after).added,
         "drawing the diff with every op": lambda: diff.to_svg(expand="all"),
     }
-    return {
-        name: (min(_seconds(work) for _ in range(_RUNS)), _peak_bytes(work))
-        for name, work in works.items()
-    }
+    return {name: _cost(work) for name, work in works.items()}
+
+
+def _cost(work: Callable[[], object]) -> Cost:
+    fastest = min(_seconds(work) for _ in range(_RUNS))
+    return Cost(fastest, _peak_bytes(work))
 
 
 def _peak_bytes(work: Callable[[], object]) -> int:

@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import statistics
 import time
 from collections.abc import Callable
 
@@ -22,7 +23,8 @@ def run(workloads: Workloads) -> list[Figure]:
         trace = gs.load(path)
         return [step.changed for step in trace.steps], trace.findings
 
-    opening, unpickling = _seconds(open_whole), _seconds(lambda: pickle.loads(pickled))
+    opening = _seconds(open_whole)
+    unpickling = _seconds(lambda: pickle.loads(pickled))
     return [
         Figure(
             "size of the 32-layer Llama's .gscope file",
@@ -47,5 +49,5 @@ def _seconds(work: Callable[[], object]) -> float:
         start = time.process_time()
         result = work()
         times.append(time.process_time() - start)
-        del result
-    return sorted(times)[RUNS // 2]
+        del result  # To free it is no part of the time.
+    return statistics.median(times)

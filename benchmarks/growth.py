@@ -12,21 +12,28 @@ from benchmarks.workloads import Figure, Workloads
 from graphscope.model.collector import collector_paused
 
 MOST_TIMES = 15
+RUNS = 5
 Work: TypeAlias = Callable[[], object]
 
 
 def run(workloads: Workloads) -> list[Figure]:
-    figures = []
-    for work, prepare, count in (
-        ("diff, readers of one value", _readers, 300),
-        ("findings, outputs", _outputs, 300),
-        ("findings, partitions with a cycle", _partitions, 100),
-    ):
-        small, large = (min(_seconds(prepare(n)) for _ in range(5)) for n in (count, 10 * count))
-        measured = f"{large / small:.1f}× ({1000 * large:.0f} ms against {1000 * small:.1f} ms)"
-        title = f"{work}: {10 * count:,} against {count}"
-        figures.append(Figure(title, measured, f"{MOST_TIMES}×", large <= MOST_TIMES * small))
-    return figures
+    return [
+        _growth("diff, readers of one value", _readers, 300),
+        _growth("findings, outputs", _outputs, 300),
+        _growth("findings, partitions with a cycle", _partitions, 100),
+    ]
+
+
+def _growth(title: str, prepare: Callable[[int], Work], count: int) -> Figure:
+    """`prepare(count)` gives the work of that size, with nothing cached."""
+    small = min(_seconds(prepare(count)) for _ in range(RUNS))
+    large = min(_seconds(prepare(10 * count)) for _ in range(RUNS))
+    return Figure(
+        f"{title}: {10 * count:,} against {count}",
+        f"{large / small:.1f}× ({1000 * large:.0f} ms against {1000 * small:.1f} ms)",
+        f"{MOST_TIMES}×",
+        large <= MOST_TIMES * small,
+    )
 
 
 def _seconds(work: Work) -> float:
@@ -37,11 +44,18 @@ def _seconds(work: Work) -> float:
 
 
 def _fan(count: int, first: Callable[..., object] = torch.abs, factor: int = 2) -> fx.GraphModule:
-    return fx.symbolic_trace(lambda x: [y + n for y in [first(x) * factor] for n in range(count)])
+    """A graph in which `count` ops read one value, and each of them is an output."""
+
+    def model(x: torch.Tensor) -> list[torch.Tensor]:
+        shared = first(x) * factor
+        return [shared + number for number in range(count)]
+
+    return fx.symbolic_trace(model)
 
 
 def _readers(count: int) -> Work:
-    before, after = gs.snapshot(_fan(count)), gs.snapshot(_fan(count, torch.neg, 3))
+    before = gs.snapshot(_fan(count))
+    after = gs.snapshot(_fan(count, torch.neg, 3))
     return lambda: gs.diff(before, after).changed
 
 

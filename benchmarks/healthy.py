@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import graphscope as gs
-from benchmarks.workloads import Figure, Workloads
+from benchmarks.workloads import Figure, Workloads, alarms
 
 SAMPLE = {
     "backends/arm/test/passes": 90,
@@ -34,39 +34,58 @@ NEED_A_DEVICE = ("u55", "u65", "u85", "vgf", "implementation")
 
 
 def run(workloads: Workloads) -> Iterator[Figure]:
-    root = Path(next(iter(find_spec("executorch").submodule_search_locations)))
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "pytest", "-p", __name__, "-p", "no:cacheprovider"]
-        command += ["--import-mode=importlib", "--continue-on-collection-errors"]
-        command += ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={root}"]
-        command += ["-n", "2", "-o", "addopts=", *(str(root / place) for place in SAMPLE)]
-        (log := workloads.folder.resolve() / "healthy.jsonl").parent.mkdir(exist_ok=True)
-        log.write_text("")
-        own = {"GRAPHSCOPE_FINDINGS": str(log), "PYTHONPATH": str(Path(__file__).parents[1])}
-        subprocess.run(command, cwd=folder, env=os.environ | own, capture_output=True, check=False)
-    rows = [row for row in map(json.loads, log.read_text().splitlines()) if row["healthy"]]
-    found = [(row["test"], finding) for row in rows for finding in row["findings"]]
-    alarmed = len({test for test, _ in found})
+    log = workloads.folder.resolve() / "healthy.jsonl"
+    log.parent.mkdir(exist_ok=True)
+    log.write_text("")
+    _run_tests(log)
+    rows = [json.loads(line) for line in log.read_text().splitlines()]
+    healthy = [row for row in rows if row["healthy"]]
+    alarmed = [row for row in healthy if row["findings"]]
     work = "ExecuTorch's tests that pass and make steps: those with an error or a warning"
-    yield Figure(work, f"{alarmed} of {len(rows)}", "none that is false")
-    yield from (Figure(test, " ".join(finding.split())[:300]) for test, finding in found)
+    yield Figure(work, f"{len(alarmed)} of {len(healthy)}", "none that is false")
+    for row in alarmed:
+        for finding in row["findings"]:
+            one_line = " ".join(finding.split())
+            yield Figure(row["test"], one_line[:300])
+
+
+def _run_tests(log: Path) -> None:
+    """Each test adds a line to `log`."""
+    root = Path(next(iter(find_spec("executorch").submodule_search_locations)))
+    command = [sys.executable, "-m", "pytest", "-p", __name__, "-p", "no:cacheprovider"]
+    command += ["--import-mode=importlib", "--continue-on-collection-errors"]
+    command += ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={root}"]
+    command += ["-n", "2", "-o", "addopts="]
+    command += [str(root / place) for place in SAMPLE]
+    variables = {"GRAPHSCOPE_FINDINGS": str(log), "PYTHONPATH": str(Path(__file__).parents[1])}
+    environment = os.environ | variables
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    usable = [
-        item for item in items if not any(word in item.name.lower() for word in NEED_A_DEVICE)
-    ]
+    usable = [item for item in items if not _needs_a_device(item)]
     items.clear()
     for place, count in SAMPLE.items():
-        own = [item for item in usable if place in item.path.as_posix()]
-        items += [own[at] for at in sorted({len(own) * k // count for k in range(count)}) if own]
+        in_place = [item for item in usable if place in item.path.as_posix()]
+        items += _evenly_spaced(in_place, count)
+
+
+def _needs_a_device(item: pytest.Item) -> bool:
+    return any(word in item.name.lower() for word in NEED_A_DEVICE)
+
+
+def _evenly_spaced(items: list[pytest.Item], count: int) -> list[pytest.Item]:
+    if len(items) <= count:
+        return items
+    return [items[len(items) * number // count] for number in range(count)]
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
     with gs.record(verify=True) as trace:
         outcome = yield
-    faults = [f for f in trace.findings if f.severity != "note" and f.rule != "not-delegated"]
+    faults = alarms(trace.findings)
     raised = any(step.error for step in trace.steps if step.parent is None)
     row = {
         "test": item.nodeid,

@@ -26,37 +26,50 @@ class FirstOutput(nn.Module):
 
 def pretrained(name: str) -> tuple[nn.Module, tuple[torch.Tensor]]:
     """A model of TITLES in float32, and its inputs."""
-    import transformers as hub
+    import transformers
 
     if name == "resnet":
-        model = hub.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
-        # Smooth, as a photograph is: white noise gives activations that no picture would.
-        coarse = torch.randn(1, 3, 14, 14, generator=torch.Generator().manual_seed(0))
-        x = nn.functional.interpolate(coarse, size=224, mode="bicubic")
+        model = transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
+        x = _image()
+    elif name == "minilm":
+        repository = "sentence-transformers/all-MiniLM-L6-v2"
+        model = transformers.AutoModel.from_pretrained(repository)
+        x = _tokens(repository)
     else:
-        if name == "minilm":
-            place = "sentence-transformers/all-MiniLM-L6-v2"
-            model = hub.AutoModel.from_pretrained(place)
-        else:
-            place = "HuggingFaceTB/SmolLM2-135M-Instruct"
-            model = hub.AutoModelForCausalLM.from_pretrained(place, use_cache=False)
-        x = torch.tensor([hub.AutoTokenizer.from_pretrained(place).encode(_TEXT)[:_TOKENS]])
+        repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
+        model = transformers.AutoModelForCausalLM.from_pretrained(repository, use_cache=False)
+        x = _tokens(repository)
     return FirstOutput(model).float().eval().requires_grad_(False), (x,)
 
 
+def _image() -> torch.Tensor:
+    """It is smooth, as a photograph is. White noise gives activations that no picture would."""
+    coarse = torch.randn(1, 3, 14, 14, generator=torch.Generator().manual_seed(0))
+    return nn.functional.interpolate(coarse, size=224, mode="bicubic")
+
+
+def _tokens(repository: str) -> torch.Tensor:
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
+    return torch.tensor([tokenizer.encode(_TEXT)[:_TOKENS]])
+
+
 def int8(name: str, program: Any, inputs: tuple[torch.Tensor]) -> nn.Module:
-    """By pt2e, per channel: static for the ResNet, and dynamic for a transformer."""
+    """Quantizes with PT2E, per channel: statically for the ResNet, and else dynamically."""
     from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
     from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-    config = xnnpack.get_symmetric_quantization_config(True, is_dynamic=name != "resnet")
+    config = xnnpack.get_symmetric_quantization_config(
+        is_per_channel=True, is_dynamic=name != "resnet"
+    )
     observed = prepare_pt2e(program.module(), xnnpack.XNNPACKQuantizer().set_global(config))
     observed(*inputs)
     return convert_pt2e(observed)
 
 
 def quantized(name: str, model: nn.Module, inputs: tuple[torch.Tensor]) -> nn.Module:
-    """The LLM by `quantize_` to 8da4w, and the others to int8."""
+    """Quantizes the LLM to 8da4w with `quantize_`, and the other models to int8."""
     from torchao import quantization
 
     if name != "smollm":

@@ -5,6 +5,7 @@
 
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.workloads import Workloads
@@ -26,40 +27,77 @@ with gs.record(verify=True, profile=True) as trace:
 """
 
 
+@dataclass(frozen=True, kw_only=True)
+class StepShot:
+    """A screenshot of one step, with a node selected."""
+
+    image: str
+    theme: str
+    code: str
+    """It defines `trace`."""
+    step: str
+    query: str
+    """The first node that a search for this finds is selected."""
+    shows_table: bool
+
+
 def main(workloads: Workloads) -> None:
-    load = f"trace = gs.load({str(workloads.trace_file('llama32').resolve())!r})"
-    scenes = (
-        ("explorer.png", "Light", RECORD, "FuseActivationPass", "convolution"),
-        ("llama.png", "Dark", load, "MemoryFormatOpsPass", "layers.0 clone_dim_order"),
-    )
+    llama = workloads.trace_file("llama32").resolve()
+    shots = [
+        StepShot(
+            image="explorer.png",
+            theme="Light",
+            code=RECORD,
+            step="FuseActivationPass",
+            query="convolution",
+            shows_table=True,
+        ),
+        StepShot(
+            image="llama.png",
+            theme="Dark",
+            code=f"trace = gs.load({str(llama)!r})",
+            step="MemoryFormatOpsPass",
+            query="layers.0 clone_dim_order",
+            shows_table=False,
+        ),
+    ]
     IMAGES.mkdir(exist_ok=True)
     with (
         tempfile.TemporaryDirectory() as folder,
         chromium.launch() as browser,
         lab.open_notebook(browser, Path(folder), **SCREEN) as notebook,
     ):
-        notebook.execute(f"import graphscope as gs\n{PRETRAINED}")
-        explorer = notebook.show("trace")
-        explorer.get_by_role("tab", name="Constants").wait_for()
-        explorer.evaluate("root => root.style.height = '1150px'")
-        explorer.screenshot(path=IMAGES / "overview.png")
-        for image, theme, code, step, query in scenes:
-            notebook.clear()
-            notebook.theme(theme)
-            notebook.execute(f"import graphscope as gs\n{code}")
-            explorer = notebook.show(f"trace.find({step!r})")
-            explorer.get_by_role("tab", name="Constants").wait_for()
-            if theme == "Dark":
-                button(explorer, "Show or hide the table").click()
-            search = explorer.get_by_label("Search nodes")
-            search.fill(query)
-            explorer.get_by_role("option").first.click()
-            search.fill("")
-            search.blur()
-            inspector(explorer).get_by_text("History").wait_for()
-            notebook.page.mouse.move(0, 0)
-            explorer.screenshot(path=IMAGES / image)
+        _shoot_overview(notebook)
+        for shot in shots:
+            _shoot_step(notebook, shot)
+
+
+def _shoot_overview(notebook: lab.Notebook) -> None:
+    notebook.execute(f"import graphscope as gs\n{PRETRAINED}")
+    explorer = notebook.show("trace")
+    explorer.get_by_role("tab", name="Constants").wait_for()
+    explorer.evaluate("root => root.style.height = '1150px'")
+    explorer.screenshot(path=IMAGES / "overview.png")
+
+
+def _shoot_step(notebook: lab.Notebook, shot: StepShot) -> None:
+    notebook.clear()
+    notebook.theme(shot.theme)
+    notebook.execute(f"import graphscope as gs\n{shot.code}")
+    explorer = notebook.show(f"trace.find({shot.step!r})")
+    explorer.get_by_role("tab", name="Constants").wait_for()
+    if not shot.shows_table:
+        button(explorer, "Show or hide the table").click()
+    search = explorer.get_by_label("Search nodes")
+    search.fill(shot.query)
+    explorer.get_by_role("option").first.click()
+    search.fill("")
+    search.blur()
+    inspector(explorer).get_by_text("History").wait_for()
+    notebook.page.mouse.move(0, 0)
+    explorer.screenshot(path=IMAGES / shot.image)
 
 
 if __name__ == "__main__":
-    main(Workloads(Path(sys.argv[1]) if sys.argv[1:] else lab.ROOT / ".cache" / "traces"))
+    traces = Path(sys.argv[1]) if len(sys.argv) > 1 else lab.ROOT / ".cache" / "traces"
+    main(Workloads(traces))

@@ -1,5 +1,6 @@
 """The models and traces that the benchmarks share, each made once in a run."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +27,7 @@ class Workloads:
         self.folder = folder
 
     def trace_file(self, name: str) -> Path:
-        """`mobilenet`, or `llama` and a depth: `llama32`."""
+        """`name` is `mobilenet`, or `llama` with a depth, as in `llama32`."""
         path = self.folder / f"{name}.gscope"
         if not path.exists():
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -36,8 +37,17 @@ class Workloads:
         return path
 
     def trace(self, name: str) -> gs.Trace:
-        """Freshly loaded, so that nothing is cached in it."""
+        """The trace is loaded anew, so that nothing is cached in it."""
         return gs.load(self.trace_file(name))
+
+
+def alarms(findings: Iterable[gs.Finding]) -> list[gs.Finding]:
+    """The errors and warnings that a healthy lowering must not have."""
+    return [
+        finding
+        for finding in findings
+        if finding.severity != "note" and finding.rule != "not-delegated"
+    ]
 
 
 def lower(name: str) -> object:
