@@ -90,7 +90,8 @@ def with_times(recording: Recording, path: Path) -> Recording:
             op_ticks[node].append(ticks)
         whole_ticks[plan.output] += run.whole_ticks
     step = fit.pte.step
-    metrics = [m for m in recording.metrics if m.step != step or m.name not in (TIME, RUN_TIME)]
+    replaced = {(step, TIME), (step, RUN_TIME)}
+    metrics = [metric for metric in recording.metrics if (metric.step, metric.name) not in replaced]
     metrics.append(Metric(TIME, "s", step, _median_seconds(op_ticks), FrozenDict(notes), ORIGIN))
     metrics.append(Metric(RUN_TIME, "s", step, _median_seconds(whole_ticks), origin=ORIGIN))
     return replace(recording, metrics=tuple(metrics))

@@ -30,8 +30,8 @@ _READERS = (
 
 def load(path: StrPath, etdump: StrPath | None = None) -> Recording:
     """Reads a `.gscope`, `.pte`, `.pt2` or ETRecord file. Nothing is unpickled or evaluated."""
-    recording = _opened(path, _read)
-    if recording.crashed and running.is_being_recorded(path):
+    recording = _read_or_explain(path, _read)
+    if recording.crashed and running.is_being_recorded(path):  # This process has not ended.
         recording = replace(recording, crashed=False)
     if etdump is None:
         return recording
@@ -40,10 +40,10 @@ def load(path: StrPath, etdump: StrPath | None = None) -> Recording:
             f"{shown(path)} has no ExecuTorch program to put the ETDump's times on; open the "
             ".pte, or a trace that was recorded around to_executorch()"
         )
-    return _opened(etdump, partial(with_times, recording))
+    return _read_or_explain(etdump, partial(with_times, recording))
 
 
-def _opened(path: StrPath, read: Callable[[Path], Recording]) -> Recording:
+def _read_or_explain(path: StrPath, read: Callable[[Path], Recording]) -> Recording:
     file = expanded(path)
     try:
         if file.is_dir():

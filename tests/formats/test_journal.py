@@ -28,8 +28,10 @@ def test_a_journal_opens_wherever_it_is_cut(opened):
     assert counts[0] == 0 < counts[-1]
 
 
-def with_spaces(data):
-    return "".join(f"{json.dumps(json.loads(line))}\n" for line in data.splitlines()).encode()
+def reformatted(data):
+    """With spaces, and with the keys of each line in the other order."""
+    lines = [dict(reversed(json.loads(line).items())) for line in data.splitlines()]
+    return "".join(f"{json.dumps(line)}\n" for line in lines).encode()
 
 
 @pytest.mark.parametrize(
@@ -40,7 +42,7 @@ def with_spaces(data):
         lambda data: data.replace(b"\n", b"\r"),
         lambda data: b"\n" + data.replace(b"\n", b"\n\n"),
         bytes.rstrip,
-        with_spaces,
+        reformatted,
     ],
 )
 def test_a_journal_that_was_saved_again_is_the_same(saved_again, opened):

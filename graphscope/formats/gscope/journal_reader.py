@@ -16,7 +16,7 @@ from graphscope.model import Failure, Recording
 from graphscope.model.step import CRASHED
 from graphscope.model.text import PROCESS_ENDED
 
-MARKER = rb'(\xef\xbb\xbf)?\s*\{\s*"format":\s*"graphscope journal"'
+MARKER = rb'(\xef\xbb\xbf)?\s*\{[^{}]*"format":\s*"graphscope journal"'
 
 _GROWING = ("programs", "ptes", "metrics")
 """The fields of a recording in which each line has only what is new."""

@@ -201,7 +201,7 @@ def _parts_in(file: File, claims: Mapping[Span, _Claim]) -> Iterator[_Located]:
 
 def _with_copies(located: Sequence[_Located]) -> tuple[Part, ...]:
     """Marks each weight that has the same bytes as an earlier one."""
-    parts = [place.part for place in located]
+    parts = [entry.part for entry in located]
     for numbers in _alike_weights(located):
         first_with: dict[bytes, int] = {}
         for number in numbers:
@@ -217,7 +217,7 @@ def _with_copies(located: Sequence[_Located]) -> tuple[Part, ...]:
 
 def _alike_weights(located: Sequence[_Located]) -> list[list[int]]:
     """Groups of weights that agree in size and in a sample. Only those are read in full."""
-    weights = {n: place for n, place in enumerate(located) if place.part.kind == WEIGHT}
+    weights = {number: entry for number, entry in enumerate(located) if entry.part.kind == WEIGHT}
     sizes = Counter(weight.span.size for weight in weights.values())
     groups: dict[tuple[int, bytes], list[int]] = defaultdict(list)
     for number, weight in weights.items():

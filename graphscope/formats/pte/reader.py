@@ -19,10 +19,10 @@ from graphscope.formats.pte.parts import Layout, parts_of
 from graphscope.formats.pte.plans import plan_of
 from graphscope.formats.pte.program import PteDelegate, PteMethod, Tensor, read_methods
 from graphscope.model import Lowered, Pte, Recording
+from graphscope.plugins.registry import backend_of
 
 MARKER = rb"....ET\d\d"
 
-_WEIGHT_KEYS = {"XnnpackBackend": "[0-9a-f]{64}"}
 _NO_NAMES = (
     "A .pte keeps no names, modules or source lines, and not the ops inside a delegate. "
     "Its views, and which of a delegate's arguments are results, are inferred."
@@ -60,7 +60,7 @@ class _NamedData:
 
     def missing_keys_of(self, delegate: PteDelegate) -> list[str]:
         """They can be told from its other strings only where the form of its keys is known."""
-        form = _WEIGHT_KEYS.get(delegate.backend)
+        form = backend_of(delegate.backend).weight_key
         if form is None:
             return []
         strings = self._layout.strings_in(delegate)
@@ -106,7 +106,7 @@ def _recording(layout: Layout, methods: Sequence[PteMethod], choice: Choice) -> 
 
 def _external_tensors(methods: Sequence[PteMethod]) -> list[Tensor]:
     values = (value for method in methods for value in method.values)
-    return list(dict.fromkeys(v for v in values if isinstance(v, Tensor) and v.external))
+    return [value for value in values if isinstance(value, Tensor) and value.external]
 
 
 def _delegates(methods: Sequence[PteMethod]) -> set[PteDelegate]:

@@ -94,8 +94,9 @@ class ValueRedaction:
         if isinstance(value, tuple):
             return tuple([self.value(item, place) for item in value])
         if isinstance(value, dict):
-            items = value.items()
-            return FrozenDict({self._text(k, place): self.value(v, place) for k, v in items})
+            keys = [self._text(key, place) for key in value]
+            items = [self.value(item, place) for item in value.values()]
+            return FrozenDict(zip(keys, items, strict=True))
         return value
 
     def _text(self, text: str, place: str) -> str:
