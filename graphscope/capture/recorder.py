@@ -1,45 +1,46 @@
 """Records the steps that run in a `with` block, and never lets a fault of its own escape."""
 
-import sys
+import importlib
 import time
-import traceback
-import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import cache, partial
-from importlib import metadata
-from typing import TypeVar
+from typing import Any
 
-from graphscope.capture.frontends import (
-    aot_autograd,
-    dynamo,
-    executorch,
-    export,
-    fx,
-    inductor,
-    partitioners,
-    pt2e,
-)
 from graphscope.capture.hooks import install
-from graphscope.capture.hooks.hook import Begin, Hooked
-from graphscope.capture.hooks.listeners import Listening, suspended
+from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, HookedFunction
+from graphscope.capture.hooks.listeners import Listening, run_suspended
 from graphscope.capture.snapshot.targets import require_graphs, target_of
-from graphscope.capture.steps.instrument import Instrument, Result
+from graphscope.capture.steps.gaps import Gaps
+from graphscope.capture.steps.instrument import Instrument
+from graphscope.capture.steps.instruments import Instruments
 from graphscope.capture.steps.lineage import LiveLineage
-from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.requests import StepRequest
 from graphscope.capture.steps.saving import Saving
 from graphscope.capture.steps.tree import StepTree
+from graphscope.capture.steps.versions import too_old, versions
 from graphscope.formats.gscope.journal import Journal
-from graphscope.model import Accuracy, Check, FrozenDict, GraphscopeError, Metric, Recording
+from graphscope.model import Accuracy, Check, GraphscopeError, Metric, Recording
 from graphscope.model import traits as known_traits
+from graphscope.plugins.registry import frontends
 
-_FRONT_ENDS = (fx, partitioners, export, pt2e, executorch, dynamo, aot_autograd, inductor)
-HOOKS = tuple(hook for front_end in _FRONT_ENDS for hook in front_end.HOOKS)
-T = TypeVar("T")
-_named_steps: ContextVar[tuple[object, ...]] = ContextVar("named_steps", default=())
-"""The owners of the `gs.step` blocks that the running asyncio task is inside."""
+ELSEWHERE = (
+    "steps ran in another thread or asyncio task, and were not recorded: use gs.record() there"
+)
+INTERRUPTED = "the recording was interrupted, so the checks that had not yet run were left out"
+FORKED = "this process was forked inside the recording, so its trace has no checks"
+
+_named_blocks: ContextVar[tuple[HookedCall, ...]] = ContextVar("named_blocks", default=())
+"""The `gs.step` blocks that the running asyncio task is inside."""
+
+
+def all_hooks() -> list[AnyHook]:
+    """The hooks of every front end in the registry."""
+    hooks = []
+    for frontend in frontends():
+        hooks += importlib.import_module(frontend.hooks_module).hooks()
+    return hooks
 
 
 class Recorder:
@@ -48,149 +49,231 @@ class Recorder:
     def __init__(
         self, instruments: Iterable[Instrument] = (), journal: Journal | None = None
     ) -> None:
-        self._saving = journal and Saving(journal)
-        self._instruments = tuple(instruments)
-        self._tree: StepTree | None = None
         self.lineage = LiveLineage()
-        self._used = False
+        self._gaps = Gaps()
+        self._instruments = Instruments(instruments, self._gaps.add_internal_error)
+        self._journal = journal
+        self._hooks: list[AnyHook] = []
+        self._was_entered = False
+        self._tree: StepTree | None = None
+        """None outside the block."""
+        self._saving: Saving | None = None
         self._recording = Recording((), {})
-        self._gaps: dict[str, None] = {}
-        self._step_gaps: dict[str, None] = {}
-        self._warned: set[str] = set()
-        self._spent = 0.0
-        self._entered_at = _place_of_caller()
+        self._own_seconds = 0.0
 
-    @property
-    def tree(self) -> StepTree:
-        assert self._tree is not None
-        return self._tree
+    # The block
 
     def __enter__(self) -> "Recorder":
-        if self._used:
+        if self._was_entered:
             raise GraphscopeError(
                 "this recording has been used; call gs.record() again for another"
             )
-        self._used = True
-        self._tree = StepTree(self.lineage, self._instruments, self.report_gap)
+        self._was_entered = True
+        self._tree = StepTree(self.lineage, self._instruments, self._gaps.add_internal_error)
+        if self._journal is not None:
+            self._saving = Saving(self._journal, self._tree)
+        self._hooks = all_hooks()
+        self._check_installation()
         try:
-            install.attach(self, HOOKS)
+            install.attach(self, self._hooks)
         except BaseException:
             install.detach(self)
             raise
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        install.detach(self)
-        tree, results = self.tree, list[Result]()
+        tree = self._tree
+        assert tree is not None
         try:
-            while tree.calls:  # Left open by an interrupt inside a hook.
-                self.end(tree.calls[0], None, error)
-            self._work("ending the recording", tree.settle)
-            self._work("looking for changes", lambda: tree.look_for_changes([], everywhere=True))
-            steps = self.recording()
-            interrupted = not isinstance(error, Exception | SystemExit | None)
-            for instrument in self._instruments:
-                what = f"the check {type(instrument).__name__}"
-                results += self._work(what, partial(instrument.finish, steps, interrupted)) or ()
+            if isinstance(error, Exception | SystemExit | None):
+                self._finish(tree, error)
+            else:
+                self._finish_at_once(tree, error)
+        except BaseException as interrupt:
+            self._finish_at_once(tree, interrupt)
+            raise
         finally:
-            self._work("showing progress", tree.progress.close)
-            self._mark(None)
-            self._recording = replace(
-                self.recording(),
-                checks=tuple(each for each in results if isinstance(each, Check)),
-                metrics=(*tree.metrics, *(each for each in results if isinstance(each, Metric))),
-                accuracies=tuple(each for each in results if isinstance(each, Accuracy)),
-            )
-            self._tree, self._instruments, self.lineage = None, (), LiveLineage()
-            self._saving = None
+            self._keep_results(tree)
+
+    def _finish(self, tree: StepTree, error: BaseException | None) -> None:
+        install.detach(self)
+        self._check_installation()  # The block may have imported more.
+        if tree.calls.running:  # A `gs.step` in another asyncio task is still waiting.
+            self._work(tree, "ending the recording", tree.end, tree.calls.running[0], None, error)
+        self._work(tree, "ending the recording", tree.finish_pending)
+        self._work(
+            tree, "looking for changes", lambda: tree.add_unattributed_steps([], everywhere=True)
+        )
+        self._work(tree, "checking", self._instruments.finish, self.recording(), False)
+
+    def _finish_at_once(self, tree: StepTree, interrupt: BaseException) -> None:
+        """Reads no graph and starts no check. It also completes a `_finish` that was cut short."""
+        install.detach(self)
+        self._gaps.add(INTERRUPTED, warn=False)
+        if tree.calls.running:
+            self._work(tree, "ending the recording", tree.abandon, tree.calls.running[0], interrupt)
+        self._work(tree, "checking", self._instruments.finish, self.recording(), True)
+
+    def _keep_results(self, tree: StepTree) -> None:
+        """Makes the final recording, and lets go of everything else."""
+        try:
+            tree.progress.close()
+        except Exception as error:  # noqa: BLE001
+            self._gaps.add_failure("showing progress", error)
+        if self._instruments.are_in_forked_child:
+            self._gaps.add(FORKED, warn=False)
+        self._place_gaps(tree, None)
+        results = self._instruments.results
+        measured = [result for result in results if isinstance(result, Metric)]
+        self._recording = replace(
+            self._recording_of(tree),
+            checks=tuple(result for result in results if isinstance(result, Check)),
+            metrics=(*tree.draft.metrics, *measured),
+            accuracies=tuple(result for result in results if isinstance(result, Accuracy)),
+        )
+        self._tree = None
+        self._saving = None
+        self._journal = None
+        self.lineage = LiveLineage()
+
+    def _check_installation(self) -> None:
+        self._check_versions()
+        install.report_moved_modules(self, self._hooks)
+
+    def _check_versions(self) -> None:
+        for sentence in too_old():
+            self._gaps.add_old_version(sentence)
+
+    # What has been recorded
 
     def recording(self) -> Recording:
-        """All that is recorded so far: the same object until there is more."""
-        if (tree := self._tree) is not None:
-            now, last = (tuple(tree.steps), tuple(self._gaps)), self._recording
-            if now != (last.steps, last.gaps) or not last.versions:
-                lineage = last.lineage if now[0] == last.steps else tree.lineage.recorded()
-                new = Recording(now[0], lineage, (), _versions(), now[1], ptes=(*tree.ptes,))
-                new = replace(new, programs=(*tree.programs.all,), model=tree.model)
-                self._recording = replace(new, metrics=(*tree.metrics,))
+        """All that is recorded so far. It is the same object until there is more."""
+        tree, last = self._tree, self._recording
+        if tree is not None:
+            has_more = (
+                tuple(tree.draft.steps) != last.steps
+                or tuple(self._gaps.of_trace) != last.gaps
+                or tuple(self._gaps.internal_errors) != last.internal_errors
+            )
+            if has_more or not last.versions:
+                self._recording = self._recording_of(tree)
         return self._recording
 
-    def begin(self, begin: Begin, call: Hooked) -> OpenCall | None:
-        if (tree := self._tree) is None:  # It was ended by another thread.
-            return None
-        for outer in tree.calls:
-            if outer.by_user and outer.owner not in _named_steps.get():
-                self.gap(install.ELSEWHERE)  # That step's task is waiting, and this is another.
-                return None
-            if outer.opaque or outer.owner == call.owner:
-                return None
-        count = len(tree.steps)
-        opened = self._work(f"recording {call.name}", lambda: begin(tree, call))
-        self._mark(len(tree.steps) - 1 if len(tree.steps) > count else None)
-        self._save(tree)
-        return opened
+    def _recording_of(self, tree: StepTree) -> Recording:
+        steps = tuple(tree.draft.steps)
+        has_same_steps = steps == self._recording.steps
+        return replace(
+            self._facts(tree),
+            steps=steps,
+            lineage=self._recording.lineage if has_same_steps else tree.lineage.recorded(),
+            programs=tuple(tree.draft.programs.all),
+            ptes=tuple(tree.draft.ptes),
+            metrics=tuple(tree.draft.metrics),
+        )
 
-    def end(self, opened: OpenCall, result: object, error: BaseException | None) -> None:
-        if (tree := self._tree) is not None:
-            self._work(f"recording {opened.name}", lambda: tree.close(opened, result, error))
-            self._mark(opened.index)
+    def _facts(self, tree: StepTree) -> Recording:
+        """What belongs to the whole trace, without any step."""
+        return Recording(
+            steps=(),
+            versions=versions(),
+            gaps=tuple(self._gaps.of_trace),
+            internal_errors=tuple(self._gaps.internal_errors),
+            model=tree.draft.model,
+        )
+
+    # What the hooks tell it. Another thread may have ended the block by then.
+
+    def begin(self, call: HookedCall) -> None:
+        tree = self._tree
+        if tree is None:
+            return
+        if _is_in_another_tasks_block(tree):
+            self.ran_elsewhere()
+            return
+        earlier_steps = len(tree.draft.steps)
+        self._work(tree, f"recording {call.name}", _begin_call, tree, call)
+        latest = len(tree.draft.steps) - 1
+        self._place_gaps(tree, latest if latest >= earlier_steps else None)
+        self._save(tree)
+
+    def end(self, call: HookedCall, result: object, error: BaseException | None) -> None:
+        tree = self._tree
+        if tree is not None and (running := tree.calls.find(call)):
+            self._work(tree, f"recording {call.name}", tree.end, running, result, error)
+            self._place_gaps(tree, running.step.index if running.step else None)
             self._save(tree)
 
-    def _save(self, tree: StepTree) -> None:
-        """After one failure, such as a full disk, later lines would refer to a lost one."""
-        if tree.amended and (saving := self._saving):
-            self._saving = None
-            facts = Recording((), versions=_versions(), gaps=tuple(self._gaps), model=tree.model)
-            if self._work("saving the steps so far", partial(saving.write, tree, facts)):
-                self._saving = saving
+    def abandon(self, call: HookedCall, interrupt: BaseException) -> None:
+        tree = self._tree
+        if tree is not None and (running := tree.calls.find(call)):
+            self._work(tree, f"recording {call.name}", tree.abandon, running, interrupt)
+            self._save(tree)
 
     def report_gap(self, what: str, error: Exception) -> None:
-        text = f"{what} failed: {type(error).__name__}"
-        with suppress(Exception):
-            text += f": {str(error)[:300]}"
-        self._step_gaps[text] = None
-        # One broken reader or hook fails again in every step, under each step's name.
-        self._warn(text.partition(" failed: ")[2] if what.startswith("recording") else what, text)
+        self._gaps.add_internal_error(what, error)
 
-    def gap(self, text: str) -> None:
-        self._gaps[text] = None
-        self._warn(text, text)
+    def hook_has_moved(self, text: str) -> None:
+        self._check_versions()
+        self._gaps.add_missing_hook(text)
 
-    def _work(self, what: str, work: Callable[[], T]) -> T | None:
+    def ran_elsewhere(self) -> None:
+        self._gaps.add(ELSEWHERE)
+
+    # Doing its own work
+
+    def _work(self, tree: StepTree, what: str, work: Callable[..., None], *arguments: Any) -> None:
+        """Runs `work` with the hooks suspended and the clock stopped. An exception is a gap."""
         start = time.perf_counter()
-        self.tree.clock = start - self._spent
+        tree.clock = start - self._own_seconds
         try:
-            with suspended():
-                return work()
+            run_suspended(work, *arguments)
         except Exception as error:  # noqa: BLE001
-            self.report_gap(what, error)
-            return None
+            self._gaps.add_internal_error(what, error)
         finally:
-            if not self.tree.calls:
-                self.tree.reader.let_go()
-            self._spent += time.perf_counter() - start
+            if not tree.calls.running:
+                tree.reader.let_go()
+            self._own_seconds += time.perf_counter() - start
 
-    def _mark(self, index: int | None) -> None:
-        """Puts the faults since the last call on a step, else on the running one or the trace."""
-        if not self._step_gaps:
-            return
-        gaps, self._step_gaps, tree = self._step_gaps, {}, self.tree
-        if index is None and tree.innermost is not None:
-            index = tree.innermost.index
-        if index is None:
-            self._gaps |= gaps
-        else:
-            tree.amend(index, gaps=tuple(dict.fromkeys(tree.steps[index].gaps) | gaps))
+    def _place_gaps(self, tree: StepTree, index: int | None) -> None:
+        """Puts the new internal errors on that step, else on the running one or on the trace."""
+        for text in self._gaps.take_unplaced():
+            if index is not None:
+                tree.draft.add_gap(index, text)
+            elif tree.calls.innermost is not None:
+                tree.draft.add_gap(tree.calls.innermost.index, text)
+            else:
+                self._gaps.add(text, warn=False)
 
-    def _warn(self, cause: str, text: str) -> None:
-        if cause in self._warned:
-            return
-        self._warned.add(cause)
-        message = f"graphscope: {text}. The lowering is not affected; the trace has a gap."
+    def _save(self, tree: StepTree) -> None:
+        if self._saving is not None and tree.draft.unsaved:
+            self._work(tree, "saving the steps so far", self._write_journal, self._saving, tree)
+
+    def _write_journal(self, saving: Saving, tree: StepTree) -> None:
+        # After one failure, such as a full disk, later lines would refer to a lost one.
+        self._saving = None
         try:
-            warnings.warn_explicit(message, RuntimeWarning, *self._entered_at)
-        except RuntimeWarning:  # The user's filter makes warnings errors, which must not escape.
-            print(message, file=sys.stderr)
+            saving.write(self._facts(tree))
+        except Exception as error:  # noqa: BLE001
+            self._gaps.add_failure("saving the steps so far", error)
+        else:
+            self._saving = saving
+
+
+def _begin_call(tree: StepTree, call: HookedCall) -> None:
+    if tree.calls.hides(call.owner):
+        return
+    request = call.function.hook.begin(tree, call)
+    if request is not None:
+        tree.begin(request, token=call)
+
+
+def _is_in_another_tasks_block(tree: StepTree) -> bool:
+    """Whether a `gs.step` is open whose asyncio task is waiting, while another task runs."""
+    for call in tree.calls.running:
+        is_named_block = call.step is not None and call.step.request.is_named_block
+        if is_named_block and call.token not in _named_blocks.get():
+            return True
+    return False
 
 
 @contextmanager
@@ -200,40 +283,19 @@ def named_step(name: str, graph_module: object, traits: Iterable[str] = ()) -> I
         raise GraphscopeError(f"a step's name must be a non-empty string, not {name!r}")
     require_graphs(graph_module)
     traits = (traits,) if isinstance(traits, str) else tuple(traits)
-    if unknown := [trait for trait in traits if trait not in known_traits.ALL]:
-        raise GraphscopeError(f"no trait named {unknown[0]!r}; use {', '.join(known_traits.ALL)}")
+    for trait in traits:
+        if trait not in known_traits.ALL:
+            raise GraphscopeError(f"no trait named {trait!r}; use {', '.join(known_traits.ALL)}")
 
-    def begin(tree: StepTree, call: Hooked) -> OpenCall:
-        return tree.open(call.step(name, "pass", by_user=True))
-
-    call = Hooked(name, object(), (target_of(graph_module),), {}, traits)
-    _named_steps.set((*_named_steps.get(), call.owner))
+    block = HookedFunction(Hook("", name, _begin_named_block, traits), name)
+    call = HookedCall(block, (target_of(graph_module),), {})
+    _named_blocks.set((*_named_blocks.get(), call))
     try:
-        with Listening(begin, call):
+        with Listening(call):
             yield
     finally:
-        _named_steps.set(tuple(each for each in _named_steps.get() if each is not call.owner))
+        _named_blocks.set(tuple(other for other in _named_blocks.get() if other is not call))
 
 
-def _place_of_caller() -> tuple[str, int]:
-    """The user's line that led here, which a warning about the recording should name."""
-    callers = traceback.walk_stack(sys._getframe())
-    frame, line = next(
-        each
-        for each in callers
-        if not each[0].f_globals.get("__name__", "").startswith("graphscope.")
-    )
-    return frame.f_code.co_filename, line
-
-
-def _versions() -> FrozenDict[str]:
-    packages = filter(sys.modules.get, ("graphscope", "torch", "executorch", "torchao"))
-    return FrozenDict({name: version for name in packages if (version := _version(name))})
-
-
-@cache
-def _version(package: str) -> str:
-    try:
-        return metadata.version("graphscope-fx" if package == "graphscope" else package)
-    except metadata.PackageNotFoundError:
-        return str(getattr(sys.modules[package], "__version__", ""))
+def _begin_named_block(tree: StepTree, call: HookedCall) -> StepRequest:
+    return call.step(call.name, "pass", is_named_block=True)

@@ -1,4 +1,4 @@
-"""The one list of backends. Ask for it when it is needed, not when a module is imported."""
+"""The one registry of front ends and backends. Ask it when needed, not at a module's import."""
 
 from graphscope.plugins.backend import Backend
 from graphscope.plugins.backends.arm import ARM
@@ -11,8 +11,15 @@ from graphscope.plugins.backends.qualcomm import QUALCOMM
 from graphscope.plugins.backends.samsung import SAMSUNG
 from graphscope.plugins.backends.vulkan import VULKAN
 from graphscope.plugins.backends.xnnpack import XNNPACK
+from graphscope.plugins.frontend import Frontend
+from graphscope.plugins.frontends import BUILT_IN_FRONTENDS
 
+_FRONTENDS = list(BUILT_IN_FRONTENDS)
 _BACKENDS = [XNNPACK, ARM, VULKAN, COREML, QUALCOMM, SAMSUNG, NXP, MEDIATEK, OPENVINO, MLX]
+
+
+def frontends() -> tuple[Frontend, ...]:
+    return tuple(_FRONTENDS)
 
 
 def backends() -> tuple[Backend, ...]:

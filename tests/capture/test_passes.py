@@ -11,6 +11,8 @@ from torch.fx.passes.infra.pass_manager import PassManager, pass_result_wrapper
 from graphscope.analysis.timeline import Timeline
 from graphscope.capture.recorder import Recorder, named_step
 from graphscope.model import GraphscopeError
+from graphscope.plugins import registry
+from graphscope.plugins.backend import Backend
 from tests.capture.small import Apply, ReluToTanh, aten, outline, record, retarget, steps, traced
 from tests.cases import faults, lowerings
 
@@ -61,6 +63,34 @@ def test_a_pass_class_defined_inside_the_block_is_recorded():
 
         Late().call(traced())
     assert outline(recorder.recording()) == ["Late"]
+
+
+@pytest.mark.parametrize("name", ["_LoraAdapter", "Adapter", "_Pass", "PassManager", "export"])
+def test_a_pass_is_a_step_whatever_its_name(name):
+    named = type(name, (ReluToTanh,), {})
+    assert outline(record(lambda: named()(traced())), only_changed=True) == [name]
+
+
+def test_a_backend_that_is_registered_late_gives_its_passes_traits(monkeypatch):
+    class Holder(PassBase):
+        def __init__(self, held):
+            self.held = held
+
+        def call(self, graph_module):
+            return self.held(graph_module)
+
+    def work():
+        Holder(Callable())(traced())
+        OwnCall()(traced())
+
+    assert outline(record(work)) == ["Holder", "OwnCall"]
+    traits = {
+        f"{__name__}.Holder": ("adapts_pass",),
+        "tests.capture.small.ReluToTanh": ("narrows_types",),
+    }
+    monkeypatch.setattr(registry, "_BACKENDS", [Backend(pass_traits=traits)])
+    found = [(step.name, step.traits) for step in record(work).steps]
+    assert found == [("Callable", ()), ("OwnCall", ("narrows_types",))]
 
 
 def test_the_rewrites_of_torch_only(recorded):

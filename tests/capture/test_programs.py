@@ -18,7 +18,7 @@ def programs(work):
 
 def test_two_models_are_two_programs_however_their_steps_alternate():
     one, other = traced(), traced()
-    found = programs(lambda: [ReluToTanh()(each) for each in (one, other, one, other)])
+    found = programs(lambda: [ReluToTanh()(module) for module in (one, other, one, other)])
     assert found == ([0, 1, 0, 1], [(), ()])
 
 
@@ -29,6 +29,20 @@ def test_a_step_on_an_earlier_graph_splits_a_program_off():
             ReluToTanh()(program.module())
 
     assert programs(work) == ([0, 0, 0, 1, 1], [(), (Parent(0, 0),)])
+
+
+def test_two_versions_of_a_model_that_become_methods_keep_their_own_pasts():
+    def work():
+        first = torch.export.export(nn.ReLU(), (torch.ones(2),))
+        methods = {"first": first, "decomposed": first.run_decompositions()}
+        with gs.step("join", methods):
+            pass
+        ReluToTanh()(methods["first"].graph_module)
+        with gs.step("both again", methods):
+            pass
+
+    joined = (Parent(0, 0, "first"), Parent(0, 1, "decomposed"))
+    assert programs(work) == ([0, 0, 1, 1, 1], [(), joined])
 
 
 def test_a_copy_goes_on_with_its_program():

@@ -15,9 +15,6 @@ from torch.export import export
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 from torch.fx.passes.infra.pass_manager import PassManager
 
-from graphscope.capture import recorder as hooks
-from graphscope.capture.frontends import passes
-from graphscope.capture.hooks.hook import Hook
 from graphscope.capture.recorder import Recorder
 from graphscope.capture.snapshot import meta_readers
 from graphscope.capture.snapshot.reader import SnapshotReader
@@ -50,7 +47,10 @@ def hooked_state():
     )
 
 
-@pytest.mark.parametrize("error", [ValueError("mine"), KeyboardInterrupt(), SystemExit(3)])
+@pytest.mark.parametrize(
+    "error",
+    [ValueError("mine"), SystemExit(3), pytest.param(KeyboardInterrupt(), marks=pytest.mark.gaps)],
+)
 def test_the_users_exception_propagates_and_every_hook_is_removed(error):
     before = hooked_state()
     with pytest.raises(type(error)) as caught, Recorder() as recorder:
@@ -63,7 +63,8 @@ def test_the_users_exception_propagates_and_every_hook_is_removed(error):
 
 def frame_names(entries):
     """Python 3.10 raises again with the traceback as it was caught, so the hooks' frames stay."""
-    frames, is_old = traceback.extract_tb(entries), sys.version_info < (3, 11)
+    frames = traceback.extract_tb(entries)
+    is_old = sys.version_info < (3, 11)
     return [frame.name for frame in frames if not (is_old and "<graphscope" in frame.filename)]
 
 
@@ -131,7 +132,7 @@ def test_no_random_state_is_used_and_nothing_is_kept_alive():
     state = torch.get_rng_state()
     with Recorder() as recorder:
         module = PassManager([ReluToTanh()])(export(model, (torch.ones(4),)).module()).graph_module
-        held = [weakref.ref(each) for each in (module, module.graph)]
+        held = [weakref.ref(module), weakref.ref(module.graph)]
         del module
         gc.collect()
         assert [ref() for ref in held] == [None, None]
@@ -200,6 +201,7 @@ def test_a_broken_hook_is_one_warning_and_a_gap(monkeypatch):
         recording = record(lambda: PassManager([retarget, OwnPass()])(module))
     assert len(caught) == 1
     assert list(module.graph.nodes)[1].target is torch.tanh
+    assert recording.internal_errors == recording.steps[0].gaps
     assert "ZeroDivisionError" in recording.steps[0].gaps[0]
     assert outline(recording) == ["PassManager", "  retarget", "  OwnPass"]
 
@@ -214,17 +216,6 @@ def test_a_broken_reader_marks_its_step_even_when_warnings_are_errors(monkeypatc
         (step,) = record(lambda: ReluToTanh()(module)).steps
     assert step.gaps == ("reading meta['mine'] failed: ZeroDivisionError: division by zero",)
     assert capsys.readouterr().err.count("graphscope:") == 1
-
-
-@pytest.mark.gaps
-def test_an_internal_that_has_moved_is_one_warning_and_a_gap(monkeypatch):
-    moved = Hook("torch.export", "moved_away", passes.begin_function)
-    monkeypatch.setattr(hooks, "HOOKS", (*hooks.HOOKS, moved))
-    with pytest.warns(RuntimeWarning, match="moved_away") as caught:
-        recording = record(lambda: ReluToTanh()(traced()))
-    assert len(caught) == 1
-    assert recording.gaps == ("torch.export.moved_away is not there to be hooked",)
-    assert outline(recording) == ["ReluToTanh"]
 
 
 @pytest.mark.parametrize("terminal", [True, False])

@@ -75,7 +75,8 @@ def list_values(module, node, value):
 
 
 def edit_value(module, node, value):
-    if isinstance(val := node.meta.get("val"), list):
+    val = node.meta.get("val")
+    if isinstance(val, list):
         val[0].unsqueeze_(0)
         val[1] = value
 

@@ -5,6 +5,7 @@ import torch
 from torch import fx, nn
 from torch.export import Dim, export
 
+import graphscope as gs
 from graphscope.capture.snapshot import meta_readers
 from graphscope.capture.snapshot.reader import snapshot
 from graphscope.model import GraphscopeError, NotFoundError, printed, with_dim_order
@@ -98,6 +99,55 @@ def test_huge_meta_is_cut_and_says_so():
     meta = with_meta(numbers=list(range(10**6)), text="x" * 10**6).meta
     assert meta["numbers"][-1] == "… 995905 more"
     assert "… 992000 more characters …" in meta["text"]
+
+
+class Count(int):
+    pass
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda number: number,
+        lambda number: (1, number),
+        lambda number: [[number]],
+        lambda number: {"count": number},
+        lambda number: {number: 1},
+        lambda number: {number},
+        lambda number: slice(number),
+        Count,
+    ],
+)
+@pytest.mark.parametrize("place", ["args", "kwargs", "own", "val"])
+def test_an_integer_too_long_to_print_becomes_text_wherever_it_stands(around, place):
+    module = traced()
+    add = list(module.graph.nodes)[2]
+
+    def put(value):
+        if place == "args":
+            add.args = (add.args[0], value)
+        elif place == "kwargs":
+            add.kwargs = {"alpha": value}
+        else:
+            add.meta[place] = value
+
+    put(around(10**5000))
+    with gs.record() as trace, gs.step("edit", module):
+        put(around(10**5000 + 1))
+    (step,) = trace.steps
+    node = step.after["add"]
+    shown = repr((node.args, node.kwargs, node.meta))
+    if place != "val":  # Of a container in `val`, only the type is kept.
+        assert "<int of 16610 bits" in shown
+        assert step.changed
+
+
+def test_huge_integers_are_shown_by_size_and_still_differ():
+    meta = with_meta(a=10**5000, b=10**5000 + 1, c=-(10**5000), d=2**64).meta
+    assert meta["a"].startswith("<int of 16610 bits, digest ")
+    assert meta["c"].startswith("<negative int of 16610 bits")
+    assert meta["a"] != meta["b"]
+    assert meta["d"] == 2**64
 
 
 @pytest.mark.gaps

@@ -28,7 +28,8 @@ VIEWS = {
 @pytest.mark.parametrize("left", [0, 1000])
 @pytest.mark.parametrize("view", VIEWS)
 def test_a_weight_whose_storage_was_freed_has_no_digest(view, left):
-    weight = VIEWS[view](flat := torch.randn(2, 256, 256))
+    flat = torch.randn(2, 256, 256)
+    weight = VIEWS[view](flat)
     assert constant_of(weight).digest
     flat.untyped_storage().resize_(left)
     constant = constant_of(weight)
@@ -39,7 +40,9 @@ def test_a_weight_whose_storage_was_freed_has_no_digest(view, left):
 @pytest.mark.parametrize("left", [0, 300_000])
 @pytest.mark.parametrize("view", VIEWS)
 def test_a_weight_whose_file_was_cut_has_no_digest(view, left, tmp_path):
-    torch.save(flat := torch.randn(2, 256, 256), path := tmp_path / "flat.pt")
+    flat = torch.randn(2, 256, 256)
+    path = tmp_path / "flat.pt"
+    torch.save(flat, path)
     weight = VIEWS[view](torch.load(path, mmap=True))
     assert constant_of(weight).digest == constant_of(VIEWS[view](flat)).digest is not None
     os.truncate(path, left)

@@ -4,34 +4,38 @@ import torch
 
 from graphscope.capture.frontends import lineage
 from graphscope.capture.frontends.rounds import imply_preprocess
-from graphscope.capture.hooks.hook import Hook, Hooked
-from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, NodeHook
+from graphscope.capture.snapshot.targets import live_graph_of
+from graphscope.capture.steps.requests import HIDE, Request
 from graphscope.capture.steps.tree import StepTree
 from graphscope.model.traits import EXPORTS, TRACES, UNLIFTS
 
+_EXPORT = "torch.export"
 
-def begin_tracing(tree: StepTree, call: Hooked) -> OpenCall:
+
+def begin_export(tree: StepTree, call: HookedCall) -> Request:
+    """A module that is a graph already goes on with that graph's program, under its name."""
+    module = call["mod"]
+    is_eager = isinstance(module, torch.nn.Module) and live_graph_of(module) is None
+    return begin_tracing(tree, call, model=type(module).__name__ if is_eager else None)
+
+
+def begin_tracing(tree: StepTree, call: HookedCall, model: str | None = None) -> Request:
     """The passes inside torch's tracing stages work on graphs that are not yet the user's."""
-    model = next(iter(call.values), None)
-    name = None
-    if call.target is None and isinstance(model, torch.nn.Module):
-        name = type(model).__name__
-    if tree.innermost is None:
-        tree.model = tree.model or name
-    imply_preprocess(tree, call.target)
-    return tree.open(call.step(call.name, "stage", opaque=True, model=name))
+    imply_preprocess(tree, call.find_target())
+    return call.step(call.name, "stage", model=model, hides_inner_calls=True)
 
 
-def begin_unlifting(tree: StepTree, call: Hooked) -> OpenCall:
+def begin_unlifting(tree: StepTree, call: HookedCall) -> Request:
     """Inside another step, `.module()` only makes a copy to run or to trace."""
-    return tree.aside(OpenCall(opaque=True)) if tree.inside_tool else begin_tracing(tree, call)
+    return HIDE if tree.calls.inside_tool else begin_tracing(tree, call)
 
 
-HOOKS = (
-    Hook("torch.export", "export", begin_tracing, (EXPORTS, TRACES)),
-    Hook("torch.export", "export_for_training", begin_tracing, (EXPORTS, TRACES), optional=True),
-    Hook("torch.export", "draft_export", begin_tracing, (EXPORTS, TRACES), optional=True),
-    Hook("torch.export", "ExportedProgram.run_decompositions", begin_tracing, (TRACES,)),
-    Hook("torch.export", "ExportedProgram.module", begin_unlifting, (UNLIFTS,)),
-    Hook("torch._dynamo.output_graph", "SubgraphTracer.create_proxy", nodes=lineage.dynamo),
-)
+def hooks() -> list[AnyHook]:
+    return [
+        Hook(_EXPORT, "export", begin_export, (EXPORTS, TRACES), reads=("mod",)),
+        Hook(_EXPORT, "draft_export", begin_export, (EXPORTS, TRACES), reads=("mod",)),
+        Hook(_EXPORT, "ExportedProgram.run_decompositions", begin_tracing, (TRACES,)),
+        Hook(_EXPORT, "ExportedProgram.module", begin_unlifting, (UNLIFTS,)),
+        NodeHook("torch._dynamo.output_graph", "SubgraphTracer.create_proxy", lineage.dynamo_node),
+    ]

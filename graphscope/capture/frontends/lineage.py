@@ -1,6 +1,7 @@
 """The hooks that observe lineage. They run for every node, so each does as little as it can."""
 
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 from torch import fx
@@ -12,7 +13,8 @@ from graphscope.capture.steps.untraced import untraced
 
 
 @untraced
-def _tell(event: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
+def _notify(event: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
+    """Calls `event` with the lineage of each recording that listens."""
     for listener in THREAD.listeners.get():
         try:
             event(listener.lineage, *args, **kwargs)
@@ -27,7 +29,7 @@ def _after(event: Callable[..., object]) -> Wrap:
         @hidden
         def hooked(*args: Any, **kwargs: Any) -> Any:
             result = original(*args, **kwargs)
-            _tell(event, result, *args, **kwargs)
+            _notify(event, result, *args, **kwargs)
             return result
 
         return hooked
@@ -35,27 +37,40 @@ def _after(event: Callable[..., object]) -> Wrap:
     return wrap
 
 
-deepcopy = _after(lambda lineage, copy, graph, *_, **__: lineage.copied_graph(graph, copy))
-fuse = _after(lambda lineage, result, *_, **__: lineage.fused(result[0].graph, result[1]))
+@_after
+def copied_graph(lineage: LiveLineage, copy: Any, graph: Any, /, *_: Any, **__: Any) -> None:
+    lineage.copied_graph(graph, copy)
 
 
 @_after
-def replace_all_uses_with(
-    lineage: LiveLineage, _users: Any, self: Any, replace_with: Any, *_: Any, **__: Any
+def fused_partition(lineage: LiveLineage, result: Any, /, *_: Any, **__: Any) -> None:
+    module, inputs, _outputs = result
+    lineage.fused(module.graph, inputs)
+
+
+@_after
+def replaced_node(
+    lineage: LiveLineage, _users: Any, /, self: Any, replace_with: Any, *_: Any, **__: Any
 ) -> None:
     if isinstance(replace_with, fx.Node):  # Inductor also puts a number, or None, in its place.
         lineage.replaced(self, replace_with)
 
 
 @_after
-def extracted(lineage: LiveLineage, graph: Any, /, *args: Any, **kwargs: Any) -> None:
+def extracted_graph(
+    lineage: LiveLineage, graph: Any, /, joint_graph: Any, inputs: Any, *_: Any, **__: Any
+) -> None:
     """A forward or backward graph gets a new placeholder for each joint node that it takes in."""
-    inputs = args[1] if args[1:] else kwargs["inputs"]
     for placeholder, source in zip(graph.find_nodes(op="placeholder"), inputs, strict=False):
-        (lineage.same if source.op == "placeholder" else lineage.derived)(placeholder, source)
+        if source.op == "placeholder":
+            lineage.same(placeholder, source)
+        else:
+            lineage.derived(placeholder, source)
 
 
 def new_node(original: Function) -> Function:
+    """A new node may have the address of a dead one, which every recording has to forget."""
+
     @hidden
     def hooked(
         self: Any, graph: Any, name: Any, op: Any, target: Any, args: Any, kwargs: Any,
@@ -73,8 +88,8 @@ def new_node(original: Function) -> Function:
             lineage.forget(address(self), 0)
             if listener not in THREAD.listeners.get():
                 continue
-            if lineage.hands:
-                lineage.hands[-1].append(self)
+            if lineage.interpreting:
+                lineage.interpreting[-1].append(self)
                 continue
             try:
                 lineage.created(self)
@@ -85,6 +100,8 @@ def new_node(original: Function) -> Function:
 
 
 def restored_node(original: Function) -> Function:
+    """A node that is unpickled is new too."""
+
     @hidden
     def hooked(node: Any, *args: Any, **kwargs: Any) -> Any:
         for listener in Process.listeners:
@@ -115,18 +132,21 @@ def node_copy(original: Function) -> Function:
 def erase_node(original: Function) -> Function:
     @hidden
     def hooked(graph: Any, *args: Any, **kwargs: Any) -> Any:
-        _tell(LiveLineage.erasing, *args, *kwargs.values())
+        _notify(LiveLineage.erasing, *args, *kwargs.values())
         return original(graph, *args, **kwargs)
 
     return hooked
 
 
 def run_node(original: Function) -> Function:
+    """The nodes that are created while an interpreter runs `n` were made from it."""
+
     @hidden
     def hooked(self: Any, n: Any) -> Any:
-        result, listeners = None, THREAD.listeners.get()
+        result = None
+        listeners = THREAD.listeners.get()
         for listener in listeners:
-            listener.lineage.hands.append([])
+            listener.lineage.interpreting.append([])
         try:
             result = original(self, n)
         except BaseException as error:
@@ -135,7 +155,7 @@ def run_node(original: Function) -> Function:
         finally:
             for listener in listeners:
                 try:
-                    listener.lineage.put_down(n, result)
+                    listener.lineage.interpreted(n, result)
                 except Exception as fault:  # noqa: BLE001
                     listener.report_gap("observing lineage", fault)
         return result
@@ -144,17 +164,23 @@ def run_node(original: Function) -> Function:
 
 
 @_after
-def dynamo(lineage: LiveLineage, proxy: Any, tracer: Any, /, *_: Any, **__: Any) -> None:
+def dynamo_node(lineage: LiveLineage, proxy: Any, tracer: Any, /, *_: Any, **__: Any) -> None:
     """A strict export runs a GraphModule's generated code, in which each line is one node."""
-    from torch._dynamo.code_context import code_context as contexts
-
     frame = tracer.output_graph.current_tx
     while frame is not None:
-        context = contexts.get_context(frame.f_code) if contexts.has_context(frame.f_code) else {}
-        module = context.get("orig_graphmodule", lambda: None)()
+        module = _module_that_generated(frame.f_code)
         if module is not None and frame.lineno is not None:
             position = module._lineno_map.get(frame.lineno - frame.f_code.co_firstlineno)
             if position is not None:
-                lineage.rerun(module.graph, position, proxy.node)
+                lineage.traced_line(module.graph, position, proxy.node)
             return
         frame = getattr(frame, "parent", None)
+
+
+def _module_that_generated(code: CodeType) -> Any:
+    from torch._dynamo.code_context import code_context
+
+    if not code_context.has_context(code):
+        return None
+    weak_reference = code_context.get_context(code).get("orig_graphmodule")
+    return None if weak_reference is None else weak_reference()

@@ -1,157 +1,230 @@
 """Records the partitioners of torch.fx as rounds, each with a tagging that shows its parts."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import fx
 
 from graphscope.capture.frontends.refusals import Tagging, begin_support
-from graphscope.capture.hooks.hook import Hook, Hooked
+from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, import_path
 from graphscope.capture.snapshot.tags import Tags
 from graphscope.capture.snapshot.targets import live_graph_of, target_of
 from graphscope.capture.snapshot.weights import attribute
+from graphscope.capture.steps.handlers import Handler, OpenStep
 from graphscope.capture.steps.lineage import LiveLineage
-from graphscope.capture.steps.open_call import OpenCall
-from graphscope.capture.steps.programs import grafted, part
+from graphscope.capture.steps.programs import part, with_part
+from graphscope.capture.steps.requests import CallRequest, Request, StepRequest
 from graphscope.capture.steps.tree import StepTree
 from graphscope.model import Graph, Partition
 from graphscope.model.traits import SPLITS
 
-_PARTITIONING = ("round", "tagging", "query", "preprocess")
-
 
 def add_tagging(
-    tree: StepTree, round_: OpenCall, before: Graph | None, parts: Mapping[str, Any]
-) -> None:
-    """`parts` are modules. A node that is in several has the tag of the first."""
-    by_id: dict[int, str] = {}
-    for name, module in reversed([*parts.items()]):
-        graphs = filter(None, map(live_graph_of, module.modules()))
-        calls = (node for live in graphs for node in live.graph.nodes if node.op.startswith("call"))
-        by_id |= dict.fromkeys(map(tree.lineage.id_of, calls), name)
-    (method,) = round_.methods
-    tagging = OpenCall(name=round_.name, kind="tagging", methods=[method.inner()], traits=(SPLITS,))
-    step = tree.add(tagging, before)
-    tree.amend(step.index, after=before and _tagged(before, method.branch, by_id))
-    if isinstance(round_.context, Tagging):
-        round_.context.finish(tree, step.index, set(parts))
+    tree: StepTree, round_: OpenStep, before: Graph | None, parts: Mapping[str, Any]
+) -> int:
+    """Adds a step that tags each op with the name of its part, and gives the step's index.
+
+    `parts` are modules. An op that is in several has the tag of the first.
+    """
+    tags: dict[int, str] = {}
+    for name, module in parts.items():
+        for node in _ops_in(module):
+            tags.setdefault(tree.lineage.id_of(node), name)
+    (graph,) = round_.graphs
+    request = StepRequest(round_.name, "tagging", traits=(SPLITS,))
+    step = tree.add_step(request, [graph.for_inner_step()], before)
+    if before is not None:
+        tree.draft.amend(step.index, after=_tagged(before, graph.branch, tags))
+    return step.index
 
 
-def _tagged(graph: Graph, branch: tuple[str, ...], by_id: dict[int, str]) -> Graph:
-    tags = Tags(by_id, dict.fromkeys(by_id.values(), Partition()))
-    return grafted(graph, branch, tags.on(part(graph, branch)))
+def _ops_in(module: Any) -> Iterator[fx.Node]:
+    for submodule in module.modules():
+        if live := live_graph_of(submodule):
+            yield from filter(_is_op, live.graph.nodes)
+
+
+def _is_op(node: fx.Node) -> bool:
+    return node.op in ("call_function", "call_method", "call_module")
+
+
+def _tagged(graph: Graph, branch: tuple[str, ...], tags: dict[int, str]) -> Graph:
+    partitions = dict.fromkeys(tags.values(), Partition())
+    return with_part(graph, branch, Tags(tags, partitions).on(part(graph, branch)))
 
 
 def _is_part_of_a_round(tree: StepTree) -> bool:
     """ExecuTorch's partitioners and backends use these for their own ends."""
-    return any(each.kind in _PARTITIONING for each in tree.calls)
+    return tree.calls.innermost_of("round", "tagging", "query", "preprocess") is not None
 
 
-def begin_round(tree: StepTree, call: Hooked) -> OpenCall | None:
-    holder = call["self"]
-    target = call.target if holder is None else holder.graph_module
+# Rounds
+
+
+def begin_partitioner_round(tree: StepTree, call: HookedCall) -> Request | None:
+    """For a method of a partitioner, which holds its graph."""
+    if _is_part_of_a_round(tree):
+        return None
+    partitioner = call.instance
+    return call.step(
+        type(partitioner).__name__,
+        "round",
+        target=partitioner.graph_module,
+        callee=import_path(partitioner),
+        handler=_Round(tree, partitioner.graph_module),
+        graphs_in=_split_module_in,
+    )
+
+
+def begin_function_round(tree: StepTree, call: HookedCall) -> Request | None:
+    target = call.find_target()
     if target is None or _is_part_of_a_round(tree):
         return None
-    name = call.name if holder is None else type(holder).__name__
-    earlier = {id(module) for module in getattr(target, "children", tuple)()}
-    opened = call.step(name, "round", target=target, context=Tagging(has_configs=False))
-    opened.gives = lambda result: target_of(getattr(result, "split_gm", result))
-
-    def returned(result: Any) -> None:
-        children = opened.gives(result).named_children()
-        new = {name: each for name, each in children if id(each) not in earlier}
-        parts = {name: each for name, each in new.items() if live_graph_of(each)}
-        add_tagging(tree, opened, tree.steps[opened.index or 0].before, parts)
-
-    opened.returned = returned
-    return tree.open(opened)
+    return call.step(call.name, "round", handler=_Round(tree, target), graphs_in=_split_module_in)
 
 
-def begin_split(tree: StepTree, call: Hooked) -> OpenCall | None:
-    """These two copy some nodes field by field, which no hook on nodes sees."""
-    opened = begin_round(tree, call) or tree.aside(OpenCall())
-    whole, then = call.target, opened.returned
+def begin_split(tree: StepTree, call: HookedCall) -> Request | None:
+    """For the two functions that copy some nodes field by field, which no hook on nodes sees."""
+    target = call.find_target()
+    if target is None:
+        return None
+    if not _is_part_of_a_round(tree):
+        return call.step(call.name, "round", handler=_SplitRound(tree, target))
+    if tree.calls.around(Tagging):
+        return CallRequest(_InnerSplit(tree.lineage, target.graph))
+    return None
 
-    def returned(result: Any) -> None:
-        if whole is not None and (opened.index is not None or tree.around(Tagging)):
-            _link_copies(tree.lineage, whole.graph, target_of(result))
-        if then:
-            then(result)
 
-    opened.returned = returned
-    return opened
+def _split_module_in(result: Any) -> Any:
+    """A pipeline holds the module that was split."""
+    return target_of(getattr(result, "split_gm", result))
+
+
+class _Round(Tagging):
+    """Its parts are the graph modules that it adds to the module that it is given."""
+
+    def __init__(self, tree: StepTree, target: Any) -> None:
+        super().__init__(tree)
+        self.target = target
+        self._earlier_children: set[int] = set()
+        if hasattr(target, "children"):
+            self._earlier_children = set(map(id, target.children()))
+
+    def returned(self, result: Any) -> None:
+        parts = {}
+        for name, child in _split_module_in(result).named_children():
+            if id(child) not in self._earlier_children and live_graph_of(child):
+                parts[name] = child
+        before = self.tree.draft.steps[self.step.index].before
+        index = add_tagging(self.tree, self.step, before, parts)
+        self.record_reasons(index, taken_tags=set(parts))
+
+
+class _SplitRound(_Round):
+    def returned(self, result: Any) -> None:
+        _link_copies(self.tree.lineage, self.target.graph, target_of(result))
+        super().returned(result)
+
+
+@dataclass(eq=False)
+class _InnerSplit(Handler):
+    """A split that does a part of another partitioner's round."""
+
+    lineage: LiveLineage
+    whole: fx.Graph
+
+    def returned(self, result: Any) -> None:
+        _link_copies(self.lineage, self.whole, target_of(result))
 
 
 def _link_copies(lineage: LiveLineage, whole: fx.Graph, split: fx.GraphModule) -> None:
-    """Both keep the order of the nodes, and leave on each the name of its part."""
+    """Both functions keep the order of the nodes, and leave on each the name of its part."""
     members: dict[str, list[fx.Node]] = defaultdict(list)
-    for node in whole.nodes:
-        if node.op.startswith("call"):
-            members[f"submod_{getattr(node, '_fx_partition', '')}"].append(node)
-            members[getattr(node, "tag", "")].append(node)
+    for node in filter(_is_op, whole.nodes):
+        members[f"submod_{getattr(node, '_fx_partition', '')}"].append(node)  # split_module
+        members[getattr(node, "tag", "")].append(node)  # split_by_tags
+
     for op in ("placeholder", "output"):
         for new, old in zip(split.graph.find_nodes(op=op), whole.find_nodes(op=op), strict=False):
             lineage.same(new, old)
     for call in split.graph.find_nodes(op="call_module"):
-        copies = iter(attribute(split, str(call.target))[0].graph.nodes)
-        for old in members[str(call.target)]:
-            like = (
-                n
-                for n in copies
-                if n.op == old.op and (n.op == "call_module" or n.target == old.target)
-            )
-            if (new := next(like, None)) is not None:
-                lineage.same(new, old)
-                for operand, source in zip(new.all_input_nodes, old.all_input_nodes, strict=False):
-                    if not operand.op.startswith("call"):
-                        lineage.derived(operand, source)
+        submodule, _owner = attribute(split, str(call.target))
+        _link_part(lineage, members[str(call.target)], submodule.graph)
     attributes = {node.target: node for node in whole.find_nodes(op="get_attr")}
     for node in split.graph.find_nodes(op="get_attr"):
         if node.target in attributes:
             lineage.same(node, attributes[node.target])
 
 
-def begin_proposal(tree: StepTree, call: Hooked) -> OpenCall | None:
-    """Partitions that are proposed outside a round have no names yet, only numbers."""
+def _link_part(lineage: LiveLineage, originals: list[fx.Node], graph: fx.Graph) -> None:
+    remaining = iter(graph.nodes)
+    for original in originals:
+        copy = next((node for node in remaining if _may_be_copy(node, original)), None)
+        if copy is None:
+            return
+        lineage.same(copy, original)
+        for operand, source in zip(copy.all_input_nodes, original.all_input_nodes, strict=False):
+            if not _is_op(operand):
+                lineage.derived(operand, source)
+
+
+def _may_be_copy(node: fx.Node, original: fx.Node) -> bool:
+    """A module has another path in the part, so its target says nothing."""
+    return node.op == original.op and (node.op == "call_module" or node.target == original.target)
+
+
+# Proposals
+
+
+def begin_proposal(tree: StepTree, call: HookedCall) -> Request | None:
     if _is_part_of_a_round(tree):
         return None
-    partitioner, tagging = call["self"], Tagging(has_configs=False)
-    name = f"{type(partitioner).__name__}.propose_partitions"
-    opened = tree.open(call.step(name, "query", target=partitioner.graph_module, context=tagging))
-    by_id: dict[int, str] = {}
+    partitioner = call.instance
+    name = f"{type(partitioner).__name__}.{call.name}"
+    return call.step(name, "query", target=partitioner.graph_module, handler=_Proposal(tree))
 
-    def returned(partitions: Any) -> None:
-        for number, partition in enumerate(partitions):
-            by_id.update(
-                dict.fromkeys(map(tree.lineage.id_of, partition.nodes), f"partition {number}")
-            )
 
-    def ended() -> None:
-        if opened.index is not None and (after := tree.steps[opened.index].after):
-            tree.amend(opened.index, after=_tagged(after, opened.methods[0].branch, by_id))
-            tagging.finish(tree, opened.index, set(by_id.values()))
+@dataclass(eq=False)
+class _Proposal(Tagging):
+    """Partitions that are proposed outside a round have no names yet, only numbers."""
 
-    opened.returned, opened.ended = returned, ended
-    return opened
+    tags: dict[int, str] = field(default_factory=dict)
+
+    def returned(self, result: Any) -> None:
+        for number, partition in enumerate(result):
+            for node in partition.nodes:
+                self.tags[self.tree.lineage.id_of(node)] = f"partition {number}"
+
+    def ended(self, error: BaseException | None) -> None:
+        index = self.step.index
+        after = self.tree.draft.steps[index].after
+        if after is not None:
+            (graph,) = self.step.graphs
+            self.tree.draft.amend(index, after=_tagged(after, graph.branch, self.tags))
+            self.record_reasons(index, taken_tags=set(self.tags.values()))
 
 
 _PASSES = "torch.fx.passes"
-_CAPABILITY = f"{_PASSES}.infra.partitioner"
+_INFRA = f"{_PASSES}.infra.partitioner"
+_PARTITIONER = "CapabilityBasedPartitioner"
 
-HOOKS = (
-    Hook(_CAPABILITY, "CapabilityBasedPartitioner.partition_and_fuse", begin_round, (SPLITS,)),
-    Hook(_CAPABILITY, "CapabilityBasedPartitioner.fuse_partitions", begin_round, (SPLITS,)),
-    Hook(_CAPABILITY, "CapabilityBasedPartitioner.propose_partitions", begin_proposal, (SPLITS,)),
-    Hook(f"{_PASSES}.operator_support", "OperatorSupportBase.is_node_supported", begin_support),
-    Hook(f"{_PASSES}.utils.fuser_utils", "fuse_by_partitions", begin_round, (SPLITS,)),
-    Hook(f"{_PASSES}.split_module", "split_module", begin_split, (SPLITS,)),
-    Hook(f"{_PASSES}.split_utils", "split_by_tags", begin_split, (SPLITS,)),
-    Hook(
-        "torch.distributed.pipelining._IR",
-        "Pipe._from_traced",
-        begin_round,
-        (SPLITS,),
-        of_class=True,
-    ),
-)
+
+def hooks() -> list[AnyHook]:
+    return [
+        Hook(_INFRA, f"{_PARTITIONER}.partition_and_fuse", begin_partitioner_round, (SPLITS,)),
+        Hook(_INFRA, f"{_PARTITIONER}.fuse_partitions", begin_partitioner_round, (SPLITS,)),
+        Hook(_INFRA, f"{_PARTITIONER}.propose_partitions", begin_proposal, (SPLITS,)),
+        Hook(f"{_PASSES}.operator_support", "OperatorSupportBase.is_node_supported", begin_support),
+        Hook(f"{_PASSES}.utils.fuser_utils", "fuse_by_partitions", begin_function_round, (SPLITS,)),
+        Hook(f"{_PASSES}.split_module", "split_module", begin_split, (SPLITS,)),
+        Hook(f"{_PASSES}.split_utils", "split_by_tags", begin_split, (SPLITS,)),
+        Hook(
+            "torch.distributed.pipelining._IR",
+            "Pipe._from_traced",
+            begin_function_round,
+            (SPLITS,),
+            of_class=True,
+        ),
+    ]

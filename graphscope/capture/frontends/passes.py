@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -10,21 +11,21 @@ from torch.fx.passes.infra.pass_base import PassBase
 from torch.fx.passes.infra.pass_manager import pass_result_wrapper
 
 from graphscope.capture.frontends.rounds import imply_preprocess
-from graphscope.capture.hooks.hook import Hook, Hooked, import_path
-from graphscope.capture.hooks.install import follow
-from graphscope.capture.hooks.patching import definer_of
+from graphscope.capture.hooks.hook import Hook, HookedCall, import_path
+from graphscope.capture.hooks.install import follow, follow_method
 from graphscope.capture.snapshot.targets import live_graph_of
-from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.handlers import Handler
+from graphscope.capture.steps.requests import HIDE, CallRequest, Request
 from graphscope.capture.steps.tree import StepTree
+from graphscope.model.traits import ADAPTS_PASS
 from graphscope.plugins.registry import backends
 
 _RESULT_WRAPPER = pass_result_wrapper(lambda module: None).__code__
-_PASS_TRAITS = {path: traits for each in backends() for path, traits in each.pass_traits.items()}
 
 
-def functions(module: str, *names: str) -> list[Hook]:
+def functions(module: str, *names: str, traits: tuple[str, ...] = ()) -> list[Hook]:
     """The rows for functions that are passes."""
-    return [Hook(module, name, begin_function) for name in names]
+    return [Hook(module, name, begin_function, traits) for name in names]
 
 
 def methods(module: str, *paths: str) -> list[Hook]:
@@ -32,88 +33,137 @@ def methods(module: str, *paths: str) -> list[Hook]:
     return [Hook(module, path, begin_pass, whole_object=True) for path in paths]
 
 
-def begin_stage(tree: StepTree, call: Hooked) -> OpenCall:
-    return tree.open(call.step(call.name, "stage"))
+def begin_stage(tree: StepTree, call: HookedCall) -> Request:
+    return call.step(call.name, "stage")
 
 
-def begin_helper(tree: StepTree, call: Hooked) -> OpenCall:
+def begin_helper(tree: StepTree, call: HookedCall) -> Request:
     """For a function that only traces a pattern."""
-    return tree.aside(OpenCall(opaque=True))
+    return HIDE
 
 
-def begin_function(tree: StepTree, call: Hooked) -> OpenCall | None:
-    return open_pass(tree, call, call.name, call.target, call.values)
+def begin_function(tree: StepTree, call: HookedCall) -> Request | None:
+    weights = _program_among(call.values)
+    return request_pass(tree, call, call.name, call.find_target(), weights=weights)
 
 
-def begin_pass(tree: StepTree, call: Hooked) -> OpenCall | None:
-    instance = call.args[0]
-    fields = getattr(instance, "__dict__", {})
-    name = type(instance).__name__
-    if name.startswith("_") and name.endswith("Adapter"):
-        # It only takes the graph out of a program, for the pass that it holds.
-        for value in fields.values():
+def begin_pass(tree: StepTree, call: HookedCall) -> Request | None:
+    """For a pass that is an object."""
+    pass_class = type(call.instance)
+    fields = list(getattr(call.instance, "__dict__", {}).values())
+    traits = (*call.traits, *tree.state(_PassTraits).of(pass_class))
+    if ADAPTS_PASS in traits:
+        for value in fields:
             follow_pass(value)
-        return _lend_program(tree, call)
-    for cls in type(instance).__mro__:
-        call.traits += _PASS_TRAITS.get(f"{cls.__module__}.{cls.__name__}", ())
-    return open_pass(tree, call, name, call.target, (*call.values, *fields.values()))
+        return _lend_program(call)
+    return request_pass(
+        tree,
+        call,
+        pass_class.__name__,
+        call.find_target(),
+        traits=traits,
+        callee=import_path(pass_class),
+        weights=_program_among((*call.values, *fields)),
+    )
 
 
-def begin_transformer(tree: StepTree, call: Hooked) -> OpenCall | None:
-    instance = call.args[0]
-    call.callee = import_path(type(instance))
-    return open_pass(tree, call, type(instance).__name__, instance.module, ())
+def begin_transformer(tree: StepTree, call: HookedCall) -> Request | None:
+    transformer = call.instance
+    name = type(transformer).__name__
+    return request_pass(tree, call, name, transformer.module, callee=import_path(transformer))
 
 
-def open_pass(
-    tree: StepTree, call: Hooked, name: str, target: Any, nearby: tuple[Any, ...]
-) -> OpenCall | None:
+def request_pass(
+    tree: StepTree, call: HookedCall, name: str, target: Any, **fields: Any
+) -> Request | None:
+    """A pass that is given no graph is no step."""
     if target is None:
         return None
     imply_preprocess(tree, target)
-    program = next((value for value in nearby if isinstance(value, ExportedProgram)), None)
-    return tree.open(call.step(name, "pass", target=target, weights=program))
+    return call.step(name, "pass", target=target, **fields)
 
 
-def begin_pass_manager(tree: StepTree, call: Hooked) -> OpenCall | None:
+def begin_pass_manager(tree: StepTree, call: HookedCall) -> Request:
     """A pass manager is a step only where nothing else would hold its passes together."""
-    passes = getattr(call.args[0], "passes", ())
-    for each in passes:
-        follow_pass(each)
+    manager, target = call.instance, call.find_target()
+    passes = getattr(manager, "passes", ())
+    for callee in passes:
+        follow_pass(callee)
     # Backends wrap each single pass in a manager of its own, to update the program's signature.
-    wraps_one = len(passes) == 1 and isinstance(call.target, ExportedProgram)
-    if call.target is None or tree.innermost is not None or wraps_one:
-        imply_preprocess(tree, call.target)
-        return _lend_program(tree, call)
-    return tree.open(call.step(type(call.args[0]).__name__, "stage"))
+    wraps_one_pass = len(passes) == 1 and isinstance(target, ExportedProgram)
+    if target is None or tree.calls.innermost is not None or wraps_one_pass:
+        imply_preprocess(tree, target)
+        return _lend_program(call)
+    return call.step(type(manager).__name__, "stage", callee=import_path(manager))
 
 
-def begin_pass_list(tree: StepTree, call: Hooked) -> OpenCall:
+def begin_pass_list(tree: StepTree, call: HookedCall) -> Request:
     """For a function that gives the passes which a stage is about to call in a loop of its own."""
-
-    def returned(passes: Any) -> None:
-        for each in passes:
-            follow_pass(each)
-
-    return tree.aside(OpenCall(returned=returned))
+    return CallRequest(_PassList())
 
 
-def _lend_program(tree: StepTree, call: Hooked) -> OpenCall:
-    live = live_graph_of(call.target)
-    return tree.aside(OpenCall(call.owner, weights=live.program if live else None))
+class _PassList(Handler):
+    def returned(self, result: Any) -> None:
+        for callee in result:
+            follow_pass(callee)
+
+
+class _PassTraits:
+    """The traits that the Backend records give to pass classes, as of this recording."""
+
+    def __init__(self) -> None:
+        self._by_path: dict[str, tuple[str, ...]] = {}
+        for backend in backends():
+            self._by_path.update(backend.pass_traits)
+
+    def of(self, pass_class: type) -> list[str]:
+        """A class has the traits of its bases too."""
+        traits: list[str] = []
+        for cls in pass_class.__mro__:
+            traits += self._by_path.get(f"{cls.__module__}.{cls.__name__}", ())
+        return traits
+
+
+def _program_among(values: Iterable[Any]) -> ExportedProgram | None:
+    return next((value for value in values if isinstance(value, ExportedProgram)), None)
+
+
+def _lend_program(call: HookedCall) -> CallRequest:
+    """The passes inside get a bare graph. Its weights are in the program that the call got."""
+    live = live_graph_of(call.find_target())
+    return CallRequest(owner=call.owner, weights=live.program if live else None)
+
+
+def follow_pass(callee: Any) -> None:
+    """Hooks whatever a tool is about to call, if it is not hooked already."""
+    callee = unwrapped(callee)
+    if PassBase in type(callee).__mro__ or _only_calls_a_pass(callee):
+        return
+    if inspect.isroutine(callee):
+        follow(callee, begin_function, callee.__name__)
+    elif isinstance(callee, torch.nn.Module):
+        follow_method(type(callee), "forward", begin_pass)
+    elif callable(callee):
+        follow_method(type(callee), "__call__", begin_pass)
 
 
 def _only_calls_a_pass(callee: Any) -> bool:
     """A lambda around a pass would be a second step for the same change, and a nameless one."""
-    if not inspect.isfunction(callee) or callee.__name__ != "<lambda>":
+    if not is_lambda(callee):
         return False
-    held = (*(callee.__defaults__ or ()), *inspect.getclosurevars(callee).nonlocals.values())
-    return any(
-        issubclass(each if isinstance(each, type) else type(each), PassBase) for each in held
-    )
+    defaults = callee.__defaults__ or ()
+    for value in (*defaults, *inspect.getclosurevars(callee).nonlocals.values()):
+        if issubclass(value if isinstance(value, type) else type(value), PassBase):
+            return True
+    return False
+
+
+def is_lambda(callee: Any) -> bool:
+    return inspect.isfunction(callee) and callee.__name__ == "<lambda>"
 
 
 def unwrapped(callee: Any) -> Any:
+    """Without the partials and torch's result wrappers around it."""
     while True:
         if isinstance(callee, functools.partial):
             callee = callee.func
@@ -123,24 +173,19 @@ def unwrapped(callee: Any) -> Any:
             return callee
 
 
+def pass_behind(callee: Any) -> Any:
+    """The function or the object that is the pass. A bound method stands for its object."""
+    callee = unwrapped(callee)
+    return getattr(callee, "__self__", callee)
+
+
 def name_of(callee: Any) -> str:
     """As its author named it. A method or a callable object has the name of its class."""
-    holder = getattr(callee := unwrapped(callee), "__self__", callee)
-    return holder.__name__ if inspect.isroutine(holder) else type(holder).__name__
+    pass_ = pass_behind(callee)
+    return pass_.__name__ if inspect.isroutine(pass_) else type(pass_).__name__
 
 
 def is_users(callee: Any) -> bool:
-    return str(getattr(unwrapped(callee), "__module__", "")).partition(".")[0] != "torch"
-
-
-def follow_pass(callee: Any) -> None:
-    """Hooks whatever a tool is about to call, if it is not hooked already."""
-    callee = unwrapped(callee)
-    if PassBase in type(callee).__mro__ or _only_calls_a_pass(callee):
-        return
-    if inspect.isroutine(callee):
-        follow(callee, Hook("", callee.__name__, begin_function))
-    elif callable(callee):
-        method = "forward" if isinstance(callee, torch.nn.Module) else "__call__"
-        if (definer := definer_of(type(callee), method)) is not None:
-            follow(vars(definer)[method], methods("", method)[0], definer)
+    """Whether it was defined outside torch."""
+    module = str(getattr(unwrapped(callee), "__module__", ""))
+    return module.partition(".")[0] != "torch"

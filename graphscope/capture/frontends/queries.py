@@ -1,112 +1,139 @@
 """Records what a partitioner is asked outside its round: `ops_to_not_decompose` and its filter."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import fx
 
-from graphscope.capture.hooks.hook import Hook, Hooked
+from graphscope.capture.frontends.refusals import node_among_arguments
+from graphscope.capture.hooks.hook import HookedCall
 from graphscope.capture.hooks.install import follow
 from graphscope.capture.snapshot.cache import Reading
-from graphscope.capture.snapshot.targets import live_graph_of
+from graphscope.capture.snapshot.targets import LiveGraph
 from graphscope.capture.steps.failures import failure_of
-from graphscope.capture.steps.open_call import OpenCall
-from graphscope.capture.steps.programs import Method, grafted, part
+from graphscope.capture.steps.handlers import Handler
+from graphscope.capture.steps.programs import TrackedGraph, part, with_part
+from graphscope.capture.steps.requests import CallRequest, Request, StepRequest
 from graphscope.capture.steps.tree import StepTree
-from graphscope.model import Node
+from graphscope.model import Graph, Node
 
 
 def _is_in_partitioner(tree: StepTree) -> bool:
-    return any(opened.kind in ("tagging", "query") for opened in tree.calls)
+    return tree.calls.innermost_of("tagging", "query") is not None
 
 
-def begin_query(tree: StepTree, call: Hooked) -> OpenCall | None:
+def begin_query(tree: StepTree, call: HookedCall) -> Request | None:
     if _is_in_partitioner(tree):
         return None
-    name = f"{type(call.args[0]).__name__}.{call.name}"
-    opened = tree.open(call.step(name, "query"))
-
-    def returned(result: Any) -> None:
-        if isinstance(result, tuple | list) and len(result) == 2 and callable(check := result[1]):
-            follow(check, Hook("", name + " filter", begin_filter))
-
-    opened.returned = returned
-    return opened
+    name = f"{type(call.instance).__name__}.{call.name}"
+    return call.step(name, "query", handler=_Query())
 
 
-def begin_filter(tree: StepTree, call: Hooked) -> OpenCall | None:
-    """The filter is called for one node after another: a run of such calls is one step."""
-    node = next((value for value in call.values if isinstance(value, fx.Node)), None)
+class _Query(Handler):
+    def returned(self, result: Any) -> None:
+        match result:
+            case [_ops, node_filter] if callable(node_filter):
+                follow(node_filter, begin_filter, f"{self.step.name} filter")
+
+
+def begin_filter(tree: StepTree, call: HookedCall) -> Request | None:
+    """The filter is called for one node after another. A run of such calls is one step."""
+    node = node_among_arguments(call)
     if node is None or _is_in_partitioner(tree):
         return None
-    run = tree.unfinished
-    if not (isinstance(run, _Run) and run.graph is node.graph and run.name == call.name):
-        tree.settle()
-        live = live_graph_of(node.graph)
-        if tree.innermost is None and live is not None:
-            tree.look_for_changes([live])
-        methods = tree.methods_of({None: live}, OpenCall()) if live else None
-        if not methods:
-            return None
-        run = tree.unfinished = _Run(tree, call.name, methods[0])
-    return tree.aside(run.call_for(node))
+    run = tree.state(_Runs).current
+    if run is None or run.fx_graph is not node.graph or run.name != call.name:
+        run = _begin_run(tree, call, node.graph)
+    if run is None:
+        return None
+    return CallRequest(_FilterCall(tree, run, node), hides_inner_calls=True)
 
 
+@dataclass(eq=False)
 class _Run:
-    """The caller edits the graph between the calls, so each is watched by itself.
+    """The step for the calls of one filter on the nodes of one graph.
 
-    A snapshot for each would take quadratic time: only the node and its neighbours are read.
+    The caller edits the graph between the calls, and those edits are no part of the step.
     """
 
-    def __init__(self, tree: StepTree, name: str, method: Method) -> None:
-        self.name, self.graph = name, method.live.graph
-        self._tree, self._method = tree, method
-        self._index = tree.add(
-            OpenCall(name=name, kind="query", methods=[method]), method.graph
-        ).index
-        self._as_before: dict[str, Node] = {}
-        self._reshaped = False
-        self._seconds = 0.0
-        tree.amend(self._index, after=method.graph)
-
-    def call_for(self, node: fx.Node) -> OpenCall:
-        read = self._tree.reader.read_nodes
-        near = [node, *node.all_input_nodes, *node.users]
-        reading = Reading(near, ())
-        olds, size, start = read(reading), len(self.graph.nodes), self._tree.clock
-        opened = OpenCall(opaque=True)
-
-        def ended() -> None:
-            self._seconds += self._tree.clock - start
-            self._reshaped |= size != len(self.graph.nodes)
-            if not self._tree.reader.is_current(reading):
-                for old, new in zip(olds, read(Reading(near, ())), strict=True):
-                    if new is not old:
-                        self._as_before.setdefault(new.name, old)
-            if opened.error is not None:
-                failure = failure_of(
-                    opened.error, self._method.graph, self._tree.lineage.id_of(node)
-                )
-                self._tree.amend(self._index, error=failure)
-
-        opened.ended = ended
-        return opened
+    tree: StepTree
+    index: int
+    name: str
+    fx_graph: fx.Graph
+    graph: TrackedGraph
+    edited: dict[str, Node]
+    """By name, the nodes that the filter edited, as they were before."""
+    has_added_or_removed: bool = False
+    seconds: float = 0.0
 
     def finish(self) -> None:
-        tree, method = self._tree, self._method
-        tree.amend(self._index, seconds=self._seconds)
-        if not (self._as_before or self._reshaped):
+        tree, graph = self.tree, self.graph
+        tree.state(_Runs).current = None
+        tree.draft.amend(self.index, seconds=self.seconds)
+        if not (self.edited or self.has_added_or_removed):
             return
-        tree.read(method, method.live)
-        tree.amend(self._index, after=method.graph)
-        tree.leave(self._index, [method.live], [method])
-        if not self._reshaped:
-            now = part(method.graph, method.branch)
-            nodes = tuple(
-                replace(old, constant=node.constant)
-                if (old := self._as_before.get(node.name))
-                else node
-                for node in now.nodes
-            )
-            before = grafted(method.graph, method.branch, replace(now, nodes=nodes))
-            tree.amend(self._index, before=before)
+        tree.tracker.read(graph, graph.live)
+        tree.draft.amend(self.index, after=graph.snapshot)
+        tree.pass_on(self.index, [graph.live], [graph])
+        if not self.has_added_or_removed:
+            tree.draft.amend(self.index, before=self._without_its_edits())
+
+    def _without_its_edits(self) -> Graph:
+        now = part(self.graph.snapshot, self.graph.branch)
+        nodes = []
+        for node in now.nodes:
+            if node.name in self.edited:
+                nodes.append(replace(self.edited[node.name], constant=node.constant))
+            else:
+                nodes.append(node)
+        return with_part(self.graph.snapshot, self.graph.branch, replace(now, nodes=tuple(nodes)))
+
+
+@dataclass
+class _Runs:
+    current: _Run | None = None
+
+
+def _begin_run(tree: StepTree, call: HookedCall, fx_graph: fx.Graph) -> _Run | None:
+    """None if the graph is only a helper of the running step."""
+    tree.finish_pending()
+    if tree.calls.innermost is None:
+        tree.add_unattributed_steps([LiveGraph(fx_graph, fx_graph.owning_module)])
+    request = StepRequest(call.name, "query", fx_graph, callee=call.function.callee)
+    graphs = tree.tracker.read_given(request)
+    if not graphs:
+        return None
+    (graph,) = graphs
+    step = tree.add_step(request, graphs, graph.snapshot)
+    tree.draft.amend(step.index, after=graph.snapshot)
+    run = _Run(tree, step.index, call.name, fx_graph, graph, edited={})
+    tree.state(_Runs).current = run
+    tree.before_next_step(run.finish)
+    return run
+
+
+class _FilterCall(Handler):
+    """A snapshot for each call would take quadratic time, so only the node's area is read."""
+
+    def __init__(self, tree: StepTree, run: _Run, node: fx.Node) -> None:
+        self._tree = tree
+        self._run = run
+        self._node = node
+        self._reading = Reading([node, *node.all_input_nodes, *node.users], ())
+        self._before = tree.reader.read_nodes(self._reading)
+        self._graph_size = len(run.fx_graph.nodes)
+        self._start = tree.clock
+
+    def ended(self, error: BaseException | None) -> None:
+        tree, run = self._tree, self._run
+        run.seconds += tree.clock - self._start
+        if len(run.fx_graph.nodes) != self._graph_size:
+            run.has_added_or_removed = True
+        if not tree.reader.is_current(self._reading):
+            after = tree.reader.read_nodes(Reading(self._reading.live, ()))
+            for old, new in zip(self._before, after, strict=True):
+                if new is not old:
+                    run.edited.setdefault(new.name, old)
+        if error is not None:
+            failure = failure_of(error, run.graph.snapshot, tree.lineage.id_of(self._node))
+            tree.draft.amend(run.index, error=failure)

@@ -3,18 +3,20 @@
 import logging
 import operator
 import sys
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import fx
 
-from graphscope.capture.hooks.hook import Hooked
+from graphscope.capture.hooks.hook import HookedCall
 from graphscope.capture.steps.failures import paths_by_id
-from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.handlers import Handler
+from graphscope.capture.steps.requests import CallRequest, Request
 from graphscope.capture.steps.tree import StepTree
-from graphscope.model import Refusal
+from graphscope.model import Graph, Refusal
 from graphscope.model.text import shortened
 from graphscope.plugins.registry import backends
 
@@ -23,110 +25,164 @@ FAILED_CONSTRAINTS = "the partitioner's constraint check said no"
 UNSUPPORTED = "the partitioner's support check said no"
 DROPPED = "accepted, then dropped with its partition (inferred)"
 
-_TALKING = {module for backend in backends() for module in backend.logs_refusals_in}
-_KEPT_AT = dict(place for backend in backends() for place in backend.keeps_refusals_at)
 
+@dataclass(eq=False)
+class Tagging(Handler):
+    """What is seen of a partitioner while it chooses its nodes, which are given by their ids."""
 
-@dataclass(slots=True)
-class Tagging:
-    """Nodes are given by their ids."""
-
-    has_configs: bool
+    tree: StepTree
+    has_configs: bool = False
     """The partitioner asks one config for each operator that it knows, and no other check."""
-    refusals: dict[tuple[int, str], None] = field(default_factory=dict)
+    reasons: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """The partitioner's own words."""
     verdicts: dict[int, str] = field(default_factory=dict)
-    asking: bool = False
+    """What was seen to happen."""
 
-    def finish(self, tree: StepTree, index: int, taken: set[str]) -> None:
-        """A node that one check refused may have been taken all the same, in a pattern."""
-        if (after := tree.steps[index].after) is None:
+    def add_reason(self, node: fx.Node, reason: str) -> None:
+        reasons = self.reasons[self.tree.lineage.id_of(node)]
+        if shortened(reason) not in reasons:
+            reasons.append(shortened(reason))
+
+    def record_reasons(self, index: int, taken_tags: set[str]) -> None:
+        """Puts them on that step. A node that one check refused may be taken in a pattern."""
+        step = self.tree.draft.steps[index]
+        if step.after is None:
             return
-        paths = paths_by_id(after)
-        reasons: dict[str | None, list[str]] = {}
-        for id_, reason in self.refusals:
-            reasons.setdefault(paths.get(id_), []).append(reason)
-        seen = {paths.get(id_): verdict for id_, verdict in self.verdicts.items()}
-        left = [
-            prefix + node.name
-            for prefix, level in after.graphs()
-            for node in (() if level.lowered else level.nodes)
-            if node.operator and node.tag not in taken
-        ]
-        unasked = NO_CONFIG if self.has_configs and not tree.steps[index].error else None
-        silent = ((path, seen.get(path, unasked)) for path in left if path not in reasons)
-        tree.amend(
-            index,
-            refusals=tuple(Refusal(path, why) for path in left for why in reasons.get(path, ())),
-            verdicts=tuple(Refusal(path, verdict) for path, verdict in silent if verdict),
-        )
+        ids = {path: id_ for id_, path in paths_by_id(step.after).items()}
+        refusals: list[Refusal] = []
+        verdicts: list[Refusal] = []
+        for path in _ops_left_out(step.after, taken_tags):
+            id_ = ids.get(path)
+            if id_ in self.reasons:
+                refusals += [Refusal(path, reason) for reason in self.reasons[id_]]
+            elif id_ in self.verdicts:
+                verdicts.append(Refusal(path, self.verdicts[id_]))
+            elif self.has_configs and step.error is None:
+                verdicts.append(Refusal(path, NO_CONFIG))
+        self.tree.draft.amend(index, refusals=tuple(refusals), verdicts=tuple(verdicts))
 
 
-def note_refusal(tree: StepTree, call: Hooked) -> None:
-    """For a backend's `report(node, reason)`, or a `log(reason)` whose caller has the node."""
-    if (opened := tree.around(Tagging)) and (node := _node_in(call) or _node_of_caller()):
-        reason = shortened(str(call.kwargs.get("reason", call.values[-1])))
-        opened.context.refusals[tree.lineage.id_of(node), reason] = None
+def _ops_left_out(graph: Graph, taken_tags: set[str]) -> Iterator[str]:
+    for prefix, level in graph.graphs():
+        if level.lowered:
+            continue
+        for node in level.nodes:
+            if node.operator and node.tag not in taken_tags:
+                yield prefix + node.name
 
 
-def begin_constraints(tree: StepTree, call: Hooked) -> OpenCall | None:
-    return _begin_check(tree, call, FAILED_CONSTRAINTS)
+# Reasons that a backend gives to a function
 
 
-def begin_support(tree: StepTree, call: Hooked) -> OpenCall | None:
-    """After its configs have chosen, a partitioner's support check only repeats their choice."""
-    opened = tree.around(Tagging)
-    return None if opened and opened.context.has_configs else _begin_check(tree, call, UNSUPPORTED)
+def note_refusal(tree: StepTree, call: HookedCall) -> None:
+    """For ExecuTorch's own reporters."""
+    tagging = tree.calls.around(Tagging)
+    if tagging is not None and isinstance(call["node"], fx.Node):
+        tagging.add_reason(call["node"], str(call["reason"]))
 
 
-def _begin_check(tree: StepTree, call: Hooked, refused: str) -> OpenCall | None:
-    """Only the outermost check counts: one may be a chain of others."""
-    opened, node = tree.around(Tagging), _node_in(call)
-    if opened is None or node is None or opened.context.asking:
-        return None
-    tagging, check, id_ = opened.context, call.args[0], tree.lineage.id_of(node)
-    said: list[str] = []
-    undo, module = ExitStack(), type(check).__module__
-    tagging.asking = True
-    undo.callback(setattr, tagging, "asking", False)
-    if module in _TALKING:
-        _listen(vars(sys.modules[module]), said.append, undo)
-
-    def returned(supported: Any) -> None:
-        tagging.verdicts[id_] = DROPPED if supported else refused
-        if module in _KEPT_AT and not supported:
-            table, _, attribute = _KEPT_AT[module].partition("[node].")
-            said.append(getattr(operator.attrgetter(table)(check).get(node), attribute, None) or "")
-        for reason in () if supported else filter(None, said):
-            tagging.refusals[id_, shortened(" ".join(reason.split()))] = None
-
-    return tree.aside(OpenCall(returned=returned, ended=undo.close))
+def note_own_refusal(tree: StepTree, call: HookedCall) -> None:
+    """For a backend's `report(node, reason)`, or a `log(reason)` inside its support check."""
+    tagging = tree.calls.around(Tagging)
+    node = node_among_arguments(call)
+    if node is None and (check := tree.calls.around(_Check)):
+        node = check.node
+    if tagging is not None and node is not None:
+        tagging.add_reason(node, str(call.kwargs.get("reason", call.values[-1])))
 
 
-def _listen(names: dict[str, Any], hear: Callable[[str], None], undo: ExitStack) -> None:
-    """Hears what the module with these globals prints or logs, and lets all of it through."""
-
-    def printing(*words: object, **options: Any) -> None:
-        hear(" ".join(map(str, words)))
-        print(*words, **options)
-
-    def logged(record: logging.LogRecord) -> bool:
-        hear(record.getMessage())
-        return True
-
-    if names.setdefault("print", printing) is printing:
-        undo.callback(names.pop, "print")
-    if isinstance(logger := names.get("logger"), logging.Logger):
-        logger.addFilter(logged)
-        undo.callback(logger.removeFilter, logged)
-
-
-def _node_in(call: Hooked) -> fx.Node | None:
+def node_among_arguments(call: HookedCall) -> fx.Node | None:
     return next((value for value in call.values if isinstance(value, fx.Node)), None)
 
 
-def _node_of_caller() -> fx.Node | None:
-    caller: Any = sys._getframe(1)
-    while caller is not None and caller.f_code.co_name != "is_node_supported":
-        caller = caller.f_back
-    node = caller.f_locals.get("node") if caller else None
-    return node if isinstance(node, fx.Node) else None
+# Checks of single nodes
+
+
+def begin_constraints(tree: StepTree, call: HookedCall) -> Request | None:
+    return _request_check(tree, call, FAILED_CONSTRAINTS)
+
+
+def begin_support(tree: StepTree, call: HookedCall) -> Request | None:
+    """After its configs have chosen, a partitioner's support check only repeats their choice."""
+    tagging = tree.calls.around(Tagging)
+    if tagging is not None and tagging.has_configs:
+        return None
+    return _request_check(tree, call, UNSUPPORTED)
+
+
+def _request_check(tree: StepTree, call: HookedCall, verdict: str) -> Request | None:
+    """Only the outermost check counts: one may be a chain of others."""
+    tagging = tree.calls.around(Tagging)
+    node = node_among_arguments(call)
+    if tagging is None or node is None or tree.calls.around(_Check):
+        return None
+    return CallRequest(_Check(tagging, call.instance, node, verdict))
+
+
+class _ReasonPlaces:
+    """Where the Backend records say that reasons are found, as of this recording."""
+
+    def __init__(self) -> None:
+        self.logging_modules: set[str] = set()
+        self.tables: dict[str, str] = {}
+        """By the module of a support check, where it holds each reason: `table[node].attribute`."""
+        for backend in backends():
+            self.logging_modules.update(backend.logs_refusals_in)
+            self.tables.update(backend.keeps_refusals_at)
+
+
+class _Check(Handler):
+    """One question to a support check or to a config: is this node supported?"""
+
+    def __init__(self, tagging: Tagging, checker: Any, node: fx.Node, verdict_if_no: str) -> None:
+        self.node = node
+        self._tagging = tagging
+        self._checker = checker
+        self._verdict_if_no = verdict_if_no
+        self._module = type(checker).__module__
+        self._places = tagging.tree.state(_ReasonPlaces)
+        self._said: list[str] = []
+        self._undo = ExitStack()
+
+    def began(self) -> None:
+        if self._module in self._places.logging_modules:
+            self._listen_to(vars(sys.modules[self._module]))
+
+    def returned(self, result: Any) -> None:
+        id_ = self._tagging.tree.lineage.id_of(self.node)
+        if result:
+            self._tagging.verdicts[id_] = DROPPED  # It counts only if the node stays outside.
+            return
+        self._tagging.verdicts[id_] = self._verdict_if_no
+        for reason in (*self._said, self._kept_reason()):
+            if reason:
+                self._tagging.add_reason(self.node, " ".join(reason.split()))
+
+    def clean_up(self) -> None:
+        self._undo.close()
+
+    def _kept_reason(self) -> str | None:
+        if self._module not in self._places.tables:
+            return None
+        table_path, _, attribute = self._places.tables[self._module].partition("[node].")
+        table = operator.attrgetter(table_path)(self._checker)
+        return getattr(table.get(self.node), attribute, None)
+
+    def _listen_to(self, module_globals: dict[str, Any]) -> None:
+        """Hears what the module prints or logs, and lets all of it through."""
+
+        def printing(*words: object, **options: Any) -> None:
+            self._said.append(" ".join(map(str, words)))
+            print(*words, **options)
+
+        def logged(record: logging.LogRecord) -> bool:
+            self._said.append(record.getMessage())
+            return True
+
+        if "print" not in module_globals:
+            module_globals["print"] = printing
+            self._undo.callback(module_globals.pop, "print")
+        logger = module_globals.get("logger")
+        if isinstance(logger, logging.Logger):
+            logger.addFilter(logged)
+            self._undo.callback(logger.removeFilter, logged)

@@ -1,171 +1,247 @@
-"""Records a partitioner's round: its tagging, and each delegate's `preprocess`."""
+"""Records a round of an ExecuTorch partitioner: its tagging, and each delegate's `preprocess`."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from graphscope.capture.frontends.refusals import Tagging
-from graphscope.capture.hooks.hook import Hooked
+from graphscope.capture.hooks.hook import HookedCall, import_path
+from graphscope.capture.snapshot.delegates import DelegateOrigin
 from graphscope.capture.snapshot.targets import live_graph_of
-from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.handlers import Handler
+from graphscope.capture.steps.programs import TrackedGraph
+from graphscope.capture.steps.requests import CallRequest, Request, StepRequest
 from graphscope.capture.steps.tree import StepTree
-from graphscope.model import Kind, Partition
+from graphscope.model import Graph, Partition
+
+# The round
 
 
-@dataclass(slots=True)
-class Round:
-    numbers: dict[str | None, int] = field(default_factory=dict)
-    """By method."""
-    preprocessed: dict[int, int] = field(default_factory=dict)
-    """From the id of a partition's output node to its preprocess step."""
-
-
-@dataclass(slots=True)
-class Batch:
-    """The partitions that a backend was given in one call of `preprocess_multimethod`."""
-
-    backend: str
-    programs: dict[int | None, tuple[str, Any, Any]]
-    """By the id of the output node: the method, the program and its compile specs."""
-
-
-def begin_to_backend(tree: StepTree, call: Hooked) -> OpenCall | None:
-    """`to_backend` is three functions in one, told apart by the first argument."""
+def begin_to_backend(tree: StepTree, call: HookedCall) -> Request | None:
+    """`to_backend` is three functions in one, which the first argument tells apart."""
     first = call.values[0]
-    if isinstance(first, str):
-        if tree.around(Round):
-            return None
-        return tree.open(call.step("to_backend", "stage"))
+    if isinstance(first, str):  # A backend's id, and a program that becomes one delegate.
+        return None if tree.calls.around(Round) else call.step("to_backend", "stage")
     if hasattr(first, "method_to_partitioner"):
-        target, partitioners = dict(first.method_to_edge_program), first.method_to_partitioner
+        target = dict(first.method_to_edge_program)
+        partitioners = first.method_to_partitioner
     else:
-        target, partitioners = first, {None: call.values[1]}
-    name = ", ".join(dict.fromkeys(type(each).__name__ for each in partitioners.values()))
+        target = first
+        partitioners = {None: call.values[1]}
     if not partitioners:
         return None
-    state = Round()
-    opened = tree.open(call.step(name, "round", target=target, context=state, owner=None))
-    if (index := opened.index) is None:
-        return opened
-    for method in opened.methods:
-        if None in partitioners or method.name in partitioners:
-            earlier = (g.lowered.round or 0 for _, g in method.graph.graphs() if g.lowered)
-            method.rounds = state.numbers[method.name] = max([method.rounds, *earlier]) + 1
-    tree.amend(index, round=max(state.numbers.values(), default=None))
-    opened.ended = lambda: _place_delegates(tree, index, state)
-    return opened
-
-
-def _place_delegates(tree: StepTree, index: int, state: Round) -> None:
-    after = tree.steps[index].after
-    for prefix, graph in after.graphs() if after else ():
-        if graph.lowered and (step := state.preprocessed.get(graph.ids[-1])) is not None:
-            tree.amend(step, delegate=prefix.removesuffix("/"))
-
-
-def begin_partition(tree: StepTree, call: Hooked) -> OpenCall | None:
-    if tree.around(Tagging):
-        return None  # A partitioner that another one calls does part of the same tagging.
-    partitioner, parent = call.args[0], tree.innermost
-    state = parent.context if parent and isinstance(parent.context, Round) else None
-    tagging = Tagging(has_configs=hasattr(partitioner, "target_partitioner_configs"))
-    kind: Kind = "tagging" if state else "query"
-    opened = tree.open(call.step(type(partitioner).__name__, kind, context=tagging))
-    if (index := opened.index) is None or not opened.methods:
-        return opened
-    number = state.numbers.get(opened.methods[0].name) if state else None
-    tree.amend(index, round=number)
-    taken: set[str] = set()
-
-    def returned(result: Any) -> None:
-        specs = getattr(result, "partition_tags", None) or {}
-        live = live_graph_of(getattr(result, "tagged_exported_program", None))
-        taken.update(specs)
-        for node in live.all_nodes() if live else ():
-            if isinstance(tag := node.meta.get("delegation_tag"), str) and tag in specs:
-                partition = Partition(number, getattr(specs[tag], "backend_id", None))
-                tree.reader.partitions[tree.lineage.id_of(node), tag] = partition
-
-    opened.returned = returned
-    opened.ended = lambda: tagging.finish(tree, index, taken)
-    return opened
-
-
-def begin_preprocess(tree: StepTree, call: Hooked) -> OpenCall | None:
-    end_implied_preprocess(tree)
-    parent = tree.innermost
-    if parent is not None and parent.kind == "preprocess":
-        # A backend that hands its graph to another one, as Ethos-U does to TOSA.
-        return tree.open(call.step(call.name, "pass"))
-    return _open_preprocess(tree, call.step(call.name, "preprocess", apart=True))
-
-
-def _open_preprocess(tree: StepTree, opened: OpenCall) -> OpenCall:
-    parent, batch, live = tree.innermost, tree.around(Batch), live_graph_of(opened.target)
-    output = tree.lineage.output_id(live.graph) if live else None
-    if batch is not None and output in batch.context.programs:
-        opened.name, opened.method = batch.context.backend, batch.context.programs[output][0]
-    elif parent is not None and len(parent.methods) == 1:
-        opened.method = parent.methods[0].name
-    opened = tree.open(opened)
-    if parent is None or not isinstance(parent.context, Round) or not (output and opened.index):
-        return opened
-    nodes = opened.methods[0].graph.nodes
-    tags = Counter(node.tag for node in nodes if node.tag and node.op != "placeholder")
-    tag = tags.most_common(1)[0][0] if tags else None
-    number = parent.context.numbers.get(opened.method)
-    tree.amend(opened.index, round=number, tag=tag)
-    tree.reader.delegates[output] = {"tag": tag, "round": number, "round_step": parent.index}
-    parent.context.preprocessed[output] = opened.index
-    return opened
-
-
-def begin_batch(tree: StepTree, call: Hooked) -> OpenCall | None:
-    """A backend may compile all its partitions at once, and never call its `preprocess`."""
-    round_ = tree.innermost
-    if tree.around(Batch) or not (round_ and isinstance(round_.context, Round)):
-        return None
-    first = call.values[0]
-    programs, specs = [value for value in call.values if isinstance(value, dict)][:2]
-    batch = Batch(
-        first.__name__ if isinstance(first, type) else call.name,
-        {
-            tree.lineage.output_id(program.graph): (method, program, spec)
-            for method in programs
-            for program, spec in zip(programs[method], specs[method], strict=False)
-        },
+    classes = list(dict.fromkeys(type(partitioner) for partitioner in partitioners.values()))
+    return call.step(
+        ", ".join(dict.fromkeys(cls.__name__ for cls in classes)),
+        "round",
+        target=target,
+        callee=import_path(classes[0]) if len(classes) == 1 else call.function.callee,
+        handler=Round(tree, methods=set(partitioners)),
+        owner=None,  # A round calls `to_backend` again for each partition.
     )
 
-    def returned(_: object) -> None:
-        for output in batch.programs:
-            if output not in round_.context.preprocessed:
-                tree.close(_open_implied(tree, batch, output), None, None)
 
-    return tree.aside(OpenCall(context=batch, returned=returned))
+@dataclass(eq=False)
+class Round(Handler):
+    tree: StepTree
+    methods: set[str | None]
+    """Those that have a partitioner. None stands for a program that is given alone."""
+    numbers: dict[str | None, int] = field(default_factory=dict)
+    """For each of those methods, which of its rounds this is."""
+    preprocess_steps: dict[int, int] = field(default_factory=dict)
+    """By the id of a partition's output node."""
+
+    def began(self) -> None:
+        for graph in self.step.graphs:
+            if None in self.methods or graph.method in self.methods:
+                graph.rounds = _earlier_rounds(graph) + 1
+                self.numbers[graph.method] = graph.rounds
+        self.tree.draft.amend(self.step.index, round=max(self.numbers.values(), default=None))
+
+    def ended(self, error: BaseException | None) -> None:
+        """Gives each preprocess step the path of the delegate that it made."""
+        after = self.tree.draft.steps[self.step.index].after
+        if after is None:
+            return
+        for prefix, graph in after.graphs():
+            if graph.lowered and graph.ids[-1] in self.preprocess_steps:
+                index = self.preprocess_steps[graph.ids[-1]]
+                self.tree.draft.amend(index, delegate=prefix.removesuffix("/"))
+
+
+def _earlier_rounds(graph: TrackedGraph) -> int:
+    """Its delegates may tell of rounds on another copy of the graph."""
+    rounds = graph.rounds
+    for _, level in graph.snapshot.graphs():
+        if level.lowered and level.lowered.round is not None:
+            rounds = max(rounds, level.lowered.round)
+    return rounds
+
+
+# The tagging
+
+
+def begin_partition(tree: StepTree, call: HookedCall) -> Request | None:
+    if tree.calls.around(Tagging):
+        return None  # A partitioner that another one calls does part of the same tagging.
+    partitioner = call.instance
+    round_ = tree.calls.directly_in(Round)
+    has_configs = hasattr(partitioner, "target_partitioner_configs")
+    return call.step(
+        type(partitioner).__name__,
+        "tagging" if round_ else "query",
+        callee=import_path(partitioner),
+        handler=_Partitioning(tree, has_configs, round_=round_),
+    )
+
+
+@dataclass(eq=False)
+class _Partitioning(Tagging):
+    round_: Round | None = None
+    number: int | None = None
+    """The round's, for this method."""
+    taken_tags: set[str] = field(default_factory=set)
+
+    def began(self) -> None:
+        if self.round_ is not None and self.step.graphs:
+            self.number = self.round_.numbers.get(self.step.graphs[0].method)
+            self.tree.draft.amend(self.step.index, round=self.number)
+
+    def returned(self, result: Any) -> None:
+        """A user's partitioner may return anything. ExecuTorch will complain of that itself."""
+        specs = getattr(result, "partition_tags", None) or {}
+        self.taken_tags.update(specs)
+        live = live_graph_of(getattr(result, "tagged_exported_program", None))
+        if live is None:
+            return
+        for node in live.all_nodes():
+            tag = node.meta.get("delegation_tag")
+            if isinstance(tag, str) and tag in specs:
+                partition = Partition(self.number, getattr(specs[tag], "backend_id", None))
+                self.tree.reader.partitions[self.tree.lineage.id_of(node), tag] = partition
+
+    def ended(self, error: BaseException | None) -> None:
+        self.record_reasons(self.step.index, self.taken_tags)
+
+
+# The backend's work on each partition
+
+
+def begin_preprocess(tree: StepTree, call: HookedCall) -> Request:
+    tree.end_implied_step()
+    outer_step = tree.calls.innermost
+    if outer_step is not None and outer_step.kind == "preprocess":
+        # A backend gives its graph to another one, as Ethos-U does to TOSA.
+        return call.step(call.name, "pass")
+    return _completed(tree, call.step(call.name, "preprocess"))
+
+
+def _completed(tree: StepTree, request: StepRequest, is_implied: bool = False) -> StepRequest:
+    """Adds to the request for a preprocess step what its round and its batch know."""
+    outer_step = tree.calls.innermost
+    batch = tree.calls.around(_Batch)
+    output = _output_id(tree, request.target)
+    if batch is not None and output in batch.partitions:
+        method = batch.partitions[output].method
+        request = replace(request, name=batch.backend, method=method)
+    elif outer_step is not None and len(outer_step.graphs) == 1:
+        request = replace(request, method=outer_step.graphs[0].method)
+    handler = _Preprocess(tree, tree.calls.directly_in(Round), request.method, output, is_implied)
+    return replace(request, handler=handler, own_program=True)
+
+
+def _output_id(tree: StepTree, target: object) -> int | None:
+    """It names a partition, since all copies of the partition's graph share it."""
+    live = live_graph_of(target)
+    return None if live is None else tree.lineage.output_id(live.graph)
+
+
+@dataclass(eq=False)
+class _Preprocess(Handler):
+    tree: StepTree
+    round_: Round | None
+    method: str | None
+    output: int | None
+    is_implied: bool
+
+    def began(self) -> None:
+        if self.round_ is None or self.output is None:
+            return
+        tag = _commonest_tag(self.step.graphs[0].snapshot)
+        number = self.round_.numbers.get(self.method)
+        self.tree.draft.amend(self.step.index, round=number, tag=tag)
+        origin = DelegateOrigin(tag, number, self.round_.step.index)
+        self.tree.reader.delegate_origins[self.output] = origin
+        self.round_.preprocess_steps[self.output] = self.step.index
+
+
+def _commonest_tag(graph: Graph) -> str | None:
+    tags = Counter(node.tag for node in graph.nodes if node.tag and node.op != "placeholder")
+    return max(tags, key=tags.__getitem__, default=None)
+
+
+# Backends that compile all their partitions in one call
+
+
+class _BatchPartition(NamedTuple):
+    method: str
+    program: Any
+    compile_specs: Any
+
+
+@dataclass(eq=False)
+class _Batch(Handler):
+    """A call of `preprocess_multimethod`. The backend may never call its `preprocess`."""
+
+    tree: StepTree
+    round_: Round
+    backend: str
+    callee: str
+    partitions: dict[int | None, _BatchPartition]
+    """By the id of the output node."""
+
+    def returned(self, result: Any) -> None:
+        for output in self.partitions:
+            if output not in self.round_.preprocess_steps:
+                self.begin_implied_preprocess(output)
+                self.tree.end_implied_step()
+
+    def begin_implied_preprocess(self, output: int | None) -> None:
+        _, program, compile_specs = self.partitions[output]
+        request = StepRequest(
+            self.backend, "preprocess", program, callee=self.callee, args=(program, compile_specs)
+        )
+        self.tree.begin(_completed(self.tree, request, is_implied=True))
+
+
+def begin_batch(tree: StepTree, call: HookedCall) -> Request | None:
+    round_ = tree.calls.directly_in(Round)
+    if round_ is None or tree.calls.around(_Batch):
+        return None
+    # An override may be a class method or a static one.
+    programs, specs, *_ = (value for value in call.values if isinstance(value, dict))
+    backend, callee = call.name, call.function.callee
+    if isinstance(call.values[0], type):
+        backend, callee = call.values[0].__name__, import_path(call.values[0])
+    partitions = {}
+    for method in programs:
+        for program, spec in zip(programs[method], specs[method], strict=False):
+            partitions[_output_id(tree, program)] = _BatchPartition(method, program, spec)
+    return CallRequest(_Batch(tree, round_, backend, callee, partitions))
 
 
 def imply_preprocess(tree: StepTree, target: object) -> None:
     """Before a pass that a backend runs on a partition outside any `preprocess`, begins one."""
-    if (parent := tree.innermost) is None or (parent.kind != "round" and parent.owner is not Batch):
+    batch = tree.calls.around(_Batch)
+    if batch is None:
         return
-    if (batch := tree.around(Batch)) is None or (live := live_graph_of(target)) is None:
-        return
-    output = tree.lineage.output_id(live.graph)
-    running = parent.owner is Batch and parent.methods[0].graph.ids[-1] == output
-    if output in batch.context.programs and not running:
-        end_implied_preprocess(tree)
-        if (parent := tree.innermost) is not None and parent.kind == "round":
-            _open_implied(tree, batch.context, output)
-
-
-def end_implied_preprocess(tree: StepTree) -> None:
-    if tree.calls and tree.calls[-1].owner is Batch:
-        tree.close(tree.calls[-1], None, None)
-
-
-def _open_implied(tree: StepTree, batch: Batch, output: int | None) -> OpenCall:
-    _, program, specs = batch.programs[output]
-    opened = OpenCall(
-        Batch, batch.backend, "preprocess", program, apart=True, args=(program, specs)
-    )
-    return _open_preprocess(tree, opened)
+    preprocess = tree.calls.directly_in(_Preprocess)
+    if preprocess is not None and preprocess.is_implied:
+        output = _output_id(tree, target)
+        if output == preprocess.output or output not in batch.partitions:
+            return
+        tree.end_implied_step()
+    if tree.calls.directly_in(Round):
+        output = _output_id(tree, target)
+        if output in batch.partitions:
+            batch.begin_implied_preprocess(output)

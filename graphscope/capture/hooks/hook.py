@@ -1,82 +1,145 @@
-"""A row of a front end's table, and one call of the function that it names."""
+"""The rows of a front end's table, and one call of a function that a row names."""
 
+import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 from graphscope.capture.hooks.patching import Wrap
 from graphscope.capture.snapshot.targets import live_graphs_of
-from graphscope.capture.steps.open_call import OpenCall
+from graphscope.capture.steps.requests import Owner, Request, StepRequest
 from graphscope.capture.steps.tree import StepTree
 from graphscope.capture.steps.untraced import untraced
 from graphscope.model import Kind
 
-Begin: TypeAlias = "Callable[[StepTree, Hooked], OpenCall | None]"
-"""Called before the hooked function. What it gives is closed after it."""
+Begin: TypeAlias = "Callable[[StepTree, HookedCall], Request | None]"
+"""Runs before the hooked function, and says what to record of the call. None is nothing."""
 
 
 @dataclass(frozen=True, slots=True)
 class Hook:
+    """A function whose calls may be steps. If it has moved, the trace has a gap."""
+
     module: str
     """Never imported for the hook's sake: it is hooked if and when the user imports it."""
     path: str
     """A function, or `Class.method`, which takes in every subclass's version of it."""
-    begin: "Begin | None" = None
+    begin: Begin
     traits: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+    """The parameters that `begin` reads by name. If one has moved, the trace has a gap."""
+    name: str = ""
+    """The name of its steps, if that is not the function's."""
     whole_object: bool = False
     """The methods of one object that have this are one step, as `__call__` and `call` are."""
     of_class: bool = False
-    """A static method, whose steps are named after the class that defines it."""
-    nodes: Wrap | None = None
-    """In place of `begin`, for a function that makes or edits single nodes."""
-    hot: bool = False
-    """A method that runs for every node of every pass: the class gets the hook in its place."""
+    """It is a static or a class method, whose steps are named after the class that defines it."""
     compiles_backward: Callable[..., bool] | None = None
-    """For a function that every backward calls, in any thread: whether this call is of interest."""
-    optional: bool = False
-    """Some supported versions lack it, so that its absence is no gap."""
+    """For a function that every backward calls, in any thread: whether this call compiles."""
+    optional_package: str = ""
+    """A package around `module` that an installation may lack altogether, as it may a backend."""
 
 
-@dataclass(slots=True)
-class Hooked:
+@dataclass(frozen=True, slots=True)
+class NodeHook:
+    """A function that makes or edits single nodes. If it has moved, the trace has a gap."""
+
+    module: str
+    path: str
+    wrap: Wrap
+    reads: tuple[str, ...] = ()
+    """The parameters that the wrapper names. If one has moved, the trace has a gap."""
+    hot: bool = False
+    """A method that runs for every node of every pass. Its class gets the wrapper in its place."""
+
+
+AnyHook: TypeAlias = Hook | NodeHook
+
+
+class Parameter(NamedTuple):
+    position: int | None
+    """None if it can only be given by its name."""
+    default: Any = inspect.Parameter.empty
+
+
+@dataclass(frozen=True, slots=True)
+class HookedFunction:
+    """What is the same for all calls of one hooked function."""
+
+    hook: Hook
     name: str
-    owner: object
-    """Equal for a call and the calls that it makes of itself, through `super()` too."""
-    args: tuple[Any, ...]
-    kwargs: Mapping[str, Any]
-    traits: tuple[str, ...] = ()
-    parameters: tuple[str, ...] = ()
     callee: str = ""
-    _target: Any = None
+    is_method: bool = False
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    """Those that the hook reads. An override may rename them, so the base class's count."""
+
+
+class HookedCall:
+    __slots__ = ("args", "function", "kwargs")
+
+    @untraced
+    def __init__(
+        self, function: HookedFunction, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> None:
+        self.function = function
+        self.args = args
+        self.kwargs = kwargs
 
     def __getitem__(self, name: str) -> Any:
-        """The argument of that name, or None."""
-        return dict(zip(self.parameters, self.args, strict=False)).get(name, self.kwargs.get(name))
+        """The argument for a parameter that the hook `reads`."""
+        position, default = self.function.parameters[name]
+        if name in self.kwargs:
+            return self.kwargs[name]
+        if position is not None and position < len(self.args):
+            return self.args[position]
+        if default is inspect.Parameter.empty:
+            raise TypeError(f"{self.name} was given no argument named {name}")
+        return default
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    @property
+    def traits(self) -> tuple[str, ...]:
+        return self.function.hook.traits
+
+    @property
+    def instance(self) -> Any:
+        """The object whose method is called."""
+        return self.args[0]
 
     @property
     def values(self) -> tuple[Any, ...]:
         return *self.args, *self.kwargs.values()
 
     @property
-    def target(self) -> Any:
+    def owner(self) -> Owner:
+        if not self.function.is_method:
+            return Owner(id(self.function))
+        if self.function.hook.whole_object:
+            return Owner(id(self.instance))
+        return Owner(id(self.instance), self.name)
+
+    def find_target(self) -> Any:
         """The first graph among the arguments, or None."""
-        if self._target is None:
-            self._target = next(filter(live_graphs_of, self.values), None)
-        return self._target
+        for value in self.values:
+            if live_graphs_of(value):
+                return value
+        return None
 
-    def step(self, name: str, kind: Kind, **fields: Any) -> OpenCall:
-        fields.update(args=self.args, kwargs=self.kwargs, traits=self.traits)
-        fields.setdefault("owner", self.owner)
-        fields.setdefault("callee", self.callee)
+    def step(self, name: str, kind: Kind, **fields: Any) -> StepRequest:
+        """Asks for a step. What `fields` leaves out is taken from the call."""
         if "target" not in fields:
-            fields["target"] = self.target
-        return OpenCall(name=name, kind=kind, **fields)
+            fields["target"] = self.find_target()
+        fields.setdefault("owner", self.owner)
+        fields.setdefault("traits", self.traits)
+        fields.setdefault("callee", self.function.callee)
+        return StepRequest(name, kind, args=self.args, kwargs=self.kwargs, **fields)
 
 
-@untraced
 def import_path(callee: Any) -> str:
-    """Where a class or a function is defined, as `package.module.Name`."""
-    return f"{callee.__module__}.{callee.__qualname__}"
-
-
-untraced(Hooked.__init__)
+    """Where a class or a function is defined. For any other object, where its class is."""
+    if not (inspect.isclass(callee) or inspect.isroutine(callee)):
+        callee = type(callee)
+    return f"{getattr(callee, '__module__', None)}.{callee.__qualname__}"

@@ -1,117 +1,171 @@
 """Puts the hooks in place for the first recording, and removes them after the last."""
 
+import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from types import ModuleType
 from typing import Any
 
-from graphscope.capture.hooks.hook import Hook, Hooked, import_path
-from graphscope.capture.hooks.listeners import THREAD, Listener, Listening, Process, on_behalf
-from graphscope.capture.hooks.patching import Function, Patches, definer_of, hidden
-
-ELSEWHERE = (
-    "steps ran in another thread or asyncio task, and were not recorded: use gs.record() there"
+from graphscope.capture.hooks.hook import (
+    AnyHook,
+    Begin,
+    Hook,
+    HookedCall,
+    HookedFunction,
+    NodeHook,
+    Parameter,
+    import_path,
 )
+from graphscope.capture.hooks.listeners import (
+    THREAD,
+    Listener,
+    Listening,
+    Process,
+    in_autograd_thread,
+)
+from graphscope.capture.hooks.patching import Function, Patches, definer_of, function_of, hidden
+from graphscope.capture.hooks.resolve import HookMovedError, module_has_moved, not_there, resolve
 
 _lock = threading.RLock()
 _patches = Patches()
-_missing: list[str] = []
+_moved: dict[str, None] = {}
+"""A sentence for each hook that could not be placed."""
 
 
-def attach(listener: Listener, hooks: Sequence[Hook]) -> None:
+def _renew_lock() -> None:
+    """A thread that held the lock at a fork does not exist in the child."""
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+def attach(listener: Listener, hooks: Sequence[AnyHook]) -> None:
     with _lock:
         Process.listeners += (listener,)
-        for text in _missing:
-            listener.gap(text)
+        for text in _moved:
+            listener.hook_has_moved(text)
         if len(Process.listeners) == 1:
             modules = list(dict.fromkeys(hook.module for hook in hooks))
-            _patches.each_module(modules, lambda module: _hook_module(module, hooks))
+            _patches.each_module(modules, partial(_hook_module, hooks=hooks))
     THREAD.listeners.set((*THREAD.listeners.get(), listener))
 
 
 def detach(listener: Listener) -> None:
-    THREAD.listeners.set(tuple(each for each in THREAD.listeners.get() if each is not listener))
+    THREAD.listeners.set(_without(THREAD.listeners.get(), listener))
     with _lock:
-        Process.listeners = tuple(each for each in Process.listeners if each is not listener)
+        Process.listeners = _without(Process.listeners, listener)
         if not Process.listeners:
-            _missing.clear()
-            try:
-                _patches.undo()
-            except BaseException:  # An interrupt must not leave half of the hooks behind.
-                _patches.undo()
-                raise
+            _moved.clear()
+            _patches.undo()
 
 
-def follow(function: Any, hook: Hook, cls: type | None = None) -> bool:
-    """Hooks one function, which may have been found at run time. `cls` defines it."""
-    with _lock:
-        return bool(Process.listeners) and _patches.redirect(
-            getattr(function, "__func__", function),
-            hook.nodes or (lambda original: _recorded(original, hook, cls)),
-        )
+def report_moved_modules(listener: Listener, hooks: Sequence[AnyHook]) -> None:
+    for hook in {hook.module: hook for hook in hooks}.values():
+        if module_has_moved(hook):
+            listener.hook_has_moved(f"the module {hook.module} is not there to be hooked")
 
 
-def _hook_module(module: ModuleType, hooks: Sequence[Hook]) -> None:
+def follow(callee: Any, begin: Begin, name: str, traits: tuple[str, ...] = ()) -> None:
+    """Hooks a function that was found at run time, such as a user's pass."""
+    _redirect(callee, Hook("", name, begin, traits), None, {})
+
+
+def follow_method(cls: type, name: str, begin: Begin) -> None:
+    """Hooks the method through which an object that was found at run time is called."""
+    _redirect_method(cls, name, Hook("", name, begin, whole_object=True), {})
+
+
+def _without(listeners: tuple[Listener, ...], listener: Listener) -> tuple[Listener, ...]:
+    return tuple(other for other in listeners if other is not listener)
+
+
+def _hook_module(module: ModuleType, hooks: Sequence[AnyHook]) -> None:
     with _lock:
         for hook in hooks:
             if hook.module == module.__name__ and Process.listeners:
                 try:
-                    found = _place(hook, module)
-                except Exception:  # noqa: BLE001
-                    found = False
-                if not (found or hook.optional):
-                    _missing.append(f"{hook.module}.{hook.path} is not there to be hooked")
-                    for listener in Process.listeners:
-                        listener.gap(_missing[-1])
+                    _place(hook, module)
+                except HookMovedError as error:
+                    _report_moved(str(error))
+                except Exception:  # noqa: BLE001 - it must not break the user's import
+                    _report_moved(not_there(hook))
 
 
-def _place(hook: Hook, module: ModuleType) -> bool:
-    holder, _, name = hook.path.rpartition(".")
-    if not holder:
-        return follow(getattr(module, name), hook)
-    base = getattr(module, holder)
-    if hook.nodes:
-        return (
-            _patches.replace(base, name, hook.nodes) if hook.hot else follow(vars(base)[name], hook)
-        )
-
-    def visit(cls: type) -> None:
-        # The class that defines it may be a mixin from outside the family.
-        if definer := definer_of(cls, name):
-            follow(vars(definer)[name], hook, definer)
-
-    _patches.each_subclass(base, visit)
-    return definer_of(base, name) is not None
+def _report_moved(text: str) -> None:
+    _moved[text] = None
+    for listener in Process.listeners:
+        listener.hook_has_moved(text)
 
 
-def _recorded(original: Function, hook: Hook, cls: type | None) -> Function:
-    begin, traits = hook.begin, hook.traits
-    assert begin is not None
-    name = hook.path.rpartition(".")[2] if cls else hook.path
-    name = cls.__name__ if cls and hook.of_class else name
-    is_method, part = cls and not hook.of_class, None if hook.whole_object else name
-    parameters = original.__code__.co_varnames[: original.__code__.co_argcount]
+def _place(hook: AnyHook, module: ModuleType) -> None:
+    function, cls, parameters = resolve(hook, module)
+    name = hook.path.rpartition(".")[2]
+    if isinstance(hook, NodeHook):
+        if not hook.hot or cls is None:
+            _patches.redirect(function, hook.wrap)
+        elif not _patches.replace(cls, name, hook.wrap):
+            raise HookMovedError(
+                f"{hook.module}.{hook.path} has other parameters now, so it is not hooked"
+            )
+    elif cls is None:
+        _redirect(function, hook, None, parameters)
+    else:
+        _patches.each_subclass(cls, lambda sub: _redirect_method(sub, name, hook, parameters))
+
+
+def _redirect_method(cls: type, name: str, hook: Hook, parameters: Mapping[str, Parameter]) -> None:
+    # The class that defines it may be a mixin from outside the family.
+    definer = definer_of(cls, name)
+    if definer is not None:
+        _redirect(vars(definer)[name], hook, definer, parameters)
+
+
+def _redirect(
+    callee: Any, hook: Hook, definer: type | None, parameters: Mapping[str, Parameter]
+) -> None:
+    def wrap(original: Function) -> Function:
+        if definer is None:
+            function = HookedFunction(hook, hook.name or hook.path, import_path(original))
+        elif hook.of_class:
+            function = HookedFunction(hook, definer.__name__, import_path(definer))
+        else:
+            name = hook.name or hook.path.rpartition(".")[2]
+            function = HookedFunction(hook, name, import_path(original), is_method=True)
+        return _recorded(original, replace(function, parameters=parameters))
+
+    with _lock:
+        if Process.listeners:
+            _patches.redirect(function_of(callee), wrap)
+
+
+def _recorded(original: Function, function: HookedFunction) -> Function:
+    """The function to call in place of `original`."""
 
     @hidden
     def hooked(*args: Any, **kwargs: Any) -> Any:
         if not THREAD.listeners.get():
-            for listener in () if THREAD.suspended else Process.listeners:
-                listener.gap(ELSEWHERE)
+            if not THREAD.is_suspended:
+                for listener in Process.listeners:
+                    listener.ran_elsewhere()
             return original(*args, **kwargs)
-        owner = id(args[0] if is_method and args else original), part
-        callee = import_path(cls if cls and hook.of_class else original)
-        if is_method and args and hook.whole_object:
-            callee = import_path(type(args[0]))
-        hooked_call = Hooked(name, owner, args, kwargs, traits, parameters, callee)
-        with Listening(begin, hooked_call) as call:
-            call.result = original(*args, **kwargs)
-        return call.result
+        with Listening(HookedCall(function, args, kwargs)) as listening:
+            listening.result = original(*args, **kwargs)
+        return listening.result
+
+    compiles_backward = function.hook.compiles_backward
+    if compiles_backward is None:
+        return hooked
 
     @hidden
-    def in_backward(*args: Any, **kwargs: Any) -> Any:
-        if hook.compiles_backward and hook.compiles_backward(*args):
-            with on_behalf():
-                return hooked(*args, **kwargs)
-        return original(*args, **kwargs)
+    def hooked_in_backward(*args: Any, **kwargs: Any) -> Any:
+        if not compiles_backward(*args):
+            return original(*args, **kwargs)
+        with in_autograd_thread():
+            return hooked(*args, **kwargs)
 
-    return in_backward if hook.compiles_backward else hooked
+    return hooked_in_backward

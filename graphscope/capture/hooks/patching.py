@@ -6,14 +6,14 @@ The few methods that run for every node are replaced in their class, which costs
 """
 
 import importlib.abc
+import inspect
 import sys
 import types
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial, wraps
 from importlib.machinery import ModuleSpec
-from inspect import signature
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 from graphscope.capture.steps.untraced import skip, untraced
 
@@ -22,12 +22,13 @@ Wrap = Callable[[Function], Function]
 """Given the original function, gives the one to call in its place."""
 
 F = TypeVar("F", bound=Function)
-_NOT_PLAIN = 0x20 | 0x80 | 0x200  # The code flags of generators and coroutines.
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _MISSING = object()
 
 # `warnings` and `logging` pass over a frame only if its file's name has these two words in it.
 _HIDDEN = "<graphscope hook, passed over like importlib._bootstrap>"
 
+# The code that a patched function gets. The two strings are then exchanged for functions.
 _REDIRECT = """
 def outer({free}):
     def redirect(*args, **kwargs):
@@ -54,7 +55,8 @@ def _redirect_code(cells: int) -> types.CodeType:
 
 def hidden(function: F) -> F:
     """Makes a hook's frames count for nothing in a warning's `stacklevel`, or to Dynamo."""
-    function.__code__ = skip(function.__code__.replace(co_filename=_HIDDEN), callees=False)
+    function.__code__ = function.__code__.replace(co_filename=_HIDDEN)
+    skip(function.__code__, callees=False)
     return function
 
 
@@ -76,38 +78,41 @@ class _Constant(partial[Any]):
         return partial, (self.unhooked,)
 
 
+class _Redirected(NamedTuple):
+    code: types.CodeType
+    was_wrapper: bool
+    """Whether the function had `__wrapped__` before it was patched."""
+
+
+class _Replaced(NamedTuple):
+    cls: type
+    name: str
+    original: object
+    hook: object
+
+
 class Patches:
     """Everything that is patched at the moment."""
 
     def __init__(self) -> None:
         # Weak, because a user's function may close over a graph.
-        self._functions: weakref.WeakKeyDictionary[types.FunctionType, tuple[types.CodeType, bool]]
+        self._functions: weakref.WeakKeyDictionary[types.FunctionType, _Redirected]
         self._functions = weakref.WeakKeyDictionary()
-        self._attributes: list[tuple[type, str, object, object]] = []
-        """The class, the name, what it had, and the hook."""
+        self._attributes: list[_Replaced] = []
         self._finder: _ImportWatch | None = None
 
-    def redirect(self, function: object, wrap: Wrap) -> bool:
-        """Patches a function, once. False if it is not a plain Python function."""
-        if not isinstance(function, types.FunctionType) or function.__code__.co_flags & _NOT_PLAIN:
-            return False
-        if function in self._functions:
-            return True
+    def redirect(self, function: object, wrap: Wrap) -> None:
+        """Patches a function, unless it is patched already or cannot be."""
+        if not can_redirect(function) or function in self._functions:
+            return
         code = function.__code__
-        original = types.FunctionType(
-            code,
-            function.__globals__,
-            function.__name__,
-            function.__defaults__,
-            function.__closure__,
-        )
-        original.__kwdefaults__ = function.__kwdefaults__
-        original.__annotations__ = function.__annotations__
-        original.__qualname__ = function.__qualname__
+        original = _copy_of(function)
+        hook = _Constant(wrap(original))
+        hook.unhooked = original
+        constants: dict[object, Any] = {"hook": hook, "trim": _Constant(trim)}
         template = _redirect_code(len(code.co_freevars))
-        constants: dict[object, Any] = {"hook": _Constant(wrap(original)), "trim": _Constant(trim)}
-        constants["hook"].unhooked = original
-        self._functions[function] = code, "__wrapped__" in vars(function)
+
+        self._functions[function] = _Redirected(code, "__wrapped__" in vars(function))
         # `inspect.signature` and `inspect.getsource` follow this to the real code.
         vars(function).setdefault("__wrapped__", original)
         function.__code__ = template.replace(
@@ -116,18 +121,17 @@ class Patches:
             co_name=code.co_name,
         )
         skip(function.__code__, callees=False)
-        return True
 
     def replace(self, cls: type, name: str, wrap: Wrap) -> bool:
         """Quicker to call than `redirect`, but it misses a method that was looked up before.
 
-        The hook spells out the method's parameters. False if those are others now.
+        The hook spells out the method's parameters. If those are others now, this gives False.
         """
         method = vars(cls)[name]
         hook = wrap(method)
-        if list(signature(hook).parameters) != list(signature(method).parameters):
+        if list(inspect.signature(hook).parameters) != list(inspect.signature(method).parameters):
             return False
-        self._attributes.append((cls, name, method, hook))
+        self._attributes.append(_Replaced(cls, name, method, hook))
         setattr(cls, name, wraps(method)(hook))
         return True
 
@@ -144,7 +148,7 @@ class Patches:
             visit(cls)
 
         hook = classmethod(hooked)
-        self._attributes.append((base, "__init_subclass__", own, hook))
+        self._attributes.append(_Replaced(base, "__init_subclass__", own, hook))
         base.__init_subclass__ = hook  # type: ignore[assignment,method-assign]
         for cls in set(_family(base)):
             visit(cls)
@@ -158,15 +162,16 @@ class Patches:
                 visit(module)
 
     def undo(self) -> None:
+        """After an interrupt, a second call undoes the rest."""
         if self._finder in sys.meta_path:
             sys.meta_path.remove(self._finder)
-        for cls, name, own, hook in reversed(self._attributes):
+        for cls, name, original, hook in reversed(self._attributes):
             if vars(cls).get(name) is not hook:
                 continue  # Someone else has patched it since, and keeps their patch.
-            if own is _MISSING:
+            if original is _MISSING:
                 delattr(cls, name)
             else:
-                setattr(cls, name, own)
+                setattr(cls, name, original)
         for function, (code, was_wrapper) in list(self._functions.items()):
             function.__code__ = code
             if not was_wrapper:
@@ -176,9 +181,34 @@ class Patches:
         self._functions.clear()
 
 
+def function_of(callee: Any) -> Any:
+    """The function behind a bound, static or class method."""
+    return getattr(callee, "__func__", callee)
+
+
+def can_redirect(function: object) -> TypeGuard[types.FunctionType]:
+    """Only a plain Python function can be given other code. A generator cannot."""
+    return isinstance(function, types.FunctionType) and not function.__code__.co_flags & _SUSPENDS
+
+
+def _copy_of(function: types.FunctionType) -> types.FunctionType:
+    copy = types.FunctionType(
+        function.__code__,
+        function.__globals__,
+        function.__name__,
+        function.__defaults__,
+        function.__closure__,
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__annotations__ = function.__annotations__
+    copy.__module__ = function.__module__
+    copy.__qualname__ = function.__qualname__
+    return copy
+
+
 def definer_of(cls: type, name: str) -> type | None:
     """The class from which `cls` has the attribute."""
-    return next((each for each in cls.__mro__ if name in vars(each)), None)
+    return next((base for base in cls.__mro__ if name in vars(base)), None)
 
 
 def _family(base: type) -> Iterator[type]:
@@ -198,11 +228,15 @@ class _ImportWatch(importlib.abc.MetaPathFinder):
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name not in self._names:
             return None
-        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec is not None and hasattr(spec.loader, "exec_module"):
-            spec.loader = _ReportingLoader(spec.loader, self)  # type: ignore[assignment]
-        return spec
+        for finder in sys.meta_path:
+            if finder is self or not hasattr(finder, "find_spec"):
+                continue
+            spec = finder.find_spec(name, path, target)
+            if spec is not None:
+                if hasattr(spec.loader, "exec_module"):
+                    spec.loader = _ReportingLoader(spec.loader, self)  # type: ignore[assignment]
+                return spec
+        return None
 
     def executed(self, module: types.ModuleType) -> None:
         if self in sys.meta_path:

@@ -4,7 +4,6 @@ Reading a graph is bound by memory latency: what counts is how few objects are t
 may hold an object's address only while the cache holds that object, so that no other can take it.
 """
 
-import itertools
 import operator
 from collections.abc import Callable, Hashable
 from itertools import chain
@@ -20,17 +19,13 @@ from graphscope.capture.snapshot.meta_readers import READERS
 from graphscope.capture.snapshot.plain import plain
 from graphscope.model import Graph, Node
 
-_counter = itertools.count()
-
-# A number that grows with each edit of a dict, except the filling of an empty one. Where torch
-# lacks it, every dict seems edited and is read again.
-version_of: Callable[[dict[Any, Any]], int] = getattr(
-    torch._C._dynamo.guards, "dict_version", lambda _: next(_counter)
-)
+version_of: Callable[[dict[Any, Any]], int] = torch._C._dynamo.guards.dict_version
+"""A number that grows with each edit of a dict, except the filling of an empty one."""
 
 # FX replaces a node's arguments, and never edits them.
-_fields_of = operator.attrgetter("name", "op", "target", "_args", "_kwargs", "meta")
-_edits_of = operator.attrgetter("_version")
+_FIELDS = ("name", "op", "target", "_args", "_kwargs", "meta")
+_fields_of = operator.attrgetter(*_FIELDS)
+_edit_count_of = operator.attrgetter("_version")
 _dtype_of = operator.attrgetter("dtype")
 
 
@@ -43,7 +38,7 @@ class Editable:
         self.tensors: list[Any] = []
         self.volatile: set[int] = set()
         """The positions of nodes whose meta has to be read to be sure of it."""
-        self._items: list[Any] = []
+        self._list_items: list[Any] = []
         self._state: object = None
 
     def add_val(self, value: Any) -> bool:
@@ -57,34 +52,48 @@ class Editable:
             return type(value) in ATOMS
         return all(map(self.add_val, value))
 
-    def seal(self) -> None:
-        self._items, self._state = list(chain.from_iterable(self.lists)), self._now()
+    def note_state(self) -> None:
+        self._list_items = list(chain.from_iterable(self.lists))
+        self._state = self._current_state()
 
     def is_unedited(self) -> bool:
-        same_items = all(map(operator.is_, chain.from_iterable(self.lists), self._items))
-        return same_items and self._now() == self._state
+        """Whether all is as it was at `note_state`."""
+        has_same_items = all(map(operator.is_, chain.from_iterable(self.lists), self._list_items))
+        return has_same_items and self._current_state() == self._state
 
-    def _now(self) -> object:
+    def _current_state(self) -> object:
         """Versions only grow, so that their sum stands for all of them."""
         try:
-            edits = sum(map(_edits_of, self.tensors))
-        except RuntimeError:  # Made in inference mode, a tensor has no version.
+            tensor_edits = sum(map(_edit_count_of, self.tensors))
+        except RuntimeError:  # A tensor that was made in inference mode has no version.
             return object()
-        dtypes, versions = list(map(_dtype_of, self.tensors)), sum(map(version_of, self.dicts))
-        return edits, dtypes, versions, sum(map(len, self.dicts)), list(map(len, self.lists))
+        return (
+            tensor_edits,
+            list(map(_dtype_of, self.tensors)),
+            sum(map(version_of, self.dicts)),
+            sum(map(len, self.dicts)),
+            list(map(len, self.lists)),
+        )
 
 
 class Reading:
     """One reading of a live graph. It holds the graph, so it is dropped when the step ends."""
 
     def __init__(self, live: list[fx.Node], ids: tuple[int, ...]) -> None:
-        self.live, self.ids = live, ids
+        self.live = live
+        self.ids = ids
+        # One flat list, since a tuple for each node would burden the collector.
         self._fields = list(chain.from_iterable(map(_fields_of, live)))
-        self.metas: list[dict[Any, Any]] = self._fields[5::6]
-        ops = self._fields[1::6]
-        others = [at for at, op in enumerate(ops) if op != "call_function"]
-        self.inputs = [at for at in others if ops[at] == "placeholder"]
-        self.attributes = [at for at in others if ops[at] in ("get_attr", "call_module")]
+        self.metas: list[dict[Any, Any]] = self._column("meta")
+        self.inputs: list[int] = []
+        """The positions of the placeholders."""
+        self.attributes: list[int] = []
+        """The positions of the nodes that name an attribute of the module."""
+        for position, op in enumerate(self._column("op")):
+            if op == "placeholder":
+                self.inputs.append(position)
+            elif op in ("get_attr", "call_module"):
+                self.attributes.append(position)
         self.editable = Editable()
         self.editable.dicts += self.metas
         self.nodes: list[Node] = []
@@ -95,39 +104,46 @@ class Reading:
         """What went into `snapshot` beside the nodes."""
 
     def holds_for(self, live: list[fx.Node]) -> bool:
-        return (
-            live == self.live
-            and all(map(operator.is_, chain.from_iterable(map(_fields_of, live)), self._fields))
-            and self.editable.is_unedited()
-        )
+        """Whether these are the same nodes, and none shows an edit."""
+        if live != self.live:
+            return False
+        fields = chain.from_iterable(map(_fields_of, live))
+        return all(map(operator.is_, fields, self._fields)) and self.editable.is_unedited()
+
+    def _column(self, field: str) -> list[Any]:
+        return self._fields[_FIELDS.index(field) :: len(_FIELDS)]
 
 
 def meta_key(
-    meta: dict[Any, Any], tests: EditTests, graph: fx.Graph, editable: Editable, at: int
+    meta: dict[Any, Any], tests: EditTests, graph: fx.Graph, editable: Editable, position: int
 ) -> Hashable:
     """Equal for meta that no edit test tells apart. What may change it goes into `editable`."""
     parts: list[Hashable] = [tests, *map(id, tests.by_address(meta))]
     for key in tests.by_length:
         parts.append(len(meta[key]))
     for key in tests.by_version:
-        parts += version_of(value := meta[key]), len(value)
-        editable.dicts.append(value)
+        mapping = meta[key]
+        parts += version_of(mapping), len(mapping)
+        editable.dicts.append(mapping)
     for key in tests.by_items:
-        parts += list.__len__(value := meta[key]), *map(id, value)
-        editable.lists.append(value)
+        items = meta[key]
+        parts += list.__len__(items), *map(id, items)  # It raises if this is no list after all.
+        editable.lists.append(items)
     for key in tests.by_contents:
         parts.append(contents_key(key, meta[key], graph))
-        editable.volatile.add(at)
-    if type(value := meta.get("val")) is FakeTensor and not value._has_symbolic_sizes_strides:
+        editable.volatile.add(position)
+
+    val = meta.get("val")
+    if type(val) is FakeTensor and not val._has_symbolic_sizes_strides:
+        editable.tensors.append(val)
         try:
-            parts += value.dtype, value.shape, value.stride()
+            parts += val.dtype, val.shape, val.stride()
         except RuntimeError:  # A sparse tensor has no strides.
-            parts.append(contents_key("val", value, graph))
-        editable.tensors.append(value)
+            parts.append(contents_key("val", val, graph))
     else:
-        parts.append(contents_key("val", value, graph))
-        if not editable.add_val(value):
-            editable.volatile.add(at)
+        parts.append(contents_key("val", val, graph))
+        if not editable.add_val(val):
+            editable.volatile.add(position)
     return tuple(parts)
 
 
@@ -135,20 +151,26 @@ def address_key(key: Any, value: Any, test: EditTest) -> Hashable:
     """Equal for one value in meta, while its edit test shows no edit."""
     if test == "address":
         return key, id(value)
-    if test == "items":
-        return key, id(value), "items", *map(id, value)
-    return key, id(value), len(value), test == "version" and version_of(value)
+    if test == "length":
+        return key, id(value), len(value)
+    if test == "version":
+        return key, id(value), len(value), version_of(value)
+    return key, id(value), "items", *map(id, value)
 
 
 def contents_key(key: Any, value: object, graph: fx.Graph) -> Hashable:
-    """Equal for values that read the same. It is in a tuple, unlike a plain text or integer."""
+    """Equal for values that read the same. Its first item says how it was made."""
+    if type(value) is str or type(value) is int:
+        return "itself", value
     if type(value) in ATOMS:
-        return repr(value), None
-    if (reader := READERS.get(key)) is not None:
+        return "printed", repr(value)  # 1, 1.0 and True are equal, and so are 0.0 and -0.0.
+    reader = READERS.get(key)
+    if reader is not None:
         try:
-            hash(found := (reader.key(value) if reader.key else repr(reader.read(value)),))
+            found = reader.key(value) if reader.key else repr(reader.read(value))
+            hash(found)
         except Exception:  # noqa: BLE001
             pass  # The key holds something else than usual.
         else:
-            return found
-    return repr(plain(value, graph)), None
+            return "reader", found
+    return "printed", repr(plain(value, graph))

@@ -1,33 +1,51 @@
 """Reads what a backend made of a partition."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphscope.capture.snapshot.plain import plain
 from graphscope.model import Lowered, spec_text
 from graphscope.model.text import shortened
 
 
-def read_lowered(module: Any) -> Lowered:
-    """The facts that a LoweredBackendModule holds itself. Its tag and round are not among them."""
+class DelegateOrigin(NamedTuple):
+    """What a round knows of a delegate, and the delegate itself does not."""
+
+    tag: str | None = None
+    round: int | None = None
+    round_step: int | None = None
+
+
+class StoredBuffer(NamedTuple):
+    number: int
+    size: int
+
+
+def read_lowered(module: Any, origin: DelegateOrigin) -> Lowered:
+    """`module` is a LoweredBackendModule."""
     meta = getattr(module, "meta", None) or {}
+    buffers = set(named_data(module).values())  # Several keys may name one buffer.
     return Lowered(
         str(module.backend_id),
         len(module.processed_bytes),
         tuple((str(spec.key), _spec_text(spec.value)) for spec in module.compile_specs),
         plain(meta.get("_delegate_info_meta")),
-        weights=sum(dict(named_data(module).values()).values()),
+        tag=origin.tag,
+        round=origin.round,
+        round_step=origin.round_step,
+        weights=sum(buffer.size for buffer in buffers),
     )
 
 
-def named_data(module: Any) -> dict[str, tuple[int, int]]:
-    """By key, the number and the size of each buffer that a delegate keeps outside its blob."""
+def named_data(module: Any) -> dict[str, StoredBuffer]:
+    """By key, the buffers that a delegate keeps outside its blob."""
     store = module.named_data_store_output
-    files = (store.pte_data, *store.external_data.values()) if store else ()
-    return {
-        key: (entry.buffer_index, len(store.buffers[entry.buffer_index]))
-        for entries in files
-        for key, entry in entries.items()
-    }
+    if store is None:
+        return {}
+    buffers = {}
+    for entries in (store.pte_data, *store.external_data.values()):
+        for key, entry in entries.items():
+            buffers[key] = StoredBuffer(entry.buffer_index, len(store.buffers[entry.buffer_index]))
+    return buffers
 
 
 def _spec_text(value: object) -> str:

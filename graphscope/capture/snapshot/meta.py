@@ -14,7 +14,7 @@ from graphscope.capture.snapshot.value_types import type_of
 from graphscope.model import FrozenDict, Plain, Source, ValueType, modules_in, source_in
 
 ReportGap = Callable[[str, Exception], None]
-"""Told what could not be read, and why."""
+"""Is told what could not be read, and why."""
 
 MAX_HELD = 100_000
 _ABSENT: Any = object()
@@ -32,90 +32,115 @@ class Meta:
 
 
 class MetaReader:
-    """Copies and retraces of a node hand on its meta values, which are then known by address."""
+    """Copies and retraces of a node share its meta values, which are then known by address."""
 
     def __init__(self, report_gap: ReportGap) -> None:
         self._report_gap = report_gap
         self._tests = EditTestTable()
         self._held: list[Any] = []
-        """So that no other object can come to have one of the addresses in the next two."""
-        self._metas_at: dict[Hashable, Meta] = {}
-        self._values_at: dict[Hashable, Plain] = {}
-        self._metas: dict[Hashable, Meta] = {}
-        self._values: dict[tuple[Any, Hashable], Plain] = {}
-        """By their key in meta, and their contents."""
+        """Live values, so that no other object comes to have an address that is in a key."""
+        self._metas_by_address: dict[Hashable, Meta] = {}
+        self._values_by_address: dict[Hashable, Plain] = {}
+        self._metas_by_contents: dict[Hashable, Meta] = {}
+        self._values_by_contents: dict[Hashable, Plain] = {}
         self._modules: dict[int, tuple[str, ...]] = {}
-        """By the address of one of those values."""
+        """By the address of a module stack among the values that were read."""
 
     def read(
         self, metas: Iterable[dict[Any, Any]], graph: fx.Graph, editable: Editable
     ) -> list[Meta]:
         """Adds to `editable` all that has to be watched to tell that these are still the same."""
         if len(self._held) > MAX_HELD:
-            self._held, self._metas_at, self._values_at = [], {}, {}
-        likely, known = self._tests.likely, self._metas_at
-        found: list[Meta] = []
-        for at, meta in enumerate(metas):
-            tests = likely.get(tuple(meta)) or self._tests.tests_for(meta)
+            self._metas_by_address.clear()
+            self._values_by_address.clear()
+            self._held.clear()
+        found = []
+        for position, meta in enumerate(metas):
+            # Looking at the type of each value is slow, so the tests are first guessed by the keys.
+            tests = self._tests.likely.get(tuple(meta)) or self._tests.tests_for(meta)
             try:
-                read = known.get(key := meta_key(meta, tests, graph, editable, at))
-            except Exception:  # noqa: BLE001 - the likely tests are for other types
+                key = meta_key(meta, tests, graph, editable, position)
+                read = self._metas_by_address.get(key)
+            except Exception:  # noqa: BLE001 - the guessed tests are for other types
                 key = read = None
             if read is None:
-                if tests is not (tests := self._tests.tests_for(meta)) or not key:
-                    key = meta_key(meta, tests, graph, editable, at)
-                read, admitted = self._convert(meta, tests, graph)
-                if admitted:
-                    known[key] = read
+                right_tests = self._tests.tests_for(meta)
+                if key is None or right_tests is not tests:
+                    key = meta_key(meta, right_tests, graph, editable, position)
+                read, tests_suffice = self._convert(meta, right_tests, graph)
+                if tests_suffice:
+                    self._metas_by_address[key] = read
                 else:
-                    editable.volatile.add(at)
+                    editable.volatile.add(position)
             found.append(read)
         return found
 
     def _convert(
         self, meta: dict[Any, Any], tests: EditTests, graph: fx.Graph
     ) -> tuple[Meta, bool]:
-        """With whether the tests are enough for it."""
-        read: dict[str, Any] = {}
-        admitted, known = True, self._values_at
-        for (key, value), test in zip(meta.items(), tests.each, strict=True):
+        """Also says whether the tests would show every edit of this meta."""
+        values: dict[str, Plain] = {}
+        tests_suffice = True
+        for (key, value), test in zip(meta.items(), tests.in_order, strict=True):
+            name = key if type(key) is str else str(text_of(key))
             if test == "contents":
-                item = self._value(key, value, graph)
-            elif (item := known.get(at := address_key(key, value, test), _ABSENT)) is _ABSENT:
-                item = self._value(key, value, graph)
-                if self._tests.admits(key, value):
-                    known[at] = item
-                    self._held += (value, *value) if test == "items" else (value,)
+                values[name] = self._value(key, value, graph)
+                continue
+            address = address_key(key, value, test)
+            read = self._values_by_address.get(address, _ABSENT)
+            if read is _ABSENT:
+                read = self._value(key, value, graph)
+                if self._tests.suffices_for(key, value):
+                    self._held.append(value)
+                    if test == "items":
+                        self._held += value
+                    self._values_by_address[address] = read
                 else:
-                    admitted = False
-            read[key if type(key) is str else str(text_of(key))] = item
-        whole = *read, *map(id, read.values())
-        if (shared := self._metas.get(whole)) is None:
-            tag, trace = read.get("delegation_tag"), read.get("stack_trace")
-            shared = self._metas[whole] = Meta(
-                FrozenDict(read),
-                next((type_of(meta[key]) for key in ("val", "example_value") if key in meta), None),
-                None if tag is None else str(tag),
-                self._modules_in(read.get("nn_module_stack") or read.get("fwd_nn_module_stack")),
-                source_in(trace) if isinstance(trace, str) else None,
+                    tests_suffice = False
+            values[name] = read
+        return self._shared_meta(meta, values), tests_suffice
+
+    def _shared_meta(self, live: dict[Any, Any], values: dict[str, Plain]) -> Meta:
+        contents = *values, *map(id, values.values())
+        shared = self._metas_by_contents.get(contents)
+        if shared is None:
+            tag = values.get("delegation_tag")
+            stack_trace = values.get("stack_trace")
+            module_stack = values.get("nn_module_stack") or values.get("fwd_nn_module_stack")
+            shared = self._metas_by_contents[contents] = Meta(
+                values=FrozenDict(values),
+                type=_type_in(live),
+                tag=None if tag is None else str(tag),
+                module=self._modules_in(module_stack),
+                source=source_in(stack_trace) if isinstance(stack_trace, str) else None,
             )
-        return shared, admitted
+        return shared
 
     def _modules_in(self, stack: Plain) -> tuple[str, ...]:
-        if (modules := self._modules.get(id(stack))) is None:
-            modules = self._modules[id(stack)] = modules_in(stack)
-        return modules
+        if id(stack) not in self._modules:
+            self._modules[id(stack)] = modules_in(stack)
+        return self._modules[id(stack)]
 
     def _value(self, key: Any, value: Any, graph: fx.Graph) -> Plain:
         """The same object for equal contents."""
-        contents = key, value if type(value) in (str, int) else contents_key(key, value, graph)
-        if (item := self._values.get(contents, _ABSENT)) is not _ABSENT:
-            return item
-        if (reader := READERS.get(key)) is None or type(value) in ATOMS:
-            return self._values.setdefault(contents, plain(value, graph))
+        contents = key, contents_key(key, value, graph)
+        read: Plain = self._values_by_contents.get(contents, _ABSENT)
+        if read is _ABSENT:
+            read = self._values_by_contents[contents] = self._new_value(key, value, graph)
+        return read
+
+    def _new_value(self, key: Any, value: Any, graph: fx.Graph) -> Plain:
+        if key not in READERS or type(value) in ATOMS:
+            return plain(value, graph)
         try:
-            item = reader.read(value)
+            return READERS[key].read(value)
         except Exception as error:  # noqa: BLE001
             self._report_gap(f"reading meta[{key!r}]", error)
-            item = text_of(value)
-        return self._values.setdefault(contents, item)
+            return text_of(value)
+
+
+def _type_in(meta: dict[Any, Any]) -> ValueType | None:
+    for key in ("val", "example_value"):
+        if key in meta:
+            return type_of(meta[key])
+    return None

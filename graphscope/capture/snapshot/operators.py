@@ -2,68 +2,82 @@
 
 import inspect
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from graphscope.model import Dialect, FrozenDict, Operator, printed
 
 _MODULE_NAMES = {"_operator": "operator", "torch._C._nn": "torch.nn.functional"}
-DESCRIBED: dict[int, tuple[str, Operator]] = {}
-"""What `describe` has given, by the address of the target."""
+
+
+class Described(NamedTuple):
+    target: str
+    """As it is printed."""
+    operator: Operator
+
+
+_described: dict[int, Described] = {}
+"""By the address of the target."""
 _held: list[object] = []
+"""Those targets, so that no other object comes to have their addresses."""
 
 
-def describe(target: Any) -> tuple[str, Operator]:
-    """The printed target and the operator of a `call_function` node."""
-    if known := DESCRIBED.get(id(target)):
-        return known
-    text, operator = _describe(target)
-    # These live as long as the process. A user's function may hold tensors.
-    if operator.dialect != "python" or inspect.isbuiltin(target) or text.startswith("executorch."):
-        _held.append(target)
-        DESCRIBED[id(target)] = text, operator
-    return text, operator
+def describe(target: Any) -> Described:
+    """For the target of a `call_function` node."""
+    described = _described.get(id(target))
+    if described is None:
+        described = _describe(target)
+        # Registered operators and builtins live on anyway. A user's function may hold tensors.
+        is_function = described.operator.dialect == "python" and not inspect.isbuiltin(target)
+        if not is_function or described.target.startswith("executorch."):
+            _held.append(target)
+            _described[id(target)] = described
+    return described
 
 
-def _describe(target: Any) -> tuple[str, Operator]:
+def _describe(target: Any) -> Described:
     # An edge or backend operator wraps the registered one.
     for overload in (target, getattr(target, "_op", None)):
         if isinstance(overload, torch._ops.OpOverload):
             return _registered(overload, _dialect(target))
     if isinstance(target, torch._ops.HigherOrderOperator):
-        name = f"higher_order.{target._name}"
-        return name, Operator(name, "higher_order")
+        return _without_schema(f"higher_order.{target._name}", "higher_order")
     if isinstance(target, torch._ops.OpOverloadPacket):
-        return str(target), Operator(str(target), "aten")
+        return _without_schema(str(target), "aten")
     if type(target).__name__ == "EdgeOpOverloadPacket":
-        return str(target._op), Operator(str(target._op), "edge")
-    name = _function_name(target)
-    return name, Operator(name, "python")
+        return _without_schema(str(target._op), "edge")
+    return _without_schema(_function_name(target), "python")
+
+
+def _without_schema(name: str, dialect: Dialect) -> Described:
+    return Described(name, Operator(name, dialect))
 
 
 def describe_method(name: str) -> Operator:
     """The operator of a `call_method` node, where a trailing underscore means in place."""
     in_place = name.endswith("_") and not name.endswith("__")
-    return Operator(f"Tensor.{name}", "python", ("self",), ("self",) if in_place else ())
+    writes = ("self",) if in_place else ()
+    return Operator(f"Tensor.{name}", "python", parameters=("self",), writes=writes)
 
 
-def _registered(overload: Any, dialect: Dialect) -> tuple[str, Operator]:
+def _registered(overload: Any, dialect: Dialect) -> Described:
     schema = overload._schema
     name = sys.intern(schema.name.replace("::", "."))
-    aliasing = any(result.alias_info for result in schema.returns)
+    arguments = schema.arguments
+    aliased = [argument for argument in arguments if argument.alias_info]
+    optional = [argument for argument in arguments if argument.has_default_value()]
+    returns_alias = any(result.alias_info for result in schema.returns)
     operator = Operator(
         name,
         dialect,
-        parameters=tuple(a.name for a in schema.arguments if not a.kwarg_only),
-        writes=tuple(a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write),
+        parameters=tuple(argument.name for argument in arguments if not argument.kwarg_only),
+        writes=tuple(argument.name for argument in aliased if argument.alias_info.is_write),
         random=torch.Tag.nondeterministic_seeded in overload.tags,
-        defaults=FrozenDict(
-            {a.name: _printed_default(a) for a in schema.arguments if a.has_default_value()}
-        ),
-        aliases=tuple(a.name for a in schema.arguments if a.alias_info) if aliasing else (),
+        defaults=FrozenDict({argument.name: _printed_default(argument) for argument in optional}),
+        aliases=tuple(argument.name for argument in aliased) if returns_alias else (),
     )
-    return f"{name}.{schema.overload_name or 'default'}", operator
+    return Described(f"{name}.{schema.overload_name or 'default'}", operator)
 
 
 def _printed_default(argument: Any) -> str:

@@ -1,12 +1,13 @@
 """Turns any live value into plain data of bounded size, free of memory addresses."""
 
-import dataclasses
 import enum
 import functools
+import hashlib
 import inspect
-import itertools
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import fields as dataclass_fields
+from dataclasses import is_dataclass
 from typing import Any
 
 import torch
@@ -20,9 +21,11 @@ from graphscope.model.text import MAX_TEXT, shortened
 MAX_ITEMS = 4096
 """For one value, over all its containers. Nodes among a node's arguments are never left out."""
 MAX_DEPTH = 8
+MAX_INT_BITS = 2000
+"""Python may refuse to print an integer of more than 640 digits, which is 2,126 bits."""
+MAX_BYTES = 256
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-_SCALARS = frozenset({bool, int, float, type(None)})
 _PRINTED = (torch.dtype, torch.device, torch.layout, torch.memory_format, torch.qscheme)
 _ref = functools.lru_cache(maxsize=1 << 15)(Ref)
 
@@ -34,7 +37,7 @@ def plain(value: object, graph: fx.Graph | None = None) -> Plain:
 
 def plain_argument(value: Any) -> Plain:
     """An argument as plain data, whole: every node in it is an edge of the graph."""
-    if type(value) in _SCALARS:
+    if _is_scalar(value):
         return value  # type: ignore[no-any-return]
     if isinstance(value, fx.Node):
         return _ref(value.name)
@@ -58,7 +61,23 @@ def text_of(value: object) -> Text:
         return Text(f"<{type(value).__name__}: repr raised {type(error).__name__}>")
 
 
-def _short_strings(values: tuple[Any, ...]) -> bool:
+def _is_scalar(value: object) -> bool:
+    """Whether it is None or a number that is plain as it is."""
+    if type(value) is int:
+        return value.bit_length() <= MAX_INT_BITS
+    return value is None or type(value) is bool or type(value) is float
+
+
+def _integer(value: int) -> Plain:
+    """A huge one is shown by its size and a digest, so that two of them still differ."""
+    if _is_scalar(value):
+        return value
+    digest = hashlib.sha1(hex(value).encode(), usedforsecurity=False).hexdigest()
+    sign = "negative " if value < 0 else ""
+    return Text(f"<{sign}int of {value.bit_length()} bits, digest {digest[:16]}>")
+
+
+def _are_short_strings(values: tuple[Any, ...]) -> bool:
     """Most meta is such tuples, which are plain as they are."""
     return set(map(type, values)) == {str} and max(map(len, values)) <= MAX_TEXT
 
@@ -70,18 +89,21 @@ def _key(key: object) -> str:
 
 
 class _Conversion:
+    """Converts one value, and counts its items against the limit."""
+
     def __init__(self, graph: fx.Graph | None) -> None:
         self._graph = graph
         self._room = MAX_ITEMS
         self._open: set[int] = set()
+        """The containers around the value in hand, which it may hold in turn."""
 
     def convert(self, value: Any, depth: int) -> Plain:
         self._room -= 1
-        if type(value) in _SCALARS or type(value) is Text:
+        if _is_scalar(value) or type(value) is Text:
             return value  # type: ignore[no-any-return]
         if type(value) is str:
             return shortened(value)
-        if type(value) is tuple and len(value) <= self._room and _short_strings(value):
+        if type(value) is tuple and len(value) <= self._room and _are_short_strings(value):
             self._room -= len(value)
             return value
         if depth > MAX_DEPTH or id(value) in self._open:
@@ -100,8 +122,8 @@ class _Conversion:
         if type(value) is dict:
             return self._mapping(value.items(), len(value), depth)
         if isinstance(value, fx.Node):
-            here = value.graph is self._graph and not value._erased
-            return Ref(value.name) if here else Text(value.name)
+            is_in_graph = value.graph is self._graph and not value._erased
+            return Ref(value.name) if is_in_graph else Text(value.name)
         if (leaf := _leaf(value)) is not None:
             return leaf
         if isinstance(value, Mapping):
@@ -114,27 +136,30 @@ class _Conversion:
             # Sorted, because the order of a set differs from one process to the next.
             items = sorted(map(printed, self._sequence(value, depth)))
             return Text(shortened(f"{type(value).__name__}({{{', '.join(items)}}})"))
-        if dataclasses.is_dataclass(value):
-            fields = [(f.name, getattr(value, f.name)) for f in dataclasses.fields(value)]
+        if isinstance(value, slice):
+            bounds = self._sequence((value.start, value.stop, value.step), depth)
+            return Text(f"slice({', '.join(map(printed, bounds))})")
+        if is_dataclass(value):
+            fields = [(field.name, getattr(value, field.name)) for field in dataclass_fields(value)]
             return self._mapping(fields, len(fields), depth)
-        if (
-            getattr(type(value), "__repr__", None) is object.__repr__
-            and depth <= 2
-            and getattr(value, "__dict__", None)
-        ):
+        has_default_repr = getattr(type(value), "__repr__", None) is object.__repr__
+        if has_default_repr and depth <= 2 and getattr(value, "__dict__", None):
             # Its `repr` says nothing, and would hide an edit of the object.
             fields = [("class", Text(type(value).__name__)), *vars(value).items()]
             return self._mapping(fields, len(fields), depth)
         return text_of(value)
 
     def _sequence(self, values: Any, depth: int) -> tuple[Plain, ...]:
-        if len(values) <= self._room and _SCALARS.issuperset(map(type, values)):
+        if len(values) <= self._room and all(map(_is_scalar, values)):
             self._room -= len(values)
             return tuple(values)
-        fitting = itertools.takewhile(lambda _: self._room > 0, values)
-        items = tuple(self.convert(item, depth) for item in fitting)
-        left = len(values) - len(items)
-        return (*items, Text(f"… {left} more")) if left else items
+        items: list[Plain] = []
+        for value in values:
+            if self._room <= 0:
+                items.append(Text(f"… {len(values) - len(items)} more"))
+                break
+            items.append(self.convert(value, depth))
+        return tuple(items)
 
     def _mapping(self, pairs: Iterable[tuple[Any, Any]], count: int, depth: int) -> Plain:
         items: dict[str, Plain] = {}
@@ -158,14 +183,16 @@ def _leaf(value: Any) -> Plain:
         return Text(f"{type(value).__name__}.{value.name}")
     if isinstance(value, str):
         return shortened(str.__str__(value))
-    if isinstance(value, int | float):
-        return int(value) if isinstance(value, int) else float(value)
-    if isinstance(value, bytes | bytearray) and len(value) > 256:
+    if isinstance(value, int):
+        return _integer(int(value))
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, bytes | bytearray) and len(value) > MAX_BYTES:
         return Text(f"<{len(value)} bytes>")
     if isinstance(value, torch.nn.Module | fx.Graph | torch.export.ExportedProgram):
         return Text(f"<{type(value).__name__}>")
     if isinstance(value, type) or inspect.isroutine(value) or hasattr(value, "_schema"):
-        return Text(describe(value)[0])
+        return Text(describe(value).target)
     if isinstance(value, functools.partial):
         return Text(f"partial({printed(plain(value.func))})")
     if type(value).__module__ == "numpy" and hasattr(value, "dtype"):

@@ -3,7 +3,7 @@
 import dataclasses
 import weakref
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,8 +16,16 @@ _SETTINGS = (
     "granularity", "group_size",
 )  # fmt: skip
 _STATISTICS = ("min_val", "max_val", "scale", "zero_point")
-_LINKS = (torch.fx.Node, tuple, list, dict)
-_spec_keys: dict[int, tuple[weakref.ref[Any], str]] = {}
+_MAY_NAME_NODES = (torch.fx.Node, tuple, list, dict)
+
+
+class _SpecKey(NamedTuple):
+    spec: weakref.ref[Any]
+    key: str
+
+
+_spec_keys: dict[int, _SpecKey] = {}
+"""By the spec's address."""
 
 
 def read_annotation(annotation: Any) -> Plain:
@@ -40,17 +48,26 @@ def annotation_key(annotation: Any) -> Hashable:
 
 
 def _spec_key(spec: Any) -> str | None:
-    """Most nodes share a few frozen specs. One that names a node changes with the node's name."""
+    """Most nodes share a few specs that cannot change, whose keys are worked out once."""
     if spec is None:
         return None
-    if (known := _spec_keys.get(id(spec))) is not None and known[0]() is spec:
-        return known[1]
+    address = id(spec)
+    known = _spec_keys.get(address)
+    if known is not None and known.spec() is spec:
+        return known.key
     key = repr(_read_spec(spec))
-    frozen = dataclasses.is_dataclass(spec) and spec.__dataclass_params__.frozen  # type: ignore[union-attr]
-    if frozen and not any(isinstance(value, _LINKS) for value in vars(spec).values()):
-        address, forget = id(spec), _spec_keys.pop
-        _spec_keys[address] = weakref.ref(spec, lambda _: forget(address, None)), key
+    if _cannot_change(spec):
+        forget = _spec_keys.pop
+        _spec_keys[address] = _SpecKey(weakref.ref(spec, lambda _: forget(address, None)), key)
     return key
+
+
+def _cannot_change(spec: Any) -> bool:
+    """A frozen spec that names a node still changes with the node's name."""
+    options = getattr(spec, "__dataclass_params__", None)
+    if options is None or not options.frozen:
+        return False
+    return not any(isinstance(value, _MAY_NAME_NODES) for value in vars(spec).values())
 
 
 def _read_spec(spec: Any) -> Plain:
@@ -72,14 +89,17 @@ def _read_constructor(constructor: Any) -> dict[str, Plain]:
     while hasattr(constructor, "p") and hasattr(constructor.p, "func"):
         options = constructor.p.keywords | options
         constructor = constructor.p.func
-    found = {
-        name: plain(options[name]) for name in ("group_size", "granularity") if name in options
+    fields: dict[str, Plain] = {
+        "observer": Text(getattr(constructor, "__name__", type(constructor).__name__))
     }
-    return {"observer": Text(getattr(constructor, "__name__", type(constructor).__name__))} | found
+    for name in ("group_size", "granularity"):
+        if name in options:
+            fields[name] = plain(options[name])
+    return fields
 
 
-def observer_meta(module: torch.nn.Module) -> dict[str, object]:
-    """An observer's settings and, under `observed_`, what calibration moves. Else nothing."""
+def read_observer(module: torch.nn.Module) -> dict[str, object]:
+    """As meta: an observer's settings, and what calibration moves. Other modules give nothing."""
     if not hasattr(module, "calculate_qparams"):
         return {}
     inner = module._modules.get("activation_post_process") or module
@@ -90,7 +110,8 @@ def observer_meta(module: torch.nn.Module) -> dict[str, object]:
         fields = vars(owner) | owner._buffers | owner._parameters
         settings |= {name: fields[name] for name in _SETTINGS if fields.get(name) is not None}
         for name in _STATISTICS:
-            if isinstance(value := fields.get(name), torch.Tensor):
+            value = fields.get(name)
+            if isinstance(value, torch.Tensor):
                 values = tiny_values(value)
                 meta[f"observed_{name}"] = value if values is None else values
     return meta

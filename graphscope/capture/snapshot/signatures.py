@@ -1,7 +1,6 @@
 """Reads a program's signature, and what it says of each input."""
 
 import operator
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from torch.utils._sympy.value_ranges import bound_sympy
 from graphscope.capture.snapshot.constants import Role
 from graphscope.model import CONSTANT_KINDS, Signature, Spec
 
+_UNBOUNDED = 2**62
 _fields_of = operator.attrgetter("kind._name_", "arg.name", "target")
 
 
@@ -27,36 +27,53 @@ class SignatureReader:
         self._known: dict[object, Declared] = {}
 
     def read(self, program: ExportedProgram) -> Declared:
-        live = program.graph_signature
-        sides = tuple(map(_fields_of, live.input_specs)), tuple(map(_fields_of, live.output_specs))
-        ranges = tuple(program.range_constraints.items())
-        if (known := self._known.get((sides, ranges))) is None:
-            inputs, outputs = (
-                tuple(Spec(kind.lower(), name or None, target) for kind, name, target in side)
-                for side in sides
-            )
-            if ranges:
-                largest = dict(_largest(program))
-                inputs = tuple(replace(spec, largest=largest.get(spec.name, ())) for spec in inputs)
-            written = {spec.target for spec in outputs if "mutation" in spec.kind}
-            roles = {
-                spec.name: (CONSTANT_KINDS[spec.kind], spec.target, spec.target in written)
-                if spec.kind in CONSTANT_KINDS and spec.target is not None
-                else None
-                for spec in inputs
-                if spec.name
-            }
-            known = self._known[sides, ranges] = Declared(Signature(inputs, outputs), roles)
-        return known
+        signature = program.graph_signature
+        key = (
+            tuple(map(_fields_of, signature.input_specs)),
+            tuple(map(_fields_of, signature.output_specs)),
+            tuple(program.range_constraints.items()),
+        )
+        declared = self._known.get(key)
+        if declared is None:
+            declared = self._known[key] = _declared(program)
+        return declared
 
 
-def _largest(program: ExportedProgram) -> Iterator[tuple[str | None, tuple[int | None, ...]]]:
+def _declared(program: ExportedProgram) -> Declared:
+    inputs = tuple(map(_spec, program.graph_signature.input_specs))
+    outputs = tuple(map(_spec, program.graph_signature.output_specs))
+    if program.range_constraints:
+        largest = _largest_shapes(program)
+        inputs = tuple(replace(spec, largest=largest.get(spec.name, ())) for spec in inputs)
+    written = {spec.target for spec in outputs if "mutation" in spec.kind}
+    roles: dict[str, Role | None] = {}
+    for spec in inputs:
+        if spec.name is None:
+            continue
+        if spec.kind in CONSTANT_KINDS and spec.target is not None:
+            roles[spec.name] = Role(CONSTANT_KINDS[spec.kind], spec.target, spec.target in written)
+        else:
+            roles[spec.name] = None
+    return Declared(Signature(inputs, outputs), roles)
+
+
+def _spec(live: Any) -> Spec:
+    kind, name, target = _fields_of(live)
+    return Spec(kind.lower(), name or None, target)
+
+
+def _largest_shapes(program: ExportedProgram) -> dict[str | None, tuple[int | None, ...]]:
     """For each input with a symbolic size, the most that the program accepts of each size."""
     ranges = program.range_constraints
+    shapes: dict[str | None, tuple[int | None, ...]] = {}
     for node in program.graph.find_nodes(op="placeholder"):
         shape = getattr(node.meta.get("val"), "shape", ())
-        sizes: list[Any] = [size if type(size) is int else size.node._expr for size in shape]
-        symbolic: list[Any] = [size for size in sizes if type(size) is not int]
-        if symbolic and all(size.free_symbols <= ranges.keys() for size in symbolic):
-            bounds = (s if type(s) is int else bound_sympy(s, ranges).upper for s in sizes)
-            yield node.name, tuple(int(most) if most < 2**62 else None for most in bounds)
+        expressions = [size.node._expr for size in shape if type(size) is not int]
+        if expressions and all(size.free_symbols <= ranges.keys() for size in expressions):
+            shapes[node.name] = tuple(_largest(size, ranges) for size in shape)
+    return shapes
+
+
+def _largest(size: Any, ranges: dict[Any, Any]) -> int | None:
+    bound = size if type(size) is int else bound_sympy(size.node._expr, ranges).upper
+    return int(bound) if bound < _UNBOUNDED else None

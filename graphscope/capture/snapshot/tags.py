@@ -13,12 +13,12 @@ class Tags:
     _tagged: dict[Graph, Graph] = field(default_factory=dict)
 
     def on(self, graph: Graph) -> Graph:
-        """Of its top level. It gives the same object for the same snapshot."""
+        """Tags the graph's top level. It gives the same object for the same snapshot."""
         if graph not in self._tagged:
-            nodes = (
-                replace(node, tag=tag) if (tag := self.by_id.get(id_)) and not node.tag else node
-                for id_, node in zip(graph.ids, graph.nodes, strict=True)
-            )
+            nodes = []
+            for id_, node in zip(graph.ids, graph.nodes, strict=True):
+                takes_tag = id_ in self.by_id and not node.tag
+                nodes.append(replace(node, tag=self.by_id[id_]) if takes_tag else node)
             partitions = FrozenDict({**self.partitions, **graph.partitions})
             self._tagged[graph] = replace(graph, nodes=tuple(nodes), partitions=partitions)
         return self._tagged[graph]

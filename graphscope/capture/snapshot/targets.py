@@ -36,7 +36,9 @@ class LiveGraph:
 
     def all_nodes(self) -> Iterator[fx.Node]:
         """The nodes of this graph and of its branches."""
-        for module in self.module.modules() if self.module is not None else ():
+        if self.module is None:
+            return
+        for module in self.module.modules():
             if isinstance(module, fx.GraphModule):
                 yield from module.graph.nodes
 
@@ -62,7 +64,8 @@ def live_graph_of(value: Any) -> LiveGraph | None:
         if is_lowered(value):
             program: Any = value.original_module
             return LiveGraph(program.graph, program.graph_module, program, value)
-        if isinstance(graph := vars(value).get("graph"), fx.Graph):  # An unflattened module.
+        graph = vars(value).get("graph")
+        if isinstance(graph, fx.Graph):  # An unflattened module.
             return LiveGraph(graph, value)
     return None
 
@@ -71,16 +74,18 @@ def live_graphs_of(value: Any) -> LiveGraphs:
     """The graphs that `value` stands for; none if it is no graph."""
     if live := live_graph_of(value):
         return {None: live}
-    if not isinstance(value, dict):
+    if not isinstance(value, dict):  # It may be one of ExecuTorch's managers.
         fields = getattr(value, "__dict__", {})
         value = fields.get("_edge_programs") or fields.get("_execution_programs")
-    if isinstance(value, dict) and all(isinstance(name, str) for name in value):
-        graphs: LiveGraphs = {
-            name: live for name, item in value.items() if (live := live_graph_of(item))
-        }
-        if len(graphs) == len(value):
-            return graphs
-    return {}
+    if not isinstance(value, dict):
+        return {}
+    graphs: LiveGraphs = {}
+    for name, item in value.items():
+        live = live_graph_of(item)
+        if live is None or not isinstance(name, str):
+            return {}
+        graphs[name] = live
+    return graphs
 
 
 def target_of(result: Any) -> Any:
@@ -88,7 +93,8 @@ def target_of(result: Any) -> Any:
     if live_graphs_of(result):
         return result
     for name in ("exported_program", "tagged_exported_program", "graph_module"):
-        if live_graph_of(inner := getattr(result, name, None)):
+        inner = getattr(result, name, None)
+        if live_graph_of(inner):
             return inner
     if isinstance(result, tuple) and result and live_graph_of(result[0]):
         return result[0]

@@ -5,8 +5,8 @@ the file behind a memory-mapped weight may be overwritten. torch checks neither,
 would die. `numpy()` is never called on a user's tensor: its storage could not be resized after.
 """
 
+import ctypes
 import hashlib
-import io
 import os
 
 import torch
@@ -15,10 +15,12 @@ from graphscope.model import Plain, Text
 
 TINY = 8
 """The most elements that a tensor may have for its values to be kept."""
-_RUNS = 64
-_CHUNK, _CHUNKS = 4096, 64
-_SAMPLE = 64
-_MAX_COPY = 1 << 26
+_OUTLINE_RUNS = 64
+_DIGEST_PIECES = 64
+_DIGEST_PIECE_BYTES = 4096
+_SAMPLED_WHOLE_BYTES = 4096
+_SAMPLE_PIECE_BYTES = 64
+_MAX_COPIED_BYTES = 1 << 26
 
 _untraced = torch._C._DisableTorchDispatch
 
@@ -34,9 +36,11 @@ def has_plain_data(tensor: torch.Tensor) -> bool:
 
 def extent(tensor: torch.Tensor) -> range:
     """The bytes of its storage from its first element to the end of its last."""
-    start, size = tensor.storage_offset() * tensor.element_size(), tensor.nbytes
+    start = tensor.storage_offset() * tensor.element_size()
+    size = tensor.nbytes
     if not tensor.is_contiguous():
-        last = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+        dimensions = zip(tensor.shape, tensor.stride(), strict=True)
+        last = sum((length - 1) * stride for length, stride in dimensions)
         size = (last + 1) * tensor.element_size()
     return range(start, start + size)
 
@@ -54,14 +58,14 @@ def _holds(storage: torch.UntypedStorage, span: range) -> bool:
     if storage.resizable() or storage.device.type != "cpu":
         return True
     # It may be mapped from a file. Asked to copy a byte that is gone, the kernel gives an error.
-    pipe = os.pipe()
+    read_end, write_end = os.pipe()
     try:
-        storage[span.stop - 1 : span.stop]._write_file(pipe[1], True, False, 1)
+        storage[span.stop - 1 : span.stop]._write_file(write_end, True, False, 1)
     except RuntimeError:
         return False
     finally:
-        os.close(pipe[0])
-        os.close(pipe[1])
+        os.close(read_end)
+        os.close(write_end)
     return True
 
 
@@ -69,18 +73,24 @@ def sample(storage: torch.UntypedStorage, span: range) -> bytes | None:
     """All of a short span; of a long one, its beginning, middle and end. None if it is gone."""
     if not (span and _holds(storage, span)):
         return None
-    if len(span) <= _CHUNK:
+    if len(span) <= _SAMPLED_WHOLE_BYTES:
         return _pieces(storage, span, 1, len(span))
-    return _pieces(storage, span, 3, _SAMPLE)
+    return _pieces(storage, span, 3, _SAMPLE_PIECE_BYTES)
 
 
 def _pieces(storage: torch.UntypedStorage, span: range, count: int, size: int) -> bytes:
-    """Evenly spaced, from the first byte to the last. No op runs, so no tracer sees the read."""
-    copy = io.BytesIO()
-    for piece in range(count):
-        start = span.start + piece * (len(span) - size) // max(1, count - 1)
-        storage[start : start + size]._write_file(copy, False, False, 1)
-    return copy.getvalue()
+    """Evenly spaced pieces of a storage on the CPU, from the span's first byte to its last.
+
+    No op runs, so no tracer sees the read.
+    """
+    address = storage.data_ptr()
+    if address == 0:
+        return b""
+    pieces = []
+    for number in range(count):
+        start = span.start + number * (len(span) - size) // max(1, count - 1)
+        pieces.append(ctypes.string_at(address + start, size))
+    return b"".join(pieces)
 
 
 def digest(tensor: torch.Tensor) -> str | None:
@@ -88,13 +98,16 @@ def digest(tensor: torch.Tensor) -> str | None:
     if not (has_plain_data(tensor) and readable(tensor)):
         return None
     if not (tensor.is_cpu and tensor.is_contiguous()):
-        if tensor.nbytes > _MAX_COPY:
+        if tensor.nbytes > _MAX_COPIED_BYTES:
             return None
         with _untraced():
             tensor = tensor.detach().cpu().contiguous()
+    storage = tensor.untyped_storage()
     span = extent(tensor)
-    pieces = (_CHUNKS, _CHUNK) if len(span) > _CHUNK * _CHUNKS else (bool(span), len(span))
-    data = _pieces(tensor.untyped_storage(), span, *pieces)
+    if len(span) > _DIGEST_PIECES * _DIGEST_PIECE_BYTES:
+        data = _pieces(storage, span, _DIGEST_PIECES, _DIGEST_PIECE_BYTES)
+    else:
+        data = _pieces(storage, span, 1, len(span))
     return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:16]
 
 
@@ -104,7 +117,8 @@ def tiny_values(tensor: torch.Tensor) -> Plain:
         return None
     try:
         with _untraced():
-            values = (tensor if tensor.dim() == 1 else tensor.detach().reshape(-1)).tolist()
+            flat = tensor if tensor.dim() == 1 else tensor.detach().reshape(-1)
+            values = flat.tolist()
     except (RuntimeError, TypeError):  # Packed and sub-byte dtypes have no Python numbers.
         return None
     items = tuple(Text(value) if isinstance(value, complex) else value for value in values)
@@ -117,6 +131,7 @@ def outline(tensor: torch.Tensor) -> Plain:
         return None
     with _untraced():
         flat = tensor.detach().reshape(-1)
-        flat = flat.float() if flat.is_floating_point() and flat.element_size() < 4 else flat
-        runs = flat.tensor_split(min(_RUNS, len(flat)))
+        if flat.is_floating_point() and flat.element_size() < 4:
+            flat = flat.float()
+        runs = flat.tensor_split(min(_OUTLINE_RUNS, len(flat)))
         return tuple((run.min().item(), run.max().item()) for run in runs)

@@ -16,7 +16,10 @@ def type_of(value: object) -> ValueType:
 
 
 def type_key(value: Any) -> Hashable:
-    """A key that is cheap to make and safe to compare, equal for values of one type."""
+    """A key that is cheap to make and safe to compare, equal for values of one type.
+
+    It is `(dtype, shape, strides)` for a tensor, `(None, *items)` for a tuple, and else a text.
+    """
     if isinstance(value, torch.Tensor):
         try:
             shape, strides = value.shape, value.stride()
@@ -52,9 +55,9 @@ def example_of(size: Any) -> int:
     return _hint(size) or 0
 
 
-def _hint(stride: Any) -> int | None:
-    """The example's stride. Comparing the symbol itself would add a guard."""
-    hint = getattr(stride.node, "hint", None) if isinstance(stride, SYMBOLIC) else stride
+def _hint(size: Any) -> int | None:
+    """A size or a stride as it is in the example. Comparing the symbol would add a guard."""
+    hint = getattr(size.node, "hint", None) if isinstance(size, SYMBOLIC) else size
     return hint if isinstance(hint, int) else None
 
 
@@ -62,7 +65,8 @@ def _hint(stride: Any) -> int | None:
 def _type_from(key: Any) -> ValueType:
     if isinstance(key, str):
         return OtherType(key)
-    if key[0] is None:
-        return TupleType(tuple(map(_type_from, key[1:])))
-    dtype, shape, strides = key
+    dtype, *rest = key
+    if dtype is None:
+        return TupleType(tuple(map(_type_from, rest)))
+    shape, strides = rest
     return TensorType(short_dtype(str(dtype)), tuple(shape), dim_order_of(shape, strides))

@@ -1,6 +1,5 @@
 """Finds the constant behind a placeholder or a `get_attr`."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,17 +17,21 @@ _REGISTERS = ("_modules", "_parameters", "_buffers")
 
 def attribute(module: torch.nn.Module | None, target: str) -> tuple[Any, Any]:
     """The object at a dotted path and the one that holds it; None for what is missing."""
-    owner, value = None, module
+    owner = None
+    value = module
     for name in target.split("."):
-        # A module finds what is registered with it only after its usual lookup has raised.
-        owner, fields = value, getattr(value, "__dict__", {})
-        for register in _REGISTERS:
-            if name in fields.get(register, ()):
-                value = fields[register][name]
-                break
-        else:
-            value = getattr(owner, name, None)
+        owner = value
+        value = _member(owner, name)
     return value, owner
+
+
+def _member(owner: object, name: str) -> Any:
+    """A module finds what is registered with it only after its usual lookup has raised."""
+    fields = getattr(owner, "__dict__", {})
+    for register in _REGISTERS:
+        if name in fields.get(register, ()):
+            return fields[register][name]
+    return getattr(owner, name, None)
 
 
 class Weights:
@@ -37,38 +40,48 @@ class Weights:
     def __init__(self) -> None:
         self._reader = ConstantReader()
         self._remembered: dict[int | None, Constant] = {}
-        self._mutated: dict[Node, Node] = {}
+        self._as_mutated: dict[Node, Node] = {}
 
     def with_writes(self, graph: Graph) -> Graph:
         """Before functionalization a write is an in-place op, which no signature lists."""
         written = written_in_place(graph)
-        for node in map(graph.by_name.get, written):
-            if node and node.constant and not node.constant.mutated and node not in self._mutated:
-                self._mutated[node] = replace(node, constant=replace(node.constant, mutated=True))
-        nodes = (self._mutated.get(n, n) if n.name in written else n for n in graph.nodes)
+        if not written:
+            return graph
+        nodes = (self._mutated(node) if node.name in written else node for node in graph.nodes)
         return replace(graph, nodes=tuple(nodes))
+
+    def _mutated(self, node: Node) -> Node:
+        if node.constant is None or node.constant.mutated:
+            return node
+        if node not in self._as_mutated:
+            self._as_mutated[node] = replace(node, constant=replace(node.constant, mutated=True))
+        return self._as_mutated[node]
 
     def of_inputs(
         self,
         reading: Reading,
         program: ExportedProgram | None,
         roles: dict[str, Role | None],
-        own: bool,
-    ) -> Iterator[Constant | None]:
-        """`own` says that `program` is of this very graph, not one around it."""
-        state, constants = (program.state_dict, program.constants) if program else ({}, {})
+        is_own_program: bool,
+    ) -> dict[int, Constant]:
+        """By position, the inputs that are constants. `program` may be one around the graph."""
+        state = program.state_dict if program else {}
+        other_tensors = program.constants if program else {}
+        constants = {}
         for position in reading.inputs:
-            node, node_id = reading.live[position], reading.ids[position] if reading.ids else None
-            last = self._remembered.get(node_id)
-            if (role := roles.get(node.name)) is not None:
-                tensor = state[role[1]] if role[1] in state else constants.get(role[1])
-                yield self._lifted(node, node_id, role, tensor, last)
-            elif node.name in roles and (own or last is None):
-                yield None
-            elif last is None and is_real(value := node.meta.get("val")):
-                yield self.of_attribute(node, value, None)
-            else:
-                yield last
+            node = reading.live[position]
+            node_id = reading.ids[position] if reading.ids else None
+            role = roles.get(node.name)
+            if role is not None:
+                tensor = state[role.name] if role.name in state else other_tensors.get(role.name)
+                constants[position] = self._lifted(node, node_id, role, tensor)
+            elif node_id in self._remembered:
+                is_users_input = is_own_program and node.name in roles
+                if not is_users_input:
+                    constants[position] = self._remembered[node_id]
+            elif node.name not in roles and is_real(node.meta.get("val")):
+                constants[position] = self.of_attribute(node, node.meta["val"], None)
+        return constants
 
     def lift(self, node: fx.Node, node_id: int, role: Role, tensor: object) -> None:
         """For an input that is known to be a weight, although no signature says so."""
@@ -76,19 +89,22 @@ class Weights:
 
     def of_attribute(self, node: fx.Node, tensor: Any, owner: object) -> Constant:
         name = str(node.target)
-        kind: ConstantKind = "parameter" if isinstance(tensor, torch.nn.Parameter) else "tensor"
-        is_buffer = name.rpartition(".")[2] in getattr(owner, "_buffers", ())
-        return self._reader.read(("buffer" if is_buffer else kind, name, False), tensor, node)
+        kind: ConstantKind = "tensor"
+        if name.rpartition(".")[2] in getattr(owner, "_buffers", ()):
+            kind = "buffer"
+        elif isinstance(tensor, torch.nn.Parameter):
+            kind = "parameter"
+        return self._reader.read(Role(kind, name), tensor, node)
 
-    def _lifted(
-        self, node: fx.Node, node_id: int | None, role: Role, tensor: object, last: Constant | None
-    ) -> Constant:
-        kind, name, mutated = role
-        if last is not None and not is_real(tensor) and tensor is not None and last.name == name:
+    def _lifted(self, node: fx.Node, node_id: int | None, role: Role, tensor: object) -> Constant:
+        last = self._remembered.get(node_id)
+        is_stand_in = tensor is not None and not is_real(tensor)
+        if is_stand_in and last is not None and last.name == role.name:
             # A partitioner is given fakes of the weights that this node read a moment ago.
-            same = (last.kind, name, last.mutated) == role
-            return last if same else self._reader.shared(replace(last, kind=kind, mutated=mutated))
+            if last.kind == role.kind and last.mutated == role.mutated:
+                return last
+            return self._reader.shared(replace(last, kind=role.kind, mutated=role.mutated))
         constant = self._reader.read(role, tensor, node)
-        if node_id is not None and constant is not last:
+        if node_id is not None:
             self._remembered[node_id] = constant
         return constant

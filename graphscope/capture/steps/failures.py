@@ -1,7 +1,9 @@
 """Turns an exception into plain data, with the node that was in hand when it was raised."""
 
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
 
 from torch import fx
 
@@ -10,26 +12,31 @@ from graphscope.model.text import shortened
 
 MAX_CAUSES = 16
 MAX_FRAMES = 30
-_LOOP_NAMES = ("node", "n")
-_CALLS_BACKENDS = "torch._dynamo.output_graph"
+_LOOP_VARIABLES = ("node", "n")
 
 
 def node_in_hand(
     error: BaseException, before: Graph | None, after: Graph | None, id_of: Callable[[fx.Node], int]
 ) -> int | None:
     """The id of the node that was being worked on, inferred from the traceback's variables."""
-    old, left = (paths_by_id(graph) if graph else {} for graph in (before, after))
+    given = paths_by_id(before) if before else {}
+    left = paths_by_id(after) if after else {}
     for link in reversed(chain(error)):
         # A variable that holds the output node is that of a loop that has finished.
-        nodes = (node for node in _nodes(link) if node.op != "output")
-        ids = [id_ for id_ in map(id_of, nodes) if id_ in left]
-        if ids:
-            return next((id_ for id_ in ids if id_ in old), ids[0])
+        ids = [id_of(node) for node in _nodes_in_variables(link) if node.op != "output"]
+        candidates = [id_ for id_ in ids if id_ in left]
+        for id_ in candidates:
+            if id_ in given:  # It is likelier than a node that the step has just made.
+                return id_
+        if candidates:
+            return candidates[0]
     return None
 
 
 def failure_of(error: BaseException, graph: Graph | None, in_hand: int | None) -> Failure:
-    path = paths_by_id(graph).get(in_hand) if graph and in_hand else None
+    path = None
+    if graph is not None and in_hand is not None:
+        path = paths_by_id(graph).get(in_hand)
     failure = None
     for link in reversed(chain(error)):
         frames = "".join(traceback.format_tb(link.__traceback__, limit=-MAX_FRAMES))
@@ -39,7 +46,7 @@ def failure_of(error: BaseException, graph: Graph | None, in_hand: int | None) -
 
 
 def paths_by_id(graph: Graph) -> dict[int, str]:
-    """Where one id stands on several levels, the outermost."""
+    """The path of each node. If one id stands on several levels, the outermost counts."""
     paths: dict[int, str] = {}
     for prefix, level in graph.graphs():
         for id_, node in zip(level.ids, level.nodes, strict=False):
@@ -69,12 +76,20 @@ def _message(error: BaseException) -> str:
         return "<its message could not be printed>"
 
 
-def _nodes(error: BaseException) -> Iterator[fx.Node]:
-    """The nodes among the traceback's variables, the likeliest to be in hand first."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][::-1]
-    # Dynamo has only counted the nodes before it calls a backend.
-    scopes = [f.f_locals for f in frames if f.f_globals.get("__name__") != _CALLS_BACKENDS]
-    named = (scope.get(name) for scope in scopes for name in _LOOP_NAMES)
-    others = (value for scope in scopes for value in list(scope.values()))
-    for candidates in (named, others):
-        yield from (value for value in candidates if issubclass(type(value), fx.Node))  # type: ignore[misc]
+def _nodes_in_variables(error: BaseException) -> list[fx.Node]:
+    """Loop variables come first and then the others, each from the innermost frame outwards."""
+    loop_values: list[Any] = []
+    other_values: list[Any] = []
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if _may_work_on_nodes(frame):
+            variables = frame.f_locals
+            loop_values += [variables.get(name) for name in _LOOP_VARIABLES]
+            other_values += variables.values()
+    # `isinstance` would run the code of a user's lazy object.
+    return [value for value in loop_values + other_values if issubclass(type(value), fx.Node)]
+
+
+def _may_work_on_nodes(frame: FrameType) -> bool:
+    """Dynamo only counts the nodes before it calls a backend, and graphscope only reads them."""
+    module = str(frame.f_globals.get("__name__"))
+    return module != "torch._dynamo.output_graph" and not module.startswith("graphscope.")

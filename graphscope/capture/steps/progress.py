@@ -17,7 +17,8 @@ class Progress:
     """While one that is `outermost` is open, any other stays silent."""
 
     def __init__(self, unit: str = "steps", outermost: bool = False) -> None:
-        self._start, self._unit = time.monotonic(), unit
+        self._start = time.monotonic()
+        self._unit = unit
         self._wanted = _is_watched() and not _inside.get()
         self._token = _inside.set(True) if outermost else None
         self._bar: Any = None
@@ -31,11 +32,13 @@ class Progress:
         self._bar.update(steps - self._bar.n)
 
     def close(self) -> None:
-        bar, self._bar, self._wanted = self._bar, None, False
-        if bar is not None:
-            bar.close()
+        self._wanted = False
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
         if self._token:
             _inside.reset(self._token)
+            self._token = None
 
 
 def _is_watched() -> bool:
@@ -54,11 +57,18 @@ class _CellOutput:
         self._handle = sys.modules["IPython.display"].display({}, raw=True, display_id=True)
 
     def write(self, text: str) -> None:
-        self._handle.update({"text/plain": text.strip()} if text.strip() else {}, raw=True)
+        line = text.strip()
+        self._handle.update({"text/plain": line} if line else {}, raw=True)
 
 
 def _new_bar(steps: int, unit: str) -> Any:
     # tqdm's monitor is a thread that would outlive the recording.
-    bar = type("Bar", (tqdm,), {"monitor_interval": 0})
-    layout, file = "graphscope: {n_fmt} {unit}{postfix}", _CellOutput() if in_notebook() else None
-    return bar(file=file, initial=steps, unit=unit, bar_format=layout, leave=False, miniters=1)
+    bar_class = type("Bar", (tqdm,), {"monitor_interval": 0})
+    return bar_class(
+        file=_CellOutput() if in_notebook() else None,
+        initial=steps,
+        unit=unit,
+        bar_format="graphscope: {n_fmt} {unit}{postfix}",
+        leave=False,
+        miniters=1,
+    )

@@ -1,341 +1,324 @@
-"""Builds the tree of steps, with a snapshot as each begins and ends."""
+"""Builds the tree of steps from what the hooks ask for as calls begin and end."""
 
-from dataclasses import replace
-from typing import Any
-from weakref import WeakKeyDictionary
-
-from torch.export import ExportedProgram
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from graphscope.capture.snapshot.meta import ReportGap
 from graphscope.capture.snapshot.reader import SnapshotReader
-from graphscope.capture.snapshot.targets import LiveGraph, LiveGraphs, live_graphs_of
-from graphscope.capture.steps.edit_detector import EditDetector, differs
+from graphscope.capture.snapshot.targets import LiveGraph, live_graphs_of
+from graphscope.capture.steps.calls import CallStack, RunningCall, RunningStep
+from graphscope.capture.steps.draft import Draft
+from graphscope.capture.steps.edit_detector import differs
 from graphscope.capture.steps.failures import chain, failure_of, node_in_hand
-from graphscope.capture.steps.instrument import Call, Instrument, Live
+from graphscope.capture.steps.instrument import Call, Live
+from graphscope.capture.steps.instruments import Instruments
 from graphscope.capture.steps.lineage import LiveLineage
-from graphscope.capture.steps.open_call import OpenCall
-from graphscope.capture.steps.programs import (
-    UNREAD,
-    Method,
-    Programs,
-    find_method,
-    grafted,
-    hand_back,
-)
+from graphscope.capture.steps.programs import TrackedGraph, update_outer, with_part
 from graphscope.capture.steps.progress import Progress
-from graphscope.model import Graph, Metric, Parent, Pte, Remark, Step
+from graphscope.capture.steps.requests import HIDE, CallRequest, Request, StepRequest
+from graphscope.capture.steps.tracker import GraphTracker
+from graphscope.model import Graph, Parent, Step
+
+State = TypeVar("State")
+
+CUT_SHORT = "an interrupt came while this step was being recorded, so its result may be missing"
 
 
 class StepTree:
     def __init__(
-        self, lineage: LiveLineage, instruments: tuple[Instrument, ...], report_gap: ReportGap
+        self, lineage: LiveLineage, instruments: Instruments, report_gap: ReportGap
     ) -> None:
-        self.steps: list[Step] = []
-        self.amended: set[int] = set()
-        """The steps that are new or have changed since this was last cleared."""
-        self.calls: list[OpenCall] = []
+        self.draft = Draft()
+        self.calls = CallStack()
         self.lineage = lineage
-        self.reader = SnapshotReader(report_gap, self.lineage.identify)
-        self.programs = Programs()
-        self.model: str | None = None
-        self.ptes: list[Pte] = []
-        self.metrics: list[Metric] = []
-        self.put_off: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
-        """For a graph that a tool may take up later, the step under which that belongs."""
-        self.named_data: dict[tuple[int, str], list[tuple[int, ...]]] = {}
-        """By a partition's output node and a key: each node that it is for, with its readers."""
+        self.reader = SnapshotReader(report_gap, lineage.identify)
+        self.tracker = GraphTracker(self.calls, self.reader, lineage, report_gap)
         self.progress = Progress()
         self.clock = 0.0
         """The time in seconds. It stands still while the recorder works."""
-        self.unfinished: Any = None
-        """A run of small calls that make one step. It has `finish()`, called when any other is."""
-        self._edits = EditDetector(self.reader, self.lineage, report_gap)
         self._instruments = instruments
         self._report_gap = report_gap
+        self._states: dict[type, Any] = {}
+        self._pending: Callable[[], None] | None = None
 
-    @property
-    def innermost(self) -> OpenCall | None:
-        """The innermost step that is running."""
-        for opened in reversed(self.calls):
-            if opened.index is not None:
-                return opened
-        return None
+    # The life of a call
 
-    @property
-    def inside_tool(self) -> bool:
-        """Whether the running step is the work of a tool, as opposed to a `gs.step` or none."""
-        return (parent := self.innermost) is not None and not parent.by_user
-
-    def around(self, context: type) -> OpenCall | None:
-        """The innermost running call with that kind of context."""
-        return next((each for each in reversed(self.calls) if type(each.context) is context), None)
-
-    def aside(self, opened: OpenCall) -> OpenCall:
-        self.calls.append(opened)
-        return opened
-
-    def open(self, opened: OpenCall) -> OpenCall:
-        """Begins a step, unless it works on a helper graph and not on the enclosing step's."""
-        self.settle()
-        parent, graphs = self.innermost, live_graphs_of(opened.target)
-        if parent is None:
-            self.look_for_changes(list(graphs.values()))
-        readings = self.reader.readings
-        methods = self.methods_of(graphs, opened)
-        if methods is None:
-            return self.aside(OpenCall(opaque=True))
-        self.reader.let_go(but_since=readings)
-        opened.methods, opened.given = methods, list(graphs.values())
-        if parent is not None and parent.watched:
-            self._own_edits(parent, methods)
-        step = self.add(opened, self._joined(methods))
-        opened.index, opened.start = step.index, self.clock
-        self.calls.append(opened)
-        self.lineage.step_boundary()
-        self.lineage.hands_on = False
-        opened.call = self._announce(step, opened, self._live(opened.target, methods))
-        return opened
-
-    def close(self, opened: OpenCall, result: object, error: BaseException | None) -> None:
-        if opened not in self.calls:
-            return
-        while self.calls[-1] is not opened:
-            self.close(self.calls[-1], None, error)
-        opened.error = error
-        try:
-            if opened.index is not None:
-                self.settle()
-            if error is None and opened.returned:
-                opened.returned(result)
-            if error is not None and opened.handled and opened.handled(error):
-                error = None
-            if opened.index is not None:
-                self._end_step(opened, opened.index, result, error)
-            if opened.ended:
-                opened.ended()
-        finally:
-            self.calls.remove(opened)
-            # The hooks' closures and the call hold each other, and with that, graphs.
-            opened.returned = opened.ended = opened.handled = opened.context = None
-            opened.error = opened.raised_below = None
-            self.lineage.hands_on = self.innermost is None
-
-    def settle(self) -> None:
-        unfinished, self.unfinished = self.unfinished, None
-        if unfinished is not None:
-            unfinished.finish()
-
-    def add(self, opened: OpenCall, before: Graph | None) -> Step:
-        parent, methods, index = self.innermost, opened.methods, len(self.steps)
-        above = parent.index if parent and opened.under is None else opened.under
-        around = None if above is None else self.steps[above]
-        if around and opened.under is not None:
-            program = around.program or 0
-        elif around and opened.apart:
-            program = self.programs.split(
-                Parent(around.program or 0, index - 1), model=opened.model
-            )
-        elif around and any(method.outer for method in methods):
-            program = around.program or 0
+    def begin(self, request: Request, token: object = None) -> RunningCall:
+        """A step without a token is implied: it lasts until `end_implied_step` or its parent."""
+        if isinstance(request, CallRequest):
+            call = RunningCall(token, request)
+            self.calls.running.append(call)
         else:
-            program = self.programs.given(methods, opened.apart, opened.model)
-        step = Step(
-            index,
-            opened.name,
-            opened.kind or "pass",
-            around.index if around else None,
-            methods[0].name if len(methods) == 1 else None,
-            before,
-            program=program,
-            traits=opened.traits,
-            callee=opened.callee,
-            source=opened.source,
-        )
-        self.steps.append(step)
-        self.amended.add(index)
-        self.progress.show(len(self.steps), step.name)
-        return step
-
-    def amend(self, index: int, **fields: Any) -> None:
-        self.steps[index] = replace(self.steps[index], **fields)
-        self.amended.add(index)
-
-    def remark(self, index: int, remark: Remark) -> None:
-        self.amend(index, remarks=tuple(dict.fromkeys((*self.steps[index].remarks, remark))))
-
-    def insert(self, opened: OpenCall, before: Graph | None) -> Step:
-        """Adds a step that is over. Its one method has the graph that it left."""
-        (method,) = opened.methods
-        step = self.add(opened, before)
-        self.amend(step.index, after=self._joined([method]))
-        given = None if before is None else Live(None, None, before, self.lineage.so_far)
-        call = self._announce(step, opened, given)
-        self._tell("closed", call, self._live(method.live.target, [method]), None, False)
-        return step
-
-    def _own_edits(self, parent: OpenCall, methods: list[Method]) -> None:
-        for method in methods:
-            outer = method.outer
-            if outer and not method.branch and differs(outer.graph, method.graph):
-                self.insert(OpenCall(name=parent.name, kind="pass", methods=[method]), outer.graph)
-
-    def look_for_changes(self, graphs: list[LiveGraph], *, everywhere: bool = False) -> None:
-        for before, method in self._edits.changes(graphs, everywhere=everywhere):
-            opened = OpenCall(name="unattributed", kind="unattributed", methods=[method])
-            step = self.insert(opened, before)
-            self.programs.left([method], step.program or 0, step.index)
-            self._edits.remember(method)
-
-    def methods_of(self, graphs: LiveGraphs, opened: OpenCall) -> list[Method] | None:
-        """Takes the snapshots that a step begins with. None if its graph is a helper's."""
-        parent = self.innermost
-        welcome = not self.inside_tool or opened.by_user or opened.apart
-        methods = []
-        for name, live in graphs.items():
-            found = None
-            if parent is not None and not opened.apart:
-                candidates = sorted(parent.methods, key=lambda method: method.name != name)
-                found = find_method(live, candidates, self.lineage)
-            if found is not None:
-                outer, branch = found
-                method = replace(outer, live=live, outer=outer, branch=branch)
-            elif not welcome:
-                return None
-            else:
-                known = None if opened.apart else self._edits.recall(live)
-                method = (known and known.method(live)) or Method(live, UNREAD)
-            method.name = name or method.name or opened.method
-            if not method.branch:
-                method.weights = opened.weights or self._weights_around() or method.weights
-            self.read(method, live)
-            methods.append(method)
-        return methods if methods or welcome else None
-
-    def leave(
-        self, index: int, given: list[LiveGraph], methods: list[Method], raised: bool = False
-    ) -> None:
-        """Hands what a step left to the enclosing step or, if there is none, to the next."""
-        for outer in self.calls:
-            outer.methods = hand_back(methods, outer.methods)
-        if all(method.outer is None for method in methods):
-            self.programs.left(methods, self.steps[index].program or 0, len(self.steps) - 1)
-            self._edits.after_step(given, methods, raised)
-
-    def _weights_around(self) -> ExportedProgram | None:
-        """The program of a pass manager or an adapter between this step and the enclosing one."""
-        for opened in reversed(self.calls):
-            if opened.index is not None:
-                break
-            if opened.weights is not None:
-                return opened.weights
-        return None
-
-    def read(self, method: Method, live: LiveGraph) -> None:
-        method.live = live
-        try:
-            if method.branch:
-                method.graph = grafted(method.graph, method.branch, self.reader.read(live))
-            else:
-                method.weights = live.program or method.weights
-                method.graph = self.reader.read(live, method.weights)
-        except Exception as error:  # noqa: BLE001
-            self._report_gap("taking a snapshot", error)
-            method.graph = UNREAD
-
-    def _end_step(
-        self, opened: OpenCall, index: int, result: object, error: BaseException | None
-    ) -> None:
-        step = self.steps[index]
-        if step.parent is None:
-            self.reader.reread_delegates()
-        target = None if result is None else opened.gives(result)
-        passed_on = error is not None and any(each is opened.raised_below for each in chain(error))
-        if target is not None:
-            opened.methods = self._continued(opened, live_graphs_of(target))
-        elif error is None or not (passed_on or opened.kind == "round"):
-            target = self._reread(opened, error)
-        after = self._joined(opened.methods)
-        self.amend(index, after=after, seconds=max(0.0, self.clock - opened.start))
-        if error is not None:
-            if not passed_on:
-                opened.in_hand = node_in_hand(error, step.before, after, self.lineage.id_of)
-            self.amend(index, error=failure_of(error, after, opened.in_hand))
-            for outer in self.calls:
-                outer.raised_below, outer.in_hand = error, opened.in_hand
-        self.lineage.step_boundary()
-        if step.parent is None and opened.apart and opened.kind == "stage":
-            self._edits.after_step(opened.given, [], False)  # What it left is the compiler's own.
-        elif step.parent is None or not opened.apart:
-            self.leave(index, opened.given, opened.methods, error is not None)
-        if opened.under is not None:
-            self._complete(self.steps[index])
-        if opened.call is not None:
-            live = None if target is None else self._live(target, opened.methods)
-            self._tell("closed", opened.call, live, result, error is not None)
-
-    def _complete(self, late: Step) -> None:
-        """The steps around a part that was put off end with what that part left."""
-        index = late.parent
-        while index is not None and self.steps[index].program == late.program:
-            step = self.steps[index]
-            if step.after and late.after and late.method and late.method in step.after.methods:
-                after = grafted(step.after, (late.method,), late.after)
-                self.amend(index, after=after, seconds=step.seconds + late.seconds)
-            index = step.parent
-
-    def _reread(self, opened: OpenCall, error: BaseException | None) -> Any:
-        """A step that returns no graph has edited in place: its own, or the last that it made."""
-        in_place = opened.by_user or (opened.kind in ("pass", "query") and error is None)
-        for position, method in enumerate(opened.methods):
-            live = opened.given[position] if in_place else method.live
-            self.read(method, live.refreshed())
-        targets = {method.name: method.live.target for method in opened.methods}
-        return next(iter(targets.values())) if len(targets) == 1 else targets or None
-
-    def _continued(self, opened: OpenCall, graphs: LiveGraphs) -> list[Method]:
-        methods = []
-        for name, live in graphs.items():
-            same = (s for s in opened.methods if s.name == name or len(opened.methods) == 1)
-            old = next(same, None)
-            method = replace(old) if old else Method(live, UNREAD)
-            method.name = name or method.name
-            self.read(method, live)
-            methods.append(method)
-        return methods
-
-    def _joined(self, methods: list[Method]) -> Graph | None:
-        if any(method.graph is UNREAD for method in methods):
-            return None
-        return self.reader.join({method.name: method.graph for method in methods})
-
-    def _live(self, target: Any, methods: list[Method]) -> Live | None:
-        if (graph := self._joined(methods)) is None:
-            return None
-        if len(methods) > 1:
-            return Live(target, None, graph, self.lineage.so_far)
-        weights = methods[0].weights if methods[0].live.program is None else None
-        return Live(target, weights, graph, self.lineage.so_far, methods[0].branch)
-
-    def _announce(self, step: Step, opened: OpenCall, before: Live | None) -> Call:
-        call = Call(
-            step.index,
-            step.name,
-            step.kind,
-            step.parent,
-            step.method,
-            opened.args,
-            opened.kwargs,
-            step.program or 0,
-            step.traits,
-            self.programs.all,
-            opened.examples,
-        )
-        self._tell("opened", call, before)
+            call = self._begin_step(request, token)
+        if call.request.handler is not None:
+            self._guarded(call, call.request.handler.began)
         return call
 
-    def _tell(self, event: str, *arguments: object) -> None:
-        for instrument in self._instruments:
-            try:
-                getattr(instrument, event)(*arguments)
-            except Exception as error:  # noqa: BLE001
-                self._report_gap(f"the check {type(instrument).__name__}", error)
+    def end(self, call: RunningCall, result: object, error: BaseException | None) -> None:
+        while self.calls.running[-1] is not call:
+            self.end(self.calls.running[-1], None, error)
+        handler = call.request.handler
+        if call.step is not None:
+            self._guarded(call, self.finish_pending)
+        if handler is not None and error is None:
+            self._guarded(call, handler.returned, result)
+        if call.step is not None:
+            self._guarded(call, self._end_step, call.step, result, error)
+        if handler is not None:
+            self._guarded(call, handler.ended, error)
+        self._pop()
+
+    def end_implied_step(self) -> None:
+        """Ends the innermost call, if it is an implied step."""
+        if self.calls.running and self.calls.running[-1].token is None:
+            self.end(self.calls.running[-1], None, None)
+
+    def abandon(self, call: RunningCall, interrupt: BaseException) -> None:
+        """Ends a call and those inside it at once, without a snapshot."""
+        while call in self.calls.running:
+            running = self.calls.running[-1].step
+            if running is not None:
+                step = self.draft.steps[running.index]
+                if step.after is None:
+                    failure = failure_of(interrupt, None, None)
+                    self.draft.amend(step.index, after=step.before, error=failure)
+                self.draft.add_gap(step.index, CUT_SHORT)
+            self._pop()
+
+    # What front ends do beside asking for steps
+
+    def state(self, state_class: type[State]) -> State:
+        """The one object of that class in this recording, for a front end's lasting state."""
+        if state_class not in self._states:
+            self._states[state_class] = state_class()
+        state: State = self._states[state_class]
+        return state
+
+    def add_step(
+        self, request: StepRequest, graphs: list[TrackedGraph], before: Graph | None
+    ) -> Step:
+        """Adds a step inside the running one. Instruments are not told of it."""
+        parent = request.late_part_of
+        if parent is None and self.calls.innermost is not None:
+            parent = self.calls.innermost.index
+        step = Step(
+            index=len(self.draft.steps),
+            name=request.name,
+            kind=request.kind,
+            parent=parent,
+            method=graphs[0].method if len(graphs) == 1 else None,
+            before=before,
+            program=self._program_for(request, graphs, parent),
+            traits=request.traits,
+            callee=request.callee,
+            source=request.source,
+        )
+        self.draft.append(step)
+        self.draft.model = self.draft.model or request.model
+        self.progress.show(len(self.draft.steps), step.name)
+        return step
+
+    def add_ended_step(
+        self, request: StepRequest, graph: TrackedGraph, before: Graph | None
+    ) -> Step:
+        """Adds a step that is already over, and has left `graph`."""
+        step = self.add_step(request, [graph], before)
+        self.draft.amend(step.index, after=self.tracker.snapshot_of([graph]))
+        given = None if before is None else Live(None, None, before, self.lineage.so_far)
+        self._show_instruments(step, request, given)
+        left = self.tracker.for_instruments(graph.live.target, [graph])
+        self._instruments.closed(step.index, left, None, raised=False)
+        return step
+
+    def add_unattributed_steps(self, given: list[LiveGraph], *, everywhere: bool = False) -> None:
+        """Adds a step for each edit that was made since the last outermost step."""
+        for edit in self.tracker.edits.find_edits(given, everywhere=everywhere):
+            request = StepRequest("unattributed", "unattributed")
+            step = self.add_ended_step(request, edit.graph, edit.before)
+            self.draft.programs.note_left([edit.graph], _program_of(step), step.index)
+            self.tracker.edits.remember(edit.graph)
+
+    def pass_on(
+        self, index: int, given: list[LiveGraph], left: list[TrackedGraph], raised: bool = False
+    ) -> None:
+        """Gives what a step left to the enclosing steps or, if there are none, to the next step."""
+        for outer in self.calls.steps():
+            outer.graphs = update_outer(left, outer.graphs)
+        if all(graph.outer is None for graph in left):
+            program = _program_of(self.draft.steps[index])
+            self.draft.programs.note_left(left, program, len(self.draft.steps) - 1)
+            self.tracker.edits.after_step(given, left, raised)
+
+    def before_next_step(self, finish: Callable[[], None]) -> None:
+        """For a step that is made of many calls: `finish` runs when another begins or ends."""
+        self._pending = finish
+
+    def finish_pending(self) -> None:
+        finish = self._pending
+        self._pending = None
+        if finish is not None:
+            finish()
+
+    # Beginning a step
+
+    def _begin_step(self, request: StepRequest, token: object) -> RunningCall:
+        self.finish_pending()
+        given = list(live_graphs_of(request.target).values())
+        if self.calls.innermost is None:
+            self.add_unattributed_steps(given)
+        earlier_readings = self.reader.readings
+        graphs = self.tracker.read_given(request)
+        if graphs is None:
+            return self.begin(HIDE, token)
+        self.reader.let_go(but_since=earlier_readings)
+        self._add_edits_of_outer_step(graphs)
+
+        step = self.add_step(request, graphs, self.tracker.snapshot_of(graphs))
+        running = RunningStep(
+            index=step.index,
+            name=step.name,
+            kind=step.kind,
+            graphs=graphs,
+            shows_own_edits=request.shows_own_edits,
+            request=request,
+            given=given,
+            began_at=self.clock,
+        )
+        call = RunningCall(token, request, running)
+        self.calls.running.append(call)
+        if request.handler is not None:
+            request.handler.step = running
+        self.lineage.step_boundary()
+        self.lineage.is_between_steps = False
+        self._show_instruments(step, request, self.tracker.for_instruments(request.target, graphs))
+        return call
+
+    def _add_edits_of_outer_step(self, graphs: list[TrackedGraph]) -> None:
+        outer_step = self.calls.innermost
+        if outer_step is None or not outer_step.shows_own_edits:
+            return
+        for graph in graphs:
+            if graph.outer and not graph.branch and differs(graph.outer.snapshot, graph.snapshot):
+                request = StepRequest(outer_step.name, "pass")
+                self.add_ended_step(request, graph, graph.outer.snapshot)
+
+    def _program_for(
+        self, request: StepRequest, graphs: list[TrackedGraph], parent: int | None
+    ) -> int:
+        if parent is not None:
+            outer_program = _program_of(self.draft.steps[parent])
+            if request.late_part_of is not None:
+                return outer_program
+            if request.own_program:
+                split_from = Parent(outer_program, len(self.draft.steps) - 1)
+                return self.draft.programs.add([split_from], request.model)
+            if any(graph.outer for graph in graphs):
+                return outer_program
+        return self.draft.programs.choose(graphs, request.own_program, request.model)
+
+    def _show_instruments(self, step: Step, request: StepRequest, before: Live | None) -> None:
+        call = Call(
+            index=step.index,
+            name=step.name,
+            kind=step.kind,
+            parent=step.parent,
+            method=step.method,
+            args=request.args,
+            kwargs=request.kwargs,
+            program=_program_of(step),
+            traits=step.traits,
+            programs=self.draft.programs.all,
+            examples=request.examples,
+        )
+        self._instruments.opened(call, before)
+
+    # Ending a step
+
+    def _end_step(self, running: RunningStep, result: object, error: BaseException | None) -> None:
+        request = running.request
+        if error is not None and request.is_control_flow and request.is_control_flow(error):
+            error = None
+        raised = error is not None
+        is_outermost = self.draft.steps[running.index].parent is None
+        if is_outermost:
+            self.reader.forget_delegates()
+
+        target = self._read_result(running, result, error)
+        after = self.tracker.snapshot_of(running.graphs)
+        seconds = max(0.0, self.clock - running.began_at)
+        self.draft.amend(running.index, after=after, seconds=seconds)
+        if error is not None:
+            self._note_failure(running, error)
+        self.lineage.step_boundary()
+
+        if is_outermost and request.own_program and request.kind == "stage":
+            # What a compiler left is its own, and no later step goes on with it.
+            self.tracker.edits.after_step(running.given, [], raised=False)
+        elif is_outermost or not request.own_program:
+            self.pass_on(running.index, running.given, running.graphs, raised)
+        if request.late_part_of is not None:
+            self._complete_ancestors(self.draft.steps[running.index])
+
+        left = None if target is None else self.tracker.for_instruments(target, running.graphs)
+        self._instruments.closed(running.index, left, result, raised)
+
+    def _read_result(
+        self, running: RunningStep, result: object, error: BaseException | None
+    ) -> Any:
+        """Brings the step's graphs up to date. Gives the live objects that it read, if any."""
+        returned = None if result is None else running.request.graphs_in(result)
+        if returned is not None:
+            self.tracker.read_returned(running, returned)
+            return returned
+        if error is not None and (_came_from_inside(running, error) or running.kind == "round"):
+            return None  # Its graphs are as the last step inside it left them.
+        return self.tracker.read_edited(running, raised=error is not None)
+
+    def _note_failure(self, running: RunningStep, error: BaseException) -> None:
+        step = self.draft.steps[running.index]
+        if not _came_from_inside(running, error):
+            running.node_in_hand = node_in_hand(error, step.before, step.after, self.lineage.id_of)
+        self.draft.amend(step.index, error=failure_of(error, step.after, running.node_in_hand))
+        for outer in self.calls.steps()[:-1]:
+            outer.inner_error = error
+            outer.node_in_hand = running.node_in_hand
+
+    def _complete_ancestors(self, late: Step) -> None:
+        """The steps around a late part end with what that part left."""
+        if late.after is None or late.method is None:
+            return
+        index = late.parent
+        while index is not None and self.draft.steps[index].program == late.program:
+            step = self.draft.steps[index]
+            if step.after is not None and late.method in step.after.methods:
+                after = with_part(step.after, (late.method,), late.after)
+                self.draft.amend(index, after=after, seconds=step.seconds + late.seconds)
+            index = step.parent
+
+    def _pop(self) -> None:
+        call = self.calls.running.pop()
+        if call.request.handler is not None:
+            self._guarded(call, call.request.handler.clean_up)
+        if call.step is not None:
+            call.step.inner_error = None  # Its traceback holds frames, and those hold graphs.
+            self.lineage.is_between_steps = self.calls.innermost is None
+            # If a fault or an interrupt cut the step's end short, instruments still wait for it.
+            self._instruments.closed(call.step.index, None, None, raised=True)
+
+    def _guarded(self, call: RunningCall, work: Callable[..., None], *arguments: Any) -> None:
+        """A fault in one part of a call's recording is a gap, and the other parts go on."""
+        try:
+            work(*arguments)
+        except Exception as error:  # noqa: BLE001
+            name = "a call" if call.step is None else call.step.name
+            self._report_gap(f"recording {name}", error)
+
+
+def _program_of(step: Step) -> int:
+    assert step.program is not None
+    return step.program
+
+
+def _came_from_inside(running: RunningStep, error: BaseException) -> bool:
+    """Whether the step only passes on, or wraps, the exception of a step inside it."""
+    return any(link is running.inner_error for link in chain(error))

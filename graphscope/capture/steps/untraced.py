@@ -7,15 +7,15 @@ from typing import Any, TypeVar
 import torch
 
 F = TypeVar("F", bound=Callable[..., Any])
-_frames: Any = torch._C._dynamo.eval_frame
+_eval_frame: Any = torch._C._dynamo.eval_frame
 
 
-def skip(code: CodeType, *, callees: bool) -> CodeType:
-    if hasattr(_frames, "set_code_exec_strategy"):  # Since torch 2.7.
-        own = _frames._FrameAction.SKIP
-        inner = own if callees else _frames._FrameAction.DEFAULT
-        _frames.set_code_exec_strategy(code, _frames._FrameExecStrategy(own, inner))
-    return code
+def skip(code: CodeType, *, callees: bool) -> None:
+    """Has Dynamo pass over this code and, with `callees`, over all that it calls."""
+    actions = _eval_frame._FrameAction
+    for_callees = actions.SKIP if callees else actions.DEFAULT
+    strategy = _eval_frame._FrameExecStrategy(actions.SKIP, for_callees)
+    _eval_frame.set_code_exec_strategy(code, strategy)
 
 
 def untraced(function: F) -> F:

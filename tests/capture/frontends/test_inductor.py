@@ -242,14 +242,14 @@ WITHOUT_EXECUTORCH = """
 import gc, importlib, sys, weakref
 sys.modules.update(executorch=None, torchao=None)
 import torch, graphscope as gs
-from graphscope.capture.recorder import HOOKS
+from graphscope.capture.recorder import all_hooks
 from tests.cases import compiles
 
 with gs.record(verify=True) as trace:
     compiles.compiled_training()
     compiles.fx_partitioned()
 assert trace.kernels and trace.graph_breaks, trace
-rows = [hook for hook in HOOKS if hook.module.startswith(("torch._", "torch.fx", "torch.dist"))]
+rows = [hook for hook in all_hooks() if hook.module.startswith("torch.")]
 for hook in rows:
     function = importlib.import_module(hook.module)
     for name in hook.path.split("."):

@@ -41,12 +41,14 @@ def test_each_rank_has_a_file_and_compare_finds_where_they_diverge(how, tmp_path
     run = ["train.py"]
     if how == "command":
         run = ["-m", "graphscope", "record", "-o", "run.gscope", *run]
+    else:
+        run.append("run.gscope")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     given = {"PYTHONPATH": str(Path(__file__).parents[3]), "GLOO_SOCKET_IFNAME": loopback}
     ran = subprocess.run(
-        [*torchrun, *run, *["run.gscope"] * (how == "save")],
+        [*torchrun, *run],
         cwd=tmp_path,
         env=os.environ | given,
         capture_output=True,
