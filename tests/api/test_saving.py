@@ -74,7 +74,9 @@ def test_a_new_trace_replaces_the_earlier_one_and_keeps_its_permissions(earlier)
     assert (len(gs.load(FILE).steps), FILE.stat().st_mode & 0o777) == (2, 0o600)
 
 
-@pytest.mark.parametrize("ending", [ImportError, SystemExit, KeyboardInterrupt])
+@pytest.mark.parametrize(
+    "ending", [ImportError, SystemExit, pytest.param(KeyboardInterrupt, marks=pytest.mark.gaps)]
+)
 def test_a_block_that_stops_before_its_first_step_leaves_the_earlier_trace(ending, earlier):
     told = pytest.warns(RuntimeWarning, match="run.gscope is left as it was")
     with told, pytest.raises(ending), gs.record(save=FILE):
@@ -224,6 +226,7 @@ class Interrupted(Instrument):
         raise KeyboardInterrupt
 
 
+@pytest.mark.gaps
 def test_an_interrupt_in_the_checks_leaves_an_ordinary_trace(monkeypatch):
     monkeypatch.setattr(verify, "instruments", lambda *_: [Interrupted()])
     with pytest.raises(KeyboardInterrupt), gs.record(verify=True, save=FILE) as trace:

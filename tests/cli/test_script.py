@@ -52,6 +52,7 @@ def test_a_script_sees_what_python_would_show_it(folder):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.slow
+@pytest.mark.gaps
 def test_a_script_that_is_stopped_leaves_its_trace(stop, folder):
     (folder / "lower.py").write_text(f"{PASS}\nimport signal\nsignal.raise_signal({int(stop)})")
     done = command("record", "lower.py", preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL))
@@ -136,6 +137,7 @@ sys.exit(cli.main(["record", "--verify", "lower.py"]))
 
 
 @pytest.mark.slow
+@pytest.mark.gaps
 def test_termination_while_the_checks_run_leaves_an_ordinary_trace(folder):
     (folder / "lower.py").write_text(PASS)
     done = subprocess.run([sys.executable, "-c", TERMINATED_IN_THE_CHECKS], timeout=300)

@@ -51,6 +51,7 @@ def test_an_exception_that_a_pass_handles_is_a_note():
     assert finding.message.endswith(". try_it caught it.")
 
 
+@pytest.mark.gaps
 def test_an_interrupt_is_no_fault():
     def interrupted(module):
         raise KeyboardInterrupt

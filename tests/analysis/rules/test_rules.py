@@ -54,6 +54,7 @@ def test_an_error_has_advice_that_says_it_was_not_tried():
     )
 
 
+@pytest.mark.gaps
 def test_a_note_and_a_users_rule_have_no_advice():
     def interrupt(module):
         raise KeyboardInterrupt

@@ -165,6 +165,7 @@ def test_the_search_leaves_the_random_state_the_buffers_and_the_warning_filters_
     assert model[0].running_mean.tolist() == [0, 0, 0, 0] and model[0].num_batches_tracked == 0
 
 
+@pytest.mark.gaps
 def test_an_interrupt_gives_the_best_cut_so_far(tmp_path):
     sizes = []
 
@@ -182,6 +183,7 @@ def test_an_interrupt_gives_the_best_cut_so_far(tmp_path):
     assert "sizes = []" in (tmp_path / "repro.py").read_text()
 
 
+@pytest.mark.gaps
 def test_an_interrupt_before_there_is_a_fault_reaches_the_user():
     def lower(program):
         raise KeyboardInterrupt
