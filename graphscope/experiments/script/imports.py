@@ -1,4 +1,4 @@
-"""Says where a fresh process can import an object from."""
+"""Says where a fresh process can import an object from, and collects a script's imports."""
 
 import importlib.util
 import site
@@ -24,16 +24,32 @@ class Import:
 
     def statement(self, variable: str) -> str:
         if self.member is None:
-            text, bound = f"import {self.module}", self.module
+            statement = f"import {self.module}"
         else:
-            text, bound = f"from {self.module} import {self.member}", self.member
-        return text if variable == bound else f"{text} as {variable}"
+            statement = f"from {self.module} import {self.member}"
+        if variable != (self.member or self.module):
+            statement += f" as {variable}"
+        return statement
 
 
-class Importable:
-    """The objects that are members of the modules that are loaded now."""
+class Imports:
+    """The imports of one script. It can import any member of a module that is loaded now."""
 
-    def import_of(self, value: object) -> Import | None:
+    def __init__(self) -> None:
+        self.statements: list[str] = []
+        self.folders: list[str] = []
+        """What `sys.path` needs before the statements."""
+
+    def add(self, source: Import, variable: str) -> None:
+        self.add_folders_of(source.module)
+        statement = source.statement(variable)
+        if statement not in self.statements:
+            self.statements.append(statement)
+
+    def add_folders_of(self, module: str) -> None:
+        self.folders += [folder for folder in _folders_of(module) if folder not in self.folders]
+
+    def source_of(self, value: object) -> Import | None:
         found = _by_own_name(value)
         if found is not None:
             return found
@@ -83,7 +99,7 @@ def _is_importable(module: str) -> bool:
     return module != "__main__" and members.get("__spec__") is not None
 
 
-def folders_of(module: str) -> list[str]:
+def _folders_of(module: str) -> list[str]:
     """What `sys.path` needs for one of the user's own modules. An installed one needs nothing."""
     try:
         spec = importlib.util.find_spec(module.partition(".")[0])

@@ -1,15 +1,16 @@
 """Writes the source that makes the user's lowering, and all that it refers to, in a fresh process.
 
-What a module has is imported. What a notebook, the main script or a function defined is copied as
-source. Data is set aside, since it may be weights. Any other object is pickled.
+A member of a module is imported. A definition from a notebook, the main script or a function is
+copied as source. Data is set aside, since it may be weights. Any other object is pickled.
 """
 
 import ast
-import builtins
 import copy
 import functools
+import importlib
 import inspect
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from types import FunctionType, MethodType, ModuleType
@@ -19,10 +20,11 @@ import torch
 from torch._ops import OpOverload, OpOverloadPacket
 
 from graphscope.experiments.script import user_data
-from graphscope.experiments.script.imports import Importable, folders_of, has_importable_name
+from graphscope.experiments.script.imports import Import, Imports, has_importable_name
 from graphscope.experiments.script.pickling import UNPICKLE, pickled
 from graphscope.experiments.script.standalone import rename, standalone
 from graphscope.experiments.script.syntax import Syntax, syntax_of_class, syntax_of_function
+from graphscope.experiments.script.variables import Variables
 from graphscope.experiments.shrink.source import decoding, literal, tuple_of
 from graphscope.model import GraphscopeError
 
@@ -60,7 +62,7 @@ class LoweringSource:
     lines: tuple[str, ...]
     data: tuple[Data, ...]
     owners_of_numbers: tuple[str, ...]
-    """The user's variables with computed numbers, scattered so that `lines` hold them."""
+    """The user's variables that have computed floats outside any list. `lines` hold those."""
 
 
 def lowering_source(lower: Callable[..., object], reserved: Collection[str]) -> LoweringSource:
@@ -72,26 +74,22 @@ def lowering_source(lower: Callable[..., object], reserved: Collection[str]) -> 
 
 class _Writer:
     def __init__(self, reserved: Collection[str]) -> None:
-        self._taken = {*reserved, *MODULES, *vars(builtins), "unpickle"}
-        self._importable = Importable()
-        self._folders: dict[str, None] = {}
-        self._imports: dict[str, None] = {}
+        self._variables = Variables([*reserved, "unpickle"])
+        for module in MODULES:
+            self._variables.add_as(module, module, importlib.import_module(module))
+        self._unwritten: set[str] = set()
+        """The variables that have a name, but whose line is still being worked out."""
+        self._imports = Imports()
         self._lines: list[str] = []
         self._last_lines: list[str] = []
+        self._unpickles = False
         self._data: list[Data] = []
-        self._computed_floats: dict[str, set[float]] = {}
-        self._by_name: dict[tuple[str, int], str] = {}
-        """The script's variable for each of the user's, by its name and the id of its value."""
-        self._by_value: dict[int, str] = {}
-        """The first variable that has each object, by the object's id."""
-        self._unwritten: set[str] = set()
-        self._alive: list[object] = []
-        """Keeps the ids above from being used again."""
         self._owner = ""
         """The user's variable that is being written."""
+        self._computed_floats: dict[str, set[float]] = defaultdict(set)
+        """Those that the lines hold, by their owner."""
         self._last_function: FunctionType | None = None
         """It refers to the class that is being copied, and so helps to find its source."""
-        self._unpickles = False
 
     def result(self, function: str) -> LoweringSource:
         lines = (*self._lines, *self._last_lines)
@@ -99,54 +97,42 @@ class _Writer:
         owners = [owner for owner in floats if len(floats[owner]) > _MOST_TYPED_FLOATS]
         return LoweringSource(
             function=function,
-            folders=tuple(self._folders),
-            imports=tuple(self._imports),
+            folders=tuple(self._imports.folders),
+            imports=tuple(self._imports.statements),
             lines=(*UNPICKLE, *lines) if self._unpickles else lines,
             data=tuple(self._data),
             owners_of_numbers=tuple(owners),
         )
 
     def variable(self, name: str, value: object) -> str:
-        """Defines a variable with this value, if there is none. It has `name` if that is free."""
-        if name in MODULES and value is sys.modules.get(name):
-            self._by_name[name, id(value)] = name
-        if (name, id(value)) in self._by_name:
-            return self._by_name[name, id(value)]
-        variable = self._by_name[name, id(value)] = self._free_name(name)
-        self._alive.append(value)
-        outer_owner = self._owner
-        self._owner = name
+        """The script's variable for one of the user's. It is defined the first time."""
+        known = self._variables.standing_for(name, value)
+        if known is not None:
+            return known
+        first = self._variables.first_with(value)
+        variable = self._variables.add(name, value)
         if _is_constant(value):
-            self._lines.append(f"{variable} = {self._expression(value)}")
-        elif id(value) in self._by_value:
-            self._alias(variable, self._by_value[id(value)])
+            self._lines.append(f"{variable} = {literal(value)}")
+        elif first is not None:
+            self._alias(variable, first)
         else:
-            self._by_value[id(value)] = variable
+            outer_owner = self._owner
+            self._owner = name
             self._unwritten.add(variable)
             self._define(variable, value)
             self._unwritten.discard(variable)
-        self._owner = outer_owner
-        return variable
-
-    def _free_name(self, name: str) -> str:
-        variable = name
-        number = 1
-        while variable in self._taken:
-            number += 1
-            variable = f"{name}_{number}"
-        self._taken.add(variable)
+            self._owner = outer_owner
         return variable
 
     def _alias(self, variable: str, first: str) -> None:
-        # An object may lead to a function that refers to it. That is not called before the end.
+        # An object may hold a function that refers back to it. Nothing calls that until the end.
         lines = self._last_lines if first in self._unwritten else self._lines
         lines.append(f"{variable} = {first}")
 
     def _define(self, variable: str, value: Any) -> None:
-        source = self._importable.import_of(value)
+        source = self._imports.source_of(value)
         if source is not None:
-            self._need_module(source.module)
-            self._imports[source.statement(variable)] = None
+            self._imports.add(source, variable)
         elif isinstance(value, type):
             self._copy_class(variable, value)
         elif isinstance(value, FunctionType | _CachedFunction):
@@ -154,9 +140,6 @@ class _Writer:
         else:
             expression = self._built(value)
             self._lines.append(f"{variable} = {expression}")
-
-    def _need_module(self, module: str) -> None:
-        self._folders |= dict.fromkeys(folders_of(module))
 
     # Functions and classes
 
@@ -208,7 +191,8 @@ class _Writer:
         for name, needed in definition.needed_first.items():
             new_names[name] = self.variable(name, needed)
 
-        # What it needs later may need it, and so comes after it. But that decides its names.
+        # What it needs only when called may need it in turn, and so must come after it. Its own
+        # lines are put in afterwards, since they use the names that those variables get.
         place = len(self._lines)
         self._unwritten.discard(variable)
         for name, needed in definition.needed_later.items():
@@ -229,16 +213,16 @@ class _Writer:
         for part in ast.walk(tree):
             if isinstance(part, ast.Import):
                 for alias in part.names:
-                    self._need_module(alias.name)
+                    self._imports.add_folders_of(alias.name)
             elif isinstance(part, ast.ImportFrom) and part.module is not None:
-                self._need_module(part.module)
+                self._imports.add_folders_of(part.module)
             elif isinstance(part, ast.Attribute):
                 # The user wrote `import a.b` elsewhere, and the function reads only `a`.
                 module = ast.unparse(part)
                 package = module.partition(".")[0]
-                is_known = self._by_name.get((package, id(sys.modules.get(package)))) == package
-                if is_known and module in sys.modules:
-                    self._imports[f"import {module}"] = None
+                variable = self._variables.standing_for(package, sys.modules.get(package))
+                if variable == package and module in sys.modules:
+                    self._imports.add(Import(module), module)
 
     # Other objects
 
@@ -247,10 +231,10 @@ class _Writer:
         if _is_constant(value):
             self._note_number(value)
             return literal(value)
-        first = self._by_value.get(id(value))
+        first = self._variables.first_with(value)
         if first is not None and first not in self._unwritten:
             return first
-        source = None if type(value) in _CONTAINERS else self._importable.import_of(value)
+        source = None if type(value) in _CONTAINERS else self._imports.source_of(value)
         if source is not None:
             return self.variable(source.name, value)
         if _is_code(value):
@@ -258,6 +242,7 @@ class _Writer:
         return self._built(value)
 
     def _built(self, value: Any) -> str:
+        """An expression that makes the object anew."""
         if user_data.is_data(value):
             return self._set_aside(value)
         if type(value) is dict:
@@ -285,34 +270,29 @@ class _Writer:
         return self._pickled(value)
 
     def _set_aside(self, value: Any) -> str:
-        variable = self._free_name("data")
-        self._by_value.setdefault(id(value), variable)
-        self._alive.append(value)
+        variable = self._variables.add(f"{self._owner}_data", value)
         kept = copy.copy(value) if isinstance(value, list | set | bytearray) else value
         self._data.append(Data(variable, kept, self._owner))
         return variable
 
     def _note_number(self, value: Any) -> None:
         if user_data.is_computed(value):
-            self._computed_floats.setdefault(self._owner, set()).add(float(value))
+            self._computed_floats[self._owner].add(float(value))
 
     def _pickled(self, value: object) -> str:
         try:
             result = pickled(value, self._is_left_out_of_pickle)
         except Exception as error:  # noqa: BLE001 - any object may refuse in any way
-            raise GraphscopeError(
-                f"{self._owner}, which the lowering uses, cannot be saved ({error}); "
-                "make it inside the lowering function"
-            ) from None
+            raise cannot_be_saved(self._owner, error) from None
         self._unpickles = True
         parts = [self._expression(part) for part in result.parts]
         return f"unpickle({', '.join([decoding(result.data), *parts])})"
 
     def _is_left_out_of_pickle(self, part: object) -> bool:
-        """Data is, and whatever pickle would not find again."""
+        """Data is left out, and so is whatever pickle would not find again."""
         self._note_number(part)
         if isinstance(part, FunctionType | type) and has_importable_name(part):
-            self._need_module(part.__module__)
+            self._imports.add_folders_of(part.__module__)
             return False
         return _is_code(part) or _is_operator(part) or user_data.is_data(part)
 
@@ -349,6 +329,13 @@ def _is_decorated_global(syntax: Syntax, function: object) -> bool:
 def _name_for(value: object, otherwise: str) -> str:
     name = getattr(value, "__name__", "")
     return name if isinstance(name, str) and name.isidentifier() else otherwise
+
+
+def cannot_be_saved(name: str, error: Exception) -> GraphscopeError:
+    return GraphscopeError(
+        f"{name}, which the lowering uses, cannot be saved ({error}); "
+        "make it inside the lowering function"
+    )
 
 
 def _unreadable(value: FunctionType | type) -> GraphscopeError:

@@ -5,7 +5,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from graphscope.experiments.script import user_data
-from graphscope.experiments.script.lowering import MODULES, LoweringSource, lowering_source
+from graphscope.experiments.script.lowering import (
+    MODULES,
+    Data,
+    LoweringSource,
+    cannot_be_saved,
+    lowering_source,
+)
 from graphscope.experiments.shrink.cut import Cut
 from graphscope.experiments.shrink.fault import RootCause
 from graphscope.experiments.shrink.provenance import Provenance
@@ -136,7 +142,7 @@ def _program(
     else:
         lines = _expecting_finding(body, lowering.function, shrunk)
     text = "\n".join(lines)
-    used = [module for module in MODULES if f"{module}." in text]
+    used = [module for module in MODULES if re.search(rf"\b{module}\b", text)]
     return [f"import {', '.join(used)}", "", *_without_double_gaps(lines)]
 
 
@@ -144,8 +150,15 @@ def _data(lowering: LoweringSource, real_owners: Collection[str]) -> list[str]:
     lines = ["generator = torch.Generator().manual_seed(0)"] if lowering.data else []
     for data in lowering.data:
         expression = None if data.owner in real_owners else user_data.made_up(data.value)
-        lines.append(f"{data.variable} = {expression or user_data.embedded(data.value)}")
+        lines.append(f"{data.variable} = {expression or _embedded(data)}")
     return lines
+
+
+def _embedded(data: Data) -> str:
+    try:
+        return user_data.embedded(data.value)
+    except Exception as error:  # noqa: BLE001 - any object may refuse in any way
+        raise cannot_be_saved(data.owner, error) from None
 
 
 def _cut_function(cut: Cut) -> list[str]:

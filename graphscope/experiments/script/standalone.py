@@ -16,6 +16,8 @@ from typing import Any
 from graphscope.experiments.script.syntax import Syntax, Tree, first_line, local_names, name_of
 from graphscope.model import GraphscopeError
 
+_OFTEN_ASSIGNED_AGAIN = (str, int, float, tuple, list, dict, set, type(None))
+
 
 @dataclass(frozen=True, slots=True)
 class Standalone:
@@ -29,7 +31,7 @@ class Standalone:
 def standalone(syntax: Syntax, value: object) -> Standalone:
     """`value` is what the definition made."""
     tree = syntax.tree
-    variables = _Variables(syntax)
+    variables = _OuterVariables(syntax)
     _quote_unknown_annotations(syntax)
     _GlobalsForNonlocals().visit(tree)
     if isinstance(tree, ast.ClassDef):
@@ -65,7 +67,7 @@ def rename(tree: Tree, new_names: Mapping[str, str]) -> None:
             part.names = [new_names.get(name, name) for name in part.names]
 
 
-class _Variables:
+class _OuterVariables:
     """The outer variables of a definition, and new ones for the values that it kept."""
 
     def __init__(self, syntax: Syntax) -> None:
@@ -85,7 +87,7 @@ class _Variables:
 
 
 def _pin_defaults(
-    tree: ast.FunctionDef | ast.Lambda, function: FunctionType, variables: _Variables
+    tree: ast.FunctionDef | ast.Lambda, function: FunctionType, variables: _OuterVariables
 ) -> None:
     arguments = tree.args
     positional = [*arguments.posonlyargs, *arguments.args]
@@ -103,9 +105,18 @@ def _pin_defaults(
             )
 
 
-def _pin_class(tree: ast.ClassDef, cls: type, syntax: Syntax, variables: _Variables) -> None:
+def _pin_class(tree: ast.ClassDef, cls: type, syntax: Syntax, variables: _OuterVariables) -> None:
+    known = {*vars(builtins), *vars(cls)}
+
+    def is_unsure(name: str) -> bool:
+        if name in syntax.outer_locals:
+            return True
+        if name in syntax.variables:
+            return isinstance(syntax.variables[name], _OFTEN_ASSIGNED_AGAIN)
+        return name not in known
+
     def may_have_changed(expression: ast.expr) -> bool:
-        return not syntax.outer_locals.isdisjoint(_names_in(expression))
+        return any(is_unsure(name) for name in _names_in(expression))
 
     bases = vars(cls).get("__orig_bases__", cls.__bases__)
     if len(bases) == len(tree.bases):

@@ -37,7 +37,7 @@ def provenances(module: fx.GraphModule, inputs: Mapping[fx.Node, Any]) -> dict[f
     written = Provenance.CODE
     for node in module.graph.nodes:
         if node.op == "placeholder":
-            is_weight = isinstance(inputs[node], nn.Parameter)
+            is_weight = _is_weight(inputs[node], module)
             result[node] = Provenance.WEIGHTS if is_weight else Provenance.INPUTS
         elif node.op == "get_attr":
             is_branch = isinstance(attribute(node), fx.GraphModule)
@@ -51,6 +51,15 @@ def provenances(module: fx.GraphModule, inputs: Mapping[fx.Node, Any]) -> dict[f
             if may_write(node):
                 written |= result[node]
     return result
+
+
+def _is_weight(example: Any, module: fx.GraphModule) -> bool:
+    """Whether an example input is a parameter, or shares its memory with a weight of the model."""
+    if isinstance(example, nn.Parameter):
+        return True
+    weights = (*module.parameters(), *module.buffers())
+    is_tensor = isinstance(example, torch.Tensor)
+    return is_tensor and any(torch._C._is_alias_of(example, weight) for weight in weights)
 
 
 def may_write(node: fx.Node) -> bool:

@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import functools
 import linecache
+import operator
 import os
 import threading
 
@@ -162,6 +163,10 @@ def names_of_the_script():
     return lambda given: refuse(given, program + cut + error + sys + input)
 
 
+def module_without_a_dot():
+    return lambda program: refuse(program, "relu" if operator else "")
+
+
 def lambdas_on_one_line():
     words = [lambda: "tanh", lambda: "relu", lambda: "sin"]
     return lambda program: refuse(program, words[1]())
@@ -191,6 +196,7 @@ def functions_that_call_each_other():
         nonlocal_counter,
         two_things_of_one_name,
         names_of_the_script,
+        module_without_a_dot,
         lambdas_on_one_line,
         functions_that_call_each_other,
     ],
@@ -215,12 +221,14 @@ CELLS = [
     "from __future__ import annotations\nimport torch\nclass Refused(Exception):\n    pass\n",
     """
 from __future__ import annotations
+class Settings:
+    word = word.lower()
 @torch.no_grad()
 def lower(program: Missing, word=word):
     def names(graph: AlsoMissing):
         return [node.name for node in graph.nodes]
     if word in names(program.graph):
-        raise Refused(word)
+        raise Refused(Settings.word)
 word = "changed"
 """,
 ]

@@ -100,6 +100,13 @@ def test_a_parameter_that_is_passed_as_an_input_is_a_weight(tmp_path):
     assert has_secret and line.startswith("# It holds weights") and told
 
 
+def test_an_input_that_shares_memory_with_a_weight_is_a_weight(tmp_path):
+    model = Calls(lambda self, x: x.relu() + self.weight, weight=nn.Parameter(SECRET.clone()))
+    repro = gs.shrink(export(model, (model.weight.detach(),)), refuse_relu_of_large_values)
+    line, told, has_secret = saved(repro, tmp_path)
+    assert has_secret and line.startswith("# It holds weights") and told
+
+
 def test_a_fault_that_needs_no_values_gets_none(tmp_path):
     model = Calls(lambda self, x: (x + self.weight).relu(), weight=nn.Parameter(SECRET.clone()))
     repro = gs.shrink(export(model, (SECRET,)), lambda program: refuse(program, "relu"))
