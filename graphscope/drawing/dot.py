@@ -8,31 +8,35 @@ from graphscope.model.text import visible
 
 
 def to_graphviz(graph: Graph) -> Any:
-    """Ids are generated; a node's path is its tooltip. Each subgraph is a cluster."""
+    """Each subgraph is a cluster. Ids are generated, and a node's path is its tooltip."""
     import graphviz
 
     ids = {path: f"n{index}" for index, (path, _) in enumerate(graph.walk())}
-    clusters = {prefix: index for index, (prefix, _) in enumerate(graph.graphs())}
+    clusters = {prefix: f"cluster_{index}" for index, (prefix, _) in enumerate(graph.graphs())}
 
     def label(*lines: str) -> Any:
-        # Graphviz reads backslash escapes and HTML entities even in a quoted string.
-        literal = (visible(line).replace("\\", "\\\\").replace("&", "&amp;") for line in lines)
-        return graphviz.nohtml("\\n".join(line for line in literal if line))
+        return graphviz.nohtml("\\n".join(_literal(line) for line in lines if line))
 
     def fill(dot: Any, level: Graph, prefix: str) -> None:
         for node in level.nodes:
             path = prefix + node.name
-            lines = op_name(node), node.name, type_text(value_type(node))
-            dot.node(ids[path], label(*lines), tooltip=label(path))
+            caption = label(op_name(node), node.name, type_text(value_type(node)))
+            dot.node(ids[path], caption, tooltip=label(path))
             for source in node.inputs:
                 if source in level.by_name:
                     dot.edge(ids[prefix + source], ids[path])
         for name, subgraph in level.subgraphs.items():
-            with dot.subgraph(name=f"cluster_{clusters[f'{prefix}{name}/']}") as cluster:
+            inner_prefix = f"{prefix}{name}/"
+            with dot.subgraph(name=clusters[inner_prefix]) as cluster:
                 cluster.attr(label=label(name))
-                fill(cluster, subgraph, f"{prefix}{name}/")
+                fill(cluster, subgraph, inner_prefix)
 
     font = {"fontname": "Helvetica"}
     dot = graphviz.Digraph(graph_attr=font, node_attr={"shape": "box", "style": "rounded", **font})
     fill(dot, graph, "")
     return dot
+
+
+def _literal(text: str) -> str:
+    """Graphviz reads backslash escapes and HTML entities even in a quoted string."""
+    return visible(text).replace("\\", "\\\\").replace("&", "&amp;")

@@ -7,7 +7,7 @@ from graphscope.drawing.layout.engine import ENGINE
 from graphscope.drawing.layout.placing import place
 from graphscope.drawing.layout.solver import Solver
 from graphscope.drawing.picture import Picture
-from graphscope.drawing.scene.scene import compose
+from graphscope.drawing.scene.composing import compose
 from graphscope.drawing.scene.union import Level
 from graphscope.drawing.svg.export import frame
 from graphscope.drawing.svg.painting import paint
@@ -22,14 +22,16 @@ def draw(subject: Graph | Diff, view: View) -> Picture:
     if view.focus is not None and not whole.holds(view.focus):
         view = replace(view, focus=None)
     with collector_paused():
-        scene, solver = compose(start(whole, view), view), Solver()
-        return paint(scene, place(scene, solver, scene.root), view, solver.notice)
+        scene = compose(level_to_draw(whole, view), view)
+        solver = Solver()
+        placing = place(scene, solver, scene.root)
+        return paint(scene, placing, view, solver.notice)
 
 
 def to_svg(subject: Graph | Diff, view: View, title: str) -> str:
     picture = draw(subject, view)
     head, tail = frame(picture, title)
-    return "".join((head, *(part for _, part in picture.parts), tail))
+    return head + "".join(part.markup for part in picture.parts) + tail
 
 
 def warm() -> None:
@@ -37,12 +39,19 @@ def warm() -> None:
     ENGINE.warm()
 
 
-def start(level: Level, view: View) -> Level:
+def level_to_draw(whole: Level, view: View) -> Level:
     """The subgraph that holds the focus, else the chosen method, else the whole."""
     if view.focus is not None:
-        while inner := next((sub for sub in level.sublevels() if sub.holds(view.focus)), None):
-            level = inner
-        return level
-    if view.method is not None and not level.graph.nodes:
-        return next((sub for sub in level.sublevels() if sub.name == view.method), level)
+        return _innermost_holding(whole, view.focus)
+    if view.method is not None and not whole.graph.nodes:
+        for method in whole.sublevels():
+            if method.name == view.method:
+                return method
+    return whole
+
+
+def _innermost_holding(level: Level, path: str) -> Level:
+    for sublevel in level.sublevels():
+        if sublevel.holds(path):
+            return _innermost_holding(sublevel, path)
     return level

@@ -35,17 +35,19 @@ class Engine:
     def solve(self, sources: list[str], seconds: float) -> list[list[int]]:
         """For each DOT source, the x of each of its nodes."""
         with self._lock:
-            process, deadline = self._running(), time.monotonic() + seconds
+            process = self._running()
+            deadline = time.monotonic() + seconds
+            request = json.dumps({"seconds": seconds + 1, "sources": sources})
             assert process.stdin is not None and process.stdout is not None
-            # Its end closes the pipes, which ends the wait on any platform.
+            # Killing the worker closes its pipes, which ends the wait on any platform.
             timer = threading.Timer(seconds, process.kill)
             try:
                 timer.start()
-                process.stdin.write(json.dumps([seconds + 1, sources]).encode() + b"\n")
+                process.stdin.write(request.encode() + b"\n")
                 process.stdin.flush()
                 answers: list[list[int]] = json.loads(process.stdout.readline())
             except BaseException as error:
-                # After an interrupt too: its late reply would be taken for the next request's.
+                # Also after an interrupt, or the late reply would be taken for the next request's.
                 self.stop()
                 if not isinstance(error, OSError | ValueError):
                     raise
@@ -57,16 +59,19 @@ class Engine:
             return answers
 
     def stop(self) -> None:
-        process, self.process = self.process, None
-        if process is not None:
-            process.kill()
-            process.wait()
-            for pipe in filter(None, (process.stdin, process.stdout)):
-                with contextlib.suppress(OSError):
-                    pipe.close()
+        process = self.process
+        if process is None:
+            return
+        self.process = None
+        process.kill()
+        process.wait()
+        for pipe in (process.stdin, process.stdout):
+            assert pipe is not None
+            with contextlib.suppress(OSError):
+                pipe.close()
 
     def disown(self) -> None:
-        """In a forked child: the worker and the lock are the parent's."""
+        """Called in a forked child, since the worker and the lock belong to the parent."""
         self.process = None
         self._lock = threading.Lock()
 

@@ -3,10 +3,11 @@
 from math import isqrt
 from typing import NamedTuple
 
-from graphscope.drawing.layout.tile import ANYWHERE, BORDER, End, Tile
+from graphscope.drawing.layout.tile import ANYWHERE, BORDER, End, Net, Tile
 
 LANE_WIDTH = 2
-_ROW_OF_LONERS = 4
+_MOST_UNCONNECTED_IN_A_ROW = 4
+_EXIT_WEIGHT = 8
 _TALL = 120
 
 
@@ -22,90 +23,143 @@ class Hop(NamedTuple):
     weight: int
     """How much it matters that it is straight."""
 
+    @property
+    def upper_offset(self) -> int:
+        """The port, or the centre where the router has yet to choose."""
+        return 0 if self.upper_port is None else self.upper_port
+
+    @property
+    def lower_offset(self) -> int:
+        return 0 if self.lower_port is None else self.lower_port
+
 
 class Ranking(NamedTuple):
-    """The first vertices are the blocks, the others lanes. The outer ranks are the border."""
+    """The first vertices are the blocks, and the others are lanes."""
 
     ranks: list[int]
     widths: list[int]
     hops: list[Hop]
     last: int
+    """The rank of the tile's bottom edge. That of its top edge is 0."""
 
 
 def ranking(tile: Tile) -> Ranking:
     ranks = _block_ranks(tile)
-    last = max(ranks, default=0) + 1
     widths = [block.width for block in tile.blocks]
-    hops: list[Hop] = []
+    ranked = Ranking(ranks, widths, hops=[], last=max(ranks, default=0) + 1)
+    for index in range(len(tile.nets)):
+        _add_net(ranked, tile, index)
+    return ranked
 
-    def lane(rank: int) -> int:
-        ranks.append(rank)
-        widths.append(LANE_WIDTH)
-        return len(ranks) - 1
 
-    for index, net in enumerate(tile.nets):
-        source, port = net.source
-        upper = lane(0) if source == BORDER else source
-        offset = 0 if source == BORDER else None
-        if port != ANYWHERE:
-            offset = tile.blocks[source].exits[port]
-        by_rank: dict[int, list[End]] = {}
-        for end in net.targets:
-            by_rank.setdefault(last if end.block == BORDER else ranks[end.block], []).append(end)
-        deepest = max(by_rank)
-        for rank in range(ranks[upper] + 1, deepest + 1):
-            for block, port in by_rank.get(rank, ()):
-                if block == BORDER:
-                    hops.append(Hop(index, upper, lane(last), offset, 0, 8))
-                    continue
-                entry = None if port == ANYWHERE else tile.blocks[block].entries[port]
-                weight = 1 if not net.drawn else 4 if upper == source or rank == 1 else 2
-                hops.append(Hop(index, upper, block, offset, entry, weight))
-            if rank < deepest:
-                # Where a net forks at its start, the main flow goes straight and the bypass bends.
-                starts = upper == source or rank == 1
-                weight = 1 if not net.drawn else 2 if starts else 12
-                hops.append(Hop(index, upper, lane(rank), offset, 0, weight))
-                upper, offset = hops[-1].lower, 0
-    return Ranking(ranks, widths, hops, last)
+def _add_lane(ranked: Ranking, rank: int) -> int:
+    ranked.ranks.append(rank)
+    ranked.widths.append(LANE_WIDTH)
+    return len(ranked.ranks) - 1
+
+
+def _add_net(ranked: Ranking, tile: Tile, index: int) -> None:
+    """Runs a trunk of lanes down to the net's deepest target, with a branch to each target."""
+    net = tile.nets[index]
+    upper = net.source.block
+    upper_port = None
+    if net.source.block == BORDER:
+        upper = _add_lane(ranked, 0)
+        upper_port = 0
+    elif net.source.port != ANYWHERE:
+        upper_port = tile.blocks[upper].exits[net.source.port]
+
+    targets_by_rank: dict[int, list[End]] = {}
+    for target in net.targets:
+        rank = ranked.last if target.block == BORDER else ranked.ranks[target.block]
+        targets_by_rank.setdefault(rank, []).append(target)
+    first = ranked.ranks[upper] + 1
+    deepest = max(targets_by_rank)
+
+    for rank in range(first, deepest + 1):
+        for target in targets_by_rank.get(rank, ()):
+            if target.block == BORDER:
+                lane = _add_lane(ranked, rank)
+                ranked.hops.append(Hop(index, upper, lane, upper_port, 0, _EXIT_WEIGHT))
+                continue
+            lower_port = None
+            if target.port != ANYWHERE:
+                lower_port = tile.blocks[target.block].entries[target.port]
+            weight = _weight(net, is_first=rank == first, to_lane=False)
+            ranked.hops.append(Hop(index, upper, target.block, upper_port, lower_port, weight))
+        if rank < deepest:
+            lane = _add_lane(ranked, rank)
+            weight = _weight(net, is_first=rank == first, to_lane=True)
+            ranked.hops.append(Hop(index, upper, lane, upper_port, 0, weight))
+            upper = lane
+            upper_port = 0
+
+
+def _weight(net: Net, *, is_first: bool, to_lane: bool) -> int:
+    """Where a net forks at its start, the edge to a block goes straight and the bypass bends.
+
+    Further down it is the bypass that goes straight.
+    """
+    if not net.drawn:
+        return 1
+    if is_first:
+        return 2 if to_lane else 4
+    return 12 if to_lane else 2
 
 
 def _block_ranks(tile: Tile) -> list[int]:
-    count = len(tile.blocks)
-    readers: list[list[int]] = [[] for _ in range(count)]
-    sources: list[set[int]] = [set() for _ in range(count)]
-    linked = set()
-    for index, net in enumerate(tile.nets):
-        source = net.source.block
-        linked.add(source)
-        for block, _ in net.targets:
-            linked.add(block)
-            if block != BORDER:
-                sources[block].add(source if source != BORDER else -1 - index)
-                if source != BORDER:
-                    readers[source].append(block)
-    ranks = [1] * count
-    for block in range(count):
-        for reader in readers[block]:
+    readers: list[list[int]] = [[] for _ in tile.blocks]
+    fed_from_outside: set[int] = set()
+    connected: set[int] = set()
+    for net in tile.nets:
+        connected.add(net.source.block)
+        for target in net.targets:
+            connected.add(target.block)
+            if target.block == BORDER:
+                continue
+            if net.source.block == BORDER:
+                fed_from_outside.add(target.block)
+            else:
+                readers[net.source.block].append(target.block)
+
+    ranks = [1] * len(tile.blocks)
+    for block, its_readers in enumerate(readers):
+        for reader in its_readers:
             ranks[reader] = max(ranks[reader], ranks[block] + 1)
-    # What hangs from no fork, as a chain from a weight does, sinks to where it is read.
-    held = [bool(above) and min(above) < 0 for above in sources]
-    for block in range(count):
-        held[block] |= any(s >= 0 and (held[s] or len(readers[s]) > 1) for s in sources[block])
-    for block in reversed(range(count)):
-        if readers[block] and not held[block]:
-            ranks[block] = min(ranks[reader] for reader in readers[block]) - 1
-    # Blocks with no edge at all fill columns, not one endless row. Beside a flow they must not
-    # stretch its ranks, so a tall one goes below.
-    loners = [block for block in range(count) if block not in linked]
-    depth = max(ranks, default=1)
-    column = max(depth, 2 * isqrt(len(loners)) if len(loners) > _ROW_OF_LONERS else 1)
-    below = [
-        b for b in loners if linked and (tile.blocks[b].aside or tile.blocks[b].height > _TALL)
-    ]
-    for position, block in enumerate(loners):
-        ranks[block] = 1 + position % column
-    for position, block in enumerate(below):
-        ranks[block] = depth + 1 + position
+    _sink_side_chains(ranks, readers, fed_from_outside)
+    _place_unconnected(ranks, tile, connected)
     without_gaps = {rank: index for index, rank in enumerate(sorted(set(ranks)), 1)}
     return [without_gaps[rank] for rank in ranks]
+
+
+def _sink_side_chains(
+    ranks: list[int], readers: list[list[int]], fed_from_outside: set[int]
+) -> None:
+    """Moves a chain that hangs from no fork, such as one from a weight, down to its reader."""
+    stays_up = set(fed_from_outside)
+    for block, its_readers in enumerate(readers):
+        if block in stays_up or len(its_readers) > 1:
+            stays_up.update(its_readers)
+    for block in reversed(range(len(ranks))):
+        if readers[block] and block not in stays_up:
+            ranks[block] = min(ranks[reader] for reader in readers[block]) - 1
+
+
+def _place_unconnected(ranks: list[int], tile: Tile, connected: set[int]) -> None:
+    """Blocks without any edge fill columns, and not one endless row.
+
+    Beside connected blocks they must not stretch the ranks, so a tall one goes below.
+    """
+    unconnected = [index for index in range(len(ranks)) if index not in connected]
+    depth = max(ranks, default=1)
+    column_height = depth
+    if len(unconnected) > _MOST_UNCONNECTED_IN_A_ROW:
+        column_height = max(depth, 2 * isqrt(len(unconnected)))
+    lowest = depth
+    for position, index in enumerate(unconnected):
+        block = tile.blocks[index]
+        if connected and (block.below_flow or block.height > _TALL):
+            lowest += 1
+            ranks[index] = lowest
+        else:
+            ranks[index] = 1 + position % column_height

@@ -2,12 +2,12 @@
 
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from graphscope.drawing.layout import engine
 from graphscope.drawing.layout.ranks import ranking
 from graphscope.drawing.layout.routing import route
-from graphscope.drawing.layout.strips import Strip, cut, join, place_plainly, to_dot
+from graphscope.drawing.layout.strips import Band, Strip, cut, join, place_plainly, to_dot
 from graphscope.drawing.layout.tidying import tidy
 from graphscope.drawing.layout.tile import Layout, Tile
 
@@ -30,7 +30,7 @@ class Solver:
 
     def __init__(self) -> None:
         self.notice: str | None = None
-        self._seconds = engine.TIME_LIMIT
+        self._seconds_left = engine.TIME_LIMIT
 
     def lay_out(self, tiles: Sequence[Tile]) -> list[Layout]:
         """All that is not cached goes to the worker in one request."""
@@ -38,17 +38,13 @@ class Solver:
             known = {tile: _cache[tile] for tile in tiles if tile in _cache}
         rankings = {tile: ranking(tile) for tile in dict.fromkeys(tiles) if tile not in known}
         bands = {tile: cut(ranked) for tile, ranked in rankings.items()}
-        answers = self._place(s for parts in bands.values() for band in parts for _, s in band)
+        answers = self._place(_all_strips(bands.values()))
         for tile, ranked in rankings.items():
-            xs = tidy(ranked, len(tile.blocks), join(ranked, bands[tile], answers))
+            xs = join(ranked, bands[tile], answers)
+            xs = tidy(ranked, len(tile.blocks), xs)
             known[tile] = route(tile, ranked, xs)
         if self.notice is None:
-            with _cache_lock:
-                for tile, layout in known.items():
-                    _cache.pop(tile, None)
-                    _cache[tile] = layout
-                while len(_cache) > _CACHE_SIZE:
-                    del _cache[next(iter(_cache))]
+            _remember(known)
         return [known[tile] for tile in tiles]
 
     def _place(self, strips: Iterable[Strip]) -> dict[Strip, list[int]]:
@@ -58,12 +54,33 @@ class Solver:
         if asked and self.notice is None:
             started = time.monotonic()
             try:
-                placed = engine.ENGINE.solve([to_dot(strip) for strip in asked], self._seconds)
+                placed = engine.ENGINE.solve([to_dot(strip) for strip in asked], self._seconds_left)
                 answers.update(zip(asked, placed, strict=True))
             except engine.LayoutFailed as failure:
                 self.notice = f"{failure}, so this is a plainer layout, in bands."
-            self._seconds = max(0.0, self._seconds - (time.monotonic() - started))
-        return {strip: answers.get(strip) or place_plainly(strip) for strip in distinct}
+            self._seconds_left = max(0.0, self._seconds_left - (time.monotonic() - started))
+        for strip in distinct:
+            if strip not in answers:
+                answers[strip] = place_plainly(strip)
+        return answers
+
+
+def _all_strips(bands_of_tiles: Iterable[list[Band]]) -> Iterator[Strip]:
+    for bands in bands_of_tiles:
+        for band in bands:
+            for component in band:
+                yield component.strip
+
+
+def _remember(layouts: dict[Tile, Layout]) -> None:
+    """The cache drops the layouts that have gone unused the longest."""
+    with _cache_lock:
+        for tile, layout in layouts.items():
+            _cache.pop(tile, None)
+            _cache[tile] = layout
+        while len(_cache) > _CACHE_SIZE:
+            oldest = next(iter(_cache))
+            del _cache[oldest]
 
 
 def _suits_graphviz(strip: Strip) -> bool:

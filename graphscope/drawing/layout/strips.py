@@ -1,10 +1,11 @@
 """Cuts a ranked tile into problems that are small for Graphviz, and joins their answers."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import NamedTuple, TypeAlias
 
+from graphscope.drawing.disjoint_sets import DisjointSets
 from graphscope.drawing.layout.ranks import Hop, Ranking
 
 GAP = 20
@@ -13,136 +14,181 @@ BAND_SIZE = 500
 """The most vertices, lanes included, in a band of several ranks."""
 
 
+class StripEdge(NamedTuple):
+    upper: int
+    lower: int
+    upper_port: int
+    lower_port: int
+    """Offsets from the centres of the two vertices."""
+    weight: int
+
+
 class Strip(NamedTuple):
-    """A connected graph whose every edge joins a rank to the next. Its answer is an x for each."""
+    """A connected graph whose every edge joins a rank to the next: one problem for Graphviz.
+
+    The answer is an x for each vertex. Equal strips are solved once.
+    """
 
     ranks: tuple[int, ...]
     widths: tuple[int, ...]
-    edges: tuple[tuple[int, int, int, int, int], ...]
-    """Upper and lower vertex, the offset of the port on each, and the weight."""
+    edges: tuple[StripEdge, ...]
 
 
-Band: TypeAlias = list[tuple[list[int], Strip]]
-"""The strips that share some ranks, each with the tile's numbers for its vertices."""
+class Component(NamedTuple):
+    """A strip, with the numbers that its vertices have in the tile."""
+
+    vertices: list[int]
+    strip: Strip
+
+
+Band: TypeAlias = list[Component]
+"""The components that stand side by side in some ranks."""
 
 
 def cut(ranking: Ranking) -> list[Band]:
-    band_of = _bands_of_ranks(ranking)
-    roots = list(range(len(ranking.ranks)))
-
-    def root(vertex: int) -> int:
-        while roots[vertex] != vertex:
-            roots[vertex] = vertex = roots[roots[vertex]]
-        return vertex
-
-    ranks = ranking.ranks
-    inner = [hop for hop in ranking.hops if band_of[ranks[hop.upper]] == band_of[ranks[hop.lower]]]
-    for hop in inner:
-        roots[root(hop.lower)] = root(hop.upper)
-    components: dict[int, tuple[list[int], list[Hop]]] = {}
-    for vertex in range(len(ranks)):
-        components.setdefault(root(vertex), ([], []))[0].append(vertex)
-    for hop in inner:
-        components[root(hop.upper)][1].append(hop)
-    bands: list[Band] = [[] for _ in range(band_of[-1] + 1)]
-    for vertices, hops in components.values():
-        local = {vertex: index for index, vertex in enumerate(vertices)}
-        top = min(ranks[vertex] for vertex in vertices)
-        strip = Strip(
-            tuple(ranks[vertex] - top for vertex in vertices),
-            tuple(ranking.widths[vertex] for vertex in vertices),
-            tuple(
-                (local[h.upper], local[h.lower], h.upper_port or 0, h.lower_port or 0, h.weight)
-                for h in hops
-            ),
-        )
-        bands[band_of[top]].append((vertices, strip))
+    band_of_rank = _bands_of_ranks(ranking)
+    band_of_vertex = [band_of_rank[rank] for rank in ranking.ranks]
+    hops = [hop for hop in ranking.hops if band_of_vertex[hop.upper] == band_of_vertex[hop.lower]]
+    connected = DisjointSets(range(len(ranking.ranks)))
+    for hop in hops:
+        connected.join(hop.upper, hop.lower)
+    hops_by_root: dict[int, list[Hop]] = {}
+    for hop in hops:
+        hops_by_root.setdefault(connected.root(hop.upper), []).append(hop)
+    bands: list[Band] = [[] for _ in range(band_of_rank[-1] + 1)]
+    for root, vertices in connected.sets().items():
+        strip = _strip(ranking, vertices, hops_by_root.get(root, []))
+        bands[band_of_vertex[root]].append(Component(vertices, strip))
     return bands
+
+
+def _strip(ranking: Ranking, vertices: list[int], hops: list[Hop]) -> Strip:
+    """Numbers the vertices and their ranks from zero, so that like strips come out equal."""
+    number = {vertex: index for index, vertex in enumerate(vertices)}
+    top = min(ranking.ranks[vertex] for vertex in vertices)
+    edges = [
+        StripEdge(
+            number[hop.upper], number[hop.lower], hop.upper_offset, hop.lower_offset, hop.weight
+        )
+        for hop in hops
+    ]
+    return Strip(
+        ranks=tuple(ranking.ranks[vertex] - top for vertex in vertices),
+        widths=tuple(ranking.widths[vertex] for vertex in vertices),
+        edges=tuple(edges),
+    )
 
 
 def _bands_of_ranks(ranking: Ranking) -> list[int]:
     """Ends each band where the fewest edges cross, in the latter half of what it could hold."""
     sizes = Counter(ranking.ranks)
-    crossing = Counter(ranking.ranks[hop.lower] for hop in ranking.hops)
-    band_of: list[int] = []
+    edges_into = Counter(ranking.ranks[hop.lower] for hop in ranking.hops)
+    band_of_rank: list[int] = []
     band = 0
-    while (start := len(band_of)) <= ranking.last:
-        stop, size = start + 1, sizes[start]
+    start = 0
+    while start <= ranking.last:
+        stop = start + 1
+        size = sizes[start]
         while stop <= ranking.last and size + sizes[stop] <= BAND_SIZE:
             size += sizes[stop]
             stop += 1
         if stop <= ranking.last:
-            stop = min(range(stop, (start + stop) // 2, -1), key=crossing.__getitem__)
-        band_of += [band] * (stop - start)
+            latter_half = range(stop, (start + stop) // 2, -1)
+            stop = min(latter_half, key=edges_into.__getitem__)
+        band_of_rank += [band] * (stop - start)
         band += 1
-    return band_of
+        start = stop
+    return band_of_rank
 
 
 def join(ranking: Ranking, bands: list[Band], answers: Mapping[Strip, Sequence[int]]) -> list[int]:
-    """The x of each vertex: strips side by side, and each band under what feeds it."""
-    xs: dict[int, int] = {}
-    feeds: dict[int, list[int]] = {}
+    """The x of each vertex: strips stand side by side, and each band under what feeds it."""
+    feeders: dict[int, list[int]] = {}
     for hop in ranking.hops:
-        feeds.setdefault(hop.lower, []).append(hop.upper)
+        feeders.setdefault(hop.lower, []).append(hop.upper)
+    xs: dict[int, int] = {}
+
+    def xs_above(vertex: int) -> list[int]:
+        """Where its feeders in earlier bands are."""
+        return [xs[feeder] for feeder in feeders.get(vertex, ()) if feeder in xs]
+
+    def left_to_right(component: Component) -> tuple[float, bool]:
+        above = [x for vertex in component.vertices for x in xs_above(vertex)]
+        return _middle(above), len(component.vertices) == 1
+
     for band in bands:
-        above = [
-            [(vertex, xs[up]) for vertex in vertices for up in feeds.get(vertex, ()) if up in xs]
-            for vertices, _ in band
-        ]
-        keys = [
-            (median([x for _, x in pairs] or [0]), len(vertices) == 1)
-            for pairs, (vertices, _) in zip(above, band, strict=True)
-        ]
-        order = sorted(range(len(band)), key=keys.__getitem__)
-        skyline: dict[int, int] = {}
-        for vertices, strip in (band[index] for index in order):
-            spots = list(zip(vertices, answers[strip], strip.widths, strict=True))
-            shift = max(skyline.get(ranking.ranks[v], 0) - x + w // 2 for v, x, w in spots)
-            for vertex, x, width in spots:
-                xs[vertex] = x + shift
-                rank = ranking.ranks[vertex]
-                skyline[rank] = max(skyline.get(rank, 0), x + shift + width // 2 + GAP)
-        drift = int(median([x - xs[vertex] for pairs in above for vertex, x in pairs] or [0]))
-        for vertices, _ in band:
-            for vertex in vertices:
-                xs[vertex] += drift
+        packed = _side_by_side(ranking, sorted(band, key=left_to_right), answers)
+        distances = [above - x for vertex, x in packed.items() for above in xs_above(vertex)]
+        shift = int(_middle(distances))
+        for vertex, x in packed.items():
+            xs[vertex] = x + shift
     return [xs[vertex] for vertex in range(len(xs))]
+
+
+def _side_by_side(
+    ranking: Ranking, components: list[Component], answers: Mapping[Strip, Sequence[int]]
+) -> dict[int, int]:
+    """Pushes each component as far left as the earlier ones allow."""
+    xs: dict[int, int] = {}
+    # For each rank, the x at which its free room begins.
+    free_from: dict[int, int] = defaultdict(int)
+    for vertices, strip in components:
+        own_xs = dict(zip(vertices, answers[strip], strict=True))
+        shift = max(
+            free_from[ranking.ranks[vertex]] - (x - ranking.widths[vertex] // 2)
+            for vertex, x in own_xs.items()
+        )
+        for vertex, x in own_xs.items():
+            xs[vertex] = x + shift
+            rank = ranking.ranks[vertex]
+            free_from[rank] = max(free_from[rank], xs[vertex] + ranking.widths[vertex] // 2 + GAP)
+    return xs
+
+
+def _middle(numbers: list[int]) -> float:
+    return median(numbers) if numbers else 0
 
 
 def place_plainly(strip: Strip) -> list[int]:
     """Puts each vertex under what feeds it, rank by rank: exact for a chain, else a fallback."""
     xs = [0] * len(strip.ranks)
-    feeds: list[list[tuple[int, int]]] = [[] for _ in xs]
-    for upper, lower, upper_port, lower_port, _ in strip.edges:
-        feeds[lower].append((upper, upper_port - lower_port))
-    rows: dict[int, list[int]] = {}
+    incoming: dict[int, list[StripEdge]] = {}
+    for edge in strip.edges:
+        incoming.setdefault(edge.lower, []).append(edge)
+    by_rank: dict[int, list[int]] = {}
     for vertex, rank in enumerate(strip.ranks):
-        rows.setdefault(rank, []).append(vertex)
-    for _, row in sorted(rows.items()):
-        wishes = {
-            vertex: sum(xs[upper] + offset for upper, offset in feeds[vertex]) // len(feeds[vertex])
-            for vertex in row
-            if feeds[vertex]
-        }
-        right = None
-        for vertex in sorted(row, key=lambda vertex: (vertex not in wishes, wishes.get(vertex))):
+        by_rank.setdefault(rank, []).append(vertex)
+
+    def under_its_feeders(vertex: int) -> int:
+        straight = [xs[edge.upper] + edge.upper_port - edge.lower_port for edge in incoming[vertex]]
+        return sum(straight) // len(straight)
+
+    for _, vertices in sorted(by_rank.items()):
+        preferred = {vertex: under_its_feeders(vertex) for vertex in vertices if vertex in incoming}
+        unfed = [vertex for vertex in vertices if vertex not in preferred]
+        right_edge = None
+        for vertex in sorted(preferred, key=preferred.__getitem__) + unfed:
             half = strip.widths[vertex] // 2
-            least = wishes.get(vertex, 0) if right is None else right + GAP + half
-            xs[vertex] = max(least, wishes.get(vertex, least))
-            right = xs[vertex] + half
-        drift = int(median([wish - xs[vertex] for vertex, wish in wishes.items()] or [0]))
-        for vertex in row:
-            xs[vertex] += drift
+            if right_edge is None:
+                xs[vertex] = preferred.get(vertex, 0)
+            else:
+                leftmost = right_edge + GAP + half
+                xs[vertex] = max(leftmost, preferred.get(vertex, leftmost))
+            right_edge = xs[vertex] + half
+        shift = int(_middle([x - xs[vertex] for vertex, x in preferred.items()]))
+        for vertex in vertices:
+            xs[vertex] += shift
     return xs
 
 
 def to_dot(strip: Strip) -> str:
-    """Generated ids and sizes alone. Heights and curves are the router's business."""
+    """Graphviz gets only generated ids and widths. Heights and curves are left to the router."""
     ports: dict[int, set[int]] = {}
-    for upper, lower, upper_port, lower_port, _ in strip.edges:
-        for vertex, port in ((upper, upper_port), (lower, lower_port)):
-            if port:
-                ports.setdefault(vertex, set()).add(port)
+    for edge in strip.edges:
+        if edge.upper_port != 0:
+            ports.setdefault(edge.upper, set()).add(edge.upper_port)
+        if edge.lower_port != 0:
+            ports.setdefault(edge.lower, set()).add(edge.lower_port)
     lines = [
         f"digraph{{splines=none;nodesep={GAP / 72:.4f};",
         'node[shape=box,fixedsize=true,label="",height=.1]',
@@ -152,11 +198,15 @@ def to_dot(strip: Strip) -> str:
             lines.append(f"{vertex}[shape=plain,fixedsize=false,{_table(width, ports[vertex])}]")
         else:
             lines.append(f"{vertex}[width={width / 72:.4f}]")
-    for upper, lower, upper_port, lower_port, weight in strip.edges:
-        tail = f':"{upper_port}"' if upper_port else ""
-        head = f':"{lower_port}"' if lower_port else ""
-        lines.append(f"{upper}{tail}->{lower}{head}[weight={weight}]")
+    for edge in strip.edges:
+        tail = _endpoint(edge.upper, edge.upper_port)
+        head = _endpoint(edge.lower, edge.lower_port)
+        lines.append(f"{tail}->{head}[weight={edge.weight}]")
     return "\n".join([*lines, "}"])
+
+
+def _endpoint(vertex: int, port: int) -> str:
+    return str(vertex) if port == 0 else f'{vertex}:"{port}"'
 
 
 def _table(width: int, ports: set[int]) -> str:

@@ -14,21 +14,24 @@ STEM_GAP = 14
 
 class Block(NamedTuple):
     width: int
-    """Of all the room that it needs, its label included. It is centred in that room."""
+    """The room that it needs, its label included. It is centred in that room."""
     height: int
     tail: int = 0
     """The room under it for its label."""
     reach: int = 0
     """How far from its centre an edge may land."""
     arrow: bool = True
-    aside: bool = False
-    """Whether it goes under the flow, having no part in it."""
+    """Whether the edges that land on it have arrowheads."""
+    below_flow: bool = False
+    """Whether it goes under the other blocks if no edge reaches it."""
     entries: tuple[int, ...] = ()
     exits: tuple[int, ...] = ()
     """The ports of an open group, as offsets from its centre."""
 
 
 class End(NamedTuple):
+    """Where a net starts or ends: the index of a block, and that of one of its ports."""
+
     block: int
     port: int = ANYWHERE
 
@@ -50,25 +53,53 @@ class Tile(NamedTuple):
 
 
 class Route(NamedTuple):
-    """SVG path data."""
+    """One net as SVG path data: its line, and its arrowheads."""
 
     line: str
     tips: str
     bounds: Rect
 
 
+class Point(NamedTuple):
+    x: int
+    y: int
+
+
+class Vertex(NamedTuple):
+    """A block, or a lane in which a net passes a rank."""
+
+    rank: int
+    x: int
+    width: int
+
+
+class Segment(NamedTuple):
+    """A piece of a route, from a vertex to one in the next rank."""
+
+    net: int
+    upper: int
+    lower: int
+    start_x: int
+    end_x: int
+
+
+class RankExtent(NamedTuple):
+    top: int
+    bottom: int
+
+
 class Layout(NamedTuple):
     width: int
     height: int
-    anchors: tuple[tuple[int, int], ...]
+    anchors: tuple[Point, ...]
     """The middle of each block's top edge."""
     routes: dict[int, Route]
+    """By the index of the net."""
     entries: dict[int, int]
+    """For each net that crosses the top edge, the x at which it does."""
     exits: dict[int, int]
-    """Where nets cross the top and the bottom edge. All three are by the net's index."""
-    vertices: list[tuple[int, int, int]]
-    """The rank, x and width of each block, and then of each lane."""
-    hops: list[tuple[int, int, int, int, int]]
-    """The net, the upper and the lower vertex, and the x on each: what the routes are made of."""
-    rows: list[tuple[int, int]]
-    """The top and the bottom of each rank."""
+    """The same for the bottom edge."""
+    vertices: list[Vertex]
+    """The blocks, and then the lanes."""
+    segments: list[Segment]
+    ranks: list[RankExtent]

@@ -1,4 +1,4 @@
-"""The script that runs Graphviz apart from the user's process: DOT in, positions out.
+"""The script that runs Graphviz outside the user's process: DOT in, positions out.
 
 It imports nothing of graphscope, and ends when its input closes, as it does when its parent dies.
 """
@@ -6,6 +6,7 @@ It imports nothing of graphscope, and ends when its input closes, as it does whe
 import faulthandler
 import json
 import sys
+from typing import Any
 
 
 def main() -> None:
@@ -13,18 +14,23 @@ def main() -> None:
     import pygraphviz
 
     for line in sys.stdin:
-        seconds, sources = json.loads(line)
+        request = json.loads(line)
         # Graphviz holds the GIL, so only this watchdog can end a layout that outlives the parent.
-        faulthandler.dump_traceback_later(seconds, exit=True)
-        answers = []
-        for source in sources:
-            graph = pygraphviz.AGraph(string=source)
-            graph.layout("dot")
-            xs = {int(node): float(node.attr["pos"].partition(",")[0]) for node in graph}
-            answers.append([round(xs[vertex]) for vertex in range(len(xs))])
-            graph.close()
+        faulthandler.dump_traceback_later(request["seconds"], exit=True)
+        answers = [_lay_out(pygraphviz.AGraph(string=source)) for source in request["sources"]]
         faulthandler.cancel_dump_traceback_later()
         print(json.dumps(answers), flush=True)
+
+
+def _lay_out(graph: Any) -> list[int]:
+    """The x of each node. The nodes are named by their numbers."""
+    graph.layout("dot")
+    xs = []
+    for node in sorted(graph, key=int):
+        x, _, _ = node.attr["pos"].partition(",")
+        xs.append(round(float(x)))
+    graph.close()
+    return xs
 
 
 if __name__ == "__main__":

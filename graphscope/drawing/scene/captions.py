@@ -22,8 +22,10 @@ def op_name(node: Node) -> str:
     """`convolution` for `aten.convolution.default`."""
     if node.constant is not None:
         return "constant" if node.constant.kind == "tensor" else node.constant.kind
-    if node.op in ("placeholder", "output", "get_attr"):
-        return "input" if node.op == "placeholder" else node.op
+    if node.op == "placeholder":
+        return "input"
+    if node.op in ("output", "get_attr"):
+        return node.op
     return _last_word(node.operator.name if node.operator else node.target)
 
 
@@ -41,12 +43,20 @@ def type_lines(value_type: ValueType | None) -> tuple[str, ...]:
     if value_type is None:
         return ()
     plain = str(value_type)
-    order = with_dim_order(value_type).removeprefix(plain).strip()
     if isinstance(value_type, TupleType) and len(value_type.items) > 1 and len(plain) > 24:
-        first, *others = value_type.items
-        rest = str(others[0] or "?") if len(others) == 1 else f"{len(others)} more"
-        return f"({short(str(first or '?'), _LONGEST_TYPE)},", f"{short(rest, _LONGEST_TYPE)})"
-    return tuple(short(line, _LONGEST_TYPE) for line in (plain, order) if line)
+        return _tuple_lines(value_type)
+    lines = [plain]
+    order = with_dim_order(value_type).removeprefix(plain).strip()
+    if order:
+        lines.append(order)
+    return tuple(short(line, _LONGEST_TYPE) for line in lines)
+
+
+def _tuple_lines(value_type: TupleType) -> tuple[str, ...]:
+    """The first item on one line, and the second or a count of the others on the next."""
+    first, *others = ["?" if item is None else str(item) for item in value_type.items]
+    rest = others[0] if len(others) == 1 else f"{len(others)} more"
+    return f"({short(first, _LONGEST_TYPE)},", f"{short(rest, _LONGEST_TYPE)})"
 
 
 def type_text(value_type: ValueType | None) -> str:
@@ -54,24 +64,32 @@ def type_text(value_type: ValueType | None) -> str:
 
 
 def value_type(node: Node) -> ValueType | None:
-    return node.type or (node.constant.type if node.constant else None)
+    if node.type is None and node.constant is not None:
+        return node.constant.type
+    return node.type
 
 
-def partition_title(tag: str, origin: Partition | None) -> str:
+def partition_title(tag: str | None, origin: Partition) -> str:
     """Leaves out what was not observed."""
-    origin = origin or Partition()
-    words = (None if origin.round is None else f"round {origin.round}", tag, origin.backend)
-    return " · ".join(word for word in words if word)
+    words = []
+    if origin.round is not None:
+        words.append(f"round {origin.round}")
+    if tag:
+        words.append(tag)
+    if origin.backend:
+        words.append(origin.backend)
+    return " · ".join(words)
 
 
 def roles(node: Node) -> dict[str, str]:
-    """For each node that `node` reads, the name of the parameter; empty where it has none."""
-    names = node.operator.parameters if node.operator else ()
-    found: dict[str, str] = {}
-    for name, value in (*zip(names, node.args, strict=False), *node.kwargs.items()):
+    """For each node that `node` reads through a named parameter, the name of that parameter."""
+    parameters = node.operator.parameters if node.operator else ()
+    arguments = [*zip(parameters, node.args, strict=False), *node.kwargs.items()]
+    role_of: dict[str, str] = {}
+    for parameter, value in arguments:
         for ref in refs(value):
-            found.setdefault(ref, name)
-    return found
+            role_of.setdefault(ref, parameter)
+    return role_of
 
 
 def quant_text(node: Node) -> str:
@@ -87,13 +105,19 @@ def quant_texts(node: Node) -> dict[str, str]:
 
 
 def _quant_text(args: QuantArgs) -> str:
-    words = [args.dtype, "dynamic" * args.dynamic]
+    words = []
+    if args.dtype:
+        words.append(args.dtype)
+    if args.dynamic:
+        words.append("dynamic")
     if args.granularity != "tensor":
         words.append(f"per {args.granularity}")
     else:
-        numbers = {"s": args.scale, "z": args.zero_point}
-        words += [f"{k}={number(n)}" for k, n in numbers.items() if isinstance(n, int | float)]
-    return short(" ".join(filter(None, words)), 32)
+        if isinstance(args.scale, int | float):
+            words.append(f"s={number(args.scale)}")
+        if isinstance(args.zero_point, int | float):
+            words.append(f"z={number(args.zero_point)}")
+    return short(" ".join(words), 32)
 
 
 def number(value: Plain) -> str:

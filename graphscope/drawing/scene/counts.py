@@ -17,23 +17,51 @@ class FoldCounts(NamedTuple):
     rewired: bool = False
 
     @property
-    def fate(self) -> Change:
-        """Whether all that is behind the fold came or went."""
-        if not self.nodes or self.nodes not in (self.added, self.removed):
+    def has_changed_nodes(self) -> bool:
+        return self.added + self.removed + self.changed > 0
+
+    @property
+    def whole_change(self) -> Change:
+        """`added` or `removed`, if that holds for every node behind the fold."""
+        if self.nodes == 0:
             return None
-        return "added" if self.added == self.nodes else "removed"
+        if self.added == self.nodes:
+            return "added"
+        if self.removed == self.nodes:
+            return "removed"
+        return None
+
+    @property
+    def change(self) -> Change:
+        """What the fold as a whole went through."""
+        if self.whole_change:
+            return self.whole_change
+        return "changed" if self.has_changed_nodes or self.rewired else None
 
     @property
     def words(self) -> dict[str, str | None]:
         """`63 nodes`, `−14`, `~7`, each with the change that it counts."""
-        found = zip(SIGNS, self[1:4], strict=True)
-        changes = {f"{SIGNS[change]}{count:,}": change for change, count in found if count}
-        rewired = {"rewired": "changed"} if self.rewired else {}
-        return {counted(self.nodes, "node"): None, **(changes or rewired)}
+        words: dict[str, str | None] = {counted(self.nodes, "node"): None}
+        counts = {"added": self.added, "removed": self.removed, "changed": self.changed}
+        for change, count in counts.items():
+            if count > 0:
+                words[f"{SIGNS[change]}{count:,}"] = change
+        if self.rewired and not self.has_changed_nodes:
+            words["rewired"] = "changed"
+        return words
 
     @property
     def width(self) -> int:
         return width(" ".join(self.words), PLAIN)
+
+    def plus(self, other: "FoldCounts") -> "FoldCounts":
+        return FoldCounts(
+            self.nodes + other.nodes,
+            self.added + other.added,
+            self.removed + other.removed,
+            self.changed + other.changed,
+            self.rewired or other.rewired,
+        )
 
 
 def count_level(level: Level) -> FoldCounts:
@@ -41,22 +69,30 @@ def count_level(level: Level) -> FoldCounts:
         return FoldCounts(_size(level.subject))
     counts = level.subject.counts
     nodes = _size(level.subject.after) + counts.removed
-    return FoldCounts(nodes, counts.added, counts.removed, counts.changed, bool(counts.edges))
+    return FoldCounts(nodes, counts.added, counts.removed, counts.changed, counts.edges > 0)
 
 
 def count_items(items: Iterable[Item]) -> FoldCounts:
     """Subgraphs count too. A constant with several readers counts at the first."""
     members = list(items)
-    inner: list[FoldCounts] = []
+    subgraphs: list[Level] = []
+    # The list grows while it is read, so that what is inside a member is looked into as well.
     for item in members:
-        if item.rows or item.dequantizes or item.inner:
-            members += {source for source, _ in item.rows if source.owner is item}
-            members += item.dequantizes
-            inner += map(count_level, item.inner)
-    changes: list[str | None] = [item.change for item in members]
-    own = len(members), *map(changes.count, SIGNS), any(item.rewired for item in members)
-    nodes, added, removed, changed, rewired = map(sum, zip(own, *inner, strict=True))
-    return FoldCounts(nodes, added, removed, changed, bool(rewired))
+        if item.rows:
+            members += {link.source for link in item.rows if link.source.owner is item}
+        members += item.dequantizes
+        subgraphs += item.inner
+    changes = [item.change for item in members]
+    total = FoldCounts(
+        nodes=len(members),
+        added=changes.count("added"),
+        removed=changes.count("removed"),
+        changed=changes.count("changed"),
+        rewired=any(item.rewired for item in members),
+    )
+    for level in subgraphs:
+        total = total.plus(count_level(level))
+    return total
 
 
 def _size(graph: Graph) -> int:

@@ -2,62 +2,91 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from itertools import takewhile
 from typing import TypeAlias
 
 from graphscope.analysis.quant import quant_op
 from graphscope.drawing.scene.inlining import users_of
 from graphscope.drawing.scene.union import Item
+from graphscope.model import Node
 
 Module: TypeAlias = tuple[str, ...]
 DrawnModules: TypeAlias = Mapping[Item, Module]
 
-_NUMBERED = re.compile(r"(|.*[._]|.*[A-Za-z]{2})[0-9]+", re.DOTALL)
+_NUMBERED = re.compile(r"(?P<stem>|.*[._]|.*[A-Za-z]{2})[0-9]+", re.DOTALL)
 
 
 def series_of(name: str) -> str | None:
     """What like modules have in common: `layers.` for `layers.7`, and nothing for `conv_3x3`."""
-    found = _NUMBERED.fullmatch(name) if name[-1:].isdigit() else None
-    return found[1] if found else None
+    if not name[-1:].isdigit():
+        return None
+    match = _NUMBERED.fullmatch(name)
+    return match["stem"] if match else None
 
 
 def common(modules: Iterable[Module]) -> Module:
     """The innermost module that holds them all."""
-    depths = zip(*set(modules), strict=False)
-    return tuple([names[0] for names in takewhile(lambda names: len(set(names)) == 1, depths)])
+    shared = []
+    for names in zip(*set(modules), strict=False):
+        if len(set(names)) > 1:
+            break
+        shared.append(names[0])
+    return tuple(shared)
 
 
 def drawn_modules(items: list[Item]) -> DrawnModules:
     """A node that a tool inserted has no module, and goes where all its neighbours are."""
     modules = {item: item.node.module for item in items}
-    strays = []
+    without_module = []
     for item in items:
         node = item.node
-        levels = item.levels() if item.rows or item.inner else ()
+        levels = item.levels()
         if levels and levels[0].graph.lowered:
-            nodes = levels[0].graph.nodes
-            modules[item] = common(n.module for n in nodes if n.module and n.op == "call_function")
-        elif node.op == "output" or (node.op == "placeholder" and node.constant is None):
+            ops = [inner for inner in levels[0].graph.nodes if inner.op == "call_function"]
+            modules[item] = common(op.module for op in ops if op.module)
+        elif node.op == "output" or is_input(node):
             modules[item] = ()
-        elif node.constant or (
-            # A second export puts every quantize and dequantize in the root module.
-            not node.module and ("nn_module_stack" not in node.meta or quant_op(node))
-        ):
-            strays.append(item)
-        elif node.target == "operator.getitem" and len(item.inputs) == 1:
+        elif _lacks_module(node):
+            without_module.append(item)
+        elif is_getitem(node) and len(item.inputs) == 1:
             modules[item] = modules[item.inputs[0].source]
-    if not strays or not any(modules.values()):
-        return modules
-    users = users_of(items)
-    above: dict[Item, Module | None] = {}
-    for item in strays:
-        found = [above.get(link.source, modules[link.source]) for link in item.inputs]
-        known = [module for module in found if module is not None]
-        above[item] = common(known) if known else None
-    for item in reversed(strays):
-        around = [modules[user] for user in users.get(item, ())]
-        if (module := above[item]) is not None:
-            # A delegate's results belong with it, wherever they go.
-            around = [module] if item.node.target == "operator.getitem" else [*around, module]
-        modules[item] = common(around)
+    if without_module and any(modules.values()):
+        _put_among_neighbours(without_module, modules, users_of(items))
     return modules
+
+
+def is_input(node: Node) -> bool:
+    return node.op == "placeholder" and node.constant is None
+
+
+def is_getitem(node: Node) -> bool:
+    return node.target == "operator.getitem"
+
+
+def _lacks_module(node: Node) -> bool:
+    if node.constant:
+        return True
+    if node.module:
+        return False
+    # A second export puts every quantize and dequantize in the root module.
+    return "nn_module_stack" not in node.meta or quant_op(node) is not None
+
+
+def _put_among_neighbours(
+    items: list[Item], modules: dict[Item, Module], users: dict[Item, list[Item]]
+) -> None:
+    """Goes down to learn what feeds each item, and then up to take in what reads it."""
+    feeding: dict[Item, Module | None] = {}
+    for item in items:
+        of_sources = [feeding.get(link.source, modules[link.source]) for link in item.inputs]
+        known = [module for module in of_sources if module is not None]
+        feeding[item] = common(known) if known else None
+    for item in reversed(items):
+        above = feeding[item]
+        below = [modules[user] for user in users.get(item, ())]
+        if above is None:
+            modules[item] = common(below)
+        elif is_getitem(item.node):
+            # A delegate's results belong with it, wherever they go.
+            modules[item] = above
+        else:
+            modules[item] = common([above, *below])

@@ -1,7 +1,9 @@
 """Moves constants into the boxes that read them, and folds quantize/dequantize pairs to badges."""
 
+from statistics import median_low
+
 from graphscope.analysis.quant import quant_op
-from graphscope.drawing.scene.union import Item, Link
+from graphscope.drawing.scene.union import Change, Item, Link
 from graphscope.drawing.view import View
 from graphscope.model import Node
 
@@ -15,7 +17,8 @@ def inline(items: list[Item], view: View) -> list[Item]:
     users = users_of(items)
     inside: set[Item] = set()
     for item in items:
-        if rows := tuple(link for link in item.inputs if link.source in inside):
+        rows = tuple(link for link in item.inputs if link.source in inside)
+        if rows:
             item.rows = rows
             item.inputs = [link for link in item.inputs if link.source not in inside]
         if not item.inputs and not item.late and _is_row(item, users.get(item, []), view):
@@ -30,28 +33,28 @@ def inline(items: list[Item], view: View) -> list[Item]:
 def users_of(items: list[Item]) -> dict[Item, list[Item]]:
     users: dict[Item, list[Item]] = {}
     for item in items:
-        for source, _ in item.inputs:
-            users.setdefault(source, []).append(item)
+        for link in item.inputs:
+            users.setdefault(link.source, []).append(item)
     return users
 
 
 def far_reaching(items: list[Item]) -> dict[Item, int]:
-    """Counts the readers of those that have many, mostly far away: a mask, not a router's input."""
+    """Counts the readers of each item that has many, most of them far away, as a mask has."""
     heights = dict.fromkeys(items, 0)
     for item in reversed(items):
-        for source, _ in item.inputs:
-            heights[source] = max(heights[source], heights[item] + 1)
-    # A diff may hold each reader twice, as it was and as it is.
-    lengths: dict[tuple[Item, bool], list[int]] = {}
+        for link in item.inputs:
+            heights[link.source] = max(heights[link.source], heights[item] + 1)
+    # A diff may hold each reader twice, as it was and as it is, so each side is counted alone.
+    edge_lengths: dict[Link, list[int]] = {}
     for item in items:
-        for source, change in item.inputs:
-            side = lengths.setdefault((source, change == "removed"), [])
-            side.append(heights[source] - heights[item])
-    return {
-        source: len(side)
-        for (source, _), side in lengths.items()
-        if len(side) >= _MANY_READERS and 2 * sum(n >= _LONG_EDGE for n in side) > len(side)
-    }
+        for link in item.inputs:
+            side = Link(link.source, "removed" if link.change == "removed" else None)
+            edge_lengths.setdefault(side, []).append(heights[link.source] - heights[item])
+    readers = {}
+    for side, lengths in edge_lengths.items():
+        if len(lengths) >= _MANY_READERS and median_low(lengths) >= _LONG_EDGE:
+            readers[side.source] = len(lengths)
+    return readers
 
 
 def is_allocation(node: Node) -> bool:
@@ -68,43 +71,53 @@ def _is_row(item: Item, users: list[Item], view: View) -> bool:
     if not view.inline_constants:
         return False
     if item.rows:
-        return view.badges and quant_op(node) is not None and len({*item.members()}) <= _MOST_CHIPS
+        return (
+            view.badges and quant_op(node) is not None and len(set(item.members())) <= _MOST_CHIPS
+        )
     return node.constant is not None or node.op == "get_attr" or is_allocation(node)
 
 
 def _constants_by_their_readers(boxes: list[Item], users: dict[Item, list[Item]]) -> list[Item]:
     """FX declares all weights at the top, from where each would need a long edge."""
     waiting = {box for box in boxes if box.node.constant and not box.inputs and box in users}
-    ordered: dict[Item, None] = {}
+    ordered = []
     for box in boxes:
         if box not in waiting:
-            ordered.update((source, None) for source, _ in box.inputs if source in waiting)
-            ordered[box] = None
-    return list(ordered)
+            ordered += [link.source for link in box.inputs if link.source in waiting]
+            ordered.append(box)
+    return list(dict.fromkeys(ordered))
 
 
 def _with_badges(boxes: list[Item], users: dict[Item, list[Item]]) -> list[Item]:
+    """A quantize that only its own dequantizes read takes them in, and their readers with them."""
     badge_of: dict[Item, Item] = {}
     for item in boxes:
         if badge_of and any(link.source in badge_of for link in item.inputs):
-            moved = (Link(badge_of.get(source, source), change) for source, change in item.inputs)
-            item.inputs = list(dict.fromkeys(moved))
-        if "quantize_" in item.node.target and quant_op(item.node) == "quantize":
-            readers = users.get(item, [])
-            if readers and all(_pairs_with(item, reader) for reader in readers):
-                item.dequantizes = tuple(dict.fromkeys(readers))
-                for reader in readers:
-                    badge_of[reader] = reader.owner = item
+            links = [Link(badge_of.get(source, source), change) for source, change in item.inputs]
+            item.inputs = list(dict.fromkeys(links))
+        if "quantize_" not in item.node.target or quant_op(item.node) != "quantize":
+            continue
+        readers = users.get(item, [])
+        if all(_pairs_with(item, reader) for reader in readers):
+            item.dequantizes = tuple(dict.fromkeys(readers))
+            for reader in readers:
+                reader.owner = item
+                badge_of[reader] = item
     return [item for item in boxes if item not in badge_of]
 
 
 def _pairs_with(quantize: Item, reader: Item) -> bool:
     """A badge has no room to show an edge inside it, so the two must come and go together."""
-    fate = None if quantize.change == "changed" else quantize.change
-    return (
-        quant_op(reader.node) == "dequantize"
-        and (reader.node.tag, reader.taken_by) == (quantize.node.tag, quantize.taken_by)
-        and (None if reader.change == "changed" else reader.change) == fate
-        and not reader.late
-        and all(link == (quantize, fate) or link in quantize.inputs for link in reader.inputs)
-    )
+    if quant_op(reader.node) != "dequantize" or reader.late:
+        return False
+    if reader.node.tag != quantize.node.tag or reader.taken_by != quantize.taken_by:
+        return False
+    change = _added_or_removed(quantize)
+    if _added_or_removed(reader) != change:
+        return False
+    allowed_inputs = [Link(quantize, change), *quantize.inputs]
+    return all(link in allowed_inputs for link in reader.inputs)
+
+
+def _added_or_removed(item: Item) -> Change:
+    return None if item.change == "changed" else item.change

@@ -1,6 +1,7 @@
 """What each box says, and how large that makes it: ops, folds, badges and stubs."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple, TypeAlias
 
 from graphscope.analysis.diff.fields import ABSENT, FieldChange
@@ -8,21 +9,21 @@ from graphscope.drawing.scene import rows
 from graphscope.drawing.scene.captions import op_name, quant_text, quant_texts
 from graphscope.drawing.scene.counts import FoldCounts
 from graphscope.drawing.scene.palette import Swatch
-from graphscope.drawing.scene.rows import BAR, ROW, Bar, Row
+from graphscope.drawing.scene.rows import BAR, ROW, Bar, Chip, Row
 from graphscope.drawing.scene.shown_changes import is_quiet
 from graphscope.drawing.scene.text import CODE, HEADER, PAD, TITLE, short, width
 from graphscope.drawing.scene.union import SIGNS, Change, Item, Link
 
 HEAD = 42
+"""The height of an op's box without its rows."""
 INDENT = 20
 SHADOW = 4
 _NARROWEST = 120
-_GRAIN = 10
 _MOST_CHANGES = 5
 
 
 class Op(NamedTuple):
-    """It is drawn larger than this while a subgraph is open in it."""
+    """The box of one node. It is drawn larger than this while a subgraph is open in it."""
 
     width: int
     height: int
@@ -35,10 +36,13 @@ class Op(NamedTuple):
     swatch: Swatch
     tinted: bool
     muted: bool
-    repeats: str
+    repeats: int
+    """How often the same change occurs, if this box stands for all of them; else 1."""
 
 
 class Fold(NamedTuple):
+    """A closed group."""
+
     width: int
     height: int
     key: str
@@ -56,9 +60,9 @@ class Badge(NamedTuple):
     item: Item
     label: str
     label_x: int
-    chips: list[tuple[Item, str, int]]
-    """Each with its letters and its x."""
-    repeats: str
+    chips: dict[Chip, int]
+    """The x of each chip."""
+    repeats: int
 
 
 class Stub(NamedTuple):
@@ -71,7 +75,7 @@ class Stub(NamedTuple):
     label: str
 
 
-Card: TypeAlias = Op | Fold | Badge | Stub
+Shape: TypeAlias = Op | Fold | Badge | Stub
 
 
 def op(
@@ -82,54 +86,119 @@ def op(
     *,
     tinted: bool,
     muted: bool,
-    repeats: str,
+    repeats: int,
 ) -> Op:
+    changes = _change_rows(item)
+    constants = rows.constant_rows(item, links)
+    title = short(_title(item), 32)
+    name = short(item.node.name, 34)
+
+    title_width = width(title, TITLE)
+    if item.change:
+        title_width += 22
+    if repeats > 1:
+        title_width += width(repeats_label(repeats), HEADER) + 18
+    widths = [_NARROWEST, INDENT + max(title_width, _numbered_width(name, "_000")) + PAD]
+    height = HEAD
+    if changes or constants:
+        widths += [row.width for row in changes + constants]
+        height += ROW * len(changes + constants) + 6
+    if bars:
+        widths += [bar.width for bar in bars]
+        height += BAR * len(bars) + 3
+    return Op(
+        width=rounded_up(max(widths)),
+        height=height,
+        item=item,
+        title=title,
+        name=name,
+        changes=changes,
+        constants=constants,
+        bars=bars,
+        swatch=swatch,
+        tinted=tinted,
+        muted=muted,
+        repeats=repeats,
+    )
+
+
+def _title(item: Item) -> str:
+    """The call of a delegate goes by its backend."""
+    for level in item.levels():
+        if level.graph.lowered:
+            return level.graph.lowered.backend
+    return op_name(item.node)
+
+
+def _change_rows(item: Item) -> list[Row]:
     fields = [change for change in _legible(item) if not _is_said_elsewhere(item, change)]
-    changes = [rows.change_row(change, is_quiet(item)) for change in fields[:_MOST_CHANGES]]
+    shown = [rows.change_row(change, is_quiet(item)) for change in fields[:_MOST_CHANGES]]
     if len(fields) > _MOST_CHANGES:
         more = f"{len(fields) - _MOST_CHANGES + 1} more changes"
-        changes[-1] = Row(more, "", "changed", tip=tuple(rows.changes(item)))
-    constants = rows.constant_rows(item, links) if links else []
-    backends = [level.graph.lowered.backend for level in item.levels() if level.graph.lowered]
-    title = short(backends[0] if backends else op_name(item.node), 32)
-    name = short(item.node.name, 34)
-    signs = 22 * bool(item.change) + (width(repeats, HEADER) + 18 if repeats else 0)
-    head = INDENT + max(width(title, TITLE) + signs, _numbered_width(name, "_000")) + PAD
-    lines = changes + constants
-    w = _rounded(max(_NARROWEST, head, *[row.width for row in lines], *[bar.width for bar in bars]))
-    h = HEAD + (ROW * len(lines) + 6) * bool(lines) + (BAR * len(bars) + 3) * bool(bars)
-    return Op(w, h, item, title, name, changes, constants, bars, swatch, tinted, muted, repeats)
+        shown[-1] = Row(more, "", "changed", tooltip=tuple(rows.changes(item)))
+    return shown
 
 
 def fold(key: str, title: str, name: str, counts: FoldCounts, hue: str | None) -> Fold:
+    """`name` is the tooltip, where it says more than the title."""
     shown = short(title, 56)
-    w = _rounded(2 * PAD + 34 + width(shown, TITLE) + counts.width)
-    return Fold(w + SHADOW, 36 + SHADOW, key, shown, name or title, counts, hue)
+    front_width = rounded_up(2 * PAD + 34 + width(shown, TITLE) + counts.width)
+    return Fold(front_width + SHADOW, 36 + SHADOW, key, shown, name, counts, hue)
 
 
-def badge(item: Item, repeats: str) -> Badge:
-    args = quant_text(item.node)
-    differing = (other for dq in item.dequantizes if (other := quant_text(dq.node)) != args)
-    label = " ≠ ".join([args, *differing][:2])
-    if item.old and item.change == "changed" and (old := quant_text(item.old)) != args:
-        label = f"{old} → {label}"
-    if item.change:
-        label = f"{SIGNS[item.change]} {label}"
-    first = dict(rows.chips_of(item))
-    last = {m: word for dq in item.dequantizes for m, word in rows.chips_of(dq) if m not in first}
-    x, label_x, chips = 3, 0, []
-    for member, word in (first | last).items():
-        chips.append((member, word, x))
-        x += rows.chip_width(word) + 2
-        if len(chips) == len(first):
-            label_x, x = x + 3, x + width(label, CODE) + 8
-    w = x + 1 + (width(repeats, HEADER) + 12) * bool(repeats)
-    return Badge(w + w % 2, 20, item, label, label_x, chips, repeats)
+def badge(item: Item, repeats: int) -> Badge:
+    label = _badge_label(item)
+    xs: dict[Chip, int] = {}
+    x = 3
+    before_label = rows.chips_of(item)
+    for chip in before_label:
+        xs[chip] = x
+        x += chip.width + 2
+    label_x = x + 3
+    x += width(label, CODE) + 8
+    drawn = {chip.item for chip in before_label}
+    for dequantize in item.dequantizes:
+        for chip in rows.chips_of(dequantize):
+            if chip.item not in drawn:
+                drawn.add(chip.item)
+                xs[chip] = x
+                x += chip.width + 2
+    if repeats > 1:
+        x += width(repeats_label(repeats), HEADER) + 12
+    return Badge(rounded_up(x + 1, 2), 20, item, label, label_x, xs, repeats)
 
 
-def stub(source: Item, change: Change) -> Stub:
-    label = short(source.node.name, 24)
-    return Stub((_numbered_width(label, "_00") + 17) // 2 * 2, 18, source, change, label)
+def _badge_label(quantize: Item) -> str:
+    """The quant args, with those of a dequantize that disagrees and those that they replaced."""
+    args = quant_text(quantize.node)
+    label = args
+    for dequantize in quantize.dequantizes:
+        other_args = quant_text(dequantize.node)
+        if other_args != args:
+            label += f" ≠ {other_args}"
+            break
+    if quantize.old and quantize.change == "changed":
+        old_args = quant_text(quantize.old)
+        if old_args != args:
+            label = f"{old_args} → {label}"
+    if quantize.change:
+        label = f"{SIGNS[quantize.change]} {label}"
+    return label
+
+
+def stub(link: Link) -> Stub:
+    label = short(link.source.node.name, 24)
+    stub_width = rounded_up(_numbered_width(label, "_00") + 16, 2)
+    return Stub(stub_width, 18, link.source, link.change, label)
+
+
+def repeats_label(repeats: int) -> str:
+    return f"×{repeats}"
+
+
+def rounded_up(length: int, grain: int = 10) -> int:
+    """Boxes of nearly equal widths come out equal, so that their tiles share a layout."""
+    return ceil(length / grain) * grain
 
 
 def _numbered_width(name: str, number: str) -> int:
@@ -137,21 +206,20 @@ def _numbered_width(name: str, number: str) -> int:
     return max(width(name, CODE), width(name.rstrip("0123456789_") + number, CODE))
 
 
-def _rounded(w: int) -> int:
-    return -(-w // _GRAIN) * _GRAIN
-
-
 def _legible(item: Item) -> Sequence[FieldChange]:
     """Quant args in meta are long dicts: a few words for each tensor say more."""
-    if item.old is None or not any(change.field == "quant" for change in item.fields):
+    others = [change for change in item.fields if change.field != "quant"]
+    if item.old is None or len(others) == len(item.fields):
         return item.fields
-    old, new = quant_texts(item.old), quant_texts(item.node)
-    brief = [
-        FieldChange(f"{role} quant", old.get(role, ABSENT), new.get(role, ABSENT), "quant")
-        for role in old | new
-        if old.get(role) != new.get(role)
-    ]
-    return [*(f for f in item.fields if f.field != "quant"), *brief] if brief else item.fields
+    old_texts = quant_texts(item.old)
+    new_texts = quant_texts(item.node)
+    brief = []
+    for role in old_texts | new_texts:
+        old = old_texts.get(role, ABSENT)
+        new = new_texts.get(role, ABSENT)
+        if old != new:
+            brief.append(FieldChange(f"{role} quant", old, new, "quant"))
+    return others + brief if brief else item.fields
 
 
 def _is_said_elsewhere(item: Item, change: FieldChange) -> bool:

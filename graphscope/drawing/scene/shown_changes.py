@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Set
 from functools import lru_cache
 from typing import NamedTuple
 
+from graphscope.drawing.disjoint_sets import DisjointSets
 from graphscope.drawing.scene.counts import count_level
 from graphscope.drawing.scene.drawn_modules import DrawnModules, series_of
 from graphscope.drawing.scene.grouping import FEWEST_UNUSED
@@ -29,11 +30,14 @@ Users = Mapping[Item, list[Item]]
 class ShownChanges(NamedTuple):
     shown: Set[Item] = frozenset()
     repeats: Mapping[Item, int] = {}
-    """For the first item of a rewrite that is shown once, how often it occurs."""
+    """For one item of each rewrite that is shown, how often that rewrite occurs."""
 
 
-Rewrite = list[Item]
-"""A connected set of changed items, in topological order."""
+class _Rewrite(NamedTuple):
+    """A connected set of changed items, in topological order."""
+
+    items: list[Item]
+    repeats: int = 1
 
 
 def on_changes(items: list[Item], modules: DrawnModules, repeats_once: bool) -> ShownChanges:
@@ -42,73 +46,101 @@ def on_changes(items: list[Item], modules: DrawnModules, repeats_once: bool) -> 
     if not changed or (len(changed) > _MOST_SHOWN and _is_wholesale(changed, items)):
         return ShownChanges()
     users = users_of(items)
-    in_use = [i for i in changed if i.inputs or i in users or not i.node.constant]
+    in_use = [item for item in changed if item.inputs or item in users or not item.node.constant]
     if in_use and len(changed) - len(in_use) >= FEWEST_UNUSED:
         changed = in_use
+
     rewrites = _rewrites(changed, modules)
-
-    def shown_by(chosen: list[tuple[Rewrite, int]]) -> set[Item]:
-        return _ringed([item for rewrite, _ in chosen for item in rewrite], users)
-
-    chosen = [(rewrite, 1) for rewrite in rewrites]
     if repeats_once and len(changed) >= _REPEATS_FROM and len(items) > _SMALL_GRAPH:
-        chosen = _once(rewrites)
-    if len(shown_by(chosen)) > (_MOST_SHOWN if repeats_once else _MOST_SHOWN_WITH_REPEATS):
-        chosen = _sample(chosen, users, scattered=4 * len(changed) < len(items))
-    repeats = {
-        next((item for item in rewrite if item.change and not item.dequantizes), rewrite[0]): count
-        for rewrite, count in chosen
-        if count > 1
-    }
-    return ShownChanges(shown_by(chosen), repeats)
+        rewrites = _once_each(rewrites)
+    shown = _with_neighbours(_items_in(rewrites), users)
+    most_shown = _MOST_SHOWN if repeats_once else _MOST_SHOWN_WITH_REPEATS
+    if len(shown) > most_shown:
+        rewrites = _sample(rewrites, users, scattered=4 * len(changed) < len(items))
+        shown = _with_neighbours(_items_in(rewrites), users)
+    return ShownChanges(shown, {_item_for_count(rewrite): rewrite.repeats for rewrite in rewrites})
+
+
+def _items_in(rewrites: list[_Rewrite]) -> list[Item]:
+    return [item for rewrite in rewrites for item in rewrite.items]
+
+
+def _item_for_count(rewrite: _Rewrite) -> Item:
+    """The box that shows how often a rewrite occurs: a changed op, if it has one."""
+    for item in rewrite.items:
+        if item.change and not item.dequantizes:
+            return item
+    return rewrite.items[0]
 
 
 def _is_wholesale(changed: list[Item], items: list[Item]) -> bool:
     """Whether no part of the change is more telling than another."""
-    if len(changed) == len(items) and {item.change for item in items} in ({"added"}, {"removed"}):
+    if {item.change for item in items} in ({"added"}, {"removed"}):
         return True
-    return all(is_quiet(item) for item in changed if item.change or item.rewired) and any(
-        item.change for item in changed
-    )
+    edited = [item for item in changed if item.change or item.rewired]
+    return len(edited) > 0 and all(map(is_quiet, edited))
 
 
-def _once(rewrites: list[Rewrite]) -> list[tuple[Rewrite, int]]:
-    alike: dict[Hashable, list[Rewrite]] = {}
+def _once_each(rewrites: list[_Rewrite]) -> list[_Rewrite]:
+    """The first of each kind of rewrite, with the number of its kind."""
+    alike: dict[Hashable, list[_Rewrite]] = {}
     for rewrite in rewrites:
-        alike.setdefault(frozenset(Counter(map(_kind, rewrite)).items()), []).append(rewrite)
-    return [(copies[0], len(copies)) for copies in alike.values()]
+        kinds = Counter(map(_kind, rewrite.items))
+        alike.setdefault(frozenset(kinds.items()), []).append(rewrite)
+    return [_Rewrite(copies[0].items, len(copies)) for copies in alike.values()]
 
 
-def _sample(
-    chosen: list[tuple[Rewrite, int]], users: Users, *, scattered: bool
-) -> list[tuple[Rewrite, int]]:
-    """The rewrites that say the most. Of one that is too large, its start."""
+def _sample(rewrites: list[_Rewrite], users: Users, *, scattered: bool) -> list[_Rewrite]:
+    """The rewrites that say the most. `scattered` says that most of the graph is unchanged."""
+    if not scattered:
+        if not any(map(_came_or_went, _items_in(rewrites))):
+            return []  # Much was edited in place, which the folded graph with counts shows best.
+        delegates = []
+        for rewrite in rewrites:
+            new = [item for item in rewrite.items if _is_new_delegate(item)]
+            delegates += [_Rewrite([item], rewrite.repeats) for item in new]
+        if 0 < len(delegates) <= _FEW_DELEGATES and all(one.repeats == 1 for one in delegates):
+            return delegates
 
-    def weight(choice: tuple[Rewrite, int]) -> tuple[bool, int]:
-        rewrite, count = choice
-        reshapes = any(item.change in ("added", "removed") for item in rewrite)
-        return reshapes, count * sum(not is_quiet(item) for item in rewrite)
-
-    if not scattered and not any(weight(choice)[0] for choice in chosen):
-        return []  # Much was edited and nothing reshaped: the overview shows that best.
-    made = [(i, n) for rewrite, n in chosen for i in rewrite if i.change == "added" and i.levels()]
-    if not scattered and 0 < len(made) <= _FEW_DELEGATES and all(n == 1 for _, n in made):
-        return [([item], 1) for item, _ in made]
+    most_in_one = _MOST_SHOWN if scattered else _SAMPLE
+    most_in_all = _MOST_SHOWN_SCATTERED if scattered else 3 * _SAMPLE
     shown: set[Item] = set()
     sample = []
-    for rewrite, count in sorted(chosen, key=weight, reverse=True):
-        core = [item for item in rewrite if not is_quiet(item)]
-        if len(core) > (_MOST_SHOWN if scattered else _SAMPLE):
-            reshaping = [item for item in core if item.change in ("added", "removed")]
-            delegates = [item for item in reshaping if item.change == "added" and item.levels()]
-            core = delegates[:1] or (reshaping or core)[:_SAMPLE]
-        ring = _ringed(core, users)
-        if shown and len(shown | ring) > (_MOST_SHOWN_SCATTERED if scattered else 3 * _SAMPLE):
+    for rewrite in sorted(rewrites, key=_importance, reverse=True):
+        core = _core(rewrite, most_in_one)
+        more_shown = shown | _with_neighbours(core, users)
+        if shown and len(more_shown) > most_in_all:
             break
         if core:
-            shown |= ring
-            sample.append((core, count))
+            shown = more_shown
+            sample.append(_Rewrite(core, rewrite.repeats))
     return sample
+
+
+def _importance(rewrite: _Rewrite) -> tuple[bool, int]:
+    """Adding or removing nodes counts first, and then the number of nodes that were changed."""
+    notable = [item for item in rewrite.items if not is_quiet(item)]
+    return any(map(_came_or_went, rewrite.items)), rewrite.repeats * len(notable)
+
+
+def _core(rewrite: _Rewrite, most: int) -> list[Item]:
+    """The notable items of a rewrite. Of too many, a new delegate or else the first few."""
+    notable = [item for item in rewrite.items if not is_quiet(item)]
+    if len(notable) <= most:
+        return notable
+    for item in notable:
+        if _is_new_delegate(item):
+            return [item]
+    came_or_went = [item for item in notable if _came_or_went(item)]
+    return came_or_went[:_SAMPLE] if came_or_went else notable[:_SAMPLE]
+
+
+def _came_or_went(item: Item) -> bool:
+    return item.change in ("added", "removed")
+
+
+def _is_new_delegate(item: Item) -> bool:
+    return item.change == "added" and len(item.levels()) > 0
 
 
 def differs(item: Item) -> bool:
@@ -116,13 +148,15 @@ def differs(item: Item) -> bool:
 
 
 def has_change_inside(item: Item) -> bool:
-    """Whether its box has a change to show, apart from those of its edges."""
-    return bool(
-        item.change
-        or (item.rows and any(change or differs(source) for source, change in item.rows))
-        or (item.dequantizes and any(map(has_change_inside, item.dequantizes)))
-        or (item.inner and any(level.subject for level in item.inner))
-    )
+    """Whether its box has a change to show, not counting those of its edges."""
+    if item.change:
+        return True
+    for link in item.rows:
+        if link.change or differs(link.source):
+            return True
+    if item.dequantizes and any(map(has_change_inside, item.dequantizes)):
+        return True
+    return any(level.has_changes for level in item.inner)
 
 
 def is_quiet(item: Item) -> bool:
@@ -138,7 +172,9 @@ def is_quiet(item: Item) -> bool:
 def around(centre: Item, items: list[Item]) -> set[Item]:
     """What feeds `centre` and what it feeds, for three steps or until that is too much."""
     users = users_of(items)
-    shown, above, below = {centre}, [centre], [centre]
+    shown = {centre}
+    above = [centre]
+    below = [centre]
     for _ in range(3):
         above = [link.source for item in above for link in item.inputs]
         below = [user for item in below for user in users.get(item, ())]
@@ -148,71 +184,67 @@ def around(centre: Item, items: list[Item]) -> set[Item]:
     return shown
 
 
-def _rewrites(changed: list[Item], modules: DrawnModules) -> list[Rewrite]:
-    """None reaches from one numbered module into the next."""
-    roots = {item: item for item in changed}
+def _rewrites(changed: list[Item], modules: DrawnModules) -> list[_Rewrite]:
+    """No rewrite reaches from one numbered module into the next.
 
-    def root(item: Item) -> Item:
-        while roots[item] is not item:
-            roots[item] = roots[roots[item]]
-            item = roots[item]
-        return item
-
-    layers = {item: _layer(modules[item]) for item in changed if not _only_follows(item)}
+    An item that only reads a new node in place of an old one is in no rewrite, but joins the two.
+    """
+    layer_of = {item: _layer(modules[item]) for item in changed if not _only_follows(item)}
+    connected = DisjointSets(layer_of)
     for item in changed:
-        joined = [s for s, change in item.inputs if s in layers and (change or item in layers)]
-        if item in layers:
-            joined = [item, *(source for source in joined if layers[source] == layers[item])]
-        for other in joined[1:]:
-            if layers[other] == layers[joined[0]]:
-                roots[root(other)] = root(joined[0])
-    rewrites: dict[Item, Rewrite] = {}
-    for item in layers:
-        rewrites.setdefault(root(item), []).append(item)
-    return list(rewrites.values())
+        links = [link for link in item.inputs if link.source in layer_of]
+        if item in layer_of:
+            neighbours = [item, *(link.source for link in links)]
+        else:
+            neighbours = [link.source for link in links if link.change]
+        for other in neighbours[1:]:
+            if layer_of[other] == layer_of[neighbours[0]]:
+                connected.join(neighbours[0], other)
+    return [_Rewrite(items) for items in connected.sets().values()]
 
 
 def _only_follows(item: Item) -> bool:
     """Whether all that happened to it is that a node which it reads came or went."""
-    return not has_change_inside(item) and any(
-        change and change == source.change for source, change in item.inputs
-    )
+    if has_change_inside(item):
+        return False
+    return any(link.change and link.change == link.source.change for link in item.inputs)
 
 
 @lru_cache(maxsize=4096)
 def _layer(module: tuple[str, ...]) -> str:
+    """The outermost numbered module of a stack; empty if it has none."""
     return next((name for name in module if series_of(name) is not None), "")
 
 
 def _kind(item: Item) -> Hashable:
     """Equal for the same op changed in the same way; sizes and names may differ."""
     node = item.node
-    return (
-        item.change,
-        node.target if node.op == "call_function" else node.operator or node.op,
-        tuple([change.name for change in item.fields]) if item.fields else (),
-        tuple([(change, _kind(source)) for source, change in item.rows]) if item.rows else (),
-        tuple([count_level(level)[1:] for level in item.inner]) if item.inner else (),
-    )
+    op: Hashable = node.target
+    if node.op != "call_function":
+        op = node.operator or node.op
+    fields = [change.name for change in item.fields]
+    constants = [(link.change, _kind(link.source)) for link in item.rows]
+    subgraphs = [count_level(level)._replace(nodes=0) for level in item.inner]
+    return item.change, op, tuple(fields), tuple(constants), tuple(subgraphs)
 
 
-def _ringed(core: list[Item], users: Users) -> set[Item]:
-    """A badge is part of an edge, so the ring goes on past it."""
-    ring = set(core)
-    for item in core:
+def _with_neighbours(items: list[Item], users: Users) -> set[Item]:
+    """A badge is part of an edge, so what is on its other side is a neighbour too."""
+    shown = set(items)
+    for item in items:
         for source, _ in item.inputs:
-            ring.add(source)
+            shown.add(source)
             if source.dequantizes:
-                ring.update(link.source for link in source.inputs)
+                shown.update(link.source for link in source.inputs)
         for reader in _nearest(users.get(item, [])):
-            ring.add(reader)
+            shown.add(reader)
             if reader.dequantizes:
-                ring.update(_nearest(users.get(reader, [])))
-    return ring
+                shown.update(_nearest(users.get(reader, [])))
+    return shown
 
 
 def _nearest(readers: list[Item]) -> list[Item]:
-    """Of a value that every layer reads, the readers in the first."""
+    """If a value is read by every layer, only its readers in the first layer."""
     if len(readers) <= _MOST_READERS:
         return readers
     layer = _layer(readers[0].node.module)

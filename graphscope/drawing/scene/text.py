@@ -23,21 +23,18 @@ PLAIN = Font(11)
 CODE = Font(10.5, mono=True)
 
 # In ems, rounded up from bold Arial, with which Helvetica and Liberation Sans share their metrics.
-_EMS = {
-    letter: em
-    for letters, em in (
-        (" ijlI,./\\'|·", 0.29),
-        ("!():;[]`ft-", 0.34),
-        ("r*{}", 0.4),
-        ('aceksvxyzJ0123456789_#$"', 0.56),
-        ("bdghnopquFLTZ?+<=>~^−×", 0.62),
-        ("EPSVXY&ABCDHKNRU", 0.73),
-        ("GOQw", 0.78),
-        ("Mm%", 0.89),
-        ("W@…→", 1.0),
-    )
-    for letter in letters
+_LETTERS_BY_WIDTH = {
+    0.29: " ijlI,./\\'|·",
+    0.34: "!():;[]`ft-",
+    0.4: "r*{}",
+    0.56: 'aceksvxyzJ0123456789_#$"',
+    0.62: "bdghnopquFLTZ?+<=>~^−×",
+    0.73: "EPSVXY&ABCDHKNRU",
+    0.78: "GOQw",
+    0.89: "Mm%",
+    1.0: "W@…→",
 }
+_EMS = {letter: em for em, letters in _LETTERS_BY_WIDTH.items() for letter in letters}
 _MONO_EM = 0.61
 _FOREIGN_EM = 1.1
 _EMOJI_EM = 1.4
@@ -47,7 +44,7 @@ _NOT_XML = re.compile(r"[\0-\x08\v\f\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 @lru_cache(maxsize=8192)
 def width(text: str, font: Font) -> int:
-    """No less than what a viewer's font will take."""
+    """An upper bound on the width that a viewer's font gives the text."""
     if font.mono and text.isascii():
         return ceil(len(text) * _MONO_EM * font.size)
     return ceil(sum(_em(letter, font) for letter in text) * font.size)
@@ -78,7 +75,7 @@ def xml(text: str) -> str:
 
 def attribute(text: str) -> str:
     """Keeps `text` exactly, but for the characters that XML has no way to write."""
-    kept = escape(_NOT_XML.sub(lambda found: visible(found[0]), text))
+    kept = escape(_NOT_XML.sub(lambda match: visible(match.group()), text))
     if kept.isprintable():
         return kept
     return "".join(letter if letter.isprintable() else f"&#{ord(letter)};" for letter in kept)

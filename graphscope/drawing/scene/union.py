@@ -34,29 +34,44 @@ class Level(NamedTuple):
         """Its key as a group, and the start of the keys of the groups in it."""
         return f"removed:{self.before}" if self.change == "removed" else self.after
 
+    @property
+    def has_changes(self) -> bool:
+        return isinstance(self.subject, Diff) and bool(self.subject)
+
     def holds(self, path: str) -> bool:
+        """Whether a node with this path is drawn in it, or in a subgraph of it."""
         if isinstance(self.subject, Graph):
-            sides = [(self.after, self.subject)]
-        else:
-            sides = [(self.after, self.subject.after)]
-            if self.subject.counts.removed:
-                sides.append((self.before, self.subject.before))
-        return any(
-            path.startswith(prefix) and graph.locate(path[len(prefix) :]) for prefix, graph in sides
-        )
+            return _has_node(self.subject, self.after, path)
+        if _has_node(self.subject.after, self.after, path):
+            return True
+        return self.subject.counts.removed > 0 and _has_node(self.subject.before, self.before, path)
 
     def sublevels(self) -> "Iterator[Level]":
         if isinstance(self.subject, Graph):
             for name, graph in self.subject.subgraphs.items():
-                yield Level(graph, f"{self.before}{name}/", f"{self.after}{name}/", name)
+                yield self._sublevel(graph, name, name)
             return
-        for old, new, diff in self.subject.subdiffs:
-            change: Change = "added" if old is None else "removed" if new is None else None
-            name = new or old or ""
-            yield Level(diff, f"{self.before}{old or name}/", f"{self.after}{name}/", name, change)
+        for sub in self.subject.subdiffs:
+            if sub.before is not None and sub.after is not None:
+                yield self._sublevel(sub.diff, sub.before, sub.after)
+            elif sub.after is not None:
+                yield self._sublevel(sub.diff, sub.after, sub.after, "added")
+            elif sub.before is not None:
+                yield self._sublevel(sub.diff, sub.before, sub.before, "removed")
+
+    def _sublevel(
+        self, subject: Graph | Diff, old_name: str, name: str, change: Change = None
+    ) -> "Level":
+        return Level(subject, f"{self.before}{old_name}/", f"{self.after}{name}/", name, change)
+
+
+def _has_node(graph: Graph, prefix: str, path: str) -> bool:
+    return path.startswith(prefix) and graph.locate(path.removeprefix(prefix)) is not None
 
 
 class Link(NamedTuple):
+    """An edge, as its reader sees it."""
+
     source: "Item"
     change: Change = None
 
@@ -85,97 +100,112 @@ class Item:
     dequantizes: "tuple[Item, ...]" = ()
     """For a quantize that is drawn as a badge, the rest of the badge."""
     owner: "Item | None" = None
-    """For what is drawn inside others, the first of them."""
+    """If it is drawn inside other items, the first of those."""
     position: int = 0
     """Among the items of its level."""
 
     def members(self) -> "Iterator[Item]":
         """Itself and all that is drawn inside it."""
         yield self
-        for source in dict.fromkeys((*(link.source for link in self.rows), *self.dequantizes)):
-            yield from source.members()
+        constants = [link.source for link in self.rows]
+        for inside in dict.fromkeys([*constants, *self.dequantizes]):
+            yield from inside.members()
 
     def levels(self) -> list[Level]:
         """The subgraphs that open inside its box."""
-        return [*self.inner, *(level for link in self.rows for level in link.source.inner)]
+        levels = list(self.inner)
+        for link in self.rows:
+            levels += link.source.inner
+        return levels
 
 
 def merge(level: Level) -> tuple[list[Item], list[Level]]:
     """The items in topological order, and the subgraphs that no node names, such as methods."""
-    diff = level.subject if isinstance(level.subject, Diff) else None
-    graph = level.subject if isinstance(level.subject, Graph) else level.subject.after
-    new = {node.name: Item(node, level.after + node.name) for node in graph.nodes}
-    added_edges = set(diff.added_edges) if diff else set()
-    for name, item in new.items():
-        item.inputs = [
-            Link(new[source], "added" if (source, name) in added_edges else None)
-            for source in dict.fromkeys(item.node.operands)
-            if source in new
-        ]
-    items = _with_before(diff, level.before, new) if diff else list(new.values())
-    if diff and diff.removed and diff.lineage is not None and diff.before.ids:
-        _note_takers(level, diff, items)
+    if isinstance(level.subject, Graph):
+        items = list(_items_by_name(level.subject, level.after, set()).values())
+    else:
+        diff = level.subject
+        new_items = _items_by_name(diff.after, level.after, set(diff.added_edges))
+        items = _with_before(diff, level.before, new_items)
+        if diff.removed and diff.lineage is not None and diff.before.ids:
+            _note_taken_by(level, diff, items)
     return _sorted(items), _attach_subgraphs(level, items)
 
 
+def _items_by_name(graph: Graph, prefix: str, added_edges: set[tuple[str, str]]) -> dict[str, Item]:
+    items = {node.name: Item(node, prefix + node.name) for node in graph.nodes}
+    for name, item in items.items():
+        for source in dict.fromkeys(item.node.operands):
+            if source in items:
+                change: Change = "added" if (source, name) in added_edges else None
+                item.inputs.append(Link(items[source], change))
+    return items
+
+
 def _with_before(diff: Diff, prefix: str, new: dict[str, Item]) -> list[Item]:
+    """Marks the changes, and puts each removed node after the last kept node that preceded it."""
     for name in diff.added:
         new[name].change = "added"
-    for name, fields in (diff.changed or {}).items():
-        new[name].change, new[name].fields = "changed", fields
+    for name, fields in diff.changed.items():
+        new[name].change = "changed"
+        new[name].fields = fields
     old: dict[str, Item] = {}
-    following: dict[Item | None, list[Item]] = {}
-    kept = None
+    removed_after: dict[Item | None, list[Item]] = {}
+    last_kept = None
     for node in diff.before.nodes:
         if node.name in diff.matches:
-            kept = old[node.name] = new[diff.matches[node.name]]
-            kept.old = node
+            last_kept = new[diff.matches[node.name]]
+            last_kept.old = node
+            old[node.name] = last_kept
         else:
-            old[node.name] = Item(node, prefix + node.name, "removed", node)
-            following.setdefault(kept, []).append(old[node.name])
+            old[node.name] = Item(node, prefix + node.name, "removed", old=node)
+            removed_after.setdefault(last_kept, []).append(old[node.name])
     for source, user in diff.removed_edges:
         if source in old and user in old:
             old[user].inputs.append(Link(old[source], "removed"))
             old[user].rewired = True
     for _, user in diff.added_edges:
         new[user].rewired = True
-    items = following.get(None, [])
+    items = removed_after.get(None, [])
     for item in new.values():
         items.append(item)
-        items += following.get(item, ())
+        items += removed_after.get(item, ())
     return items
 
 
-def _note_takers(level: Level, diff: Diff, items: list[Item]) -> None:
-    takers = {
-        id_: delegate
-        for delegate in level.sublevels()
-        if delegate.change == "added"
-        for id_, node in zip(delegate.graph.ids, delegate.graph.nodes, strict=False)
-        if node.op != "placeholder" or node.constant
-    }
-    ids = dict(zip(diff.before.by_name, diff.before.ids, strict=False)) if takers else {}
-    for item in items if takers else ():
+def _note_taken_by(level: Level, diff: Diff, items: list[Item]) -> None:
+    """A removed node whose id turns up in a new subgraph went into that subgraph."""
+    subgraph_of_id = {}
+    for subgraph in level.sublevels():
+        if subgraph.change != "added":
+            continue
+        for id_, node in zip(subgraph.graph.ids, subgraph.graph.nodes, strict=False):
+            if node.op != "placeholder" or node.constant:
+                subgraph_of_id[id_] = subgraph
+    if not subgraph_of_id:
+        return
+    ids = dict(zip(diff.before.by_name, diff.before.ids, strict=False))
+    for item in items:
         if item.change == "removed":
-            item.taken_by = takers.get(ids[item.node.name])
+            item.taken_by = subgraph_of_id.get(ids[item.node.name])
 
 
 def _sorted(items: list[Item]) -> list[Item]:
-    """Keeps the given order as far as the edges allow."""
+    """Keeps the given order as far as the edges allow. It breaks a cycle at its first item."""
     for index, item in enumerate(items):
         item.position = index
-    if all(link[0].position < item.position for item in items for link in item.inputs):
+    if all(link.source.position < item.position for item in items for link in item.inputs):
         return items
     waiting = [len(item.inputs) for item in items]
     users: list[list[int]] = [[] for _ in items]
-    for index, item in enumerate(items):
+    for item in items:
         for link in item.inputs:
-            users[link.source.position].append(index)
-    ready = [index for index, count in enumerate(waiting) if not count]
+            users[link.source.position].append(item.position)
+    ready = [index for index, count in enumerate(waiting) if count == 0]
     placed: dict[Item, None] = {}
-    stuck = (item for item in items if item not in placed)
+    unplaced = (item for item in items if item not in placed)
     while len(placed) < len(items):
-        item = items[heapq.heappop(ready)] if ready else next(stuck)
+        item = items[heapq.heappop(ready)] if ready else next(unplaced)
         if item in placed:
             continue
         item.late = tuple(link for link in item.inputs if link.source not in placed)
@@ -183,23 +213,26 @@ def _sorted(items: list[Item]) -> list[Item]:
         placed[item] = None
         for user in users[item.position]:
             waiting[user] -= 1
-            if not waiting[user]:
+            if waiting[user] == 0:
                 heapq.heappush(ready, user)
     return list(placed)
 
 
 def _attach_subgraphs(level: Level, items: list[Item]) -> list[Level]:
-    naming: dict[tuple[str, bool], Item] = {}
+    """Gives each subgraph to the item that names it, and returns those that none names."""
+    naming_before: dict[str, Item] = {}
+    naming_after: dict[str, Item] = {}
     for item in items:
         if item.node.op in ("get_attr", "call_module"):
             if item.change != "removed":
-                naming.setdefault((item.node.target, False), item)
+                naming_after.setdefault(item.node.target, item)
             if item.old is not None:
-                naming.setdefault((item.old.target, True), item)
+                naming_before.setdefault(item.old.target, item)
     unnamed = []
     for sublevel in level.sublevels():
-        if host := naming.get((sublevel.name, sublevel.change == "removed")):
-            host.inner += (sublevel,)
+        naming = naming_before if sublevel.change == "removed" else naming_after
+        if sublevel.name in naming:
+            naming[sublevel.name].inner += (sublevel,)
         else:
             unnamed.append(sublevel)
     return unnamed

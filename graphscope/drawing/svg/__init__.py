@@ -1,1 +1,1 @@
-"""How a picture looks: its markup, cards, theme and exported file."""
+"""How a picture looks: its markup, boxes, theme and exported file."""

@@ -13,38 +13,53 @@ _LONGEST_LEGEND = 16
 
 
 def frame(picture: Picture, title: str, *, wider: int = 0) -> tuple[str, str]:
-    """What goes before and after the picture's parts. `wider` adds room on the right."""
+    """The markup that goes before and after the picture's parts. `wider` adds room on the right."""
     heading = short(title, 100)
-    note = short(picture.notice or ("" if picture.parts else "The graph is empty."), 120)
-    words = max(width(heading, TITLE), width(note, PLAIN)) + 2 * _MARGIN
-    w = max(int(picture.width), _NARROWEST, words)
-    legend, y = _legend(picture, w, 45)
+    note = short(_note(picture), 120)
+    text_width = max(width(heading, TITLE), width(note, PLAIN)) + 2 * _MARGIN
+    inner_width = max(int(picture.width), _NARROWEST, text_width)
+    legend, top = _legend(picture, inner_width, 45)
     if note:
-        legend += markup.text(_MARGIN, y + 4, "g-p", note)
-        y += _LINE
-    left, w, h = (w - int(picture.width)) // 2, w + wider, y + int(picture.height)
+        legend += markup.text(_MARGIN, top + 4, "g-p", note)
+        top += _LINE
+    left = (inner_width - int(picture.width)) // 2
+    page = Rect(0, 0, inner_width + wider, top + int(picture.height))
     head = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{w}" height="{h}" viewBox="0 0 {w} {h}" '
-        f'role="img"><title>{xml(title)}</title><style>{stylesheet(False)}</style>'
-        f"{markup.rect(Rect(0, 0, w, h), 'g-page')}{markup.text(_MARGIN, 25, 'g-t', heading)}"
-        f'<g aria-label="Legend">{legend}</g><path d="M0 {y - 4}h{w}" class="g-rule"/>'
-        f'<g transform="translate({left} {y})">'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{page.width}" height="{page.height}" '
+        f'viewBox="0 0 {page.width} {page.height}" role="img">'
+        f"<title>{xml(title)}</title><style>{stylesheet(dark=False)}</style>"
+        f"{markup.rect(page, 'g-page')}{markup.text(_MARGIN, 25, 'g-t', heading)}"
+        f'<g aria-label="Legend">{legend}</g>'
+        f'<path d="M0 {top - 4}h{page.width}" class="g-rule"/>'
+        f'<g transform="translate({left} {top})">'
     )
     return head, "</g></svg>\n"
 
 
+def _note(picture: Picture) -> str:
+    if picture.notice:
+        return picture.notice
+    return "" if picture.parts else "The graph is empty."
+
+
 def _legend(picture: Picture, room: int, y: int) -> tuple[str, int]:
     """Its markup, and the y of the line after it."""
-    content, x = "", _MARGIN
-    for kind, meaning in picture.legend[:_LONGEST_LEGEND]:
-        words, is_heat = short(meaning, 32), kind.startswith("heat")
-        indent = 20 if kind in SIGNS or is_heat else 9
-        if x + indent + width(words, PLAIN) > room - _MARGIN:
-            x, y = _MARGIN, y + _LINE
-        if kind in SIGNS:
-            content += markup.disc(x + 7.5, y, f"g-{kind}", SIGNS[kind])
+    if not picture.legend:
+        return "", y
+    content = ""
+    x = _MARGIN
+    for style, meaning in picture.legend[:_LONGEST_LEGEND]:
+        words = short(meaning, 32)
+        is_heat = style.startswith("heat")
+        indent = 20 if style in SIGNS or is_heat else 9
+        entry_width = indent + width(words, PLAIN)
+        if x + entry_width > room - _MARGIN:
+            x = _MARGIN
+            y += _LINE
+        if style in SIGNS:
+            content += markup.disc(x + 7.5, y, f"g-{style}", SIGNS[style])
         else:
-            content += markup.rect(Rect(x, y - 7, 15 if is_heat else 4, 14), f"g-{kind}", 2)
+            content += markup.rect(Rect(x, y - 7, 15 if is_heat else 4, 14), f"g-{style}", 2)
         content += markup.text(x + indent, y + 4, "g-p", words)
-        x += indent + width(words, PLAIN) + 10
-    return content, y + _LINE * bool(picture.legend)
+        x += entry_width + 10
+    return content, y + _LINE

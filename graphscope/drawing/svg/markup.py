@@ -9,7 +9,7 @@ from graphscope.drawing.scene.union import Change, Item
 
 
 @dataclass(slots=True)
-class Figure:
+class Painted:
     """Markup with its top left at the origin, and where in it the nodes and groups are."""
 
     markup: str
@@ -22,10 +22,10 @@ def text(x: float, y: float, classes: str, content: str) -> str:
 
 
 def rect(area: Rect, classes: str, radius: int = 0) -> str:
-    x, y, w, h = area
+    x, y, width, height = area
     place = f'x="{x}" y="{y}" ' if x or y else ""
     corners = f'rx="{radius}" ' if radius else ""
-    return f'<rect {place}width="{w}" height="{h}" {corners}class="{classes}"/>'
+    return f'<rect {place}width="{width}" height="{height}" {corners}class="{classes}"/>'
 
 
 def node_element(item: Item, content: str) -> str:
@@ -38,13 +38,23 @@ def group_element(key: str, is_open: bool, content: str) -> str:
     return f'<g data-group="{attribute(key)}" aria-expanded="{state}">{content}</g>'
 
 
-def styled(base: str, style: str, change: Change) -> str:
-    """Adds the class for a change: `is` tints a shape, `on` outlines it."""
-    return f"{base} g-{style}-{change}" if change else base
+def tinted(classes: str, change: Change) -> str:
+    """Adds the class that fills and outlines a shape in the colour of a change."""
+    return f"{classes} g-is-{change}" if change else classes
 
 
-def inked(base: str, change: Change) -> str:
-    return f"{base} g-{change}" if change else base
+def outlined(classes: str, change: Change) -> str:
+    """Adds the class that only outlines it."""
+    return f"{classes} g-on-{change}" if change else classes
+
+
+def coloured(classes: str, colour: str | None) -> str:
+    """Adds the class that gives a text or a small sign the colour of a change or a hue."""
+    return f"{classes} g-{colour}" if colour else classes
+
+
+def moved(content: str, x: float, y: float) -> str:
+    return f'<g transform="translate({x} {y})">{content}</g>'
 
 
 def disc(x: float, y: float, classes: str, sign: str) -> str:
@@ -58,13 +68,14 @@ def chevron(x: float, y: float, is_open: bool, classes: str = "g-tip") -> str:
 
 
 def counts_text(x: float, y: float, counts: FoldCounts) -> str:
-    words = (
-        f'<tspan class="g-{change}">{word}</tspan>' if change else word
-        for word, change in counts.words.items()
-    )
+    words = []
+    for word, change in counts.words.items():
+        words.append(f'<tspan class="g-{change}">{word}</tspan>' if change else word)
     return f'<text x="{x}" y="{y}" class="g-p g-end">{" ".join(words)}</text>'
 
 
 def tooltip(*lines: str) -> str:
+    if not lines:
+        return ""
     content = "&#10;".join(xml(short(line, 300)) for line in lines)
-    return f"<title>{content}</title>" if lines else ""
+    return f"<title>{content}</title>"
