@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from typing import TypeVar
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.facts.compiles import SavedTensor
@@ -10,9 +11,18 @@ from graphscope.analysis.facts.delegation import LeftOut
 from graphscope.analysis.reports.overlays import Overlay
 from graphscope.analysis.reports.parts import Overview
 from graphscope.analysis.reports.tables import Table, round_name
-from graphscope.explorer.step_graphs import StepGraphs
-from graphscope.model import Finding, Layer, Step
+from graphscope.explorer.step_graphs import StepGraphs, located_in
+from graphscope.model import Check, Finding, Layer, Step
 from graphscope.model.traits import SPLITS
+
+OfStep = TypeVar("OfStep", Check, Finding, SavedTensor)
+
+
+def _by_step(records: Iterable[OfStep]) -> dict[int, list[OfStep]]:
+    by_step: dict[int, list[OfStep]] = {}
+    for record in records:
+        by_step.setdefault(record.step, []).append(record)
+    return by_step
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,12 +81,23 @@ class Content:
     def findings_of(self, index: int) -> Sequence[Finding]:
         return self._findings_by_step.get(index, ())
 
+    def checks_of(self, index: int) -> Sequence[Check]:
+        return self._checks_by_step.get(index, ())
+
+    def saved_in(self, index: int) -> Sequence[SavedTensor]:
+        return self._saved_by_step.get(index, ())
+
     @cached_property
     def _findings_by_step(self) -> dict[int, list[Finding]]:
-        by_step: dict[int, list[Finding]] = {}
-        for finding in self.findings:
-            by_step.setdefault(finding.step, []).append(finding)
-        return by_step
+        return _by_step(self.findings)
+
+    @cached_property
+    def _checks_by_step(self) -> dict[int, list[Check]]:
+        return _by_step(self.analysis.recording.checks)
+
+    @cached_property
+    def _saved_by_step(self) -> dict[int, list[SavedTensor]]:
+        return _by_step(self.analysis.saved)
 
     @cached_property
     def numbers(self) -> dict[Finding, int]:
@@ -90,6 +111,20 @@ class Content:
         for row in self.analysis.not_delegated:
             rows.setdefault(row.step, {})[row.path] = row
         return rows
+
+    @cached_property
+    def left_out_after(self) -> dict[int | None, list[int]]:
+        """For a node's id, the last rounds that left it outside the delegates."""
+        rounds: dict[int | None, list[int]] = {}
+        for index, rows in self.left_out.items():
+            after = self.analysis.steps[index].after
+            assert after is not None
+            for path in rows:
+                found = located_in(after, "after", path)
+                assert found is not None
+                id_ = self.analysis.node_index.id_of(found.graph, found.node.name)
+                rounds.setdefault(id_, []).append(index)
+        return rounds
 
     @cached_property
     def layers(self) -> dict[tuple[int, str], Layer]:

@@ -6,10 +6,12 @@ from collections.abc import Hashable, Iterator
 from dataclasses import astuple
 
 from graphscope.analysis.analysis import Analysis
+from graphscope.drawing.scene.drawn_modules import common
 from graphscope.explorer.node_facts import short_name
 from graphscope.explorer.spans import Json
 from graphscope.model import Step
 
+# A layer's number, or a range of them, as a whole part of a dotted name.
 _INDEX = re.compile(r"(?<![^.])\d+(–\d+)?(?![^.:, ])")
 
 
@@ -18,32 +20,44 @@ def modules(step: Step) -> str:
     ops = [node for node in step.before.nodes if node.operator] if step.before else []
     stacks = [node.module for node in ops if node.module]
     if not stacks:
-        return ", ".join(list(dict.fromkeys(map(short_name, ops)))[:3])
-    depth = 0
-    while all(stack[depth:] and stack[depth] == stacks[0][depth] for stack in stacks):
-        depth += 1
-    around = _short(stacks[0][depth - 1]) if depth else ""
-    inside = list(dict.fromkeys(_short(stack[depth]) for stack in stacks if stack[depth:]))
-    if not inside:
-        return _listed([around])
-    if not _INDEX.search(around):
-        return _listed(inside)
-    return f"{around}: {_listed([name.removeprefix(f'{around}.') for name in inside])}"
+        names = list(dict.fromkeys(map(short_name, ops)))
+        return ", ".join(names[:3])
+    shared = common(stacks)
+    outer = _short(shared[-1]) if shared else ""
+    inner = [_short(stack[len(shared)]) for stack in stacks if len(stack) > len(shared)]
+    inner = list(dict.fromkeys(inner))
+    if not inner:
+        return _listed([outer])
+    if not _INDEX.search(outer):
+        return _listed(inner)
+    return f"{outer}: {_listed([name.removeprefix(f'{outer}.') for name in inner])}"
 
 
 def _listed(names: list[str]) -> str:
-    (stem, dot, low), (other, _, high) = names[0].rpartition("."), names[-1].rpartition(".")
-    if len(names) > 1 and stem == other and (low + high).isdecimal():
-        names = [f"{stem}{dot}{low}–{high}"]
-    text = ", ".join(names) if len(names) < 3 else f"{names[0]} … {names[-1]}"
-    return f"module{'s' * ('–' in text)} {text}" if text[0].isdecimal() else text
+    """`layers.0–3`, `a, b` or `a … z`. Bare numbers get the word module before them."""
+    first_stem, dot, first_number = names[0].rpartition(".")
+    last_stem, _, last_number = names[-1].rpartition(".")
+    is_range = (
+        len(names) > 1 and first_stem == last_stem and (first_number + last_number).isdecimal()
+    )
+    if is_range:
+        text = f"{first_stem}{dot}{first_number}–{last_number}"
+    elif len(names) < 3:
+        text = ", ".join(names)
+    else:
+        text = f"{names[0]} … {names[-1]}"
+    if not text[:1].isdecimal():
+        return text
+    return f"modules {text}" if is_range else f"module {text}"
 
 
 def _short(module: str) -> str:
-    """From the list that it is in, `layers.0.mlp`; else its own name."""
+    """Its name from the list that it is in, such as `layers.0.mlp`; else its own name."""
     parts = module.split(".")
-    index = next((at for at, part in enumerate(parts) if part.isdecimal()), len(parts))
-    return ".".join(parts[max(index - 1, 0) :])
+    for index, part in enumerate(parts):
+        if part.isdecimal():
+            return ".".join(parts[max(index - 1, 0) :])
+    return parts[-1]
 
 
 def alike(analysis: Analysis) -> Iterator[Json]:
@@ -54,15 +68,22 @@ def alike(analysis: Analysis) -> Iterator[Json]:
             ops = tuple([node.target for node in step.before.nodes if node.operator])
             key = step.parent, step.method, step.name, ops, analysis.counts(step.index)
             groups[key].append(step)
-    for first, *others in groups.values():
-        if others:
-            counts, size = analysis.counts(first.index), 1 + len(others)
-            same = modules(first) == modules(others[-1])
-            yield {
-                "label": f"{size} delegates",
-                "note": modules(first) if same else _INDEX.sub("*", modules(first), count=1),
-                "parent": first.parent,
-                "method": first.method,
-                "counts": [size * count for count in astuple(counts)] if counts else None,
-                "members": [step.index for step in (first, *others)],
-            }
+    for members in groups.values():
+        if len(members) > 1:
+            yield _shared_row(analysis, members)
+
+
+def _shared_row(analysis: Analysis, members: list[Step]) -> Json:
+    first = members[0]
+    note = modules(first)
+    if note != modules(members[-1]):
+        note = _INDEX.sub("*", note, count=1)
+    counts = analysis.counts(first.index)
+    return {
+        "label": f"{len(members)} delegates",
+        "note": note,
+        "parent": first.parent,
+        "method": first.method,
+        "counts": [len(members) * count for count in astuple(counts)] if counts else None,
+        "members": [step.index for step in members],
+    }

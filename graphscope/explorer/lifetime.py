@@ -28,8 +28,9 @@ def let_go(widget: Any) -> None:
     handler = weakref.WeakMethod(widget._handle_msg)
 
     def handle(message: object) -> None:
-        if alive := handler():
-            alive(message)
+        method = handler()
+        if method is not None:
+            method(message)
 
     if widget.comm is not None:
         _REGISTRY[widget.model_id] = weakref.proxy(widget)

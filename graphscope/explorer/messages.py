@@ -9,7 +9,7 @@ from graphscope.explorer.content import Content
 from graphscope.explorer.node_panel import node_panel
 from graphscope.explorer.search import search
 from graphscope.explorer.spans import Json
-from graphscope.explorer.step_graphs import Located, StepGraphs
+from graphscope.explorer.step_graphs import Located, StepGraphs, touching_steps
 from graphscope.explorer.tables import other_tables
 from graphscope.model import GraphscopeError, NotFoundError
 
@@ -27,8 +27,22 @@ def _locate(graphs: StepGraphs, question: Json) -> Located:
 
 def _picture(content: Content, question: Json) -> Json:
     options = dict(question["view"])
-    topic, graphs = options.pop("overlay", None), _graphs(content, question)
-    return pictures.picture(content, graphs, question["mode"], pictures.view_of(options), topic)
+    topic = options.pop("overlay", None)
+    view = pictures.view_of(options)
+    return pictures.picture(content, _graphs(content, question), question["mode"], view, topic)
+
+
+def _text(content: Content, question: Json) -> list[pictures.CodeLine]:
+    return pictures.code(_graphs(content, question), question["mode"], question.get("method"))
+
+
+def _search(content: Content, question: Json) -> Json:
+    graphs = _graphs(content, question)
+    return search(graphs, question["mode"], question["query"], question.get("method"))
+
+
+def _report(content: Content, question: Json) -> str:
+    return bug_report(content.analysis, content.findings[question["finding"]])
 
 
 def _node(content: Content, question: Json) -> Json:
@@ -42,24 +56,22 @@ def _follow(content: Content, question: Json) -> Json | None:
     return found.selection if found else None
 
 
-def _touching(content: Content, question: Json) -> tuple[int, ...]:
+def _touching(content: Content, question: Json) -> list[int]:
     graphs = _graphs(content, question)
-    events = content.analysis.history(*graphs.place_of(_locate(graphs, question))).events
-    return tuple(filter(content.analysis.changed, sorted({event.step for event in events})))
+    place = graphs.place_of(_locate(graphs, question))
+    return touching_steps(content.analysis, content.analysis.history(*place))
 
 
 ANSWERS: dict[str, Callable[[Content, Json], object]] = {
     "picture": _picture,
-    "text": lambda content, q: pictures.code(_graphs(content, q), q["mode"], q.get("method")),
+    "text": _text,
     "node": _node,
     "follow": _follow,
-    "search": lambda content, q: search(
-        _graphs(content, q), q["mode"], q["query"], q.get("method")
-    ),
+    "search": _search,
     "touching": _touching,
-    "tables": lambda content, _: other_tables(content),
-    "report": lambda content, q: bug_report(content.analysis, content.findings[q["finding"]]),
-    "ping": lambda *_: None,
+    "tables": lambda content, question: other_tables(content),
+    "report": _report,
+    "ping": lambda content, question: None,
 }
 
 

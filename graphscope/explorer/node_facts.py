@@ -53,13 +53,17 @@ def source_rows(source: Source | None) -> Iterator[Row]:
 
 def plan_section(node: Node) -> list[Json]:
     spec = node.meta.get("spec")
-    plans = [] if spec is None else spec if isinstance(spec, tuple) else [spec]
-    plan: list[Row] = [
-        (f"{key}[{at}]" if len(plans) > 1 else key, [clipped(printed(value))])
-        for at, fields in enumerate(plans)
-        for key, value in (fields.items() if isinstance(fields, dict) else [("spec", fields)])
-    ]
-    return section("Memory plan", plan)
+    if spec is None:
+        return []
+    # A node with several results has a plan for each.
+    plans = spec if isinstance(spec, tuple) else (spec,)
+    rows: list[Row] = []
+    for index, plan in enumerate(plans):
+        fields = plan if isinstance(plan, dict) else {"spec": plan}
+        for key, value in fields.items():
+            label = f"{key}[{index}]" if len(plans) > 1 else key
+            rows.append((label, [clipped(printed(value))]))
+    return section("Memory plan", rows)
 
 
 def meta_section(meta: Mapping[str, Plain]) -> list[Json]:

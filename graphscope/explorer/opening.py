@@ -1,70 +1,79 @@
 """What an explorer knows from the start: the tree of steps, the findings, where to open."""
 
-from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain
 
 from graphscope.analysis.analysis import Analysis
-from graphscope.analysis.wording import NO_STEPS, counted
+from graphscope.analysis.wording import EMPTY_TRACE, counted
 from graphscope.drawing.svg.theme import stylesheet
 from graphscope.explorer.content import Content
 from graphscope.explorer.delegate_rows import alike, modules
 from graphscope.explorer.overview_panel import overview_panel
 from graphscope.explorer.spans import Json
 from graphscope.explorer.step_graphs import StepGraphs, is_plain
+from graphscope.explorer.step_panel import findings_by_method
 from graphscope.explorer.tables import findings_table
-from graphscope.model import SEVERITIES, Counts, Finding, Step
+from graphscope.model import SEVERITIES, Counts, Finding, Graph, Severity, Step
 from graphscope.model.traits import UNLIFTS
-
-EMPTY = f"This trace has {NO_STEPS}.".replace("`", "")
 
 
 def opening(content: Content, start: int) -> Json:
     analysis = content.analysis
-    findings: dict[int, list[Finding]] = defaultdict(list)
-    for finding in content.findings:
-        findings[finding.step].append(finding)
+    overview = content.overview
     return {
-        "steps": [_entry(content, step, findings.get(step.index, [])) for step in analysis.steps],
+        "steps": [_entry(content, step) for step in analysis.steps],
         "alike": list(alike(analysis)) if content.has_history else [],
         "start": start,
-        "overview": content.overview and overview_panel(content, content.overview),
+        "overview": None if overview is None else overview_panel(content, overview),
         "onOverview": opens_on_overview(content),
-        "empty": None if analysis.steps else EMPTY,
+        "empty": None if analysis.steps else EMPTY_TRACE,
         "tree": content.tree,
         "history": content.has_history,
         "sides": content.sides,
         "methods": content.methods,
         "findings": findings_table(content) if content.has_history else None,
-        "styles": {"light": stylesheet(False), "dark": stylesheet(True)},
+        "styles": {"light": stylesheet(dark=False), "dark": stylesheet(dark=True)},
     }
 
 
-def _entry(content: Content, step: Step, findings: list[Finding]) -> Json:
+def _entry(content: Content, step: Step) -> Json:
+    """A row of the tree. A trace has thousands, so what is empty or false is left out."""
     label = content.label(step)
-    entry = {
+    counts = content.analysis.counts(step.index)
+    fields = {
         "label": label,
-        "note": content.has_history and _note(step),
+        "note": _note(step) if content.has_history else None,
         "name": _name(step, label),
         "method": step.method or content.method_of(step.index),
-        "methods": _by_method(content, step, findings),
+        "methods": _by_method(content, step),
         "seconds": round(step.seconds, 6) if content.has_history else None,
-        **_result(step, content.analysis.counts(step.index), findings),
+        **_result(step, counts, _severities(content.findings_of(step.index))),
         "gap": bool(step.gaps),
         "plain": is_plain(step),
         "remarked": bool(step.remarks),
-        "sides": step.index in content.one_sided and content.sides_of(step),
+        "sides": content.sides_of(step) if step.index in content.one_sided else None,
     }
-    kept: Json = {key: value for key, value in entry.items() if value}
-    return kept if step.parent is None else kept | {"parent": step.parent}
+    entry: Json = {key: value for key, value in fields.items() if value}
+    if step.parent is not None:
+        entry["parent"] = step.parent
+    return entry
 
 
 def _note(step: Step) -> str | None:
     if step.kind == "tagging" and step.after:
-        graphs = (graph for _, graph in step.after.graphs() if not graph.lowered)
-        made = {tag for g in graphs for tag, by in g.partitions.items() if by.round == step.round}
-        return counted(len(made), "tag")
+        return counted(len(_tags_of_round(step.after, step.round)), "tag")
     if step.remarks:
-        return ", ".join(dict.fromkeys(r.topic for r in step.remarks if r.topic != step.name))
+        topics = [remark.topic for remark in step.remarks if remark.topic != step.name]
+        return ", ".join(dict.fromkeys(topics))
     return modules(step) if step.kind == "preprocess" else None
+
+
+def _tags_of_round(whole: Graph, round_number: int | None) -> set[str]:
+    tags = set()
+    for _, graph in whole.graphs():
+        if not graph.lowered:
+            tags |= {tag for tag, made in graph.partitions.items() if made.round == round_number}
+    return tags
 
 
 def _name(step: Step, label: str) -> str | None:
@@ -73,31 +82,37 @@ def _name(step: Step, label: str) -> str | None:
     return None if step.name in label else step.name
 
 
-def _result(step: Step, counts: Counts, findings: list[Finding]) -> Json:
-    mark = min((f.severity for f in findings), key=SEVERITIES.index, default=None)
+def _severities(findings: Iterable[Finding]) -> set[Severity]:
+    return {finding.severity for finding in findings}
+
+
+def _result(step: Step, counts: Counts, severities: set[Severity]) -> Json:
+    gravest = min(severities, key=SEVERITIES.index, default=None)
     return {
         "counts": (counts.added, counts.removed, counts.changed, counts.edges) if counts else None,
-        "mark": "error" if step.error else mark,
+        "mark": "error" if step.error else gravest,
     }
 
 
-def _by_method(content: Content, step: Step, findings: list[Finding]) -> Json:
-    if not (step.after and len(step.after.methods) > 1):
+def _by_method(content: Content, step: Step) -> Json:
+    if step.after is None or len(step.after.methods) < 2:
         return {}
-    return {
-        method: _result(
-            step,
-            StepGraphs(content.analysis, step.index).counts(method),
-            [f for f in findings if content.method_of(f.step, f.nodes) in (None, method)],
-        )
-        for method in step.after.methods
-    }
+    graphs = StepGraphs(content.analysis, step.index)
+    findings = findings_by_method(content, step.index)
+    general = _severities(findings.get(None, []))
+    results = {}
+    for method in step.after.methods:
+        severities = general | _severities(findings.get(method, []))
+        results[method] = _result(step, graphs.counts(method), severities)
+    return results
 
 
 def opens_on_overview(content: Content) -> bool:
     """Unless a step was asked for, or something went wrong."""
-    if content.on_overview or content.start is not None or content.overview is None:
-        return content.on_overview
+    if content.on_overview:
+        return True
+    if content.start is not None or content.overview is None:
+        return False
     return not any(finding.severity == "error" for finding in content.findings)
 
 
@@ -115,16 +130,14 @@ def first_step(content: Content) -> int:
         (step.index for step in changing if _rewrites(analysis, step)),
         (step.index for step in changing),
     )
-    return next((index for indices in candidates for index in indices), 0)
+    return next(chain(*candidates), 0)
 
 
 def _rewrites(analysis: Analysis, step: Step) -> bool:
     """Whether a step itself, and no step inside it, added or removed more than its weights."""
     counts = analysis.counts(step.index)
-    if (
-        is_plain(step)
-        or not (counts.added or counts.removed)
-        or UNLIFTS in analysis.traits(step.index)
-    ):
+    if counts.added + counts.removed == 0:
+        return False
+    if is_plain(step) or UNLIFTS in analysis.traits(step.index):
         return False
     return not any(analysis.changed(child.index) for child in analysis.children(step.index))

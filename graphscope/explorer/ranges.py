@@ -4,6 +4,7 @@ A step may see one method alone, or a backend's private copy of one delegate. It
 in its place among the latest graphs of the rest.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -24,7 +25,7 @@ class Piece(NamedTuple):
     @property
     def graph(self) -> Graph:
         graph: Graph = getattr(self.step, self.side) or NO_GRAPH
-        return graph.subgraphs[self.inner[:-1]] if self.inner else graph
+        return graph.subgraphs[self.inner.removesuffix("/")] if self.inner else graph
 
 
 class WholeProgram:
@@ -35,9 +36,11 @@ class WholeProgram:
     @cached_property
     def graph(self) -> Graph:
         def grafted(prefix: str, graph: Graph) -> Graph:
-            if piece := self.pieces.get(prefix):
+            if prefix in self.pieces:
                 lowered = graph.lowered
-                graph = replace(piece.graph, lowered=lowered) if lowered else piece.graph
+                graph = self.pieces[prefix].graph
+                if lowered:
+                    graph = replace(graph, lowered=lowered)
             old = graph.subgraphs
             new = FrozenDict({name: grafted(f"{prefix}{name}/", old[name]) for name in old})
             return graph if new == old else replace(graph, subgraphs=new)
@@ -47,7 +50,7 @@ class WholeProgram:
         return grafted("", Graph((), subgraphs=FrozenDict(methods)))
 
     def prefix_of(self, path: str) -> str:
-        """That of the piece which holds a node."""
+        """The prefix of the piece that holds a node."""
         return max(filter(path.startswith, self.pieces), key=len, default="")
 
     def place_of(self, path: str) -> Place:
@@ -58,29 +61,42 @@ class WholeProgram:
 
 def ends(timeline: Timeline, first: int, last: int) -> tuple[WholeProgram, WholeProgram]:
     """The program before the first step, and after the last."""
-    start, end = timeline.steps[first], timeline.steps[last]
-    own = Piece(start, "before" if start.before else "after")
-    other = Piece(end, "after" if end.after else "before")
+    start = timeline.steps[first]
+    end = timeline.steps[last]
+    first_piece = Piece(start, "before" if start.before else "after")
+    last_piece = Piece(end, "after" if end.after else "before")
     shared = set(timeline.around(first)) & set(timeline.around(last))
-    both = [_in_its_round(timeline, piece, shared) for piece in (own, other)]
-    in_backend = any(len(pieces) > 1 for pieces in both)
-    a, b = (pieces[""] for pieces in both)
-    tops = [timeline.around(piece.step.index)[-1] for piece in (b, a)]
-    joined = next((top for top in tops if top.after and top.after.methods), None)
-    if not (
-        b.step in timeline.around(a.step.index)
-        or timeline.follows(b.step.index, a.step.index)
-        or (joined is tops[0] and _leads_to(timeline, a.step, tops[0]))
-    ):
+    before = _in_its_round(timeline, first_piece, shared)
+    after = _in_its_round(timeline, last_piece, shared)
+    in_backend = len(before) > 1 or len(after) > 1
+    earlier = before[""].step
+    later = after[""].step
+    if not _are_related(timeline, earlier, later):
         raise GraphscopeError(
             f"Step {first} ({start.name}) and step {last} ({end.name}) work on unrelated programs: "
             "one did not become the other, so there is no diff across them."
         )
-    if joined and timeline.methods_of(a.step.index) != timeline.methods_of(b.step.index):
-        both = [_among_methods(timeline, pieces, joined) for pieces in both]
+    stage = _stage_with_methods(timeline, later) or _stage_with_methods(timeline, earlier)
+    if stage and timeline.methods_of(earlier.index) != timeline.methods_of(later.index):
+        before = _among_methods(timeline, before, stage)
+        after = _among_methods(timeline, after, stage)
     if in_backend:
-        both = [_with_delegates(timeline, *pair) for pair in zip(both, (own, other), strict=True)]
-    return WholeProgram(both[0]), WholeProgram(both[1])
+        before = _with_delegates(timeline, before, first_piece)
+        after = _with_delegates(timeline, after, last_piece)
+    return WholeProgram(before), WholeProgram(after)
+
+
+def _stage_with_methods(timeline: Timeline, step: Step) -> Step | None:
+    """The outermost step around `step`, if it leaves a program of several methods."""
+    stage = timeline.around(step.index)[-1]
+    return stage if stage.after and stage.after.methods else None
+
+
+def _are_related(timeline: Timeline, earlier: Step, later: Step) -> bool:
+    if _leads_to(timeline, earlier, later):
+        return True
+    stage = _stage_with_methods(timeline, later)
+    return stage is not None and _leads_to(timeline, earlier, stage)
 
 
 def _in_its_round(timeline: Timeline, own: Piece, shared: set[Step]) -> dict[str, Piece]:
@@ -100,40 +116,51 @@ def _in_its_round(timeline: Timeline, own: Piece, shared: set[Step]) -> dict[str
     return pieces
 
 
-def _leads_to(timeline: Timeline, step: Step, joined: Step) -> bool:
-    return joined in timeline.around(step.index) or timeline.follows(joined.index, step.index)
+def _leads_to(timeline: Timeline, step: Step, later: Step) -> bool:
+    return later in timeline.around(step.index) or timeline.follows(later.index, step.index)
 
 
-def _among_methods(timeline: Timeline, pieces: dict[str, Piece], joined: Step) -> dict[str, Piece]:
-    """Sets one method's graph beside the others, as they then were."""
-    own, methods = pieces[""], timeline.methods_of(joined.index)
+def _among_methods(timeline: Timeline, pieces: dict[str, Piece], stage: Step) -> dict[str, Piece]:
+    """Sets one method's graph beside the others of `stage`, as they then were."""
+    own = pieces[""]
     if own.graph.methods:
         return pieces
-    names = timeline.methods_of(own.step.index)[:1] or methods[:1]
-    latest = {names[0]: own}
-    for step, side in reversed(timeline.boundaries[: timeline.boundary(own.step.index, own.side)]):
+    methods = timeline.methods_of(stage.index)
+    own_method = (timeline.methods_of(own.step.index) or methods)[0]
+    latest = {own_method: own}
+    for step, side in reversed(_boundaries_before(timeline, own)):
         graph = getattr(step, side)
-        if graph and not timeline.backend_of(step.index) and _leads_to(timeline, step, joined):
-            for name in graph.methods or timeline.methods_of(step.index):
-                latest.setdefault(name, Piece(step, side, f"{name}/" if graph.methods else ""))
-        if latest.keys() >= set(methods):
+        if graph and not timeline.backend_of(step.index) and _leads_to(timeline, step, stage):
+            if graph.methods:
+                for name in graph.methods:
+                    latest.setdefault(name, Piece(step, side, f"{name}/"))
+            else:
+                for name in timeline.methods_of(step.index):
+                    latest.setdefault(name, Piece(step, side))
+        if all(name in latest for name in methods):
             break
     whole = {f"{name}/": latest[name] for name in methods if name in latest}
-    return whole | {f"{names[0]}/{prefix}": piece for prefix, piece in pieces.items()}
+    return whole | {f"{own_method}/{prefix}": piece for prefix, piece in pieces.items()}
+
+
+def _boundaries_before(timeline: Timeline, piece: Piece) -> Sequence[tuple[Step, Side]]:
+    return timeline.boundaries[: timeline.boundary(piece.step.index, piece.side)]
 
 
 def _with_delegates(timeline: Timeline, pieces: dict[str, Piece], now: Piece) -> dict[str, Piece]:
-    """A program keeps each delegate as its backend got it. Shows it as the backend left it."""
-    done = {
-        (step.parent, step.tag, step.method): step
-        for step, side in timeline.boundaries[: timeline.boundary(now.step.index, now.side)]
-        if side == "after" and step.delegate and step.after
-    }
-    whole, result = WholeProgram(pieces), dict(pieces)
-    for prefix, graph in whole.graph.graphs():
-        if graph.lowered and prefix not in pieces:
-            method = prefix.partition("/")[0] if whole.graph.methods else now.step.method
-            made = graph.lowered.round_step, graph.lowered.tag
-            if step := done.get((*made, method)) or done.get((*made, None)):
-                result[prefix] = Piece(step, "after")
+    """A program keeps each delegate as its backend got it. This shows it as the backend left it."""
+    finished = {}
+    for step, side in _boundaries_before(timeline, now):
+        if side == "after" and step.delegate and step.after:
+            finished[step.parent, step.tag, step.method] = step
+    whole = WholeProgram(pieces).graph
+    result = dict(pieces)
+    for prefix, graph in whole.graphs():
+        if graph.lowered is None or prefix in pieces:
+            continue
+        own_method = prefix.partition("/")[0] if whole.methods else now.step.method
+        for method in (own_method, None):
+            key = graph.lowered.round_step, graph.lowered.tag, method
+            if key in finished:
+                result.setdefault(prefix, Piece(finished[key], "after"))
     return result

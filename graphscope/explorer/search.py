@@ -1,53 +1,81 @@
 """Finds nodes by name, operator, module, tag or meta, folded away or not."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from graphscope.analysis.diff.fields import BOOKKEEPING
 from graphscope.explorer.node_facts import short_name
 from graphscope.explorer.spans import Json
-from graphscope.explorer.step_graphs import Mode, StepGraphs
+from graphscope.explorer.step_graphs import Located, Mode, StepGraphs
 from graphscope.model import Node, printed
 
 MOST_HITS = 50
 
 
+class _Hit(NamedTuple):
+    rank: int
+    found: Located
+
+
 def search(graphs: StepGraphs, mode: Mode, query: str, method: str | None = None) -> Json:
     """Nodes with every term of the query, the best matches first, and of those the ops."""
-    terms, prefix = query.lower().split(), graphs.prefix_of(method)
-    ranked = []
-    for located in graphs.nodes():
+    terms = query.lower().split()
+    prefix = graphs.prefix_of(method)
+    hits = []
+    for located in graphs.nodes(method):
         found = located.seen_in(mode)
         if mode not in ("diff", found.side) or not found.path.startswith(prefix):
             continue
-        if (rank := _rank(found.path.lower(), found.node, terms)) is not None:
-            order = rank, found.node.operator is None
-            ranked.append((order, short_name(found.node), found.path, found.selection))
-    ranked.sort(key=lambda hit: hit[0])
-    return {"total": len(ranked), "hits": [hit[1:] for hit in ranked[:MOST_HITS]]}
+        rank = _rank(found.path.lower(), found.node, terms)
+        if rank is not None:
+            hits.append(_Hit(rank, found))
+    hits.sort(key=lambda hit: (hit.rank, hit.found.node.operator is None))
+    best = [hit.found for hit in hits[:MOST_HITS]]
+    listed = [(short_name(found.node), found.path, found.selection) for found in best]
+    return {"total": len(hits), "hits": listed}
 
 
 def _rank(path: str, node: Node, terms: list[str]) -> int | None:
-    """-1 for the node of that name, else the last line of `words` that a term needs."""
+    """0 for the node of that name, else how many lines of its words it takes to hold all terms."""
     if f"/{path}".endswith(f"/{' '.join(terms)}"):
-        return -1
-    text = f"{path.rpartition('/')[2]} {words(node)}".replace("\n", f"\n{path} ", 1)
-    places = [text.find(term) for term in terms]
-    return None if -1 in places else text.count("\n", 0, max(places, default=0))
+        return 0
+    operator, description, *others = words(node)
+    name = path.rpartition("/")[2]
+    missing = terms
+    for rank, line in enumerate([f"{name} {operator}", f"{path} {description}", *others], 1):
+        missing = [term for term in missing if term not in line]
+        if not missing:
+            return rank
+    return None
 
 
-def words(node: Node) -> str:
-    """All but its path that a node is found by, a line for each rank.
+def words(node: Node) -> list[str]:
+    """What a node is found by besides its path: its operator, its description, meta and source."""
+    operator = node.target if node.operator else node.op
+    source = node.source.code if node.source else ""
+    lines = [operator, " ".join(_description(node)), " ".join(_meta(node)), source]
+    return [line.lower() for line in lines]
 
-    Bookkeeping is left out, since it would match nearly every node.
-    """
-    meta = (f"{key}={printed(item)}" for key, item in node.meta.items() if key not in BOOKKEEPING)
+
+def _description(node: Node) -> Iterator[str]:
+    if node.tag:
+        yield node.tag
+    if node.type:
+        yield str(node.type)
+    if node.constant:
+        yield f"{node.constant.kind} {node.constant.name}"
+    if node.module:
+        yield node.module[-1]
     stack = node.meta.get("nn_module_stack")
-    entries = stack.values() if isinstance(stack, dict) else ()
-    classes = [str(e[-1]).rpartition(".")[2] for e in entries if isinstance(e, tuple) and e][-1:]
-    handle = [f"debug_handle={node.meta['debug_handle']}"] if "debug_handle" in node.meta else []
-    constant = f"{node.constant.kind} {node.constant.name}" if node.constant else ""
-    lines = (
-        [node.target if node.operator else node.op],
-        [node.tag or "", str(node.type or ""), constant, *node.module[-1:], *classes],
-        [*handle, *meta],
-        [node.source.code] if node.source else [],
-    )
-    return "\n".join(" ".join(line).replace("\n", " ") for line in lines).lower()
+    if isinstance(stack, dict) and stack:
+        # Each entry is a module's name and its class.
+        *_, innermost = stack.values()
+        if isinstance(innermost, tuple) and innermost:
+            yield str(innermost[-1]).rpartition(".")[2]
+
+
+def _meta(node: Node) -> Iterator[str]:
+    """Bookkeeping would match nearly every node, so only the debug handle is kept of it."""
+    for key, value in node.meta.items():
+        if key == "debug_handle" or key not in BOOKKEEPING:
+            yield f"{key}={printed(value)}"

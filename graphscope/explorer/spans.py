@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from graphscope.explorer.step_graphs import Selection
 
@@ -13,7 +12,14 @@ Row: TypeAlias = tuple[str, list[Span]]
 """A label and its value; a row with no label takes the whole width."""
 
 LONGEST_TEXT = 4000
-_WORD = re.compile(r"([\w/]+(?:\.[\w/]+)*)")
+_WORD = re.compile(r"[\w/]+(?:\.[\w/]+)*")
+
+
+class Banner(NamedTuple):
+    """A line above the picture."""
+
+    style: str
+    text: list[Span]
 
 
 def styled(text: str, style: str) -> Span:
@@ -22,8 +28,12 @@ def styled(text: str, style: str) -> Span:
 
 def link(text: str, step: int | None = None, node: Selection | None = None) -> Span:
     """With no step, to a node of the step on show."""
-    span = {"text": text, "step": step, "node": node}
-    return {key: value for key, value in span.items() if value is not None}
+    span: Json = {"text": text}
+    if step is not None:
+        span["step"] = step
+    if node is not None:
+        span["node"] = node
+    return span
 
 
 def clipped(text: str) -> str:
@@ -33,15 +43,29 @@ def clipped(text: str) -> str:
 
 def joined(spans: Iterable[Span], separator: str = ", ", most: int = 30) -> list[Span]:
     items = list(spans)
-    result = [part for span in items[:most] for part in (separator, span)][1:]
-    return [*result, f" and {len(items) - most} more"] if len(items) > most else result
+    result: list[Span] = []
+    for span in items[:most]:
+        if result:
+            result.append(separator)
+        result.append(span)
+    if len(items) > most:
+        result.append(f" and {len(items) - most} more")
+    return result
 
 
 def linked(text: str, links: Mapping[str, Span]) -> list[Span]:
     """Turns each whole word of `text` that is a key of `links` into that link."""
-    pieces = _WORD.split(text)
-    runs = (list(run) for _, run in groupby(filter(None, pieces), links.__contains__))
-    return [links[run[0]] if run[0] in links else "".join(run) for run in runs]
+    spans: list[Span] = []
+    done = 0
+    for word in _WORD.finditer(text):
+        if word.group() in links:
+            if word.start() > done:
+                spans.append(text[done : word.start()])
+            spans.append(links[word.group()])
+            done = word.end()
+    if done < len(text):
+        spans.append(text[done:])
+    return spans
 
 
 def section(title: str, rows: Iterable[Row], *, folded: bool = False) -> list[Json]:

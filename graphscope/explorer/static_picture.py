@@ -45,4 +45,5 @@ def static_html(svg: bytes, name: str, model_id: str) -> str:
 
 def _svg(picture: Json) -> bytes:
     head, tail = picture["frame"]
-    return "".join((head, *(part for _, part in picture["parts"]), tail)).encode(errors="replace")
+    body = "".join(markup for _, markup in picture["parts"])
+    return f"{head}{body}{tail}".encode(errors="replace")

@@ -1,18 +1,31 @@
 """What the inspector and the banners say about a step."""
 
+import heapq
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
 from math import isfinite
 
 from graphscope.analysis.facts.modules import line_of
 from graphscope.analysis.wording import byte_size
 from graphscope.explorer.content import Content
 from graphscope.explorer.node_facts import short_name, source_rows
-from graphscope.explorer.spans import Json, Row, Span, clipped, joined, link, section, styled
-from graphscope.explorer.step_graphs import Located, StepGraphs, either
+from graphscope.explorer.spans import (
+    Banner,
+    Json,
+    Row,
+    Span,
+    clipped,
+    joined,
+    link,
+    section,
+    styled,
+)
+from graphscope.explorer.step_graphs import Located, StepGraphs, either, has_method
 from graphscope.explorer.tables import finding_rows
-from graphscope.model import Check, Failure, Graph, Remark
+from graphscope.model import Check, Failure, Finding, Graph, Remark, Step
 from graphscope.model.step import CRASHED
 
 MOST_ROWS = 60
@@ -23,48 +36,92 @@ KINDS = {
     "query": "call to a partitioner outside its round",
     "unattributed": "change that no hook saw",
 }
-_FRAME = re.compile(r'File "(?:.*[/\\])?(.*)", line (\d+), in (.*)(?:\n +(?!File ")(\S.*))?')
+# One call in a traceback, as Python prints it.
+_FRAME = re.compile(
+    r'File "(?:.*[/\\])?(?P<file>.*)", line (?P<line>\d+), in (?P<function>.*)'
+    r'(?:\n +(?!File ")(?P<code>\S.*))?'
+)
 
 
-def step_panel(content: Content, graphs: StepGraphs, method: str | None = None) -> Json:
-    step = graphs.step
-    graph = [
-        *section("Changes", _changes(graphs, method)),
-        *section("Graph", _sizes(content, graphs, method)),
-    ]
-    if graphs.first is not None:
-        where = f"steps {graphs.first} to {step.index}"
-        return {"title": title(content, graphs), "subtitle": where, "sections": graph}
-    own = [f for f in content.findings if f.step == step.index]
-    if method:
-        own = [f for f in own if content.method_of(f.step, f.nodes) in (None, method)]
-    findings = finding_rows(content, own)
-    refusals = [
-        ("", [link(refusal.node, node=either(refusal.node)), f": {clipped(refusal.reason)}"])
-        for refusal in step.refusals[:MOST_ROWS]
-    ]
-    if (more := len(step.refusals) - MOST_ROWS) > 0:
-        refusals.append(("", [f"and {more} more; see Not delegated"]))
-    versions = content.analysis.recording.versions
-    sections = [
-        *section("Error", _failure(step.error) if step.error else ()),
-        *(
-            part
-            for remark in step.remarks
-            for part in section(remark.topic.capitalize(), _remark(remark))
-        ),
-        *section("Value checks", (("", _check(check)) for check in _checks(graphs))),
-        *section("Not recorded", (("", [gap]) for gap in step.gaps)),
-        *graph,
-        *section("Saved for backward", _saved(content, step.index)),
-        *section("Findings", findings[:MOST_ROWS], folded=True),
-        *section("Refused", refusals, folded=len(refusals) > 5),
-        *section("Signature", _signature(graphs.after), folded=True),
-        *section("Recorded with", ((name, [v]) for name, v in versions.items()), folded=True),
-    ]
-    kind = KINDS.get(step.kind, step.kind)
-    subtitle = f"{kind} · step {step.index}" if content.has_history else ""
-    return {"title": step.name, "subtitle": subtitle, "sections": sections}
+class StepPanels:
+    """The inspector's contents for a step. What its methods have in common is worked out once."""
+
+    def __init__(self, content: Content, graphs: StepGraphs) -> None:
+        self._content = content
+        self._graphs = graphs
+        self._step = graphs.step
+
+    def panel(self, method: str | None) -> Json:
+        """For one method, or with None for all."""
+        content = self._content
+        graphs = self._graphs
+        step = self._step
+        graph_sections = [
+            *section("Changes", _changes(graphs, method)),
+            *section("Graph", _sizes(content, graphs, method)),
+        ]
+        if graphs.first is not None:
+            where = f"steps {graphs.first} to {step.index}"
+            return {"title": title(content, graphs), "subtitle": where, "sections": graph_sections}
+        findings = finding_rows(content, islice(self._findings(method), MOST_ROWS))
+        sections = [
+            *self._troubles,
+            *graph_sections,
+            *self._saved,
+            *section("Findings", findings, folded=True),
+            *self._details,
+        ]
+        kind = KINDS.get(step.kind, step.kind)
+        subtitle = f"{kind} · step {step.index}" if content.has_history else ""
+        return {"title": step.name, "subtitle": subtitle, "sections": sections}
+
+    def _findings(self, method: str | None) -> Iterable[Finding]:
+        """Those of the method and those of no single method, in their order."""
+        if method is None:
+            return self._content.findings_of(self._step.index)
+        own = self._findings_by_method.get(method, [])
+        general = self._findings_by_method.get(None, [])
+        return heapq.merge(own, general, key=self._content.numbers.__getitem__)
+
+    @cached_property
+    def _findings_by_method(self) -> dict[str | None, list[Finding]]:
+        return findings_by_method(self._content, self._step.index)
+
+    @cached_property
+    def _troubles(self) -> list[Json]:
+        step = self._step
+        sections = []
+        if step.error:
+            sections += section("Error", _failure(step.error))
+        for remark in step.remarks:
+            sections += section(remark.topic.capitalize(), _remark(remark))
+        checks = _value_checks(self._content, step.index)
+        sections += section("Value checks", [("", _check(check)) for check in checks])
+        sections += section("Not recorded", [("", [gap]) for gap in step.gaps])
+        return sections
+
+    @cached_property
+    def _saved(self) -> list[Json]:
+        return section("Saved for backward", _saved(self._content, self._step.index))
+
+    @cached_property
+    def _details(self) -> list[Json]:
+        refusals = list(_refusals(self._step))
+        versions = self._content.analysis.recording.versions
+        version_rows: list[Row] = [(package, [version]) for package, version in versions.items()]
+        return [
+            *section("Refused", refusals, folded=len(refusals) > 5),
+            *section("Signature", _signature(self._graphs.after), folded=True),
+            *section("Recorded with", version_rows, folded=True),
+        ]
+
+
+def findings_by_method(content: Content, index: int) -> dict[str | None, list[Finding]]:
+    """A step's findings. Those that are about no single method are under None."""
+    by_method: dict[str | None, list[Finding]] = {}
+    for finding in content.findings_of(index):
+        by_method.setdefault(content.method_of(index, finding.nodes), []).append(finding)
+    return by_method
 
 
 def title(content: Content, graphs: StepGraphs) -> str:
@@ -73,32 +130,42 @@ def title(content: Content, graphs: StepGraphs) -> str:
     return f"{content.label(content.analysis.steps[graphs.first])} … {content.label(graphs.step)}"
 
 
-def banners(graphs: StepGraphs) -> Iterator[tuple[str, list[Span]]]:
+def banners(content: Content, graphs: StepGraphs) -> Iterator[Banner]:
     """What must not be missed even while the inspector is shut or shows a node."""
     step = graphs.step
     if graphs.first is not None:
         return
     if step.error and step.error.type == CRASHED:
-        yield "error", [styled("● Crashed: ", "error"), step.error.message]
+        yield Banner("error", [styled("● Crashed: ", "error"), step.error.message])
     elif step.error:
-        line = str(step.error.root).strip().partition("\n")[0][:300]
-        yield "error", [styled("● Raised ", "error"), line]
+        first_line, _, _ = str(step.error.root).strip().partition("\n")
+        yield Banner("error", [styled("● Raised ", "error"), first_line[:300]])
     if step.after is None:
         what = "the graph that it was given" if step.before else "no graph"
-        yield "plain", [f"This step left no graph behind; there is {what} to show."]
+        yield Banner("plain", [f"This step left no graph behind; there is {what} to show."])
     for remark in step.remarks[:2]:
         where = f" at {line_of(remark.source)}" if remark.source else ""
-        yield (
-            "plain",
-            [styled(f"{remark.topic.capitalize()}{where}: ", "note"), remark.reason[:300]],
-        )
-    checks = _checks(graphs)
-    # Of many delegates' checks, the ones that failed; else the last, which is the whole method's.
-    failed = [check for check in checks if check.outcome == "differs"]
-    for check in checks if len(checks) <= 2 else failed[:2] or checks[-1:]:
-        yield "error" if check.outcome == "differs" else "plain", _check(check)
+        topic = styled(f"{remark.topic.capitalize()}{where}: ", "note")
+        yield Banner("plain", [topic, remark.reason[:300]])
+    for check in _checks_for_banner(_value_checks(content, step.index)):
+        yield Banner("error" if check.outcome == "differs" else "plain", _check(check))
     for gap in step.gaps:
-        yield "warning", [styled("Not recorded: ", "warning"), gap]
+        yield Banner("warning", [styled("Not recorded: ", "warning"), gap])
+
+
+def _checks_for_banner(checks: list[Check]) -> list[Check]:
+    """Of many delegates' checks, the ones that failed; else the last, which is the method's."""
+    if len(checks) <= 2:
+        return checks
+    failed = [check for check in checks if check.outcome == "differs"]
+    return failed[:2] if failed else checks[-1:]
+
+
+def _refusals(step: Step) -> Iterator[Row]:
+    for refusal in step.refusals[:MOST_ROWS]:
+        yield "", [link(refusal.node, node=either(refusal.node)), f": {clipped(refusal.reason)}"]
+    if len(step.refusals) > MOST_ROWS:
+        yield "", [f"and {len(step.refusals) - MOST_ROWS} more; see Not delegated"]
 
 
 def _remark(remark: Remark) -> Iterator[Row]:
@@ -109,19 +176,16 @@ def _remark(remark: Remark) -> Iterator[Row]:
 
 
 def _saved(content: Content, index: int) -> Iterator[Row]:
-    rows = [row for row in content.analysis.saved if row.step == index]
-    for row in rows[:MOST_ROWS]:
-        yield (
-            byte_size(row.bytes),
-            [link(row.name, node={"after": row.path}), styled(f" {row.kind}", "muted")],
-        )
-    if len(rows) > MOST_ROWS:
-        yield "", [f"and {len(rows) - MOST_ROWS} more; see trace.saved_for_backward"]
+    tensors = content.saved_in(index)
+    for tensor in tensors[:MOST_ROWS]:
+        name = link(tensor.name, node={"after": tensor.path})
+        yield byte_size(tensor.bytes), [name, styled(f" {tensor.kind}", "muted")]
+    if len(tensors) > MOST_ROWS:
+        yield "", [f"and {len(tensors) - MOST_ROWS} more; see trace.saved_for_backward"]
 
 
-def _checks(graphs: StepGraphs) -> list[Check]:
-    checks = graphs.analysis.recording.checks
-    return [check for check in checks if check.step == graphs.index and check.kind != "types"]
+def _value_checks(content: Content, index: int) -> list[Check]:
+    return [check for check in content.checks_of(index) if check.kind != "types"]
 
 
 def _check(check: Check) -> list[Span]:
@@ -132,7 +196,8 @@ def _check(check: Check) -> list[Span]:
     if check.sqnr is not None and isfinite(check.sqnr) and "dB" not in check.description:
         spans.append(f" · SQNR {check.sqnr:.1f} dB")
     if check.nodes:
-        spans += [" · ", *joined((link(p, node=either(p)) for p in check.nodes), most=3)]
+        links = [link(path, node=either(path)) for path in check.nodes]
+        spans += [" · ", *joined(links, most=3)]
     return spans
 
 
@@ -140,65 +205,84 @@ def _failure(failure: Failure) -> Iterator[Row]:
     yield "", [styled(str(failure), "error")]
     if failure.cause:
         yield "root cause", [styled(str(failure.root), "error")]
-    if node := failure.node or failure.root.node:
+    node = failure.node or failure.root.node
+    if node:
         yield "at node", [link(node, node=either(node)), " (inferred)"]
-    if traceback := failure.root.traceback or failure.traceback:
-        frames = _FRAME.findall(traceback)[: -MOST_FRAMES - 1 : -1]
-        lines = (f"{function}, {file}:{line}\n  {code}" for file, line, function, code in frames)
+    traceback = failure.root.traceback or failure.traceback
+    if traceback:
         yield "", [styled("Innermost call first:", "muted")]
-        yield "", [styled("\n".join(lines) or traceback, "code")]
+        yield "", [styled(_innermost_first(traceback), "code")]
+
+
+def _innermost_first(traceback: str) -> str:
+    calls = [match.groupdict(default="") for match in _FRAME.finditer(traceback)]
+    if not calls:
+        return traceback
+    last_calls = reversed(calls[-MOST_FRAMES:])
+    return "\n".join("{function}, {file}:{line}\n  {code}".format(**call) for call in last_calls)
 
 
 def _changes(graphs: StepGraphs, method: str | None) -> Iterator[Row]:
     if graphs.diff is None:
         return
-    counts, prefix = graphs.counts(method), graphs.prefix_of(method)
+    counts = graphs.counts(method)
     if not counts:
-        yield "", ["Nothing but names differs." if _renames(graphs) else "None."]
-    changed: dict[str | None, list[Located]] = defaultdict(list)
-    for found in graphs.nodes() if counts else ():
-        if found.prefix.startswith(prefix):
-            changed[found.change].append(found)
+        has_renamed = any(old != new for old, new in graphs.diff.matches.items())
+        yield "", ["Nothing but names differs." if has_renamed else "None."]
+        return
+    by_change: dict[str | None, list[Located]] = defaultdict(list)
+    for found in graphs.nodes(method):
+        by_change[found.change].append(found)
     for change in ("added", "removed", "changed"):
-        if nodes := changed[change]:
+        nodes = by_change[change]
+        if nodes:
             yield f"{len(nodes)} {change}", joined(_by_operator(nodes), "\n", most=8)
     if counts.edges:
         yield "edges", [f"{counts.edges} added or removed"]
 
 
 def _by_operator(nodes: list[Located]) -> Iterator[Span]:
-    """A link to the first node of each kind: operators before constants, the commonest first."""
-    kinds: dict[tuple[bool, str], list[Located]] = defaultdict(list)
+    """A link to the first node of each kind: operators before the others, the commonest first."""
+    operators: dict[str, list[Located]] = defaultdict(list)
+    others: dict[str, list[Located]] = defaultdict(list)
     for found in nodes:
-        node = found.node
-        kinds[not node.operator, "constant" if node.constant else short_name(node)].append(found)
-    for (_, name), alike in sorted(kinds.items(), key=lambda item: (item[0][0], -len(item[1]))):
-        yield link(f"{len(alike)} × {name}" if len(alike) > 1 else name, node=alike[0].selection)
-
-
-def _renames(graphs: StepGraphs) -> bool:
-    return graphs.diff is not None and any(a != b for a, b in graphs.diff.matches.items())
+        kinds = operators if found.node.operator else others
+        name = "constant" if found.node.constant else short_name(found.node)
+        kinds[name].append(found)
+    for kinds in (operators, others):
+        sizes = Counter({name: len(alike) for name, alike in kinds.items()})
+        for name, size in sizes.most_common():
+            text = f"{size} × {name}" if size > 1 else name
+            yield link(text, node=kinds[name][0].selection)
 
 
 def _sizes(content: Content, graphs: StepGraphs, method: str | None) -> Iterator[Row]:
-    def size(graph: Graph) -> list[Span]:
-        if method in graph.methods:
-            graph = graph.subgraphs[method]
-        total = sum(len(level.nodes) for _, level in graph.graphs())
-        inner = total - len(graph.nodes) if graph.nodes else 0
-        return [f"{total - inner:,} nodes" + (f"\n+{inner:,} in subgraphs" if inner else "")]
-
     if graphs.diff is None:
-        yield "size", size(graphs.after)
+        yield "size", [_size(graphs.after, method)]
     else:
-        yield content.sides_of(graphs.step)[0], size(graphs.diff.before)
-        yield content.sides_of(graphs.step)[1], size(graphs.diff.after)
+        before, after = content.sides_of(graphs.step)
+        yield before, [_size(graphs.diff.before, method)]
+        yield after, [_size(graphs.diff.after, method)]
+
+
+def _size(graph: Graph, method: str | None) -> str:
+    if method is not None and has_method(graph, method):
+        graph = graph.subgraphs[method]
+    total = sum(len(level.nodes) for _, level in graph.graphs())
+    own = len(graph.nodes)
+    # A program of several methods has no nodes of its own.
+    if own in (0, total):
+        return f"{total:,} nodes"
+    return f"{own:,} nodes\n+{total - own:,} in subgraphs"
 
 
 def _signature(graph: Graph) -> Iterator[Row]:
-    specs = (*graph.signature.inputs, *graph.signature.outputs) if graph.signature else ()
-    # The weights are many, and have a table of their own.
-    for spec in specs:
-        if spec.kind not in ("parameter", "buffer", "constant_tensor"):
-            name = link(spec.name, node={"after": spec.name}) if spec.name else "a literal"
-            yield spec.kind.replace("_", " "), [name, f" → {spec.target}" if spec.target else ""]
+    if graph.signature is None:
+        return
+    for spec in (*graph.signature.inputs, *graph.signature.outputs):
+        # The weights are many, and have a table of their own.
+        if spec.kind in ("parameter", "buffer", "constant_tensor"):
+            continue
+        name = link(spec.name, node={"after": spec.name}) if spec.name else "a literal"
+        target = f" → {spec.target}" if spec.target else ""
+        yield spec.kind.replace("_", " "), [name, target]

@@ -5,20 +5,21 @@ from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 from operator import index as as_index
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import anywidget
 import traitlets
 
 from graphscope.analysis.reports.overlays import TOPICS
+from graphscope.analysis.wording import EMPTY_TRACE
 from graphscope.drawing.draw import warm
 from graphscope.drawing.svg.overview import paint_overview
 from graphscope.drawing.view import View
 from graphscope.explorer import lifetime
 from graphscope.explorer.content import Content
 from graphscope.explorer.messages import encode, reply
-from graphscope.explorer.opening import EMPTY, first_step, opening, opens_on_overview
+from graphscope.explorer.opening import first_step, opening, opens_on_overview
 from graphscope.explorer.pictures import picture
 from graphscope.explorer.spans import Json
 from graphscope.explorer.static_picture import static_html, static_picture
@@ -30,9 +31,23 @@ class _BadValue(GraphscopeError, traitlets.TraitError):
     """Both what graphscope raises for bad input and what code written for widgets expects."""
 
 
+class _Prepared(NamedTuple):
+    """The picture that a new view starts from."""
+
+    step: int
+    topic: str | None
+    picture: Json
+
+
 @cache
 def _script() -> str:
     return files("graphscope").joinpath("static", "widget.js").read_text("utf-8")
+
+
+def _near_paths(given: str, paths: list[str]) -> list[str]:
+    """Nodes of that name in subgraphs, else paths that are spelled alike."""
+    in_subgraphs = [path for path in paths if path.endswith(f"/{given}")]
+    return in_subgraphs[:3] if in_subgraphs else get_close_matches(given, paths)
 
 
 class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
@@ -54,8 +69,9 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
     def __init__(self, content: Content) -> None:
         warm()
         self._content = content
-        self._first: tuple[tuple[int, str | None], Json] | None = None
-        start, model_id = first_step(content), uuid4().hex
+        self._prepared: _Prepared | None = None
+        start = first_step(content)
+        model_id = uuid4().hex
         on_overview = opens_on_overview(content)
         # The server may drop later messages, but not the one that opens the widget.
         super().__init__(
@@ -84,15 +100,20 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
 
     def _prepare(self, step: int, topic: str | None = None) -> str:
         """Draws a step, and gives the answer that a new view starts from."""
-        self._first = None
+        self._prepared = None
         # With no ready picture the browser asks again, and shows the error beside a working tree.
         with suppress(Exception):
             graphs = StepGraphs(self._content.analysis, step)
             mode: Mode = "after" if graphs.diff is None or topic else "diff"
-            self._first = (step, topic), picture(self._content, graphs, mode, View(), topic)
+            drawn = picture(self._content, graphs, mode, View(), topic)
+            self._prepared = _Prepared(step, topic, drawn)
             question = {"step": step, "mode": mode, "view": {"overlay": topic} if topic else {}}
-            return encode([("picture", question, self._first[1])])
+            return encode([("picture", question, drawn)])
         return "[]"
+
+    def _is_prepared(self) -> bool:
+        prepared = self._prepared
+        return prepared is not None and (prepared.step, prepared.topic) == (self.step, self.overlay)
 
     def _ipython_display_(self) -> None:
         from IPython.display import publish_display_data
@@ -101,10 +122,10 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             publish_display_data(data, metadata)  # type: ignore[no-untyped-call]
 
         if not self._content.analysis.steps:
-            publish({"text/plain": EMPTY})
+            publish({"text/plain": EMPTY_TRACE})
             return
         overview = self._content.overview if self._on_overview else None
-        if not overview and (self._first is None or self._first[0] != (self.step, self.overlay)):
+        if not overview and not self._is_prepared():
             self._ready = self._prepare(self.step, self.overlay)
         if self.comm is not None:
             lifetime.hold(self)
@@ -113,8 +134,8 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         # A reopened notebook shows none of a widget's fallbacks, so this is an output of its own.
         if overview:
             html = static_html(paint_overview(overview).encode(), "Overview", self._id)
-        elif self._first is not None:
-            html = static_picture(self._content, self.step, self._first[1], self._id)
+        elif self._prepared is not None:
+            html = static_picture(self._content, self.step, self._prepared.picture, self._id)
         else:
             return
         publish({"text/html": html, "text/plain": "" if self.comm else repr(self)})
@@ -130,7 +151,8 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
 
     @traitlets.validate("step")
     def _check_step(self, proposal: Any) -> int:
-        value, count = proposal["value"], len(self._content.analysis.steps)
+        value = proposal["value"]
+        count = len(self._content.analysis.steps)
         if isinstance(value, bool) or not hasattr(value, "__index__"):
             raise _BadValue(
                 f"step is an index into trace.steps, not a {type(value).__name__}; "
@@ -175,10 +197,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             raise _BadValue(f"there is no node {path!r} in a trace with no steps")
         graphs = StepGraphs(self._content.analysis, self.step)
         if graphs.locate(either(path)) is None:
-            paths = [found.path for found in graphs.nodes()]
-            near = [p for p in paths if p.endswith(f"/{path}")][:3] or get_close_matches(
-                path, paths
-            )
+            near = _near_paths(path, [found.path for found in graphs.nodes()])
             hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
             raise _BadValue(f"step {self.step} ({graphs.step.name}) has no node {path!r}{hint}")
         self._leave_overview("selected")
@@ -189,7 +208,10 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         """The browser does this itself when the user steps."""
         if self.selected is None or "step" in self._property_lock:
             return
-        old, new = (StepGraphs(self._content.analysis, change[key]) for key in ("old", "new"))
-        if old.locate(either(self.selected)) or not new.locate(either(self.selected)):
-            found = old.follow(either(self.selected), new)
+        old = StepGraphs(self._content.analysis, change["old"])
+        new = StepGraphs(self._content.analysis, change["new"])
+        selection = either(self.selected)
+        # A node that only the new step has was selected together with that step.
+        if old.locate(selection) or not new.locate(selection):
+            found = old.follow(selection, new)
             self.selected = found.path if found else None

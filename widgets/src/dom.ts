@@ -1,6 +1,7 @@
 /** Builds elements. Text only ever enters as text nodes and attribute values. */
 
-type Child = Node | string | false | null | undefined;
+/** An undefined child is left out. */
+export type Child = Node | string | undefined;
 type Attributes = Record<string, string | number | boolean | undefined>;
 
 /** `element("div.x-row.x-muted", ...)` makes a div with those classes. */
@@ -11,7 +12,7 @@ export function element<K extends keyof HTMLElementTagNameMap>(
 ): HTMLElementTagNameMap[K] {
   const [tag, ...classes] = selector.split(".");
   const made = document.createElement(tag as K);
-  if (classes.length) made.className = classes.join(" ");
+  if (classes.length > 0) made.className = classes.join(" ");
   assign(made, attributes);
   fill(made, ...children);
   return made;
@@ -36,15 +37,19 @@ export function assign(target: Element, attributes: Attributes): void {
 /** Replaces the children. If one held the focus, the keyboard stays within the explorer. */
 export function fill(target: Element, ...children: Child[]): void {
   const active = (target.getRootNode() as ShadowRoot).activeElement;
-  const held = active && active !== target && target.contains(active);
-  target.replaceChildren(...children.filter((child): child is Node | string => Boolean(child)));
-  if (held) target.closest<HTMLElement>("[tabindex]")?.focus({ preventScroll: true });
+  const heldFocus = active !== target && target.contains(active);
+  target.replaceChildren(
+    ...children.filter((child) => child !== undefined).filter((child) => child !== ""),
+  );
+  if (heldFocus) target.closest<HTMLElement>("[tabindex]")?.focus({ preventScroll: true });
 }
 
 /** Makes `children` the children, touching none that is already in its place. */
 export function arrange(target: Element, children: Element[]): void {
   const kept = new Set(children);
-  for (const child of [...target.children]) if (!kept.has(child)) child.remove();
+  for (const child of [...target.children]) {
+    if (!kept.has(child)) child.remove();
+  }
   let next: Element | null = null;
   for (const child of children.toReversed()) {
     if (child.parentNode !== target) target.insertBefore(child, next);
@@ -98,62 +103,15 @@ export function toolButton(name: keyof typeof ICONS, label: string, key: string,
   return made;
 }
 
-/** Reports a drag on `target` as offsets from where it began, and a press without one as a tap. */
-export function onDrag(
-  target: HTMLElement,
-  begin: (event: PointerEvent) => (dx: number, dy: number) => void,
-  tap?: (event: PointerEvent, target: Element) => void,
-): void {
-  target.addEventListener("pointerdown", (down) => {
-    if (down.button !== 0 || !down.isPrimary) return;
-    const pressed = down.target as Element;
-    const move = begin(down);
-    const over = new AbortController();
-    let dragged = false;
-    const listen = (
-      type: `pointer${"down" | "move" | "up" | "cancel"}`,
-      on: (event: PointerEvent) => void,
-    ) => window.addEventListener(type, on, { signal: over.signal });
-    listen("pointermove", (event) => {
-      const [dx, dy] = [event.clientX - down.clientX, event.clientY - down.clientY];
-      dragged ||= Math.hypot(dx, dy) > 3;
-      if (dragged) move(dx, dy);
-    });
-    // A second finger makes it a pinch.
-    listen("pointerdown", (event) => event.isPrimary || over.abort());
-    listen("pointercancel", () => over.abort());
-    listen("pointerup", () => {
-      over.abort();
-      if (!dragged) tap?.(down, pressed);
-    });
-  });
-}
-
-/** Reports each move of two fingers: how they spread, where their middle is and how far it went. */
-export function onPinch(
-  target: HTMLElement,
-  move: (spread: number, x: number, y: number, dx: number, dy: number) => void,
-): void {
-  let last: [apart: number, x: number, y: number] | undefined;
-  const track = ({ touches: [a, b] }: TouchEvent) => {
-    const was = last;
-    last = a &&
-      b && [
-        Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY) || 1,
-        (a.clientX + b.clientX) / 2,
-        (a.clientY + b.clientY) / 2,
-      ];
-    if (was && last) move(last[0] / was[0], last[1], last[2], last[1] - was[1], last[2] - was[2]);
-  };
-  for (const type of ["touchstart", "touchmove", "touchend", "touchcancel"] as const) {
-    target.addEventListener(type, track, { passive: true });
-  }
-}
-
 export function clamp(value: number, low: number, high: number): number {
   return Math.max(low, Math.min(high, value));
 }
 
 export function plural(count: number, word: string): string {
   return `${count.toLocaleString("en")} ${word}${count === 1 ? "" : "s"}`;
+}
+
+/** The words that are there, with dots between them. */
+export function dotted(words: (string | undefined)[]): string {
+  return words.filter((word) => word !== undefined && word !== "").join(" · ");
 }

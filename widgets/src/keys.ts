@@ -2,11 +2,16 @@
 
 import { element, iconButton } from "./dom";
 
-/** The keys as they are listed, what they do, and an action for each `KeyboardEvent.key`. */
-export type Binding = [keys: string, does: string, actions?: Record<string, () => void>];
+export interface Binding {
+  /** As the list shows them. */
+  keys: string;
+  does: string;
+  /** By `KeyboardEvent.key`, with `Shift+` before a key that is no letter. */
+  actions?: Record<string, () => void>;
+}
 
 export function keyList(bindings: Binding[], close: () => void): HTMLElement {
-  const rows = bindings.flatMap(([keys, does]) => [
+  const rows = bindings.flatMap(({ keys, does }) => [
     element("dt", {}, element("kbd", {}, keys)),
     element("dd", {}, does),
   ]);
@@ -19,33 +24,42 @@ export function keyList(bindings: Binding[], close: () => void): HTMLElement {
 }
 
 export function listen(root: HTMLElement, bindings: Binding[]): void {
-  const actions = new Map(bindings.flatMap(([, , own]) => Object.entries(own ?? {})));
-  // The browser would give the focus of a hidden pane to the notebook, and the keys with it.
-  // It does so at once for the very element that is hidden, and later for one inside it.
-  const keepFocus = (held: Element | null) => {
-    if (held?.closest("[hidden]")) root.focus({ preventScroll: true });
-  };
-  root.addEventListener("focusout", ({ target, relatedTarget }) => {
-    if (!relatedTarget) queueMicrotask(() => keepFocus(target as Element));
-  });
-  new MutationObserver(() => keepFocus((root.getRootNode() as ShadowRoot).activeElement)).observe(
-    root,
-    { subtree: true, attributeFilter: ["hidden"] },
-  );
+  const actions = new Map(bindings.flatMap((binding) => Object.entries(binding.actions ?? {})));
+  keepFocusWithin(root);
   root.addEventListener("keydown", (event) => {
     const { key, shiftKey } = event;
-    const target = event.target as Element;
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const typing = target.matches("input[type=search], select") && key !== "Escape";
-    const pressing = key === "Enter" && target.matches("button, summary, a");
-    const scrolling =
-      /Up|Down|Home|End/.test(key) &&
-      target.closest(".x-inspector, .x-table, .x-menu, .x-overview");
+    // A notebook front end that ignores data-lm-suppress-shortcuts must not take our keys for its own.
+    const isForNotebook = key === "Tab" || (shiftKey && key === "Enter");
+    if (!isForNotebook) event.stopPropagation();
     const action = actions.get(shiftKey && key.length > 1 ? `Shift+${key}` : key);
-    // A notebook front end that ignores data-lm-suppress-shortcuts must not take these for its own.
-    if (!(shiftKey && key === "Enter") && key !== "Tab") event.stopPropagation();
-    if (!action || typing || pressing || scrolling) return;
+    if (!action || usesKeyItself(event.target as Element, key)) return;
     event.preventDefault();
     action();
   });
+}
+
+/** Whether the key types into a field, presses a button or scrolls a pane. */
+function usesKeyItself(target: Element, key: string): boolean {
+  if (target.matches("input[type=search], select")) return key !== "Escape";
+  if (key === "Enter") return target.matches("button, summary, a");
+  const scrolls = target.closest(".x-inspector, .x-table, .x-menu, .x-overview") !== null;
+  return scrolls && /Up|Down|Home|End/.test(key);
+}
+
+/**
+ * The browser would give the focus of a hidden pane to the notebook, and the keys with it. It does
+ * so at once for the very element that is hidden, and later for one inside it.
+ */
+function keepFocusWithin(root: HTMLElement): void {
+  const rescue = (focused: Element | null) => {
+    if (focused?.closest("[hidden]")) root.focus({ preventScroll: true });
+  };
+  root.addEventListener("focusout", ({ target, relatedTarget }) => {
+    if (!relatedTarget) queueMicrotask(() => rescue(target as Element));
+  });
+  const observer = new MutationObserver(() =>
+    rescue((root.getRootNode() as ShadowRoot).activeElement),
+  );
+  observer.observe(root, { subtree: true, attributeFilter: ["hidden"] });
 }

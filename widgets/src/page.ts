@@ -14,8 +14,13 @@ const LEFT_OUT =
 async function main(host: HTMLElement): Promise<void> {
   const contents = await unpack<Contents>("contents");
   const { opening, held } = contents;
-  if (opening.empty) return host.append(element("p", {}, opening.empty));
-  for (const [index, step] of opening.steps.entries()) if (!(index in held)) step.absent = true;
+  if (opening.empty) {
+    host.append(element("p", {}, opening.empty));
+    return;
+  }
+  for (const [index, step] of opening.steps.entries()) {
+    if (!(index in held)) step.absent = true;
+  }
   const session = new Session(opening, new OfflineSource(contents));
   const root = mount(host, session, new AbortController().signal);
   root.classList.add("x-page");

@@ -2,15 +2,13 @@
 
 export function watchTheme(apply: (theme: "light" | "dark") => void, signal: AbortSignal): void {
   const system = matchMedia("(prefers-color-scheme: dark)");
-  const update = () => {
+  const isDark = () => {
     const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
-    const dark = jpThemeLight
-      ? jpThemeLight === "false"
-      : vscodeThemeKind
-        ? !vscodeThemeKind.includes("light")
-        : system.matches;
-    apply(dark ? "dark" : "light");
+    if (jpThemeLight) return jpThemeLight === "false";
+    if (vscodeThemeKind) return !vscodeThemeKind.includes("light");
+    return system.matches;
   };
+  const update = () => apply(isDark() ? "dark" : "light");
   const observer = new MutationObserver(update);
   observer.observe(document.body, {
     attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"],

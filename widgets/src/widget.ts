@@ -44,7 +44,8 @@ function link(model: Model, session: Session): void {
   };
   const read = () => {
     if (writing) return;
-    const [step, selected] = [model.get("step"), model.get("selected")];
+    const step = model.get("step");
+    const selected = model.get("selected");
     session.view = { ...session.view, overlay: model.get("overlay") ?? undefined };
     session.go({ step }, selected === null ? null : { after: selected, before: selected });
     asked = true;
@@ -74,10 +75,14 @@ export default () => {
   return {
     async render({ model, el }: { model: Model; el: HTMLElement }) {
       // A model that was saved in the notebook has no kernel behind it: the static picture stays.
-      if ((await model.widget_manager.get_model(model.get("_id"))).comm_live === false) return;
+      const managed = await model.widget_manager.get_model(model.get("_id"));
+      if (managed.comm_live === false) return;
       const opening: Opening = JSON.parse(model.get("_opening"));
-      if (opening.empty) return el.append(element("p", {}, opening.empty));
-      const over = new AbortController();
+      if (opening.empty) {
+        el.append(element("p", {}, opening.empty));
+        return;
+      }
+      const lifetime = new AbortController();
       const source = new KernelSource(model);
       for (const [kind, question, answer] of JSON.parse(model.get("_ready"))) {
         source.seed(kind as Kind, question, answer);
@@ -88,7 +93,7 @@ export default () => {
       const hiding = `${picture}, .jp-OutputArea-child:has(${picture}) { display: none !important }`;
       const style = document.head.appendChild(element("style", {}, hiding));
       el.append(host);
-      mount(host, session, over.signal);
+      mount(host, session, lifetime.signal);
       link(model, session);
       const report = (kind: "shown" | "hidden") => {
         try {
@@ -101,12 +106,12 @@ export default () => {
       clearTimeout(leaving);
       report("shown");
       return () => {
-        over.abort();
+        lifetime.abort();
         source.stop();
         style.remove();
         host.remove();
         views -= 1;
-        if (!views) leaving = setTimeout(() => report("hidden"), GRACE_MS);
+        if (views === 0) leaving = setTimeout(() => report("hidden"), GRACE_MS);
       };
     },
   };

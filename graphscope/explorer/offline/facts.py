@@ -1,10 +1,11 @@
 """What the inspector and the search know of each node, stored once however many steps have it."""
 
-from collections.abc import Callable, Hashable, Iterable
-from functools import cache, partial
+from collections.abc import Hashable, Iterator
+from functools import cache
+from typing import NamedTuple
 
 from graphscope.analysis.diff.diff import Diff
-from graphscope.analysis.history.history import Place
+from graphscope.analysis.history.history import History, Place
 from graphscope.analysis.quant import quant_op
 from graphscope.analysis.timeline import Side
 from graphscope.explorer import node_facts, node_panel
@@ -12,8 +13,37 @@ from graphscope.explorer.content import Content
 from graphscope.explorer.offline.pool import ALL_NUMBERS, NUMBERED_NAMES, Pool, differences
 from graphscope.explorer.search import words
 from graphscope.explorer.spans import Json
-from graphscope.explorer.step_graphs import Located, StepGraphs, either
-from graphscope.model import Graph, Node
+from graphscope.explorer.step_graphs import Located, StepGraphs, diff_levels, either, touching_steps
+from graphscope.model import Finding, Graph, Node, Plain
+
+
+class _OwnFacts(NamedTuple):
+    """The numbers of the records that a node decides by itself."""
+
+    name: int
+    words: int
+    rows: int
+
+
+class _Life(NamedTuple):
+    """The numbers of two lists: of the ids of a node's other selves, and of its steps."""
+
+    line: int
+    steps: int
+
+
+class _StoredNode(NamedTuple):
+    """All but `id` are numbers of records. A graph is stored as a column for each field."""
+
+    name: int
+    words: int
+    id: int
+    line: int
+    steps: int
+    own: int
+    history: int
+    graph: int
+    delegation: int
 
 
 class Facts:
@@ -27,123 +57,168 @@ class Facts:
             "graphs": Pool(),
         }
         self._content = content
-        self._known: dict[Hashable, int] = {}
-        self._own = cache(self._of_node)
+        self._own_facts = cache(self._add_own_facts)
+        self._graphs: dict[Hashable, int] = {}
+        self._lives: dict[int, _Life] = {}
+        self._history_rows: dict[Hashable, int] = {}
+        self._graph_rows: dict[Hashable, int] = {}
+        self._meta_rows: dict[tuple[str, int], int] = {}
 
     def of_step(self, graphs: StepGraphs) -> Json:
         """Each of its graphs, how their nodes pair up, and what only this step says of a node."""
-        graph = partial(self._graph, graphs)
-        levels: list[tuple[int | None, int, int | None]]
+        levels = []
         if graphs.diff is None:
-            levels = [(None, graph("after", *level), None) for level in graphs.after.graphs()]
+            for prefix, graph in graphs.after.graphs():
+                levels.append({"after": self._graph(graphs, "after", prefix, graph)})
         else:
-            levels = [
-                (graph("before", old, d.before), graph("after", new, d.after), self._pairs(d))
-                for old, new, d in graphs.diff.levels()
-            ]
-        told = [
-            (found.side, found.path, self._list(sections))
-            for found in _concerned(self._content, graphs)
-            if (sections := node_panel.step_sections(self._content, graphs, found))
-        ]
-        return {"levels": levels, "told": told}
+            for old_prefix, new_prefix, diff in graphs.diff.levels():
+                before = self._graph(graphs, "before", old_prefix, diff.before)
+                after = self._graph(graphs, "after", new_prefix, diff.after)
+                levels.append({"before": before, "after": after, "pairs": self._pairs(diff)})
 
-    def _pairs(self, level: Diff) -> int:
-        """For each node of `after`: 0 if new, else twice its old place from 1, odd if changed."""
-        places: dict[str | None, int] = {n: 2 * at for at, n in enumerate(level.before.names, 1)}
-        old = [
-            places.get(level.sources.get(n), 0) + (n in level.changed) for n in level.after.names
-        ]
-        return self.pools["graphs"].add(differences(old))
+        findings: dict[str, list[Finding]] = {}
+        for finding in self._content.findings_of(graphs.index):
+            for path in dict.fromkeys(finding.nodes):
+                findings.setdefault(path, []).append(finding)
+        step_rows: dict[Side, dict[str, int]] = {"before": {}, "after": {}}
+        for found in _concerned(self._content, graphs):
+            own = findings.get(found.path, [])
+            sections = node_panel.step_sections(self._content, graphs, found, own)
+            if sections:
+                step_rows[found.side][found.path] = self._list(sections)
+        edits_title = node_panel.edits_title(self._content, graphs)
+        return {"levels": levels, "stepRows": step_rows, "editsTitle": edits_title}
+
+    def _pairs(self, diff: Diff) -> int:
+        """The position that each node of `after` had in `before`, or -1, and those that changed."""
+        old_position = {name: index for index, name in enumerate(diff.before.names)}
+        sources = []
+        changed = []
+        for index, name in enumerate(diff.after.names):
+            sources.append(old_position[diff.sources[name]] if name in diff.sources else -1)
+            if name in diff.changed:
+                changed.append(index)
+        record = {"sources": differences(sources), "changed": differences(changed)}
+        return self.pools["graphs"].add(record)
 
     def _graph(self, graphs: StepGraphs, side: Side, prefix: str, graph: Graph) -> int:
-        analysis, step = graphs.analysis, graphs.step
-        setting = step.method, analysis.backend_of(step.index), step.refusals and step
-        if (key := (graph, prefix, setting)) not in self._known:
-            recorded = side if step.after else "before"
-            entries = [
-                self._entry(
-                    Located("after", prefix, graph, node),
-                    Place(step.index, prefix + node.name, recorded),
-                    id_,
-                )
-                for id_, node in analysis.node_index.nodes(graph).items()
-            ]
-            columns = [differences(column) for column in zip(*entries, strict=True)]
-            numbers = [self.pools["graphs"].add(column) for column in columns]
-            self._known[key] = self.pools["graphs"].add([prefix, *numbers])
-        return self._known[key]
+        analysis = graphs.analysis
+        step = graphs.step
+        # The delegation rows depend on where a step is, and on its own refusals.
+        refusing_step = step.index if step.refusals else None
+        key = graph, prefix, step.method, analysis.backend_of(step.index), refusing_step
+        if key in self._graphs:
+            return self._graphs[key]
+        recorded_side = side if step.after else "before"
+        nodes = []
+        for id_, node in analysis.node_index.nodes(graph).items():
+            place = Place(step.index, prefix + node.name, recorded_side)
+            nodes.append(self._node(Located("after", prefix, graph, node), place, id_))
+        columns = {}
+        for field in _StoredNode._fields:
+            column = [getattr(node, field) for node in nodes]
+            columns[field] = self.pools["graphs"].add(differences(column))
+        self._graphs[key] = self.pools["graphs"].add({"prefix": prefix, "columns": columns})
+        return self._graphs[key]
 
-    def _entry(self, found: Located, place: Place, id_: int) -> tuple[int, ...]:
-        content, node = self._content, found.node
-        history, (name, found_by, own) = content.analysis.history(*place), self._own(node)
-        return (
-            name,
-            found_by,
-            id_,
-            self._once(("line", id_), lambda: self.pools["lists"].add(history.line)),
-            own,
-            self._rows((id_, history.origins), lambda: node_panel.history_section(content, place)),
-            self._rows(_neighbourhood(found), lambda: node_panel.graph_sections(found)),
-            self._list(node_panel.delegation_section(content, place)),
+    def _node(self, found: Located, place: Place, id_: int) -> _StoredNode:
+        history = self._content.analysis.history(*place)
+        own = self._own_facts(found.node)
+        life = self._life(id_, history)
+        return _StoredNode(
+            name=own.name,
+            words=own.words,
+            id=id_,
+            line=life.line,
+            steps=life.steps,
+            own=own.rows,
+            history=self._rows_on_history(id_, history, place),
+            graph=self._rows_on_graph(found),
+            delegation=self._list(node_panel.delegation_section(self._content, place)),
         )
 
-    def _of_node(self, node: Node) -> tuple[int, int, int]:
-        """Its name, what it is found by, and its own rows."""
-        text = self.pools["words"].add
-        found_by = node_facts.short_name(node), node.operator is None, words(node)
-        rows = self._numbers([*node_facts.source_section(node), *node_facts.plan_section(node)])
-        for key, value in sorted(node.meta.items()):
-            # The nodes hold the values, so no id is used twice while the page is written.
-            if (row := self._known.get((key, id(value)))) is None:
-                (row,) = self._numbers(node_facts.meta_section({key: value}))
-                self._known[key, id(value)] = row
-            rows.append(row)
-        return text(node.name), text(found_by), self.pools["lists"].add(rows)
+    def _life(self, id_: int, history: History) -> _Life:
+        if id_ not in self._lives:
+            steps = touching_steps(self._content.analysis, history)
+            lists = self.pools["lists"]
+            self._lives[id_] = _Life(lists.add(history.line), lists.add(steps))
+        return self._lives[id_]
 
-    def _rows(self, key: Hashable, sections: Callable[[], list[Json]]) -> int:
-        return self._once(key, lambda: self._list(sections()))
+    def _rows_on_history(self, id_: int, history: History, place: Place) -> int:
+        key = id_, history.origins
+        if key not in self._history_rows:
+            self._history_rows[key] = self._list(node_panel.history_section(self._content, place))
+        return self._history_rows[key]
 
-    def _once(self, key: Hashable, make: Callable[[], int]) -> int:
-        if key is None or (number := self._known.get(key)) is None:
-            number = self._known[key] = make()
-        return number
+    def _rows_on_graph(self, found: Located) -> int:
+        key = _neighbourhood(found)
+        if key is None:
+            return self._list(node_panel.graph_sections(found))
+        if key not in self._graph_rows:
+            self._graph_rows[key] = self._list(node_panel.graph_sections(found))
+        return self._graph_rows[key]
+
+    def _add_own_facts(self, node: Node) -> _OwnFacts:
+        rows = self._rows([*node_facts.source_section(node), *node_facts.plan_section(node)])
+        rows += [self._meta_row(key, value) for key, value in sorted(node.meta.items())]
+        found_by = {
+            "title": node_facts.short_name(node),
+            "isOperator": node.operator is not None,
+            "lines": words(node),
+        }
+        texts = self.pools["words"]
+        return _OwnFacts(texts.add(node.name), texts.add(found_by), self.pools["lists"].add(rows))
+
+    def _meta_row(self, key: str, value: Plain) -> int:
+        # The nodes hold the values, so no id is used twice while the page is written.
+        identity = key, id(value)
+        if identity not in self._meta_rows:
+            (self._meta_rows[identity],) = self._rows(node_facts.meta_section({key: value}))
+        return self._meta_rows[identity]
 
     def _list(self, sections: list[Json]) -> int:
-        return self.pools["lists"].add(self._numbers(sections))
+        return self.pools["lists"].add(self._rows(sections))
 
-    def _numbers(self, sections: list[Json]) -> list[int]:
-        add = self.pools["rows"].add
-        return [add((s["title"], s["folded"], *row)) for s in sections for row in s["rows"]]
+    def _rows(self, sections: list[Json]) -> list[int]:
+        numbers = []
+        for section in sections:
+            for label, value in section["rows"]:
+                row = section["title"], section["folded"], label, value
+                numbers.append(self.pools["rows"].add(row))
+        return numbers
 
 
 def _neighbourhood(found: Located) -> Hashable:
     """All that `graph_sections` reads; None near a quantize, whose args may come from far away."""
-    node, graph = found.node, found.graph
-    users = graph.users[node.name]
+    node = found.node
+    graph = found.graph
+    user_names = graph.users[node.name]
+    users = [graph.by_name[name] for name in user_names]
     operands = [graph.by_name[name] for name in node.operands if name in graph.by_name]
-    if any(map(_quantizes, (node, *operands, *map(graph.by_name.__getitem__, users)))):
+    if any(map(_quantizes, [node, *operands, *users])):
         return None
     sharers = graph.sharing.get(node.constant.storage) if node.constant else None
-    return (
-        found.prefix,
-        node,
-        users,
-        sharers,
-        *[operand.constant and operand for operand in operands],
-    )
+    constants = [operand for operand in operands if operand.constant]
+    return found.prefix, node, user_names, sharers, tuple(constants)
 
 
 def _quantizes(node: Node) -> bool:
     return "quantize_" in node.target and quant_op(node) is not None
 
 
-def _concerned(content: Content, graphs: StepGraphs) -> Iterable[Located]:
+def _concerned(content: Content, graphs: StepGraphs) -> Iterator[Located]:
     """The nodes that a step edited, or that have a finding or a figure of it."""
-    paths = [path for f in content.findings if f.step == graphs.index for path in f.nodes]
-    paths += (path for overlay in content.overlays_on(graphs).values() for path in overlay.values)
-    paths += (row.path for row in content.analysis.saved if row.step == graphs.index)
-    yield from filter(None, (graphs.locate(either(path)) for path in dict.fromkeys(paths)))
-    for old, new, level in graphs.diff.levels() if graphs.diff is not None else ():
-        for name in dict.fromkeys((*level.changed, *level.rewired)):
-            yield Located("after", new, level.after, level.after.by_name[name], level, old)
+    paths = [tensor.path for tensor in content.saved_in(graphs.index)]
+    for finding in content.findings_of(graphs.index):
+        paths += finding.nodes
+    for overlay in content.overlays_on(graphs).values():
+        paths += overlay.values
+    for path in dict.fromkeys(paths):
+        found = graphs.locate(either(path))
+        if found is not None:
+            yield found
+    if graphs.diff is None:
+        return
+    for level in diff_levels(graphs.diff):
+        edited = dict.fromkeys([*level.diff.changed, *level.diff.rewired])
+        yield from map(level.new_node, edited)

@@ -21,6 +21,7 @@ class Pool:
         self._records: dict[str, int] = {}
 
     def add(self, record: object) -> int:
+        """Gives the record's number."""
         return self._records.setdefault(_encode(record), len(self._records))
 
     def packed(self) -> str:
@@ -29,16 +30,21 @@ class Pool:
         So a record is stored as its text without the numbers, which many share, and as how far
         each number is from that of the last such record.
         """
-        templates: dict[str, tuple[int, list[int]]] = {}
+        templates: dict[str, int] = {}
+        last_numbers: dict[str, list[int]] = {}
         stream: list[int] = []
         for record in self._records:
+            # Splitting by a group gives the texts and the numbers in turns.
             pieces = self._pattern.split(record) if self._pattern else [record]
-            template, numbers = "\n".join(pieces[::2]), list(map(int, pieces[1::2]))
-            at, last = templates.get(template) or (len(templates), [0] * len(numbers))
-            templates[template] = at, numbers
-            stream.append(at)
-            stream += map(sub, numbers, last)
-        return packed([list(templates), stream])
+            template = "\n".join(pieces[::2])
+            numbers = list(map(int, pieces[1::2]))
+            stream.append(templates.setdefault(template, len(templates)))
+            if template in last_numbers:
+                stream += map(sub, numbers, last_numbers[template])
+            else:
+                stream += numbers
+            last_numbers[template] = numbers
+        return packed({"templates": list(templates), "stream": stream})
 
 
 def differences(numbers: Sequence[int]) -> list[int]:

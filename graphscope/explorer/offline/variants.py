@@ -4,85 +4,114 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
+from typing import NamedTuple
 
+from graphscope.drawing.scene.composing import Composer
 from graphscope.drawing.scene.grouping import Group
-from graphscope.drawing.scene.scene import Box, Composer, Scene
-from graphscope.drawing.scene.shapes import Fold, Op
+from graphscope.drawing.scene.level_plan import LevelPlan
+from graphscope.drawing.scene.scene import Box, Scene
+from graphscope.drawing.scene.shapes import Op
 from graphscope.drawing.scene.union import Item, Level, Link
+from graphscope.drawing.scene.wiring import Wiring
 
-_MOST_APART = 3
+_MOST_SEPARATE_BARS = 3
 """If a box has more bars than this, they open together."""
 
-Variant = tuple[tuple[str, ...], Callable[[], Scene] | None]
-"""The groups that are open in it, and what makes it; None for the box as it is."""
+
+class Variant(NamedTuple):
+    opened: tuple[str, ...]
+    """The keys of the groups that are open in it."""
+    compose: Callable[[], Scene] | None
+    """Makes a scene whose root has the variant as its only child. None for the box as it is."""
 
 
-def variants(box: Box, scene: Scene) -> list[Variant]:
+def links_leaving(scene: Scene) -> dict[Box, list[Link]]:
+    """For each box, the values that go from it, or from inside it, to a box outside it."""
+    leaving: dict[Box, list[Link]] = {}
+    for wire in scene.wires:
+        for crossing in wire.crossings():
+            if crossing.source is not None:
+                leaving.setdefault(crossing.source, []).extend(wire.links)
+    return leaving
+
+
+def variants(box: Box, leaving: list[Link]) -> list[Variant]:
     """Those with the fewest open groups first. Empty for a box that has nothing to open."""
     part = box.part
     if isinstance(part, Item):
-        if not isinstance(box.card, Op) or not (box.card.bars or box.children):
-            return []
-        opened = {bar.key for bar in box.card.bars if bar.is_open} | {c.key for c in box.children}
-        keys = sorted(opened | {bar.key for bar in box.card.bars})
-        sizes = range(len(keys) + 1) if len(keys) <= _MOST_APART else (0, len(keys))
-        subsets = [some for size in sizes for some in combinations(keys, size)]
-        others = [some for some in subsets if set(some) != opened]
-        made: list[Variant] = [(some, partial(_node, box, part, keys, some)) for some in others]
-        return sorted([(tuple(sorted(opened)), None), *made], key=lambda variant: len(variant[0]))
+        return _op_variants(box, part)
+    # A subgraph in an op is opened and closed as a variant of that op.
     if part is None or (box.parent and box.parent.kind == "host"):
         return []
-    other = partial(_group, box, part, scene)
-    if isinstance(box.card, Fold):
-        return [((), None), ((part.key,), other)]
-    return [((), other), ((part.key,), None)]
+    toggled = partial(_toggled, box, part, leaving)
+    if box.is_frame:
+        return [Variant((), toggled), Variant((part.key,), None)]
+    return [Variant((), None), Variant((part.key,), toggled)]
 
 
-class _Outside(dict[Item, Box]):
+def _op_variants(box: Box, item: Item) -> list[Variant]:
+    if not isinstance(box.shape, Op) or not (box.shape.bars or box.children):
+        return []
+    open_now = {bar.key for bar in box.shape.bars if bar.is_open}
+    open_now |= {child.key for child in box.children}
+    keys = sorted(open_now | {bar.key for bar in box.shape.bars})
+    sizes = range(len(keys) + 1) if len(keys) <= _MOST_SEPARATE_BARS else (0, len(keys))
+    found = [Variant(tuple(sorted(open_now)), None)]
+    for size in sizes:
+        for opened in combinations(keys, size):
+            if set(opened) != open_now:
+                found.append(Variant(opened, partial(_op_with, box, item, keys, opened)))
+    return sorted(found, key=lambda variant: len(variant.opened))
+
+
+class _BoxesBeside(dict[Item, Box]):
     """What feeds a scene from elsewhere gets a box beside it, which is never drawn."""
 
-    def __init__(self, root: Box) -> None:
-        self.root = root
+    def __init__(self, root: Box, drawn: dict[Item, Box]) -> None:
+        super().__init__(drawn)
+        self._root = root
 
     def __missing__(self, item: Item) -> Box:
-        return self.setdefault(item, Box(self.root))
+        self[item] = Box(self._root)
+        return self[item]
 
 
-def _afresh(box: Box) -> Composer:
-    """The composer that made a box, set to fill a new scene."""
-    frame = box.parent
-    while frame and not frame.composer:
-        frame = frame.parent
-    assert frame is not None and frame.composer is not None
-    composer, root = frame.composer, Box(None, kind="root", composer=frame.composer)
-    composer.scene, composer.box_of = Scene(root), _Outside(root)
-    return composer
+def _plan_around(box: Box) -> LevelPlan:
+    return next(frame.plan for frame in box.outwards()[1:] if frame.plan is not None)
 
 
-def _node(box: Box, item: Item, keys: list[str], opened: tuple[str, ...]) -> Scene:
-    composer = _afresh(box)
-    view, wanted = composer.view, composer.wanted
-    composer.view = replace(view, opened=frozenset(opened), closed=frozenset(keys) - {*opened})
-    composer.wanted = ()
-    composer.node(composer.scene.root, item).label = box.label
-    composer.view, composer.wanted = view, wanted
-    return composer.scene
+def _op_with(box: Box, item: Item, keys: list[str], opened: tuple[str, ...]) -> Scene:
+    plan = _plan_around(box)
+    scene = Scene(Box(None, kind="root", plan=plan))
+    closed = frozenset(keys).difference(opened)
+    view = replace(plan.settings.view, opened=frozenset(opened), closed=closed)
+    settings = replace(plan.settings, view=view, wanted=())
+    variant = Composer(scene, plan, settings).add_item(scene.root, item)
+    variant.label = box.label
+    return scene
 
 
-def _group(box: Box, part: Group | Level, scene: Scene) -> Scene:
-    composer = _afresh(box)
-    root = composer.scene.root
+def _toggled(box: Box, part: Group | Level, leaving: list[Link]) -> Scene:
+    """A frame as a fold, or a fold as a frame."""
+    plan = _plan_around(box)
+    root = Box(None, kind="root", plan=plan)
+    scene = Scene(root)
+    composer = Composer(scene, plan, plan.settings)
     if isinstance(part, Level):
-        composer.close(root, part) if box.is_frame else composer.open(root, part, None)
-        return composer.scene
-    composer.add(root, [part if box.is_frame else composer.folding.open(part)])
-    links = [
-        link
-        for wire in scene.wires
-        if wire.source.is_in(box) and not wire.user.is_in(box)
-        for link in wire.links
-    ]
-    readers = {link.change: Box(root, kind="fold") for link in links}
-    exits: list[tuple[Link, Box]] = [(link, readers[link.change]) for link in links]
-    composer.wire([] if box.is_frame else part.items, exits)
-    return composer.scene
+        if box.is_frame:
+            composer.add_closed_subgraph(root, part)
+        else:
+            composer.add_open_subgraph(root, part)
+        return scene
+
+    if box.is_frame:
+        composer.add_parts(root, [part])
+        inner_items = []
+    else:
+        composer.add_parts(root, [plan.folding.open(part)])
+        inner_items = part.items
+    # One box that is never drawn reads all that leaves with the same change.
+    reader_of = {link.change: Box(root, kind="fold") for link in leaving}
+    readers = [(link, reader_of[link.change]) for link in leaving]
+    Wiring(scene, plan, _BoxesBeside(root, composer.box_of)).connect(inner_items, readers)
+    return scene

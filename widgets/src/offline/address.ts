@@ -1,60 +1,74 @@
 /** Keeps the step, the mode and the node in the page's address, so that links and Back work. */
 
-import type { Selection } from "../protocol";
+import type { Mode, Selection } from "../protocol";
 import type { Session } from "../state/session";
 
 function addressOf({ place, mode, selection, view, onOverview, sectionIndex }: Session): string {
   if (onOverview) return sectionIndex > 0 ? `#overview=${sectionIndex}` : "#overview";
-  const side = mode === "before" ? "before" : "after";
-  const node = selection?.[side];
-  const fields = {
-    step: String(place.step),
-    mode,
-    method: view.method,
-    overlay: view.overlay,
-    node,
-    // A node that only the other side has may have left its name to another.
-    other: node === undefined ? (selection?.before ?? selection?.after) : undefined,
-  };
-  const given = Object.entries(fields).filter(([, value]) => value !== undefined);
-  return `#${new URLSearchParams(given as string[][]).toString().replaceAll("%2F", "/")}`;
+  const fields = new URLSearchParams({ step: String(place.step), mode });
+  if (view.method !== undefined) fields.set("method", view.method);
+  if (view.overlay !== undefined) fields.set("overlay", view.overlay);
+  const onShow = mode === "before" ? selection?.before : selection?.after;
+  const onOtherSide = mode === "before" ? selection?.after : selection?.before;
+  // A node that only the other side has may have left its name to another, so it has its own field.
+  if (onShow !== undefined) fields.set("node", onShow);
+  else if (onOtherSide !== undefined) fields.set("other", onOtherSide);
+  return `#${fields.toString().replaceAll("%2F", "/")}`;
+}
+
+function modeIn(fields: URLSearchParams): Mode {
+  const mode = fields.get("mode");
+  return mode === "before" || mode === "after" ? mode : "diff";
+}
+
+function selectionIn(fields: URLSearchParams, mode: Mode): Selection | null {
+  const node = fields.get("node") ?? undefined;
+  const other = fields.get("other") ?? undefined;
+  if (node === undefined && other === undefined) return null;
+  if (mode === "before") return { before: node, after: other };
+  return { after: node, before: other ?? node };
+}
+
+/** The step that an address names, if the page holds it. */
+function stepIn(fields: URLSearchParams, session: Session): number | undefined {
+  const text = fields.get("step");
+  if (!text) return undefined;
+  const step = session.opening.steps[Number(text)];
+  return step && !step.absent ? Number(text) : undefined;
 }
 
 /** What the page does not know in an address is ignored. */
 function open(session: Session): void {
-  const { steps, start, methods, overview, onOverview } = session.opening;
+  const { start, methods, overview, onOverview } = session.opening;
   const fields = new URLSearchParams(location.hash.slice(1));
-  const asked = Number(fields.get("step") || Number.NaN);
-  const known = steps[asked] && !steps[asked].absent;
-  const onGraph = known || fields.has("mode") || fields.has("node");
-  if (overview && !onGraph && (onOverview || fields.has("overview"))) {
+  const step = stepIn(fields, session);
+  const asksForGraph = step !== undefined || fields.has("mode") || fields.has("node");
+  if (overview && !asksForGraph && (onOverview || fields.has("overview"))) {
     const section = Number(fields.get("overview"));
     if (section === session.sectionIndex) session.showOverview();
     else session.showSection(section);
     return;
   }
-  const step = known ? asked : start;
-  const overlay = Object.keys(overview?.measured ?? {}).find((t) => t === fields.get("overlay"));
-  const mode = (["before", "after"] as const).find((side) => side === fields.get("mode")) ?? "diff";
-  const [own, other] = [fields.get("node") ?? undefined, fields.get("other") ?? undefined];
-  const node: Selection =
-    mode === "before" ? { before: own, after: other } : { after: own, before: other ?? own };
+  const topics = Object.keys(overview?.measured ?? {});
+  const overlay = topics.find((topic) => topic === fields.get("overlay"));
   const method = methods.find((name) => name === fields.get("method"));
-  session.restore({ step }, mode, (own ?? other) === undefined ? null : node, { method, overlay });
+  const mode = modeIn(fields);
+  session.restore({ step: step ?? start }, mode, selectionIn(fields, mode), { method, overlay });
 }
 
 export function followAddress(session: Session): void {
   /** Until what an address asked for is on show, that address is corrected and not added to. */
-  let opening = true;
+  let isOpening = true;
   session.on("selection", () => {
     const address = new URL(addressOf(session), location.href);
     if (address.hash !== location.hash) {
-      history[opening ? "replaceState" : "pushState"](null, "", address);
+      if (isOpening) history.replaceState(null, "", address);
+      else history.pushState(null, "", address);
     }
-    opening = false;
+    isOpening = false;
   });
   addEventListener("popstate", () => {
-    opening = true;
+    isOpening = true;
     open(session);
   });
   open(session);

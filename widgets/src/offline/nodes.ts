@@ -3,9 +3,17 @@
 import type { Change, Hits, Mode, Panel, Section, Selection, Side, Span } from "../protocol";
 import { at, type Pool, sums } from "./pool";
 
-export type Pools = Record<"graphs" | "words" | "lists" | "rows", Pool>;
+export type NodePools = Record<"graphs" | "words" | "lists" | "rows", Pool>;
 
-/** A node on one side. The numbers are those of records. */
+/** What the page says in words that Python chooses. */
+export interface Wording {
+  /** The titles of the inspector's sections, in their order. */
+  sectionOrder: string[];
+  /** For a node on each side, the label of the row with its name on the other. */
+  renaming: Record<Side, string>;
+}
+
+/** A node on one side. But for `id`, the numbers are those of records. */
 interface Node {
   side: Side;
   name: string;
@@ -14,22 +22,50 @@ interface Node {
   words: number;
   /** The ids of its earlier and later selves and stand-ins, closest first. */
   line: number;
-  rows: number[];
+  /** The steps that touch it. */
+  steps: number;
+  /** The lists of its rows in the inspector. */
+  rowLists: number[];
 }
 
 /** A node on both sides of the step, or on the one that has it. */
 export type Entry = Partial<Record<Side, Node>> & { change?: Change };
 
-interface Stored {
-  levels: [before: number | null, after: number, pairs: number | null][];
-  told: [side: Side, path: string, rows: number][];
+interface StoredStep {
+  /** A step that has one graph only has neither `before` nor `pairs`. */
+  levels: { before?: number; after: number; pairs?: number }[];
+  /** By side and path, the list of the rows that only this step says of a node. */
+  stepRows: Record<Side, Record<string, number>>;
+  /** The title of the section on what the step did. */
+  editsTitle: string;
+}
+
+const ROW_LISTS = ["own", "history", "graph", "delegation"] as const;
+type Column = "name" | "words" | "id" | "line" | "steps" | (typeof ROW_LISTS)[number];
+
+interface StoredGraph {
+  prefix: string;
+  /** Each is a record with a number for each node, as differences. */
+  columns: Record<Column, number>;
+}
+
+/** Both are differences. */
+interface StoredPairs {
+  /** For each node of `after` its position in `before`, or -1. */
+  sources: number[];
+  /** The positions in `after` of the nodes that changed. */
+  changed: number[];
+}
+
+interface Words {
+  title: string;
+  isOperator: boolean;
+  lines: [operator: string, description: string, ...others: string[]];
 }
 
 type Row = [section: string, folded: boolean, label: string, value: Span[]];
-type Words = [title: string, isData: boolean, words: string];
 
 const MOST_HITS = 50;
-const EDITS = "What this step did";
 
 export function selectionOf({ before, after }: Entry): Selection {
   return { before: before?.path, after: after?.path };
@@ -39,114 +75,170 @@ function seenIn({ before, after }: Entry, mode: Mode): Node {
   return (mode === "before" ? (before ?? after) : (after ?? before)) as Node;
 }
 
+/** A graph's rows are stored once, with the links to its nodes as if it were a step's After. */
+function onSide(span: Span, side: Side): Span {
+  if (typeof span === "string" || !span.node || span.step !== undefined) return span;
+  return { ...span, node: { [side]: span.node.after } };
+}
+
+/** Ranks as graphscope/explorer/search.py does. Undefined if the node does not match. */
+function rankOf(path: string, { lines }: Words, terms: string[]): number | undefined {
+  if (`/${path}`.endsWith(`/${terms.join(" ")}`)) return 0;
+  const [operator, description, ...others] = lines;
+  const name = path.split("/").at(-1);
+  let missing = terms;
+  for (const [index, line] of [
+    `${name} ${operator}`,
+    `${path} ${description}`,
+    ...others,
+  ].entries()) {
+    missing = missing.filter((term) => !line.includes(term));
+    if (missing.length === 0) return index + 1;
+  }
+  return undefined;
+}
+
 export class Nodes {
-  readonly entries: Entry[] = [];
-  private readonly paths = { before: new Map<string, Entry>(), after: new Map<string, Entry>() };
-  private readonly told = new Map<Entry | undefined, number>();
+  private readonly entries: Entry[] = [];
+  private readonly byPath = { before: new Map<string, Entry>(), after: new Map<string, Entry>() };
+  private readonly stepRows = new Map<Entry | undefined, number>();
+  private readonly editsTitle: string;
 
   constructor(
-    private readonly pools: Pools,
+    private readonly pools: NodePools,
     record: number,
   ) {
-    const { levels, told } = pools.graphs<Stored>(record);
-    for (const [old, now, pairs] of levels) {
-      const before = old === null ? [] : this.graph("before", old);
-      const partners = pairs === null ? undefined : sums(pools.graphs(pairs));
-      const gone = new Set(before);
-      this.graph("after", now).forEach((after, i) => {
-        const partner = partners?.[i] ?? 0;
-        const source = before[(partner >> 1) - 1];
-        const edit = partner & 1 ? "changed" : undefined;
-        if (source) gone.delete(source);
-        this.entries.push({ before: source, after, change: partners && !source ? "added" : edit });
-      });
-      for (const node of gone) this.entries.push({ before: node, change: "removed" });
-    }
-    for (const entry of this.entries) {
-      for (const node of [entry.before, entry.after]) {
-        if (node) this.paths[node.side].set(node.path, entry);
+    const step = pools.graphs<StoredStep>(record);
+    this.editsTitle = step.editsTitle;
+    for (const { before, after, pairs } of step.levels) {
+      const newNodes = this.readGraph("after", after);
+      if (before === undefined || pairs === undefined) {
+        for (const node of newNodes) this.add({ after: node });
+      } else {
+        this.addPairs(this.readGraph("before", before), newNodes, pools.graphs(pairs));
       }
     }
-    for (const [side, path, rows] of told) this.told.set(this.paths[side].get(path), rows);
+    for (const side of ["before", "after"] as const) {
+      for (const [path, list] of Object.entries(step.stepRows[side])) {
+        this.stepRows.set(this.byPath[side].get(path), list);
+      }
+    }
   }
 
   find({ before, after }: Selection): Entry | undefined {
-    const on = (side: Side, path?: string) =>
-      path === undefined ? undefined : this.paths[side].get(path);
-    return on("after", after) ?? on("before", before);
+    if (after !== undefined && this.byPath.after.has(after)) return this.byPath.after.get(after);
+    return before === undefined ? undefined : this.byPath.before.get(before);
   }
 
   /** The same node in this step, or what stands in for it. */
   follow(entry: Entry): Entry | undefined {
     const line = this.pools.lists<number[]>(seenIn(entry, "after").line);
     for (const side of ["after", "before"] as const) {
+      // Of several nodes with one id, the first is taken.
       const byId = new Map(this.entries.toReversed().map((other) => [other[side]?.id, other]));
-      const found = line.map((id) => byId.get(id)).find(Boolean);
-      if (found) return found;
+      const closest = line.find((id) => byId.has(id));
+      if (closest !== undefined) return byId.get(closest);
     }
     return undefined;
   }
 
-  panel(entry: Entry, mode: Mode, order: string[]): Panel {
-    const { lists, rows, words } = this.pools;
-    const { before, after, change } = entry;
+  touching(entry: Entry): number[] {
+    return this.pools.lists(seenIn(entry, "diff").steps);
+  }
+
+  panel(entry: Entry, mode: Mode, wording: Wording): Panel {
     const node = seenIn(entry, mode);
-    const read = (list?: number) =>
-      list === undefined ? [] : lists<number[]>(list).map((row) => rows<Row>(row));
-    const all = read(this.told.get(entry)).filter(([, , label]) => label !== "was named");
-    if (before && after && before.name !== after.name) {
-      const [label, other] = node === after ? ["was named", before] : ["renamed to", after];
-      all.push([EDITS, false, label, [other.name]]);
+    const rows = this.readRows(this.stepRows.get(entry));
+    const otherSide = node === entry.after ? entry.before : entry.after;
+    if (otherSide && otherSide.name !== node.name) {
+      rows.push([this.editsTitle, false, wording.renaming[node.side], [otherSide.name]]);
     }
-    // A graph's rows are stored once, with the links to its nodes as if it were a step's After.
-    const onSide = (span: Span): Span =>
-      typeof span === "object" && span.node && span.step === undefined
-        ? { ...span, node: { [node.side]: span.node.after } }
-        : span;
+    for (const list of node.rowLists) rows.push(...this.readRows(list));
+
     const sections = new Map<string, Section>();
-    for (const [title, folded, label, value] of all.concat(node.rows.flatMap(read))) {
-      if (!sections.has(title)) sections.set(title, { title, folded, rows: [] });
-      sections.get(title)?.rows.push([label, value.map(onSide)]);
+    for (const [title, folded, label, value] of rows) {
+      const section = sections.get(title) ?? { title, folded, rows: [] };
+      section.rows.push([label, value.map((span) => onSide(span, node.side))]);
+      sections.set(title, section);
     }
     return {
-      title: words<Words>(node.words)[0],
+      title: this.pools.words<Words>(node.words).title,
       subtitle: node.path,
-      change,
-      sections: order.flatMap((title) => sections.get(title) ?? []),
+      change: entry.change,
+      sections: wording.sectionOrder.flatMap((title) => sections.get(title) ?? []),
       selection: selectionOf(entry),
     };
   }
 
-  /** Ranks as graphscope/explorer/search.py does. */
   search(query: string, mode: Mode, prefix: string): Hits {
-    const terms = query.toLowerCase().split(/\s+/).filter(Boolean);
-    const found = this.entries.flatMap((entry) => {
-      const node = seenIn(entry, mode);
-      if ((mode !== "diff" && mode !== node.side) || !node.path.startsWith(prefix)) return [];
-      const [title, isData, words] = this.pools.words<Words>(node.words);
-      const path = node.path.toLowerCase();
-      const text = `${path.split("/").at(-1)} ${words}`.replace("\n", () => `\n${path} `);
-      const places = terms.map((term) => text.indexOf(term));
-      const exact = `/${path}`.endsWith(`/${terms.join(" ")}`);
-      if (!exact && places.includes(-1)) return [];
-      const rank = exact ? 0 : text.slice(0, Math.max(0, ...places)).split("\n").length;
-      return [{ entry, title, path: node.path, order: 2 * rank + Number(isData) }];
+    const terms = query.toLowerCase().match(/\S+/g) ?? [];
+    const hits = [];
+    for (const entry of this.entries) {
+      const { side, path, words: record } = seenIn(entry, mode);
+      if ((mode !== "diff" && mode !== side) || !path.startsWith(prefix)) continue;
+      const words = this.pools.words<Words>(record);
+      const rank = rankOf(path.toLowerCase(), words, terms);
+      if (rank !== undefined) hits.push({ entry, path, rank, ...words });
+    }
+    hits.sort((a, b) => {
+      if (a.rank !== b.rank) return a.rank - b.rank;
+      return Number(b.isOperator) - Number(a.isOperator);
     });
-    const best = found.sort((a, b) => a.order - b.order).slice(0, MOST_HITS);
+    const best = hits.slice(0, MOST_HITS);
     return {
-      total: found.length,
+      total: hits.length,
       hits: best.map(({ entry, title, path }) => [title, path, selectionOf(entry)]),
     };
   }
 
-  private graph(side: Side, record: number): Node[] {
+  private add(entry: Entry): void {
+    this.entries.push(entry);
+    if (entry.before) this.byPath.before.set(entry.before.path, entry);
+    if (entry.after) this.byPath.after.set(entry.after.path, entry);
+  }
+
+  private addPairs(oldNodes: Node[], newNodes: Node[], pairs: StoredPairs): void {
+    const sources = sums(pairs.sources);
+    const changed = new Set(sums(pairs.changed));
+    const removed = new Set(oldNodes);
+    for (const [index, after] of newNodes.entries()) {
+      const before = oldNodes[at(sources, index)];
+      if (before) {
+        removed.delete(before);
+        this.add({ before, after, change: changed.has(index) ? "changed" : undefined });
+      } else {
+        this.add({ after, change: "added" });
+      }
+    }
+    for (const before of removed) this.add({ before, change: "removed" });
+  }
+
+  private readRows(list: number | undefined): Row[] {
+    if (list === undefined) return [];
+    return this.pools.lists<number[]>(list).map((row) => this.pools.rows<Row>(row));
+  }
+
+  private readGraph(side: Side, record: number): Node[] {
     const { graphs, words } = this.pools;
-    const [prefix, ...numbers] = graphs<[string, ...number[]]>(record);
-    const columns = numbers.map((column) => sums(graphs(column)));
-    return (columns[0] ?? []).map((_, i) => {
-      const [named = 0, found = 0, id = 0, line = 0, ...rows] = columns.map((all) => at(all, i));
-      const name = words<string>(named);
-      return { side, name, path: prefix + name, id, words: found, line, rows };
+    const stored = graphs<StoredGraph>(record);
+    const column = (name: Column) => sums(graphs(stored.columns[name]));
+    const ids = column("id");
+    const wordRecords = column("words");
+    const lines = column("line");
+    const steps = column("steps");
+    const rowLists = ROW_LISTS.map(column);
+    return column("name").map((nameRecord, index) => {
+      const name = words<string>(nameRecord);
+      return {
+        side,
+        name,
+        path: stored.prefix + name,
+        id: at(ids, index),
+        words: at(wordRecords, index),
+        line: at(lines, index),
+        steps: at(steps, index),
+        rowLists: rowLists.map((lists) => at(lists, index)),
+      };
     });
   }
 }

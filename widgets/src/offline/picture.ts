@@ -1,141 +1,198 @@
 /** Sets the painter's tiles side by side, as the picture that the kernel would have sent. */
 
 import type { Picture, Rect, Severity, View } from "../protocol";
-import { around, type EdgeMarkup, type Fitted, fit } from "./stretch";
-import { groupsAround, type Pools, unfold } from "./tiles";
+import { edgesOf, inReadingOrder, type Point, type Size, sizeOf, union } from "../rects";
+import type { EdgeMarkup } from "./edges";
+import { type Fitted, fit } from "./fitting";
+import { at } from "./pool";
+import type { TilePools } from "./records";
+import { type Box, groupsAround, type UsedTile, unfold } from "./tiles";
 
-/** One mode of one step. */
-export interface Sheet {
+/** The picture and the code of one side of one step. The numbers are those of records. */
+export interface StoredView {
   tile: number;
   /** The nodes with a finding, the gravest first. */
-  marks: [path: string, Severity][];
+  marks: [path: string, severity: Severity][];
   legend: Picture["banners"];
   frame: number;
   listing: number;
 }
 
+/** The painter's markup for what the browser has to place itself. */
 export interface Markup {
   edges: EdgeMarkup;
   marks: Record<Severity, string>;
 }
 
 type Drawing = Omit<Picture, "banners" | "about">;
+type Part = Picture["parts"][number];
 
-const MARK = 9;
-const UNIT = 1e13;
+const MARK_RADIUS = 9;
+/** OPEN_SIZE of tiles.py: the painter's stand-ins for numbers that only the browser knows. */
+const OPEN_SIZE = { titleX: 7e13, width: 8e13, height: 9e13 };
+const NEAR_OPEN_SIZE = 1e4;
 
-/** Fills in the numbers that the painter left open: see TITLE_X, WIDTH and HEIGHT in tiles.py. */
-function sized<T>(painted: T, titleX: number, width: number, height: number): T {
-  const text = JSON.stringify(painted).replace(
-    /(?<!\d)(?:[789]0{9}|[678]9{9})\d{4}(?!\d)/g,
-    (n) => {
-      const which = Math.round(Number(n) / UNIT);
-      return String(Number(n) - which * UNIT + ([titleX, width, height][which - 7] ?? 0));
-    },
-  );
+/** Fills in the numbers that the painter left open, keeping what it added to or took from them. */
+function sized<T>(painted: T, real: Size & { titleX: number }): T {
+  const text = JSON.stringify(painted).replace(/(?<!\d)\d{14}(?!\d)/g, (digits) => {
+    for (const name of ["titleX", "width", "height"] as const) {
+      const offset = Number(digits) - OPEN_SIZE[name];
+      if (Math.abs(offset) < NEAR_OPEN_SIZE) return String(real[name] + offset);
+    }
+    return digits;
+  });
   return JSON.parse(text);
 }
 
-function moved([left, top, width, height]: Rect, x: number, y: number): Rect {
-  return [Math.round(x + left), Math.round(y + top), width, height];
+function movedRect([left, top, width, height]: Rect, by: Point): Rect {
+  return [Math.round(by.x + left), Math.round(by.y + top), width, height];
 }
 
-function part([rect, markup]: [Rect, string], x: number, y: number): [Rect, string] {
-  return [moved(rect, x, y), `<g transform="translate(${x} ${y})">${markup}</g>`];
+function movedPart([bounds, markup]: Part, by: Point): Part {
+  return [movedRect(bounds, by), `<g transform="translate(${by.x} ${by.y})">${markup}</g>`];
 }
 
-const indexes = new Map<number, Map<string, string[]>>();
+/** Changed boxes that "next change" visits together. */
+interface ChangedPlace {
+  area: Rect;
+  isFold: boolean;
+}
+
+/** Collects a picture's parts in three layers, as painting.py does. */
+class Canvas {
+  readonly frames: Part[] = [];
+  readonly edges: Part[] = [];
+  readonly boxes: Part[] = [];
+  readonly nodes = new Map<string, Rect>();
+  readonly removed = new Map<string, Rect>();
+  readonly groups = new Map<string, Rect>();
+  /** For each closed group, the box that stands for it. */
+  readonly folds = new Map<string, Rect>();
+  readonly outline: Drawing["outline"] = [];
+  private readonly places: ChangedPlace[] = [];
+  private readonly placesOfTile = new Map<UsedTile, ChangedPlace[]>();
+
+  /** Paints a box and all that is in it, with its top left corner at `corner`. */
+  add(fitted: Fitted, corner: Point): void {
+    const { box, size, inside } = fitted;
+    this.paint(fitted, corner);
+    this.noteChange(box, [corner.x, corner.y, size.width, box.slot.shapeHeight ?? size.height]);
+    if (inside) {
+      const { grid } = inside;
+      const origin = { x: corner.x + grid.origin.x, y: corner.y + grid.origin.y };
+      for (const edge of inside.edges) this.edges.push(movedPart(edge, origin));
+      for (const [index, child] of inside.children.entries()) {
+        const x = origin.x + at(grid.xs, index) - Math.floor(child.size.width / 2);
+        this.add(child, { x, y: origin.y + at(grid.tops, index) });
+      }
+    }
+    const bottomMiddle = { x: corner.x + Math.floor(size.width / 2), y: corner.y + size.height };
+    for (const label of box.slot.labels) this.boxes.push(movedPart(label, bottomMiddle));
+  }
+
+  /** The places with changes in reading order, and then the folds that hide more. */
+  changes(): Rect[] {
+    const areas = (isFold: boolean) =>
+      this.places
+        .filter((place) => place.isFold === isFold)
+        .map((place) => place.area)
+        .sort(inReadingOrder);
+    return [...areas(false), ...areas(true)];
+  }
+
+  private paint({ box, size, inside }: Fitted, corner: Point): void {
+    const area: Rect = [corner.x, corner.y, size.width, size.height];
+    let { painting } = box;
+    if (inside) painting = sized(painting, { ...size, titleX: inside.grid.titleX });
+    if (painting.markup) {
+      const layer = inside ? this.frames : this.boxes;
+      const bounds: Rect = [-1, -1, size.width + 2, size.height + 2];
+      layer.push(movedPart([bounds, painting.markup], corner));
+    }
+    for (const [path, isRemoved, rect] of painting.nodes) {
+      const side = isRemoved ? this.removed : this.nodes;
+      if (!side.has(path)) side.set(path, movedRect(rect, corner));
+    }
+    for (const [key, rect] of painting.groups) this.groups.set(key, movedRect(rect, corner));
+    for (const key of box.closed) this.folds.set(key, area);
+    if (painting.minimapKind) this.outline.push([area, painting.minimapKind]);
+  }
+
+  private noteChange({ slot, tile }: Box, area: Rect): void {
+    if (slot.place === null) return;
+    const ofTile = this.placesOfTile.get(tile) ?? [];
+    this.placesOfTile.set(tile, ofTile);
+    const known = ofTile[slot.place];
+    if (known) {
+      known.area = union(known.area, area);
+      return;
+    }
+    const place = { area, isFold: slot.kind === "fold" };
+    ofTile[slot.place] = place;
+    this.places.push(place);
+  }
+}
+
+/** The top left corner of a box, or the left end of a row in one. */
+function markSpot(area: Rect): Point {
+  const { left, top } = edgesOf(area);
+  const { width, height } = sizeOf(area);
+  const isRow = height < 20 && width > 40;
+  return isRow ? { x: left - 4, y: top + 8 } : { x: left, y: top };
+}
+
+/** By the first tile of a picture. Working them out reads every tile, so it is done when needed. */
+const groupsAroundPaths = new Map<number, Map<string, string[]>>();
 
 export function assemble(
-  pools: Pools,
-  { tile, marks }: Sheet,
+  pools: TilePools,
+  stored: StoredView,
   frame: Picture["frame"],
   view: View,
   markup: Markup,
 ): Drawing {
-  const keysOf = (path: string) => {
-    if (!indexes.has(tile)) indexes.set(tile, groupsAround(pools, tile));
-    return indexes.get(tile)?.get(path) ?? [];
-  };
-  const root = fit(unfold(pools, tile, view, new Set(view.reveal?.flatMap(keysOf))), markup.edges);
-  const [frames, lines, boxes]: [Drawing["parts"], Drawing["parts"], Drawing["parts"]] = [
-    [],
-    [],
-    [],
-  ];
-  const [nodes, removed] = [new Map<string, Rect>(), new Map<string, Rect>()];
-  const [groups, hiding] = [new Map<string, Rect>(), new Map<string, Rect>()];
-  const outline: Drawing["outline"] = [];
-  const places: { rects: Rect[]; fold: boolean }[] = [];
-  const placesOf = new Map<object, typeof places>();
-
-  function visit(fitted: Fitted, x: number, y: number): void {
-    const { box, size, origin } = fitted;
-    const { slot } = box;
-    const area: Rect = [x, y, ...size];
-    const figure = slot.frame ? sized(box.figure, fitted.titleX, ...size) : box.figure;
-    const [content, shade] = figure;
-    if (content) {
-      (slot.frame ? frames : boxes).push(part([[-1, -1, size[0] + 2, size[1] + 2], content], x, y));
-    }
-    for (const [path, gone, rect] of figure[2]) {
-      const side = gone ? removed : nodes;
-      if (!side.has(path)) side.set(path, moved(rect, x, y));
-    }
-    for (const [key, rect] of figure[3]) groups.set(key, moved(rect, x, y));
-    for (const key of box.closed) hiding.set(key, area);
-    if (shade) outline.push([area, shade]);
-    if (slot.place) {
-      const ofTile = placesOf.get(box.wires) ?? [];
-      placesOf.set(box.wires, ofTile);
-      const place = ofTile[slot.place] ?? { rects: [], fold: slot.kind === "fold" };
-      if (!place.rects.length) places.push(place);
-      ofTile[slot.place] = place;
-      place.rects.push([x, y, size[0], slot.head ?? size[1]]);
-    }
-    const [left, top] = [x + origin[0], y + origin[1]];
-    for (const edge of fitted.edges) lines.push(part(edge, left, top));
-    for (const [child, [middle, down]] of fitted.children) {
-      visit(child, left + middle - Math.floor(child.size[0] / 2), top + down);
-    }
-    for (const label of slot.labels) boxes.push(part(label, x + (size[0] >> 1), y + size[1]));
+  function groupsAroundPath(path: string): string[] {
+    const known = groupsAroundPaths.get(stored.tile) ?? groupsAround(pools, stored.tile);
+    groupsAroundPaths.set(stored.tile, known);
+    return known.get(path) ?? [];
   }
-  visit(root, 0, 0);
 
-  const spots = new Map<string, [Rect, string]>();
+  const needed = new Set(view.reveal?.flatMap(groupsAroundPath));
+  const root = fit(unfold(pools, stored.tile, view, needed), markup.edges);
+  const canvas = new Canvas();
+  canvas.add(root, { x: 0, y: 0 });
+
+  function foldThatHides(path: string): Rect | undefined {
+    const key = groupsAroundPath(path).find((candidate) => canvas.folds.has(candidate));
+    return key === undefined ? undefined : canvas.folds.get(key);
+  }
+
+  // Of several marks at one spot, the first is the gravest and the one shown.
+  const marksAt = new Map<string, Part>();
   const marked: Rect[] = [];
-  for (const [path, severity] of marks) {
-    const own = nodes.get(path) ?? removed.get(path);
-    const area =
-      own ??
-      keysOf(path)
-        .flatMap((key) => [hiding.get(key)])
-        .find(Boolean);
-    if (!area) continue;
+  const markBounds: Rect = [-MARK_RADIUS, -MARK_RADIUS, 2 * MARK_RADIUS, 2 * MARK_RADIUS];
+  for (const [path, severity] of stored.marks) {
+    const own = canvas.nodes.get(path) ?? canvas.removed.get(path);
     if (own && severity !== "note") marked.push(own);
-    const isRow = area[3] < 20 && area[2] > 40;
-    const [x, y] = isRow ? [area[0] - 4, area[1] + 8] : area;
-    const sign = part([[-MARK, -MARK, 2 * MARK, 2 * MARK], markup.marks[severity]], x, y);
-    if (!spots.has(`${x} ${y}`)) spots.set(`${x} ${y}`, sign);
+    const area = own ?? foldThatHides(path);
+    if (!area) continue;
+    const spot = markSpot(area);
+    const key = `${spot.x} ${spot.y}`;
+    if (!marksAt.has(key)) marksAt.set(key, movedPart([markBounds, markup.marks[severity]], spot));
   }
-  const reading = (a: Rect, b: Rect) => a[1] - b[1] || a[0] - b[0];
-  const changes = [false, true].flatMap((fold) =>
-    places
-      .filter((place) => place.fold === fold)
-      .map(({ rects }) => around(rects))
-      .sort(reading),
-  );
-  const [width, height] = root.size;
+
+  const { width, height } = root.size;
+  const addedWidth = Math.max(0, width - root.box.slot.size.width);
   return {
     width,
     height,
-    parts: [...frames, ...lines, ...boxes, ...spots.values()],
-    nodes: [...nodes],
-    removed: [...removed],
-    groups: [...groups],
-    changes,
-    outline,
+    parts: [...canvas.frames, ...canvas.edges, ...canvas.boxes, ...marksAt.values()],
+    nodes: [...canvas.nodes],
+    removed: [...canvas.removed],
+    groups: [...canvas.groups],
+    changes: canvas.changes(),
+    outline: canvas.outline,
     marked,
-    frame: sized(frame, 0, Math.max(0, width - root.box.slot.size[0]), height),
+    frame: sized(frame, { titleX: 0, width: addedWidth, height }),
   };
 }

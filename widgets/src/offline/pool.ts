@@ -13,39 +13,65 @@ export function at<T>(items: ArrayLike<T>, index: number): T {
   return items[index] as T;
 }
 
+/** Adds an item to the list that a map has for a key. */
+export function append<K, V>(lists: Map<K, V[]>, key: K, item: V): void {
+  const list = lists.get(key);
+  if (list) list.push(item);
+  else lists.set(key, [item]);
+}
+
 /** The numbers that these are the differences of. */
 export function sums(differences: number[]): number[] {
-  const numbers = [...differences];
-  for (let i = 1; i < numbers.length; i++) numbers[i] = at(numbers, i - 1) + at(numbers, i);
-  return numbers;
+  let sum = 0;
+  return differences.map((difference) => {
+    sum += difference;
+    return sum;
+  });
 }
 
 /** Gives a record by its number. */
 export type Pool = <T>(number: number) => T;
 
+interface Packed {
+  /** The texts of records, with a line break in place of each number. */
+  templates: string[];
+  /** For each record its template, then how far each number is from the last such record's. */
+  stream: number[];
+}
+
 async function read(id: string): Promise<Pool> {
-  const [texts, stream] = await unpack<[string[], number[]]>(id);
-  const templates = texts.map((text) => text.split("\n"));
+  const packed = await unpack<Packed>(id);
+  const { stream } = packed;
+  const templates = packed.templates.map((template) => template.split("\n"));
+
+  // Turns the differences in the stream into the numbers themselves, and notes where records start.
   const starts: number[] = [];
-  const latest: number[] = [];
-  for (let start = 0; start < stream.length; ) {
+  const lastStartOf = new Map<number, number>();
+  let start = 0;
+  while (start < stream.length) {
     const template = at(stream, start);
-    const [{ length }, last] = [at(templates, template), latest[template]];
-    for (let i = 1; last !== undefined && i < length; i++) {
-      stream[start + i] = at(stream, start + i) + at(stream, last + i);
+    const { length } = at(templates, template);
+    const last = lastStartOf.get(template);
+    if (last !== undefined) {
+      for (let i = 1; i < length; i++)
+        stream[start + i] = at(stream, start + i) + at(stream, last + i);
     }
     starts.push(start);
-    latest[template] = start;
+    lastStartOf.set(template, start);
     start += length;
   }
+
+  function textOf(number: number): string {
+    const start = at(starts, number);
+    const pieces = at(templates, at(stream, start));
+    let text = at(pieces, 0);
+    for (let i = 1; i < pieces.length; i++) text += `${stream[start + i]}${pieces[i]}`;
+    return text;
+  }
+
   const records = new Map<number, unknown>();
   return <T>(number: number) => {
-    if (!records.has(number)) {
-      const start = at(starts, number);
-      const pieces = at(templates, at(stream, start));
-      const text = pieces.map((piece, i) => (i ? stream[start + i] + piece : piece)).join("");
-      records.set(number, JSON.parse(text));
-    }
+    if (!records.has(number)) records.set(number, JSON.parse(textOf(number)));
     return records.get(number) as T;
   };
 }
@@ -54,6 +80,10 @@ const opened = new Map<string, Promise<Pool>>();
 
 /** Each is unpacked when it is first needed. */
 export async function pools<K extends string>(...ids: K[]): Promise<Record<K, Pool>> {
-  for (const id of ids) if (!opened.has(id)) opened.set(id, read(id));
-  return Object.fromEntries(await Promise.all(ids.map(async (id) => [id, await opened.get(id)])));
+  for (const id of ids) {
+    if (!opened.has(id)) opened.set(id, read(id));
+  }
+  const found = {} as Record<K, Pool>;
+  for (const id of ids) found[id] = (await opened.get(id)) as Pool;
+  return found;
 }

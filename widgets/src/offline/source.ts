@@ -1,26 +1,45 @@
 /** Answers from the data that graphscope/explorer/offline/ wrote into the page. */
 
 import type * as protocol from "../protocol";
-import type { Answer, Change, Kind, Line, Panel, Picture, Question, Selection } from "../protocol";
-import { type Entry, Nodes, selectionOf } from "./nodes";
-import { assemble, type Markup, type Sheet } from "./picture";
-import { pools, sums } from "./pool";
+import type {
+  Answer,
+  Change,
+  Kind,
+  Line,
+  Mode,
+  Panel,
+  Picture,
+  Question,
+  Section,
+  Selection,
+} from "../protocol";
+import { type Entry, Nodes, selectionOf, type Wording } from "./nodes";
+import { assemble, type Markup, type StoredView } from "./picture";
+import { at, pools, sums } from "./pool";
 
-export interface Contents extends Markup {
+export interface Contents extends Markup, Wording {
   opening: protocol.Opening;
   tables: protocol.Table[];
   reports: Record<number, string>;
   /** For each step that the page holds, the number of its record. */
   held: Record<number, number>;
-  /** The order of the inspector's sections. */
-  sections: string[];
 }
 
-interface Step {
+interface StoredStep {
   banners: Picture["banners"];
-  /** First for all methods together. A sheet's key is its mode, a space, and its overlay if any. */
-  methods: { method: string | null; about: Panel; sheets: Record<string, Sheet> }[];
+  /** The first is for all methods together. */
+  methods: StoredMethod[];
   nodes: number;
+}
+
+interface StoredMethod {
+  method: string | null;
+  /** It has the numbers of its sections. */
+  about: Omit<Panel, "sections"> & { sections: number[] };
+  /** A step that has one graph only has no mode but `after`. */
+  modes: Record<Mode, StoredView>;
+  /** The After graph with the figures of each topic that was measured on it. */
+  overlays: Record<string, StoredView>;
 }
 
 type StoredLine = [sign: string, text: string, path: string | null, change: Change | null];
@@ -42,52 +61,54 @@ export class OfflineSource implements protocol.Source {
   }
 
   async picture(question: Question<"picture">): Promise<Picture> {
-    const { step, mode, view } = question;
-    const [{ banners, about, sheets }, all] = await Promise.all([
-      this.step(step, view.method),
-      pools("tiles", "shapes", "figures", "frames"),
+    const { mode, view } = question;
+    const [step, all] = await Promise.all([
+      this.step(question.step),
+      pools("tiles", "geometries", "paintings", "frames", "sections"),
     ]);
-    const sheet = (sheets[`${mode} ${view.overlay}`] ?? sheets[`${mode} `]) as Sheet;
+    const { about, modes, overlays } = methodOf(step, view.method);
+    let stored = modes[mode];
+    if (mode === "after" && view.overlay !== undefined) stored = overlays[view.overlay] ?? stored;
     return this.kept(JSON.stringify(question), () => ({
-      ...assemble(all, sheet, all.frames(sheet.frame), view, this.contents),
-      banners: [...sheet.legend, ...banners],
-      about,
+      ...assemble(all, stored, all.frames(stored.frame), view, this.contents),
+      banners: [...stored.legend, ...step.banners],
+      about: { ...about, sections: about.sections.map((number) => all.sections<Section>(number)) },
     }));
   }
 
   async text({ step, mode, method }: Question<"text">): Promise<Line[]> {
-    const [{ sheets }, nodes] = [await this.step(step, method), await this.nodes(step)];
+    const { listing } = methodOf(await this.step(step), method).modes[mode];
+    const nodes = await this.nodes(step);
     const { lines, listings } = await pools("lines", "listings");
-    return sums(listings((sheets[`${mode} `] as Sheet).listing)).map((number) => {
+    return sums(listings(listing)).map((number) => {
       const [sign, text, path, change] = lines<StoredLine>(number);
       const side = mode === "before" || change === "removed" ? "before" : "after";
-      const entry = nodes.find({ [side]: path ?? undefined });
+      const entry = path === null ? undefined : nodes.find({ [side]: path });
       return [sign, text, change, entry ? selectionOf(entry) : null];
     });
   }
 
   async node({ step, node, mode }: Question<"node">): Promise<Panel> {
     const nodes = await this.nodes(step);
-    return nodes.panel(located(nodes, node), mode, this.contents.sections);
+    return nodes.panel(located(nodes, node), mode, this.contents);
   }
 
   async follow({ step, node, to }: Question<"follow">): Promise<Selection | null> {
     const entry = (await this.nodes(step)).find(node);
-    const there = step === to.step ? entry : entry && (await this.nodes(to.step)).follow(entry);
+    if (!entry) return null;
+    const there = step === to.step ? entry : (await this.nodes(to.step)).follow(entry);
     return there ? selectionOf(there) : null;
   }
 
   async search({ step, mode, method, query }: Question<"search">): Promise<protocol.Hits> {
-    const own = (await this.step(step, method)).method;
-    return (await this.nodes(step)).search(query, mode, own === null ? "" : `${own}/`);
+    const stored = methodOf(await this.step(step), method);
+    const prefix = stored.method === null ? "" : `${stored.method}/`;
+    return (await this.nodes(step)).search(query, mode, prefix);
   }
 
-  async touching(question: Question<"touching">): Promise<number[]> {
-    const { sections } = await this.node({ ...question, mode: "diff" });
-    const rows = sections.find((section) => section.title === "History")?.rows ?? [];
-    const spans = rows.flatMap(([label, value]) => (label === "origin" ? [] : value));
-    const steps = spans.flatMap((span) => (typeof span === "object" ? (span.step ?? []) : []));
-    return [...new Set(steps)].sort((a, b) => a - b);
+  async touching({ step, node }: Question<"touching">): Promise<number[]> {
+    const nodes = await this.nodes(step);
+    return nodes.touching(located(nodes, node));
   }
 
   async report({ finding }: Question<"report">): Promise<string> {
@@ -98,30 +119,30 @@ export class OfflineSource implements protocol.Source {
     return this.contents.tables;
   }
 
-  private async step(index: number, method?: string) {
+  private async step(index: number): Promise<StoredStep> {
     const { steps } = await pools("steps");
-    const { methods, ...step } = steps<Step>(this.contents.held[index] as number);
-    const own = methods.find((each) => each.method === method) ?? methods[0];
-    return { ...step, ...(own as Step["methods"][0]) };
+    return steps(this.contents.held[index] as number);
   }
 
   private async nodes(index: number): Promise<Nodes> {
-    const [{ nodes }, all] = [
-      await this.step(index),
-      await pools("graphs", "words", "lists", "rows"),
-    ];
-    return this.kept(`nodes ${index}`, () => new Nodes(all, nodes));
+    const step = await this.step(index);
+    const all = await pools("graphs", "words", "lists", "rows");
+    return this.kept(`nodes ${index}`, () => new Nodes(all, step.nodes));
   }
 
-  /** The stage knows a picture that it already shows by its identity. */
+  /** Keeps the last few answers, since the stage knows a picture that it shows by its identity. */
   private kept<T>(key: string, make: () => T): T {
-    const made = (this.recent.get(key) as T | undefined) ?? make();
+    const answer = (this.recent.get(key) as T | undefined) ?? make();
     this.recent.delete(key);
-    this.recent.set(key, made);
-    const [oldest = key] = this.recent.keys();
-    if (this.recent.size > KEPT) this.recent.delete(oldest);
-    return made;
+    this.recent.set(key, answer);
+    if (this.recent.size > KEPT) this.recent.delete(at([...this.recent.keys()], 0));
+    return answer;
   }
+}
+
+/** A step that lacks the method shows all that it has. */
+function methodOf(step: StoredStep, name: string | undefined): StoredMethod {
+  return step.methods.find(({ method }) => method === name) ?? at(step.methods, 0);
 }
 
 function located(nodes: Nodes, node: Selection): Entry {

@@ -17,32 +17,34 @@ export function banners(session: Session): HTMLElement {
     if (card && !card.headline) {
       lines.unshift(element("div.x-banner", { "data-style": "notice" }, card.caption, " ", hide));
     }
-    const leave = button("Show the whole graph", () => session.setFocus(false), {
-      class: "x-link",
-    });
-    const focus = session.focused && session.selection !== null;
-    fill(
-      made,
-      ...lines,
-      focus && element("div.x-banner", { "data-style": "notice" }, "In focus. ", leave),
-    );
+    if (session.focused && session.selection !== null) {
+      const leave = button("Show the whole graph", () => session.setFocus(false), {
+        class: "x-link",
+      });
+      lines.push(element("div.x-banner", { "data-style": "notice" }, "In focus. ", leave));
+    }
+    fill(made, ...lines);
   });
   return made;
 }
 
 export function waitingNotice(session: Session): HTMLElement {
   const made = element("div.x-waiting", { role: "status" });
-  session.on("waiting", () => fill(made, session.overdue > 0 && session.source.delay()));
+  session.on("waiting", () => fill(made, session.overdue > 0 ? session.source.delay() : undefined));
   return made;
 }
 
 export function failureNotice(session: Session): HTMLElement {
   const made = element("div.x-failure", { role: "alert" });
   session.on("scene", () => {
-    const again = session.source.live && session.place.first === undefined;
-    const retry = again && button("Try again", () => session.go(session.place));
-    if (session.failure) fill(made, element("p", {}, session.failure), retry);
-    else fill(made);
+    if (!session.failure) {
+      fill(made);
+      return;
+    }
+    fill(made, element("p", {}, session.failure));
+    if (session.source.live && session.place.first === undefined) {
+      made.append(button("Try again", () => session.go(session.place)));
+    }
   });
   return made;
 }

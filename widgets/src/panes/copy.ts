@@ -3,6 +3,8 @@
 import { button } from "../dom";
 import { download } from "../picture/download";
 
+const OUTCOME_MS = 2000;
+
 export function copyButton(label: string, markdown: () => Promise<string>, style?: string) {
   const copy = async () => {
     const text = await markdown();
@@ -17,7 +19,9 @@ export function copyButton(label: string, markdown: () => Promise<string>, style
   };
   const act = async () => {
     made.textContent = await copy().catch((error: Error) => error.message);
-    setTimeout(() => Object.assign(made, { textContent: label }), 2000);
+    setTimeout(() => {
+      made.textContent = label;
+    }, OUTCOME_MS);
   };
   const made = button(label, act, { class: style });
   return made;

@@ -6,6 +6,7 @@ import { OVERDUE_MS, type Session } from "../state/session";
 import { spans } from "./spans";
 
 const SIGNS = { added: "+", removed: "−", changed: "~" };
+const LONG_LABEL = 12;
 
 export function inspector(session: Session): HTMLElement {
   const pane = element("aside.x-inspector", { "aria-label": "Inspector", tabindex: 0 });
@@ -13,21 +14,18 @@ export function inspector(session: Session): HTMLElement {
   const opened = new Map<string, boolean>();
 
   function section({ title, rows, folded }: Section): HTMLElement {
-    const list = element(
-      "dl",
-      {},
-      ...rows.flatMap(([label, value]) => [
-        label && element(label.length > 12 ? "dt.x-long" : "dt", {}, label),
-        element(label ? "dd" : "dd.x-wide", {}, ...spans(session, value)),
-      ]),
-    );
+    const list = element("dl");
+    for (const [label, value] of rows) {
+      if (label) {
+        list.append(element(label.length > LONG_LABEL ? "dt.x-long" : "dt", {}, label));
+        list.append(element("dd", {}, ...spans(session, value)));
+      } else {
+        list.append(element("dd.x-wide", {}, ...spans(session, value)));
+      }
+    }
     if (!title) return list;
-    const summary = element(
-      "summary",
-      {},
-      icon("caret"),
-      folded ? `${title} (${rows.length})` : title,
-    );
+    const caption = folded ? `${title} (${rows.length})` : title;
+    const summary = element("summary", {}, icon("caret"), caption);
     const details = element("details", {}, summary, list);
     details.open = opened.get(title) ?? !folded;
     summary.addEventListener("click", () => opened.set(title, !details.open));
@@ -36,60 +34,59 @@ export function inspector(session: Session): HTMLElement {
 
   async function listTouching(): Promise<void> {
     const { selection: node, place, selectedPath } = session;
-    if (!node) return;
-    const steps = new Set(
-      await session.awaiting(session.source.ask("touching", { ...place, node })),
-    );
-    session.relist((list) => Object.assign(list, { touching: { path: selectedPath, steps } }));
+    if (!node || selectedPath === null) return;
+    const steps = await session.awaiting(session.source.ask("touching", { ...place, node }));
+    session.filterSteps({ touching: { path: selectedPath, steps: new Set(steps) } });
   }
 
-  function actions(history: boolean): HTMLElement {
-    const focus = () => session.setFocus(!session.focused);
-    return element(
-      "div.x-actions",
-      {},
-      session.source.live &&
-        button("Focus", focus, {
-          "aria-pressed": session.focused,
-          title: "Show its neighbourhood alone (o)",
-        }),
-      history && button("Steps that touch it", () => void listTouching()),
-    );
+  function actions(): HTMLElement {
+    const bar = element("div.x-actions");
+    if (session.source.live) {
+      const title = "Show its neighbourhood alone (o)";
+      const toggle = () => session.setFocus(!session.focused);
+      bar.append(button("Focus", toggle, { "aria-pressed": session.focused, title }));
+    }
+    if (session.opening.history) bar.append(button("Steps that touch it", listTouching));
+    return bar;
   }
 
-  let heading = "";
+  let shownTitle = "";
   function show({ title, subtitle, change, sections, selection }: Panel): void {
-    fill(
-      pane,
-      element(
-        "h3",
-        {},
-        title,
-        change && element(`small.x-${change}`, {}, ` ${SIGNS[change]} ${change}`),
-      ),
-      element("div.x-subtitle", {}, subtitle),
-      selection && actions(sections.some((part) => part.title === "History")),
-      ...sections.map(section),
-      !selection && element("p.x-muted", {}, "Click a node to inspect it."),
-    );
-    if (heading !== title) pane.scrollTop = 0;
-    heading = title;
+    const heading = element("h3", {}, title);
+    if (change) heading.append(element(`small.x-${change}`, {}, ` ${SIGNS[change]} ${change}`));
+    const parts: HTMLElement[] = [heading, element("div.x-subtitle", {}, subtitle)];
+    if (selection) parts.push(actions());
+    parts.push(...sections.map(section));
+    if (!selection) parts.push(element("p.x-muted", {}, "Click a node to inspect it."));
+    fill(pane, ...parts);
+    if (shownTitle !== title) pane.scrollTop = 0;
+    shownTitle = title;
   }
 
-  let turns = 0;
-  session.on("selection", () => {
-    const turn = ++turns;
-    const { selection: node, place, source, scene, selectedPath } = session;
-    if (!node) return scene ? show(scene.picture.about) : fill(pane);
-    const current = () => turn === turns;
-    const say = (text: string) =>
-      current() && fill(pane, element("div.x-subtitle", {}, selectedPath), element("p", {}, text));
+  let latestRequest = 0;
+  session.on("selection", async () => {
+    latestRequest += 1;
+    const request = latestRequest;
+    const isLatest = () => request === latestRequest;
+    const { selection: node, place, mode, source, scene, selectedPath } = session;
+    if (!node) {
+      if (scene) show(scene.picture.about);
+      else fill(pane);
+      return;
+    }
+    const say = (text: string) => {
+      if (!isLatest()) return;
+      fill(pane, element("div.x-subtitle", {}, selectedPath ?? ""), element("p", {}, text));
+    };
     const timer = setTimeout(() => say(source.delay()), OVERDUE_MS);
-    source
-      .ask("node", { ...place, node, mode: session.mode }, current)
-      .then((panel) => current() && show(panel))
-      .catch((error: Error) => say(error.message))
-      .finally(() => clearTimeout(timer));
+    try {
+      const panel = await source.ask("node", { ...place, node, mode }, isLatest);
+      if (isLatest()) show(panel);
+    } catch (error) {
+      say((error as Error).message);
+    } finally {
+      clearTimeout(timer);
+    }
   });
   return pane;
 }

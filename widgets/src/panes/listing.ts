@@ -1,11 +1,28 @@
 /** A step as FX code. Only the lines in view are in the DOM. */
 
 import { element, fill } from "../dom";
-import type { Line } from "../protocol";
+import type { Line, Selection } from "../protocol";
 import type { Session } from "../state/session";
 
 const LINE_HEIGHT = 19;
-const HELD = 400;
+/** The lines in the DOM begin at a multiple of this, so that scrolling seldom redraws them. */
+const PAGE = 100;
+const HELD = 4 * PAGE;
+
+function nodeOf([, , , node]: Line): Selection | null {
+  return node;
+}
+
+/** The first line of each run of changed lines. */
+function startsOfChanges(lines: Line[]): number[] {
+  const starts = [];
+  let inChange = false;
+  for (const [index, [, , change]] of lines.entries()) {
+    if (change !== null && !inChange) starts.push(index);
+    inChange = change !== null;
+  }
+  return starts;
+}
 
 export class Listing {
   private readonly body = element("div");
@@ -16,7 +33,6 @@ export class Listing {
   );
   /** Called when the listing, or the change in view, is another. */
   onChange = () => {};
-  /** The first line of each run of changed lines. */
   changes: number[] = [];
   change = 0;
   private lines: Line[] = [];
@@ -31,7 +47,7 @@ export class Listing {
   }
 
   nextChange(direction: 1 | -1): void {
-    if (!this.changes.length) return;
+    if (this.changes.length === 0) return;
     this.change = (this.change + direction + this.changes.length) % this.changes.length;
     this.scrollTo(this.changes[this.change] ?? 0);
     this.onChange();
@@ -39,16 +55,21 @@ export class Listing {
 
   /** Selects the node on the next or the previous line. */
   move(direction: 1 | -1): void {
-    const nodes = this.lines.flatMap((line, at) => (line[3] ? at : []));
-    const selected = nodes.filter((at) => this.isSelected(this.lines[at]));
-    const top = this.element.scrollTop / LINE_HEIGHT - 1;
-    const at =
+    const stops = this.lines
+      .map((line, index) => ({ line, index }))
+      .filter(({ line }) => nodeOf(line) !== null);
+    // A changed node has two lines. With nothing selected, it starts from the top of the view.
+    const selected = stops.filter(({ line }) => this.isSelected(line));
+    const topLine = this.element.scrollTop / LINE_HEIGHT;
+    const after = selected.at(-1)?.index ?? topLine - 1;
+    const before = selected.at(0)?.index ?? topLine + 1;
+    const stop =
       direction > 0
-        ? nodes.find((other) => other > (selected.at(-1) ?? top))
-        : nodes.findLast((other) => other < (selected[0] ?? top + 2));
-    if (at === undefined) return;
-    this.session.select(this.lines[at]?.[3] ?? null);
-    this.scrollTo(at);
+        ? stops.find(({ index }) => index > after)
+        : stops.findLast(({ index }) => index < before);
+    if (!stop) return;
+    this.session.select(nodeOf(stop.line));
+    this.scrollTo(stop.index);
   }
 
   private show(): void {
@@ -56,10 +77,11 @@ export class Listing {
     this.element.hidden = !this.session.lines;
     if (lines !== this.lines) this.change = 0;
     this.lines = lines;
-    this.changes = lines.flatMap((line, at) => (line[2] && !lines[at - 1]?.[2] ? at : []));
+    this.changes = startsOfChanges(lines);
     this.body.style.height = `${lines.length * LINE_HEIGHT}px`;
     const selected = lines.findIndex((line) => this.isSelected(line));
-    if (lines.length) this.scrollTo(selected < 0 ? (this.changes[0] ?? 0) : selected);
+    const [firstChange = 0] = this.changes;
+    if (lines.length > 0) this.scrollTo(selected < 0 ? firstChange : selected);
     this.draw();
     this.onChange();
   }
@@ -72,8 +94,9 @@ export class Listing {
     }
   }
 
-  private isSelected(line?: Line): boolean {
-    const [node, { selection }] = [line?.[3], this.session];
+  private isSelected(line: Line): boolean {
+    const node = nodeOf(line);
+    const { selection } = this.session;
     if (!node || !selection) return false;
     return node.after === undefined
       ? node.before === selection.before
@@ -81,24 +104,27 @@ export class Listing {
   }
 
   private firstHeld(): number {
-    return Math.max(0, Math.floor(this.element.scrollTop / LINE_HEIGHT / 100) * 100 - 100);
+    const pageInView = Math.floor(this.element.scrollTop / LINE_HEIGHT / PAGE);
+    return Math.max(0, pageInView - 1) * PAGE;
   }
 
   private draw(): void {
-    if (!this.lines.length && !this.body.firstChild) return;
+    if (this.lines.length === 0 && !this.body.firstChild) return;
     this.first = this.firstHeld();
     this.body.style.paddingTop = `${this.first * LINE_HEIGHT}px`;
-    const rows = this.lines.slice(this.first, this.first + HELD).map((line) => {
-      const [sign, text, , node] = line;
-      const attributes = { "data-sign": sign, "aria-current": this.isSelected(line) || undefined };
-      const row = element("div.x-line", attributes, `${sign} ${text}`);
+    const held = this.lines.slice(this.first, this.first + HELD);
+    fill(this.body, ...held.map((line) => this.row(line)));
+  }
+
+  private row(line: Line): HTMLElement {
+    const [sign, text, , node] = line;
+    const row = element("div.x-line", { "data-sign": sign }, `${sign} ${text}`);
+    if (this.isSelected(line)) row.setAttribute("aria-current", "true");
+    row.addEventListener("click", () => {
       // A drag that marks text for copying must not redraw it.
-      row.addEventListener(
-        "click",
-        () => node && !String(getSelection()) && this.session.select(node),
-      );
-      return row;
+      const hasMarkedText = String(getSelection()) !== "";
+      if (node && !hasMarkedText) this.session.select(node);
     });
-    fill(this.body, ...rows);
+    return row;
   }
 }

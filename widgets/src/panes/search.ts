@@ -25,8 +25,10 @@ export class Search {
   private active = 0;
   /** Whether the active hit has been visited, so that Enter goes on to the next. */
   private visited = false;
+  /** Counts the searches, so that the answer to an earlier one is dropped. */
   private turn = 0;
   private timer = 0;
+  /** Whether the hits are not yet those of what is typed. */
   private stale = true;
 
   constructor(private readonly session: Session) {
@@ -63,31 +65,39 @@ export class Search {
       );
       if (!wanted()) return;
       this.hits = hits;
-      note =
-        total > hits.length
-          ? `The first ${hits.length} of ${total} matches`
-          : `${total || "No"} ${total === 1 ? "match" : "matches"} in ${session.onOverview ? session.stepTitle : "this step"}`;
+      note = this.summary(total);
     } catch (error) {
       if (!wanted()) return;
       note = (error as Error).message;
     }
-    this.stale = this.visited = this.list.hidden = false;
-    const options = this.hits.map(([title, detail], at) => {
+    this.stale = false;
+    this.visited = false;
+    this.list.hidden = false;
+    const options = this.hits.map(([title, detail], index) => {
       const option = element(
         "div",
-        { role: "option", id: `hit-${at}` },
+        { role: "option", id: `hit-${index}` },
         element("b", {}, title),
         element("span", {}, detail),
       );
-      option.addEventListener("click", () => this.visit(at));
+      option.addEventListener("click", () => this.visit(index));
       return option;
     });
     fill(this.list, ...options, element("p", {}, note));
     this.activate(0);
   }
 
-  private activate(at: number): void {
-    this.active = this.hits.length ? (at + this.hits.length) % this.hits.length : 0;
+  private summary(total: number): string {
+    if (total > this.hits.length) return `The first ${this.hits.length} of ${total} matches`;
+    const where = this.session.onOverview ? this.session.stepTitle : "this step";
+    if (total === 0) return `No matches in ${where}`;
+    return total === 1 ? `1 match in ${where}` : `${total} matches in ${where}`;
+  }
+
+  /** A position past either end wraps around. */
+  private activate(position: number): void {
+    const count = this.hits.length;
+    this.active = count > 0 ? (position + count) % count : 0;
     this.list.querySelectorAll<HTMLElement>("[role=option]").forEach((option, index) => {
       assign(option, { "aria-selected": index === this.active });
       if (index === this.active)
@@ -96,24 +106,26 @@ export class Search {
     assign(this.input, { "aria-activedescendant": `hit-${this.active}` });
   }
 
-  private visit(at: number): void {
-    this.activate(at);
+  private visit(position: number): void {
+    this.activate(position);
     const hit = this.hits[this.active];
     if (!hit) return;
     this.visited = true;
     this.close();
-    this.session.go(this.session.place, hit[2]);
+    const [, , node] = hit;
+    this.session.go(this.session.place, node);
   }
 
   private async key(event: KeyboardEvent): Promise<void> {
     if (event.key === "ArrowDown" || event.key === "ArrowUp") {
       event.preventDefault();
-      this.list.hidden = !this.hits.length;
+      this.list.hidden = this.hits.length === 0;
       this.visited = false;
       this.activate(this.active + (event.key === "ArrowDown" ? 1 : -1));
     } else if (event.key === "Enter") {
       if (this.stale) await this.run();
-      this.visit(this.active + (this.visited ? (event.shiftKey ? -1 : 1) : 0));
+      const direction = event.shiftKey ? -1 : 1;
+      this.visit(this.visited ? this.active + direction : this.active);
     }
   }
 }

@@ -54,7 +54,8 @@ export class Sides {
     if (!width) return;
     if (!chosen.has(inspector) && !this.session.selection) inspector.hidden = width < ROOMY;
     const narrow = width < NARROW;
-    if (tree && narrow !== this.narrow && (narrow || !chosen.has(tree.element))) {
+    const crossedLimit = narrow !== this.narrow;
+    if (tree && crossedLimit && (narrow || !chosen.has(tree.element))) {
       tree.element.hidden = narrow;
       chosen.delete(tree.element);
     }

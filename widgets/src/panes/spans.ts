@@ -5,11 +5,14 @@ import type { Selection, Span, Step } from "../protocol";
 import type { Session } from "../state/session";
 import { copyButton } from "./copy";
 
+/** After `_`, `.` or `/`, and before a capital in camel case. */
+const BETWEEN_WORDS = /(?<=[a-z0-9][_./])(?=[A-Za-z])|(?<=[a-z]{2})(?=[A-Z])/;
+
 /** Lets a long name break between its words rather than anywhere. */
 export function breakable(text: string): (Node | string)[] {
   if (text.length < 14 || text.length > 400) return [text];
   return text
-    .split(/(?<=[a-z0-9][_./])(?=[A-Za-z])|(?<=[a-z]{2})(?=[A-Z])/)
+    .split(BETWEEN_WORDS)
     .flatMap((word) => [word, element("wbr")])
     .slice(0, -1);
 }
@@ -35,11 +38,7 @@ export function spans(
   return runs.flatMap((run) => {
     if (typeof run === "string") return breakable(run);
     const { text, style, step, node, svg, more, report } = run;
-    if (svg) {
-      // The markup is the painter's own, and holds numbers alone.
-      const chart = element("span.x-chart", { role: "img", "aria-label": text });
-      return Object.assign(chart, { innerHTML: svg });
-    }
+    if (svg) return chart(text, svg);
     if (report !== undefined) {
       const markdown = () => session.awaiting(session.source.ask("report", { finding: report }));
       return copyButton(text, markdown, "x-link x-unfold");
@@ -47,28 +46,44 @@ export function spans(
     if (more) return unfolding(text, spans(session, more));
     if (step === undefined && !node) return element(`span.x-${style}`, {}, ...breakable(text));
     if (step !== undefined && session.opening.steps[step]?.absent) return breakable(text);
-    // Unlike a button, this wraps with the text around it.
-    const link = element(
-      "a.x-link",
-      { role: "link", tabindex: 0, "aria-label": text },
-      ...breakable(text),
-    );
-    link.addEventListener("click", () => visit(step, node));
-    link.addEventListener("keydown", (event) => event.key === "Enter" && link.click());
-    return link;
+    return link(text, () => visit(step, node));
   });
 }
 
-export function counts({ counts }: Step): HTMLElement {
-  const [added = 0, removed = 0, changed = 0, edges = 0] = counts ?? [];
-  const count = (sign: string, number: number, word: string) =>
-    number > 0 && element(`span.x-${word}`, { title: `${number} ${word}` }, `${sign}${number}`);
-  return element(
-    "span.x-counts",
-    {},
-    count("+", added, "added"),
-    count("−", removed, "removed"),
-    count("~", changed, "changed"),
-    !(added || removed || changed) && edges > 0 && element("span.x-changed", {}, "rewired"),
+function chart(label: string, svg: string): HTMLElement {
+  const made = element("span.x-chart", { role: "img", "aria-label": label });
+  // The markup is the painter's own, and holds numbers alone.
+  made.innerHTML = svg;
+  return made;
+}
+
+/** Unlike a button, this wraps with the text around it. */
+function link(text: string, follow: () => void): HTMLElement {
+  const made = element(
+    "a.x-link",
+    { role: "link", tabindex: 0, "aria-label": text },
+    ...breakable(text),
   );
+  made.addEventListener("click", follow);
+  made.addEventListener("keydown", (event) => {
+    if (event.key === "Enter") made.click();
+  });
+  return made;
+}
+
+export function counts(step: Step): HTMLElement {
+  const made = element("span.x-counts");
+  if (!step.counts) return made;
+  const [added, removed, changed, edges] = step.counts;
+  const add = (sign: string, count: number, word: string) => {
+    if (count === 0) return;
+    made.append(element(`span.x-${word}`, { title: `${count} ${word}` }, `${sign}${count}`));
+  };
+  add("+", added, "added");
+  add("−", removed, "removed");
+  add("~", changed, "changed");
+  if (added + removed + changed === 0 && edges > 0) {
+    made.append(element("span.x-changed", {}, "rewired"));
+  }
+  return made;
 }

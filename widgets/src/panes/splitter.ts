@@ -1,6 +1,7 @@
 /** The handle between two panes: a drag or the arrow keys resize one, Enter collapses it. */
 
-import { assign, clamp, element, onDrag } from "../dom";
+import { assign, clamp, element } from "../dom";
+import { onDrag } from "../gestures";
 
 const LEAST = 120;
 const KEY_STEP = 24;
@@ -34,10 +35,10 @@ export function splitter(
   });
   made.addEventListener("dblclick", () => toggle?.());
   made.addEventListener("keydown", (event) => {
-    const direction = (across ? ["ArrowLeft", "ArrowRight"] : ["ArrowUp", "ArrowDown"]).indexOf(
-      event.key,
-    );
-    if (direction >= 0) resize(measure() + grows * (2 * direction - 1) * KEY_STEP);
+    const back = across ? "ArrowLeft" : "ArrowUp";
+    const forward = across ? "ArrowRight" : "ArrowDown";
+    if (event.key === back) resize(measure() - grows * KEY_STEP);
+    else if (event.key === forward) resize(measure() + grows * KEY_STEP);
     else if (event.key === "Enter") toggle?.();
     else return;
     event.preventDefault();

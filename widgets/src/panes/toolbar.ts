@@ -1,6 +1,6 @@
 /** The bar above the picture: stepping, Before / Diff / After, changes, search, view and export. */
 
-import { assign, button, element, fill, iconButton, toolButton } from "../dom";
+import { assign, button, type Child, dotted, element, fill, iconButton, toolButton } from "../dom";
 import { downloadSvg } from "../picture/download";
 import type { Stage } from "../picture/stage";
 import type { Session } from "../state/session";
@@ -26,12 +26,12 @@ function stepper(session: Session): HTMLElement[] {
   const next = iconButton("next", "Next step", () => session.advance(1));
   session.on(["place", "steps"], () => {
     const { list, place } = session;
-    const at = session.onOverview
+    const stop = session.onOverview
       ? 0
-      : list.stops.findLastIndex((stop) => !list.precedes(place.step, stop));
+      : list.stops.findLastIndex((other) => !list.precedes(place.step, other));
     position.hidden = session.onOverview;
     slider.max = String(Math.max(0, list.stops.length - 1));
-    slider.value = String(at);
+    slider.value = String(stop);
     const { first, step } = place;
     position.textContent = first === undefined ? `step ${step}` : `steps ${first}–${step}`;
     assign(slider, { "aria-valuetext": `${position.textContent}, ${session.title}` });
@@ -42,18 +42,21 @@ function stepper(session: Session): HTMLElement[] {
   return [previous, next, slider, position];
 }
 
+/** What is said after the title. */
+function factsOf(session: Session): string {
+  const { overview, steps, methods } = session.opening;
+  if (overview && session.onOverview) return dotted([overview.title, overview.facts]);
+  const step = steps[session.place.step];
+  if (!step || session.place.first !== undefined) return "";
+  const method = methods.length > 1 ? step.method : undefined;
+  const time = step.seconds === undefined ? undefined : duration(step.seconds);
+  return dotted([method, step.note, step.name, time]);
+}
+
 function title(session: Session): HTMLElement {
   const made = element("div.x-title", { "aria-live": "polite" });
   session.on("place", () => {
-    const { first, step } = session.place;
-    const { note, name, method, seconds } =
-      (first === undefined && session.opening.steps[step]) || {};
-    const several = session.opening.methods.length > 1;
-    const overview = session.onOverview && session.opening.overview;
-    const words = overview
-      ? [overview.title, overview.facts]
-      : [several && method, note, name, seconds && duration(seconds)];
-    const facts = words.filter(Boolean).join(" · ");
+    const facts = factsOf(session);
     fill(
       made,
       element("b", { title: session.title }, session.title),
@@ -71,8 +74,12 @@ function methodPicker(session: Session): HTMLElement {
     element("option", { value: "" }, "All methods"),
     ...options,
   );
-  picker.addEventListener("change", () => session.setMethod(picker.value || undefined));
-  session.on("steps", () => Object.assign(picker, { value: session.list.method ?? "" }));
+  picker.addEventListener("change", () =>
+    session.setMethod(picker.value === "" ? undefined : picker.value),
+  );
+  session.on("steps", () => {
+    picker.value = session.list.method ?? "";
+  });
   return picker;
 }
 
@@ -99,47 +106,48 @@ function changeStepper(session: Session, stage: Stage, listing: Listing): HTMLEl
     title: "Previous change (p)",
   });
   const made = element("div.x-segments.x-changes", {}, previous, next);
-  stage.onChange = listing.onChange = () => {
-    const [at, total] = session.lines
-      ? [listing.change, listing.changes.length]
-      : [stage.change, session.scene?.picture.changes.length];
-    if (total) fill(next, element("span.x-roomy", {}, "change "), `${at + 1} of ${total} ›`);
+  const update = () => {
+    const { change, changes } = session.lines ? listing : stage;
+    const total = changes.length;
+    if (total > 0)
+      fill(next, element("span.x-roomy", {}, "change "), `${change + 1} of ${total} ›`);
     else fill(next, session.mode === "diff" ? "no change" : "changes ›");
-    for (const part of [previous, next]) assign(part, { "aria-disabled": !total });
+    for (const part of [previous, next]) assign(part, { "aria-disabled": total === 0 });
   };
+  stage.onChange = update;
+  listing.onChange = update;
   made.hidden = session.opening.steps.every((step) => step.plain);
   return made;
 }
 
 export function toolbar(session: Session, stage: Stage, listing: Listing, search: Search) {
   const { tree, methods, overview } = session.opening;
-  const shown = (onOverview: boolean, ...tools: (HTMLElement | false | null)[]) => {
+  const onlyOn = (pane: "overview" | "step", ...tools: Child[]) => {
     const made = element("div.x-some", {}, ...tools);
-    session.on("place", () => Object.assign(made, { hidden: session.onOverview !== onOverview }));
+    session.on("place", () => {
+      made.hidden = session.onOverview !== (pane === "overview");
+    });
     return made;
   };
-  return element(
-    "header.x-toolbar",
+
+  const where = element("div.x-where");
+  if (tree) where.append(...stepper(session));
+  where.append(title(session));
+  if (methods.length > 1) where.append(methodPicker(session));
+
+  const copy = overview ? copyButton("Copy as Markdown", async () => overview.markdown) : undefined;
+  const tools = element(
+    "div.x-tools",
     {},
-    element(
-      "div.x-where",
-      {},
-      ...(tree ? stepper(session) : []),
-      title(session),
-      methods.length > 1 && methodPicker(session),
+    onlyOn("step", modeSwitch(session), changeStepper(session, stage, listing)),
+    search.element,
+    onlyOn(
+      "step",
+      viewMenu(session),
+      toolButton("fit", "Fit", "f", () => stage.fit()),
     ),
-    element(
-      "div.x-tools",
-      {},
-      shown(false, modeSwitch(session), changeStepper(session, stage, listing)),
-      search.element,
-      shown(
-        false,
-        viewMenu(session),
-        toolButton("fit", "Fit", "f", () => stage.fit()),
-      ),
-      shown(true, overview && copyButton("Copy as Markdown", async () => overview.markdown)),
-      toolButton("save", "Export SVG", "e", () => downloadSvg(session)),
-    ),
+    onlyOn("overview", copy),
+    toolButton("save", "Export SVG", "e", () => downloadSvg(session)),
   );
+  return element("header.x-toolbar", {}, where, tools);
 }

@@ -1,14 +1,17 @@
 /** The tree of steps. Of a long one, only the rows in view are in the DOM. */
 
-import { arrange, assign, button, element, fill, icon, plural } from "../dom";
+import { arrange, assign, button, dotted, element, fill, icon, plural } from "../dom";
 import type { Step } from "../protocol";
 import type { Session } from "../state/session";
-import type { Row } from "../state/steps";
+import { hasContent, type Row } from "../state/steps";
 import { counts } from "./spans";
 
 const ROW_HEIGHT = 26;
 const HELD_WHOLE = 200;
 const FITTING_ROWS = 24;
+/** The rows in the DOM begin at a multiple of this, so that scrolling seldom redraws them. */
+const PAGE = 20;
+/** The id of the overview's row. */
 const OVERVIEW = -1;
 
 export class Tree {
@@ -24,7 +27,7 @@ export class Tree {
   readonly element: HTMLElement;
   private rows: Row[] = [];
   /** The rows in the DOM, which are kept from step to step to spare their layout. */
-  private made = new Map<string, HTMLElement>();
+  private held = new Map<string, HTMLElement>();
   private first = 0;
   /** The row that the keys move from: the step, a range's moving end, or a shared row. */
   private cursor = 0;
@@ -36,7 +39,7 @@ export class Tree {
       "aria-label": "Filter steps",
     });
     filter.addEventListener("input", () => {
-      session.relist((list) => Object.assign(list, { name: filter.value.trim() }));
+      session.filterSteps({ name: filter.value.trim() });
     });
     filter.addEventListener("keydown", (event) => {
       const [step] = session.list.stops;
@@ -57,7 +60,7 @@ export class Tree {
       if (this.firstHeld() !== this.first) this.draw();
     });
     this.scroller.addEventListener("keydown", (event) => this.key(event));
-    const showAll = () => session.relist((list) => Object.assign(list, { touching: undefined }));
+    const showAll = () => session.filterSteps({ touching: undefined });
     const clear = button(icon("close"), showAll, {
       class: "x-bare",
       "aria-label": "Show all steps",
@@ -68,7 +71,7 @@ export class Tree {
       if (name !== filter.value.trim()) filter.value = name;
       this.chip.hidden = !touching;
       fill(this.chip, element("span", {}, `Steps that touch ${touching?.path}`), clear);
-      this.made.clear();
+      this.held.clear();
       this.update();
     });
     session.on("place", () => {
@@ -81,15 +84,16 @@ export class Tree {
   }
 
   scrollToCurrent(): void {
-    const at = this.position();
+    const position = this.position();
     const { scrollTop, clientHeight } = this.scroller;
-    if (at < 0 || !clientHeight) return;
-    const top = at * ROW_HEIGHT;
-    const [least, most] = [top + 2 * ROW_HEIGHT - clientHeight, top - ROW_HEIGHT];
-    const distant = scrollTop < least - 3 * ROW_HEIGHT || scrollTop > most + 3 * ROW_HEIGHT;
-    // A row under the pointer stays where it is.
+    if (position < 0 || clientHeight === 0) return;
+    const top = position * ROW_HEIGHT;
+    // A row that is in view stays where it is, since the pointer may be on it.
     if (top >= scrollTop && top + ROW_HEIGHT <= scrollTop + clientHeight) return;
-    this.scroller.scrollTop = distant ? top - clientHeight / 2 : scrollTop < least ? least : most;
+    // A near row is scrolled in with one more row beside it, and a distant one is centred.
+    const justInView = top < scrollTop ? top - ROW_HEIGHT : top + 2 * ROW_HEIGHT - clientHeight;
+    const isDistant = Math.abs(justInView - scrollTop) > 3 * ROW_HEIGHT;
+    this.scroller.scrollTop = isDistant ? top - clientHeight / 2 : justInView;
     if (this.firstHeld() !== this.first) this.draw();
   }
 
@@ -99,40 +103,43 @@ export class Tree {
 
   private update(): void {
     const { list, place, opening } = this.session;
-    const first = opening.overview && !list.filtered ? [{ id: OVERVIEW, depth: 0 }] : [];
-    this.rows = [...first, ...list.rows(place.step)];
+    this.rows = list.rows(place.step);
+    if (opening.overview && !list.filtered) this.rows.unshift({ id: OVERVIEW, depth: 0 });
     this.draw();
   }
 
   private firstHeld(): number {
     if (this.rows.length <= HELD_WHOLE) return 0;
     const top = Math.min(this.scroller.scrollTop / ROW_HEIGHT, this.rows.length - 1);
-    return Math.max(0, Math.floor(top / 20) * 20 - 20);
+    return Math.max(0, Math.floor(top / PAGE) - 1) * PAGE;
   }
 
   private draw(): void {
     this.first = this.firstHeld();
-    const held = this.rows.length <= HELD_WHOLE ? HELD_WHOLE : 45 + innerHeight / ROW_HEIGHT;
+    const inView = innerHeight / ROW_HEIGHT;
+    const count = this.rows.length <= HELD_WHOLE ? HELD_WHOLE : inView + 2 * PAGE + 5;
     this.body.style.height = `${this.rows.length * ROW_HEIGHT}px`;
     this.body.style.paddingTop = `${this.first * ROW_HEIGHT}px`;
-    const { list, place, onOverview } = this.session;
-    const old = this.made;
-    this.made = new Map();
-    for (const row of this.rows.slice(this.first, this.first + held)) {
-      const key = `${row.id} ${list.open.has(row.id)}`;
-      const made = old.get(key) ?? (row.id === OVERVIEW ? this.overviewRow() : this.row(row));
-      const selected = onOverview
-        ? row.id === OVERVIEW
-        : !list.precedes(place.step, row.id) && !list.precedes(row.id, place.first ?? place.step);
+    const old = this.held;
+    this.held = new Map();
+    for (const row of this.rows.slice(this.first, this.first + count)) {
+      const key = `${row.id} ${this.session.list.open.has(row.id)}`;
+      const made = old.get(key) ?? this.row(row);
+      const selected = this.isSelected(row.id);
       if (made.ariaSelected !== String(selected)) assign(made, { "aria-selected": selected });
       made.classList.toggle("x-cursor", row.id === this.cursor);
-      this.made.set(key, made);
+      this.held.set(key, made);
     }
-    arrange(
-      this.body,
-      this.rows.length ? [...this.made.values()] : [element("p.x-empty", {}, "No step matches.")],
-    );
+    if (this.rows.length > 0) arrange(this.body, [...this.held.values()]);
+    else arrange(this.body, [element("p.x-empty", {}, "No step matches.")]);
     assign(this.scroller, { "aria-activedescendant": `step-${this.cursor}` });
+  }
+
+  /** Whether a row is the step on show, or in the range on show. */
+  private isSelected(id: number): boolean {
+    const { list, place, onOverview } = this.session;
+    if (onOverview) return id === OVERVIEW;
+    return !list.precedes(id, place.first ?? place.step) && !list.precedes(place.step, id);
   }
 
   private overviewRow(): HTMLElement {
@@ -149,52 +156,62 @@ export class Tree {
   }
 
   private row({ id, depth }: Row): HTMLElement {
-    const { session } = this;
-    const { list } = session;
+    if (id === OVERVIEW) return this.overviewRow();
+    const { list } = this.session;
     const entry = list.entries[id] as Step;
-    const { label, method, parent } = entry;
-    const [isStep, opens] = [list.isStep(id), list.opens(id)];
-    const open = list.open.has(id) || list.filtered;
-    const mark = open ? entry.mark : list.marks[id];
-    const several = session.opening.methods.length > 1 && !list.method;
-    const newMethod = several && method !== label && method !== list.entries[parent ?? -1]?.method;
-    const note = [newMethod && method, entry.note].filter(Boolean).join(" · ");
-    const caret = element("span.x-fold", {}, opens && icon("caret"));
-    const row = element(
-      "div.x-row",
-      {
-        role: "treeitem",
-        id: `step-${id}`,
-        title: [isStep && `step ${id}`, label, note, entry.name].filter(Boolean).join(" · "),
-        "data-step": isStep ? id : undefined,
-        "aria-level": depth + 1,
-        "aria-expanded": opens ? open : undefined,
-      },
-      caret,
-      element(
-        entry.counts || entry.plain || entry.remarked || list.marks[id]
-          ? "span.x-label"
-          : "span.x-label.x-muted",
-        {},
-        label,
-        note && element("span.x-aside", {}, ` · ${note}`),
-      ),
-      mark && element(`span.x-mark.x-${mark}`, { role: "img", "aria-label": mark, title: mark }),
-      entry.gap && element("span.x-gap", { title: "Not wholly recorded" }, "gap"),
-      counts(entry),
-    );
+    const isOpen = list.open.has(id) || list.filtered;
+    const note = dotted([this.methodToName(entry), entry.note]);
+    const number = list.isStep(id) ? `step ${id}` : undefined;
+    const row = element("div.x-row", {
+      role: "treeitem",
+      id: `step-${id}`,
+      title: dotted([number, entry.label, note, entry.name]),
+      "data-step": list.isStep(id) ? id : undefined,
+      "aria-level": depth + 1,
+      "aria-expanded": list.opens(id) ? isOpen : undefined,
+    });
     row.style.paddingLeft = `${4 + depth * 12}px`;
+
+    const caret = element("span.x-fold");
+    if (list.opens(id)) caret.append(icon("caret"));
+    const label = element("span.x-label", {}, entry.label);
+    if (!hasContent(entry) && !list.marks[id]) label.classList.add("x-muted");
+    if (note) label.append(element("span.x-aside", {}, ` · ${note}`));
+    row.append(caret, label);
+    // A closed row has the gravest mark of all the rows in it.
+    const mark = isOpen ? entry.mark : list.marks[id];
+    if (mark) {
+      row.append(
+        element(`span.x-mark.x-${mark}`, { role: "img", "aria-label": mark, title: mark }),
+      );
+    }
+    if (entry.gap) row.append(element("span.x-gap", { title: "Not wholly recorded" }, "gap"));
+    row.append(counts(entry));
     row.addEventListener("click", (event) => {
-      const { place } = session;
-      const again = !session.onOverview && id === place.step && place.first === undefined;
-      if (!isStep || (opens && (again || caret.contains(event.target as Node)))) this.fold(id);
-      else {
-        if (!event.shiftKey) list.open.add(id);
-        this.visit(id, event.shiftKey);
-        if (!opens) this.onChoose();
-      }
+      this.click(id, caret.contains(event.target as Node), event.shiftKey);
     });
     return row;
+  }
+
+  /** A row names its method where several are listed and nothing else says which it is. */
+  private methodToName({ method, label, parent }: Step): string | undefined {
+    const { list, opening } = this.session;
+    if (opening.methods.length < 2 || list.method) return undefined;
+    const ofParent = parent === undefined ? undefined : list.entries[parent]?.method;
+    return method === label || method === ofParent ? undefined : method;
+  }
+
+  private click(id: number, onCaret: boolean, extend: boolean): void {
+    const { list, place, onOverview } = this.session;
+    const isOnShow = !onOverview && id === place.step && place.first === undefined;
+    const opens = list.opens(id);
+    if (!list.isStep(id) || (opens && (isOnShow || onCaret))) {
+      this.fold(id);
+      return;
+    }
+    if (!extend) list.open.add(id);
+    this.visit(id, extend);
+    if (!opens) this.onChoose();
   }
 
   private visit(id: number, extend: boolean): void {
@@ -209,19 +226,22 @@ export class Tree {
 
   private fold(id: number): void {
     const { open } = this.session.list;
-    if (!open.delete(id)) open.add(id);
+    if (open.has(id)) open.delete(id);
+    else open.add(id);
     this.cursor = id;
     this.update();
   }
 
   private key(event: KeyboardEvent): void {
-    const by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (event.key === "Enter" || event.key === " ") this.fold(this.cursor);
-    else if (by === undefined) return;
-    else {
-      const at = this.position();
-      const target = this.rows[at < 0 ? 0 : at + by];
+    if (event.key === "Enter" || event.key === " ") {
+      this.fold(this.cursor);
+    } else if (event.key === "ArrowDown" || event.key === "ArrowUp") {
+      const position = this.position();
+      const direction = event.key === "ArrowDown" ? 1 : -1;
+      const target = this.rows[position < 0 ? 0 : position + direction];
       if (target) this.visit(target.id, event.shiftKey);
+    } else {
+      return;
     }
     event.preventDefault();
     event.stopPropagation();
@@ -238,11 +258,9 @@ function quietSwitch(session: Session): HTMLElement {
     const how = session.opening.history ? "that changed nothing" : "with no difference";
     text.textContent = `show ${plural(quiet, "step")} ${how}`;
     box.checked = everything;
-    made.hidden = !quiet || session.opening.steps.some((step) => step.absent);
+    made.hidden = quiet === 0 || session.opening.steps.some((step) => step.absent);
   };
-  box.addEventListener("change", () =>
-    session.relist((list) => Object.assign(list, { everything: box.checked })),
-  );
+  box.addEventListener("change", () => session.filterSteps({ everything: box.checked }));
   session.on("steps", update);
   update();
   return made;

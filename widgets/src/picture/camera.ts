@@ -2,12 +2,26 @@
 
 import { clamp } from "../dom";
 import type { Picture, Rect } from "../protocol";
+import { edgesOf, sizeOf, union } from "../rects";
 
 const MARGIN = 20;
 const READABLE = 0.85;
 /** Seeing the whole picture, or its whole width, is worth somewhat smaller text. */
 const LEGIBLE = 0.7;
 const CLOSEST = 3;
+
+/** On one axis: centres what fits into the room, and else lets no gap open at either end. */
+function withoutWaste(offset: number, size: number, room: number): number {
+  if (size <= room - 2 * MARGIN) return (room - size) / 2;
+  return clamp(offset, room - size - MARGIN, MARGIN);
+}
+
+/** On one axis: how far something must move to come into view. */
+function shiftIntoView(start: number, size: number, room: number): number {
+  if (start >= 0 && start + size <= room) return 0;
+  const farthest = Math.max(MARGIN, room - size - 2 * MARGIN);
+  return clamp(start, MARGIN, farthest) - start;
+}
 
 export class Camera {
   x = 0;
@@ -31,7 +45,7 @@ export class Camera {
 
   /** Moves the picture, but never quite out of sight. */
   moveTo(x: number, y: number): void {
-    const [, , width, height] = this.toScreen(this.bounds);
+    const { width, height } = sizeOf(this.toScreen(this.bounds));
     this.x = clamp(x, 2 * MARGIN - width, this.width - 2 * MARGIN);
     this.y = clamp(y, 2 * MARGIN - height, this.height - 2 * MARGIN);
   }
@@ -59,63 +73,69 @@ export class Camera {
       this.fit();
       return;
     }
-    const across = (this.width - 2 * MARGIN) / this.bounds[2];
-    const close = clamp(target ? this.scaleFor(target) : 1, READABLE, 1);
-    this.scale = across >= LEGIBLE ? Math.min(across, close) : READABLE;
-    this.frame(target ?? [0, 0, this.bounds[2], 0]);
+    const { width } = sizeOf(this.bounds);
+    const forWholeWidth = (this.width - 2 * MARGIN) / width;
+    const forTarget = target ? clamp(this.scaleFor(target), READABLE, 1) : 1;
+    this.scale = forWholeWidth >= LEGIBLE ? Math.min(forWholeWidth, forTarget) : READABLE;
+    this.frame(target ?? [0, 0, width, 0]);
   }
 
   /** Centres `target`, or its top if it is too tall, and wastes no room beyond the picture. */
   frame(target: Rect): void {
     this.centre(target);
-    this.y = Math.max(this.y, 2 * MARGIN - target[1] * this.scale);
-    const [, , width, height] = this.toScreen(this.bounds);
-    const within = (offset: number, size: number, room: number) =>
-      size <= room - 2 * MARGIN ? (room - size) / 2 : clamp(offset, room - size - MARGIN, MARGIN);
-    this.x = within(this.x, width, this.width);
-    this.y = within(this.y, height, this.height);
+    this.y = Math.max(this.y, 2 * MARGIN - edgesOf(target).top * this.scale);
+    const { width, height } = sizeOf(this.toScreen(this.bounds));
+    this.x = withoutWaste(this.x, width, this.width);
+    this.y = withoutWaste(this.y, height, this.height);
     if (width <= this.width) return;
     // A picture may be wide only further down: what is at this height is what counts.
-    const [, top, , tall] = this.window;
-    const band = this.outline.filter(
-      ([[, y, , size], kind]) => kind !== "group" && y < top + tall && y + size > top,
-    );
-    if (!band.length) return;
-    const left = Math.min(target[0], ...band.map(([rect]) => rect[0])) * this.scale;
-    const right =
-      Math.max(target[0] + target[2], ...band.map(([rect]) => rect[0] + rect[2])) * this.scale;
-    this.x = within(this.x + left, right - left, this.width) - left;
+    const boxes = this.boxesAtThisHeight();
+    if (boxes.length === 0) return;
+    const { left, right } = edgesOf(boxes.reduce(union, target));
+    const start = left * this.scale;
+    this.x = withoutWaste(this.x + start, (right - left) * this.scale, this.width) - start;
+  }
+
+  private boxesAtThisHeight(): Rect[] {
+    const view = edgesOf(this.window);
+    const boxes = [];
+    for (const [rect, kind] of this.outline) {
+      const { top, bottom } = edgesOf(rect);
+      if (kind !== "group" && top < view.bottom && bottom > view.top) boxes.push(rect);
+    }
+    return boxes;
   }
 
   /** Pans no further than it takes to bring `target` into view. */
   include(target: Rect): void {
     const [x, y, width, height] = this.toScreen(target);
-    const shift = (start: number, size: number, room: number) =>
-      start >= 0 && start + size <= room
-        ? 0
-        : clamp(start, MARGIN, Math.max(MARGIN, room - size - 2 * MARGIN)) - start;
-    this.x += shift(x, width, this.width);
-    this.y += shift(y, height, this.height);
+    this.x += shiftIntoView(x, width, this.width);
+    this.y += shiftIntoView(y, height, this.height);
   }
 
-  /** Puts `target` where `screen` is: by their centres, or by their top left corners. */
-  pin(target: Rect, screen: Rect, share: 0 | 0.5 = 0.5): void {
-    const now = this.toScreen(target);
-    this.x += screen[0] + screen[2] * share - (now[0] + now[2] * share);
-    this.y += screen[1] + screen[3] * share - (now[1] + now[3] * share);
+  /** Pans so that `target` appears where `former` does now. */
+  pin(target: Rect, former: Rect, by: "centre" | "corner"): void {
+    const share = by === "centre" ? 0.5 : 0;
+    const [x, y, width, height] = target;
+    const [formerX, formerY, formerWidth, formerHeight] = former;
+    this.x += (formerX - x + (formerWidth - width) * share) * this.scale;
+    this.y += (formerY - y + (formerHeight - height) * share) * this.scale;
   }
 
   /** Whether something of this size fits into the view at a readable zoom. */
-  holds(width: number, height: number): boolean {
-    return this.scaleFor([0, 0, width, height]) >= READABLE;
+  holds(area: Rect): boolean {
+    return this.scaleFor(area) >= READABLE;
   }
 
   get readable(): boolean {
     return this.scale >= LEGIBLE / 2;
   }
 
-  private scaleFor([, , width, height]: Rect): number {
-    const room = (size: number) => Math.max(size - 2 * MARGIN, 1);
-    return Math.min(room(this.width) / (width || 1), room(this.height) / (height || 1));
+  /** The zoom at which an area just fits into the view. */
+  private scaleFor(area: Rect): number {
+    const { width, height } = sizeOf(area);
+    const ratio = (room: number, size: number) =>
+      Math.max(room - 2 * MARGIN, 1) / Math.max(size, 1);
+    return Math.min(ratio(this.width, width), ratio(this.height, height));
   }
 }

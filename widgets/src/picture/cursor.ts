@@ -1,7 +1,7 @@
 /** Moves among a picture's nodes and groups by keyboard, in reading order. */
 
 import type { Rect, Selection } from "../protocol";
-import { contains, overlaps } from "../state/scene";
+import { contains, inReadingOrder, overlaps, sizeOf } from "../rects";
 import type { Session } from "../state/session";
 import type { Stage } from "./stage";
 
@@ -15,16 +15,14 @@ export function moveCursor(session: Session, stage: Stage, direction: 1 | -1): v
     ...groups.map(([group, rect]) => ({ rect, group })),
     ...nodes.map(([path, rect]) => ({ rect, node: scene.nodeAt(path, false) })),
     ...removed.map(([path, rect]) => ({ rect, node: scene.nodeAt(path, true) })),
-  ].sort((a, b) => a.rect[1] - b.rect[1] || a.rect[0] - b.rect[0]);
+  ].sort((a, b) => inReadingOrder(a.rect, b.rect));
   const here = stage.cursor ? scene.groups.get(stage.cursor) : scene.rectOf(session.selection);
-  const at = stops.findIndex((stop) => stop.rect === here);
-  const { window } = stage.camera;
-  const stop =
-    at < 0
-      ? stops.find(({ rect }) => overlaps(window, [rect[0], rect[1], rect[2], 1]))
-      : stops[at + direction];
+  const position = stops.findIndex((stop) => stop.rect === here);
+  const hasTopInView = ({ rect: [x, y, width] }: Stop) =>
+    overlaps(stage.camera.window, [x, y, width, 1]);
+  const stop = position < 0 ? stops.find(hasTopInView) : stops[position + direction];
   if (!stop) return;
-  stage.keyed = true;
+  stage.showsCursor = true;
   if (stop.node || !session.focused) session.select(stop.node ?? null);
   stage.cursor = stop.group;
   const [x, y, width, height] = stop.rect;
@@ -33,17 +31,21 @@ export function moveCursor(session: Session, stage: Stage, direction: 1 | -1): v
 
 /** Opens or closes the group at the cursor, or closes the innermost one around the selection. */
 export function toggleAtCursor(session: Session, stage: Stage): void {
-  const { scene } = session;
-  const selected = scene?.rectOf(session.selection);
-  const around = scene?.picture.groups
-    .filter(([, rect]) => selected && contains(rect, selected))
-    .sort(([, a], [, b]) => a[3] - b[3])[0];
-  const key = stage.cursor ?? around?.[0];
+  const key = stage.cursor ?? groupAroundSelection(session);
   if (key === undefined) return;
   const header = [...stage.element.querySelectorAll("[data-group]")].find(
     (candidate) => candidate.getAttribute("data-group") === key,
   );
-  stage.keyed = true;
+  stage.showsCursor = true;
   stage.cursor = key;
   session.toggleGroup(key, header?.getAttribute("aria-expanded") === "false");
+}
+
+function groupAroundSelection({ scene, selection }: Session): string | undefined {
+  const selected = scene?.rectOf(selection);
+  if (!scene || !selected) return undefined;
+  const around = scene.picture.groups
+    .filter(([, rect]) => contains(rect, selected))
+    .map(([key, rect]) => ({ key, height: sizeOf(rect).height }));
+  return around.sort((a, b) => a.height - b.height).at(0)?.key;
 }

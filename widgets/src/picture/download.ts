@@ -1,6 +1,7 @@
 /** Saves what is on show as a standalone SVG file, without the kernel's help. */
 
 import { element } from "../dom";
+import type { Mode } from "../protocol";
 import type { Session } from "../state/session";
 
 const SVG = "image/svg+xml";
@@ -17,10 +18,15 @@ export function downloadSvg(session: Session): void {
     download("overview.svg", [overview.svg], SVG);
     return;
   }
-  session.whenShown(({ picture: { frame, parts }, mode }) => {
-    const name = session.title.replace(/[^\p{L}\p{N}_]+/gu, "-") || "graph";
-    const side = session.plain || mode === "diff" ? "" : `-${mode}`;
-    const ending = session.isOverlaid(session.place) ? `-${session.view.overlay}` : side;
-    download(`${name}${ending}.svg`, [frame[0], ...parts.map(([, part]) => part), frame[1]], SVG);
+  session.whenShown(({ picture, mode }) => {
+    const [head, tail] = picture.frame;
+    const parts = picture.parts.map(([, markup]) => markup);
+    download(fileName(session, mode), [head, ...parts, tail], SVG);
   });
+}
+
+function fileName(session: Session, mode: Mode): string {
+  const name = session.title === "" ? "graph" : session.title.replace(/[^\p{L}\p{N}_]+/gu, "-");
+  if (session.isOverlaid(session.place)) return `${name}-${session.view.overlay}.svg`;
+  return session.plain || mode === "diff" ? `${name}.svg` : `${name}-${mode}.svg`;
 }

@@ -1,7 +1,9 @@
 /** The whole picture in small, with a frame around what is in view; a drag on it moves the view. */
 
-import { clamp, element, onDrag } from "../dom";
+import { clamp, element } from "../dom";
+import { onDrag } from "../gestures";
 import type { Picture } from "../protocol";
+import { edgesOf, type Size, sizeOf } from "../rects";
 import type { Camera } from "./camera";
 import { type Palette, paintOutline } from "./outline";
 
@@ -14,7 +16,7 @@ export class Minimap {
   private readonly canvas = element("canvas");
   private readonly frame = element("div");
   readonly element = element("div.x-minimap", { "aria-hidden": true }, this.canvas, this.frame);
-  private size: [number, number] = [WIDTH, LEAST];
+  private size: Size = { width: WIDTH, height: LEAST };
 
   constructor(
     private readonly camera: Camera,
@@ -22,9 +24,10 @@ export class Minimap {
   ) {
     const look = (left: number, top: number) => {
       const box = this.canvas.getBoundingClientRect();
-      const [, , width, height] = camera.bounds;
+      const { width, height } = sizeOf(camera.bounds);
       const x = clamp((left - box.left) / box.width, 0, 1) * width;
-      camera.centre([x, clamp((top - box.top) / box.height, 0, 1) * height, 0, 0]);
+      const y = clamp((top - box.top) / box.height, 0, 1) * height;
+      camera.centre([x, y, 0, 0]);
       moved();
     };
     onDrag(this.element, (down) => {
@@ -34,22 +37,25 @@ export class Minimap {
   }
 
   paint({ width, height, outline }: Picture, palette: Palette): void {
-    const tall = Math.min((height * WIDTH) / width, this.camera.height - CONTROLS);
-    this.size = [WIDTH, Math.max(LEAST, tall)];
-    const [across, down] = this.size;
-    Object.assign(this.canvas.style, { width: `${across}px`, height: `${down}px` });
-    const projection = { x: 0, y: 0, scaleX: across / width, scaleY: down / height };
+    const inProportion = (height * WIDTH) / width;
+    const ownHeight = Math.max(LEAST, Math.min(inProportion, this.camera.height - CONTROLS));
+    this.size = { width: WIDTH, height: ownHeight };
+    this.canvas.style.width = `${WIDTH}px`;
+    this.canvas.style.height = `${ownHeight}px`;
+    const projection = { x: 0, y: 0, scaleX: WIDTH / width, scaleY: ownHeight / height };
     paintOutline(this.canvas, this.size, outline, projection, palette);
   }
 
+  /** Moves the frame to what is in view. */
   track(): void {
-    const { window, bounds } = this.camera;
-    const extent = (axis: 0 | 1) => {
-      const at = (value: number) => clamp(value / (bounds[axis + 2] || 1), 0, 1) * this.size[axis];
-      const start = at(window[axis]);
-      return [`${start}px`, `${at(window[axis] + (window[axis + 2] ?? 0)) - start}px`];
-    };
-    const [[left, width], [top, height]] = [extent(0), extent(1)];
-    Object.assign(this.frame.style, { left, top, width, height });
+    const view = edgesOf(this.camera.window);
+    const whole = sizeOf(this.camera.bounds);
+    const xOf = (x: number) => clamp(x / Math.max(whole.width, 1), 0, 1) * this.size.width;
+    const yOf = (y: number) => clamp(y / Math.max(whole.height, 1), 0, 1) * this.size.height;
+    const { style } = this.frame;
+    style.left = `${xOf(view.left)}px`;
+    style.top = `${yOf(view.top)}px`;
+    style.width = `${xOf(view.right) - xOf(view.left)}px`;
+    style.height = `${yOf(view.bottom) - yOf(view.top)}px`;
   }
 }

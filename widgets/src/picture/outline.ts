@@ -1,6 +1,7 @@
 /** Paints a picture's boxes on a canvas: for the minimap, and for a view too far out to read. */
 
 import type { Picture } from "../protocol";
+import type { Size } from "../rects";
 
 export interface Projection {
   x: number;
@@ -21,15 +22,17 @@ export function paletteOf(within: Element): Palette {
 
 export function paintOutline(
   canvas: HTMLCanvasElement,
-  [width, height]: [number, number],
+  { width, height }: Size,
   outline: Picture["outline"],
   { x, y, scaleX, scaleY }: Projection,
   palette: Palette,
 ): void {
   const density = devicePixelRatio;
-  const [columns, rows] = [Math.round(width * density), Math.round(height * density)];
+  const columns = Math.round(width * density);
+  const rows = Math.round(height * density);
   if (canvas.width !== columns || canvas.height !== rows) {
-    Object.assign(canvas, { width: columns, height: rows });
+    canvas.width = columns;
+    canvas.height = rows;
   }
   const context = canvas.getContext("2d");
   if (!context) return;
@@ -37,14 +40,17 @@ export function paintOutline(
   context.clearRect(0, 0, width, height);
   for (const kind of KINDS) {
     context.fillStyle = palette[kind];
-    context.globalAlpha = kind === "group" || kind === "node" ? 1 : 0.65;
+    const isChange = kind !== "group" && kind !== "node";
+    context.globalAlpha = isChange ? 0.65 : 1;
     // A change must show however small it comes out.
-    const least = kind === "group" || kind === "node" ? 0.6 : 2.5;
-    for (const [rect, own] of outline) {
-      if (own !== kind) continue;
-      const [top, tall] = [rect[1] * scaleY + y, Math.max(rect[3] * scaleY, least)];
-      if (top > height || top + tall < 0) continue;
-      context.fillRect(rect[0] * scaleX + x, top, Math.max(rect[2] * scaleX, least), tall);
+    const least = isChange ? 2.5 : 0.6;
+    for (const [rect, itsKind] of outline) {
+      if (itsKind !== kind) continue;
+      const [boxX, boxY, boxWidth, boxHeight] = rect;
+      const top = boxY * scaleY + y;
+      const shownHeight = Math.max(boxHeight * scaleY, least);
+      if (top > height || top + shownHeight < 0) continue;
+      context.fillRect(boxX * scaleX + x, top, Math.max(boxWidth * scaleX, least), shownHeight);
     }
   }
 }

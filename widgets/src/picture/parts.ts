@@ -2,7 +2,7 @@
 
 import { arrange, shape } from "../dom";
 import type { Picture, Rect } from "../protocol";
-import { contains, overlaps } from "../state/scene";
+import { contains, overlaps, sizeOf } from "../rects";
 
 /** A picture of no more parts is held whole, so that assistive tools can reach all of it. */
 const FEW = 500;
@@ -31,8 +31,9 @@ export class Parts {
       this.covered = window;
       return true;
     }
-    if (covered && contains(covered, window) && covered[3] < 2 * window[3]) return true;
     const [x, y, width, height] = window;
+    // After zooming in, much of what is held is no longer needed.
+    if (covered && contains(covered, window) && sizeOf(covered).height < 2 * height) return true;
     const area: Rect = [x - width / 4, y - height / 4, width * 1.5, height * 1.5];
     const wanted: number[] = [];
     parts.forEach(([rect], index) => {
@@ -44,15 +45,20 @@ export class Parts {
     return !far;
   }
 
+  private markupOf(index: number): string {
+    const [, markup] = this.parts[index] as Picture["parts"][number];
+    return markup;
+  }
+
   private hold(wanted: number[]): void {
     const fresh = wanted.filter((index) => !this.held.has(index));
     // The markup is the painter's own, with users' text escaped.
     const parsed = shape("g");
-    parsed.innerHTML = fresh.map((index) => `<g>${this.parts[index]?.[1]}</g>`).join("");
-    const made = [...parsed.children].reverse();
-    this.held = new Map(
-      wanted.map((index) => [index, this.held.get(index) ?? (made.pop() as Element)]),
-    );
+    parsed.innerHTML = fresh.map((index) => `<g>${this.markupOf(index)}</g>`).join("");
+    const elements = [...parsed.children];
+    for (const [position, index] of fresh.entries())
+      this.held.set(index, elements[position] as Element);
+    this.held = new Map(wanted.map((index) => [index, this.held.get(index) as Element]));
     arrange(this.element, [...this.held.values()]);
   }
 }

@@ -1,8 +1,10 @@
 /** The picture on the screen: it pans, zooms, takes clicks, and keeps its place across steps. */
 
-import { assign, element, onDrag, onPinch, shape } from "../dom";
+import { assign, element, shape } from "../dom";
+import { onDrag, onPinch } from "../gestures";
 import type { Rect } from "../protocol";
-import { contains, overlaps, type Scene } from "../state/scene";
+import { contains, overlaps } from "../rects";
+import type { Scene } from "../state/scene";
 import type { Aim, Session } from "../state/session";
 import { Camera } from "./camera";
 import { Minimap } from "./minimap";
@@ -10,6 +12,7 @@ import { type Palette, paintOutline, paletteOf } from "./outline";
 import { Parts } from "./parts";
 import { spotOf, startOf } from "./spots";
 
+export const ZOOM_STEP = 1.25;
 const HINT_MS = 1400;
 /** Further out, text cannot be read and only costs time. */
 const TEXT_FROM = 0.3;
@@ -35,7 +38,7 @@ export class Stage {
   /** The group that the keyboard is on. */
   cursor?: string;
   /** Whether the keyboard was used last: only then is the cursor shown. */
-  keyed = false;
+  showsCursor = false;
   private readonly parts = new Parts();
   private readonly ring = shape("rect", { class: "x-ring" });
   private readonly world = shape("g");
@@ -56,9 +59,10 @@ export class Stage {
     this.hint,
   );
   private scene?: Scene;
-  private ringed?: Rect;
+  /** Where the selected node was when the picture was last painted. */
+  private selected?: Rect;
   private palette?: Palette;
-  private frame = 0;
+  private pendingPaint = 0;
   private hintTimer = 0;
   /** Set until the user moves the view: a resize then aims again. */
   private aim?: Aim;
@@ -84,18 +88,22 @@ export class Stage {
       },
       (event, target) => this.tap(event, target),
     );
-    onPinch(this.surface, (spread, x, y, dx, dy) => {
+    onPinch(this.surface, ({ spread, middle, dx, dy }) => {
       const { left, top } = this.surface.getBoundingClientRect();
       this.pan(dx, dy);
-      this.zoom(spread, x - left, y - top);
+      this.zoom(spread, middle.x - left, middle.y - top);
     });
     this.element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
     const observer = new ResizeObserver(() => this.resize());
     observer.observe(this.element);
     signal.addEventListener("abort", () => {
       observer.disconnect();
-      cancelAnimationFrame(this.frame);
+      cancelAnimationFrame(this.pendingPaint);
     });
+  }
+
+  get changes(): Rect[] {
+    return this.scene?.picture.changes ?? [];
   }
 
   pan(dx: number, dy: number): void {
@@ -120,7 +128,7 @@ export class Stage {
   }
 
   nextChange(direction: 1 | -1): void {
-    const changes = this.scene?.picture.changes ?? [];
+    const { changes } = this;
     const shown = changes[this.change];
     if (!shown) return;
     // The change that is counted comes first, if the view has left it.
@@ -149,11 +157,12 @@ export class Stage {
 
   private moved(): void {
     this.aim = undefined;
-    this.frame ||= requestAnimationFrame(() => this.paint());
+    if (this.pendingPaint === 0) this.pendingPaint = requestAnimationFrame(() => this.paint());
   }
 
   private show(aim: Aim): void {
-    const [old, scene] = [this.scene, this.session.scene];
+    const old = this.scene;
+    const { scene } = this.session;
     this.scene = scene;
     const wasHidden = this.element.hidden;
     this.element.hidden = !scene || Boolean(this.session.lines);
@@ -164,7 +173,7 @@ export class Stage {
     }
     if (aim.at !== "group") this.cursor = undefined;
     // Measuring forces a layout, and `resize` hears of any later change.
-    if (wasHidden || !this.camera.width) this.measure();
+    if (wasHidden || this.camera.width === 0) this.measure();
     this.point(aim, old);
     this.paint();
     this.onChange();
@@ -174,42 +183,76 @@ export class Stage {
   private point(aim: Aim, old?: Scene): void {
     const { camera, scene } = this;
     if (!scene) return;
-    const window = camera.window;
     camera.bounds = scene.bounds;
     camera.outline = scene.picture.outline;
-    const selected = scene.rectOf(this.session.selection);
-    const was = old && this.ringed && overlaps(window, this.ringed) ? this.ringed : undefined;
-    const pin = (target?: Rect, from?: Rect, share?: 0) => {
-      if (target && from) camera.pin(target, camera.toScreen(from), share);
-      return Boolean(target && from);
-    };
-    this.aim = undefined;
-    if (aim.at === "group" && pin(scene.groups.get(aim.key), old?.groups.get(aim.key), 0)) return;
-    if (aim.at === "selection" && selected && old?.picture === scene.picture && camera.readable) {
-      if (!contains(window, selected)) camera.frame(selected);
+    if (old && this.keepPlace(aim, old, scene)) {
+      this.aim = undefined;
       return;
     }
-    if ((aim.at === "step" || aim.at === "view") && pin(selected, was)) return;
-    if (aim.at === "view" && old) {
-      const kept = old.picture.nodes.find(
-        ([path, rect]) => overlaps(window, rect) && scene.nodes.has(path),
-      );
-      const small = old.picture !== scene.picture && scene.bounds[3] * camera.scale < camera.height;
-      if (!small && kept && pin(scene.nodes.get(kept[0]), kept[1])) return;
-    }
     this.aim = aim;
-    camera.open(selected ?? spotOf(scene.picture, camera));
+    camera.open(scene.rectOf(this.session.selection) ?? spotOf(scene.picture, camera));
   }
 
+  /** Keeps something of the old picture where it is on the screen. False if nothing can be. */
+  private keepPlace(aim: Aim, old: Scene, scene: Scene): boolean {
+    const { camera } = this;
+    const selected = scene.rectOf(this.session.selection);
+    const isSamePicture = old.picture === scene.picture;
+    switch (aim.at) {
+      case "group":
+        return this.pin(scene.groups.get(aim.key), old.groups.get(aim.key), "corner");
+      case "selection":
+        if (!selected || !isSamePicture || !camera.readable) return false;
+        if (!contains(camera.window, selected)) camera.frame(selected);
+        return true;
+      case "step":
+        return this.pin(selected, this.selectedInView(), "centre");
+      case "view": {
+        if (this.pin(selected, this.selectedInView(), "centre")) return true;
+        const fitsWhole = scene.picture.height * camera.scale < camera.height;
+        if (fitsWhole && !isSamePicture) return false;
+        return this.pinAnyNode(old, scene);
+      }
+      case "whole":
+        return false;
+    }
+  }
+
+  private pinAnyNode(old: Scene, scene: Scene): boolean {
+    const { window } = this.camera;
+    for (const [path, rect] of old.nodes) {
+      if (overlaps(window, rect) && this.pin(scene.nodes.get(path), rect, "centre")) return true;
+    }
+    return false;
+  }
+
+  private pin(
+    target: Rect | undefined,
+    former: Rect | undefined,
+    by: "centre" | "corner",
+  ): boolean {
+    if (!target || !former) return false;
+    this.camera.pin(target, former, by);
+    return true;
+  }
+
+  private selectedInView(): Rect | undefined {
+    const { selected, camera } = this;
+    return selected && overlaps(camera.window, selected) ? selected : undefined;
+  }
+
+  /** False while the stage is hidden. */
   private measure(): boolean {
     const { clientWidth, clientHeight } = this.surface;
-    if (clientWidth) Object.assign(this.camera, { width: clientWidth, height: clientHeight });
-    return clientWidth > 0;
+    if (clientWidth === 0) return false;
+    this.camera.width = clientWidth;
+    this.camera.height = clientHeight;
+    return true;
   }
 
   private resize(): void {
     const { camera } = this;
-    const seen = this.ringed && overlaps(camera.window, this.ringed) ? this.ringed : undefined;
+    const seen = this.selectedInView();
     if (!this.measure()) return;
     this.palette = undefined;
     if (this.aim) this.point(this.aim);
@@ -218,17 +261,16 @@ export class Stage {
   }
 
   private paint(): void {
-    cancelAnimationFrame(this.frame);
-    this.frame = 0;
+    cancelAnimationFrame(this.pendingPaint);
+    this.pendingPaint = 0;
     const { camera, scene } = this;
-    const keyed = this.cursor !== undefined && this.keyed;
-    const group = keyed ? scene?.groups.get(this.cursor ?? "") : undefined;
-    this.ringed = scene?.rectOf(this.session.selection);
-    if (!scene || !camera.width) return;
+    const group = this.showsCursor && this.cursor ? scene?.groups.get(this.cursor) : undefined;
+    this.selected = scene?.rectOf(this.session.selection);
+    if (!scene || camera.width === 0) return;
     const { x, y, scale } = camera;
     assign(this.world, { transform: `translate(${x} ${y}) scale(${scale})` });
     this.svg.classList.toggle("x-distant", scale < TEXT_FROM);
-    assign(this.ring, ringAround(group ?? this.ringed ?? [0, 0, 0, 0]));
+    assign(this.ring, ringAround(group ?? this.selected ?? [0, 0, 0, 0]));
     if (!this.palette) {
       this.palette = paletteOf(this.element);
       this.minimap.paint(scene.picture, this.palette);
@@ -236,13 +278,7 @@ export class Stage {
     this.far.hidden = this.parts.cover(camera.window, scale);
     if (!this.far.hidden) {
       const projection = { x, y, scaleX: scale, scaleY: scale };
-      paintOutline(
-        this.far,
-        [camera.width, camera.height],
-        scene.picture.outline,
-        projection,
-        this.palette,
-      );
+      paintOutline(this.far, camera, scene.picture.outline, projection, this.palette);
     }
     this.minimap.track();
   }
@@ -251,29 +287,28 @@ export class Stage {
     const { scene, session, camera } = this;
     if (!scene) return;
     this.aim = undefined;
-    this.keyed = false;
-    const hit = target.closest("[data-node], [data-group]");
-    const [path, key] = [hit?.getAttribute("data-node"), hit?.getAttribute("data-group")];
+    this.showsCursor = false;
     if (!this.far.hidden) {
       const box = this.element.getBoundingClientRect();
       this.zoom(0.8 / camera.scale, event.clientX - box.left, event.clientY - box.top);
-    } else if (typeof key === "string") {
-      // The bar of a delegate or a branch is a node as well.
-      const named = target.closest("[data-node]");
-      const own = named?.getAttribute("data-node");
-      if (own) session.select(scene.nodeAt(own, named?.getAttribute("data-change") === "removed"));
-      this.cursor = key;
-      session.toggleGroup(key, hit?.getAttribute("aria-expanded") !== "true");
-    } else if (typeof path === "string") {
-      session.select(scene.nodeAt(path, hit?.getAttribute("data-change") === "removed"));
-    } else if (!session.focused) {
-      session.select(null);
+      return;
     }
+    // The bar of a delegate or a branch is a node and a group at once.
+    const node = target.closest<SVGElement>("[data-node]")?.dataset;
+    const group = target.closest<SVGElement>("[data-group]");
+    if (node?.node !== undefined)
+      session.select(scene.nodeAt(node.node, node.change === "removed"));
+    if (group?.dataset.group !== undefined) {
+      this.cursor = group.dataset.group;
+      session.toggleGroup(this.cursor, group.getAttribute("aria-expanded") !== "true");
+    }
+    if (!node && !group && !session.focused) session.select(null);
   }
 
   private wheel(event: WheelEvent): void {
     const unit = event.deltaMode ? 16 : 1;
-    const [dx, dy] = [event.deltaX * unit, event.deltaY * unit];
+    const dx = event.deltaX * unit;
+    const dy = event.deltaY * unit;
     if (event.ctrlKey || event.metaKey) {
       const box = this.element.getBoundingClientRect();
       // A pinch comes as many small turns of the wheel, a mouse as a few large ones.
@@ -282,7 +317,8 @@ export class Stage {
     } else if (this.alone()) {
       this.pan(-dx, -dy);
     } else if (event.shiftKey) {
-      this.pan(0, -(dy || dx));
+      // With Shift held, some browsers report the turn as a sideways one.
+      this.pan(0, dy === 0 ? -dx : -dy);
     } else {
       this.hint.classList.add("x-shown");
       clearTimeout(this.hintTimer);

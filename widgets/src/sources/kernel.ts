@@ -22,11 +22,11 @@ const FIRST_PING_MS = 3000;
 
 /** Equal for equal questions, whatever the order of their keys. */
 function keyOf(kind: string, question: object): string {
-  return JSON.stringify([kind, question], (_, value) =>
-    value?.constructor === Object
-      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
-      : value,
-  );
+  return JSON.stringify([kind, question], (_, value) => {
+    if (value?.constructor !== Object) return value;
+    const keys = Object.keys(value).sort();
+    return Object.fromEntries(keys.map((key) => [key, value[key]]));
+  });
 }
 
 export class KernelSource implements Source {
@@ -35,6 +35,7 @@ export class KernelSource implements Source {
   private readonly prefix = Math.random().toString(36).slice(2);
   private readonly answers = new Map<string, { answer: unknown; bytes: number }>();
   private readonly jobs = new Map<string, Job>();
+  /** By the id of each message that is not answered yet. A ping has null. */
   private readonly sent = new Map<string, Job | null>();
   private queue: Job[] = [];
   private count = 0;
@@ -53,6 +54,7 @@ export class KernelSource implements Source {
     const key = keyOf(kind, question);
     const known = this.answers.get(key);
     if (known) {
+      // The answers are in the order of their last use.
       this.answers.delete(key);
       this.answers.set(key, known);
       return Promise.resolve(known.answer as Answer<K>);
@@ -78,15 +80,24 @@ export class KernelSource implements Source {
   }
 
   private enqueue(key: string, message: object): Job {
-    const job = { key, message, wanted: [] } as unknown as Job;
-    job.answer = new Promise((resolve, reject) => Object.assign(job, { resolve, reject }));
+    let resolve!: Job["resolve"];
+    let reject!: Job["reject"];
+    const answer = new Promise((onAnswer, onError) => {
+      resolve = onAnswer;
+      reject = onError;
+    });
+    const job: Job = { key, message, wanted: [], answer, resolve, reject };
     this.jobs.set(key, job);
     this.queue.push(job);
     return job;
   }
 
+  private jobsInFlight(): number {
+    return [...this.sent.values()].filter((job) => job !== null).length;
+  }
+
   private advance(): void {
-    while ([...this.sent.values()].filter(Boolean).length < IN_FLIGHT) {
+    while (this.jobsInFlight() < IN_FLIGHT) {
       const job = this.queue.shift();
       if (!job) return;
       if (job.wanted.some((wanted) => wanted())) {
@@ -100,7 +111,8 @@ export class KernelSource implements Source {
   }
 
   private post(job: Job | null): void {
-    const id = `${this.prefix}-${this.count++}`;
+    const id = `${this.prefix}-${this.count}`;
+    this.count += 1;
     this.sent.set(id, job);
     try {
       this.comm.send({ id, ...(job?.message ?? { kind: "ping", question: {} }) });
@@ -113,7 +125,7 @@ export class KernelSource implements Source {
   private watch(wait: number): void {
     clearTimeout(this.timer);
     this.timer = setTimeout(() => {
-      if (!this.sent.size || this.gone) return;
+      if (this.sent.size === 0 || this.gone) return;
       this.post(null);
       this.watch(wait * 2);
     }, wait);
@@ -122,10 +134,11 @@ export class KernelSource implements Source {
   private receive(id: string, buffer: DataView | undefined): void {
     if (!this.sent.has(id) || !buffer) return;
     this.gone = false;
+    // The kernel answers in order, so what was sent before this and is still open was dropped.
     for (const [earlier, job] of this.sent) {
       this.sent.delete(earlier);
       if (earlier === id) {
-        if (job) this.settle(job, buffer);
+        if (job) this.finish(job, buffer);
         break;
       }
       if (job) this.queue.push(job);
@@ -133,7 +146,7 @@ export class KernelSource implements Source {
     this.advance();
   }
 
-  private settle(job: Job, buffer: DataView): void {
+  private finish(job: Job, buffer: DataView): void {
     const { answer, error } = JSON.parse(new TextDecoder().decode(buffer));
     this.jobs.delete(job.key);
     if (error === undefined) {

@@ -11,9 +11,10 @@ import type {
   Source,
   View,
 } from "../protocol";
+import { contains } from "../rects";
 import { prefetch } from "./prefetch";
-import { contains, pathIn, Scene } from "./scene";
-import { StepList } from "./steps";
+import { pathIn, Scene } from "./scene";
+import { type Filters, StepList } from "./steps";
 
 /** What should stay put, or come into view, when the next picture replaces this one. */
 export type Aim = { at: "step" | "view" | "whole" | "selection" } | { at: "group"; key: string };
@@ -35,8 +36,11 @@ interface Events {
 const PATIENCE_MS = 350;
 export const OVERDUE_MS = 500;
 
-function sleep(ms: number): Promise<undefined> {
-  return new Promise((resolve) => setTimeout(resolve, ms));
+async function takesLong(answer: Promise<unknown>): Promise<boolean> {
+  const patienceOver = new Promise<boolean>((resolve) =>
+    setTimeout(() => resolve(true), PATIENCE_MS),
+  );
+  return Promise.race([answer.then(() => false), patienceOver]);
 }
 
 function samePlace(a: Place, b: Place): boolean {
@@ -67,8 +71,11 @@ export class Session {
   private pivot: number;
   private onShown?: (scene: Scene) => void;
   private chosenMode: Mode = "diff";
+  /** The paths whose groups were opened to show a selection. */
   private revealed: string[] = [];
+  /** The path whose neighbourhood is drawn. It stays while the user selects others in it. */
   private focus?: string;
+  /** Counts the requests for a picture, so that the answers to an earlier one are dropped. */
   private turn = 0;
   private cancel?: (reason: Error) => void;
   private readonly listeners: { [E in keyof Events]?: ((...args: Events[E]) => void)[] } = {};
@@ -79,7 +86,8 @@ export class Session {
   ) {
     this.list = new StepList(opening);
     this.pivot = opening.start;
-    this.place = this.shown = { step: opening.start };
+    this.place = { step: opening.start };
+    this.shown = this.place;
   }
 
   get section(): OverviewSection | undefined {
@@ -111,10 +119,8 @@ export class Session {
   }
 
   get selectedPath(): string | null {
-    return (
-      this.selection &&
-      (pathIn(this.selection, this.mode) ?? pathIn(this.selection, "diff") ?? null)
-    );
+    if (!this.selection) return null;
+    return pathIn(this.selection, this.mode) ?? pathIn(this.selection, "diff") ?? null;
   }
 
   modeAt(place: Place): Mode {
@@ -149,16 +155,18 @@ export class Session {
     this.list.openTo(place.step);
     if (node !== undefined) this.anchor = node ? { ...place, node } : undefined;
     if (node && pathIn(node, this.chosenMode) === undefined) this.chosenMode = "diff";
-    void this.load({ at: node ? "selection" : moved || !this.scene ? "step" : "view" });
+    if (node) void this.load({ at: "selection" });
+    else void this.load({ at: moved || !this.scene ? "step" : "view" });
   }
 
   showOverview(): void {
     this.stop();
     this.supersede(() => {});
     this.onOverview = true;
-    this.anchor = this.onShown = undefined;
+    this.anchor = undefined;
+    this.onShown = undefined;
     this.emit("place");
-    this.adopt(null);
+    this.setSelection(null);
   }
 
   /** Shows the overview of one model and method. Links, overlays and tables follow it. */
@@ -191,7 +199,7 @@ export class Session {
   restore(place: Place, mode: Mode, node: Selection | null, view: View): void {
     this.view = { ...this.view, ...view };
     if (!this.isOverlaid(place)) this.chosenMode = mode;
-    this.relist((list) => Object.assign(list, { method: view.method }));
+    this.filterSteps({ method: view.method });
     this.go(place, node);
   }
 
@@ -199,7 +207,8 @@ export class Session {
   neighbour(direction: 1 | -1): number | "overview" | undefined {
     if (this.onOverview) return direction > 0 ? this.list.stops[0] : undefined;
     const step = this.list.neighbour(this.place.step, direction);
-    return step ?? (direction < 0 && this.opening.overview ? "overview" : undefined);
+    if (step === undefined && direction < 0 && this.opening.overview) return "overview";
+    return step;
   }
 
   advance(direction: 1 | -1): void {
@@ -210,11 +219,10 @@ export class Session {
 
   /** Diffs across the steps between `other` and the last one that was chosen alone. */
   extend(other: number): void {
-    const [first, step] = this.list.precedes(other, this.pivot)
-      ? [other, this.pivot]
-      : [this.pivot, other];
-    const possible = first !== step && this.opening.history && this.source.live && !this.onOverview;
-    this.go(possible ? { step, first } : { step: other });
+    const hasRanges = this.opening.history && this.source.live && !this.onOverview;
+    if (!hasRanges || other === this.pivot) this.go({ step: other });
+    else if (this.list.precedes(other, this.pivot)) this.go({ step: this.pivot, first: other });
+    else this.go({ step: other, first: this.pivot });
   }
 
   /** Acts on the picture that was asked for: at once, or when it comes if the user still waits. */
@@ -236,7 +244,7 @@ export class Session {
       return;
     }
     this.emit("pick");
-    this.adopt(node);
+    this.setSelection(node);
     this.lookAhead();
   }
 
@@ -267,15 +275,14 @@ export class Session {
   /** Narrows everything to one method, and leaves a step or a node of another. */
   setMethod(method?: string): void {
     this.view = { ...this.view, method };
-    this.relist((list) => Object.assign(list, { method }));
+    this.filterSteps({ method });
     const { list, place } = this;
     const label = list.entries[place.step]?.label;
-    const step =
-      list.stops.find(
-        (stop) => list.entries[stop]?.label === label && list.entries[stop]?.method,
-      ) ??
-      list.neighbour(place.step, 1) ??
-      list.neighbour(place.step, -1);
+    const namesake = list.stops.find((stop) => {
+      const entry = list.entries[stop];
+      return entry?.method !== undefined && entry.label === label;
+    });
+    const step = namesake ?? list.neighbour(place.step, 1) ?? list.neighbour(place.step, -1);
     if (method !== undefined) this.anchor = undefined;
     if (step !== undefined && !list.inMethod(place.step)) this.go({ step });
     else void this.load({ at: "step" });
@@ -289,21 +296,23 @@ export class Session {
 
   toggleGroup(key: string, open: boolean): void {
     const without = (keys: string[] = []) => keys.filter((other) => other !== key);
-    const [opened, closed] = [without(this.view.opened), without(this.view.closed)];
-    (open ? opened : closed).push(key);
+    const opened = without(this.view.opened);
+    const closed = without(this.view.closed);
+    if (open) opened.push(key);
+    else closed.push(key);
     const frame = this.scene?.groups.get(key);
     if (!open && frame) {
       this.revealed = this.revealed.filter((path) => {
         const rect = this.scene?.nodes.get(path) ?? this.scene?.removed.get(path);
-        return rect && !contains(frame, rect);
+        return rect !== undefined && !contains(frame, rect);
       });
     }
     this.view = { ...this.view, opened, closed };
     void this.load({ at: "group", key }, false);
   }
 
-  relist(edit: (list: StepList) => void): void {
-    edit(this.list);
+  filterSteps(filters: Partial<Filters>): void {
+    Object.assign(this.list, filters);
     this.list.refresh();
     this.emit("steps");
     this.lookAhead();
@@ -311,9 +320,9 @@ export class Session {
 
   /** Counts an answer as overdue if it takes long, so that the user is told. */
   async awaiting<T>(answer: Promise<T>): Promise<T> {
-    let late = 0;
+    let isLate = false;
     const timer = setTimeout(() => {
-      late = 1;
+      isLate = true;
       this.overdue += 1;
       this.emit("waiting");
     }, OVERDUE_MS);
@@ -321,8 +330,10 @@ export class Session {
       return await answer;
     } finally {
       clearTimeout(timer);
-      this.overdue -= late;
-      if (late) this.emit("waiting");
+      if (isLate) {
+        this.overdue -= 1;
+        this.emit("waiting");
+      }
     }
   }
 
@@ -356,69 +367,92 @@ export class Session {
     for (const listener of this.listeners[event] ?? []) listener(...args);
   }
 
+  /** Asks for the picture of the current place, follows the selection into it, and shows both. */
   private async load(aim: Aim, reveal = true): Promise<void> {
-    const turn = ++this.turn;
-    const current = () => turn === this.turn;
-    const { place, mode, anchor } = this;
+    this.turn += 1;
+    const { turn, place, mode, anchor } = this;
+    const isCurrent = () => turn === this.turn;
     this.onOverview = false;
     // An overdue answer to a question that is no longer asked must not keep the notice up.
-    const over = new Promise<never>((_, reject) => this.supersede(reject));
-    const wait = <T>(answer: Promise<T>) => this.awaiting(Promise.race([answer, over]));
-    const draw = async (view: View) =>
-      new Scene(await wait(this.source.ask("picture", { ...place, mode, view }, current)), mode);
-    const settled = anchor && samePlace(anchor, place) && anchor.node === this.selection;
-    const following = !anchor
-      ? Promise.resolve(null)
-      : settled && anchor.node[mode === "before" ? mode : "after"] !== undefined
-        ? Promise.resolve(anchor.node)
-        : this.source.ask("follow", { ...anchor, to: place }, current).catch(() => null);
-    if (!settled) this.focus = undefined;
+    const superseded = new Promise<never>((_, reject) => this.supersede(reject));
+    superseded.catch(() => {});
+    const wait = <T>(answer: Promise<T>) => this.awaiting(Promise.race([answer, superseded]));
+    const draw = async (options: View) => {
+      const view = { ...this.view, ...options };
+      return new Scene(
+        await wait(this.source.ask("picture", { ...place, mode, view }, isCurrent)),
+        mode,
+      );
+    };
+
+    const following = this.followSelection(isCurrent);
+    if (!this.isSelectionHere()) this.focus = undefined;
     this.followPlace();
     this.emit("place");
-    over.catch(() => {});
     try {
-      const base = { ...this.view, reveal: this.revealed.length ? this.revealed : undefined };
-      let scene = await draw(base);
-      const lines = this.asText
-        ? await wait(this.source.ask("text", { ...place, mode, method: base.method }, current))
-        : undefined;
+      const { method } = this.view;
+      let scene = await draw({ reveal: this.revealed.length > 0 ? this.revealed : undefined });
+      let lines: Line[] | undefined;
+      if (this.asText)
+        lines = await wait(this.source.ask("text", { ...place, mode, method }, isCurrent));
+
       // While the kernel is busy, a prefetched picture is shown without its selection.
       const meanwhile = async <T>(answer: Promise<T>): Promise<T> => {
-        const late = (await Promise.race([answer.then(() => false), sleep(PATIENCE_MS)])) ?? true;
-        if (late && current() && this.scene?.picture !== scene.picture) {
+        const isLate = await takesLong(answer);
+        if (isLate && isCurrent() && this.scene?.picture !== scene.picture) {
           this.present(scene, lines, null, aim);
           aim = { at: "selection" };
         }
         return answer;
       };
       const node = await meanwhile(wait(following));
-      if (!current()) return;
+      if (!isCurrent()) return;
+
       const path = node ? pathIn(node, mode) : undefined;
       if (path !== undefined && this.focused) {
         this.focus ??= path;
-        scene = await meanwhile(draw({ ...this.view, focus: this.focus }));
+        scene = await meanwhile(draw({ focus: this.focus }));
       }
       if (path !== undefined && reveal && !scene.rectOf(node)) {
         const revealed = [...this.revealed, path];
         this.focus = this.focused ? path : undefined;
-        scene = await meanwhile(
-          draw({ ...this.view, ...(this.focused ? { focus: path } : { reveal: revealed }) }),
-        );
-        if (current()) this.revealed = revealed;
+        scene = await meanwhile(draw(this.focused ? { focus: path } : { reveal: revealed }));
+        if (isCurrent()) this.revealed = revealed;
       }
-      if (!current()) return;
+      if (!isCurrent()) return;
+
       // A node clicked while this picture was on its way stays selected.
-      const clicked = this.anchor !== anchor;
-      if (node && !clicked) this.anchor = { ...place, node };
-      this.present(scene, lines, clicked ? this.selection : node, aim);
+      const hasClicked = this.anchor !== anchor;
+      if (node && !hasClicked) this.anchor = { ...place, node };
+      this.present(scene, lines, hasClicked ? this.selection : node, aim);
       this.lookAhead();
     } catch (error) {
-      if (!current()) return;
-      this.failure = (error as Error).message;
-      this.scene = this.lines = this.onShown = undefined;
-      this.adopt(null);
-      this.emit("scene", aim);
+      if (isCurrent()) this.fail(error as Error, aim);
     }
+  }
+
+  /** Whether the selection was made at the current place, or has been followed into it. */
+  private isSelectionHere(): boolean {
+    const { anchor } = this;
+    return anchor !== undefined && samePlace(anchor, this.place) && anchor.node === this.selection;
+  }
+
+  /** The node that the last selection is at the current place. */
+  private async followSelection(wanted: () => boolean): Promise<Selection | null> {
+    const { anchor, place } = this;
+    if (!anchor) return null;
+    const side = this.mode === "before" ? "before" : "after";
+    if (this.isSelectionHere() && anchor.node[side] !== undefined) return anchor.node;
+    return this.source.ask("follow", { ...anchor, to: place }, wanted).catch(() => null);
+  }
+
+  private fail(error: Error, aim: Aim): void {
+    this.failure = error.message;
+    this.scene = undefined;
+    this.lines = undefined;
+    this.onShown = undefined;
+    this.setSelection(null);
+    this.emit("scene", aim);
   }
 
   private supersede(cancel: (reason: Error) => void): void {
@@ -433,12 +467,12 @@ export class Session {
     this.failure = undefined;
     this.selection = node;
     this.emit("scene", aim);
-    this.adopt(node);
+    this.setSelection(node);
     this.onShown?.(scene);
     this.onShown = undefined;
   }
 
-  private adopt(node: Selection | null): void {
+  private setSelection(node: Selection | null): void {
     this.selection = node;
     this.emit("selection");
   }

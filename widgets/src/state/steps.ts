@@ -8,6 +8,14 @@ export type Row = { id: number; depth: number };
 const ROOT = -1;
 const GRAVITY: (Severity | undefined)[] = [undefined, "note", "warning", "error"];
 
+/** What decides which steps are listed. */
+export type Filters = Pick<StepList, "everything" | "name" | "method" | "touching">;
+
+/** Whether a step has something of its own to look at. */
+export function hasContent(step: Step): boolean {
+  return step.counts !== undefined || step.plain === true || step.remarked === true;
+}
+
 export class StepList {
   everything = false;
   name = "";
@@ -27,42 +35,53 @@ export class StepList {
   private readonly below = new Map<number, number[]>();
   /** The steps in the order of the tree. A late backward graph has a higher index than its place. */
   private readonly order: number[] = [];
-  private readonly places: number[] = [];
+  /** For each step, its position in `order`. */
+  private readonly positions: number[] = [];
   private listed = new Set<number>();
 
   constructor(private readonly opening: Pick<Opening, "steps" | "alike">) {
     const { steps, alike } = opening;
     this.parents = [...steps, ...alike].map((entry) => entry.parent);
-    alike.forEach(({ members }, at) => {
-      for (const member of members) this.parents[member] = steps.length + at;
-    });
-    const place = (id: number) => {
-      const parent = this.parents[id] ?? ROOT;
-      if (!this.below.has(parent)) {
-        this.below.set(parent, []);
-        if (!this.isStep(parent)) place(parent);
-      }
-      this.below.get(parent)?.push(id);
-    };
-    for (const index of steps.keys()) place(index);
-    const inside: number[][] = [[], ...steps.map(() => [])];
-    for (const [index, { parent = ROOT }] of steps.entries()) inside[parent + 1]?.push(index);
-    const visit = (parent: number) => {
-      for (const index of inside[parent + 1] ?? []) {
-        this.places[index] = this.order.push(index);
-        visit(index);
-      }
-    };
-    visit(ROOT);
+    for (const [position, { members }] of alike.entries()) {
+      for (const member of members) this.parents[member] = steps.length + position;
+    }
+    for (const index of steps.keys()) this.addRow(index);
+    this.orderSteps(steps);
     this.refresh();
-    if (!this.stops.length) {
+    if (this.stops.length === 0) {
       this.everything = true;
       this.refresh();
     }
   }
 
+  /** A row that delegates share is added with the first of them. */
+  private addRow(id: number): void {
+    const parent = this.parents[id] ?? ROOT;
+    if (!this.below.has(parent)) {
+      this.below.set(parent, []);
+      if (!this.isStep(parent)) this.addRow(parent);
+    }
+    this.below.get(parent)?.push(id);
+  }
+
+  private orderSteps(steps: Step[]): void {
+    const inside = new Map<number, number[]>();
+    for (const [index, { parent = ROOT }] of steps.entries()) {
+      if (!inside.has(parent)) inside.set(parent, []);
+      inside.get(parent)?.push(index);
+    }
+    const visit = (parent: number) => {
+      for (const index of inside.get(parent) ?? []) {
+        this.positions[index] = this.order.length;
+        this.order.push(index);
+        visit(index);
+      }
+    };
+    visit(ROOT);
+  }
+
   get filtered(): boolean {
-    return Boolean(this.name || this.touching);
+    return this.name !== "" || this.touching !== undefined;
   }
 
   isStep(id: number): boolean {
@@ -82,29 +101,32 @@ export class StepList {
       const own = method === undefined ? undefined : entry.methods?.[method];
       return own ? { ...entry, counts: own.counts, mark: own.mark } : entry;
     });
-    const own = this.order.filter((index) => this.inMethod(index) && !steps[index]?.absent);
-    const telling = new Set<number>();
+    const candidates = this.order.filter((index) => this.inMethod(index) && !steps[index]?.absent);
+    const worthListing = new Set<number>();
     this.marks = [];
-    for (const index of own) {
-      const { counts, mark, gap, plain, remarked } = this.entries[index] as Step;
-      for (const around of counts || mark || gap || plain || remarked ? this.lineOf(index) : []) {
-        telling.add(around);
-        if (GRAVITY.indexOf(mark) > GRAVITY.indexOf(this.marks[around])) this.marks[around] = mark;
+    for (const index of candidates) {
+      const entry = this.entries[index] as Step;
+      if (!hasContent(entry) && !entry.mark && !entry.gap) continue;
+      for (const id of this.withAncestors(index)) {
+        worthListing.add(id);
+        if (GRAVITY.indexOf(entry.mark) > GRAVITY.indexOf(this.marks[id]))
+          this.marks[id] = entry.mark;
       }
     }
-    this.quiet = own.filter((index) => !telling.has(index)).length;
-    this.stops = own.filter(
-      (index) =>
-        (this.name ? this.isNamed(index) : this.everything || telling.has(index)) &&
-        (touching?.steps.has(index) ?? true),
-    );
-    this.listed = new Set(this.stops.flatMap((index) => this.lineOf(index)));
+    this.quiet = candidates.filter((index) => !worthListing.has(index)).length;
+    this.stops = candidates.filter((index) => {
+      if (touching && !touching.steps.has(index)) return false;
+      if (this.name !== "") return this.isNamed(index);
+      return this.everything || worthListing.has(index);
+    });
+    this.listed = new Set(this.stops.flatMap((index) => this.withAncestors(index)));
   }
 
   /** Drops the filters that hide a step, and tells whether there were any. */
   admit(index: number): boolean {
     const otherMethod = !this.inMethod(index);
-    if (!otherMethod && !(this.filtered && !this.listed.has(index))) return false;
+    const filteredOut = this.filtered && !this.listed.has(index);
+    if (!otherMethod && !filteredOut) return false;
     if (otherMethod) this.method = this.entries[index]?.method;
     this.name = "";
     this.touching = undefined;
@@ -115,7 +137,7 @@ export class StepList {
   /** Opens as many levels of steps as fit into `room` rows. */
   unfold(room: number, current: number): void {
     let level = this.children(ROOT);
-    while (level.length) {
+    while (level.length > 0) {
       const opened = level.filter((id) => !this.open.has(id) && this.isStep(id));
       for (const id of opened) this.open.add(id);
       if (this.rows(current).length > room) {
@@ -129,7 +151,7 @@ export class StepList {
   }
 
   openTo(index: number): void {
-    for (const around of this.lineOf(index).slice(1)) this.open.add(around);
+    for (const around of this.withAncestors(index).slice(1)) this.open.add(around);
   }
 
   inMethod(index: number): boolean {
@@ -138,7 +160,7 @@ export class StepList {
   }
 
   precedes(earlier: number, later: number): boolean {
-    return (this.places[earlier] ?? Infinity) < (this.places[later] ?? Infinity);
+    return (this.positions[earlier] ?? Infinity) < (this.positions[later] ?? Infinity);
   }
 
   neighbour(index: number, direction: 1 | -1): number | undefined {
@@ -150,10 +172,10 @@ export class StepList {
   /** The current step has a row even if it changed nothing. */
   rows(current: number): Row[] {
     const rows: Row[] = [];
-    const line = new Set(this.filtered ? [] : this.lineOf(current));
+    const aroundCurrent = new Set(this.filtered ? [] : this.withAncestors(current));
     const visit = (parent: number, depth: number) => {
       for (const id of this.children(parent)) {
-        if (!this.listed.has(id) && !line.has(id)) continue;
+        if (!this.listed.has(id) && !aroundCurrent.has(id)) continue;
         rows.push({ id, depth });
         if (this.open.has(id) || this.filtered) visit(id, depth + 1);
       }
@@ -167,10 +189,9 @@ export class StepList {
   }
 
   /** A row and those around it, innermost first. */
-  private lineOf(id: number): number[] {
-    const line = [];
-    for (let at: number | undefined = id; at !== undefined; at = this.parents[at]) line.push(at);
-    return line;
+  private withAncestors(id: number): number[] {
+    const parent = this.parents[id];
+    return parent === undefined ? [id] : [id, ...this.withAncestors(parent)];
   }
 
   private isNamed(index: number): boolean {
