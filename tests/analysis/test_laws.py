@@ -203,7 +203,8 @@ def overview_of_page(trace, path):
 def test_every_report_prints_the_same_numbers_and_whole_names(name, alone, tmp_path, capsys):
     """Law 4: the cards, the Markdown, the JSON, the SVG, the page and a comparison."""
     trace = alone(name)
-    trace.save(saved := tmp_path / "run.gscope")
+    saved = tmp_path / "run.gscope"
+    trace.save(saved)
     capsys.readouterr()
     assert main(["report", str(saved), "--json"]) == 0
     report = json.loads(capsys.readouterr().out)

@@ -42,7 +42,8 @@ def session(browser, tmp_path_factory, trace, several):
     with lab.open_notebook(browser, folder, permissions=permissions) as notebook:
         notebook.execute("import graphscope as gs")
         for name, recorded in (("trace", trace), ("several", several)):
-            recorded.save(path := folder / f"{name}.gscope")
+            path = folder / f"{name}.gscope"
+            recorded.save(path)
             notebook.execute(f"{name} = gs.load({str(path)!r})")
         yield notebook
         assert [error for error in notebook.errors if "blob:" in error] == []

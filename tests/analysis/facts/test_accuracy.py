@@ -99,7 +99,7 @@ def test_quantize_is_a_step_and_its_layers_are_measured(config):
         quantize_(model, config)
         torch.export.export(model, inputs).run_decompositions()
     assert [step.name for step in trace.steps][:2] == ["quantize_", "export"]
-    assert [gap for step in trace._analysis.steps for gap in step.gaps] == []
+    assert len(trace.figures) == 1 and trace.figures[0].sqnr is not None
     assert [row.module for row in trace.accuracy] == list(LAYERS)
     first = questions.sqnr(expected, model.stem(*inputs))
     assert trace.accuracy[0].sqnr == pytest.approx(first, abs=0.1)
@@ -117,9 +117,10 @@ def test_converting_before_calibrating_is_an_error_even_without_verify(options):
 
 
 def test_without_verify_the_list_is_empty_and_says_what_to_do():
+    x = torch.randn(2, 4)
     with gs.record() as trace:
-        program = torch.export.export(nn.Linear(4, 4), (x := torch.randn(2, 4),))
-        (observed := prepared(program))(x)
+        observed = prepared(torch.export.export(nn.Linear(4, 4), (x,)))
+        observed(x)
         convert_pt2e(observed)
     assert trace.accuracy == [] and faults(trace) == []
     assert "verify=True" in trace.accuracy._repr_html_() and "verify=True" in str(trace.summary)

@@ -33,7 +33,8 @@ def planned(pte, method="forward"):
 
 
 def written(tmp_path, pte):
-    (path := tmp_path / "model.pte").write_bytes(pte)
+    path = tmp_path / "model.pte"
+    path.write_bytes(pte)
     return path
 
 
@@ -111,7 +112,8 @@ def test_weights_in_a_ptd_are_counted(tmp_path):
 
 
 def test_a_bare_pte_opens_without_torch(asked, tmp_path):
-    path = written(tmp_path, pte := asked("memory_peak")[1]["pte"])
+    pte = asked("memory_peak")[1]["pte"]
+    path = written(tmp_path, pte)
     script = (
         "import sys; sys.modules['torch'] = None; import graphscope as gs;"
         "t = gs.load(sys.argv[1]); t.to_html(sys.argv[1] + '.html');"
@@ -130,7 +132,9 @@ def test_a_cut_pte_is_refused_with_the_cause(asked, tmp_path):
 
 
 def test_a_damaged_pte_is_refused_or_read_whole(asked, tmp_path):
-    pte, chance, refused = asked("memory_peak")[1]["pte"], random.Random(0), 0
+    pte = asked("memory_peak")[1]["pte"]
+    chance = random.Random(0)
+    refused = 0
     for _ in range(300):
         data = bytearray(pte)
         for _ in range(3):

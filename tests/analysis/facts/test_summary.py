@@ -40,7 +40,8 @@ def test_the_users_names_stay_text():
 @pytest.mark.slow
 def test_the_answers_are_the_same_in_a_saved_file_and_on_the_command_line(asked, tmp_path, capsys):
     trace, _ = asked("outlier_layer", verify=True, profile=True)
-    trace.save(path := tmp_path / "run.gscope")
+    path = tmp_path / "run.gscope"
+    trace.save(path)
     assert [getattr(gs.load(path), name) for name in ANSWERS] == [
         getattr(trace, name) for name in ANSWERS
     ]

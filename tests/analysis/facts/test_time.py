@@ -21,7 +21,8 @@ def dump(path, *runs, prefixed=False):
 
     data = [etdump.RunData("Execute", -1, [], list(events(run))) for run in runs]
     data = bytes(serialize_to_etdump_flatcc(etdump.ETDumpFlatCC(0, data)))
-    path.write_bytes(len(data).to_bytes(4, "little") * prefixed + data)
+    prefix = len(data).to_bytes(4, "little") if prefixed else b""
+    path.write_bytes(prefix + data)
     return path
 
 
@@ -37,8 +38,9 @@ def test_each_call_is_timed_on_the_host_under_its_module(asked):
 @pytest.mark.parametrize("prefixed", [False, True])
 def test_an_etdump_goes_on_a_trace_and_on_a_bare_pte(asked, tmp_path, prefixed):
     trace, case = asked("slow_op", profile=True)
-    trace.save(saved := tmp_path / "run.gscope")
-    (bare := tmp_path / "model.pte").write_bytes(case["pte"])
+    saved, bare = tmp_path / "run.gscope", tmp_path / "model.pte"
+    trace.save(saved)
+    bare.write_bytes(case["pte"])
     names = ["DELEGATE_CALL", "OPERATOR_CALL"] * 2 + ["DELEGATE_CALL"]
     runs = [[(name, at, (at + 1) * k) for at, name in enumerate(names)] for k in (900, 1000, 5000)]
     device = dump(tmp_path / "run.etdump", *runs, prefixed=prefixed)
@@ -57,6 +59,8 @@ def test_an_etdump_goes_on_a_trace_and_on_a_bare_pte(asked, tmp_path, prefixed):
     ],
 )
 def test_an_etdump_that_does_not_fit_is_refused(asked, tmp_path, run, cause):
-    (bare := tmp_path / "model.pte").write_bytes(asked("slow_op", profile=True)[1]["pte"])
+    _, case = asked("slow_op", profile=True)
+    bare = tmp_path / "model.pte"
+    bare.write_bytes(case["pte"])
     with pytest.raises(gs.GraphscopeError, match=cause):
         gs.load(bare, etdump=dump(tmp_path / "run.etdump", run))
