@@ -6,14 +6,13 @@ import functools
 import gzip
 import json
 import re
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from unittest import mock
 from xml.etree import ElementTree
 
 import pytest
 import torch
 from executorch import exir
-from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir.lowered_backend_module import get_lowered_backend_modules
 from executorch.exir.program import _program
 from markdown_it import MarkdownIt
@@ -34,72 +33,68 @@ CASES = {
     **questions.CASES,
     "fx_partitioned": compiles.fx_partitioned,
 }
-MEASURED = {"outlier_layer": {"verify": True, "profile": True}}
+MEASURED = {"outlier_layer": {"verify": True, "profile": True}, "slow_op": {"profile": True}}
 """The options of the cases that are recorded with more than the defaults."""
+ASKED = {*MEASURED, "weight_stored_twice", "weight_stored_twice_control", "memory_peak"}
 ALIGNMENT = 128
 
 
 class Neighbour(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.fc = nn.Linear(4, 4)
-
     def forward(self, x):
-        return self.fc(x).erf()
+        return x.erf()
 
 
-def neighbour():
-    return export(Neighbour(), (torch.ones(4),))
+class Company:
+    """Records a case beside another model, with its export lowered twice, once among methods.
+
+    It keeps the programs that the case gave to ExecuTorch, and the files that it got back.
+    """
+
+    def __init__(self, name):
+        self.programs, self.managers = [], []
+        with gs.record(**MEASURED.get(name, {})) as self.trace:
+            self.neighbour = export(Neighbour(), (torch.ones(4),))
+            with self.standing_in(), contextlib.suppress(Exception):  # A faulty case may raise.
+                CASES[name]()
+            exir.to_edge(self.neighbour).to_executorch()
+
+    @contextlib.contextmanager
+    def standing_in(self):
+        edge = exir.EdgeProgramManager
+        stand_ins = (
+            (exir, "to_edge", self.to_edge),
+            (exir, "to_edge_transform_and_lower", self.to_edge),
+            (edge, "transform", self.transform),
+            (edge, "to_executorch", self.to_executorch),
+        )
+        with contextlib.ExitStack() as stack:
+            for owner, name, stand_in in stand_ins:
+                stack.enter_context(mock.patch.object(owner, name, around(owner, name, stand_in)))
+            yield
+
+    def to_edge(self, stage, programs, *args, **kwargs):
+        methods = {"forward": programs} if isinstance(programs, ExportedProgram) else programs
+        self.programs += methods.values()
+        with contextlib.suppress(Exception):  # Some exports need a backend's own settings.
+            _program.to_edge(programs)
+        if kwargs.get("partitioner"):
+            kwargs["partitioner"] = {**dict.fromkeys(methods, kwargs["partitioner"]), "other": []}
+        return stage({**methods, "other": self.neighbour}, *args, **kwargs)
+
+    def transform(self, stage, edge, passes, *args, **kwargs):
+        if "other" in edge.methods and isinstance(passes, list):
+            passes = {method: [] if method == "other" else passes for method in edge.methods}
+        return stage(edge, passes, *args, **kwargs)
+
+    def to_executorch(self, stage, *args, **kwargs):
+        self.managers.append(stage(*args, **kwargs))
+        return self.managers[-1]
 
 
-@dataclass
-class Run:
-    """A recorded case, with what ExecuTorch was given and what it made."""
-
-    trace: gs.Trace | None = None
-    programs: list = field(default_factory=list)
-    managers: list = field(default_factory=list)
-
-
-def record(name, around):
-    """Runs a case inside the context manager `around(run)`. A faulty case may raise."""
-    run = Run()
-    options = MEASURED.get(name, {})
-    with gs.record(**options) as run.trace, around(run), contextlib.suppress(Exception):
-        CASES[name]()
-    return run
-
-
-@contextlib.contextmanager
-def edge_stages_replaced(replacement):
-    """`replacement(stage, programs, ...)` stands in for `to_edge` and its sibling."""
-    with contextlib.ExitStack() as stack:
-        for name in ("to_edge", "to_edge_transform_and_lower"):
-            wrapper = functools.partial(replacement, getattr(_program, name))
-            stack.enter_context(mock.patch.object(exir, name, wrapper))
-        yield
-
-
-@contextlib.contextmanager
-def in_company(run):
-    """Lowers another model afterwards, and keeps what the case's own lowering took and made."""
-    finish = exir.EdgeProgramManager.to_executorch
-
-    def noting_programs(stage, programs, *args, **kwargs):
-        run.programs += programs.values() if isinstance(programs, dict) else [programs]
-        return stage(programs, *args, **kwargs)
-
-    def noting_manager(edge, *args, **kwargs):
-        run.managers.append(finish(edge, *args, **kwargs))
-        return run.managers[-1]
-
-    with (
-        edge_stages_replaced(noting_programs),
-        mock.patch.object(exir.EdgeProgramManager, "to_executorch", noting_manager),
-    ):
-        yield
-    edge = exir.to_edge_transform_and_lower(neighbour(), partitioner=[XnnpackPartitioner()])
-    edge.to_executorch()
+def around(owner, name, stand_in):
+    """A function that calls `stand_in` with the real one and its own arguments."""
+    real = getattr(owner, name)
+    return lambda *args, **kwargs: stand_in(real, *args, **kwargs)
 
 
 @pytest.fixture(scope="session")
@@ -108,52 +103,39 @@ def alone(recorded, asked):
 
     @functools.cache
     def trace_of(name):
+        if name in ASKED:
+            return asked(name, **MEASURED.get(name, {}))[0]
         if name in lowerings.CASES or name in faults.CASES:
             return recorded(name)[0]
-        if name in MEASURED:
-            return asked(name, **MEASURED[name])[0]
-        return record(name, contextlib.nullcontext).trace
+        with gs.record() as trace, contextlib.suppress(Exception):
+            CASES[name]()
+        return trace
 
     return trace_of
 
 
 @pytest.fixture(scope="session")
-def accompanied():
-    return functools.cache(lambda name: record(name, in_company))
+def in_company():
+    return functools.cache(Company)
 
 
-def twice_and_among_methods(_):
-    """Lowers the case's export once by itself, and then as one method of two."""
-
-    def lower(stage, programs, *args, **kwargs):
-        if not isinstance(programs, ExportedProgram):
-            return stage(programs, *args, **kwargs)
-        with contextlib.suppress(Exception):
-            _program.to_edge(programs)
-        if "partitioner" in kwargs:
-            kwargs["partitioner"] = {"forward": kwargs["partitioner"], "other": []}
-        return stage({"forward": programs, "other": neighbour()}, *args, **kwargs)
-
-    return edge_stages_replaced(lower)
-
-
-def numbers(row, **ignored):
-    """Without the name, which depends on the company, and the time, which is never the same."""
-    return replace(row, model=None, seconds=row.seconds is not None, **ignored)
+def numbers(row):
+    """The name depends on the company. Of the time and the shared file, only that they are known."""
+    return replace(row, model=None, seconds=row.seconds is not None, bytes=row.bytes is not None)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_model_has_the_same_figures_in_any_company(name, alone, accompanied):
+def test_a_model_has_the_same_figures_in_any_company(name, alone, in_company):
     """Law 2: alone, beside another model, lowered twice, and as one method of several."""
+    company = in_company(name)
+    (neighbour,) = (row for row in company.trace.figures if row.model == "Neighbour")
+    assert (neighbour.delegates, neighbour.ops_outside, neighbour.arena_bytes) == (0, 1, 32)
+    own = [row for row in company.trace.figures if row != neighbour and row.method != "other"]
     expected = alone(name).figures
-    *beside, other = accompanied(name).trace.figures
-    assert list(map(numbers, beside)) == list(map(numbers, expected))
-    assert (other.model, other.delegates, other.ops_outside) == ("Neighbour", 1, 1)
-    if len(expected) == 1 and expected[0].delegates is not None and accompanied(name).programs:
-        figures = record(name, twice_and_among_methods).trace.figures
-        (method,) = (row for row in figures if "Neighbour" in row.model and row.method == "forward")
-        # Methods share their file.
-        assert numbers(method, bytes=None) == numbers(expected[0], bytes=None)
+    if company.programs:
+        # The lowering that came first stopped at `to_edge`.
+        own = [row for row in own if "Neighbour" in row.model]
+    assert list(map(numbers, own)) == list(map(numbers, expected))
 
 
 def written_bytes(count):
@@ -241,12 +223,14 @@ def tensors_of(program):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_parts_of_a_file_agree_with_what_it_was_made_from(name, accompanied):
+def test_the_parts_of_a_file_agree_with_what_it_was_made_from(name, in_company):
     """Law 6: weights against the model's tensors, and padding against its alignment."""
-    run = accompanied(name)
-    finished = [row.model for row in run.trace.figures if row.bytes and row.model != "Neighbour"]
-    for model, manager in zip(dict.fromkeys(finished), run.managers, strict=True):
-        rows = [row for row in run.trace.size if row.model == model]
+    company = in_company(name)
+    sizes_of_files = {row.model: row.bytes for row in company.trace.figures if row.bytes}
+    del sizes_of_files["Neighbour"]
+    assert list(sizes_of_files.values()) == [len(manager.buffer) for manager in company.managers]
+    for model, manager in zip(sizes_of_files, company.managers, strict=True):
+        rows = [row for row in company.trace.size if row.model == model]
         assert sum(row.bytes for row in rows) == len(manager.buffer)
         programs = [manager.exported_program(method) for method in manager.methods]
         delegates = [
@@ -260,9 +244,10 @@ def test_the_parts_of_a_file_agree_with_what_it_was_made_from(name, accompanied)
         holders = [*programs, *(delegate.original_module for delegate in delegates)]
         sizes = {tensor.nbytes for program in holders for tensor in tensors_of(program).values()}
         weights = [row for row in rows if row.kind == "weight"]
+        given = [tensors_of(program) for program in company.programs]
         for row in weights:
             assert row.bytes in sizes or row.name.endswith("(made by the backend)")
-            named = [tensors_of(p)[row.name] for p in run.programs if row.name in tensors_of(p)]
+            named = [tensors[row.name] for tensors in given if row.name in tensors]
             # It has its elements, as floats or quantized.
             assert not named or any(row.bytes in (t.nbytes, t.numel()) for t in named)
         outside = sum(row.bytes for row in weights if row.delegate is None)
