@@ -33,6 +33,8 @@ CASES = {
     **questions.CASES,
     "fx_partitioned": compiles.fx_partitioned,
 }
+DISTINCT = [name for name in CASES if not name.endswith("_control")]
+"""A control lowers its case's model in the same way, so it is not worth another recording."""
 MEASURED = {"outlier_layer": {"verify": True, "profile": True}, "slow_op": {"profile": True}}
 """The options of the cases that are recorded with more than the defaults."""
 ASKED = {*MEASURED, "weight_stored_twice", "weight_stored_twice_control", "memory_peak"}
@@ -120,11 +122,11 @@ def in_company():
 
 
 def numbers(row):
-    """The name depends on the company. Of the time and the shared file, only that they are known."""
+    """The name, the time and the size of a shared file depend on the company."""
     return replace(row, model=None, seconds=row.seconds is not None, bytes=row.bytes is not None)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", DISTINCT)
 def test_a_model_has_the_same_figures_in_any_company(name, alone, in_company):
     """Law 2: alone, beside another model, lowered twice, and as one method of several."""
     company = in_company(name)
@@ -222,7 +224,7 @@ def tensors_of(program):
     return {**program.state_dict, **program.constants}
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", DISTINCT)
 def test_the_parts_of_a_file_agree_with_what_it_was_made_from(name, in_company):
     """Law 6: weights against the model's tensors, and padding against its alignment."""
     company = in_company(name)
