@@ -35,6 +35,8 @@ def name_in_model(path: str) -> str:
 
 
 _FRAME = re.compile(r'File "(.*)", line (\d+), in .*(?:\n +(?!File ")(\S.*))?')
+_HOOK_FILE = "<graphscope hook"
+"""Some passes add their caller's frame to a node's stack trace, and that caller may be a hook."""
 _NOT_THE_MODEL = re.compile(r"-packages[/\\]torch[/\\]|[/\\]torch[/\\]nn[/\\]|^<eval_with_key>")
 
 
@@ -44,6 +46,7 @@ def source_in(stack_trace: str) -> Source | None:
     frames = [
         Source(sys.intern(file), int(line), code.strip())
         for file, line, code in _FRAME.findall(stack_trace)
+        if not file.startswith(_HOOK_FILE)
     ]
     for frame in reversed(frames):
         if not _NOT_THE_MODEL.search(frame.file):

@@ -57,3 +57,35 @@ def test_the_note_on_an_exception_passes_no_terminal_escape_on():
     with pytest.raises(ValueError) as raised, gs.record(), gs.step(f"edit{CLEAR}", module):
         raise ValueError("bad")
     assert raised.value.__notes__ == ["graphscope, step 0: edit\\x1b[2J raised ValueError: bad."]
+
+
+def in_meta(node, number):
+    node.meta["count"] = number
+
+
+def in_nested_meta(node, number):
+    node.meta["counts"] = {number: [1, number]}
+
+
+def in_args(node, number):
+    node.args = (node.args[0], number)
+
+
+def in_a_list_of_kwargs(node, number):
+    node.kwargs = {"sizes": [1, -number]}
+
+
+@pytest.mark.parametrize("put", [in_meta, in_nested_meta, in_args, in_a_list_of_kwargs])
+def test_an_integer_too_long_to_print_is_diffed_shown_and_saved(put, tmp_path):
+    module = fx.symbolic_trace(lambda x: x + 1)
+    _, add, _ = module.graph.nodes
+    with gs.record(save=tmp_path / "run.gscope") as recorded:
+        for number in (10**5000, 10**5000 + 1, 10**5000 + 1):
+            with gs.step("edit", module):
+                put(add, number)
+    for trace in (recorded, gs.load(tmp_path / "run.gscope")):
+        assert [step.changed for step in trace.steps] == [True, True, False]
+        diff = trace.steps[1].diff
+        assert [change.after.name for change in diff.changed] == ["add"]
+        assert "add" in diff.to_text()
+        assert "add" in diff.to_svg()

@@ -102,3 +102,18 @@ def test_what_an_etrecord_cannot_hold_passes(run):
     status, _, errors = run("check", file)
     assert status == 0
     assert "gap: " in errors
+
+
+@pytest.mark.gaps
+def test_check_does_not_pass_a_recording_whose_reader_failed(run, monkeypatch):
+    from torch import fx
+
+    from graphscope.capture.snapshot.meta_readers import READERS, Reader
+
+    monkeypatch.setitem(READERS, "mine", Reader(lambda value: 1 / 0))
+    module = fx.symbolic_trace(lambda x: x.relu())
+    with pytest.warns(RuntimeWarning), gs.record(save="run.gscope"), gs.step("edit", module):
+        module.graph.output_node().meta["mine"] = object()
+    status, _, errors = run("check", "run.gscope")
+    assert status == 2
+    assert "ZeroDivisionError" in errors
