@@ -4,8 +4,9 @@ import torch
 from tests.cases.compiles import compiling_afresh
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def afresh():
+    """Nothing is compiled or cached yet."""
     torch.manual_seed(0)
     with compiling_afresh():
         yield

@@ -17,7 +17,7 @@ from torch._functorch.partitioners import default_partition
 import graphscope as gs
 from tests.cases.compiles import BrokenInTwo, ScaledTanh, multiply_for_divide
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("afresh")]
 X = torch.arange(32.0).reshape(4, 8) / 10 - 1
 
 
@@ -31,7 +31,7 @@ def frames(trace):
 
 def line_of(function, words):
     lines, first = inspect.getsourcelines(function)
-    return first + next(at for at, line in enumerate(lines) if words in line)
+    return first + next(offset for offset, line in enumerate(lines) if words in line)
 
 
 def errors(trace):
@@ -241,7 +241,9 @@ def test_a_users_own_rule_is_blamed_across_the_tracing():
     with gs.record() as trace:
         torch.compile(ScaledTanh(), backend="aot_eager")(X)
     found = trace.check(lambda graph: [n for n in graph.nodes if n.target == "aten.div.Tensor"])
-    assert [(each.step.name, each.nodes) for each in found] == [("AOTAutograd", ["div", "div_1"])]
+    assert [(finding.step.name, finding.nodes) for finding in found] == [
+        ("AOTAutograd", ["div", "div_1"])
+    ]
 
 
 KILLED = """

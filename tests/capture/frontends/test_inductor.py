@@ -17,7 +17,11 @@ from graphscope.explorer.ranges import ends
 from tests.cases import compiles, models
 from tests.cases.compiles import ResNet, ScaledTanh, multiply_for_divide
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error:graphscope")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("error:graphscope"),
+    pytest.mark.usefixtures("afresh"),
+]
 X = torch.arange(32.0).reshape(4, 8) / 10 - 1
 
 
@@ -183,7 +187,7 @@ def observed(model):
     model, guards = copy.deepcopy(model), []
 
     def keep(found):
-        guards.append(sorted((each.guard_type, each.name) for each in found))
+        guards.append(sorted((guard.guard_type, guard.name) for guard in found))
         return [True] * len(found)
 
     compiled = torch.compile(model, options={"guard_filter_fn": keep})
@@ -192,7 +196,7 @@ def observed(model):
     compiled(X).backward(), step(X[:2])
     seen = {kind: dict(counters[kind]) for kind in ("frames", "graph_break", "stats")}
     results = [parameter.grad.numpy().tobytes() for parameter in model.parameters()]
-    return seen, [len(each) for each in guards], results, torch.rand(1).item()
+    return seen, [len(of_frame) for of_frame in guards], results, torch.rand(1).item()
 
 
 def test_recording_changes_no_result_guard_break_or_frame():

@@ -94,6 +94,7 @@ def test_a_pipelines_stages_are_its_partitions():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("afresh")
 def test_a_backend_may_split_its_graph_and_compile_each_piece():
     class Compiling(fx.Interpreter):
         def call_module(self, target, args, kwargs):

@@ -39,7 +39,7 @@ def test_two_rounds_in_two_flows(recording_of):
     assert sum(node.tag == "tag0" for node in first.after.nodes) == 17
     assert second.after.partitions == {"tag0": Partition(2, "XnnpackBackend")}
     delegates = recording.steps[-1].after.subgraphs.values()
-    assert [recording.steps[each.lowered.round_step].round for each in delegates] == [1, 2]
+    assert [recording.steps[graph.lowered.round_step].round for graph in delegates] == [1, 2]
 
 
 @pytest.mark.parametrize("case", ["delegate_info_one_call", "delegate_info_two_calls"])
@@ -47,7 +47,8 @@ def test_delegates_in_branches_keep_what_their_backend_said(recording_of, case):
     graphs = recording_of(case).steps[-1].after.graphs()
     found = {path: graph.lowered for path, graph in graphs if graph.lowered}
     assert {
-        path: (each.tag, each.size, each.info["sha256"][:8]) for path, each in found.items()
+        path: (lowered.tag, lowered.size, lowered.info["sha256"][:8])
+        for path, lowered in found.items()
     } == {
         "lowered_module_0/": ("sine0", 16, "dbf404a2"),
         "submodule_1/lowered_module_0/": ("sine1", 33, "a4c19eba"),
@@ -160,8 +161,8 @@ def batch_partitioner():
         def preprocess_multimethod(cls, edge_programs, compile_specs):
             Prepare()(edge_programs["forward"][0].graph_module)
             return {
-                name: [PreprocessResult(b"all") for _ in each]
-                for name, each in edge_programs.items()
+                name: [PreprocessResult(b"all") for _ in programs]
+                for name, programs in edge_programs.items()
             }
 
     class BatchPartitioner(Partitioner):

@@ -27,12 +27,12 @@ def test_a_pass_that_is_pickled_by_value_takes_nothing_of_graphscope_along():
 
     with gs.record() as trace:
         passes = [Local(), PassManager([local])]
-        for each in passes:
-            each(traced())
+        for run in passes:
+            run(traced())
         data = cloudpickle.dumps(passes)
     assert [step.name for step in trace.steps] == ["Local", "PassManager", "local"]
     assert b"graphscope.capture" not in data
-    assert [each(traced()).modified for each in pickle.loads(data)] == ["class", True]
+    assert [run(traced()).modified for run in pickle.loads(data)] == ["class", True]
 
 
 @pytest.mark.parametrize("stacklevel", [1, 2, 3])
