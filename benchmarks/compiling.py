@@ -23,21 +23,25 @@ def run(workloads: Workloads) -> list[Figure]:
 
 
 def _figures(name: str, folder: Path) -> list[Figure]:
-    ways = ((how, name, str(folder)) for how in ("plain", "recorded", "debug"))
-    plain, recorded, debug = together(*ways, module="compiling")
+    runs = ((how, name, str(folder)) for how in ("plain", "recorded", "debug"))
+    plain, recorded, debug = together(*runs, module="compiling")
 
-    def added(*keys: str) -> tuple[float, str]:
-        base, ours, peer = (sum(run[key] for key in keys) for run in (plain, recorded, debug))
-        words = (
-            f"{ours / base - 1:+.1%} of {base:.0f} s; TORCH_COMPILE_DEBUG=1 {peer / base - 1:+.1%}"
-        )
-        return ours / base - 1, words
+    def added(run: dict[str, float], seconds: str) -> float:
+        return run[seconds] / plain[seconds] - 1
 
-    share, whole = added("python", "c++")
-    reached, ops, faults = (recorded[key] for key in ("reached", "ops", "faults"))
+    def described(seconds: str) -> str:
+        ours = f"{added(recorded, seconds):+.1%} of {plain[seconds]:.0f} s"
+        return f"{ours}; TORCH_COMPILE_DEBUG=1 {added(debug, seconds):+.1%}"
+
+    reached, ops, faults = recorded["reached"], recorded["ops"], recorded["faults"]
     return [
-        Figure(f"CPU added to a cold compile, {TITLES[name]}", whole, "5%", share < MOST_ADDED),
-        Figure("the same, without the C++ compiler's", added("python")[1]),
+        Figure(
+            f"CPU added to a cold compile, {TITLES[name]}",
+            described("all"),
+            "5%",
+            added(recorded, "all") < MOST_ADDED,
+        ),
+        Figure("the same, without the C++ compiler's", described("python")),
         Figure(
             "post-grad ops whose history reaches a source line",
             f"{reached:,} of {ops:,}",
@@ -54,9 +58,10 @@ def _workload(name: str) -> Callable[[], object]:
     from benchmarks.pretrained import pretrained
     from tests.cases.models import llama
 
-    model, inputs = pretrained(name) if name == "resnet" else llama(int(name[5:]))
     if name == "resnet":
+        model, inputs = pretrained(name)
         return lambda: torch.compile(model)(*inputs)
+    model, inputs = llama(int(name.removeprefix("llama")))
     return lambda: torch.compile(model.train())(*inputs).sum().backward()
 
 
@@ -76,8 +81,10 @@ def _measure(how: str, name: str, folder: str) -> dict[str, float]:
     start = os.times()
     with gs.record() if how == "recorded" else contextlib.nullcontext() as trace:
         work()
-    spent = [now - then for now, then in zip(os.times(), start, strict=True)]
-    figures = {"python": spent[0] + spent[1], "c++": spent[2] + spent[3]}
+    end = os.times()
+    python = end.user + end.system - start.user - start.system
+    cpp = end.children_user + end.children_system - start.children_user - start.children_system
+    figures = {"python": python, "all": python + cpp}
     if trace is None:
         return figures
     trace.save(Path(folder) / f"compiled-{name}.gscope")
@@ -85,9 +92,8 @@ def _measure(how: str, name: str, folder: str) -> dict[str, float]:
     with torch._inductor.config.patch(fx_graph_cache=False), gs.record(verify=True) as checked:
         work()
     faults = sum(finding.severity != "note" for finding in checked.findings)
-    return figures | dict(
-        zip(("reached", "ops"), reaching_a_line(trace), strict=True), faults=faults
-    )
+    reached, ops = reaching_a_line(trace)
+    return figures | {"reached": reached, "ops": ops, "faults": faults}
 
 
 if __name__ == "__main__":

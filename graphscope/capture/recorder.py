@@ -148,7 +148,8 @@ class Recorder:
 
     def recording(self) -> Recording:
         """All that is recorded so far. It is the same object until there is more."""
-        tree, last = self._tree, self._recording
+        tree = self._tree
+        last = self._recording
         if tree is not None:
             has_more = (
                 tuple(tree.draft.steps) != last.steps

@@ -28,7 +28,8 @@ class Compiler(Handler):
 
 def branch_of(tree: StepTree, target: Any) -> tuple[str, ...] | None:
     """The subgraphs that lead to it from the running step's graph; None if it is no part."""
-    live, outer_step = live_graph_of(target), tree.calls.innermost
+    live = live_graph_of(target)
+    outer_step = tree.calls.innermost
     if live is None or outer_step is None:
         return None
     place = find_place(live, outer_step.graphs, tree.lineage)

@@ -15,8 +15,8 @@ _EXPORT = "torch.export"
 
 def begin_export(tree: StepTree, call: HookedCall) -> Request:
     """A module that is a graph already goes on with that graph's program, under its name."""
-    module = call["mod"]
-    is_eager = isinstance(module, torch.nn.Module) and live_graph_of(module) is None
+    module = next((value for value in call.values if isinstance(value, torch.nn.Module)), None)
+    is_eager = module is not None and live_graph_of(module) is None
     return begin_tracing(tree, call, model=type(module).__name__ if is_eager else None)
 
 
@@ -33,8 +33,8 @@ def begin_unlifting(tree: StepTree, call: HookedCall) -> Request:
 
 def hooks() -> list[AnyHook]:
     return [
-        Hook(_EXPORT, "export", begin_export, (EXPORTS, TRACES), reads=("mod",)),
-        Hook(_EXPORT, "draft_export", begin_export, (EXPORTS, TRACES), reads=("mod",)),
+        Hook(_EXPORT, "export", begin_export, (EXPORTS, TRACES)),
+        Hook(_EXPORT, "draft_export", begin_export, (EXPORTS, TRACES)),
         Hook(_EXPORT, "ExportedProgram.run_decompositions", begin_tracing, (TRACES,)),
         Hook(_EXPORT, "ExportedProgram.module", begin_unlifting, (UNLIFTS,)),
         NodeHook("torch._dynamo.output_graph", "SubgraphTracer.create_proxy", lineage.dynamo_node),

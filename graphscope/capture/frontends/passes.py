@@ -85,7 +85,8 @@ def request_pass(
 
 def begin_pass_manager(tree: StepTree, call: HookedCall) -> Request:
     """A pass manager is a step only where nothing else would hold its passes together."""
-    manager, target = call.instance, call.find_target()
+    manager = call.instance
+    target = call.find_target()
     passes = getattr(manager, "passes", ())
     for callee in passes:
         follow_pass(callee)

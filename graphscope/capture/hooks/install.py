@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -129,14 +128,16 @@ def _redirect(
     callee: Any, hook: Hook, definer: type | None, parameters: Mapping[str, Parameter]
 ) -> None:
     def wrap(original: Function) -> Function:
-        if definer is None:
-            function = HookedFunction(hook, hook.name or hook.path, import_path(original))
-        elif hook.of_class:
-            function = HookedFunction(hook, definer.__name__, import_path(definer))
-        else:
-            name = hook.name or hook.path.rpartition(".")[2]
-            function = HookedFunction(hook, name, import_path(original), is_method=True)
-        return _recorded(original, replace(function, parameters=parameters))
+        name = hook.name or hook.path
+        path = import_path(original)
+        is_method = False
+        if definer is not None and hook.of_class:
+            name = definer.__name__
+            path = import_path(definer)
+        elif definer is not None:
+            name = name.rpartition(".")[2]
+            is_method = True
+        return _recorded(original, HookedFunction(hook, name, path, is_method, parameters))
 
     with _lock:
         if Process.listeners:

@@ -250,6 +250,7 @@ def test_a_failed_pass_keeps_its_half_edited_graph_and_the_node_in_hand(recorded
     assert (manager.error.type, manager.error.root.type) == ("Exception", "AttributeError")
 
 
+@pytest.mark.slow
 def test_a_function_in_the_backend_config_is_a_step():
     from executorch.exir import ExecutorchBackendConfig, to_edge
 

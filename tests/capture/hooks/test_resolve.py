@@ -132,6 +132,13 @@ def test_no_other_version_counts_as_old(monkeypatch, version):
     assert record(lambda: None).gaps == ()
 
 
+def test_export_is_recorded_behind_a_wrapper_that_hides_its_parameters(monkeypatch):
+    export = torch.export.export
+    monkeypatch.setattr(torch.export, "export", lambda *args, **kwargs: export(*args, **kwargs))
+    recording = record(lambda: torch.export.export(torch.nn.ReLU(), (torch.ones(2),)))
+    assert (outline(recording), recording.model) == (["export"], "ReLU")
+
+
 @pytest.mark.slow
 def test_every_hook_is_there_in_this_torch_and_executorch():
     for hook in all_hooks():

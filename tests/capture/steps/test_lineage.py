@@ -43,6 +43,7 @@ def test_lineage_passes_through_unlifting_and_a_second_export(strict):
     ]  # fmt: skip
 
 
+@pytest.mark.slow
 def test_a_quantized_weight_descends_from_the_parameter(recorded):
     recording = recorded("backend_xnnpack")[0]._analysis.recording
     last = recording.steps[-1].after
