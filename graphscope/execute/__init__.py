@@ -1,1 +1,1 @@
-"""Copies a graph, runs it op by op, and compares tensors."""
+"""The one way to run a graph, a program or a delegate: apart from the user, and with a deadline."""

@@ -1,119 +1,186 @@
-"""Runs the ops whose meaning Arm's passes have moved into meta, or into the TOSA dialect."""
+"""Runs the ops whose meaning a backend has moved into meta, or into a dialect of its own."""
 
+import importlib
+import inspect
 import operator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import fx
-from torch._ops import OpOverload
+from torch._ops import OpOverload, OpOverloadPacket
 from torch.utils import _pytree as pytree
 
 from graphscope.analysis.operators import MOVERS
-from graphscope.execute.copies import UnrunnableError
-from graphscope.execute.kernels import tosa
-from graphscope.plugins.backends.arm import INPUT_QPARAMS, OUTPUT_QPARAMS, TOSA
+from graphscope.execute.errors import UnrunnableError
+from graphscope.plugins.backend import QuantMeta
+from graphscope.plugins.registry import backends
+
+_COPYING_OPS = MOVERS | {"cat", "clone", "to"}
+"""They move the integers as they are, whatever quant args they have inherited."""
 
 
-class Folded(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class FoldedArgs:
     """The args of a quantize or a dequantize that a pass took out of the graph."""
 
     scale: tuple[float, ...]
-    zero: tuple[int, ...]
-    low: int
-    high: int
+    zero_point: tuple[int, ...]
+    quant_min: int
+    quant_max: int
     dtype: torch.dtype
-    axis: int
+    axis: int | None
+    """None if there is one scale for the whole tensor."""
 
     def dequantized(self, x: Any) -> Any:
         if not torch.is_tensor(x) or x.is_floating_point() or x.dtype == torch.bool:
             return x
-        scale, zero = self._along(x)
-        return (x - zero) * scale if x.itemsize > 2 else (x - zero).float() * scale.float()
+        scale, zero_point = self._broadcast_to(x)
+        if x.itemsize > 2:  # A float32 cannot hold every int32.
+            return (x - zero_point) * scale
+        return (x - zero_point).float() * scale.float()
 
     def quantized(self, x: Any) -> Any:
-        if not (torch.is_tensor(x) and x.is_floating_point()):
+        if not _is_float(x):
             return x
-        scale, zero = self._along(x)
-        rounded = (x * (1 / scale).to(x.dtype)).round() + zero
-        return rounded.clamp(self.low, self.high).to(self.dtype)
+        scale, zero_point = self._broadcast_to(x)
+        rounded = (x * (1 / scale).to(x.dtype)).round() + zero_point
+        return rounded.clamp(self.quant_min, self.quant_max).to(self.dtype)
 
-    def _along(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        shape = [-1 if at == self.axis else 1 for at in range(x.dim())]
-        scale, zero = (torch.tensor(each, dtype=torch.float64) for each in (self.scale, self.zero))
-        return scale.view(shape), zero.view(shape)
+    def _broadcast_to(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        shape = [-1 if axis == self.axis else 1 for axis in range(x.dim())]
+        scale = torch.tensor(self.scale, dtype=torch.float64)
+        zero_point = torch.tensor(self.zero_point, dtype=torch.float64)
+        return scale.view(shape), zero_point.view(shape)
 
 
 @dataclass(frozen=True, slots=True)
 class Emulated:
+    """Stands in for an operator as a node's target."""
+
     op: OpOverload
-    inputs: tuple[tuple[int, Folded], ...]
-    output: Folded | None
 
     @property
     def __name__(self) -> str:
         return str(self.op)
 
+
+@dataclass(frozen=True, slots=True)
+class _FoldedOp(Emulated):
+    """An ATen op between the dequantizes and the quantize that were folded into its meta."""
+
+    inputs: tuple[tuple[int, FoldedArgs], ...]
+    """With the position of each argument."""
+    output: FoldedArgs | None
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.op.namespace == TOSA:
-            return self._tosa(args, kwargs)
-        given = list(args)
-        for at, folded in self.inputs:
-            given[at : at + 1] = pytree.tree_map(folded.dequantized, given[at : at + 1])
-        floats = [
-            x for x in pytree.tree_leaves(given) if torch.is_tensor(x) and x.is_floating_point()
-        ]
-        # An int32 value needs float64. A bias is int32 too, and follows its op's first input.
-        dtype = floats[0].dtype if floats else None
-        given = pytree.tree_map(lambda x: x.to(dtype) if any(x is f for f in floats) else x, given)
+        operands = list(args)
+        for position, folded in self.inputs:
+            if position < len(operands):
+                operands[position] = pytree.tree_map(folded.dequantized, operands[position])
+        operands = _in_one_float_type(operands)
         if self.output is None:
-            return self.op(*given, **kwargs)
+            return self.op(*operands, **kwargs)
         if kwargs.get("dtype") == self.output.dtype:
             kwargs["dtype"] = torch.float32
-        return pytree.tree_map(self.output.quantized, self.op(*given, **kwargs))
+        return pytree.tree_map(self.output.quantized, self.op(*operands, **kwargs))
 
-    def _tosa(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        name, known = self.op._opname, dict(self.inputs)
-        kwargs.pop("nan_mode", None)
-        if name in tosa.NEED_ZERO_POINTS:
-            sides = known.get(0), known.get(1), self.output
-            kwargs["zeros"] = [side.zero[0] if side else 0 for side in sides]
-        return tosa.KERNELS[name](*args, **kwargs)
+
+@dataclass(frozen=True, slots=True)
+class _KernelOp(Emulated):
+    """An op of a backend's dialect, computed by a kernel that the backend's record names."""
+
+    kernel: Callable[..., Any]
+    zero_points: tuple[int, ...] | None
+    """Of the first two inputs and of the output, for a kernel that takes `zero_points`."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.zero_points is not None:
+            kwargs["zero_points"] = self.zero_points
+        return self.kernel(*args, **kwargs)
 
 
 def emulated(target: Any, node: fx.Node) -> Any:
     """`target` itself, if PyTorch runs it as it is meant."""
-    if not isinstance(target, OpOverload):
+    op = target
+    if isinstance(target, OpOverloadPacket) and hasattr(target, "default"):
+        op = target.default
+    if not isinstance(op, OpOverload):
         return target
-    if target.namespace == TOSA:
-        if target._opname not in tosa.KERNELS:
-            raise UnrunnableError(f"{target} does not run in PyTorch")
-        if target._opname not in tosa.NEED_ZERO_POINTS:
-            return Emulated(target, (), None)
-    elif target.namespace != "aten" or target._opname.removesuffix("_copy").strip("_") in _COPIES:
+    if (kernels := _kernels_of(op.namespace)) is not None:
+        return _with_kernel(op, kernels, node)
+    if op.namespace != "aten" or op._opname.removesuffix("_copy").strip("_") in _COPYING_OPS:
         return target
-    inputs, outputs = (node.meta.get(key) or {} for key in (INPUT_QPARAMS, OUTPUT_QPARAMS))
-    if not (inputs or outputs or target.namespace == TOSA):
+    inputs, outputs = _folded_args(node, "input"), _folded_args(node, "output")
+    if not inputs and not outputs:
         return target
-    folded = tuple((at, _folded(each)) for at, each in sorted(inputs.items()))
     # With no args of its own, a result keeps its input's scale, as a max pool's does. It stays a
     # float only on its way into an activation that quantizes it.
     if not outputs and not any(_quantizes_a_float(user) for user in node.users):
         outputs = inputs
-    return Emulated(target, folded, next(map(_folded, outputs.values()), None))
+    return _FoldedOp(op, tuple(inputs.items()), next(iter(outputs.values()), None))
+
+
+def _kernels_of(namespace: str) -> Mapping[str, Callable[..., Any]] | None:
+    for backend in backends():
+        if namespace in backend.kernels:
+            return dict(importlib.import_module(backend.kernels[namespace]).KERNELS)
+    return None
+
+
+def _with_kernel(
+    op: OpOverload, kernels: Mapping[str, Callable[..., Any]], node: fx.Node
+) -> _KernelOp:
+    if op._opname not in kernels:
+        raise UnrunnableError(f"{op} does not run in PyTorch")
+    kernel = kernels[op._opname]
+    if not inspect.isfunction(kernel) or "zero_points" not in inspect.signature(kernel).parameters:
+        return _KernelOp(op, kernel, None)
+    inputs, outputs = _folded_args(node, "input"), _folded_args(node, "output")
+    sides = inputs.get(0), inputs.get(1), outputs.get(0, inputs.get(0))
+    return _KernelOp(op, kernel, tuple(side.zero_point[0] if side else 0 for side in sides))
 
 
 def _quantizes_a_float(node: fx.Node) -> bool:
-    quantizes = node.meta.get(OUTPUT_QPARAMS) and node.target is not operator.getitem
-    return bool(quantizes) and not node.meta.get(INPUT_QPARAMS)
+    if node.target is operator.getitem:
+        return False
+    return bool(_folded_args(node, "output")) and not _folded_args(node, "input")
 
 
-_COPIES = MOVERS | {"cat", "clone", "to"}
-"""They move the integers as they are, whatever quant args they have inherited."""
+def _folded_args(node: fx.Node, side: str) -> dict[int, FoldedArgs]:
+    """By the position of the input or the output."""
+    for backend in backends():
+        for meta in backend.quant_meta:
+            if meta.emulated and meta.side == side and node.meta.get(meta.key):
+                by_position = sorted(node.meta[meta.key].items())
+                return {position: _read(args, meta) for position, args in by_position}
+    return {}
 
 
-def _folded(args: Any) -> Folded:
-    scale, zero = (tuple(pytree.tree_leaves(each)) for each in (args.scale, args.zp))
-    return Folded(
-        scale, zero, args.qmin, args.qmax, args.dtype, args.axis if args.per_channel else -1
+def _read(args: Any, meta: QuantMeta) -> FoldedArgs:
+    def field(name: str) -> Any:
+        own_name, *_ = meta.names.get(name, (name,))
+        return getattr(args, own_name)
+
+    return FoldedArgs(
+        tuple(pytree.tree_leaves(field("scale"))),
+        tuple(pytree.tree_leaves(field("zero_point"))),
+        field("quant_min"),
+        field("quant_max"),
+        field("dtype"),
+        field("axis") if field("per_channel") else None,
     )
+
+
+def _is_float(value: Any) -> bool:
+    return torch.is_tensor(value) and value.is_floating_point()
+
+
+def _in_one_float_type(operands: list[Any]) -> list[Any]:
+    """An int32 bias dequantizes to float64, and has to follow the op's first input."""
+    floats = [leaf for leaf in pytree.tree_leaves(operands) if _is_float(leaf)]
+    if not floats:
+        return operands
+    dtype = floats[0].dtype
+    return list(pytree.tree_map(lambda x: x.to(dtype) if _is_float(x) else x, operands))

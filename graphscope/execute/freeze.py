@@ -2,7 +2,8 @@
 
 import copy
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,10 +13,12 @@ from graphscope.capture.snapshot.constants import is_real
 from graphscope.capture.snapshot.targets import is_lowered
 from graphscope.capture.snapshot.value_types import SYMBOLIC
 from graphscope.execute import operators
-from graphscope.execute.copies import Copies, UnrunnableError, WeightCopy, module_copy
-from graphscope.execute.emulation import emulated
+from graphscope.execute.copies import Copies, WeightCopy, module_copy
+from graphscope.execute.errors import UnrunnableError
+from graphscope.execute.kernels import basic
 from graphscope.execute.meta import fused_activation
-from graphscope.execute.runnable import Op, RunnableGraph, Slot
+from graphscope.execute.runnable import CallKey, InputType, Op, OpKind, RunnableGraph, Slot
+from graphscope.execute.substitutes import substitute
 from graphscope.execute.weights import Weight, Weights, assign, weights_of, written_by
 
 
@@ -24,57 +27,83 @@ def freeze(graph: fx.Graph, root: Any, sources: Sequence[Weights], copies: Copie
     return _Freezer(copies).graph(graph, root, sources)
 
 
+@dataclass(frozen=True)
+class _Callee:
+    """What a node calls."""
+
+    kind: OpKind
+    target: Any
+    key: Any
+    """Equal for callees that compute the same."""
+    kwargs: Mapping[str, Any]
+    weights: tuple[WeightCopy, ...] = ()
+
+
 class _Freezer:
     def __init__(self, copies: Copies) -> None:
         self._copies = copies
-        self._seen: dict[int, WeightCopy] = {}
+        self._held: dict[int, WeightCopy] = {}
+        """By the id of the live tensor, so that tied weights stay one."""
 
     def graph(
         self, graph: fx.Graph, root: Any, sources: Sequence[Weights], backend: str | None = None
     ) -> RunnableGraph:
-        placeholders = [node for node in graph.nodes if node.op == "placeholder"]
-        lifted: dict[str, Weight | None] = {
-            node.name: weight and Weight(weight.name, self._hold(weight.name, weight.value))
-            for node, weight in zip(placeholders, assign(placeholders, sources), strict=True)
-        }
+        lifted = self._lifted_weights(graph, sources)
         slots: dict[fx.Node, Slot] = {}
         ops = []
-        outputs = 0
+        output_count = 0
         for node in graph.nodes:
             if node.op == "placeholder":
-                weight = lifted[node.name]
-                ops.append(
-                    _weight(node, weight.name, weight.value) if weight else self._input(node)
-                )
+                ops.append(self._placeholder(node, lifted[node.name]))
             elif node.op == "get_attr":
                 ops.append(self._attribute(node, root))
             else:
                 ops.append(self._call(node, root, slots))
             if node.op == "output" and isinstance(node.args[0], tuple | list):
-                outputs = len(node.args[0])
+                output_count = len(node.args[0])
             slots[node] = Slot(len(slots))
-        return RunnableGraph(tuple(ops), Weights(lifted, written_by(outputs, sources)), backend)
+        weights = Weights(lifted, written_by(output_count, sources))
+        return RunnableGraph(tuple(ops), weights, backend)
+
+    def _lifted_weights(
+        self, graph: fx.Graph, sources: Sequence[Weights]
+    ) -> dict[str, Weight | None]:
+        placeholders = [node for node in graph.nodes if node.op == "placeholder"]
+        lifted: dict[str, Weight | None] = {}
+        for node, weight in zip(placeholders, assign(placeholders, sources), strict=True):
+            if weight is not None:
+                weight = Weight(weight.name, self._hold(weight.name, weight.value))
+            lifted[node.name] = weight
+        return lifted
 
     def _hold(self, name: str, value: Any) -> WeightCopy:
         if isinstance(value, WeightCopy):
             return value
         if not isinstance(value, torch.Tensor):
             raise UnrunnableError(f"{name} is no tensor, and cannot be copied safely")
-        if id(value) not in self._seen:
-            self._seen[id(value)] = self._copies.of(name, value)
-        return self._seen[id(value)]
+        if id(value) not in self._held:
+            self._held[id(value)] = self._copies.of(name, value)
+        return self._held[id(value)]
 
-    def _input(self, node: fx.Node) -> Op:
-        stated, default, expects = node.meta.get("val"), None, None
+    def _placeholder(self, node: fx.Node, weight: Weight | None) -> Op:
+        if weight is not None:
+            return _weight_op(node, weight.name, weight.value)
+        stated = node.meta.get("val")
+        expects = None
         if isinstance(stated, torch.Tensor):
-            expects = stated.dtype, tuple(s if type(s) is int else None for s in stated.shape)
-            # A pass that lifts an attribute without a program to put it in leaves it in `val`.
-            default = self._hold(node.name, stated) if is_real(stated) else None
+            shape = tuple(size if type(size) is int else None for size in stated.shape)
+            expects = InputType(stated.dtype, shape)
         if node.args:
             default = WeightCopy(node.args[0])
-        weights = (default,) if default else ()
-        key = ("input", repr(node.args) if node.args else default)
-        return Op(node.name, "input", default, expects=expects, weights=weights, key=key)
+            key: Any = repr(node.args)
+        elif is_real(stated):
+            # A pass that lifts an attribute without a program to put it in leaves it in `val`.
+            default = key = self._hold(node.name, stated)
+        else:
+            return Op(node.name, "input", expects=expects, key="input")
+        return Op(
+            node.name, "input", default, expects=expects, weights=(default,), key=("input", key)
+        )
 
     def _attribute(self, node: fx.Node, root: Any) -> Op:
         name = str(node.target)
@@ -82,35 +111,23 @@ class _Freezer:
         if (inner := self._subgraph(value)) is not None:
             return Op(node.name, "subgraph", inner, attribute=name, key=inner.key)
         if isinstance(value, torch.Tensor | torch.ScriptObject | nn.Module):
-            return _weight(node, name, self._hold(name, value))
-        return Op(
-            node.name, "weight", WeightCopy(copy.deepcopy(value)), attribute=name, key=repr(value)
-        )
+            return _weight_op(node, name, self._hold(name, value))
+        constant = WeightCopy(copy.deepcopy(value))
+        return Op(node.name, "weight", constant, attribute=name, key=repr(value))
 
     def _subgraph(self, value: Any) -> RunnableGraph | None:
         if is_lowered(value):
-            inner = value.original_module
-            sources = [weights_of(inner)]
-            return self.graph(inner.graph, inner.graph_module, sources, value.backend_id)
-        return self.graph(value.graph, value, ()) if isinstance(value, fx.GraphModule) else None
+            program = value.original_module
+            sources = [weights_of(program)]
+            return self.graph(program.graph, program.graph_module, sources, value.backend_id)
+        if isinstance(value, fx.GraphModule):
+            return self.graph(value.graph, value, ())
+        return None
 
     def _call(self, node: fx.Node, root: Any, slots: dict[fx.Node, Slot]) -> Op:
-        kind: Any = node.op.removeprefix("call_")
-        target: Any = node.target
-        kwargs: Any = node.kwargs
-        args, name = node.args, ""
-        identity = target
-        if kind == "function":
-            target, kwargs = operators.runnable(target, kwargs)
-            identity = target = emulated(target, node)
-        elif kind == "module":
-            name = target
-            kind, target, identity = self._module(name, _fetch(root, name))
-        settings = identity if kind == "module" else ()
-        if target is operators.nothing:
-            args, kwargs = (), {}
+        callee = self._callee(node, root)
         reads: list[int] = []
-        literals: list[WeightCopy] = []
+        tensors: list[WeightCopy] = []
 
         def frozen(value: Any) -> Any:
             if isinstance(value, fx.Node):
@@ -119,47 +136,70 @@ class _Freezer:
                 reads.append(slots[value].index)
                 return slots[value]
             if isinstance(value, SYMBOLIC):
-                if target is operators.alloc:
+                if callee.target is basic.alloc:
                     return None
                 raise UnrunnableError(f"{node.name} has a symbolic size as a literal argument")
             if isinstance(value, torch.Tensor):
-                literals.append(self._hold(f"{node.name} {len(literals)}", value))
-                return literals[-1]
+                tensors.append(self._hold(f"{node.name} {len(tensors)}", value))
+                return tensors[-1]
             return value
 
-        own = fx.node.map_aggregate((args, dict(kwargs)), frozen)
+        args: Any = ()
+        kwargs: Any = {}
+        if callee.target is not basic.nothing:
+            args, kwargs = fx.node.map_aggregate((node.args, dict(callee.kwargs)), frozen)
         clamp = fused_activation(node)
-        # The repr tells 1 from 1.0 and True, which compare equal.
-        key = (kind, identity, repr(own), clamp, *literals)
-        weights = (*literals, *(value for *_, value in settings if isinstance(value, WeightCopy)))
-        delegate = getattr(target, "_name", None) == "executorch_call_delegate"
-        unpacks = delegate and isinstance(node.meta.get("val"), torch.Tensor)
-        args, kwargs = own
+        gives_one_tensor = isinstance(node.meta.get("val"), torch.Tensor)
         return Op(
-            node.name, kind, target, args, kwargs, tuple(reads), name,
-            clamp=clamp, unpacks=unpacks, weights=weights, key=key,
-        )  # fmt: skip
+            node.name,
+            callee.kind,
+            callee.target,
+            args,
+            kwargs,
+            tuple(reads),
+            attribute=str(node.target) if node.op == "call_module" else "",
+            clamp=clamp,
+            unpacks=operators.is_delegate_call(callee.target) and gives_one_tensor,
+            weights=(*tensors, *callee.weights),
+            key=CallKey(callee.kind, callee.key, repr((args, kwargs)), clamp, tuple(tensors)),
+        )
 
-    def _module(self, name: str, module: Any) -> tuple[str, Any, Any]:
-        """The kind, target and identity of a call to `module`."""
+    def _callee(self, node: fx.Node, root: Any) -> _Callee:
+        if node.op == "call_function":
+            chosen = substitute(node)
+            return _Callee("function", chosen.function, chosen.function, chosen.kwargs)
+        if node.op == "call_module":
+            return self._module(str(node.target), root, node.kwargs)
+        kind: OpKind = "method" if node.op == "call_method" else "output"
+        return _Callee(kind, node.target, node.target, node.kwargs)
+
+    def _module(self, name: str, root: Any, kwargs: Mapping[str, Any]) -> _Callee:
+        module = _fetch(root, name)
         if (inner := self._subgraph(module)) is not None:
-            return "call_subgraph", inner, inner.key
-        classes = {base.__name__ for base in type(module).__mro__}
-        if "ObserverBase" in classes:
-            return "function", operators.unchanged, None
-        if "GuardsFn" in classes:
-            return "function", operators.nothing, None
+            return _Callee("call_subgraph", inner, inner.key, kwargs)
+        if _is_torchs(module, "ObserverBase"):
+            return _Callee("function", basic.unchanged, None, kwargs)
+        if _is_torchs(module, "GuardsFn"):
+            return _Callee("function", basic.nothing, None, kwargs)
         twin = module_copy(module, name, self._hold)
-        settings = [
-            (type(part), key, value)
-            for part in twin.modules()
-            for key, value in (vars(part) | part._parameters | part._buffers).items()
-            if isinstance(value, WeightCopy | int | float | str | tuple)
-        ]
-        return "module", twin, tuple(settings)
+        settings = []
+        weights = []
+        for part in twin.modules():
+            for key, value in (vars(part) | part._parameters | part._buffers).items():
+                if isinstance(value, WeightCopy):
+                    weights.append(value)
+                if isinstance(value, WeightCopy | int | float | str | tuple):
+                    settings.append((type(part), key, value))
+        return _Callee("module", twin, tuple(settings), kwargs, tuple(weights))
 
 
-def _weight(node: fx.Node, name: str, weight: WeightCopy) -> Op:
+def _is_torchs(module: nn.Module, class_name: str) -> bool:
+    """As `isinstance`, for a class of torch or of torchao that need not have been imported."""
+    bases = type(module).__mro__
+    return any(base.__name__ == class_name and not operators.is_foreign(base) for base in bases)
+
+
+def _weight_op(node: fx.Node, name: str, weight: WeightCopy) -> Op:
     return Op(node.name, "weight", weight, attribute=name, weights=(weight,), key=weight)
 
 

@@ -1,14 +1,15 @@
 """The inputs that graphs are run on: those that `export` saw, or those given as `verify=`."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
-from graphscope.execute.copies import UnrunnableError, require_data
+from graphscope.capture.snapshot.value_types import type_of
+from graphscope.execute.copies import require_data, storage_of
+from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.isolation import isolated
 from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.model import GraphscopeError
@@ -17,6 +18,7 @@ _EXPECTED = (
     "verify takes True, False, or the inputs to run the graphs on: "
     "a tuple of arguments, a dict of keyword arguments, or one tensor"
 )
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,14 @@ class Inputs:
 
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
+
+    @property
+    def leaves(self) -> list[Any]:
+        return pytree.tree_leaves((self.args, self.kwargs))
+
+    @property
+    def bytes(self) -> int:
+        return sum(leaf.nbytes for leaf in self.leaves if storage_of(leaf) is not None)
 
 
 def copied(value: Any) -> Any:
@@ -39,12 +49,11 @@ def given_inputs(verify: object) -> Inputs:
         raise GraphscopeError(f"{_EXPECTED}; got {type(verify).__name__}")
     if isinstance(verify, dict) and not all(isinstance(key, str) for key in verify):
         raise GraphscopeError(f"{_EXPECTED}; got a dict whose keys are not argument names")
-    tensors = [leaf for leaf in pytree.tree_leaves(verify) if isinstance(leaf, torch.Tensor)]
-    if not tensors:
+    if not any(isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(verify)):
         raise GraphscopeError(f"{_EXPECTED}; got a {type(verify).__name__} with no tensor in it")
     try:
         with isolated():
-            own = _own(verify)
+            own = _checked_copy(verify)
     except UnrunnableError as error:
         raise GraphscopeError(f"{_EXPECTED}; but {error}") from None
     return Inputs((), own) if isinstance(own, dict) else Inputs(tuple(own), {})
@@ -53,65 +62,90 @@ def given_inputs(verify: object) -> Inputs:
 def example_inputs(program: Any) -> Inputs | None:
     """Copies of the inputs that an ExportedProgram was traced with, if it has real ones."""
     example = getattr(program, "example_inputs", None)
-    with suppress(UnrunnableError):
-        # Flattening follows the order in which export made its placeholders.
-        return example and Inputs(
-            tuple(pytree.tree_leaves(_own((example[0], example[1] or {})))), {}
-        )
-    return None
+    if not example:
+        return None
+    args, kwargs = example
+    # Flattening follows the order in which export made its placeholders.
+    leaves = pytree.tree_leaves((args, kwargs or {}))
+    try:
+        return Inputs(tuple(_checked_copy(leaves)), {})
+    except UnrunnableError:
+        return None
 
 
-def _own(value: Any) -> Any:
-    pytree.tree_map_only(torch.Tensor, lambda tensor: require_data("an input", tensor), value)
+def _checked_copy(value: Any) -> Any:
+    for leaf in pytree.tree_leaves(value):
+        if isinstance(leaf, torch.Tensor):
+            require_data("an input", leaf)
     return copied(value)
 
 
 def arguments(graph: RunnableGraph, inputs: Inputs) -> list[Any]:
     """One value for each of the graph's inputs."""
-    wanted = graph.inputs
-    leaves = pytree.tree_leaves((inputs.args, inputs.kwargs))
-    required = [op for op in wanted if op.target is None]
-    offers = (
-        dict(inputs.kwargs) | dict(zip(_names(wanted), inputs.args, strict=False))
-        if len(inputs.args) <= len(wanted) and set(inputs.kwargs) <= set(_names(wanted))
-        else None,
-        dict(zip(_names(wanted), leaves, strict=True)) if len(leaves) == len(wanted) else None,
-        dict(zip(_names(required), leaves, strict=True)) if len(leaves) == len(required) else None,
-    )
-    for offer in offers:
-        if offer is not None and all(_fits(op, offer) for op in wanted):
-            return [offer.get(op.name, op.target and op.target.value) for op in wanted]
-    got = ", ".join(_described(leaf) for leaf in leaves[:8])
-    raise UnrunnableError(
-        f"the inputs ({got}) do not fit the graph's ({', '.join(_names(wanted)[:8])})"
-    )
+    for by_name in _assignments(graph.inputs, inputs):
+        if all(_fits(op, by_name) for op in graph.inputs):
+            defaults = {op.name: op.target.value for op in graph.inputs if op.target is not None}
+            values = defaults | by_name
+            return [values[op.name] for op in graph.inputs]
+    given = ", ".join(_described(leaf) for leaf in inputs.leaves[:_MOST_NAMED])
+    wanted = ", ".join(op.name for op in graph.inputs[:_MOST_NAMED])
+    raise UnrunnableError(f"the inputs ({given}) do not fit the graph's ({wanted})")
 
 
-def fit(graph: RunnableGraph | str, inputs: Inputs) -> bool:
-    with suppress(UnrunnableError):
-        return not isinstance(graph, str) and arguments(graph, inputs) is not None
-    return False
+def fit(graph: RunnableGraph, inputs: Inputs) -> bool:
+    try:
+        arguments(graph, inputs)
+    except UnrunnableError:
+        return False
+    return True
 
 
-def _names(ops: Sequence[Op]) -> list[str]:
-    return [op.name for op in ops]
+def _assignments(wanted: Sequence[Op], inputs: Inputs) -> Iterator[dict[str, Any]]:
+    """The ways to give the inputs to the placeholders: as a call would, or flattened."""
+    names = [op.name for op in wanted]
+    if len(inputs.args) <= len(names) and set(inputs.kwargs) <= set(names):
+        yield dict(inputs.kwargs) | dict(zip(names, inputs.args, strict=False))
+    leaves = inputs.leaves
+    without_default = [op.name for op in wanted if op.target is None]
+    for receivers in (names, without_default):
+        if len(leaves) == len(receivers):
+            yield dict(zip(receivers, leaves, strict=True))
 
 
-def _fits(op: Op, offer: Mapping[str, Any]) -> bool:
-    if op.name not in offer:
+def _fits(op: Op, by_name: Mapping[str, Any]) -> bool:
+    if op.name not in by_name:
         return op.target is not None
     if op.expects is None:
         return True
-    value, (dtype, shape) = offer[op.name], op.expects
-    return (
-        isinstance(value, torch.Tensor)
-        and value.dtype == dtype
-        and value.dim() == len(shape)
-        and all(size in (None, actual) for size, actual in zip(shape, value.shape, strict=True))
-    )
+    value = by_name[op.name]
+    if not isinstance(value, torch.Tensor):
+        return False
+    if value.dtype != op.expects.dtype or value.dim() != len(op.expects.shape):
+        return False
+    sizes = zip(op.expects.shape, value.shape, strict=True)
+    return all(stated is None or stated == actual for stated, actual in sizes)
 
 
 def _described(leaf: Any) -> str:
     if isinstance(leaf, torch.Tensor):
         return f"{str(leaf.dtype).removeprefix('torch.')}{list(leaf.shape)}"
     return type(leaf).__name__
+
+
+def user_inputs(program: Any) -> list[torch.fx.Node]:
+    """The placeholders of an ExportedProgram that its caller gives values for."""
+    nodes = program.graph.find_nodes(op="placeholder")
+    pairs = zip(nodes, program.graph_signature.input_specs, strict=False)
+    return [node for node, spec in pairs if spec.kind.name == "USER_INPUT"]
+
+
+def laid_out(values: Sequence[Any], nodes: Sequence[torch.fx.Node]) -> list[Any]:
+    """Dense copies, in the dim orders that these nodes were compiled for."""
+    return [_dense(value, node) for value, node in zip(values, nodes, strict=False)]
+
+
+def _dense(value: Any, node: torch.fx.Node) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return value
+    order = getattr(type_of(node.meta.get("val")), "dim_order", None) or range(value.dim())
+    return torch.empty_permuted(value.shape, list(order), dtype=value.dtype).copy_(value)

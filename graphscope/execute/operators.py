@@ -1,122 +1,63 @@
-"""What to call in PyTorch for a node's target, and what kind of operator that is."""
+"""Tells what kind of operator a node's target is."""
 
 import functools
 import operator
 import re
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch._ops import OperatorBase, OpOverload, OpOverloadPacket
+from torch import nn
+from torch._ops import HigherOrderOperator, OperatorBase, OpOverload, OpOverloadPacket
 
-from graphscope.execute.copies import UnrunnableError
 from graphscope.execute.emulation import Emulated
+from graphscope.execute.kernels import basic
 from graphscope.plugins.registry import backends
 
-_FAITHFUL = {namespace for backend in backends() for namespace in backend.reference_kernels}
 _TORCH_NAMESPACES = ("aten", "prims", "quantized_decomposed", "dim_order_ops")
 _TORCH_PACKAGES = ("torch", "torchao", "builtins", "_operator", "math", "graphscope")
-_SETS_STATE = re.compile(
-    r"torch\.(_C\._(functorch|autograd)|_functorch|autograd\.forward_ad"
-    r"|.*\._(set_(?!grad_enabled)|enter_inference_mode|sdpa_kernel))"
-)
-"""Dynamo puts such calls into its graph. A run undoes only those of grad mode and autocast."""
+_OTHER_KNOWN_NAMESPACES = (
+    "executorch_prim", "inductor", "mkldnn", "onednn", "pt2e_quant", "quantized", "torchao",
+)  # fmt: skip
+"""These are torch's, torchao's and ExecuTorch's too, but their schemas are not trusted."""
+_READING_FUNCTIONS = (operator.getitem, basic.nothing, basic.unchanged, basic.alloc, basic.view)
 
 
 def unwrapped(target: Any) -> Any:
     """The registered operator behind one of ExecuTorch's edge or backend operators."""
-    inner = None if isinstance(target, OpOverload) else getattr(target, "_op", None)
+    if isinstance(target, OpOverload):
+        return target
+    inner = getattr(target, "_op", None)
     return inner if isinstance(inner, OpOverload) else target
 
 
-def runnable(target: Any, kwargs: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
-    """The function to call in place of `target`, and the keyword arguments that it takes."""
-    target = unwrapped(target)
-    if reason := _why_not_run(target):
-        raise UnrunnableError(f"{name_of(target)} {reason}")
-    if name_of(target).removeprefix("mkl.").removesuffix(".default") == "_mkl_linear":
-        return _mkl_linear, kwargs
-    if isinstance(target, OpOverload):
-        if target._schema.name == "aten::_print":
-            return nothing, {}
-        if (functional := _functional_variant(target)) is not None:
-            outs = _out_parameters(target)
-            return functional, {name: value for name, value in kwargs.items() if name not in outs}
-    elif target is print or getattr(target, "_name", None) == "print":
-        return nothing, {}
-    elif getattr(target, "__module__", None) == "executorch.exir.memory":
-        return {"view": _view, "alloc": alloc}.get(target.__name__, nothing), {}
-    return target, kwargs
-
-
-def _why_not_run(target: Any) -> str | None:
-    origin = getattr(target, "namespace", None) or getattr(target, "__module__", None)
-    if isinstance(target, OpOverloadPacket):
-        origin = target._qualified_op_name
-    if re.search(r"c10d|symm_mem|_dtensor|^torch\.distributed", str(origin)):
-        return "would communicate with other processes"
-    if _SETS_STATE.match(f"{origin}.{name_of(target)}"):
-        return "would change a setting of the process"
-    return "runs only inside Inductor" if hasattr(target, "_inductor_lowering_function") else None
-
-
-def nothing(*args: Any) -> None:
-    return None
-
-
-def unchanged(value: Any, *args: Any) -> Any:
-    return value
-
-
-def alloc(spec: Any) -> Any:
-    """Memory for an out variant that has no functional twin. The op sets a symbolic size."""
-    if isinstance(spec, list):
-        return [alloc(each) for each in spec]
-    return torch.empty(0 if None in spec[0] else spec[0], dtype=spec[1])
-
-
-def _view(base: torch.Tensor, size: list[int]) -> torch.Tensor:
-    # In the runtime every tensor is dense; PyTorch's may have strides that `view` refuses.
-    return base.reshape(size)
-
-
-def _mkl_linear(x: torch.Tensor, packed: Any, weight: torch.Tensor, bias: Any, batch: int) -> Any:
-    # A matrix that MKL packed is valid only at its own address: the kernel crashes on a copy.
-    return torch.nn.functional.linear(x, weight, bias)
-
-
-def _out_parameters(op: OpOverload) -> list[str]:
-    return [argument.name for argument in op._schema.arguments if argument.is_out]
-
-
-@functools.cache
-def _functional_variant(op: OpOverload) -> OpOverload | None:
-    """Most out variants have a kernel only in the runtime, so their functional twin is run."""
-    # One that returns nothing is read through the tensors that it was given.
-    if not (_out_parameters(op) and op._schema.returns):
-        return None
-
-    def parameters(overload: OpOverload) -> list[tuple[str, str]]:
-        return [(a.name, str(a.type)) for a in overload._schema.arguments if not a.is_out]
-
-    packet = op.overloadpacket
-    twins: list[OpOverload] = [getattr(packet, name) for name in packet.overloads()]
-    twins = [twin for twin in twins if not _out_parameters(twin)]
-    wanted = parameters(op)
-    # The two variants do not always name their parameters alike.
-    tests: tuple[Callable[[OpOverload], bool], ...] = (
-        lambda twin: parameters(twin) == wanted,
-        lambda twin: [kind for _, kind in parameters(twin)] == [kind for _, kind in wanted],
-    )
-    return next((twin for test in tests for twin in twins if test(twin)), None)
-
-
 def name_of(target: Any) -> str:
-    if isinstance(target, OpOverload):
+    if isinstance(target, OpOverload | str):
         return str(target)
-    if isinstance(target, str):
-        return target
     return str(getattr(target, "__name__", type(target).__name__))
+
+
+def namespace_of(target: Any) -> str | None:
+    """None for anything but a registered operator."""
+    if isinstance(target, OpOverloadPacket):
+        return target._qualified_op_name.partition("::")[0]
+    return str(target.namespace) if isinstance(target, OpOverload) else None
+
+
+def is_higher_order(target: Any) -> bool:
+    return isinstance(target, HigherOrderOperator)
+
+
+def is_cond(target: Any) -> bool:
+    return is_higher_order(target) and target.name() == "cond"
+
+
+def is_delegate_call(target: Any) -> bool:
+    return is_higher_order(target) and target.name() == "executorch_call_delegate"
+
+
+def is_while_loop(target: Any) -> bool:
+    """Whether it is a loop that need not end. `map` and `scan` go over a tensor once."""
+    return is_higher_order(target) and target.name().startswith("while_loop")
 
 
 def only_reads(target: Any) -> bool:
@@ -125,28 +66,53 @@ def only_reads(target: Any) -> bool:
         # In training these update their running statistics, and their schemas do not say so.
         hidden = target._schema.name.endswith(("batch_norm", "instance_norm", "_impl_index"))
         return not (target._schema.is_mutable or hidden)
-    return isinstance(target, Emulated) or target in (
-        operator.getitem,
-        nothing,
-        unchanged,
-        alloc,
-        _view,
-        _mkl_linear,
-    )
+    return isinstance(target, Emulated) or target in _READING_FUNCTIONS
 
 
 def is_custom(target: Any) -> bool:
-    """Whether `target` may run code that is not PyTorch's, which may log or write anywhere."""
+    """Whether `target` may run code that is not PyTorch's, which may write anywhere."""
     if isinstance(target, OpOverload):
         return target.namespace not in _TORCH_NAMESPACES
-    package = str(getattr(target, "__module__", "builtins")).partition(".")[0]
-    return package not in _TORCH_PACKAGES or isinstance(target, OperatorBase | OpOverloadPacket)
+    if isinstance(target, OperatorBase | OpOverloadPacket):
+        return True
+    return _package_of(target) not in _TORCH_PACKAGES
+
+
+def is_foreign(target: Any) -> bool:
+    """Whether `target` runs code from outside torch, torchao, ExecuTorch and graphscope."""
+    if isinstance(target, nn.Module):
+        return any(_package_of(part) not in _TORCH_PACKAGES for part in target.modules())
+    namespace = namespace_of(target)
+    if namespace is None:
+        return _package_of(target) not in _TORCH_PACKAGES
+    if namespace in _TORCH_NAMESPACES or namespace in _OTHER_KNOWN_NAMESPACES:
+        return False
+    return not is_backends(target)
+
+
+def _package_of(target: Any) -> str:
+    """A method of a tensor, and its name, have no module."""
+    module = getattr(target, "__module__", None) or "builtins"
+    return str(module).partition(".")[0]
 
 
 def quantizes(target: Any) -> bool:
     """Whether `target` rounds to a grid, or is a weight's or activation's way back from one."""
+    if isinstance(target, nn.Module):
+        return any(_quantizes_by_name(base) for base in type(target).__mro__)
+    return _quantizes_by_name(target)
+
+
+def _quantizes_by_name(target: Any) -> bool:
+    """torch and the backends have no other mark for it. A user's own name says nothing."""
     name = name_of(target).removeprefix("quantized_decomposed.")
-    return bool(re.search("quant(?!ile)", name, re.IGNORECASE))
+    return bool(re.search("quant(?!ile)", name, re.IGNORECASE)) and not is_foreign(target)
+
+
+def is_fake_quantize(target: Any) -> bool:
+    """Whether it simulates quantization in floats, as in quantization-aware training."""
+    forms = type(target).__mro__ if isinstance(target, nn.Module) else (target,)
+    return any(_quantizes_by_name(form) and "fake" in name_of(form).lower() for form in forms)
 
 
 def gives_quantized(target: Any) -> bool:
@@ -155,15 +121,22 @@ def gives_quantized(target: Any) -> bool:
 
 def is_fixed_point(target: Any) -> bool:
     """Whether it may compute on quantized values, and round them in a way of its own."""
-    return isinstance(target, Emulated) or (isinstance(target, OpOverload) and _is_backends(target))
+    return isinstance(target, Emulated) or is_backends(target)
 
 
-def is_stand_in(op: OpOverload) -> bool:
+def is_stand_in(target: Any) -> bool:
     """Whether its PyTorch kernel is a backend's, and not known to compute what the device does."""
-    return op.namespace not in _FAITHFUL and _is_backends(op)
+    if not is_backends(target):
+        return False
+    return not any(target.namespace in backend.reference_kernels for backend in backends())
+
+
+def is_backends(target: Any) -> bool:
+    """Whether it is an operator that one of ExecuTorch's backends has registered."""
+    return isinstance(target, OpOverload) and target.namespace != "aten" and _by_backend(target)
 
 
 @functools.cache
-def _is_backends(op: OpOverload) -> bool:
+def _by_backend(op: OpOverload) -> bool:
     registrations = torch._C._dispatch_dump(op._name).replace("\\", "/")
-    return "executorch/backends/" in registrations and op.namespace != "aten"
+    return "executorch/backends/" in registrations

@@ -3,12 +3,24 @@
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import torch
 
-from graphscope.execute.copies import UnrunnableError, WeightCopy
+from graphscope.execute.copies import WeightCopy
+from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.weights import Weights
+
+OpKind: TypeAlias = Literal[
+    "input", "weight", "subgraph", "function", "method", "module", "call_subgraph", "output"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class InputType:
+    dtype: torch.dtype
+    shape: tuple[int | None, ...]
+    """None stands for a symbolic size."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,21 +30,33 @@ class Slot:
     index: int
 
 
+class CallKey(NamedTuple):
+    """Equal for two calls that compute the same."""
+
+    kind: OpKind
+    target: Any
+    """The function or the method's name; a subgraph's key; a module's settings and weights."""
+    arguments: str
+    """Their repr, which tells 1 from 1.0 and True although those compare equal."""
+    clamp: tuple[float, float] | None
+    tensors: tuple[WeightCopy, ...]
+    """Those among the arguments."""
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Op:
     name: str
-    kind: Literal[
-        "input", "weight", "subgraph", "function", "method", "module", "call_subgraph", "output"
-    ]
+    kind: OpKind
     target: Any = None
     """A callable, a method's name, a module, a subgraph, a WeightCopy or an input's default."""
     args: Any = ()
     kwargs: Any = None
     reads: tuple[int, ...] = ()
+    """The positions of the ops whose values are among its arguments."""
     attribute: str = ""
     """The name in the model of a weight, module or subgraph."""
-    expects: tuple[torch.dtype, tuple[int | None, ...]] | None = None
-    """For an input, its stated dtype and shape, with None for a symbolic size."""
+    expects: InputType | None = None
+    """For an input, the type that its meta states."""
     clamp: tuple[float, float] | None = None
     """An activation that a backend has fused into this op."""
     unpacks: bool = False
@@ -41,6 +65,27 @@ class Op:
     """Every weight that it holds: as its target, in its module or among its arguments."""
     key: Any = None
     """Equal for ops that compute the same from the same slots."""
+
+    @property
+    def calls(self) -> bool:
+        """Whether it calls an operator, a function, a method or a module."""
+        return self.kind in ("function", "method", "module")
+
+
+class PlacedOp(NamedTuple):
+    """An op with the graph, or the subgraph, that it is in."""
+
+    prefix: str
+    graph: "RunnableGraph"
+    op: Op
+
+    @property
+    def path(self) -> str:
+        return self.prefix + self.op.name
+
+    @property
+    def operand_paths(self) -> list[str]:
+        return [self.prefix + self.graph.ops[read].name for read in self.op.reads]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,28 +105,41 @@ class RunnableGraph:
     def inputs(self) -> tuple[Op, ...]:
         return tuple(op for op in self.ops if op.kind == "input")
 
+    @property
+    def output(self) -> Op:
+        return self.ops[-1]
+
     @cached_property
     def last_reads(self) -> dict[int, int]:
+        """For the position of each op that is read, that of its last reader."""
         return {read: index for index, op in enumerate(self.ops) for read in op.reads}
 
     @cached_property
-    def borrowed(self) -> dict[WeightCopy, str]:
-        """The weights that are still the user's memory, each with the path of an op that has it."""
-        return {
-            weight: prefix + op.name
-            for prefix, _, op in self.walk()
-            for weight in op.weights
-            if weight.sums is not None
-        }
+    def by_path(self) -> dict[str, Op]:
+        """Every op, those of subgraphs too."""
+        return {placed.path: placed.op for placed in self.walk()}
+
+    @property
+    def subgraphs(self) -> list["RunnableGraph"]:
+        """At every depth."""
+        return [op.target for op in self.by_path.values() if isinstance(op.target, RunnableGraph)]
+
+    @cached_property
+    def weight_copies(self) -> dict[WeightCopy, str]:
+        """Every weight, with the path of an op that holds it."""
+        return {weight: path for path, op in self.by_path.items() for weight in op.weights}
+
+    def borrows(self) -> bool:
+        return any(weight.borrowed for weight in self.weight_copies)
 
     def overwritten(self) -> list[str]:
         """The paths of the ops whose weights are no longer what they were."""
-        return [path for weight, path in self.borrowed.items() if weight.overwritten()]
+        return [path for weight, path in self.weight_copies.items() if weight.overwritten()]
 
-    def walk(self, prefix: str = "") -> "Iterator[tuple[str, RunnableGraph, Op]]":
-        """Yields every op, subgraphs included, with the prefix of its path and its graph."""
+    def walk(self, prefix: str = "") -> Iterator[PlacedOp]:
+        """Yields every op, those of subgraphs too."""
         for op in self.ops:
-            yield prefix, self, op
+            yield PlacedOp(prefix, self, op)
             if isinstance(op.target, RunnableGraph):
                 yield from op.target.walk(f"{prefix}{op.attribute}/")
 
@@ -107,8 +165,15 @@ def reweighted(
     ops = []
     for op in graph.ops:
         twin = newer.get(op.attribute)
-        if twin and twin.kind == op.kind and (names is None or op.attribute in names):
-            key = twin.key if op.kind == "weight" else (op.kind, twin.key[1], *op.key[2:])
-            op = replace(op, target=twin.target, weights=twin.weights, key=key)
+        wanted = names is None or op.attribute in names
+        if wanted and twin is not None and twin.kind == op.kind:
+            op = replace(op, target=twin.target, weights=twin.weights, key=_key_with(op, twin))
         ops.append(op)
     return replace(graph, ops=tuple(ops))
+
+
+def _key_with(op: Op, twin: Op) -> Any:
+    """The key of `op` once it has the target of `twin`."""
+    if op.kind == "weight":
+        return twin.key
+    return op.key._replace(target=twin.key.target)

@@ -1,6 +1,6 @@
 """What a program's signature says about the placeholders and outputs of its graph."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,10 @@ class Weights:
     """In order; None for a user input."""
     writes: tuple[str | int | None, ...]
     """For each output, the buffer's name or the user input's position that it is written to."""
+
+    @property
+    def mutates(self) -> bool:
+        return any(target is not None for target in self.writes)
 
 
 def weights_of(program: ExportedProgram) -> Weights:
@@ -60,39 +64,57 @@ def programs_held_by(owner: object) -> Iterator[ExportedProgram]:
 
 def assign(placeholders: Sequence[fx.Node], sources: Sequence[Weights]) -> list[Weight | None]:
     """The weight behind each placeholder, by the first of `sources` that knows it."""
-    return [_find(node, at, len(placeholders), sources) for at, node in enumerate(placeholders)]
+    same_length = [
+        list(source.placeholders.values())
+        for source in sources
+        if len(source.placeholders) == len(placeholders)
+    ]
+    found = []
+    for position, node in enumerate(placeholders):
+        at_position = [weights[position] for weights in same_length]
+        found.append(_first_with_values(_candidates(node, sources, at_position)))
+    return found
 
 
-def written_by(outputs: int, sources: Sequence[Weights]) -> tuple[str | int | None, ...]:
+def written_by(output_count: int, sources: Sequence[Weights]) -> tuple[str | int | None, ...]:
     """Where each of a graph's outputs is written to; empty if no signature has that many."""
-    for known in sources:
+    for source in sources:
+        if len(source.writes) == output_count:
+            return source.writes
         # The emitter drops the outputs that stand for buffers, and leaves the signature as it is.
-        emitted = tuple(write for write in known.writes if not isinstance(write, str))
-        if outputs in (len(known.writes), len(emitted)):
-            return known.writes if outputs == len(known.writes) else emitted
+        emitted = tuple(target for target in source.writes if not isinstance(target, str))
+        if len(emitted) == output_count:
+            return emitted
     return ()
 
 
-def _find(node: fx.Node, position: int, count: int, sources: Sequence[Weights]) -> Weight | None:
-    empty = None
-    for weight in _candidates(node, position, count, sources):
-        # Partitioners work on a copy of the program whose weights are fake.
+def _first_with_values(candidates: Iterable[Weight | None]) -> Weight | None:
+    """Partitioners work on a copy of the program whose weights are fake."""
+    fake = None
+    for weight in candidates:
         if weight is None or isinstance(weight.value, WeightCopy) or is_real(weight.value):
             return weight
-        empty = weight
-    return empty
+        fake = weight
+    return fake
 
 
 def _candidates(
-    node: fx.Node, position: int, count: int, sources: Sequence[Weights]
+    node: fx.Node, sources: Sequence[Weights], at_position: Sequence[Weight | None]
 ) -> Iterator[Weight | None]:
     for name in (node.name, str(node.target)):
-        yield from (known.placeholders[name] for known in sources if name in known.placeholders)
+        for source in sources:
+            if name in source.placeholders:
+                yield source.placeholders[name]
     # A pass on the bare module may rename placeholders; ExecuTorch then goes by position too.
+    for weight in at_position:
+        if weight is not None and _has_stated_shape(weight, node):
+            yield weight
+
+
+def _has_stated_shape(weight: Weight, node: fx.Node) -> bool:
     stated = node.meta.get("val")
-    for known in sources:
-        if len(known.placeholders) == count and isinstance(stated, torch.Tensor):
-            weight = list(known.placeholders.values())[position]
-            value = weight and getattr(weight.value, "value", weight.value)
-            if isinstance(value, torch.Tensor) and str(value.shape) == str(stated.shape):
-                yield weight
+    tensor = weight.value.value if isinstance(weight.value, WeightCopy) else weight.value
+    if not isinstance(stated, torch.Tensor) or not isinstance(tensor, torch.Tensor):
+        return False
+    # Comparing a symbolic size would add a guard.
+    return str(tensor.shape) == str(stated.shape)

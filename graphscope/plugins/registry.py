@@ -4,6 +4,7 @@ from graphscope.plugins.backend import Backend
 from graphscope.plugins.backends.arm import ARM
 from graphscope.plugins.backends.coreml import COREML
 from graphscope.plugins.backends.mediatek import MEDIATEK
+from graphscope.plugins.backends.mkl import MKL
 from graphscope.plugins.backends.mlx import MLX
 from graphscope.plugins.backends.nxp import NXP
 from graphscope.plugins.backends.openvino import OPENVINO
@@ -15,7 +16,7 @@ from graphscope.plugins.frontend import Frontend
 from graphscope.plugins.frontends import BUILT_IN_FRONTENDS
 
 _FRONTENDS = list(BUILT_IN_FRONTENDS)
-_BACKENDS = [XNNPACK, ARM, VULKAN, COREML, QUALCOMM, SAMSUNG, NXP, MEDIATEK, OPENVINO, MLX]
+_BACKENDS = [XNNPACK, ARM, VULKAN, COREML, QUALCOMM, SAMSUNG, NXP, MEDIATEK, OPENVINO, MLX, MKL]
 
 
 def frontends() -> tuple[Frontend, ...]:

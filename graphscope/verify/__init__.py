@@ -2,6 +2,7 @@
 
 from graphscope.capture.steps.instrument import Instrument
 from graphscope.execute.inputs import given_inputs
+from graphscope.verify.runtime.checks import RuntimeChecks
 from graphscope.verify.timing import TimeInstrument
 from graphscope.verify.types.stale_types import TypeInstrument
 from graphscope.verify.values.values import ValueInstrument
@@ -11,5 +12,9 @@ def instruments(verify: object, profile: bool = False) -> list[Instrument]:
     """The instruments for one recording. `verify` is a bool, or the inputs to run graphs on."""
     chosen: list[Instrument] = [TypeInstrument()]
     if verify is not False and verify is not None:
-        chosen.append(ValueInstrument(None if verify is True else given_inputs(verify)))
-    return [*chosen, TimeInstrument()] if profile else chosen
+        given = None if verify is True else given_inputs(verify)
+        runtime = RuntimeChecks()
+        chosen += [ValueInstrument(given, runtime), runtime]
+    if profile:
+        chosen.append(TimeInstrument())
+    return chosen

@@ -1,171 +1,158 @@
-"""Times each instruction of a finished program in ExecuTorch's runtime, in a process of its own."""
+"""Times each instruction of each finished program in ExecuTorch's runtime, when the block ends."""
 
-import json
-import subprocess
-import sys
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch.utils import _pytree as pytree
 
-from graphscope.capture.snapshot.constants import is_real
 from graphscope.capture.steps.instrument import Call, Live
+from graphscope.execute.inputs import Inputs, example_inputs, laid_out, user_inputs
 from graphscope.execute.isolation import isolated
-from graphscope.execute.runtime.process import complaint
-from graphscope.formats.pte.files import open_pte
-from graphscope.formats.pte.reader import OnDisk
+from graphscope.execute.runtime.instructions import with_leading_jumps
+from graphscope.execute.runtime.job_file import JobFile, StoredProgram
+from graphscope.execute.runtime.jobs import (
+    INTERRUPTED,
+    Answer,
+    NoResult,
+    RunMethod,
+    TimeMethod,
+    Times,
+)
+from graphscope.execute.runtime.process import run_in_runtime
 from graphscope.model import FrozenDict, Metric, Pte, Recording
 from graphscope.model.pte import RUN_TIME, TIME
-from graphscope.verify.runtime.checks import laid_out, user_inputs
+from graphscope.model.traits import EMITS, EXPORTS
+from graphscope.verify.sides import sides_of
+from graphscope.verify.values.methods import Methods
 
 ORIGIN = "host"
-TIME_LIMIT = 600
-"""In seconds, for one method."""
-_WORKER = Path(__file__).parents[1] / "execute" / "runtime" / "timing_worker.py"
+
+
+class _Timed(NamedTuple):
+    step: int
+    method: str
 
 
 class TimeInstrument:
-    """Writes each program as it is finished, and runs them when the recording ends."""
+    """Follows each method's example inputs, and stores each program as it is finished."""
 
     def __init__(self) -> None:
-        self._folders: dict[int, tempfile.TemporaryDirectory[str]] = {}
-        self._jobs: dict[tuple[int, str], Path] = {}
-        self._examples: list[list[Any]] = []
+        self._methods = Methods()
+        self._file = JobFile()
+        self._jobs: dict[_Timed, TimeMethod] = {}
+        self._not_tried: dict[_Timed, Answer] = {}
 
     def opened(self, call: Call, before: Live | None) -> None:
-        pass
+        if before is not None and _may_bring_inputs(call):
+            self._follow_inputs(call, before, exported=False)
 
     def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None:
-        if call.parent is None and isinstance(result, torch.export.ExportedProgram):
-            leaves = pytree.tree_leaves(result.example_inputs or ())
-            if all(is_real(x) or type(x) in (int, float, bool) for x in leaves):
-                with isolated():
-                    self._examples.append([x.clone() if is_real(x) else x for x in leaves])
-        elif type(result).__name__ == "ExecutorchProgramManager":
-            folder = self._folders[call.index] = tempfile.TemporaryDirectory(prefix="graphscope-")
+        if after is None or raised:
+            return
+        if _may_bring_inputs(call):
+            self._follow_inputs(call, after, exported=EXPORTS in call.traits)
+        if EMITS in call.traits:
             with isolated():
-                self._write(call.index, result, Path(folder.name))
+                self._add_program(call, result)
 
     def finish(self, recording: Recording, interrupted: bool) -> list[Metric]:
+        self._methods.clear()
+        answers = dict(self._not_tried)
         try:
-            timed = (pte for pte in recording.ptes if pte.step in self._folders)
-            return [metric for pte in timed for metric in self._timed(pte)]
+            if interrupted:
+                answers |= dict.fromkeys(self._jobs, INTERRUPTED)
+            else:
+                times = run_in_runtime(list(self._jobs.values()), self._file)
+                answers |= dict(zip(self._jobs, times, strict=True))
         finally:
-            for folder in self._folders.values():
-                folder.cleanup()
+            self._file.close()
+        steps = {timed.step for timed in answers}
+        timed_ptes = (pte for pte in recording.ptes if pte.step in steps)
+        return [metric for pte in timed_ptes for metric in _metrics(pte, answers)]
 
-    def _write(self, step: int, manager: Any, folder: Path) -> None:
-        """The wheel's runtime has no profiler, so each method is given a jump to begin with."""
-        from executorch.exir import ExecutorchBackendConfig, schema
+    def _follow_inputs(self, call: Call, live: Live, exported: bool) -> None:
+        """`exported`: the step has traced the graph anew, perhaps on other inputs."""
+        for side in sides_of(live):
+            method, _ = self._methods.of(call.programs, call.program, side.name or call.method)
+            if side.live is None:
+                continue
+            if exported or isinstance(method.inputs, str):
+                with isolated():
+                    method.inputs = example_inputs(side.live.program) or method.inputs
+            self._methods.used(method, side.live.graph)
+
+    def _add_program(self, call: Call, manager: Any) -> None:
+        program = self._store(manager)
+        for name in sorted(manager.methods):
+            timed = _Timed(call.index, name)
+            if program is None:
+                reason = "its weights are spread over several external files"
+                self._not_tried[timed] = NoResult(reason)
+                continue
+            method, _ = self._methods.of(call.programs, call.program, name)
+            nodes = user_inputs(manager.exported_program(name))
+            inputs = self._file.add_value(laid_out(_inputs(method.inputs, nodes), nodes))
+            self._jobs[timed] = TimeMethod(RunMethod(program, name, inputs))
+
+    def _store(self, manager: Any) -> StoredProgram | None:
+        """None if it needs more files of weights than the runtime's bindings take."""
+        from executorch.exir import ExecutorchBackendConfig
         from executorch.exir._serialize._serialize import serialize_for_executorch
 
-        def jumping(plan: Any) -> Any:
-            def moved(each: Any) -> Any:
-                if isinstance(call := each.instr_args, schema.JumpFalseCall):
-                    later = call.destination_instruction + 1
-                    return schema.Instruction(replace(call, destination_instruction=later))
-                return each
-
-            jump = schema.Instruction(schema.JumpFalseCall(len(plan.values), 1))
-            chain = replace(plan.chains[0], stacktrace=None)
-            chain.instructions = [jump, *map(moved, chain.instructions)]
-            return replace(
-                plan, values=[*plan.values, schema.EValue(schema.Bool(False))], chains=[chain]
-            )
-
         emitted = manager._emitter_output
-        plans = list(map(jumping, emitted.program.execution_plan))
-        emitted = replace(emitted, program=replace(emitted.program, execution_plan=plans))
-        program, data = serialize_for_executorch(
+        emitted = replace(emitted, program=with_leading_jumps(emitted.program))
+        pte, ptds = serialize_for_executorch(
             emitted, ExecutorchBackendConfig(), manager._data_serializer, manager._named_data
         )
-        files = [folder / f"{number}.bin" for number in range(1 + len(data))]
-        for path, cord in zip(files, (program, *data.values()), strict=True):
-            with path.open("wb") as file:
-                cord.write_to_file(file)
-        for number, plan in enumerate(plans):
-            if plan.name in manager.methods:
-                nodes = user_inputs(manager.exported_program(plan.name))
-                job = {
-                    "files": list(map(str, files)),
-                    "method": plan.name,
-                    "inputs": laid_out(self._inputs(nodes), nodes),
-                    "places": _places(files[0], number),
-                    "spans": _spans(plan.chains[0].instructions),
-                }
-                torch.save(job, self._jobs.setdefault((step, plan.name), folder / f"{number}.job"))
-
-    def _inputs(self, nodes: Sequence[Any]) -> list[Any]:
-        """The example of the last export that fits; else ones, which are valid indices too."""
-
-        def stand_in(stated: Any) -> Any:
-            if torch.is_tensor(stated):
-                return torch.ones([stand_in(size) for size in stated.shape], dtype=stated.dtype)
-            return getattr(getattr(stated, "node", None), "hint", stated)
-
-        def form(values: Sequence[Any]) -> list[Any]:
-            return [(x.dtype, x.shape) if torch.is_tensor(x) else type(x) for x in values]
-
-        ones = [stand_in(node.meta.get("val")) for node in nodes]
-        return next((each for each in reversed(self._examples) if form(each) == form(ones)), ones)
-
-    def _timed(self, pte: Pte) -> Iterator[Metric]:
-        times: dict[str, float] = defaultdict(float)
-        wholes: dict[str, float] = {}
-        troubles: dict[str, str] = {}
-        for plan in pte.plans:
-            if (job := self._jobs.get((pte.step, plan.method))) is None:
-                continue
-            if isinstance(answer := _run(job), str):
-                troubles[plan.output] = answer
-                continue
-            wholes[plan.output] = answer["whole"]
-            for first, seconds in answer["spans"]:
-                times[plan.instructions[first].path] += seconds
-        yield Metric(TIME, "s", pte.step, FrozenDict(times), FrozenDict(troubles), ORIGIN)
-        yield Metric(RUN_TIME, "s", pte.step, FrozenDict(wholes), origin=ORIGIN)
+        if len(ptds) > 1:
+            return None
+        stored = [self._file.add_serialized(file) for file in (pte, *ptds.values())]
+        return StoredProgram(*stored)
 
 
-def _places(path: Path, number: int) -> tuple[int, int]:
-    """Where the file has a method's count of instructions, and its first jump's destination."""
-    with path.open("rb") as file:
-        plan = list(open_pte(OnDisk(file)).root.tables(1))[number]
-    chain = next(plan.tables(5))
-    jump = next(chain.tables(2)).table(1)
-    assert jump is not None
-    return chain.span(2)[0] - 4, jump.place(1)
+def _may_bring_inputs(call: Call) -> bool:
+    """A pass that exports for its own ends may use any values at all, so only stages count."""
+    return call.parent is None or (call.kind == "stage" and EXPORTS not in call.traits)
 
 
-def _spans(instructions: Sequence[Any]) -> list[tuple[int, int]]:
-    """The runs of instructions that are timed as one: a branch or a loop goes with its jumps."""
-    ends = list(range(1, len(instructions) + 1))
-    for at, each in list(enumerate(instructions))[1:]:
-        if (to := getattr(each.instr_args, "destination_instruction", None)) is not None:
-            ends[min(at, to)] = max(ends[min(at, to)], at + 1, to)
-    spans: list[tuple[int, int]] = []
-    for at in range(1, len(instructions)):
-        if spans and at < spans[-1][1]:
-            spans[-1] = spans[-1][0], max(spans[-1][1], ends[at])
-        else:
-            spans.append((at, ends[at]))
-    return spans
+def _inputs(example: Inputs | str, nodes: list[torch.fx.Node]) -> list[Any]:
+    """The example's values. For one that is unknown or no longer fits, ones: valid indices too."""
+    stand_ins = [_stand_in(node.meta.get("val")) for node in nodes]
+    if isinstance(example, str) or len(example.leaves) != len(nodes):
+        return stand_ins
+    pairs = zip(example.leaves, stand_ins, strict=True)
+    return [value if _same_form(value, stand_in) else stand_in for value, stand_in in pairs]
 
 
-def _run(job: Path) -> Any:
-    """The worker's answer, or why there is none."""
-    command, answer = [sys.executable, str(_WORKER), str(job)], job.with_suffix(".json")
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIME_LIMIT
-        )
-    except subprocess.TimeoutExpired:
-        return f"the runtime gave no result within {TIME_LIMIT} s"
-    if answer.exists():
-        return json.loads(answer.read_text())
-    said = complaint(done.stderr.decode(errors="replace").rpartition("== start\n")[2])
-    return f"the runtime on this machine cannot run it: {said or f'status {done.returncode}'}"
+def _stand_in(stated: Any) -> Any:
+    if torch.is_tensor(stated):
+        return torch.ones([_stand_in(size) for size in stated.shape], dtype=stated.dtype)
+    if isinstance(stated, torch.SymInt | torch.SymFloat | torch.SymBool):
+        return stated.node.hint
+    return stated
+
+
+def _same_form(first: Any, second: Any) -> bool:
+    if torch.is_tensor(first) and torch.is_tensor(second):
+        return first.dtype == second.dtype and first.shape == second.shape
+    return type(first) is type(second)
+
+
+def _metrics(pte: Pte, answers: Mapping[_Timed, Answer]) -> Iterator[Metric]:
+    by_op: dict[str, float] = defaultdict(float)
+    by_method: dict[str, float] = {}
+    troubles: dict[str, str] = {}
+    for plan in pte.plans:
+        answer = answers.get(_Timed(pte.step, plan.method))
+        if isinstance(answer, Times):
+            by_method[plan.output] = answer.whole
+            for instruction, seconds in answer.by_instruction.items():
+                by_op[plan.instructions[instruction].path] += seconds
+        elif isinstance(answer, NoResult) and answer.reason:
+            troubles[plan.output] = str(answer)
+        elif isinstance(answer, NoResult):
+            troubles[plan.output] = f"the runtime on this machine cannot run it: {answer.said}"
+    yield Metric(TIME, "s", pte.step, FrozenDict(by_op), FrozenDict(troubles), ORIGIN)
+    yield Metric(RUN_TIME, "s", pte.step, FrozenDict(by_method), origin=ORIGIN)

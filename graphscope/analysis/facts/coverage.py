@@ -18,23 +18,27 @@ class Coverage(NamedTuple):
 
 def coverage(timeline: Timeline) -> Coverage:
     checks = [check for check in timeline.recording.checks if check.kind == "values"]
-    failed = {check.step: check.detail for check in checks if check.outcome == "not checked"}
     tried = {check.step for check in checks}
-    steps = [
-        step.index
-        for step in timeline.steps
-        if step.before and not step.error and timeline.changed(step.index)
-        if step.kind == "round" or SPLITS not in step.traits  # Its tags are in no live graph.
-    ]
-    reasons = Counter(
-        failed.get(index, _untried(timeline.steps[index])).partition(" (the ")[0]
-        for index in steps
-        if index in failed or index not in tried
-    )
-    return Coverage(len(steps) - reasons.total(), len(steps), reasons)
+    failed = {check.step: check for check in checks if check.outcome == "not checked"}
+    changing = [step for step in timeline.steps if _needs_check(timeline, step)]
+    reasons: Counter[str] = Counter()
+    for step in changing:
+        if step.index in failed:
+            reasons[failed[step.index].detail or failed[step.index].said] += 1
+        elif step.index not in tried:
+            reasons[_why_not_tried(step)] += 1
+    return Coverage(len(changing) - reasons.total(), len(changing), reasons)
 
 
-def _untried(step: Step) -> str:
-    return (
-        "a partitioner's query is not compared" if step.kind == "query" else "the cause is unknown"
-    )
+def _needs_check(timeline: Timeline, step: Step) -> bool:
+    if step.before is None or step.error:
+        return False
+    if SPLITS in step.traits and step.kind != "round":  # Its tags are in no live graph.
+        return False
+    return timeline.changed(step.index)
+
+
+def _why_not_tried(step: Step) -> str:
+    if step.kind == "query":
+        return "a partitioner's query is not compared"
+    return "the cause is unknown"

@@ -24,18 +24,10 @@ from graphscope.analysis.rules.stale_tag import STALE_TAG
 from graphscope.analysis.rules.stale_val import STALE_VAL
 from graphscope.analysis.rules.stored_twice import STORED_TWICE
 from graphscope.analysis.rules.uncalibrated import UNCALIBRATED
-from graphscope.analysis.rules.values_changed import values_changed
+from graphscope.analysis.rules.values_changed import VALUES_CHANGED
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import SEVERITIES, Finding
 from graphscope.model.text import visible
-
-VALUES_CHANGED = Rule(
-    name="values-changed",
-    test=values_changed,
-    needs=("verify",),
-    manual="findings.md#values-changed",
-    advice="Look in the step's diff for an edit at or above the first node that differs.",
-)
 
 RULES = (
     PASS_RAISED,

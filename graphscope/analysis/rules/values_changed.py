@@ -1,4 +1,4 @@
-"""`values-changed`: a step changed a graph's results, or the runtime disagrees with PyTorch.
+"""`values-changed`: a step changed or broke a graph's results, or the runtime disagrees.
 
 The graphs are run during recording, under `verify`. Quantization's error, and what could not be
 checked, are notes.
@@ -9,65 +9,77 @@ from collections.abc import Iterator
 
 from graphscope.analysis.lineage import ids_of, names_by_id, origins
 from graphscope.analysis.programs import may_share
+from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import counted, who
-from graphscope.model import Check, Finding, Graph, Severity, Step
+from graphscope.model import Check, Finding, Graph, Lowered, Step
 
 _MOST_NODES = 3
 
 
 def values_changed(timeline: Timeline) -> Iterator[Finding]:
-    checks = [c for c in timeline.recording.checks if c.kind != "types" and not c.secondary]
-    wrong = [check for check in checks if (check.kind, check.outcome) == ("values", "differs")]
-    for check in checks:
-        culprit = who(timeline, timeline.steps[check.step])
-        if (check.kind, check.outcome) == ("values", "differs"):
-            message = f"{culprit} changed the results: {check.detail}.{_first(check)}"
-            yield _finding("error", check, message)
-        elif check.outcome == "differs":
+    checks = [check for check in timeline.recording.checks if not check.secondary]
+    in_pytorch = [check for check in checks if check.kind == "values"]
+    in_runtime = [check for check in checks if check.kind == "runtime"]
+    wrong = [check for check in in_pytorch if check.outcome == "differs"]
+    for check in in_pytorch:
+        if check.outcome == "differs":
+            yield _error(check.step, check.nodes, _what_changed(timeline, check))
+        elif check.outcome == "quantized":
+            culprit = who(timeline, timeline.steps[check.step])
+            yield _note(check, f"{culprit} quantized the graph: {check.description}.")
+    for check in in_runtime:
+        if check.outcome == "differs":
             yield from _miscompiled(timeline, check, wrong)
-        elif check.outcome == "quantized" and check.kind == "values":
-            yield _finding("note", check, f"{culprit} quantized the graph: {check.detail}.")
         elif check.outcome == "quantized" and not check.nodes:
-            yield _finding(
-                "note", check, f"{_runtime(timeline, check)} ran quantized {check.detail}."
-            )
-    yield from _not_checked(timeline, checks)
+            yield _note(check, f"{_runtime(timeline, check)} ran quantized {check.description}.")
+    yield from _not_checked(timeline, in_pytorch, "later step")
+    yield from _not_checked(timeline, in_runtime, "other part")
 
 
-def _finding(severity: Severity, check: Check, message: str) -> Finding:
-    nodes = check.nodes if severity == "error" else ()
-    return Finding("values-changed", severity, check.step, nodes, message)
+def _error(step: int, nodes: tuple[str, ...], message: str) -> Finding:
+    return Finding(VALUES_CHANGED.name, "error", step, nodes, message)
 
 
-def _first(check: Check) -> str:
+def _note(check: Check, message: str) -> Finding:
+    return Finding(VALUES_CHANGED.name, "note", check.step, (), message)
+
+
+def _what_changed(timeline: Timeline, check: Check) -> str:
+    culprit = who(timeline, timeline.steps[check.step])
+    if check.refused:
+        return f"{culprit} left a graph that gives no result: {check.description}."
+    message = f"{culprit} changed the results: {check.description}."
     if not check.nodes:
-        return ""
-    reader = f", read by {check.nodes[1]}" if len(check.nodes) > 1 else ""
-    return f" The first node that differs is {check.nodes[0]}{reader}."
+        return message
+    first, *readers = check.nodes
+    read_by = f", read by {readers[0]}" if readers else ""
+    return f"{message} The first node that differs is {first}{read_by}."
 
 
 def _miscompiled(timeline: Timeline, check: Check, wrong: list[Check]) -> Iterator[Finding]:
     """A delegate's fault is its backend's, unless a pass inside that already answers for it."""
+    seen = _what_the_runtime_did(timeline, check)
     backend = _preprocess(timeline, check)
-    runtime = _runtime(timeline, check)
-    first = check.first and check.first.rpartition("/")[2]
-    if check.refused:
-        part, _, what = check.detail.partition(": ")
-        seen = f"{runtime} refuses {part}{f', at {first}' if first else ''}. It said: {what}"
-    else:
-        seen = f"{runtime} disagrees with PyTorch on {check.detail}."
-        seen += f" The first op that differs is {first}." if first else ""
     if backend is None:
-        nodes = (check.first,) if check.first else check.nodes
-        yield Finding("values-changed", "error", check.step, nodes, seen)
-    elif not any(backend in timeline.around(c.step) for c in wrong):
-        graph = backend.after
-        nodes = graph.nodes[-1].inputs if graph and graph.nodes else ()
-        final = ids_of(timeline.steps[check.step].after, (check.first or "",))
-        nodes = _descendants(timeline, graph, final) or nodes
+        yield _error(check.step, (check.first,) if check.first else check.nodes, seen)
+    elif not any(backend in timeline.around(inner.step) for inner in wrong):
         message = f"{who(timeline, backend)} miscompiled its graph. {seen}"
-        yield Finding("values-changed", "error", backend.index, nodes, message)
+        yield _error(backend.index, _nodes_in_backend(timeline, backend, check), message)
+
+
+def _what_the_runtime_did(timeline: Timeline, check: Check) -> str:
+    runtime = _runtime(timeline, check)
+    first_op = check.first.rpartition("/")[2] if check.first else None
+    if not check.refused:
+        seen = f"{runtime} disagrees with PyTorch on {check.description}."
+        return f"{seen} The first op that differs is {first_op}." if first_op else seen
+    seen = f"{runtime} refuses {check.part}"
+    if first_op:
+        seen += f", at {first_op}"
+    if check.detail:
+        seen += f": {check.detail}"
+    return f"{seen}. It said: {check.said}" if check.said else f"{seen}."
 
 
 def _runtime(timeline: Timeline, check: Check) -> str:
@@ -75,51 +87,82 @@ def _runtime(timeline: Timeline, check: Check) -> str:
     return "The TOSA reference model" if in_backend else "ExecuTorch's runtime"
 
 
-def _descendants(timeline: Timeline, graph: Graph | None, ids: tuple[int, ...]) -> tuple[str, ...]:
-    """What a backend's passes made of the nodes that it was given."""
-    names = names_by_id(graph) if graph else {}
-    made = (name for id_, name in names.items() if origins((id_,), timeline.lineage, set(ids)))
-    return tuple(made)[:_MOST_NODES]
+def _nodes_in_backend(timeline: Timeline, backend: Step, check: Check) -> tuple[str, ...]:
+    """What the backend's passes made of the first op that differs; else the delegate's results."""
+    graph = backend.after
+    if graph is None or not graph.nodes:
+        return ()
+    made = []
+    if check.first is not None:
+        first_ids = set(ids_of(timeline.steps[check.step].after, (check.first,)))
+        for id_, name in names_by_id(graph).items():
+            if origins((id_,), timeline.lineage, first_ids):
+                made.append(name)
+    return tuple(made[:_MOST_NODES]) or graph.nodes[-1].inputs
 
 
 def _preprocess(timeline: Timeline, check: Check) -> Step | None:
     """The step that compiled the delegate whose call a runtime check names."""
-    if timeline.steps[check.step].kind == "preprocess":
-        return timeline.steps[check.step]
-    after = timeline.steps[check.step].after
-    found = after.locate(check.nodes[0]) if after and check.nodes else None
-    if found is None or not found[1].inputs:
+    step = timeline.steps[check.step]
+    if step.kind == "preprocess":
+        return step
+    if step.after is None or not check.nodes:
         return None
-    graph, call = found
-    held = graph.by_name.get(call.inputs[0])
-    delegate = held and graph.subgraph_of(held)
-    if not delegate or not delegate.lowered or delegate.lowered.round_step is None:
+    lowered = _delegate_called(step.after, check.nodes[0])
+    if lowered is None or lowered.round_step is None:
         return None
-    method = check.nodes[0].partition("/")[0] if after and after.methods else None
-    for step in timeline.children(delegate.lowered.round_step):
-        same_method = may_share(step.method, method)
-        if step.kind == "preprocess" and step.tag == delegate.lowered.tag and same_method:
-            return step
+    method = check.nodes[0].partition("/")[0] if step.after.methods else None
+    for part in timeline.children(lowered.round_step):
+        if part.kind == "preprocess" and part.tag == lowered.tag and may_share(part.method, method):
+            return part
     return None
 
 
-def _not_checked(timeline: Timeline, checks: list[Check]) -> Iterator[Finding]:
-    """One note for each stage or run of loose passes, on its first check that was not made."""
-    segment: dict[int, int] = {}
-    start: Step | None = None
-    for step in timeline.steps:
-        if step.parent is None and not (start and start.kind == step.kind == "pass"):
-            start = step
-        segment[step.index] = start.index if start else 0
-    groups: dict[tuple[str, int], list[Check]] = defaultdict(list)
+def _delegate_called(graph: Graph, path: str) -> Lowered | None:
+    located = graph.locate(path)
+    if located is None:
+        return None
+    level, call = located
+    holder = level.by_name.get(call.inputs[0]) if call.inputs else None
+    delegate = None if holder is None else level.subgraph_of(holder)
+    return None if delegate is None else delegate.lowered
+
+
+def _not_checked(timeline: Timeline, checks: list[Check], others_are: str) -> Iterator[Finding]:
+    """One note for each outermost stage, or run of passes outside any, on its first such check."""
+    first_steps = _first_steps_of_stages(timeline)
+    groups: dict[int, list[Check]] = defaultdict(list)
     for check in checks:
         if check.outcome == "not checked":
-            groups[check.kind, segment[check.step]].append(check)
-    for (kind, _), (first, *rest) in groups.items():
-        if kind == "runtime":
-            what, unit = f"{_runtime(timeline, first)} was not checked for", "other part"
+            groups[first_steps[check.step]].append(check)
+    for first, *others in groups.values():
+        if first.kind == "runtime":
+            what = f"{_runtime(timeline, first)} was not checked for"
         else:
             culprit = who(timeline, timeline.steps[first.step])
-            what, unit = f"{culprit} was not checked for changed values:", "later step"
-        others = f" {counted(len(rest), unit)} could not be checked either." if rest else ""
-        yield _finding("note", first, f"{what} {first.detail.rstrip('.')}.{others}")
+            what = f"{culprit} was not checked for changed values:"
+        message = f"{what} {first.description.rstrip('.')}."
+        if others:
+            message += f" {counted(len(others), others_are)} could not be checked either."
+        yield _note(first, message)
+
+
+def _first_steps_of_stages(timeline: Timeline) -> list[int]:
+    """For each step, where its outermost stage or its run of passes begins."""
+    first_steps = []
+    first = timeline.steps[0]
+    for step in timeline.steps:
+        goes_on = step.parent is not None or first.kind == step.kind == "pass"
+        if not goes_on:
+            first = step
+        first_steps.append(first.index)
+    return first_steps
+
+
+VALUES_CHANGED = Rule(
+    name="values-changed",
+    test=values_changed,
+    needs=("verify",),
+    manual="findings.md#values-changed",
+    advice="Look in the step's diff for an edit at or above the first node that differs.",
+)

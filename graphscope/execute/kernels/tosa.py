@@ -1,6 +1,7 @@
 """The operators of the TOSA specification in PyTorch. Arm's dialect gives them no CPU kernel.
 
-Images are NHWC. Integer sums are done in float64, which holds them exactly.
+Images are NHWC. Integer sums are done in float64, which holds them exactly. Arm keeps some zero
+points in meta: a kernel's `zero_points` are those of its first two inputs, and then its output's.
 """
 
 import math
@@ -30,26 +31,38 @@ def _padded(x: Tensor, pad: Ints, value: float = 0.0) -> Tensor:
 
 
 def _conv(
-    x: Tensor, weight: Tensor, bias: Tensor, stride: Ints, pad: Ints, dilation: Ints, *, zeros: Ints
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    stride: Ints,
+    pad: Ints,
+    dilation: Ints,
+    *,
+    zero_points: Ints,
 ) -> Tensor:
     """`weight` is OHWI."""
-    image, kernel = _padded(_centred(x, zeros[0]), pad), _centred(weight, zeros[1])
+    image = _padded(_centred(x, zero_points[0]), pad)
+    kernel = _centred(weight, zero_points[1])
     groups = x.shape[3] // weight.shape[3]
     result = torch.conv2d(image, kernel.permute(0, 3, 1, 2), None, stride, 0, dilation, groups)
     return _summed(result.permute(0, 2, 3, 1) + bias, x)
 
 
-def _depthwise(x: Tensor, weight: Tensor, *others: Any, zeros: Ints) -> Tensor:
+def _depthwise(x: Tensor, weight: Tensor, *others: Any, zero_points: Ints) -> Tensor:
     """`weight` is height, width, channel and multiplier."""
-    return _conv(x, weight.flatten(2).permute(2, 0, 1).unsqueeze(3), *others, zeros=zeros)
+    return _conv(
+        x, weight.flatten(2).permute(2, 0, 1).unsqueeze(3), *others, zero_points=zero_points
+    )
 
 
-def _matmul(a: Tensor, b: Tensor, *, zeros: Ints) -> Tensor:
-    return _summed(_centred(a, zeros[0]) @ _centred(b, zeros[1]), a)
+def _matmul(a: Tensor, b: Tensor, *, zero_points: Ints) -> Tensor:
+    return _summed(_centred(a, zero_points[0]) @ _centred(b, zero_points[1]), a)
 
 
-def _negate(x: Tensor, *, zeros: Ints) -> Tensor:
-    return -x if x.is_floating_point() else _saturated(zeros[0] - x.long() + zeros[-1], x.dtype)
+def _negate(x: Tensor, *, zero_points: Ints) -> Tensor:
+    if x.is_floating_point():
+        return -x
+    return _saturated(zero_points[0] - x.long() + zero_points[-1], x.dtype)
 
 
 def _saturated(x: Tensor, dtype: torch.dtype) -> Tensor:
@@ -60,7 +73,7 @@ def _rescale(
     x: Tensor, dtype: torch.dtype, scale: Sequence[float], in_zp: int, out_zp: int,
     input_unsigned: bool = False, output_unsigned: bool = False,
 ) -> Tensor:  # fmt: skip
-    parts = [math.frexp(each) for each in scale]
+    parts = [math.frexp(factor) for factor in scale]
     multiplier = torch.tensor([min(round(fraction * 2**31), 2**31 - 1) for fraction, _ in parts])
     shift = torch.tensor([31 - exponent for _, exponent in parts])
     wide = x.long() % 2 ** (8 * x.itemsize) if input_unsigned else x.long()
@@ -75,17 +88,17 @@ def _avg_pool(
 ) -> Tensor:
     """The padding does not count."""
     image = _centred(x, int(in_zp))
-    sums, counts = (
-        functional.avg_pool2d(_padded(each, pad), kernel, stride, divisor_override=1)
-        for each in (image, torch.ones_like(image))
-    )
-    mean = (sums / counts).permute(0, 2, 3, 1)
+
+    def window_sums(values: Tensor) -> Tensor:
+        return functional.avg_pool2d(_padded(values, pad), kernel, stride, divisor_override=1)
+
+    mean = (window_sums(image) / window_sums(torch.ones_like(image))).permute(0, 2, 3, 1)
     if x.is_floating_point():
         return mean.to(x.dtype)
     return _saturated(mean.sign() * (mean.abs() + 0.5).floor() + out_zp, x.dtype)
 
 
-def _max_pool(x: Tensor, kernel: Ints, stride: Ints, pad: Ints) -> Tensor:
+def _max_pool(x: Tensor, kernel: Ints, stride: Ints, pad: Ints, nan_mode: str = "") -> Tensor:
     pooled = torch.max_pool2d(_padded(x.double(), pad, -math.inf), kernel, stride)
     return pooled.permute(0, 2, 3, 1).to(x.dtype)
 
@@ -99,20 +112,25 @@ def _table(x: Tensor, table: Tensor) -> Tensor:
 
 
 def _resize(x: Tensor, scale: Ints, offset: Ints, border: Ints, *, resize_mode: str) -> Tensor:
-    result, nearest = x, resize_mode != "bilinear"
-    for axis, (n, d, start, end) in enumerate(
-        zip(scale[::2], scale[1::2], offset, border, strict=True), 1
-    ):
+    """The height is resized, and then the width. Each scale is a numerator and a denominator."""
+    result = x
+    for number, axis in enumerate((1, 2)):
+        numerator, denominator = scale[2 * number : 2 * number + 2]
         last = x.shape[axis] - 1
-        place = torch.arange((last * n - start + end) // d + 1) * d + start
-        low, rest = place // n, place % n
-        if nearest:
-            result = result.index_select(axis, (low + (2 * rest >= n)).clamp(0, last))
-        else:
-            a, b = (result.index_select(axis, (low + by).clamp(0, last)).double() for by in (0, 1))
-            share = rest.view(-1, *[1] * (3 - axis))
-            result = (a * (n - share) + b * share) / (n if x.is_floating_point() else 1)
-    return result if nearest else _summed(result, x)
+        count = (last * numerator - offset[number] + border[number]) // denominator + 1
+        places = torch.arange(count) * denominator + offset[number]
+        low, rest = places // numerator, places % numerator
+        if resize_mode != "bilinear":
+            nearest = low + (2 * rest >= numerator)
+            result = result.index_select(axis, nearest.clamp(0, last))
+            continue
+        below = result.index_select(axis, low.clamp(0, last)).double()
+        above = result.index_select(axis, (low + 1).clamp(0, last)).double()
+        share = rest.view(-1, 1, 1) if axis == 1 else rest.view(-1, 1)
+        result = below * (numerator - share) + above * share
+        if x.is_floating_point():
+            result = result / numerator
+    return _summed(result, x) if resize_mode == "bilinear" else result
 
 
 def _mul(a: Tensor, b: Tensor, *, shift: int = 0) -> Tensor:
@@ -122,7 +140,8 @@ def _mul(a: Tensor, b: Tensor, *, shift: int = 0) -> Tensor:
 
 
 def _shift_right(a: Tensor, b: Tensor, *, round: bool = False) -> Tensor:
-    return ((a.long() + (1 << b.long() >> 1) * round) >> b).to(a.dtype)
+    half = (1 << b.long()) >> 1 if round else 0
+    return ((a.long() + half) >> b).to(a.dtype)
 
 
 def _cast(x: Tensor, dtype: torch.dtype) -> Tensor:
@@ -130,7 +149,15 @@ def _cast(x: Tensor, dtype: torch.dtype) -> Tensor:
     return _saturated(x.double().round(), dtype) if rounds else x.to(dtype)
 
 
-def _reduced(function: Callable[..., Tensor], x: Tensor, *, axis: int) -> Tensor:
+def _as_in_torch(
+    function: Callable[..., Tensor], *args: Any, nan_mode: str = "", **kwargs: Any
+) -> Tensor:
+    return function(*args, **kwargs)
+
+
+def _reduced(
+    function: Callable[..., Tensor], x: Tensor, *, axis: int, nan_mode: str = ""
+) -> Tensor:
     return function(x, axis, keepdim=True).to(x.dtype)
 
 
@@ -158,33 +185,29 @@ _REDUCTIONS = {
     "SUM": "sum",
 }
 
-NEED_ZERO_POINTS: dict[str, Callable[..., Any]] = {
-    "CONV2D": _conv,
-    "DEPTHWISE_CONV2D": _depthwise,
-    "MATMUL": _matmul,
-    "NEGATE": _negate,
-}
-"""Arm keeps these in meta. `zeros` has those of the first two inputs, and then the output's."""
 KERNELS: dict[str, Callable[..., Any]] = {
-    **NEED_ZERO_POINTS,
-    **{name.upper(): getattr(torch, name) for name in _AS_IN_TORCH},
+    **{name.upper(): partial(_as_in_torch, getattr(torch, name)) for name in _AS_IN_TORCH},
     **{
         f"REDUCE_{name}": partial(_reduced, getattr(torch, own))
         for name, own in _REDUCTIONS.items()
     },
-    "ARGMAX": lambda x, axis: x.argmax(axis).int(),
+    "ARGMAX": lambda x, axis, nan_mode="": x.argmax(axis).int(),
     "ARITHMETIC_RIGHT_SHIFT": _shift_right,
     "AVG_POOL2D": _avg_pool,
     "CAST": _cast,
     "CONCAT": lambda tensors, axis: torch.cat(tensors, axis),
     "CONST_SHAPE": list,
+    "CONV2D": _conv,
+    "DEPTHWISE_CONV2D": _depthwise,
     "EQUAL": torch.eq,
     "GATHER": lambda values, indices: values.take_along_dim(indices.long().unsqueeze(2), 1),
     "IDENTITY": torch.clone,
     "INTDIV": partial(torch.div, rounding_mode="trunc"),
     "LOGICAL_LEFT_SHIFT": torch.bitwise_left_shift,
+    "MATMUL": _matmul,
     "MAX_POOL2D": _max_pool,
     "MUL": _mul,
+    "NEGATE": _negate,
     "PAD": _pad,
     "RESCALE": _rescale,
     "RESIZE": _resize,

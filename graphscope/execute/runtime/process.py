@@ -1,97 +1,96 @@
-"""Runs jobs in the runtime's own process, and survives it when that aborts or hangs."""
+"""Starts the runtime's worker, and survives it when it crashes or hangs.
 
-import re
+The worker is a new Python, not a fork. So it has only the kernels that ExecuTorch's wheel ships,
+whatever the user has loaded, and its threads are its own.
+"""
+
+import os
+import pickle
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeAlias
+from contextlib import suppress
+from typing import IO
 
-import torch
+from graphscope.execute.jobs import child, transfer
+from graphscope.execute.runtime import log
+from graphscope.execute.runtime.job_file import JobFile
+from graphscope.execute.runtime.jobs import Answer, NoResult, RuntimeJob
 
 TIME_LIMIT = 120.0
-"""Seconds for which the runtime may finish no method."""
+"""The seconds for which the runtime may finish no run."""
 
-_WORKER = Path(__file__).with_name("worker.py")
 _MOST_STARTS = 4
-_LONGEST = 2000
-_LACKING = re.compile(r"Missing operator|is not registered|kernel '[^']*' not found|0x14\b")
+_START = """
+import sys
+_, child, parent, jobs, time_limit, *sys.path = sys.argv
+import runpy
+runpy.run_path(child)["prepare_child"](int(parent))
+from graphscope.execute.runtime.worker import main
+main(int(jobs), float(time_limit))
+"""
 
 
-@dataclass(frozen=True, slots=True)
-class Refused:
-    """The runtime would not load or run a program, or aborted over it."""
-
-    message: str
-
-    @property
-    def instruction(self) -> int | None:
-        found = re.search(r"failed at instruction (?:\d+:)?(\d+)", self.message)
-        return int(found[1]) if found else None
-
-
-Answer: TypeAlias = list[Any] | Refused | str
-"""A method's outputs, its refusal, or why it could not be tried."""
-
-
-def run_jobs(jobs: Sequence[Path]) -> dict[Path, Answer]:
-    answers: dict[Path, Answer] = {}
+def run_in_runtime(jobs: Sequence[RuntimeJob], job_file: JobFile) -> list[Answer]:
+    """An answer for each job. After a job that ends the worker, another is started."""
+    answers: list[Answer] = []
     for _ in range(_MOST_STARTS):
-        if pending := [job for job in jobs if job not in answers]:
-            answers |= _attempt(pending)
-    return {job: answers.get(job, "the runtime failed too often to go on") for job in jobs}
+        if len(answers) < len(jobs):
+            answers += _attempt(jobs[len(answers) :], job_file)
+    given_up = NoResult("the runtime failed too often to go on")
+    return answers + [given_up] * (len(jobs) - len(answers))
 
 
-def _attempt(jobs: Sequence[Path]) -> dict[Path, Answer]:
-    """Answers the jobs up to and including the one that ends the process."""
-    log = jobs[0].with_suffix(".log")
-    ending = _supervise(jobs, log)
-    sections = re.split(r"\n== (\S+)\n", log.read_text(errors="replace"))
-    said = dict(zip(sections[1::2], sections[2::2], strict=True))
-    if not said:
-        last = "".join(sections[0].strip().splitlines()[-1:])
-        return dict.fromkeys(jobs, f"the runtime did not start: {last or ending}")
-    answers: dict[Path, Answer] = {}
-    for job in jobs:
-        done = job.with_suffix(".out").exists()
-        answer = torch.load(job.with_suffix(".out"), weights_only=True) if done else ending
-        if isinstance(answer, str):
-            logged = complaint(said.get(job.stem, ""))
-            message = (f"{logged} {answer}" if done else f"{answer} {logged}").strip()
-            # An error with no code comes from the Python bindings, and a kill from outside.
-            failed = re.search(r"\b0x[0-9a-f]+" if done else r"status -(4|6|7|8|11)\.", answer)
-            answer = Refused(message) if failed and not _LACKING.search(message) else message
-        answers[job] = answer
-        if not done:
-            break
-    return answers
+def _attempt(jobs: Sequence[RuntimeJob], job_file: JobFile) -> list[Answer]:
+    """Answers the jobs up to and including the one that ends the worker."""
+    with tempfile.TemporaryFile() as answer_file, tempfile.TemporaryFile() as log_file:
+        status = _run_worker(job_file, job_file.add_value(jobs).offset, answer_file, log_file)
+        records = _read_records(answer_file)
+        log_file.seek(0)
+        logged = log_file.read().decode(errors="replace")
+    answers = [record for record in records if record is not None]
+    if len(answers) == len(jobs):
+        return answers
+    if status is None:
+        failure = NoResult(f"the runtime gave no result within {TIME_LIMIT:g} s")
+    elif records:
+        failure = log.after_exit(logged, status)
+    else:
+        last_line = logged.strip().rpartition("\n")[2]
+        failure = NoResult("the runtime did not start", last_line or child.how_it_ended(status))
+    # A worker that did not get as far as its first job would not the next time.
+    return [*answers, failure] if records else [failure] * len(jobs)
 
 
-def _supervise(jobs: Sequence[Path], log: Path) -> str:
-    """Waits for the worker, and says how it ended in case a job is left without an answer."""
-    command = [sys.executable, str(_WORKER), *(job.name for job in jobs)]
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            command, cwd=log.parent, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-        )
-    finished = 0
+def _run_worker(
+    job_file: JobFile, jobs_offset: int, answer_file: IO[bytes], log_file: IO[bytes]
+) -> int | None:
+    """Gives its exit status, or None if it was stopped at the deadline."""
+    arguments = [child.__file__, os.getpid(), jobs_offset, TIME_LIMIT, *sys.path]
+    command = [sys.executable, "-c", _START, *map(str, arguments)]
+    worker = subprocess.Popen(command, stdin=job_file.file, stdout=answer_file, stderr=log_file)
+
+    def wait(seconds: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            worker.wait(seconds)
+        return worker.returncode is not None
+
     try:
-        while True:
-            try:
-                return f"the runtime ended with status {process.wait(TIME_LIMIT)}."
-            except subprocess.TimeoutExpired:
-                earlier, finished = finished, sum(j.with_suffix(".out").exists() for j in jobs)
-                if finished == earlier:
-                    return f"the runtime gave no result within {TIME_LIMIT:g} s."
+        in_time = child.ends_in_time(
+            wait, lambda: os.fstat(answer_file.fileno()).st_size, TIME_LIMIT
+        )
     finally:
-        process.kill()
-        process.wait()
+        worker.kill()
+        worker.wait()
+    return worker.returncode if in_time else None
 
 
-def complaint(text: str) -> str:
-    """All that the runtime logged about a failure, on one line and without source positions."""
-    noise = r"cpuinfo|threadpool|InternalConsistency"
-    lines = (line for line in text.splitlines() if not re.search(noise, line))
-    said = " ".join(re.sub(r"^.*?\[?\w+\.\w+:\d+\] ", "", line) for line in lines)
-    return " ".join(said.split())[:_LONGEST]
+def _read_records(answer_file: IO[bytes]) -> list[Answer | None]:
+    """None is the worker's sign of life. A crash may have cut the last record short."""
+    answer_file.seek(0)
+    records = []
+    with suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            records.append(transfer.load(answer_file))
+    return records

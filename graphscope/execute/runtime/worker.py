@@ -1,78 +1,107 @@
-"""A script that runs methods in ExecuTorch's runtime, which may abort or print, away from the user.
+"""Does jobs in ExecuTorch's runtime, which may abort or print, in a process of its own.
 
-Its arguments are job files; for each it writes the outputs, or the error, beside it.
+Its standard input is the JobFile. It writes its answers to standard output, and standard error
+holds the log of the job in hand.
 """
 
+import faulthandler
 import importlib
-import mmap
-import struct
+import importlib.util
+import os
 import sys
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from typing import IO
+
+from graphscope.execute.jobs import transfer
+from graphscope.execute.runtime import instructions, log
+from graphscope.execute.runtime.job_file import StoredProgram
+from graphscope.execute.runtime.jobs import (
+    Answer,
+    Outputs,
+    RunMethod,
+    RunReferenceModel,
+    RuntimeJob,
+    TimeMethod,
+)
+
+_STDOUT, _STDERR = 1, 2
 
 
-def main(jobs: list[str]) -> None:
-    import torch
+def main(jobs_offset: int, time_limit: float) -> None:
+    answer_file = os.fdopen(os.dup(_STDOUT), "wb")
+    os.dup2(_STDERR, _STDOUT)
+    job_file = sys.stdin.buffer
+    job_file.seek(jobs_offset)
+    jobs: list[RuntimeJob] = transfer.load(job_file)
 
-    if sys.platform != "win32":
-        import resource
+    def show_life() -> None:
+        transfer.dump(None, answer_file)
+        # Only Linux ends a child with its parent. Elsewhere this ends one that hangs alone.
+        faulthandler.dump_traceback_later(2 * time_limit, exit=True)
 
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    try:
-        # The public module adds nothing that is needed here, and imports the whole compiler.
-        runtime = importlib.import_module("executorch.extension.pybindings._portable_lib")
-    except ImportError:
-        runtime = importlib.import_module("executorch.extension.pybindings.portable_lib")
-    # The quantize and dequantize kernels for ops outside a delegate register on import.
-    importlib.import_module("executorch.kernels.quantized")
-    loaded: dict[str, Any] = {}
-    for path in map(Path, jobs):
-        print(f"\n== {path.stem}", file=sys.stderr, flush=True)
-        job = torch.load(path, weights_only=True)
+    worker = _Worker(job_file, show_life)
+    for job in jobs:
+        os.ftruncate(_STDERR, 0)
+        os.lseek(_STDERR, 0, os.SEEK_SET)
+        show_life()
         try:
-            if job["method"] is None:
-                answer = _reference_model(job)
-            elif "stops" in job:
-                answer = _stopping(runtime, job)
-            else:
-                if (program := job["files"][0]) not in loaded:
-                    loaded.clear()
-                    loaded[program] = runtime._load_for_executorch(*job["files"])
-                answer = list(loaded[program].run_method(job["method"], job["inputs"]))
-        except Exception as error:  # noqa: BLE001
-            answer = str(error)  # type: ignore[assignment]
-        torch.save(answer, path.with_suffix(".part"))
-        path.with_suffix(".part").rename(path.with_suffix(".out"))
+            answer = worker.do(job)
+        except Exception as error:  # noqa: BLE001 - the bindings raise whatever they like
+            answer = log.after_exception(_logged(), str(error))
+        transfer.dump(answer, answer_file)
+    # Taking torch apart would take longer than most jobs.
+    os._exit(0)
 
 
-def _reference_model(job: dict[str, Any]) -> list[Any]:
-    import torch
-
-    model = importlib.import_module("tosa_reference_model")
-    inputs = [x.contiguous().numpy() for x in job["inputs"]]
-    # TOSA's integers have no sign: it is the operators that give them one.
-    inputs = [x.view(x.dtype.name.removeprefix("u")) for x in inputs]
-    outputs, status = model.run(Path(job["files"][0]).read_bytes(), inputs)
-    if status != model.GraphStatus.TOSA_VALID:
-        raise RuntimeError(f"the TOSA reference model gave {status}")
-    return [torch.from_numpy(x.copy()) for x in outputs]
+def _logged() -> str:
+    size = os.lseek(_STDERR, 0, os.SEEK_END)
+    os.lseek(_STDERR, 0, os.SEEK_SET)
+    return os.read(_STDERR, size).decode(errors="replace")
 
 
-def _stopping(runtime: Any, job: dict[str, Any]) -> list[Any]:
-    """The runtime reads the mapped file as it goes, so two numbers there choose where it stops."""
-    data = {"data_path": job["files"][1]} if job["files"][1:] else {}
-    method = runtime._load_program(job["files"][0], **data).load_method(job["method"])
-    values = []
-    with open(job["files"][0], "r+b") as file, mmap.mmap(file.fileno(), 0) as program:
-        whole = [struct.unpack_from("<I", program, place)[0] for place in job["places"]]
-        for numbers in (*job["stops"], whole):
-            method.set_inputs(job["inputs"])
-            for place, number in zip(job["places"], numbers, strict=True):
-                struct.pack_into("<I", program, place, number)
-            method.execute()
-            values.append(method.get_outputs()[0])
-    return values
+class _Worker:
+    def __init__(self, job_file: IO[bytes], show_life: Callable[[], None]) -> None:
+        self._job_file = job_file
+        self._show_life = show_life
+        self._loaded: dict[StoredProgram, instructions.LoadedProgram] = {}
+        """The last program that was used."""
+        self._bindings = importlib.import_module(_bindings_name())
+        # The quantize and dequantize kernels for ops outside a delegate register on import.
+        importlib.import_module("executorch.kernels.quantized")
+
+    def do(self, job: RuntimeJob) -> Answer:
+        if isinstance(job, RunReferenceModel):
+            model = importlib.import_module(job.module)
+            compiled, inputs = job.compiled.read(self._job_file), job.inputs.load(self._job_file)
+            return Outputs(model.run(compiled, inputs))
+        if isinstance(job, RunMethod):
+            module = self._program(job.program).module
+            return Outputs(list(module.run_method(job.method, job.inputs.load(self._job_file))))
+        method = instructions.SteppedMethod(
+            self._program(job.run.program),
+            job.run.method,
+            job.run.inputs.load(self._job_file),
+            self._show_life,
+        )
+        try:
+            return (
+                method.times() if isinstance(job, TimeMethod) else method.probes(job.instructions)
+            )
+        finally:
+            method.restore()
+
+    def _program(self, stored: StoredProgram) -> instructions.LoadedProgram:
+        if stored not in self._loaded:
+            self._loaded.clear()
+            pte = stored.pte.read(self._job_file)
+            ptd = stored.ptd.read(self._job_file) if stored.ptd else None
+            module = self._bindings._load_for_executorch_from_buffer(pte, ptd)
+            self._loaded[stored] = instructions.LoadedProgram(module, pte, ptd)
+        return self._loaded[stored]
 
 
-if __name__ == "__main__":
-    main(sys.argv[1:])
+def _bindings_name() -> str:
+    """ExecuTorch 1.4's public module imports the whole compiler, so its native one is taken."""
+    native = "executorch.extension.pybindings._portable_lib"
+    public = "executorch.extension.pybindings.portable_lib"
+    return native if importlib.util.find_spec(native) else public

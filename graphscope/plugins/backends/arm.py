@@ -1,11 +1,8 @@
 """Arm's TOSA, Ethos-U and VGF backends. Cortex-M uses their passes and their meta."""
 
 from graphscope.model.traits import ADAPTS_PASS, NARROWS_TYPES
-from graphscope.plugins.backend import Backend, QuantMeta
+from graphscope.plugins.backend import Backend, QuantMeta, ReferenceModel
 
-INPUT_QPARAMS, OUTPUT_QPARAMS = "input_qparams", "output_qparams"
-TOSA = "tosa"
-"""Its dialect's namespace. Where those ops have a kernel, it starts a simulator that may abort."""
 _NAMES = {"zero_point": ("zp",), "quant_min": ("qmin",), "quant_max": ("qmax",)}
 _PASSES = "executorch.backends.arm._passes"
 _NARROWING = (
@@ -23,8 +20,11 @@ ARM = Backend(
     },
     descriptive_meta=("_arm_disallow_tfa", "quantizer_matched"),
     quant_meta=(
-        QuantMeta(INPUT_QPARAMS, "input", by_position=True, names=_NAMES),
-        QuantMeta(OUTPUT_QPARAMS, "output", by_position=True, names=_NAMES),
+        QuantMeta("input_qparams", "input", by_position=True, names=_NAMES, emulated=True),
+        QuantMeta("output_qparams", "output", by_position=True, names=_NAMES, emulated=True),
     ),
     reference_kernels=("cortex_m",),
+    # Where a TOSA op has a kernel of Arm's own, that starts a simulator.
+    kernels={"tosa": "graphscope.execute.kernels.tosa"},
+    reference_model=ReferenceModel(b"TOSA", "TOSA graph", "graphscope.execute.runtime.tosa"),
 )

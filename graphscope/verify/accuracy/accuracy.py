@@ -1,26 +1,27 @@
 """Follows the quantization in a recording, and measures each quantized graph once it can run."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 from torch import nn
 
 from graphscope.analysis.quant import quant_op
 from graphscope.capture.steps.instrument import Call, Result
-from graphscope.execute.copies import Copies, UnrunnableError, module_copy
+from graphscope.execute.copies import Copies, module_copy
+from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs
-from graphscope.execute.isolation import seeded
+from graphscope.execute.jobs.launch import run_job
 from graphscope.execute.runnable import RunnableGraph
-from graphscope.execute.silence import torch_silenced
 from graphscope.model import Accuracy, FrozenDict, Graph, Metric
 from graphscope.model.accuracy import SQNR
 from graphscope.model.traits import CONVERTS, EXPORTS, QUANTIZES_MODULE
-from graphscope.verify.accuracy.layers import Quantized, converted_layers, module_layers
-from graphscope.verify.accuracy.measure import measure
+from graphscope.verify.accuracy.layers import QuantizedLayer, converted_layers, module_layers
+from graphscope.verify.accuracy.measure import Measurement, measure
 
-Layers = Callable[[RunnableGraph, Graph], list[Quantized]]
+FindLayers: TypeAlias = Callable[[RunnableGraph, Graph], list[QuantizedLayer]]
 
 
 @dataclass(frozen=True)
@@ -37,64 +38,84 @@ class Accuracies:
         self.results: list[Result] = []
         self._copies = copies
         self._unfolded: dict[int, Copied | None] = {}
-        """For a running conversion, its last graph in which the weights are still floats."""
-        self._before: list[tuple[nn.Module, nn.Module]] = []
+        """For each running conversion, its last graph in which the weights are still floats."""
+        self._before_quantizing: dict[nn.Module, nn.Module] = {}
+        """While `quantize_` runs, a shallow copy of each module that it may change."""
         self._floats: weakref.WeakKeyDictionary[nn.Module, nn.Module] = weakref.WeakKeyDictionary()
         """For each module that `quantize_` changed, a copy from before."""
 
     def opened(self, call: Call) -> None:
         if CONVERTS in call.traits:
             self._unfolded[call.index] = None
-        if QUANTIZES_MODULE in call.traits and (model := _model(call)):
-            leaves = (m for m in model.modules() if m._parameters and not m._modules)
-            self._before = [(m, module_copy(m, "", lambda _, tensor: tensor)) for m in leaves]
+        if QUANTIZES_MODULE in call.traits and (model := _model(call)) is not None:
+            for module in model.modules():
+                if module._parameters and not module._modules:
+                    shallow = module_copy(module, "", lambda name, tensor: tensor)
+                    self._before_quantizing[module] = shallow
 
     def closed(self, call: Call, raised: bool) -> None:
         self._unfolded.pop(call.index, None)
-        if QUANTIZES_MODULE in call.traits:
-            before, self._before = self._before, []
-            for module, twin in () if raised else before:
-                if any(module._parameters.get(k) is not v for k, v in twin._parameters.items()):
-                    name = f"float {len(self._floats)}"
-                    self._floats.setdefault(module, module_copy(twin, name, self._copies.of))
+        if QUANTIZES_MODULE not in call.traits:
+            return
+        before, self._before_quantizing = self._before_quantizing, {}
+        if raised:
+            return
+        for module, earlier in before.items():
+            if module not in self._floats and _has_new_parameters(module, earlier):
+                name = f"float {len(self._floats)}"
+                self._floats[module] = module_copy(earlier, name, self._copies.of)
 
     def left(self, call: Call, new: Copied, inputs: Inputs | str) -> None:
         """`new` is what the step left, and `inputs` are its method's, or why there are none."""
+        # Folding a weight takes its quantize out of the graph.
         for index, known in self._unfolded.items():
-            if known is None or _quantizes(new.snapshot) >= _quantizes(known.snapshot):
+            if known is None or _count_quantizes(new) >= _count_quantizes(known):
                 self._unfolded[index] = new
-        if (unfolded := self._unfolded.get(call.index)) and _quantizes(unfolded.snapshot):
-            self.results += _measured(call.index, unfolded, converted_layers, inputs, new.snapshot)
-        if EXPORTS in call.traits and call.parent is None and (model := _model(call)):
-            named = model.named_modules(remove_duplicate=False)
-            if floats := {name: self._floats[m] for name, m in named if m in self._floats}:
-                layers = partial(module_layers, floats=floats)
-                self.results += _measured(call.index, new, layers, inputs, new.snapshot)
+        unfolded = self._unfolded.get(call.index)
+        if unfolded is not None and _count_quantizes(unfolded) > 0:
+            self._add(call.index, unfolded, converted_layers, inputs, new.snapshot)
+        if EXPORTS in call.traits and call.parent is None and (model := _model(call)) is not None:
+            modules = model.named_modules(remove_duplicate=False)
+            if floats := self._float_copies(modules):
+                find_layers = partial(module_layers, floats=floats)
+                self._add(call.index, new, find_layers, inputs, new.snapshot)
+
+    def _float_copies(self, modules: Iterable[tuple[str, nn.Module]]) -> dict[str, nn.Module]:
+        return {name: self._floats[module] for name, module in modules if module in self._floats}
+
+    def _add(
+        self, step: int, copied: Copied, find_layers: FindLayers, inputs: Inputs | str, after: Graph
+    ) -> None:
+        try:
+            measured = _measure(copied, find_layers, inputs)
+        except UnrunnableError as error:
+            self.results.append(Accuracy(step, why_not=str(error)))
+            return
+        by_node = {name: sqnr for name, sqnr in measured.by_op.items() if name in after.by_name}
+        self.results.append(Accuracy(step, measured.output, measured.layers))
+        self.results.append(Metric(SQNR, "dB", step, FrozenDict(by_node)))
 
 
-def _measured(
-    step: int, copied: Copied, find: Layers, inputs: Inputs | str, after: Graph
-) -> Iterator[Result]:
-    graph, snapshot = copied.graph, copied.snapshot
-    try:
-        if isinstance(graph, str) or isinstance(inputs, str):
-            raise UnrunnableError(graph if isinstance(graph, str) else inputs)
-        if not (found := find(graph, snapshot)):
-            raise UnrunnableError("no quantized layer was found outside its branches")
-        with seeded():
-            total, layers = torch_silenced(lambda: measure(graph, snapshot, found, inputs))
-    except UnrunnableError as error:
-        yield Accuracy(step, why_not=str(error))
-        return
-    yield Accuracy(step, total.get(graph.ops[-1].name), tuple(layers))
-    kept = {name: ratio for name, ratio in total.items() if name in after.by_name}
-    yield Metric(SQNR, "dB", step, FrozenDict(kept))
+def _measure(copied: Copied, find_layers: FindLayers, inputs: Inputs | str) -> Measurement:
+    graph = copied.graph
+    if isinstance(graph, str):
+        raise UnrunnableError(graph)
+    if isinstance(inputs, str):
+        raise UnrunnableError(inputs)
+    layers = find_layers(graph, copied.snapshot)
+    if not layers:
+        raise UnrunnableError("no quantized layer was found outside its branches")
+    return run_job(partial(measure, graph, copied.snapshot, layers, inputs), [graph], [inputs])
 
 
 def _model(call: Call) -> nn.Module | None:
-    given = next(iter((*call.args, *call.kwargs.values())), None)
-    return given if isinstance(given, nn.Module) else None
+    first_argument = next(iter((*call.args, *call.kwargs.values())), None)
+    return first_argument if isinstance(first_argument, nn.Module) else None
 
 
-def _quantizes(graph: Graph) -> int:
-    return sum(quant_op(node) == "quantize" for node in graph.nodes)
+def _has_new_parameters(module: nn.Module, earlier: nn.Module) -> bool:
+    return any(module._parameters.get(name) is not old for name, old in earlier._parameters.items())
+
+
+def _count_quantizes(copied: Copied) -> int:
+    return sum(quant_op(node) == "quantize" for node in copied.snapshot.nodes)

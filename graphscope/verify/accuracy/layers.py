@@ -1,164 +1,164 @@
-"""Finds the quantized layers of a graph, and how to run each in float."""
+"""Finds the quantized layers of a graph, and how to run each in float.
+
+Ops are given by their positions in the graph. `flow.py` says what a pair is.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from torch import nn
 
-from graphscope.analysis.quant import quant_args, quant_op
-from graphscope.execute import operators
 from graphscope.execute.copies import WeightCopy
+from graphscope.execute.kernels import basic
 from graphscope.execute.runnable import Op, RunnableGraph, Slot
 from graphscope.model import Graph
+from graphscope.verify.accuracy.flow import QuantFlow
+
+Role: TypeAlias = Literal["weight", "input", "output"]
+
+
+@dataclass(frozen=True, eq=False)
+class Rounded:
+    """A tensor that a layer quantizes."""
+
+    role: Role
+    source: int | WeightCopy
+    """The op that gives the float tensor, or that tensor."""
 
 
 @dataclass(eq=False)
-class Quantized:
-    """One layer. Ops are given by their positions in the graph."""
-
+class QuantizedLayer:
     ops: list[int]
     result: int
     """The op whose value it hands on."""
     in_float: dict[int, Op] = field(default_factory=dict)
     """What to run in place of some ops, for it not to be quantized."""
-    rounded: dict[int, tuple[str, int | WeightCopy]] = field(default_factory=dict)
-    """For each dequantize: `weight`, `input` or `output`, and where the float tensor is."""
+    rounded: dict[int, Rounded] = field(default_factory=dict)
+    """By the dequantize that gives the rounded tensor."""
 
 
-def in_float(graph: RunnableGraph, layers: Iterable[Quantized]) -> RunnableGraph:
-    swaps = {at: op for layer in layers for at, op in layer.in_float.items()}
-    return replace(graph, ops=tuple(swaps.get(at, op) for at, op in enumerate(graph.ops)))
+def in_float(graph: RunnableGraph, layers: Iterable[QuantizedLayer]) -> RunnableGraph:
+    ops = list(graph.ops)
+    for layer in layers:
+        for index, op in layer.in_float.items():
+            ops[index] = op
+    return replace(graph, ops=tuple(ops))
 
 
-class _Flow:
-    def __init__(self, graph: RunnableGraph, snapshot: Graph) -> None:
-        self.ops, self.nodes = graph.ops, [snapshot.by_name[op.name] for op in graph.ops]
-        self.users: list[list[int]] = [[] for _ in self.ops]
-        self.varies: list[bool] = []
-        for at, op in enumerate(self.ops):
-            self.varies.append(op.kind == "input" or any(self.varies[read] for read in op.reads))
-            for read in dict.fromkeys(op.reads):
-                self.users[read].append(at)
-        self.source = {
-            at: self.ops[op.reads[0]].reads[0]
-            for at, op in enumerate(self.ops)
-            if op.reads and self.is_(at, "dequantize") and self.is_(op.reads[0], "quantize")
-        }
-        """For the dequantize of each pair, the float value that goes into it."""
-
-    def is_(self, at: int, direction: str) -> bool:
-        return quant_op(self.nodes[at]) == direction
-
-    def is_dynamic(self, pair: int) -> bool:
-        return any(self.varies[read] for read in self.ops[pair].reads[1:])
-
-    def scale(self, pair: int) -> Any:
-        return [(args.scale, args.zero_point) for args in quant_args(self.nodes[pair])[:1]]
-
-    def pairs_into(self, at: int) -> list[int]:
-        """Those that an op reads, directly or through ops on a weight alone."""
-        found = []
-        for read in dict.fromkeys(self.ops[at].reads):
-            if read in self.source:
-                found.append(read)
-            elif not self.varies[read]:
-                found += self.pairs_into(read)
-        return found
-
-    def pairs_out_of(self, at: int) -> list[int]:
-        pairs = (pair for user in self.users[at] for pair in self.users[user])
-        return [p for p in pairs if self.source.get(p) == at and not self.is_dynamic(p)]
-
-    def chain(self, at: int) -> list[int]:
-        """An op, with the ops that follow it if they lead straight to a quantize."""
-        ops = [at]
-        while not self.pairs_out_of(ops[-1]):
-            users = self.users[ops[-1]]
-            if len(users) != 1 or self.pairs_into(users[0]) or self.is_(users[0], "quantize"):
-                return [at]
-            ops.append(users[0])
-        return ops
-
-
-def converted_layers(graph: RunnableGraph, snapshot: Graph) -> list[Quantized]:
+def converted_layers(graph: RunnableGraph, snapshot: Graph) -> list[QuantizedLayer]:
     """Of a PT2E graph whose weights are still floats with a quantize and a dequantize each.
 
     A pair belongs to the layer whose result it rounds, or else to the first that reads it.
     """
-    flow, layers = _Flow(graph, snapshot), list[Quantized]()
-    owners: dict[int, Quantized] = {}
+    finder = _LayerFinder(QuantFlow(graph, snapshot))
+    for index in range(len(graph.ops) - 1):
+        finder.visit(index)
+    finder.add_unread_pairs()
+    return finder.layers
 
-    def give(layer: Quantized, pair: int, role: str) -> None:
-        if owners.setdefault(pair, layer) is layer:
-            source, name = flow.source[pair], graph.ops[pair].name
-            layer.in_float[pair] = _call(name, operators.unchanged, source)
-            quantize = graph.ops[pair].reads[0]
-            layer.in_float[quantize] = _call(graph.ops[quantize].name, operators.nothing)
-            layer.rounded[pair] = role, source
 
-    for at, op in enumerate(graph.ops):
-        reads = flow.pairs_into(at) if flow.varies[at] and not quant_op(flow.nodes[at]) else []
-        if op.kind == "output" or not reads:
-            continue
-        chain = flow.chain(at)
+class _LayerFinder:
+    def __init__(self, flow: QuantFlow) -> None:
+        self.layers: list[QuantizedLayer] = []
+        self._flow = flow
+        self._owners: dict[int, QuantizedLayer] = {}
+        """By pair."""
+
+    def visit(self, index: int) -> None:
+        flow = self._flow
+        if not flow.varies[index] or flow.is_quantize(index) or flow.is_dequantize(index):
+            return
+        reads = flow.pairs_into(index)
+        if not reads:
+            return
+        chain = flow.chain(index)
         results = flow.pairs_out_of(chain[-1])
-        layer = Quantized(chain, results[0] if results else at)
-        # An op that only moves data keeps its input's scale, and so rounds nothing itself.
-        if len(reads) == 1 and reads[0] in owners:
-            if not results or flow.scale(reads[0]) == flow.scale(results[0]):
-                layer = owners[reads[0]]
-        elif not results and all(pair in owners for pair in reads):
-            continue
-        if layer.ops is chain:
-            layers.append(layer)
-        for pair in reads:
-            for twin in flow.users[graph.ops[pair].reads[0]]:
-                if twin in flow.source:
-                    give(layer, twin, "input" if flow.varies[pair] else "weight")
+        if self._only_moves_data(reads, results):
+            layer = self._owners[reads[0]]
+        elif results or not all(pair in self._owners for pair in reads):
+            layer = QuantizedLayer(chain, results[0] if results else index)
+            self.layers.append(layer)
+        else:
+            return
+        for read in reads:
+            for pair in flow.sharing_quantize(read):
+                self._give(layer, pair, "input" if flow.varies[read] else "weight")
         for pair in results:
-            give(layer, pair, "output")
-    return layers
+            self._give(layer, pair, "output")
+
+    def add_unread_pairs(self) -> None:
+        """A pair that only the output reads makes a layer of the op whose result it rounds."""
+        for pair, source in self._flow.sources.items():
+            if self.layers and pair not in self._owners and self._flow.varies[pair]:
+                layer = QuantizedLayer([source], pair)
+                self.layers.append(layer)
+                for sharing in self._flow.sharing_quantize(pair):
+                    self._give(layer, sharing, "output")
+
+    def _only_moves_data(self, reads: list[int], results: list[int]) -> bool:
+        """Such an op keeps the scale of its only input, and so rounds nothing itself."""
+        if len(reads) != 1 or reads[0] not in self._owners:
+            return False
+        return not results or self._flow.scale(reads[0]) == self._flow.scale(results[0])
+
+    def _give(self, layer: QuantizedLayer, pair: int, role: Role) -> None:
+        if self._owners.setdefault(pair, layer) is not layer:
+            return
+        ops, source = self._flow.ops, self._flow.sources[pair]
+        quantize = self._flow.quantize_of(pair)
+        layer.in_float[pair] = _call(ops[pair].name, basic.unchanged, source)
+        layer.in_float[quantize] = _call(ops[quantize].name, basic.nothing)
+        layer.rounded[pair] = Rounded(role, source)
 
 
 def module_layers(
     graph: RunnableGraph, snapshot: Graph, floats: Mapping[str, nn.Module]
-) -> list[Quantized]:
+) -> list[QuantizedLayer]:
     """Of an exported model. `floats` has each quantized module as it was before, by its name."""
-    flow, layers = _Flow(graph, snapshot), []
+    flow = QuantFlow(graph, snapshot)
 
-    def module_of(at: int) -> str | None:
-        names = ("", *flow.nodes[at].module)
-        return next(filter(floats.__contains__, names), None) if graph.ops[at].reads else None
+    def quantized_module(index: int) -> str | None:
+        if not graph.ops[index].reads:
+            return None
+        return next((name for name in ("", *flow.nodes[index].module) if name in floats), None)
 
-    for name, run in groupby(range(len(graph.ops) - 1), module_of):
-        ops = list(run)
-        inputs = {r for at in ops for r in graph.ops[at].reads if flow.varies[r]} - {*ops}
-        tensors = [at for at in inputs if not str(flow.nodes[at].type).startswith("Sym")]
-        results = [at for at in ops if not set(flow.users[at]) <= {*ops} and flow.varies[at]]
-        if name is None or len(tensors) != 1 or len(results) != 1:
-            continue
-        module, last = floats[name], results[0]
-        main = [at for at in ops if flow.pairs_into(at) or _reads_weight(flow, at)]
-        layer = Quantized([*dict.fromkeys((*main[-1:], last))], last)
-        layer.in_float = {
-            at: _call(graph.ops[at].name, operators.nothing) for at in ops if flow.varies[at]
-        }
-        layer.in_float[last] = replace(
-            _call(graph.ops[last].name, module, *tensors), kind="module", attribute=name
-        )
-        for at in (at for at in ops if flow.is_(at, "dequantize")):
-            if at in flow.source:
-                layer.rounded[at] = "input", flow.source[at]
-            elif isinstance(weight := module._parameters.get("weight"), WeightCopy):
-                layer.rounded[at] = "weight", weight
-        layers.append(layer)
+    layers = []
+    for name, indices in groupby(range(len(graph.ops) - 1), quantized_module):
+        if name is not None and (layer := _module_layer(flow, list(indices), name, floats[name])):
+            layers.append(layer)
     return layers
 
 
-def _reads_weight(flow: _Flow, at: int) -> bool:
-    return flow.varies[at] and not all(flow.varies[read] for read in flow.ops[at].reads)
+def _module_layer(
+    flow: QuantFlow, indices: list[int], name: str, module: nn.Module
+) -> QuantizedLayer | None:
+    """For one call of a module. None unless it takes one tensor and gives one."""
+    own = set(indices)
+    varying = [index for index in indices if flow.varies[index]]
+    inputs = {read for index in indices for read in flow.varying_tensors(index)} - own
+    results = [index for index in varying if not own.issuperset(flow.users[index])]
+    if len(inputs) != 1 or len(results) != 1:
+        return None
+    (result,) = results
+    weighted = [index for index in indices if flow.pairs_into(index) or _reads_weight(flow, index)]
+    layer = QuantizedLayer(list(dict.fromkeys([*weighted[-1:], result])), result)
+    for index in varying:
+        layer.in_float[index] = _call(flow.ops[index].name, basic.nothing)
+    float_call = _call(flow.ops[result].name, module, *inputs)
+    layer.in_float[result] = replace(float_call, kind="module", attribute=name)
+    weight: Any = module._parameters.get("weight")
+    for index in filter(flow.is_dequantize, indices):
+        if index in flow.sources:
+            layer.rounded[index] = Rounded("input", flow.sources[index])
+        elif isinstance(weight, WeightCopy):
+            layer.rounded[index] = Rounded("weight", weight)
+    return layer
+
+
+def _reads_weight(flow: QuantFlow, index: int) -> bool:
+    return flow.varies[index] and not all(flow.varies[read] for read in flow.ops[index].reads)
 
 
 def _call(name: str, target: Any, *reads: int) -> Op:

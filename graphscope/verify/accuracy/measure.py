@@ -1,135 +1,119 @@
 """Runs a quantized graph beside its float self, op by op, and keeps only the errors."""
 
-import math
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from itertools import pairwise
-from statistics import median
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from graphscope.analysis.quant import quant_args
-from graphscope.execute.copies import UnrunnableError, WeightCopy
+from graphscope.execute.copies import WeightCopy
+from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs, copied
-from graphscope.execute.run import op_by_op, run
+from graphscope.execute.randomness import random_state
+from graphscope.execute.run import op_by_op
 from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.model import Graph, Layer
 from graphscope.verify.accuracy.causes import cause
-from graphscope.verify.accuracy.layers import Quantized, in_float
-from graphscope.verify.rounding.closeness import ordinary
+from graphscope.verify.accuracy.layers import QuantizedLayer, in_float
+from graphscope.verify.accuracy.sqnr import sqnr
+from graphscope.verify.accuracy.suspects import with_suspects
 
-EXACT = 150.0
-"""Stands for no error at all, which a float32 cannot tell from this."""
-_SUSPICIOUS_DB = 6
-_MOST_SUSPECTS = 4
+_INT8_LEVELS = 256
 
 
-def sqnr(exact: Any, actual: Any) -> float | None:
-    """Of the worst float tensor in a value; None if it has none."""
-    found = []
-    for old, new in zip(pytree.tree_leaves(exact), pytree.tree_leaves(actual), strict=False):
-        if torch.is_tensor(old) and old.is_floating_point() and old.shape == new.shape:
-            old, new = old.float(), new.float()
-            if not (signal := float(torch.linalg.vector_norm(old))) < 1e4:
-                kept = ordinary(old)
-                old, new = old[kept].double(), new[kept].double()
-                signal = float(torch.linalg.vector_norm(old))
-            noise = float(torch.dist(old, new))
-            ratio = 20 * math.log10(signal / noise) if signal and 0 < noise < math.inf else -EXACT
-            found.append(min(ratio, EXACT) if noise else EXACT)
-    return min(found, default=None)
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    output: float | None
+    """The SQNR of the model's worst output."""
+    by_op: dict[str, float]
+    """The accumulated SQNR of each op, by its name."""
+    layers: tuple[Layer, ...]
 
 
 def measure(
-    graph: RunnableGraph, snapshot: Graph, layers: Sequence[Quantized], inputs: Inputs
-) -> tuple[dict[str, float], list[Layer]]:
-    """The accumulated SQNR of each op by its name, and the layers."""
-    ends = {layer.result: layer for layer in layers}
-    rounded = {at: (each, *what) for each in layers for at, what in each.rounded.items()}
-    handed_on = {*ends, *(at for at, (_, role, _) in rounded.items() if role == "output")}
-    waiting = {source: at for at, (_, _, source) in rounded.items()}
-    total: dict[str, float] = {}
-    own: dict[Quantized, float | None] = {}
-    causes: dict[Quantized, str | None] = {}
-    sources: dict[object, Any] = {}
-    position, exact = 0, None
-
-    def on_float_inputs(path: str, op: Op, value: Any) -> Any:
-        """In this run each layer starts again from the float model's values."""
-        if "/" in path:
-            return value
-        if position in waiting:
-            sources[position] = value
-        if position in rounded and not causes.get((pair := rounded[position])[0]):
-            layer, role, source = pair
-            given = source.value if isinstance(source, WeightCopy) else sources[source]
-            causes[layer] = cause(role, given, value, _levels(snapshot, op.name))
-        if position in rounded and waiting[source := rounded[position][2]] == position:
-            sources.pop(source, None)
-        if position in ends:
-            own[ends[position]] = sqnr(exact, value)
-        return exact if position in handed_on else value
-
-    runs = (
-        op_by_op(in_float(graph, layers), inputs),
-        op_by_op(graph, inputs),
-        op_by_op(graph, inputs, on_float_inputs),
-    )
-    state, varies = torch.get_rng_state(), set[int]()
-    for position, op in enumerate(graph.ops):
-        exact, actual = next(runs[0]), next(runs[1])
-        next(runs[2])
-        if op.kind == "input" or not varies.isdisjoint(op.reads):
-            varies.add(position)
-            if op.reads and (ratio := sqnr(exact, actual)) is not None:
-                total[op.name] = ratio
-    if not torch.equal(state, torch.get_rng_state()):
+    graph: RunnableGraph, snapshot: Graph, layers: Sequence[QuantizedLayer], inputs: Inputs
+) -> Measurement:
+    """Three runs go in step: in float, quantized, and with each layer on float inputs."""
+    own_errors = _OwnErrors(snapshot, layers)
+    float_run = op_by_op(in_float(graph, layers), inputs)
+    quantized_run = op_by_op(graph, inputs)
+    layerwise_run = op_by_op(graph, inputs, own_errors.tap)
+    state = random_state()
+    varying: set[int] = set()
+    by_op: dict[str, float] = {}
+    exact = None
+    for index, op in enumerate(graph.ops):
+        exact, actual = next(float_run), next(quantized_run)
+        own_errors.expect(index, exact)
+        next(layerwise_run)
+        if op.kind == "input":
+            varying.add(index)
+        elif not varying.isdisjoint(op.reads):
+            varying.add(index)
+            if (ratio := sqnr(exact, actual)) is not None:
+                by_op[op.name] = ratio
+    if not torch.equal(state, random_state()):
         raise UnrunnableError("the model draws random numbers; call eval() before the export")
-    rows = {
-        layer: Layer(
-            tuple(graph.ops[at].name for at in layer.ops), total[name], alone, causes.get(layer)
-        )
-        for layer in layers
-        if (name := graph.ops[layer.result].name) in total and (alone := own[layer]) is not None
-    }
-    return total, list(_with_suspects(graph, layers, inputs, copied(exact), rows))
+
+    rows = {}
+    for layer in sorted(layers, key=lambda layer: layer.ops[0]):
+        total = by_op.get(graph.ops[layer.result].name)
+        own = own_errors.sqnr.get(layer)
+        if total is not None and own is not None:
+            names = tuple(graph.ops[index].name for index in layer.ops)
+            rows[layer] = Layer(names, total, own, own_errors.causes.get(layer))
+    confirmed = with_suspects(graph, layers, inputs, copied(exact), rows)
+    return Measurement(by_op.get(graph.output.name), by_op, confirmed)
 
 
-def _with_suspects(
-    graph: RunnableGraph,
-    layers: Sequence[Quantized],
-    inputs: Inputs,
-    exact: Any,
-    rows: dict[Quantized, Layer],
-) -> Iterable[Layer]:
-    """An outlier counts as signal, so a fall may show a layer late. Only a run tells who it was."""
+class _OwnErrors:
+    """Taps a run so that each layer starts again from the float model's values."""
 
-    def output(floats: Iterable[Quantized]) -> float | None:
-        return sqnr(exact, run(in_float(graph, floats), inputs).outputs)
+    def __init__(self, snapshot: Graph, layers: Sequence[QuantizedLayer]) -> None:
+        self.sqnr: dict[QuantizedLayer, float | None] = {}
+        self.causes: dict[QuantizedLayer, str | None] = {}
+        self._snapshot = snapshot
+        self._ending_at = {layer.result: layer for layer in layers}
+        self._rounding_at = {index: layer for layer in layers for index in layer.rounded}
+        self._last_use: dict[object, int] = {}
+        """For each op whose float value is rounded, the last dequantize that gives it back."""
+        for index, layer in sorted(self._rounding_at.items()):
+            self._last_use[layer.rounded[index].source] = index
+        self._unrounded: dict[object, Any] = {}
+        """The values of those ops, until then."""
+        self._index = 0
+        self._exact: Any = None
 
-    usual = median(row.own_sqnr for row in rows.values()) if rows else 0
-    signs = {layer: usual - row.own_sqnr + 20 * bool(row.cause) for layer, row in rows.items()}
-    for earlier, later in pairwise(rows):
-        for layer in (later, earlier):
-            signs[layer] = max(signs[layer], rows[earlier].sqnr - rows[later].sqnr)
-    likeliest = sorted(signs, key=lambda layer: -signs[layer])[:_MOST_SUSPECTS]
-    alone = {
-        layer: ratio
-        for layer in likeliest
-        if signs[layer] >= _SUSPICIOUS_DB
-        and (ratio := output(other for other in layers if other is not layer)) is not None
-    }
-    worst = sorted(alone, key=alone.__getitem__)
-    for count, layer in enumerate(worst, 1):
-        # With every layer in float there would be no others to compare with.
-        without = output(worst[:count]) if count <= min(2, len(rows) - 1) else None
-        rows[layer] = replace(rows[layer], alone=alone[layer], without=without)
-    return rows.values()
+    def expect(self, index: int, exact: Any) -> None:
+        """Says which op comes next, and what it gives in the float model."""
+        self._index, self._exact = index, exact
 
+    def tap(self, path: str, op: Op, value: Any) -> Any:
+        if path != op.name:  # It is inside a branch.
+            return value
+        index = self._index
+        if index in self._last_use:
+            self._unrounded[index] = value
+        hands_on = index in self._ending_at
+        if hands_on:
+            self.sqnr[self._ending_at[index]] = sqnr(self._exact, value)
+        if (layer := self._rounding_at.get(index)) is not None:
+            self._look_for_cause(layer, op, value)
+            hands_on = hands_on or layer.rounded[index].role == "output"
+        return self._exact if hands_on else value
 
-def _levels(snapshot: Graph, name: str) -> int:
-    args = quant_args(snapshot.by_name[name])[0]
-    known = args.quant_min is not None and args.quant_max is not None
-    return max((args.quant_max or 0) - (args.quant_min or 0) + 1, 2) if known else 256
+    def _look_for_cause(self, layer: QuantizedLayer, op: Op, value: torch.Tensor) -> None:
+        rounded = layer.rounded[self._index]
+        source = rounded.source
+        if self.causes.get(layer) is None:
+            given = source.value if isinstance(source, WeightCopy) else self._unrounded[source]
+            self.causes[layer] = cause(rounded.role, given, value, self._levels(op))
+        if self._last_use[source] == self._index:
+            self._unrounded.pop(source, None)
+
+    def _levels(self, dequantize: Op) -> int:
+        args = quant_args(self._snapshot.by_name[dequantize.name])[0]
+        if args.quant_min is None or args.quant_max is None:
+            return _INT8_LEVELS
+        return max(args.quant_max - args.quant_min + 1, 2)

@@ -1,4 +1,7 @@
-"""Whether two values differ by more than rounding, and by how much."""
+"""Whether two values differ by more than rounding, and by how much.
+
+Tensors are widened to float64 a block at a time, so that a comparison needs little memory.
+"""
 
 import math
 from collections.abc import Iterator
@@ -13,10 +16,12 @@ from graphscope.execute.run import Result
 
 _FLOAT32_TOLERANCE = 3e-5
 _MASK = -1e4
+"""An attention mask is at least this far below zero."""
+_BLOCK_ELEMENTS = 1 << 17
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class ValueDifference:
     what: str
     """`output 0`, `buffer cache`."""
     close: bool
@@ -38,6 +43,18 @@ class Difference:
         return f"{self.what} differs by up to {self.error:.3g} (SQNR {self.sqnr:.1f} dB)"
 
 
+@dataclass(frozen=True, slots=True)
+class _Signal:
+    """The size of a tensor's ordinary elements."""
+
+    norm: float
+    count: int
+
+    @property
+    def rms(self) -> float:
+        return self.norm / math.sqrt(self.count) if self.count else 0.0
+
+
 def tolerance(epsilon: float) -> float:
     """The relative tolerance for a graph whose coarsest floating type has this epsilon."""
     return max(_FLOAT32_TOLERANCE, 4 * epsilon)
@@ -45,81 +62,116 @@ def tolerance(epsilon: float) -> float:
 
 def close(expected: Any, actual: Any, relative: float) -> bool:
     old, new = pytree.tree_leaves(expected), pytree.tree_leaves(actual)
-    return len(old) == len(new) and all(
-        _leaf_close(a, b, relative) for a, b in zip(old, new, strict=True)
-    )
+    if len(old) != len(new):
+        return False
+    return all(_leaf_close(a, b, relative) for a, b in zip(old, new, strict=True))
 
 
-def differences(expected: Result, actual: Result, relative: float) -> list[Difference]:
+def differences(expected: Result, actual: Result, relative: float) -> list[ValueDifference]:
     """One for each output, write and untaken branch: those beyond rounding first, worst first."""
+
+    def gravity(difference: ValueDifference) -> tuple[bool, float]:
+        return difference.close, -math.inf if difference.sqnr is None else difference.sqnr
+
     found = [measure(what, old, new, relative) for what, old, new in _pairs(expected, actual)]
-    return sorted(found, key=lambda d: (d.close, -math.inf if d.sqnr is None else d.sqnr))
+    return sorted(found, key=gravity)
 
 
-def measure(what: str, expected: Any, actual: Any, relative: float) -> Difference:
+def measure(what: str, expected: Any, actual: Any, relative: float) -> ValueDifference:
+    no_difference = ValueDifference(what, True, 0.0, math.inf)
     old, new = _numbers(expected), _numbers(actual)
     if old is None or new is None:
         if _leaf_close(expected, actual, relative):
-            return Difference(what, True, 0.0, math.inf)
+            return no_difference
         remark = f"is another value ({type(actual).__name__}, was {type(expected).__name__})"
-        return Difference(what, False, None, None, remark)
+        return ValueDifference(what, False, None, None, remark)
     if old.shape != new.shape:
         remark = f"has shape {list(new.shape)} instead of {list(old.shape)}"
-        return Difference(what, False, None, None, remark)
-    old, new = _wide(old), _wide(new)
-    unequal = (old != new) & ~(old.isnan() & new.isnan())
-    if not unequal.any():
-        return Difference(what, True, 0.0, math.inf)
-    noise = (old - new)[unequal]
-    if lost := int((~noise.isfinite()).sum()):
-        verb = "is no longer" if new[unequal].isfinite().all() else "has become"
-        remark = f"{verb} NaN or infinite in {lost} of {old.numel()} elements"
-        return Difference(what, False, None, None, remark)
-    signal, norm = _norm(old[ordinary(old)]), _norm(noise)
-    sqnr = 20 * (math.log10(signal) - math.log10(norm)) if signal else -math.inf
-    within = _leaf_close(expected, actual, relative)
-    return Difference(what, within, float(noise.abs().max()), sqnr, noise=norm)
+        return ValueDifference(what, False, None, None, remark)
+    if identical(old, new):
+        return no_difference
+
+    noise = largest_error = 0.0
+    not_finite = 0
+    became_not_finite = False
+    for old_block, new_block in _block_pairs(old, new):
+        unequal = (old_block != new_block) & ~(old_block.isnan() & new_block.isnan())
+        if not unequal.any():
+            continue
+        errors = (old_block - new_block)[unequal]
+        not_finite += int((~errors.isfinite()).sum())
+        became_not_finite |= not new_block[unequal].isfinite().all()
+        noise = math.hypot(noise, _norm(errors))
+        largest_error = max(largest_error, float(errors.abs().max()))
+    if not_finite:
+        verb = "has become" if became_not_finite else "is no longer"
+        remark = f"{verb} NaN or infinite in {not_finite} of {old.numel()} elements"
+        return ValueDifference(what, False, None, None, remark)
+    if noise == 0:
+        return no_difference
+    signal = _signal(old).norm
+    sqnr = 20 * (math.log10(signal) - math.log10(noise)) if signal else -math.inf
+    is_close = _tensors_close(old, new, relative)
+    return ValueDifference(what, is_close, largest_error, sqnr, noise=noise)
 
 
 def largest(value: Any) -> float:
     """The size of the largest float in `value`, masks and infinities aside."""
-    sizes = [0.0]
-    for leaf in filter(torch.is_tensor, pytree.tree_leaves(value)):
-        if (x := _numbers(leaf)) is not None and x.is_floating_point() and x.numel() > 0:
-            # A weight is too large to copy, and only rarely holds a mask.
-            low, high = map(float, (x if x.itemsize > 1 else x.float()).aminmax())
-            if not (0.9 * _MASK < low <= high < math.inf):
-                low, high = map(float, _wide(x).where(ordinary(_wide(x)), 0).aminmax())
-            sizes += [-low, high]
-    return max(sizes)
+    size = 0.0
+    for leaf in pytree.tree_leaves(value):
+        tensor = _numbers(leaf) if torch.is_tensor(leaf) else None
+        if tensor is not None and tensor.is_floating_point() and tensor.numel() > 0:
+            size = max(size, _largest_ordinary(tensor))
+    return size
+
+
+def _largest_ordinary(values: torch.Tensor) -> float:
+    # A weight is large and rarely holds a mask, so one pass without widening is tried first.
+    if values.itemsize > 1:
+        low, high = map(float, values.aminmax())
+        if 0.9 * _MASK < low <= high < math.inf:
+            return max(-low, high)
+    return max(_largest_size(block) for block in _ordinary_blocks(values))
+
+
+def ordinary(values: torch.Tensor) -> torch.Tensor:
+    """Which elements are neither infinite nor a mask, which would drown every other element."""
+    return values.isfinite() & (values > _mask_limit(values))
 
 
 def denormal_step(dtype: torch.dtype) -> float:
     """Near zero a float's precision is absolute: all values are multiples of this."""
-    return torch.finfo(dtype).tiny * torch.finfo(dtype).eps if dtype.is_floating_point else 0.0
-
-
-def _norm(values: torch.Tensor) -> float:
-    # The squares of very small or very large doubles are out of range.
-    scale = float(values.abs().max()) if values.numel() else 0.0
-    return scale and scale * float((values / scale).norm())
+    if not dtype.is_floating_point:
+        return 0.0
+    return torch.finfo(dtype).tiny * torch.finfo(dtype).eps
 
 
 def _pairs(expected: Result, actual: Result) -> Iterator[tuple[str, Any, Any]]:
+    """What to compare: a phrase that names it, the expected value and the actual one."""
     for position, (old, new) in enumerate(zip(expected.outputs, actual.outputs, strict=True)):
         yield "the output" if len(actual.outputs) == 1 else f"output {position}", old, new
+    yield from _write_pairs(expected, actual)
+    if len(expected.untaken) != len(actual.untaken):
+        return
+    for old_branch, new_branch in zip(expected.untaken, actual.untaken, strict=True):
+        if old_branch is None or new_branch is None or len(old_branch) != len(new_branch):
+            continue
+        for old, new in zip(old_branch, new_branch, strict=True):
+            yield "the result of a branch that these inputs do not take", old, new
+
+
+def _write_pairs(expected: Result, actual: Result) -> Iterator[tuple[str, Any, Any]]:
     # A pass may rename a buffer, so writes without a namesake are paired in order.
-    spare = [name for name in actual.writes if name not in expected.writes]
-    for name, old in expected.writes.items():
-        twin = name if name in actual.writes else spare.pop(0) if spare else None
-        yield name, old, actual.writes[twin] if twin else expected.initial[name]
-    for name in spare:
-        yield name, actual.initial[name], actual.writes[name]
-    if len(expected.untaken) == len(actual.untaken):
-        for was, now in zip(expected.untaken, actual.untaken, strict=True):
-            if was is not None and now is not None and len(was) == len(now):
-                for old, new in zip(was, now, strict=True):
-                    yield "the result of a branch that these inputs do not take", old, new
+    unpaired = [name for name in actual.writes if name not in expected.writes]
+    for name, write in expected.writes.items():
+        if name in actual.writes:
+            yield name, write.after, actual.writes[name].after
+        elif unpaired:
+            yield name, write.after, actual.writes[unpaired.pop(0)].after
+        else:
+            yield name, write.after, write.before
+    for name in unpaired:
+        yield name, actual.writes[name].before, actual.writes[name].after
 
 
 def _leaf_close(expected: Any, actual: Any, relative: float) -> bool:
@@ -131,37 +183,76 @@ def _leaf_close(expected: Any, actual: Any, relative: float) -> bool:
         return isinstance(expected, plain) and isinstance(actual, plain) and expected == actual
     if old.shape != new.shape:
         return False
-    if identical(old, new):
-        return True
-    if not (old.is_floating_point() or new.is_floating_point()):
-        return torch.equal(old.long(), new.long())
-    steps = 4 * denormal_step(old.dtype)
-    old, new = _wide(old), _wide(new)
+    return identical(old, new) or _tensors_close(old, new, relative)
+
+
+def _tensors_close(old: torch.Tensor, new: torch.Tensor, relative: float) -> bool:
+    if not old.is_floating_point() and not new.is_floating_point():
+        return all(torch.equal(a, b) for a, b in _block_pairs(old, new, torch.int64))
     # The rounding error of a sum follows the size of its terms, not of its result, so an element
     # near zero is judged by the size of those around it.
-    usual = old[ordinary(old)]
-    typical = _norm(usual) / math.sqrt(usual.numel() or 1)
-    return torch.allclose(new, old, relative, relative * typical + steps, equal_nan=True)
+    absolute = relative * _signal(old).rms + 4 * denormal_step(old.dtype)
+    return all(
+        torch.allclose(new_block, old_block, relative, absolute, equal_nan=True)
+        for old_block, new_block in _block_pairs(old, new)
+    )
 
 
-def ordinary(values: torch.Tensor) -> torch.Tensor:
-    """Leaves out infinities and attention masks, which would drown every other element."""
-    finite = values.isfinite()
-    lowest = float(values[finite].min()) if finite.any() else 0.0
-    return finite & (values > 0.9 * lowest) if lowest < 0.9 * _MASK else finite
+def _signal(values: torch.Tensor) -> _Signal:
+    norm, count = 0.0, 0
+    for block in _ordinary_blocks(values):
+        norm = math.hypot(norm, _norm(block))
+        count += block.numel()
+    return _Signal(norm, count)
+
+
+def _ordinary_blocks(values: torch.Tensor) -> Iterator[torch.Tensor]:
+    limit = _mask_limit(values)
+    for block in _blocks(values):
+        yield block[block.isfinite() & (block > limit)]
+
+
+def _mask_limit(values: torch.Tensor) -> float:
+    """The elements up to this are a mask: those near the lowest, if that is as low as a mask."""
+    lowest = 0.0
+    for block in _blocks(values):
+        lowest = min(lowest, float(block.nan_to_num(0.0, 0.0, 0.0).min()))
+    return 0.9 * lowest if lowest < 0.9 * _MASK else -math.inf
+
+
+def _norm(values: torch.Tensor) -> float:
+    # The squares of very small or very large doubles are out of range.
+    scale = _largest_size(values)
+    return scale * float((values / scale).norm()) if scale else 0.0
+
+
+def _largest_size(values: torch.Tensor) -> float:
+    return float(values.abs().max()) if values.numel() else 0.0
+
+
+def _blocks(values: torch.Tensor, dtype: torch.dtype = torch.float64) -> Iterator[torch.Tensor]:
+    flat = values.reshape(-1)
+    for start in range(0, len(flat), _BLOCK_ELEMENTS):
+        yield flat[start : start + _BLOCK_ELEMENTS].cpu().to(dtype)
+
+
+def _block_pairs(
+    old: torch.Tensor, new: torch.Tensor, dtype: torch.dtype = torch.float64
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    return zip(_blocks(old, dtype), _blocks(new, dtype), strict=True)
 
 
 def _numbers(value: Any) -> torch.Tensor | None:
-    if isinstance(value, bool | int | float):
-        return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
+    """A number or any kind of tensor, as a dense tensor of real numbers."""
+    if isinstance(value, float):
+        return torch.tensor(value, dtype=torch.float64)
+    if isinstance(value, int):
+        return torch.tensor(value)
     if not isinstance(value, torch.Tensor):
         return None
     # torchao's quantized weights are subclasses that implement few operators.
     if value.is_quantized or type(value).dequantize is not torch.Tensor.dequantize:
         return value.dequantize()
-    value = value if value.layout == torch.strided else value.to_dense()
+    if value.layout != torch.strided:
+        value = value.to_dense()
     return torch.view_as_real(value.resolve_conj()) if value.is_complex() else value
-
-
-def _wide(values: torch.Tensor) -> torch.Tensor:
-    return values.cpu().double()

@@ -1,14 +1,16 @@
 """Measures how far rounding alone can move a graph's results, by adding some."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from graphscope.execute import operators
-from graphscope.execute.run import Result, run, writes_in_place
+from graphscope.execute.interpreter import writes_in_place
+from graphscope.execute.run import Result, run
 from graphscope.execute.runnable import Op, RunnableGraph
-from graphscope.verify.rounding.closeness import Difference, denormal_step, differences
+from graphscope.verify.rounding.closeness import ValueDifference, denormal_step, differences
 
 _DITHERED_SHARE = 0.25
 _MARGIN_DB = 10.0
@@ -16,27 +18,35 @@ _TRIALS = 3
 
 
 def is_quantized(graph: RunnableGraph) -> bool:
-    return any(operators.quantizes(op.target) for _, _, op in graph.walk() if op.reads)
+    return any(operators.quantizes(op.target) for op in graph.by_path.values() if op.reads)
 
 
 def beyond_rounding(
-    exact: Result, found: Sequence[Difference], *, cancels: bool = False
-) -> Difference | None:
+    exact: Result, found: Sequence[ValueDifference], *, cancels: bool = False
+) -> ValueDifference | None:
     """The first difference from `exact` that is clearly larger than what rounding does to it.
 
     `cancels`: the difference may come from the last bits of terms that cancel.
     """
-    allowed: dict[str, float] = {}
+    allowed_noise: dict[str, float] = defaultdict(float)
     for seed in range(_TRIALS):
-        for each in differences(exact, _noisy_run(exact, seed), 0.0):
-            if each.sqnr is not None:
-                # Where rounding alone is loud, the full margin would let any result pass.
-                margin = min(_MARGIN_DB, max(each.sqnr / 2, _MARGIN_DB / (1 if cancels else 4)))
-                allowed[each.what] = max(
-                    each.noise * 10 ** (margin / 20), allowed.get(each.what, 0)
-                )
-    beyond = (each for each in found if not each.close)
-    return next((d for d in beyond if d.sqnr is None or d.noise > allowed.get(d.what, 0)), None)
+        for shaken in differences(exact, _noisy_run(exact, seed), 0.0):
+            if shaken.sqnr is not None:
+                noise = shaken.noise * 10 ** (_margin(shaken.sqnr, cancels) / 20)
+                allowed_noise[shaken.what] = max(allowed_noise[shaken.what], noise)
+    for difference in found:
+        if difference.close:
+            continue
+        if difference.sqnr is None or difference.noise > allowed_noise[difference.what]:
+            return difference
+    return None
+
+
+def _margin(rounding_sqnr: float, cancels: bool) -> float:
+    """In decibels. Where rounding alone is loud, the full margin would let any result pass."""
+    if cancels:
+        return _MARGIN_DB
+    return min(_MARGIN_DB, max(rounding_sqnr / 2, _MARGIN_DB / 4))
 
 
 def _noisy_run(exact: Result, seed: int) -> Result:
@@ -47,20 +57,29 @@ def _noisy_run(exact: Result, seed: int) -> Result:
     def shake(path: str, op: Op, value: Any) -> Any:
         if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
             return value
-        # To shake a borrowed weight would be to copy it.
-        if (in_place and value._is_view()) or (op.kind == "weight" and op.target.sums is not None):
+        if in_place and value._is_view():
+            return value
+        if op.kind == "weight" and op.target.borrowed:  # To shake it would be to copy it.
             return value
         draw = (torch.rand(value.shape, generator=generator) * 2 - 1).to(value.device)
+        if value.is_floating_point():
+            return _shaken_floats(value, draw)
         # Arm rescales to 16 bits with a shorter multiplier than the emulation has.
-        coarse = value.dtype == torch.int16 and operators.is_fixed_point(op.target)
-        if coarse or (operators.gives_quantized(op.target) and not value.is_floating_point()):
-            limits = torch.iinfo(value.dtype)
-            steps = (draw.sign() * (draw.abs() < _DITHERED_SHARE)).long()
-            return (value.long() + steps).clamp(limits.min, limits.max)
-        if not value.is_floating_point():
-            return value
-        wide = value.double()
-        bit = (wide.abs() * torch.finfo(value.dtype).eps).clamp(min=denormal_step(value.dtype))
-        return torch.where(wide.isfinite(), wide + draw * bit * wide.sign(), wide)
+        is_coarse = value.dtype == torch.int16 and operators.is_fixed_point(op.target)
+        if is_coarse or operators.gives_quantized(op.target):
+            return _shaken_integers(value, draw)
+        return value
 
     return run(exact.graph, exact.inputs, shake)
+
+
+def _shaken_floats(value: torch.Tensor, draw: torch.Tensor) -> torch.Tensor:
+    wide = value.double()
+    last_bit = (wide.abs() * torch.finfo(value.dtype).eps).clamp(min=denormal_step(value.dtype))
+    return torch.where(wide.isfinite(), wide + draw * last_bit * wide.sign(), wide)
+
+
+def _shaken_integers(value: torch.Tensor, draw: torch.Tensor) -> torch.Tensor:
+    steps = torch.where(draw.abs() < _DITHERED_SHARE, draw.sign(), 0).long()
+    limits = torch.iinfo(value.dtype)
+    return (value.long() + steps).clamp(limits.min, limits.max)

@@ -6,20 +6,22 @@ difference is left at the outputs was made by some node.
 """
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch._ops import OpOverload
 
 from graphscope.execute import operators
-from graphscope.execute.copies import identical
-from graphscope.execute.inputs import copied
-from graphscope.execute.run import Result, run, writes_in_place
+from graphscope.execute.randomness import Draws
+from graphscope.execute.run import Result, node_values, run
 from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.verify.rounding.closeness import close, largest, measure
+
+Counterparts: TypeAlias = Mapping[str, Sequence[str]]
+"""For each path after a step, those before whose value it may have, the likeliest first."""
 
 _FLIPPED_SHARE = 0.01
 
@@ -37,41 +39,26 @@ class Replay:
     """Some node that differs is off by no more than the rounding of a larger value."""
 
 
-def node_values(
-    ran: Result, wanted: Container[str] | None = None
-) -> tuple[dict[str, list[Any]], set[str]]:
-    """Each node's values, one for each time that it ran, and the nodes that drew random numbers."""
-    values: dict[str, list[Any]] = defaultdict(list)
-    in_place, draws = writes_in_place(ran.graph), _Draws()
-
-    def keep(path: str, op: Op, value: Any) -> Any:
-        if wanted is None or path in wanted:
-            safe = not in_place or (op.kind == "weight" and value is op.target.value)
-            values[path].append(value if safe else copied(value))
-        draws.note(path, op)
-        return value
-
-    run(ran.graph, ran.inputs, keep)
-    return values, draws.paths
-
-
 def replay(
-    before: Result, after: RunnableGraph, counterparts: Mapping[str, Sequence[str]], relative: float
+    before: Result, after: RunnableGraph, counterparts: Counterparts, relative: float
 ) -> Replay:
-    expected, drew = node_values(before)
-    draws = _Draws()
+    expected = node_values(before)
+    draws = Draws()
     errors: list[float] = []
     agrees: dict[str, bool] = {}
     visits: Counter[str] = Counter()
 
+    def counterpart_values(path: str, visit: int) -> list[Any]:
+        runs = (expected.values.get(old_path, []) for old_path in counterparts.get(path, ()))
+        return [values[visit] for values in runs if visit < len(values)]
+
     def follow(path: str, op: Op, value: Any) -> Any:
-        visit = visits[path]
+        candidates = counterpart_values(path, visits[path])
         visits[path] += 1
         draws.note(path, op)
-        olds = [expected[p][visit] for p in counterparts.get(path, ()) if visit < len(expected[p])]
-        if not olds or op.kind == "subgraph":
+        if not candidates or op.kind == "subgraph":
             return value
-        for old in olds:
+        for old in candidates:
             if close(old, value, relative) or one_step_off(op, old, value):
                 agrees.setdefault(path, True)
                 return old if op.reads else value
@@ -79,51 +66,60 @@ def replay(
             # In a loop, a node takes its place in the order when it first goes wrong.
             visits[path] = visits.pop(path)
         agrees[path] = False
-        if all(torch.is_tensor(each) for each in (value, *olds)):
-            errors.extend(measure(path, old, value, relative).error or math.inf for old in olds)
+        if all(map(torch.is_tensor, (value, *candidates))):
+            measured = (measure(path, old, value, relative).error for old in candidates)
+            errors.extend(error for error in measured if error is not None and error > 0)
         return value
 
     result = run(after, before.inputs, follow)
-    inherited = {path for path, olds in counterparts.items() if drew.intersection(olds)}
-    least = min(errors, default=math.inf)
-    cancels = any(least <= relative * largest(value) for value in expected.values())
-    return Replay(result, agrees, list(visits), frozenset(draws.paths | inherited), cancels)
+    random = {path for path, olds in counterparts.items() if not expected.random.isdisjoint(olds)}
+    least_error = min(errors, default=math.inf)
+    cancels = any(least_error <= relative * largest(value) for value in expected.values.values())
+    return Replay(result, agrees, list(visits), frozenset(draws.paths | random), cancels)
 
 
-def suspects(graph: RunnableGraph, seen: Replay) -> list[str]:
+def suspects(graph: RunnableGraph, replayed: Replay) -> list[str]:
     """The nodes, in order, through which a difference reaches the results without being undone."""
-    reads = dict(_dependencies(graph))
-    ends = [
-        prefix + op.name
-        for prefix, _, op in graph.walk()
-        if (op.kind == "output" and not prefix) or _has_effect(op)
-    ]
-    # The branch that was not taken has no path to the outputs.
-    ends += [
-        f"{prefix}{branch.attribute}/{branch.target.ops[-1].name}"
-        for prefix, owner, op in graph.walk()
-        if getattr(op.target, "_name", None) == "cond"
-        for branch in (owner.ops[read] for read in op.reads)
-        if branch.kind == "subgraph"
-    ]
-    pending, reached = ends, set()
+    sources = _sources(graph)
+    pending = list(_ends(graph))
+    reached = set()
     while pending:
         path = pending.pop()
-        if path not in reached and not seen.agrees.get(path):
+        if path not in reached and not replayed.agrees.get(path):
             reached.add(path)
-            pending += reads.get(path, ())
-    return [path for path in seen.order if path in reached]
+            pending += sources.get(path, ())
+    return [path for path in replayed.order if path in reached]
 
 
-def _dependencies(graph: RunnableGraph) -> Iterator[tuple[str, list[str]]]:
-    for prefix, owner, op in graph.walk():
-        sources = [prefix + owner.ops[read].name for read in op.reads]
-        if isinstance(op.target, RunnableGraph):
-            sources.append(f"{prefix}{op.attribute}/{op.target.ops[-1].name}")
-        yield prefix + op.name, sources
+def _ends(graph: RunnableGraph) -> Iterator[str]:
+    """The paths of the ops whose values are compared."""
+    yield graph.output.name
+    for placed in graph.walk():
+        if _writes(placed.op):
+            yield placed.path
+        if operators.is_cond(placed.op.target):
+            # The branch that was not taken has no path to the outputs.
+            for read in placed.op.reads:
+                branch = placed.graph.ops[read]
+                if branch.kind == "subgraph":
+                    yield _output_path(placed.prefix, branch)
 
 
-def _has_effect(op: Op) -> bool:
+def _sources(graph: RunnableGraph) -> dict[str, list[str]]:
+    """For each path, those that its value is made from."""
+    sources = {}
+    for placed in graph.walk():
+        sources[placed.path] = placed.operand_paths
+        if isinstance(placed.op.target, RunnableGraph):
+            sources[placed.path].append(_output_path(placed.prefix, placed.op))
+    return sources
+
+
+def _output_path(prefix: str, subgraph: Op) -> str:
+    return f"{prefix}{subgraph.attribute}/{subgraph.target.output.name}"
+
+
+def _writes(op: Op) -> bool:
     if op.kind == "method":
         return str(op.target).endswith("_")
     return isinstance(op.target, OpOverload) and op.target._schema.is_mutable
@@ -131,30 +127,13 @@ def _has_effect(op: Op) -> bool:
 
 def one_step_off(op: Op, old: Any, new: Any) -> bool:
     """Whether quantized values differ only as they do when a tie is rounded the other way."""
-    fixed_point = operators.is_fixed_point(op.target)
-    if not (fixed_point or operators.gives_quantized(op.target)):
+    is_fixed_point = operators.is_fixed_point(op.target)
+    if not is_fixed_point and not operators.gives_quantized(op.target):
         return False
-    if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
+    if not isinstance(old, torch.Tensor) or not isinstance(new, torch.Tensor):
         return False
     if old.shape != new.shape or old.dtype != new.dtype or old.is_floating_point():
         return False
     steps = (old.long() - new.long()).abs()
-    allowed = old.numel() if fixed_point else max(1, _FLIPPED_SHARE * old.numel())
-    return int(steps.max()) <= 1 and int(steps.sum()) <= allowed
-
-
-class _Draws:
-    """Sees which ops draw random numbers; the tag on dropout and attention only says they may."""
-
-    def __init__(self) -> None:
-        self.paths: set[str] = set()
-        self._state: torch.Tensor | None = None
-
-    def note(self, path: str, op: Op) -> None:
-        state = torch.get_rng_state()
-        moved = self._state is not None and not identical(state, self._state)
-        # Entering and leaving a branch switches generators.
-        control = isinstance(op.target, torch._ops.HigherOrderOperator)
-        if moved and op.kind in ("function", "method", "module") and not control:
-            self.paths.add(path)
-        self._state = state
+    most_flipped = old.numel() if is_fixed_point else max(1, _FLIPPED_SHARE * old.numel())
+    return int(steps.max()) <= 1 and int(steps.sum()) <= most_flipped

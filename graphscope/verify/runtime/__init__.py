@@ -1,1 +1,1 @@
-"""Runs delegates and finished programs in a child process."""
+"""Compares the finished program, as the runtime computes it, with PyTorch."""

@@ -1,105 +1,156 @@
-"""Finds the first op whose value in the runtime differs from PyTorch's."""
+"""Finds the first op whose value in the runtime differs from PyTorch's, by running once more."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
+from torch import fx
+from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
 from torch.utils import _pytree as pytree
 
 from graphscope.execute import operators
-from graphscope.execute.run import Result
-from graphscope.execute.runnable import RunnableGraph
-from graphscope.formats.pte.files import open_pte
-from graphscope.formats.pte.flow import flow_of
-from graphscope.formats.pte.program import Tensor, read_methods
-from graphscope.formats.pte.reader import OnDisk
+from graphscope.execute.errors import UnrunnableError
+from graphscope.execute.jobs.launch import run_again
+from graphscope.execute.run import Result, node_values
+from graphscope.execute.runtime.delegate_program import DelegateCall, delegate_program
+from graphscope.execute.runtime.job_file import JobFile, Stored
+from graphscope.execute.runtime.jobs import (
+    Answer,
+    NoResult,
+    Outputs,
+    ProbeMethod,
+    Probes,
+    RunMethod,
+)
+from graphscope.execute.runtime.process import run_in_runtime
+from graphscope.model import Recording
 from graphscope.model.pte import Plan
-from graphscope.verify.rounding.closeness import close, tolerance
-from graphscope.verify.rounding.replay import node_values, one_step_off
-
-Probe = tuple[str, int]
-"""An op's name, and which of its results."""
+from graphscope.verify.rounding.closeness import close
+from graphscope.verify.rounding.replay import one_step_off
+from graphscope.verify.runtime.trial import Trial, depths, runtime_tolerance
 
 
-def depths(graph: RunnableGraph) -> dict[str, int]:
-    """For each op, the length of the longest chain of calls that leads to it."""
-    found: list[int] = []
-    for op in graph.ops:
-        inner = max(depths(op.target).values()) if isinstance(op.target, RunnableGraph) else 0
-        own = inner or op.kind not in ("input", "weight", "output")
-        found.append(own + max((found[read] for read in op.reads), default=0))
-    return {op.name: depth for op, depth in zip(graph.ops, found, strict=True)}
+class _OpResult(NamedTuple):
+    name: str
+    position: int
+    """Among the op's results."""
 
 
-def allowed(epsilon: float, depth: int) -> float:
-    """The errors of different kernels are independent, so they grow as the root of their number."""
-    return max(tolerance(0.0) * float(max(depth, 1) ** 0.5), tolerance(epsilon))
+def first_wrong_op(
+    trial: Trial, answer: Answer, recording: Recording, job_file: JobFile
+) -> str | None:
+    """The path of the op that the runtime refused, or of the first that it got wrong."""
+    job = trial.job
+    if not isinstance(job, RunMethod):
+        return None
+    plan = _plan(recording, trial.check.step, job.method) if trial.delegate is None else None
+    if isinstance(answer, NoResult):
+        if plan is None or answer.instruction is None:
+            return None
+        return plan.instructions[answer.instruction].path
+    try:
+        if trial.delegate is not None:
+            actual = _values_in_delegate(trial.delegate, trial.expected, job, job_file)
+        elif plan is not None:
+            actual = _values_in_method(plan, trial.prefix, job, job_file)
+        else:
+            return None
+        name = run_again(partial(_first_differing, trial.expected, actual), trial.expected)
+    except UnrunnableError:
+        return None
+    return None if name is None else trial.prefix + name
 
 
-def stops(file: Path, plan: Plan, prefix: str) -> tuple[list[Probe], dict[str, Any]]:
-    """What the worker needs to end a method after each op, with that op's result as its output."""
-    with file.open("rb") as opened:
-        root = open_pte(OnDisk(opened)).root
-        number, method = next(e for e in enumerate(read_methods(root)) if e[1].name == plan.method)
-        table = list(root.tables(1))[number]
-        places = next(table.tables(5)).span(2)[0] - 4, table.span(4)[0]
-    results, found = flow_of(method).results, dict[Probe, tuple[int, int]]()
-    for at, instruction in enumerate(plan.instructions):
-        # The last instruction of a cond or a loop has its result.
-        if "/" not in (name := instruction.path.removeprefix(prefix)):
-            for position, value in enumerate(results[at]):
-                if isinstance(stated := method.values[value], Tensor) and stated.place:
-                    found[name, position] = at + 1, value
-    return list(found), {"places": places, "stops": list(found.values())}
+def _plan(recording: Recording, step: int, method: str) -> Plan | None:
+    plans = (plan for pte in recording.ptes if pte.step == step for plan in pte.plans)
+    return next((plan for plan in plans if plan.method == method), None)
 
 
-def with_every_output(lowered: Any) -> tuple[list[Probe], Any]:
-    """Compiles a delegate again, with each value that it can give out as an output."""
+def _values_in_method(
+    plan: Plan, prefix: str, job: RunMethod, job_file: JobFile
+) -> dict[_OpResult, Any]:
+    """Runs the method up to each op of its outermost graph in turn."""
+    names = {}
+    for index, instruction in enumerate(plan.instructions):
+        name = instruction.path.removeprefix(prefix)
+        if "/" not in name:
+            names[index] = name
+    (answer,) = run_in_runtime([ProbeMethod(job, tuple(names))], job_file)
+    if not isinstance(answer, Probes):
+        return {}
+    # A cond or a loop has several instructions, and the last has its result.
+    probes = answer.probes
+    return {_OpResult(names[probe.instruction], probe.position): probe.value for probe in probes}
+
+
+def _values_in_delegate(
+    call: DelegateCall, expected: Result, job: RunMethod, job_file: JobFile
+) -> dict[_OpResult, Any]:
+    """Compiles the delegate again, with each value that it can give out as an output."""
+    names, pte = run_again(partial(_store_with_every_output, call, expected, job_file), expected)
+    probing = replace(job, program=replace(job.program, pte=pte), method="0")
+    (answer,) = run_in_runtime([probing], job_file)
+    if not isinstance(answer, Outputs):
+        return {}
+    return {_OpResult(name, 0): value for name, value in zip(names, answer.values, strict=False)}
+
+
+def _store_with_every_output(
+    call: DelegateCall, expected: Result, job_file: JobFile
+) -> tuple[list[str], Stored]:
+    """The names of the outputs, and the program. A backend may print or crash: this needs a job."""
     from executorch.exir.backend.backend_api import to_backend
-    from torch.export import graph_signature as specs
 
-    program = lowered.original_module
-    module, signature = copy.deepcopy(program.graph_module), program.graph_signature
+    program = _with_every_output(call.lowered.original_module)
+    names = [node.name for node in program.graph.output_node().args[0]]
+    try:
+        lowered = to_backend(call.lowered.backend_id, program, call.lowered.compile_specs)
+    except Exception:  # noqa: BLE001 - a backend may raise anything
+        raise UnrunnableError("the backend cannot give these values out") from None
+    values = node_values(expected, set(names)).values
+    outputs = [values[name][-1].contiguous() for name in names]
+    probing = DelegateCall(lowered, call.inputs, outputs)
+    serialized = delegate_program([probing], lowered.named_data_store_output)
+    return names, job_file.add_serialized(serialized)
+
+
+def _with_every_output(program: Any) -> Any:
+    module = copy.deepcopy(program.graph_module)
     output = module.graph.output_node()
-    wanted = {*_probes(module.graph), *output.args[0]}
-    nodes = [node for node in module.graph.nodes if node in wanted]
-    output.args, output.meta["val"] = (tuple(nodes),), tuple(n.meta["val"] for n in nodes)
-    outputs = [
-        specs.OutputSpec(specs.OutputKind.USER_OUTPUT, specs.TensorArgument(node.name), None)
-        for node in nodes
-    ]
+    wanted = {*_observable_nodes(module.graph), *output.args[0]}
+    nodes = tuple(node for node in module.graph.nodes if node in wanted)
+    output.args = (nodes,)
+    output.meta["val"] = tuple(node.meta["val"] for node in nodes)
     module.recompile()
-    probed = program._update(module, replace(signature, output_specs=outputs))
-    return [(node.name, 0) for node in nodes], to_backend(
-        lowered.backend_id, probed, lowered.compile_specs
-    )
+    specs = [OutputSpec(OutputKind.USER_OUTPUT, TensorArgument(node.name), None) for node in nodes]
+    return program._update(module, replace(program.graph_signature, output_specs=specs))
 
 
-def _probes(graph: torch.fx.Graph) -> Iterator[torch.fx.Node]:
+def _observable_nodes(graph: fx.Graph) -> Iterator[fx.Node]:
     """Between a dequantize and a quantize, a backend has no float value to give."""
-    simulated = set[torch.fx.Node]()
+    simulated: set[fx.Node] = set()
     for node in graph.nodes:
         target = operators.unwrapped(node.target)
-        follows = operators.quantizes(target) or not simulated.isdisjoint(node.all_input_nodes)
-        if follows and not operators.gives_quantized(target):
+        reads_simulated = not simulated.isdisjoint(node.all_input_nodes)
+        is_quantize = operators.gives_quantized(target)
+        if (operators.quantizes(target) or reads_simulated) and not is_quantize:
             simulated.add(node)
         elif node.op == "call_function" and torch.is_tensor(node.meta.get("val")):
             yield node
 
 
-def expected_values(ran: Result, probes: Sequence[Probe]) -> list[Any]:
-    values = node_values(ran, {name for name, _ in probes})[0]
-    leaves = (pytree.tree_leaves(values[name][-1:])[at : at + 1] for name, at in probes)
-    return [next(iter(each), None) for each in leaves]
-
-
-def first_differing(ran: Result, probes: Sequence[Probe], actual: Sequence[Any]) -> str | None:
-    depth, ops = depths(ran.graph), {op.name: op for op in ran.graph.ops}
-    for (name, _), old, new in zip(probes, expected_values(ran, probes), actual, strict=False):
-        agrees = old is None or close(old, new, allowed(ran.epsilon, depth[name]))
-        if not (agrees or one_step_off(ops[name], old, new)):
+def _first_differing(ran: Result, actual: Mapping[_OpResult, Any]) -> str | None:
+    expected = node_values(ran, {result.name for result in actual}).values
+    depth = depths(ran.graph)
+    for (name, position), value in actual.items():
+        leaves = pytree.tree_leaves(expected.get(name, [])[-1:])
+        if position >= len(leaves) or leaves[position] is None:
+            continue
+        if close(leaves[position], value, runtime_tolerance(ran.epsilon, depth[name])):
+            continue
+        if not one_step_off(ran.graph.by_path[name], leaves[position], value):
             return name
     return None

@@ -1,10 +1,10 @@
 """The inferred types of a whole snapshot, worked out only where something is new."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 from torch import fx
 
@@ -13,9 +13,29 @@ from graphscope.analysis.operators import results
 from graphscope.analysis.quant import quant_op
 from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of
 from graphscope.capture.snapshot.weights import attribute
-from graphscope.execute.meta import FOLDED_QUANTIZATION
+from graphscope.execute.meta import quant_keys
 from graphscope.model import Graph, Node, Plain, Ref, TensorType, TupleType, ValueType
 from graphscope.verify.types.inference import infer
+
+Types: TypeAlias = list[ValueType | None]
+
+
+class _Inferred(NamedTuple):
+    inputs: Types
+    result: ValueType | None
+
+
+class _LiveNodes:
+    """The live nodes of a graph by name. Most graphs never need them."""
+
+    def __init__(self, live: LiveGraph | None) -> None:
+        self._live = live
+
+    @cached_property
+    def by_name(self) -> dict[str, fx.Node]:
+        if self._live is None:
+            return {}
+        return {node.name: node for node in self._live.graph.nodes}
 
 
 class Typer:
@@ -27,16 +47,21 @@ class Typer:
         self.outputs: dict[Graph | None, tuple[ValueType | None, ...]] = {}
         """For each graph with an output that has not the type that it states."""
         self._graphs: set[Graph] = set()
-        self._nodes: dict[Node, tuple[list[Any], ValueType | None]] = {}
-        self._twins: dict[Any, tuple[list[Any], ValueType | None]] = {}
-        self._calls: dict[tuple[Any, ...], ValueType | None] = {}
+        self._by_node: dict[Node, _Inferred] = {}
+        self._by_parts: dict[Hashable, _Inferred] = {}
+        self._by_call: dict[Hashable, ValueType | None] = {}
         self._trusting = False
 
     def learn(self, graph: Graph, live: LiveGraph | None) -> None:
         """`graph` is the snapshot of `live` as it is now; without one, nothing new is inferred."""
-        if graph not in self._graphs:
-            self._graphs.add(graph)
-            self._scan(graph, live)
+        if graph in self._graphs:
+            return
+        self._graphs.add(graph)
+        true_types = self._scan(graph, _LiveNodes(live))
+        for name, subgraph in graph.subgraphs.items():
+            self.learn(subgraph, _live_subgraph(live, name))
+        if outputs := _changed_outputs(graph, true_types):
+            self.outputs[graph] = outputs
 
     def trust(self, graph: Graph) -> None:
         """Learns from a graph that torch has just traced, and so has inferred every type of."""
@@ -46,51 +71,42 @@ class Typer:
         finally:
             self._trusting = False
 
-    def _scan(self, graph: Graph, live_graph: LiveGraph | None) -> None:
-        live = cache(
-            lambda: {node.name: node for node in live_graph.graph.nodes} if live_graph else {}
-        )
-        true: dict[str, ValueType | None] = {}
-        wrong: dict[str, ValueType | None] = {}
+    def _scan(self, graph: Graph, live: _LiveNodes) -> dict[str, ValueType | None]:
+        """Gives the true type of each node of one level, and notes those that state another."""
+        true_types: dict[str, ValueType | None] = {}
+        stale_types: dict[str, ValueType | None] = {}
         for node in graph.nodes:
             found = node.type
             if node.op == "call_function":
-                inputs = list(map(true.get, node.operands))
-                memo = self._nodes.get(node)
-                if memo is None or memo[0] != inputs:
-                    memo = self._nodes[node] = self._recalled(node, inputs, live)
-                found = memo[1]
+                inputs = list(map(true_types.get, node.operands))
+                known = self._by_node.get(node)
+                if known is None or known.inputs != inputs:
+                    known = self._by_node[node] = self._infer_new_node(node, inputs, live)
+                found = known.result
             elif found is None and node.constant:
                 found = node.constant.type
-            true[node.name] = found
+            true_types[node.name] = found
             if found is node.type or node.type is None or str(found) == str(node.type):
                 continue
             # A node that follows from the stale type of its input only repeats that fault.
-            stated = [wrong.get(name, true.get(name)) for name in node.operands]
-            if str(self._gives(node, stated, live)) != str(node.type):
+            stated = [stale_types.get(name, true_types.get(name)) for name in node.operands]
+            if str(self._result(node, stated, live)) != str(node.type):
                 self.stale.setdefault(graph, []).append(_stale(node, found))
-            wrong[node.name] = node.type
-        for name, subgraph in graph.subgraphs.items():
-            inner = live_graph_of(attribute(live_graph.module, name)[0]) if live_graph else None
-            self.learn(subgraph, inner)
-        if outputs := _outputs(graph, true):
-            self.outputs[graph] = outputs
+            stale_types[node.name] = node.type
+        return true_types
 
-    def _recalled(
-        self, node: Node, inputs: list[Any], live: Callable[[], Mapping[str, fx.Node]]
-    ) -> tuple[list[Any], ValueType | None]:
-        """Most new nodes differ from an earlier one in their meta alone."""
-        # `_nodes` keeps each node alive, so that the ids of its parts stay theirs.
-        parts = id(node.operator), id(node.args), id(node.type)
-        key = node.target, parts, repr(node.kwargs) if node.kwargs else None
-        memo = self._twins.get(key)
-        if memo is None or memo[0] != inputs:
-            memo = self._twins[key] = inputs, self._gives(node, inputs, live)
-        return memo
+    def _infer_new_node(self, node: Node, inputs: Types, live: _LiveNodes) -> _Inferred:
+        """Most new nodes differ from an earlier one in their meta alone, and share its parts."""
+        # `_by_node` keeps each node alive, so that the ids of its parts stay theirs.
+        kwargs = repr(node.kwargs) if node.kwargs else None
+        key = node.target, id(node.operator), id(node.args), id(node.type), kwargs
+        known = self._by_parts.get(key)
+        if known is None or known.inputs != inputs:
+            known = self._by_parts[key] = _Inferred(inputs, self._result(node, inputs, live))
+        return known
 
-    def _gives(
-        self, node: Node, inputs: list[Any], live: Callable[[], Mapping[str, fx.Node]]
-    ) -> ValueType | None:
+    def _result(self, node: Node, inputs: list[Any], live: _LiveNodes) -> ValueType | None:
+        """What a node gives for these inputs. Where that cannot be told, what it states."""
         if node.operator is None or None in inputs:
             return node.type
         if node.operator.name == "operator.getitem":
@@ -98,37 +114,51 @@ class Typer:
         if node.operator.dialect not in ("aten", "edge", "backend"):
             return node.type
         # Scales and zero points differ at every node and have no say in a type.
-        literals = _literals((node.args, node.kwargs), numbers=not _per_tensor_quant(node))
-        key = (node.target, literals, _bare(node.type), *map(_bare, inputs))
+        literals = _literals((node.args, node.kwargs), numbers=not _is_per_tensor_quant(node))
+        key = (node.target, literals, *map(_without_order, (node.type, *inputs)))
         if self._trusting:
-            return self._calls.setdefault(key, node.type)
-        if key not in self._calls:
-            if node.name not in live():
+            return self._by_call.setdefault(key, node.type)
+        if key not in self._by_call:
+            if node.name not in live.by_name:
                 return node.type
             types = dict(zip(node.operands, inputs, strict=True))
-            self._calls[key] = infer(live()[node.name], types, node.type)
-        return self._calls[key]
+            self._by_call[key] = infer(live.by_name[node.name], types, node.type)
+        return self._by_call[key]
+
+
+def _live_subgraph(live: LiveGraph | None, name: str) -> LiveGraph | None:
+    if live is None:
+        return None
+    return live_graph_of(attribute(live.module, name)[0])
 
 
 def _stale(node: Node, found: ValueType | None) -> Fault:
+    text = f"says {node.type}, but {node.target} gives {found}"
+    return Fault(text, (node.name,), text, "note" if _may_be_convention(node, found) else "warning")
+
+
+def _may_be_convention(node: Node, found: ValueType | None) -> bool:
+    """A backend may state a type with folded quantization, or with a permuted shape, on purpose."""
+    if any(node.meta.get(key) for key in quant_keys()):
+        return True
     stated = node.type
-    conventional = any(node.meta.get(key) for key in FOLDED_QUANTIZATION)
-    if isinstance(stated, TensorType) and isinstance(found, TensorType):
-        permuted = stated.dtype == found.dtype and Counter(stated.shape) == Counter(found.shape)
-        conventional |= permuted
-    text = f"says {stated}, but {node.target} gives {found}"
-    return Fault(text, (node.name,), text, "note" if conventional else "warning")
+    if not isinstance(stated, TensorType) or not isinstance(found, TensorType):
+        return False
+    return stated.dtype == found.dtype and Counter(stated.shape) == Counter(found.shape)
 
 
-def _bare(known: Any) -> Any:
-    return replace(known, dim_order=None) if getattr(known, "dim_order", None) else known
+def _without_order(known: ValueType | None) -> ValueType | None:
+    if isinstance(known, TensorType) and known.dim_order is not None:
+        return replace(known, dim_order=None)
+    return known
 
 
-def _per_tensor_quant(node: Node) -> bool:
+def _is_per_tensor_quant(node: Node) -> bool:
     return "_per_tensor" in node.target and quant_op(node) is not None
 
 
-def _literals(value: Plain, *, numbers: bool) -> Any:
+def _literals(value: Plain, *, numbers: bool) -> object:
+    """A node's arguments without the names of its inputs; with `numbers` off, without those too."""
     if isinstance(value, Ref):
         return Ref
     if isinstance(value, tuple):
@@ -136,26 +166,36 @@ def _literals(value: Plain, *, numbers: bool) -> Any:
     if isinstance(value, dict):
         return tuple([(key, _literals(item, numbers=numbers)) for key, item in value.items()])
     if isinstance(value, int | float):
-        return type(value), value if numbers else None
+        return (type(value), value) if numbers else type(value)
     return value
 
 
 def _item(node: Node, whole: ValueType) -> ValueType | None:
+    """The type of a `getitem`."""
     index = node.args[-1]
-    if isinstance(whole, TupleType) and type(index) is int and 0 <= index < len(whole.items):
-        item = whole.items[index]
-        if node.type is None or (type(item) is type(node.type) and _is_static(item, node.type)):
-            return item
+    if not isinstance(whole, TupleType) or type(index) is not int:
+        return node.type
+    if not 0 <= index < len(whole.items):
+        return node.type
+    item = whole.items[index]
+    # Two traces may name one symbolic size differently.
+    if node.type is None or (_has_static_shape(item) and _has_static_shape(node.type)):
+        return item
     return node.type
 
 
-def _is_static(*types: Any) -> bool:
-    """Two traces may name one symbolic size differently."""
-    return all(type(size) is int for each in types for size in getattr(each, "shape", ("",)))
+def _has_static_shape(known: ValueType | None) -> bool:
+    return isinstance(known, TensorType) and all(type(size) is int for size in known.shape)
 
 
-def _outputs(graph: Graph, true: Mapping[str, ValueType | None]) -> tuple[ValueType | None, ...]:
-    nodes = [graph.by_name.get(leaf) if isinstance(leaf, Ref) else None for leaf in results(graph)]
-    found = tuple(true[node.name] if node else None for node in nodes)
-    agree = all(str(node and node.type) == str(t) for node, t in zip(nodes, found, strict=True))
-    return () if agree else found
+def _changed_outputs(
+    graph: Graph, true_types: Mapping[str, ValueType | None]
+) -> tuple[ValueType | None, ...]:
+    """The true types of a graph's outputs; none if they are all as stated."""
+    stated: Types = []
+    found: Types = []
+    for output in results(graph):
+        node = graph.by_name.get(output) if isinstance(output, Ref) else None
+        stated.append(None if node is None else node.type)
+        found.append(None if node is None else true_types[node.name])
+    return () if list(map(str, stated)) == list(map(str, found)) else tuple(found)

@@ -1,6 +1,6 @@
 """Infers the type of an op's result from its inputs' types, on tensors that have no data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -11,9 +11,11 @@ from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 
 from graphscope.capture.snapshot.value_types import SYMBOLIC, size_of, type_of
-from graphscope.execute.isolation import isolated, seeded
-from graphscope.execute.operators import is_custom, is_stand_in, unwrapped
-from graphscope.execute.silence import native_silenced, torch_silenced
+from graphscope.execute.isolation import isolated, without_torch_warnings
+from graphscope.execute.job import current_job
+from graphscope.execute.jobs import deadlines
+from graphscope.execute.jobs.launch import run_job
+from graphscope.execute.operators import is_foreign, is_stand_in, unwrapped
 from graphscope.model import TensorType, TupleType, ValueType, short_dtype
 
 _DTYPES = {
@@ -30,23 +32,38 @@ def infer(
     A symbolic size stands in as its example value, so the user's shape environment is not touched.
     """
     op = unwrapped(node.target)
-    vals = [each.meta.get("val") for each in (node, *node.all_input_nodes)]
+    vals = [near.meta.get("val") for near in (node, *node.all_input_nodes)]
     if not isinstance(op, OpOverload) or is_stand_in(op) or not all(map(_is_ordinary, vals)):
         return stated
     hints = _hints(vals)
+
+    def find_type() -> ValueType:
+        found = _call(op, node, types, hints, "meta")
+        if stated is None or _agree(stated, found, hints):
+            return found
+        # A few ops give other shapes on the CPU than on the meta device, which is faster.
+        return _call(op, node, types, hints, "cpu")
+
     try:
-        with isolated(), seeded(), native_silenced() if is_custom(op) else nullcontext():
-            found = torch_silenced(lambda: _call(op, node, types, hints, "meta"))
-            # A few ops give other shapes on the CPU than on the meta device, which is faster.
-            if stated is not None and not _agree(stated, found, hints):
-                found = torch_silenced(lambda: _call(op, node, types, hints, "cpu"))
-    except Exception:  # noqa: BLE001
+        found = _safely(op, find_type)
+    except Exception:  # noqa: BLE001 - an op may raise anything
         return stated
     if stated is not None and _agree(stated, found, hints):
         return stated
     if not hints:
         return found
-    return _with_symbols(found, [stated, *types.values()], hints) or (stated and found)
+    if (symbolic := _with_symbols(found, [stated, *types.values()], hints)) is not None:
+        return symbolic
+    # Its example sizes are of use only to show that the stated type is wrong.
+    return None if stated is None else found
+
+
+def _safely(op: OpOverload, work: Callable[[], ValueType]) -> ValueType:
+    """torch's own ops neither compute nor draw on the meta device. Another's may do anything."""
+    if is_foreign(op):
+        return run_job(lambda: current_job.get().call(op, work), time_limit=deadlines.SPARE)
+    with isolated():
+        return without_torch_warnings(work)
 
 
 def _call(
@@ -68,15 +85,18 @@ def _call(
             return _empty(type_of(value), hints, device)
         return torch.device(device) if isinstance(value, torch.device) else value
 
+    keywords = {parameter.name for parameter in op._schema.arguments if parameter.kwarg_only}
+    reads_tensor = any(isinstance(known, TensorType | TupleType) for known in types.values())
+    if "device" not in keywords and not reads_tensor:
+        raise TypeError("with no tensor to dispatch on, the real kernel would run")
     mode = FakeTensorMode(allow_fallback_kernels=False) if device == "cpu" else nullcontext()
     with mode:
-        args, kwargs = fx.node.map_aggregate((node.args, node.kwargs), argument)
-        if any(a.name == "device" and a.kwarg_only for a in op._schema.arguments):
-            kwargs = {**kwargs, "device": torch.device(device), "pin_memory": False}
-            if all(a.name != "pin_memory" for a in op._schema.arguments):
-                del kwargs["pin_memory"]
-        elif not any(isinstance(each, TensorType | TupleType) for each in types.values()):
-            raise TypeError("with no tensor to dispatch on, the real kernel would run")
+        args = fx.node.map_aggregate(node.args, argument)
+        kwargs = dict(fx.node.map_aggregate(node.kwargs, argument))
+        if "device" in keywords:
+            kwargs["device"] = torch.device(device)
+        if {"device", "pin_memory"} <= keywords:
+            kwargs["pin_memory"] = False
         result = op(*args, **kwargs)
     if not isinstance(result, torch.Tensor | tuple | list):
         raise TypeError("only tensors have a type to compare")
@@ -95,15 +115,15 @@ def _sizes(known: TensorType, hints: Mapping[str, Any]) -> tuple[Any, ...]:
 
 def _agree(stated: ValueType | None, found: ValueType | None, hints: Mapping[str, Any]) -> bool:
     if isinstance(stated, TensorType) and isinstance(found, TensorType):
-        return (
-            stated.dtype == found.dtype
-            and len(stated.shape) == len(found.shape)
-            and all(a in (None, b) for a, b in zip(_sizes(stated, hints), found.shape, strict=True))
-        )
+        if stated.dtype != found.dtype or len(stated.shape) != len(found.shape):
+            return False
+        sizes = zip(_sizes(stated, hints), found.shape, strict=True)
+        return all(size is None or size == actual for size, actual in sizes)
     if isinstance(stated, TupleType) and isinstance(found, TupleType):
-        return len(stated.items) == len(found.items) and all(
-            _agree(a, b, hints) for a, b in zip(stated.items, found.items, strict=True)
-        )
+        if len(stated.items) != len(found.items):
+            return False
+        items = zip(stated.items, found.items, strict=True)
+        return all(_agree(stated_item, found_item, hints) for stated_item, found_item in items)
     # Passes state None for a result that nothing reads.
     return not (isinstance(stated, TensorType) and isinstance(found, TupleType))
 
@@ -113,9 +133,9 @@ def _with_symbols(
 ) -> ValueType | None:
     """`found` with the symbolic shape of a known type that has the same example sizes."""
     if isinstance(found, TensorType):
-        for each in known:
-            if isinstance(each, TensorType) and _sizes(each, hints) == found.shape:
-                return replace(found, shape=each.shape)
+        for other in known:
+            if isinstance(other, TensorType) and _sizes(other, hints) == found.shape:
+                return replace(found, shape=other.shape)
     return None
 
 
@@ -126,13 +146,17 @@ def _without_order(found: Any) -> ValueType:
 
 
 def _hints(vals: Any) -> dict[str, Any]:
+    """The example value of each symbolic size in `vals`, by its text."""
     hints: dict[str, Any] = {}
     for val in vals:
         if isinstance(val, tuple | list):
             hints |= _hints(val)
-        for size in val.shape if isinstance(val, torch.Tensor) else (val,):
-            if isinstance(size, torch.SymInt) and isinstance(text := size_of(size), str):
-                hints[text] = size.node.hint
+        elif isinstance(val, torch.Tensor):
+            hints |= _hints(val.shape)
+        elif isinstance(val, torch.SymInt):
+            text = size_of(val)
+            if isinstance(text, str):
+                hints[text] = val.node.hint
     return hints
 
 
@@ -144,6 +168,6 @@ def _hint(symbol: Any) -> Any:
 
 def _is_ordinary(val: Any) -> bool:
     """Subclasses, sparse layouts and other devices have type rules of their own."""
-    return not isinstance(val, torch.Tensor) or (
-        type(val) in _ORDINARY and val.layout == torch.strided and val.device.type == "cpu"
-    )
+    if not isinstance(val, torch.Tensor):
+        return True
+    return type(val) in _ORDINARY and val.layout == torch.strided and val.device.type == "cpu"

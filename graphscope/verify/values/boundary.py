@@ -1,69 +1,97 @@
 """Finds the real values that cross into a delegate, from the graph that it was cut out of."""
 
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
-from graphscope.execute.copies import UnrunnableError
+from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.runnable import RunnableGraph
-from graphscope.model import Graph
-from graphscope.verify.rounding.replay import node_values
-from graphscope.verify.values.methods import State
-
-Values: TypeAlias = dict[str, list[Any]]
+from graphscope.model import Graph, Node
+from graphscope.verify.values.kept_values import first_values
+from graphscope.verify.values.state import State
 
 
-def boundary_inputs(delegate: State, outer: State, values: Values) -> Inputs | str | None:
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """The graph, or the branch, that a delegate's ops come from."""
+
+    prefix: str
+    level: Graph
+    names: Mapping[str, str]
+    """For each of the delegate's ops, its name there."""
+
+
+def boundary_inputs(delegate: State, outer: State, values: dict[str, Any]) -> Inputs | str | None:
     """The inputs, or why they are unknown; None if the delegate is no part of `outer`.
 
-    An input has the value that its first reader read in the same place outside. `values` keeps
-    those of `outer` for its other delegates.
+    `values` keeps those of the nodes of `outer`, for its other delegates.
     """
-    inner = delegate.snapshot
-    if isinstance(delegate.graph, str) or not (source := _origin(inner, outer.snapshot)):
+    if isinstance(delegate.graph, str):
         return None
-    prefix, level, names = source
-    paths = []
-    for op in delegate.graph.inputs:
-        outside = op.name
-        if reader := next((user for user in inner.users[op.name] if user in names), None):
-            position = inner.by_name[reader].operands.index(op.name)
-            outside = level.by_name[names[reader]].operands[position]
-        paths.append(prefix + outside)
-    try:
-        if not values.keys() >= set(paths):
+    source = _find_source(delegate.snapshot, outer.snapshot)
+    if source is None:
+        return None
+    paths = [_path_outside(op.name, delegate.snapshot, source) for op in delegate.graph.inputs]
+    if any(path not in values for path in paths):
+        try:
             ran = outer.result()
-            values |= node_values(ran, _worth_keeping(ran.graph) | set(paths))[0]
-    except UnrunnableError as error:
-        return f"the delegate's inputs are unknown: {error}"
-    if missing := [path for path in paths if path not in values]:
-        return f"the inputs do not reach the delegate's input {missing[0]}"
-    return Inputs(tuple(values[path][0] for path in paths), {})
+            values |= first_values(ran, _worth_keeping(ran.graph) | set(paths))
+        except UnrunnableError as error:
+            return f"the delegate's inputs are unknown: {error.reason}"
+    for path in paths:
+        if path not in values:
+            return f"the inputs do not reach the delegate's input {path}"
+    return Inputs(tuple(values[path] for path in paths), {})
+
+
+def _path_outside(name: str, delegate: Graph, source: _Source) -> str:
+    """An input has the value that its first reader read in the same place outside."""
+    for reader in delegate.users[name]:
+        if reader in source.names:
+            position = delegate.by_name[reader].operands.index(name)
+            return source.prefix + source.level.by_name[source.names[reader]].operands[position]
+    return source.prefix + name
 
 
 def _worth_keeping(graph: RunnableGraph) -> set[str]:
     """All paths but those of large weights' transposes and the like, which are as large."""
-    varying, large = set[int](), set[int]()
+    varying: set[int] = set()
+    large: set[int] = set()
     for index, op in enumerate(graph.ops):
         if op.kind == "input" or not varying.isdisjoint(op.reads):
             varying.add(index)
-        elif not (graph.borrowed.keys().isdisjoint(op.weights) and large.isdisjoint(op.reads)):
+        elif any(weight.borrowed for weight in op.weights) or not large.isdisjoint(op.reads):
             large.add(index)
-    return {prefix + op.name for prefix, _, op in graph.walk()} - {graph.ops[i].name for i in large}
+    return graph.by_path.keys() - {graph.ops[index].name for index in large}
 
 
-def _origin(delegate: Graph, outer: Graph) -> tuple[str, Graph, dict[str, str]] | None:
-    """The level of `outer` that holds the delegate's ops: its prefix, itself, and their names."""
+def _find_source(delegate: Graph, outer: Graph) -> _Source | None:
+    """The ops are sought by their ids first, and then by their names."""
     calls = [node for node in delegate.nodes if node.op == "call_function"]
+    if not calls:
+        return None
     levels = [(prefix, level) for prefix, level in outer.graphs() if level.lowered is None]
-    ids = dict(zip((node.name for node in delegate.nodes), delegate.ids, strict=False))
-    for by_id in (True, False):
-        for prefix, level in levels:
-            own = dict(zip(level.ids, (node.name for node in level.nodes), strict=False))
-            names = {n.name: own.get(ids.get(n.name, -1), "") if by_id else n.name for n in calls}
-            twins = [level.by_name.get(names[node.name]) for node in calls]
-            if calls and all(
-                twin and twin.target == node.target and len(twin.operands) == len(node.operands)
-                for node, twin in zip(calls, twins, strict=True)
-            ):
-                return prefix, level, names
+    same_names = {node.name: node.name for node in calls}
+    candidates = [_Source(prefix, level, _names_by_id(delegate, level)) for prefix, level in levels]
+    candidates += [_Source(prefix, level, same_names) for prefix, level in levels]
+    for source in candidates:
+        if all(_has_twin(node, source) for node in calls):
+            return source
     return None
+
+
+def _names_by_id(delegate: Graph, level: Graph) -> dict[str, str]:
+    outside = dict(zip(level.ids, level.nodes, strict=False))
+    names = {}
+    for id_, node in zip(delegate.ids, delegate.nodes, strict=False):
+        if node.op == "call_function" and id_ in outside:
+            names[node.name] = outside[id_].name
+    return names
+
+
+def _has_twin(node: Node, source: _Source) -> bool:
+    twin = source.level.by_name.get(source.names.get(node.name, ""))
+    if twin is None:
+        return False
+    return twin.target == node.target and len(twin.operands) == len(node.operands)

@@ -6,22 +6,25 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._functorch._aot_autograd.descriptors import TangentAOTInput
 
 from graphscope.analysis.lineage import origins
 from graphscope.analysis.operators import results
 from graphscope.capture.snapshot.value_types import SYMBOLIC, example_of
 from graphscope.capture.steps.failures import paths_by_id
-from graphscope.execute.copies import Copies, UnrunnableError, WeightCopy
+from graphscope.execute.copies import Copies, WeightCopy
+from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.weights import Weight, Weights
 from graphscope.model import Graph, Lineage
-from graphscope.verify.rounding.replay import node_values
-from graphscope.verify.values.methods import Examples, Method, State
+from graphscope.verify.values.kept_values import first_values
+from graphscope.verify.values.state import CheckedMethod, Examples, State
 
 _NO_INPUTS = Inputs((), {})
 
 
 def placeholders(graph: fx.Graph, snapshot: Graph) -> dict[int, fx.Node]:
+    """By their ids."""
     pairs = zip(snapshot.ids, graph.nodes, strict=False)
     return {id_: node for id_, node in pairs if node.op == "placeholder"}
 
@@ -32,7 +35,7 @@ def as_weights(inputs: Mapping[int, fx.Node], examples: Examples) -> Weights:
 
 
 def find(
-    method: Method,
+    method: CheckedMethod,
     inputs: Mapping[int, fx.Node],
     values: Mapping[int, Any],
     earlier: State | None,
@@ -41,58 +44,68 @@ def find(
 ) -> None:
     """Gives `method` its examples: the `values` that a step was given, else those of `earlier`."""
     found = _given(inputs, values, copies)
-    if earlier and (others := {id_: inputs[id_] for id_ in inputs if id_ not in found}):
+    others = {id_: node for id_, node in inputs.items() if id_ not in found}
+    if earlier is not None and others:
         found |= _carried_over(others, earlier, lineage)
-    method.examples, method.inputs = found, _NO_INPUTS
+    method.examples = found
+    method.inputs = _NO_INPUTS
 
 
 def comparable(before: Graph, after: Graph) -> bool:
-    """An autocast around the call is in a traced graph, but was not in Dynamo's."""
+    # An autocast around the call is in a traced graph, but was not in Dynamo's.
+    if not after.nodes or torch._C._is_any_autocast_enabled():
+        return False
+    return _result_types(before) == _result_types(after)
 
-    def types(graph: Graph) -> list[str]:
-        nodes = (graph.by_name.get(str(name)) for name in results(graph))
-        return [str(node and node.type) for node in nodes]
 
-    alike = bool(after.nodes) and types(before) == types(after)
-    return alike and not torch._C._is_any_autocast_enabled()
+def _result_types(graph: Graph) -> list[str]:
+    nodes = [graph.by_name.get(str(name)) for name in results(graph)]
+    return [str(None if node is None else node.type) for node in nodes]
 
 
 def _given(inputs: Mapping[int, fx.Node], values: Mapping[int, Any], copies: Copies) -> Examples:
     found = {}
     for id_ in inputs.keys() & values.keys():
         name, value = inputs[id_].name, values[id_]
-        with suppress(UnrunnableError):
-            if isinstance(value, torch.Tensor):
+        if isinstance(value, torch.Tensor):
+            with suppress(UnrunnableError):
                 found[id_] = Weight(name, copies.of(name, value))
-            elif isinstance(value, int | float):
-                found[id_] = Weight(name, WeightCopy(value))
-            elif isinstance(value, SYMBOLIC):
-                found[id_] = Weight(name, WeightCopy(value.node.hint))
+        elif isinstance(value, int | float):
+            found[id_] = Weight(name, WeightCopy(value))
+        elif isinstance(value, SYMBOLIC):
+            found[id_] = Weight(name, WeightCopy(value.node.hint))
     return found
 
 
 def _carried_over(inputs: Mapping[int, fx.Node], earlier: State, lineage: Lineage) -> Examples:
     """An input has the value of the node that it was made from. A new one is a gradient."""
-    known, names = earlier.method.examples or {}, paths_by_id(earlier.snapshot)
-    sources = {id_: next(iter(origins((id_,), lineage, names)), 0) for id_ in inputs}
-    found = {id_: known[source] for id_, source in sources.items() if source in known}
-    wanted = {id_: names[source] for id_, source in sources.items() if source and id_ not in found}
-    with suppress(UnrunnableError):
-        values = node_values(earlier.result(), set(wanted.values()))[0] if wanted else {}
-        for id_, name in wanted.items():
-            found[id_] = Weight(name, WeightCopy(values[name][0]))
+    known = earlier.method.examples or {}
+    paths = paths_by_id(earlier.snapshot)
+    found = {}
+    to_compute: dict[int, str] = {}
     for id_, node in inputs.items():
-        if not sources[id_] and (value := _gradient(node)) is not None:
-            found[id_] = Weight(node.name, WeightCopy(value))
+        source = next(iter(origins((id_,), lineage, paths)), None)
+        if source is None:
+            if (gradient := _gradient(node)) is not None:
+                found[id_] = Weight(node.name, WeightCopy(gradient))
+        elif source in known:
+            found[id_] = known[source]
+        else:
+            to_compute[id_] = paths[source]
+    if to_compute:
+        with suppress(UnrunnableError):
+            values = first_values(earlier.result(), set(to_compute.values()))
+            for id_, path in to_compute.items():
+                if path in values:
+                    found[id_] = Weight(path, WeightCopy(values[path]))
     return found
 
 
 def _gradient(node: fx.Node) -> torch.Tensor | None:
     stated = node.meta.get("val")
-    if type(node.meta.get("desc")).__name__ != "TangentAOTInput" or not torch.is_tensor(stated):
+    if not isinstance(node.meta.get("desc"), TangentAOTInput) or not torch.is_tensor(stated):
         return None
-    shape, strides = (tuple(map(example_of, each)) for each in (stated.shape, stated.stride()))
-    noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-    return torch.empty_strided(shape, strides, dtype=stated.dtype, device=stated.device).copy_(
-        noise
-    )
+    shape = [example_of(size) for size in stated.shape]
+    strides = [example_of(stride) for stride in stated.stride()]
+    gradient = torch.empty_strided(shape, strides, dtype=stated.dtype, device=stated.device)
+    return gradient.copy_(torch.randn(shape, generator=torch.Generator().manual_seed(0)))

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from itertools import takewhile
 
 from graphscope.model import Check
+
+_NOT_SAME = ("differs", "not checked", "quantized")
+"""The gravest first."""
 
 
 class CheckResults:
@@ -20,51 +22,60 @@ class CheckResults:
 
     def explanation(self, step: int, method: object) -> Check | None:
         """The check inside `step` that accounts for a difference across it, if there is one."""
-        # A step that could not be compared at all, and so names no node, explains nothing.
-        inner = [
-            check for check in self._inside(step, method) if check.nodes and not check.secondary
-        ]
-        order = ("differs", "not checked", "quantized")
-        return next(
-            (check for outcome in order for check in inner if check.outcome == outcome), None
-        )
+        inside = self._inside(step, method)
+        for outcome in _NOT_SAME:
+            for check in inside:
+                # A step that could not be compared at all, and so names no node, explains nothing.
+                if check.outcome == outcome and check.nodes and not check.secondary:
+                    return check
+        return None
 
     def in_doubt(self, step: int, method: object) -> bool:
         """Whether some step inside `step` did not come out the same."""
         return any(check.outcome != "same" for check in self._inside(step, method))
 
     def add(self, check: Check, method: object) -> None:
-        inside, settled = self._inside(check.step, method), set[str]()
+        cause = self.explanation(check.step, method) if check.secondary else None
         if check.outcome == "same":
-            settled = {"differs", "not checked", "quantized"}
-        elif check.secondary and (cause := self.explanation(check.step, method)):
-            detail = cause.detail if cause.outcome == "not checked" else check.detail
-            check = replace(check, outcome=cause.outcome, detail=detail)
+            self.make_secondary(check.step + 1, method, _NOT_SAME)
+        elif cause is not None:
+            check = _repeating(check, cause)
         elif check.outcome == "not checked" and check.nodes:
             # The step is meant to change the values, and its parts are stages of that change.
-            settled = {"differs"}
+            self.make_secondary(check.step + 1, method, ("differs",))
         elif check.outcome == "not checked":
-            check = replace(check, secondary=any(c.outcome == "not checked" for c in inside))
-        checks = self._checks[method]
-        checks[len(checks) - len(inside) :] = [
-            *(
-                replace(each, secondary=True) if each.outcome in settled else each
-                for each in inside
-            ),
-            check,
-        ]
+            inside = self._inside(check.step, method)
+            check = replace(
+                check, secondary=any(inner.outcome == "not checked" for inner in inside)
+            )
+        self._checks[method].append(check)
 
-    def undo(self, first: int, method: object) -> None:
-        """The steps from `first` on have together left the results as they were."""
-        self._checks[method] = [
-            replace(each, secondary=True) if each.step >= first else each
-            for each in self._checks[method]
-        ]
+    def make_secondary(
+        self, first: int, method: object, outcomes: tuple[str, ...] = _NOT_SAME
+    ) -> None:
+        """Another check answers for those of the steps from `first` on that have these outcomes."""
+        checks = self._checks[method]
+        for index in range(self._first_from(first, method), len(checks)):
+            if checks[index].outcome in outcomes:
+                checks[index] = replace(checks[index], secondary=True)
 
     def checks(self) -> list[Check]:
         return [check for checks in self._checks.values() for check in checks]
 
     def _inside(self, step: int, method: object) -> list[Check]:
-        return list(takewhile(lambda check: check.step > step, reversed(self._checks[method])))[
-            ::-1
-        ]
+        return self._checks[method][self._first_from(step + 1, method) :]
+
+    def _first_from(self, step: int, method: object) -> int:
+        """Where the last checks begin, those that are on `step` or a later one."""
+        checks = self._checks[method]
+        index = len(checks)
+        while index > 0 and checks[index - 1].step >= step:
+            index -= 1
+        return index
+
+
+def _repeating(check: Check, cause: Check) -> Check:
+    """A step around the one that made a difference has that one's outcome."""
+    if cause.outcome != "not checked":
+        return replace(check, outcome=cause.outcome)
+    return replace(check, outcome=cause.outcome, detail=cause.detail, difference=cause.difference)

@@ -1,0 +1,1 @@
+"""Runs a piece of work on graphs so that it cannot hurt the user's process."""

@@ -1,0 +1,93 @@
+"""Chooses what to call in PyTorch for a node's target."""
+
+import functools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from torch import fx
+from torch._ops import OpOverload
+
+from graphscope.execute import operators
+from graphscope.execute.emulation import emulated
+from graphscope.execute.errors import UnrunnableError
+from graphscope.execute.kernels import basic
+
+_COMMUNICATES = re.compile(r"c10d|symm_mem|_dtensor|^torch\.distributed")
+_SETS_STATE = re.compile(
+    r"torch\.(_C\._(functorch|autograd)|_functorch|autograd\.forward_ad"
+    r"|.*\._(set_(?!grad_enabled)|enter_inference_mode|sdpa_kernel))"
+)
+"""Dynamo puts such calls into its graph. A run undoes only those of grad mode and autocast."""
+_MEMORY_OPS = {"view": basic.view, "alloc": basic.alloc}
+
+
+@dataclass(frozen=True)
+class Substitute:
+    function: Any
+    kwargs: Mapping[str, Any]
+    """Those of the node that the function takes."""
+
+
+def substitute(node: fx.Node) -> Substitute:
+    """Raises UnrunnableError for a call that must not be made."""
+    target = operators.unwrapped(node.target)
+    if reason := _why_not_run(target):
+        raise UnrunnableError(f"{operators.name_of(target)} {reason}")
+    if _prints(target):
+        return Substitute(basic.nothing, {})
+    if getattr(target, "__module__", None) == "executorch.exir.memory":
+        return Substitute(_MEMORY_OPS.get(target.__name__, basic.nothing), {})
+    kwargs = dict(node.kwargs)
+    if isinstance(target, OpOverload) and (functional := _functional_variant(target)):
+        for name in _out_parameters(target):
+            kwargs.pop(name, None)
+        target = functional
+    return Substitute(emulated(target, node), kwargs)
+
+
+def _why_not_run(target: Any) -> str | None:
+    origin = operators.namespace_of(target) or getattr(target, "__module__", None)
+    if _COMMUNICATES.search(str(origin)):
+        return "would communicate with other processes"
+    if _SETS_STATE.match(f"{origin}.{operators.name_of(target)}"):
+        return "would change a setting of the process"
+    if hasattr(target, "_inductor_lowering_function"):
+        return "runs only inside Inductor"
+    return None
+
+
+def _prints(target: Any) -> bool:
+    if isinstance(target, OpOverload):
+        return bool(target._schema.name == "aten::_print")
+    return target is print or (operators.is_higher_order(target) and target.name() == "print")
+
+
+def _out_parameters(op: OpOverload) -> list[str]:
+    return [argument.name for argument in op._schema.arguments if argument.is_out]
+
+
+def _input_types(op: OpOverload) -> dict[str, str]:
+    inputs = (argument for argument in op._schema.arguments if not argument.is_out)
+    return {argument.name: str(argument.type) for argument in inputs}
+
+
+@functools.cache
+def _functional_variant(op: OpOverload) -> OpOverload | None:
+    """Most out variants have a kernel only in the runtime, so their functional twin is run."""
+    # One that returns nothing is read through the tensors that it was given.
+    if not _out_parameters(op) or not op._schema.returns:
+        return None
+    packet, wanted = op.overloadpacket, _input_types(op)
+    twins: list[OpOverload] = []
+    for name in packet.overloads():
+        overload = getattr(packet, name)
+        same_types = list(_input_types(overload).values()) == list(wanted.values())
+        if same_types and not _out_parameters(overload):
+            twins.append(overload)
+    # The two variants do not always name their parameters alike.
+    for twin in twins:
+        if list(_input_types(twin)) == list(wanted):
+            return twin
+    return twins[0] if twins else None

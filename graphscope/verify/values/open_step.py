@@ -1,0 +1,26 @@
+"""What the value checks keep of a step while it runs."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphscope.capture.steps.instrument import Call
+from graphscope.verify.values.state import CheckedMethod, State
+
+
+@dataclass(eq=False)
+class OpenStep:
+    call: Call
+    exported: list[Any]
+    """The live ExportedPrograms that may hold its graph's weights."""
+    before: dict[str | None, State] = field(default_factory=dict)
+    """By the name of the method."""
+    values: dict[State, dict[str, Any]] = field(default_factory=dict)
+    """The nodes' values, once a delegate inside this step has needed its inputs."""
+    reached: dict[CheckedMethod, State] = field(default_factory=dict)
+    """The last graph to which its children led from `before`, each keeping the results."""
+
+    def leads_to(self, state: State) -> bool:
+        """Whether its children led to `state` without any of them changing the results."""
+        given = (before for before in self.before.values() if before.method is state.method)
+        last = self.reached.get(state.method) or next(given, None)
+        return last is not None and last.computes_as(state)

@@ -1,0 +1,113 @@
+"""A method that is being checked, and its graph at one step boundary."""
+
+import copy
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
+
+from graphscope.execute import operators
+from graphscope.execute.errors import StoppedError, UnrunnableError
+from graphscope.execute.inputs import Inputs
+from graphscope.execute.jobs import deadlines
+from graphscope.execute.jobs.launch import run_job
+from graphscope.execute.meta import carried_key, not_emulated
+from graphscope.execute.run import Result, run
+from graphscope.execute.runnable import RunnableGraph, reweighted
+from graphscope.execute.weights import Weight
+from graphscope.model import Graph
+
+Examples: TypeAlias = dict[int, Weight]
+"""By the id of a placeholder."""
+
+_NO_INPUTS = "no inputs are known for this graph; pass them as verify=inputs"
+
+
+class LastSound(NamedTuple):
+    step: int
+    """The pass outside any stage that changed a method's results."""
+    before: "State"
+
+
+@dataclass(eq=False)
+class CheckedMethod:
+    """One method of a program, or a delegate."""
+
+    inputs: Inputs | str = _NO_INPUTS
+    """Or why there are none."""
+    examples: Examples | None = None
+    """In place of the inputs, for a graph that is being compiled."""
+    latest: "State | None" = None
+    meaningful: frozenset[str] = field(default_factory=not_emulated)
+    """Meta keys that change what a node computes and are not emulated."""
+    last_sound: LastSound | None = None
+    slowest_op: float | None = None
+    """The seconds of the slowest op in its last run that ended."""
+    timed_out: bool = False
+    """Its last run did not end."""
+
+
+class Outcome(NamedTuple):
+    inputs: Inputs
+    result: Result | UnrunnableError
+
+
+@dataclass(eq=False)
+class State:
+    """A method's graph at one step boundary. It is run at most once on each set of inputs."""
+
+    method: CheckedMethod
+    snapshot: Graph
+    graph: RunnableGraph | str
+    """Or why it could not be copied."""
+    outcome: Outcome | None = None
+
+    def result(self) -> Result:
+        """Raises UnrunnableError, or StoppedError if an op crashed or did not end."""
+        inputs, graph = self.method.inputs, self.graph
+        if isinstance(inputs, str):
+            raise UnrunnableError(inputs)
+        if key := carried_key(self.snapshot, self.method.meaningful):
+            raise UnrunnableError(f"the meaning of some ops is in meta[{key!r}]")
+        if isinstance(graph, str):
+            raise UnrunnableError(graph)
+        if self.outcome is None or self.outcome.inputs is not inputs:
+            self.outcome = Outcome(inputs, _run(self.method, graph, inputs))
+        if isinstance(self.outcome.result, UnrunnableError):
+            # An exception that has been raised holds its frames, and with them the user's graphs.
+            raise copy.copy(self.outcome.result)
+        # It may have been handed on from a graph with other names.
+        return replace(self.outcome.result, graph=graph)
+
+    def computes_as(self, other: "State") -> bool:
+        if isinstance(self.graph, str) or isinstance(other.graph, str):
+            return self.graph == other.graph
+        return self.graph.key == other.graph.key
+
+
+def _run(method: CheckedMethod, graph: RunnableGraph, inputs: Inputs) -> Result | UnrunnableError:
+    if method.timed_out:
+        time_limit = deadlines.after_timeout(method.slowest_op)
+    else:
+        time_limit = deadlines.after_run(method.slowest_op)
+    try:
+        result = run_job(lambda: run(graph, inputs), [graph], [inputs], time_limit)
+    except UnrunnableError as error:
+        method.timed_out = isinstance(error, StoppedError) and error.timed_out
+        return copy.copy(error)
+    method.timed_out = False
+    method.slowest_op = result.slowest_op
+    return result
+
+
+def as_trained(old: State, new: State) -> State:
+    """`old` with what running the model since then has done to its state, which is no edit."""
+    try:
+        before, after = old.result(), new.result()
+    except UnrunnableError:
+        return old
+    modules = (op.target for op in after.graph.ops if op.kind == "module")
+    if any(map(operators.quantizes, modules)):
+        # A graph with fake quantizers is there to be trained, so any weight may have moved.
+        return State(old.method, old.snapshot, reweighted(before.graph, after.graph, None))
+    if buffers := before.written_buffers | after.written_buffers:
+        return State(old.method, old.snapshot, reweighted(before.graph, after.graph, buffers))
+    return old
