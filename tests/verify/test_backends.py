@@ -19,7 +19,6 @@ from torch.fx.passes.infra.pass_manager import PassManager
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
 
 import graphscope as gs
-from graphscope.execute.runtime import process as runtime_process
 from tests.cases.faults import Apply
 from tests.cases.lowerings import _xnnpack_quantizer
 from tests.verify.stories import (
@@ -271,31 +270,3 @@ def test_writes_to_a_buffer_and_an_input_are_followed_to_the_finished_program():
         "ExecuTorch's runtime was not checked for method forward: "
         "the runtime does not start from a mutated buffer's contents."
     ]
-
-
-def runtime_with(script, tmp_path, monkeypatch):
-    worker = tmp_path / "worker.py"
-    worker.write_text(
-        f"import os, sys, time\nprint('\\n==', sys.argv[1][:-4], flush=True)\n{script}"
-    )
-    monkeypatch.setattr(runtime_process, "_WORKER", worker)
-    with gs.record(verify=True) as trace:
-        to_edge(export(Apply(torch.relu), (torch.ones(2),))).to_executorch()
-    return [(check.outcome, check.detail) for _, check in checks(trace, "runtime")]
-
-
-def test_a_runtime_that_dies_is_reported_and_prints_nothing(tmp_path, monkeypatch, capfd):
-    found = runtime_with("print('bad tensor', flush=True); os._exit(134)", tmp_path, monkeypatch)
-
-    assert found == [
-        ("not checked", "method forward: the runtime ended with status 134. bad tensor")
-    ]
-    assert "bad tensor" not in "".join(capfd.readouterr())
-
-
-def test_a_runtime_that_hangs_is_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr(runtime_process, "TIME_LIMIT", 0.5)
-
-    ((outcome, detail),) = runtime_with("time.sleep(600)", tmp_path, monkeypatch)
-
-    assert outcome == "not checked" and "no result within 0.5 s" in detail

@@ -2,7 +2,7 @@
 
 FIRST_RUN = 60.0
 SPARE = 20.0
-_SLOWDOWN = 20
+SLOWDOWN = 20
 _SPARE_AFTER_TIMEOUT = 1.0
 
 
@@ -10,7 +10,7 @@ def after_run(slowest_op: float | None) -> float:
     """`slowest_op` is that of an earlier form of the graph, or None if none has run."""
     if slowest_op is None:
         return FIRST_RUN
-    return SPARE + _SLOWDOWN * slowest_op
+    return SPARE + SLOWDOWN * slowest_op
 
 
 def after_timeout(slowest_op: float | None) -> float:

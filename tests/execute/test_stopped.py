@@ -1,0 +1,151 @@
+"""A graph that crashes or never ends is a finding, and the user's process goes on."""
+
+import ctypes
+import os
+import time
+
+import pytest
+import torch
+from torch import fx, nn
+from torch.export import export
+from torch.fx.passes.infra.pass_manager import PassManager
+
+import graphscope as gs
+from graphscope.execute.jobs import deadlines, launch
+from tests.verify.stories import as_pass, calling, copy_last_input, faults, notes, outcomes
+
+aten = torch.ops.aten
+INPUTS = (torch.ones(2),)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(deadlines, "FIRST_RUN", 1.0)
+    monkeypatch.setattr(deadlines, "SPARE", 1.0)
+    monkeypatch.setattr(deadlines, "SLOWDOWN", 0)
+
+
+class Count(nn.Module):
+    def forward(self, x):
+        start = torch.zeros((), dtype=torch.int64)
+        return torch.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, x * 2), (start, x))[1]
+
+
+def count_with(target):
+    def edit(module):
+        for node in module.while_loop_body_graph_0.graph.nodes:
+            if node.target in (aten.add.Tensor, aten.sub.Tensor):
+                node.target = target
+
+    return edit
+
+
+def errors(trace):
+    return [finding.message for finding in trace.findings if finding.severity == "error"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("can_fork", [True, False])
+def test_a_pass_that_makes_a_loop_endless_is_blamed(can_fork, impatient, monkeypatch):
+    monkeypatch.setattr(launch, "CAN_FORK", can_fork)
+    module = export(Count(), INPUTS).module()
+    passes = [as_pass(count_with(aten.sub.Tensor), "count_down"), as_pass(copy_last_input, "later")]
+    with gs.record(verify=INPUTS) as trace:
+        PassManager(passes)(module)
+
+    assert faults(trace) == [("count_down", "while_loop")]
+    assert errors(trace) == [
+        "count_down left a graph that gives no result: while_loop was still running after 1 s."
+    ]
+    assert outcomes(trace)["later"] == "not checked"
+
+
+@pytest.mark.slow
+def test_an_endless_loop_that_the_next_pass_mends_is_no_fault(impatient):
+    module = export(Count(), INPUTS).module()
+    with gs.record(verify=INPUTS) as trace:
+        for name, target in (("count_down", aten.sub.Tensor), ("count_up", aten.add.Tensor)):
+            with gs.step(name, module):
+                count_with(target)(module)
+
+    assert outcomes(trace)["count_down"] == "differs"
+    assert (faults(trace), notes(trace)) == ([], [])
+
+
+def segfault(x):
+    return ctypes.string_at(0)
+
+
+def abort(x):
+    os.abort()
+
+
+def leave(x):
+    os._exit(3)
+
+
+def stall(x):
+    time.sleep(600)
+
+
+def relu_becomes(function):
+    module = export(nn.Sequential(nn.Tanh(), nn.ReLU()), INPUTS).module()
+    with gs.record(verify=INPUTS) as trace, gs.step("swap", module):
+        calling(module, "aten.relu").target = function
+    return trace
+
+
+@pytest.mark.parametrize(
+    ("function", "ending"),
+    [
+        (segfault, "crashed with SIGSEGV"),
+        (abort, "crashed with SIGABRT"),
+        (leave, "ended its process with status 3"),
+    ],
+)
+def test_a_pass_that_brings_in_a_crash_is_blamed(function, ending, capfd):
+    trace = relu_becomes(function)
+
+    assert faults(trace) == [("swap", "relu")]
+    assert errors(trace) == [f"swap left a graph that gives no result: relu {ending}."]
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.slow
+def test_an_op_that_blocks_is_stopped(impatient):
+    assert errors(relu_becomes(stall)) == [
+        "swap left a graph that gives no result: relu was still running after 1 s."
+    ]
+
+
+def test_a_graph_that_crashed_before_the_step_too_is_not_the_steps_fault():
+    graph = fx.Graph()
+    graph.output(graph.call_function(abort, (graph.placeholder("x"),)))
+    module = fx.GraphModule(nn.Module(), graph)
+    with gs.record(verify=INPUTS) as trace, gs.step("double", module):
+        output = module.graph.output_node()
+        with module.graph.inserting_before(output):
+            output.args = (module.graph.call_function(torch.mul, (output.args[0], 2)),)
+
+    assert faults(trace) == []
+    assert notes(trace) == [
+        "double was not checked for changed values: abort crashed with SIGABRT."
+    ]
+
+
+def test_without_a_fork_the_users_own_code_is_not_run(monkeypatch):
+    monkeypatch.setattr(launch, "CAN_FORK", False)
+
+    assert notes(relu_becomes(abort)) == [
+        "swap was not checked for changed values: abort is no part of PyTorch or ExecuTorch, "
+        "and no child process can be forked here."
+    ]
+
+
+def test_without_a_fork_an_op_that_takes_no_generator_is_not_run(monkeypatch):
+    monkeypatch.setattr(launch, "CAN_FORK", False)
+    state = torch.get_rng_state()
+    (note,) = notes(relu_becomes(aten.rand_like.default))
+
+    assert "aten.rand_like.default would draw from the process's generator" in note
+    assert torch.equal(torch.get_rng_state(), state)

@@ -1,0 +1,56 @@
+"""The checks keep a model's example inputs only as long as they may be needed."""
+
+import copy
+import gc
+
+import pytest
+import torch
+from torch import nn
+from torch.export import export
+
+import graphscope as gs
+from graphscope.execute.inputs import Inputs
+from tests.verify.stories import copy_last_input, outcomes
+
+LARGE = 5_000_000
+"""Elements: 20 MB."""
+
+
+def large_inputs_held():
+    gc.collect()
+    held = (value for value in gc.get_objects() if type(value) is Inputs)
+    return sum(inputs.bytes >= 4 * LARGE for inputs in held)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("option", ["verify", "profile"])
+def test_the_large_inputs_of_dropped_exports_are_not_kept(option):
+    with gs.record(**{option: True}):
+        for _ in range(3):
+            export(nn.ReLU(), (torch.ones(LARGE),))
+            held = large_inputs_held()
+
+    assert held == 1
+
+
+@pytest.mark.slow
+def test_those_of_a_graph_that_the_user_has_are_kept():
+    with gs.record(verify=True) as trace:
+        module = export(nn.ReLU(), (torch.ones(LARGE),)).module()
+        export(nn.Tanh(), (torch.ones(2),))
+        gc.collect()
+        with gs.step("right", module):
+            copy_last_input(module)
+
+    assert outcomes(trace)["right"] == "same"
+
+
+def test_a_copy_of_a_dropped_graph_is_still_checked():
+    with gs.record(verify=True) as trace:
+        module = copy.deepcopy(export(nn.ReLU(), (torch.ones(2),)).module())
+        gc.collect()
+        export(nn.Tanh(), (torch.ones(3),))
+        with gs.step("right", module):
+            copy_last_input(module)
+
+    assert outcomes(trace)["right"] == "same"

@@ -1,0 +1,69 @@
+"""`profile=True` times each method on its own example inputs."""
+
+import pytest
+import torch
+from executorch.exir import ExecutorchBackendConfig, to_edge
+from torch import nn
+from torch.export import export
+
+import graphscope as gs
+
+pytestmark = pytest.mark.slow
+
+
+class Divide(nn.Module):
+    """Ones in place of its example would be a division by zero."""
+
+    def forward(self, a, b, mask):
+        return a // (b - 1)
+
+
+class Branch(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(4, 4)
+
+    def forward(self, x):
+        return torch.cond(
+            x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (self.linear(x),)
+        ).exp()
+
+
+def divide():
+    return export(Divide(), (torch.tensor([8, 9]), torch.tensor([3, 4]), None))
+
+
+def test_every_program_and_method_is_timed_on_its_own_example():
+    with gs.record(profile=True) as trace:
+        small = export(nn.Embedding(10, 4), (torch.tensor([1, 2, 3]),))
+        large = export(nn.Embedding(1000, 4), (torch.tensor([900, 901, 902]),))
+        to_edge(small).to_executorch()
+        to_edge({"divide": divide(), "large": large, "small": small}).to_executorch()
+        external = ExecutorchBackendConfig(external_constants=True)
+        to_edge(export(Branch(), (torch.ones(1, 4),))).to_executorch(external)
+
+    timed = [row.method for row in trace.figures if row.seconds is not None]
+    assert sorted(timed) == ["divide", "forward", "forward", "large", "small"]
+    targets = [row.target for row in trace.timing if row.model == "Branch"]
+    assert targets[-2:] == ["higher_order.cond", "aten.exp.out"]
+
+
+def test_a_program_that_was_exported_before_the_block_keeps_its_example():
+    program = divide()
+    with gs.record(profile=True) as trace:
+        to_edge(program).to_executorch()
+
+    assert trace.timing
+
+
+def test_after_an_interrupt_nothing_is_run():
+    with pytest.raises(KeyboardInterrupt), gs.record(verify=True, profile=True) as trace:
+        to_edge(divide()).to_executorch()
+        raise KeyboardInterrupt
+
+    assert trace.timing == []
+    assert str(trace.summary).count("the recording was interrupted before it ran") >= 1
+    assert [finding.message for finding in trace.findings] == [
+        "ExecuTorch's runtime was not checked for method forward: "
+        "the recording was interrupted before it ran."
+    ]
