@@ -1,4 +1,4 @@
-"""What graphscope runs or infers says nothing, and touches nothing that the user's threads share."""
+"""What graphscope runs or infers says nothing, and touches nothing that threads share."""
 
 import io
 import logging

@@ -56,6 +56,7 @@ def test_a_program_that_was_exported_before_the_block_keeps_its_example():
     assert trace.timing
 
 
+@pytest.mark.gaps
 def test_after_an_interrupt_nothing_is_run():
     with pytest.raises(KeyboardInterrupt), gs.record(verify=True, profile=True) as trace:
         to_edge(divide()).to_executorch()
