@@ -30,7 +30,6 @@ def noisy(x: torch.Tensor) -> torch.Tensor:
     say("kernel")
     os.write(1, b"kernel wrote\n")
     os.write(2, b"kernel wrote\n")
-    torch.manual_seed(1)
     return torch.cat([x, x])
 
 
@@ -38,12 +37,11 @@ torch.library.custom_op("graphscope_tests::noisy", noisy, mutates_args=()).regis
 
 
 @pytest.mark.parametrize("verify", [False, True])
-def test_a_custom_op_is_silent_and_reseeds_nothing(verify, capfd, monkeypatch):
+def test_a_custom_op_is_silent(verify, capfd, monkeypatch):
     logger, logged = logging.getLogger("kernel"), io.StringIO()
     monkeypatch.setattr(logger, "handlers", [logging.StreamHandler(logged)])
     monkeypatch.setattr(logger, "propagate", False)
     module = export(nn.ReLU(), (torch.ones(2),)).module()
-    state = torch.get_rng_state()
     with open(1, "w", closefd=False) as out, open(2, "w", 1, closefd=False) as err:
         monkeypatch.setattr(sys, "stdout", out)
         monkeypatch.setattr(sys, "stderr", err)
@@ -60,6 +58,24 @@ def test_a_custom_op_is_silent_and_reseeds_nothing(verify, capfd, monkeypatch):
     assert capfd.readouterr() == ("before\nlater printed\n", "later complained\n")
     assert logged.getvalue() == "later logged\n"
     assert [str(warning.message) for warning in warned] == ["later warned"]
+
+
+def reseeding(x: torch.Tensor) -> torch.Tensor:
+    torch.manual_seed(1)
+    return x.clone()
+
+
+custom_op = torch.library.custom_op("graphscope_tests::reseeding", reseeding, mutates_args=())
+custom_op.register_fake(reseeding)
+
+
+def test_a_custom_op_that_reseeds_leaves_the_users_generator_alone():
+    module = export(nn.ReLU(), (torch.ones(2),)).module()
+    state = torch.get_rng_state()
+    with gs.record(torch.ones(2)) as trace, gs.step("reseeding", module):
+        calling(module, "aten.relu").target = torch.ops.graphscope_tests.reseeding.default
+
+    assert outcomes(trace)["reseeding"] == "same"
     assert torch.equal(torch.get_rng_state(), state)
 
 

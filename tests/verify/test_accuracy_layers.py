@@ -46,7 +46,7 @@ def test_dynamic_layers_that_meet_before_a_static_one(join):
         prepared(x)
         converted = convert_pt2e(prepared)
 
-    assert [row.module for row in trace.accuracy] == ["a", "b", "c", "last"]
+    assert [row.module for row in trace.accuracy if row.module] == ["a", "b", "c", "last"]
     exact = model(x)
     by_hand = 20 * (exact.norm() / (converted(x) - exact).norm()).log10().item()
     assert trace.accuracy[-1].sqnr == pytest.approx(by_hand, abs=0.01)

@@ -26,11 +26,12 @@ def large_inputs_held():
 @pytest.mark.parametrize("option", ["verify", "profile"])
 def test_the_large_inputs_of_dropped_exports_are_not_kept(option):
     with gs.record(**{option: True}):
-        for _ in range(3):
+        for _ in range(4):
             export(nn.ReLU(), (torch.ones(LARGE),))
             held = large_inputs_held()
 
-    assert held == 1
+    # torch itself keeps the graph of an export until the next one has run.
+    assert held == 2
 
 
 @pytest.mark.slow
