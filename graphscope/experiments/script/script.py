@@ -2,8 +2,12 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import torch
+
+from graphscope.execute.errors import UnrunnableError
+from graphscope.execute.jobs.launch import run_job
 from graphscope.experiments.script import user_data
 from graphscope.experiments.script.lowering import (
     MODULES,
@@ -99,6 +103,7 @@ def _what_it_holds(holds: Provenance, is_needed: bool, owners: list[str]) -> str
 def _needed_owners(shrunk: Shrunk, cut: Cut, lowering: LoweringSource) -> list[str]:
     """The lowering's variables whose data the script needs. Each is tried with made-up data."""
     owners = list(dict.fromkeys(data.owner for data in lowering.data))
+    lowering = replace(lowering, folders=())  # This process finds the user's modules already.
     needed = owners
     for owner in owners:
         fewer = [other for other in needed if other != owner]
@@ -114,7 +119,15 @@ def _owners_of_real_data(lowering: LoweringSource, needed: list[str]) -> list[st
 
 def _shows_fault(script: str) -> bool:
     try:
-        exec(compile(script, "repro.py", "exec"), {"__name__": "__main__"})
+        return run_job(lambda: _ends_on_fault(script))
+    except UnrunnableError:
+        return False
+
+
+def _ends_on_fault(script: str) -> bool:
+    try:
+        with torch.enable_grad():  # It is on in a fresh process, and off in a job.
+            exec(compile(script, "repro.py", "exec"), {"__name__": "__main__"})
     except SystemExit as end:
         return end.code not in (0, 2)
     except Exception:  # noqa: BLE001 - the script lets no exception out but the fault

@@ -57,10 +57,10 @@ class Cutter:
     """Makes the cuts of one program, which it only reads."""
 
     def __init__(self, program: ExportedProgram) -> None:
-        module = program.module()
+        module = program.module(check_guards=False)
         placeholders = module.graph.find_nodes(op="placeholder")
         inputs = dict(zip(placeholders, pytree.tree_leaves(program.example_inputs), strict=True))
-        self._nodes = [node for node in module.graph.nodes if node.op != "call_module"]
+        self._nodes = list(module.graph.nodes)
         self._values = EdgeValues(module, inputs)
         self._provenances = provenances(module, inputs)
         self._buffers = {name for name, _ in module.named_buffers(remove_duplicate=False)}

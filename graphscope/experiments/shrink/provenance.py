@@ -48,7 +48,7 @@ def provenances(module: fx.GraphModule, inputs: Mapping[fx.Node, Any]) -> dict[f
             result[node] = written
             for given in node.all_input_nodes:
                 result[node] |= result[given]
-            if may_write(node):
+            if _may_write(node):
                 written |= result[node]
     return result
 
@@ -62,7 +62,7 @@ def _is_weight(example: Any, module: fx.GraphModule) -> bool:
     return is_tensor and any(torch._C._is_alias_of(example, weight) for weight in weights)
 
 
-def may_write(node: fx.Node) -> bool:
+def _may_write(node: fx.Node) -> bool:
     """Whether a call may write to a tensor that it is given."""
     if isinstance(node.target, HigherOrderOperator):
         return True

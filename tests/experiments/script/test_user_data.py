@@ -14,6 +14,7 @@ from torch import nn
 from torch.export import export
 
 import graphscope as gs
+from graphscope.execute.jobs import launch
 from tests.experiments.programs import Calls, ending_of, refuse, relu_program
 
 RANDOM = "# Its weights and inputs are random."
@@ -84,6 +85,7 @@ def test_a_value_that_a_weight_went_into_counts_as_weights(forward, tmp_path):
     assert len(told) == 1 and "holds weights" in told[0]
 
 
+@pytest.mark.slow
 def test_a_fault_that_needs_only_the_inputs_gets_random_weights(tmp_path):
     model = Calls(lambda self, x: x.relu() + self.weight, weight=nn.Parameter(SECRET.clone()))
     repro = gs.shrink(export(model, (torch.full((2, 3), 5000.0),)), refuse_relu_of_large_values)
@@ -100,6 +102,7 @@ def test_a_parameter_that_is_passed_as_an_input_is_a_weight(tmp_path):
     assert has_secret and line.startswith("# It holds weights") and told
 
 
+@pytest.mark.slow
 def test_an_input_that_shares_memory_with_a_weight_is_a_weight(tmp_path):
     model = Calls(lambda self, x: x.relu() + self.weight, weight=nn.Parameter(SECRET.clone()))
     repro = gs.shrink(export(model, (model.weight.detach(),)), refuse_relu_of_large_values)
@@ -206,7 +209,10 @@ def test_data_is_found_however_the_lowering_reaches_it(way, tmp_path):
     assert saved(repro, tmp_path) == (RANDOM, [], False)
 
 
-def test_only_the_variable_that_the_fault_needs_keeps_its_data(tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize("can_fork", [True, False])
+def test_only_the_variable_that_the_fault_needs_keeps_its_data(can_fork, tmp_path, monkeypatch):
+    monkeypatch.setattr(launch, "CAN_FORK", can_fork)
     model = secret_layer()
     limits = torch.tensor([77.0])
 

@@ -1,5 +1,7 @@
 """`gs.shrink` finds a small cut, leaves the user's things alone, and says why it stopped."""
 
+import os
+import time
 import warnings
 
 import pytest
@@ -8,6 +10,7 @@ from torch import nn
 from torch.export import Dim, export
 
 import graphscope as gs
+from graphscope.execute.jobs import deadlines, launch
 from tests.cases import models, questions
 from tests.experiments.programs import (
     Calls,
@@ -16,6 +19,7 @@ from tests.experiments.programs import (
     four_layer_program,
     ops_of,
     refuse,
+    relu_program,
     retarget,
     run_in_new_process,
 )
@@ -56,6 +60,7 @@ def test_a_pass_that_edits_in_place_is_cut_down_and_edits_no_program_of_the_user
     assert "swap changed the results" in ending_of(tmp_path / "repro.py")
 
 
+@pytest.mark.slow
 def test_no_trial_sees_what_an_earlier_one_did_to_the_weights_and_inputs(tmp_path):
     program = four_layer_program()
     program.state_dict["2.bias"].data.fill_(1e9)
@@ -133,6 +138,7 @@ def test_the_search_does_not_slide_to_another_fault_of_the_same_line():
     assert ops_of(gs.shrink(four_layer_program(), lower).program) == ["aten.tanh.default"]
 
 
+@pytest.mark.slow
 def test_the_search_does_not_slide_to_another_pass_with_the_same_exception():
     def lower(program):
         name = "fuse" if "aten.tanh.default" in ops_of(program) else "tidy"
@@ -143,6 +149,7 @@ def test_the_search_does_not_slide_to_another_pass_with_the_same_exception():
     assert (ops_of(repro.program), repro.finding.step.name) == (["aten.tanh.default"], "fuse")
 
 
+@pytest.mark.slow
 def test_a_graph_that_raises_on_its_example_is_still_cut():
     model = Calls(lambda self, x: self.table(x).relu(), table=nn.Embedding(4, 2))
     program = export(model, (torch.tensor([9]),))
@@ -150,8 +157,40 @@ def test_a_graph_that_raises_on_its_example_is_still_cut():
     assert ops_of(repro.program) == ["aten.relu.default"]
 
 
-def test_the_search_leaves_the_random_state_the_buffers_and_the_warning_filters_alone():
-    model = nn.Sequential(nn.BatchNorm1d(4), nn.ReLU())
+@torch.library.custom_op("shrink_tests::misbehave", mutates_args=())
+def misbehave(x: torch.Tensor, how: str) -> torch.Tensor:
+    if how == "crashes":
+        os.abort()
+    time.sleep(600)
+
+
+misbehave.register_fake(lambda x, how: torch.empty_like(x))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["crashes", "hangs"])
+def test_a_graph_that_crashes_or_hangs_is_still_cut(how, monkeypatch):
+    monkeypatch.setattr(deadlines, "FIRST_RUN", 1.0)
+    program = export(Calls(lambda _, x: misbehave(x, how).relu()), (torch.ones(2),))
+    repro = gs.shrink(program, lambda p: refuse(p, "relu"))
+    assert ops_of(repro.program) == ["aten.relu.default"]
+
+
+@pytest.mark.slow
+def test_a_cut_edge_has_the_value_that_it_had_before_a_later_op_wrote_to_it():
+    def lower(program):
+        if ops_of(program) != ["aten.relu_.default"] or program.example_inputs[0][0].min() == -30:
+            refuse(program, "relu_")
+
+    program = export(Calls(lambda _, x: (x * -30).relu_().sin()), (torch.ones(2),))
+    assert gs.shrink(program, lower).program.example_inputs[0][0].tolist() == [-30, -30]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("can_fork", [True, False])
+def test_the_search_changes_no_random_state_buffer_or_warning_filter(can_fork, monkeypatch):
+    monkeypatch.setattr(launch, "CAN_FORK", can_fork)
+    model = nn.Sequential(nn.BatchNorm1d(4), nn.Dropout(), nn.ReLU())
     program = export(model, (torch.randn(8, 4),))
     state, filters = torch.get_rng_state(), list(warnings.filters)
     seen = []
@@ -200,6 +239,7 @@ def test_the_trial_limit_ends_the_search_and_leaves_room_to_drop_the_weights(tmp
     assert "Its weights and inputs are random" in (tmp_path / "repro.py").read_text()
 
 
+@pytest.mark.slow
 def test_a_fault_that_needs_a_module_name_gives_the_whole_program(tmp_path):
     def lower(program):
         if program.state_dict.pop("2.bias", None) is not None:
@@ -223,7 +263,7 @@ def test_the_repr_writes_control_characters_as_text():
     def lower(program):
         raise ValueError("bad\x1b[2J")
 
-    assert repr(gs.shrink(four_layer_program(), lower)).endswith(r"ValueError: bad\x1b[2J>")
+    assert repr(gs.shrink(relu_program(), lower)).endswith(r"ValueError: bad\x1b[2J>")
 
 
 def test_a_fault_that_does_not_reproduce_and_bad_input_are_told():
