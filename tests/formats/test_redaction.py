@@ -279,3 +279,15 @@ def test_a_recorded_failure_is_saved_without_source(case, recorded, tmp_path):
         (f.rule, f.step.index, f.nodes) for f in trace.findings
     ]
     assert gs.compare(trace, opened).first_difference is None
+
+
+@pytest.mark.slow
+def test_what_an_op_said_in_a_check_is_left_out(tmp_path):
+    def refuse(x):
+        raise ValueError(SECRET)
+
+    module = torch.fx.symbolic_trace(lambda x: torch.relu(x))
+    with gs.record(verify=(torch.ones(2),)) as trace, gs.step("edit", module):
+        list(module.graph.nodes)[1].target = refuse
+    assert SECRET in trace.findings[0].message
+    assert SECRET not in shared_text(trace, tmp_path)
