@@ -5,9 +5,10 @@ from. An owner is one method of one result.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 from graphscope.analysis.facts.model_names import ModelKind, distinct_names, model_kind
 from graphscope.analysis.operators import placeholders
@@ -18,6 +19,7 @@ from graphscope.model.pte import Plan
 from graphscope.model.traits import EXPORTS, UNLIFTS
 
 DEFAULT_METHOD = "forward"
+StepsByProgram: TypeAlias = Mapping[int, Sequence[Step]]
 
 
 class Ancestry:
@@ -40,6 +42,13 @@ class Ancestry:
         if shared is None:
             return False
         return step.index <= shared.last_step and may_share(shared.method, step.method)
+
+    def among(self, steps: StepsByProgram) -> tuple[Step, ...]:
+        """Those of these steps that it holds, in order."""
+        found = []
+        for program in self.by_program:
+            found += [step for step in steps.get(program, ()) if step in self]
+        return tuple(sorted(found, key=lambda step: step.index))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +93,10 @@ class Owner:
     """What the paths of its nodes begin with, in the result's graph."""
     graph: Graph
     ancestry: Ancestry
+    stages: tuple[Step, ...]
+    """The outermost steps that it went through, in order."""
+    rounds: tuple[Step, ...]
+    """The partitioner rounds that it went through, in order."""
 
     @property
     def model(self) -> str | None:
@@ -93,35 +106,35 @@ class Owner:
     def plan(self) -> Plan | None:
         return self.result.plans.get(self.method)
 
-    @cached_property
-    def stages(self) -> tuple[Step, ...]:
-        last = self.ancestry.timeline.around(self.result.step.index)[-1]
-        return tuple(step for step in self.result.stages if step is last or step in self.ancestry)
-
-    @cached_property
-    def rounds(self) -> tuple[Step, ...]:
-        """The partitioner rounds that it went through, in order."""
-        return tuple(step for step in self.ancestry.timeline.rounds if step in self.ancestry)
-
 
 def owners(timeline: Timeline) -> tuple[Owner, ...]:
     """Each method of each result."""
+    all_stages = _by_program(timeline, timeline.children(None))
+    all_rounds = _by_program(timeline, timeline.rounds)
     found = []
-    for result in _results(timeline):
+    for result in _results(timeline, all_stages):
         for method in result.methods:
             prefix, graph = part(result.graph, method)
             assert graph is not None
             ancestry = Ancestry(timeline, result.step, method if prefix else result.step.method)
-            found.append(Owner(result, method, prefix, graph, ancestry))
+            stages, rounds = _stages(result.step, ancestry, all_stages), ancestry.among(all_rounds)
+            found.append(Owner(result, method, prefix, graph, ancestry, stages, rounds))
     return tuple(found)
 
 
-def _results(timeline: Timeline) -> Iterator[Result]:
+def _by_program(timeline: Timeline, steps: Iterable[Step]) -> StepsByProgram:
+    by_program = defaultdict(list)
+    for step in steps:
+        by_program[timeline.program(step.index)].append(step)
+    return by_program
+
+
+def _results(timeline: Timeline, all_stages: StepsByProgram) -> Iterator[Result]:
     """Those that began earlier come first."""
-    stages_by_program: dict[int, list[Step]] = defaultdict(list)
-    for stage in timeline.children(None):
-        stages_by_program[timeline.program(stage.index)].append(stage)
-    stages = {end: _stages(timeline, end, stages_by_program) for end in _ends(timeline)}
+    stages = {
+        end: _stages(end, Ancestry(timeline, end, end.method), all_stages)
+        for end in _ends(timeline)
+    }
     ends = sorted(stages, key=lambda end: (stages[end][0].index, end.index))
     models = _recorded_models(timeline)
     ptes = {pte.step: pte for pte in timeline.recording.ptes}
@@ -133,12 +146,11 @@ def _results(timeline: Timeline) -> Iterator[Result]:
         yield Result(name, kind, end, _after(end), ptes.get(end.index), stages[end])
 
 
-def _stages(timeline: Timeline, end: Step, by_program: dict[int, list[Step]]) -> tuple[Step, ...]:
-    ancestry = Ancestry(timeline, end, end.method)
-    stages = {timeline.around(end.index)[-1]}
-    for program in ancestry.by_program:
-        stages.update(stage for stage in by_program[program] if stage in ancestry)
-    return tuple(sorted(stages, key=lambda stage: stage.index))
+def _stages(end: Step, ancestry: Ancestry, all_stages: StepsByProgram) -> tuple[Step, ...]:
+    """The stage around the end counts even if it is on another program."""
+    stages = ancestry.among(all_stages)
+    outermost = ancestry.timeline.around(end.index)[-1]
+    return stages if outermost in stages else (*stages, outermost)
 
 
 def _recorded_models(timeline: Timeline) -> dict[int, str]:
@@ -191,6 +203,7 @@ def _ends(timeline: Timeline) -> Iterator[Step]:
 def _possible_ends(timeline: Timeline, finished: set[int]) -> list[Step]:
     """The steps whose graph is a result unless a later step goes on with it, as they ended."""
     around_file = {outer for index in finished for outer in timeline.ancestors(index)}
+    finishing = _by_program(timeline, (timeline.steps[index] for index in finished))
     with_round = {outer for step in timeline.rounds for outer in timeline.around(step.index)}
 
     def may_end(step: Step) -> bool:
@@ -203,7 +216,7 @@ def _possible_ends(timeline: Timeline, finished: set[int]) -> list[Step]:
         if step.parent is not None:
             return False
         # A pass on the graph of a finished program changes no file.
-        return not any(timeline.follows(step.index, index) for index in finished)
+        return not Ancestry(timeline, step, step.method).among(finishing)
 
     ended = (step for step, side in timeline.boundaries if side == "after" and step.after)
     return [step for step in ended if may_end(step)]

@@ -43,7 +43,7 @@ def parts(timeline: Timeline, pte: Pte) -> tuple[NamedPart, ...]:
 
 def _constant_names(timeline: Timeline, index: int) -> set[str]:
     """Every name that a constant had on its program's way to this step."""
-    names = set()
+    names: set[str] = set()
     for stage in timeline.children(None):
         if stage.after and (stage.index == index or timeline.follows(index, stage.index)):
             names.update(node.constant.name for _, node in stage.after.walk() if node.constant)

@@ -64,7 +64,7 @@ def _method_section(facts: MethodFacts, overlays: Overlays) -> Section:
     owner = facts.owner
     return Section(
         name=owner_name(owner),
-        stages=_stages(owner.stages),
+        stages=_stages(owner.stages, owner.method),
         cards=question_cards(facts),
         model=owner.model,
         method=owner.method if owner.prefix else None,
@@ -118,18 +118,20 @@ def _split_section(
     return Section(name, _stages([stage]), (card,), model=model, steps=(stage.index,))
 
 
-def _stages(steps: Sequence[Step]) -> tuple[Stage, ...]:
-    """The slowest few, in order."""
+def _stages(steps: Sequence[Step], method: str | None = None) -> tuple[Stage, ...]:
+    """The slowest few, in order. With a `method`, only its nodes are counted."""
     slowest = set(sorted(steps, key=lambda step: -step.seconds)[:_MOST_STAGES])
     shown = (step for step in steps if step in slowest)
-    return tuple(Stage(Cell(step.name, step.index), _outcome(step)) for step in shown)
+    return tuple(Stage(Cell(step.name, step.index), _outcome(step, method)) for step in shown)
 
 
-def _outcome(step: Step) -> str:
+def _outcome(step: Step, method: str | None) -> str:
+    graph = step.after if method is None else part(step.after, method).graph
     words = []
     if step.error:
         words.append("raised")
-    if step.after and (nodes := sum(len(level.nodes) for _, level in step.after.graphs())):
+    if graph is not None:
+        nodes = sum(len(level.nodes) for _, level in graph.graphs())
         words.append(counted(nodes, "node"))
     if step.seconds:
         words.append(duration(step.seconds))

@@ -1,7 +1,7 @@
 """Paints a whole overview as one picture, for a notebook's static output and for export."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from graphscope.analysis.reports.parts import Alert, Card, Overview, Row, Section
 from graphscope.analysis.reports.tables import Table
@@ -17,7 +17,8 @@ _INNER = _CARD - 2 * _GAP
 _NAME_COLUMN = 196
 _BASELINE = 13
 _LONGEST_TEXT = 1000
-_BREAKS = re.compile(r"(?<=[ ./_])")
+_BREAKS = (re.compile(r"(?<= )"), re.compile(r"(?<=[./_])"), re.compile(""))
+"""Where a line may end, the best first: after a word, after a part of a name, or anywhere."""
 
 
 class _Column:
@@ -58,20 +59,27 @@ def paint_overview(overview: Overview) -> str:
 
 
 def _wrapped(words: str, room: int) -> list[str]:
-    """A long name breaks after a dot or an underscore, and keeps all its letters."""
+    """The lines keep every letter, so that a long name stays whole."""
     lines: list[str] = []
     used = 0
-    for word in _BREAKS.split(short(words, _LONGEST_TEXT)):
-        pieces = [word] if width(word, PLAIN) <= room else list(word)
-        for piece in filter(len, pieces):
-            needed = width(piece, PLAIN)
-            if lines and used + needed <= room:
-                lines[-1] += piece
-                used += needed
-            else:
-                lines.append(piece)
-                used = needed
+    for piece in _pieces(short(words, _LONGEST_TEXT), room, _BREAKS):
+        needed = width(piece, PLAIN)
+        if lines and used + needed <= room:
+            lines[-1] += piece
+            used += needed
+        elif piece:
+            lines.append(piece)
+            used = needed
     return lines
+
+
+def _pieces(words: str, room: int, breaks: Sequence[re.Pattern[str]]) -> Iterator[str]:
+    """Splits a text until each piece fits on a line."""
+    if not breaks or width(words, PLAIN) <= room:
+        yield words
+        return
+    for piece in breaks[0].split(words):
+        yield from _pieces(piece, room, breaks[1:])
 
 
 def _paint_alert(page: _Column, alert: Alert) -> None:
