@@ -121,7 +121,7 @@ def test_a_model_that_one_side_lacks_is_compared_with_no_other(two_models):
     with gs.record() as other:
         lower(export(Waves(), X)).to_executorch()
     (difference,) = gs.compare(two_models[0], other).differences
-    assert (difference.model, difference.message) == ("Net", "Net: It is only in A.")
+    assert (difference.model, difference.message) == ("Net", "Net is only in A.")
 
 
 def test_one_export_lowered_as_float_and_as_int8():

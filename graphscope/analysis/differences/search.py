@@ -49,8 +49,11 @@ def disparities(alignment: Alignment) -> list[Disparity]:
         for disparity in search.of_results():
             found.append(_owned(disparity, model, None, model if len(shown) > 1 else None))
         for pair in results.methods:
+            if pair.a is None or pair.b is None:
+                found.append(_owned(search.one_sided(pair), model, pair.method, None))
+                continue
             is_named = len(shown) > 1 or len(results.methods) > 1
-            for disparity in search.of_method(pair):
+            for disparity in search.of_method(pair, pair.a, pair.b):
                 found.append(_owned(disparity, model, pair.method, pair.name if is_named else None))
     return sorted(found, key=lambda disparity: -disparity.share)
 
@@ -86,14 +89,14 @@ class _Search:
             yield from self._dtypes(a.owner.result.graph, b.owner.result.graph)
             yield from self._sizes(a.shared, b.shared)
 
-    def of_method(self, pair: MethodPair) -> Iterator[Disparity]:
-        if pair.a and pair.b:
-            yield from self._delegation(pair, pair.a, pair.b)
-            yield from self._memory_and_time(pair.a, pair.b)
-            yield from self._accuracy(pair.a, pair.b)
-        else:
-            message = f"It is only in {'A' if pair.a else 'B'}."
-            yield Disparity("model", message, 1.0, self._first_difference)
+    def of_method(self, pair: MethodPair, a: MethodFacts, b: MethodFacts) -> Iterator[Disparity]:
+        yield from self._delegation(pair, a, b)
+        yield from self._memory_and_time(a, b)
+        yield from self._accuracy(a, b)
+
+    def one_sided(self, pair: MethodPair) -> Disparity:
+        message = f"{pair.name or 'An unnamed model'} is only in {'A' if pair.a else 'B'}."
+        return Disparity("model", message, 1.0, self._first_difference)
 
     @cached_property
     def _first_difference(self) -> int | None:
