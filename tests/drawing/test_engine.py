@@ -3,15 +3,16 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from graphscope.drawing.draw import draw, warm
 from graphscope.drawing.layout import engine
 from graphscope.drawing.layout.solver import forget_layouts
 from graphscope.drawing.view import View
+from tests.browser.lab import until
 from tests.drawing.geometry import faults
 from tests.drawing.graphs import graph, op, source, transformer
 
@@ -84,10 +85,14 @@ def test_threads_get_their_own_pictures():
 
 
 def test_like_layers_are_one_problem_for_graphviz(monkeypatch):
-    asked, solve = [], engine.ENGINE.solve
-    monkeypatch.setattr(
-        engine.ENGINE, "solve", lambda dots, limit: solve(asked.extend(dots) or dots, limit)
-    )
+    asked = []
+    solve = engine.ENGINE.solve
+
+    def note_and_solve(sources, seconds):
+        asked.extend(sources)
+        return solve(sources, seconds)
+
+    monkeypatch.setattr(engine.ENGINE, "solve", note_and_solve)
     forget_layouts()
     draw(transformer(32), ALL)
     assert 1 <= len(asked) <= 3
@@ -104,38 +109,62 @@ def test_a_tile_too_large_for_graphviz_is_cut_into_bands():
 
 def test_hundreds_of_parallel_branches_are_drawn():
     branches = [op(f"b{index}", "relu", "x") for index in range(400)]
-    wide = graph(source("x"), *branches, op("joined", "cat", *(b.name for b in branches)))
+    wide = graph(source("x"), *branches, op("joined", "cat", *(branch.name for branch in branches)))
     picture = draw(wide, ALL)
     assert (len(picture.nodes), picture.notice) == (403, None)
 
 
-def test_drawing_needs_no_torch_and_its_worker_ends_with_its_parent():
+@pytest.mark.slow
+def test_drawing_imports_nothing_heavy():
     script = """
-import os, sys
+import sys
 from graphscope.drawing.draw import to_svg
 from graphscope.drawing.layout.engine import ENGINE
 ENGINE.solve(["digraph{0->1}"], 60)
-heavy = {"torch", "graphviz", "pygraphviz", "networkx"}
-print(ENGINE.process.pid, heavy & set(sys.modules), flush=True)
-os._exit(0)
+print({"torch", "graphviz", "pygraphviz", "networkx"} & set(sys.modules))
 """
-    done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    )
-    pid, imported = done.stdout.split(maxsplit=1)
-    assert imported == "set()\n"
-    for _ in range(300):
-        if not is_running(pid):
-            break
-        time.sleep(0.1)
-    assert not is_running(pid)
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-def is_running(pid):
-    if os.path.isdir("/proc/self"):
+START_WORKER = """
+import os, sys
+from graphscope.drawing.layout.engine import ENGINE
+ENGINE.solve(["digraph{0->1}"], 60)
+"""
+REPORT = "print(ENGINE.process.pid, flush=True)\n"
+WAIT = "sys.stdin.read()\n"
+FORK = "if os.fork() == 0:\n    sys.stdin.read()\n    os._exit(0)\n"
+# Several minutes of layouts.
+WORK = """
+edges = ";".join(f"{node // 2}->{node};{node // 3}->{node}" for node in range(1, 200))
+ENGINE.solve(["digraph{%s}" % edges] * 5000, 600)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "script",
+    [REPORT + WAIT, FORK + REPORT + WAIT, REPORT + WORK],
+    ids=["idle", "with a forked child", "at work"],
+)
+def test_the_worker_ends_when_its_parent_is_killed(script):
+    command = [sys.executable, "-c", START_WORKER + script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        worker = psutil.Process(int(parent.stdout.readline()))
         try:
-            with open(f"/proc/{pid}/stat") as status:
-                return status.read().rpartition(")")[2].split()[0] != "Z"
-        except OSError:
-            return False
-    return subprocess.run(["ps", "-p", pid], capture_output=True).returncode == 0
+            if WORK in script:
+                idle = worker.cpu_times().user
+                until(lambda: worker.cpu_times().user > idle + 0.5, "the layouts to begin")
+            parent.kill()
+            until(lambda: has_ended(worker), "the worker to end", patience=30)
+        finally:
+            parent.kill()
+            if not has_ended(worker):
+                worker.kill()
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

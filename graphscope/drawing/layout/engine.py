@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import io
 import json
 import os
 import subprocess
@@ -72,6 +73,11 @@ class Engine:
 
     def disown(self) -> None:
         """Called in a forked child, since the worker and the lock belong to the parent."""
+        if self.process is not None:
+            # While the child held it open, the worker would not notice its parent's death.
+            # Closing the raw file writes nothing of what the parent may have buffered.
+            assert isinstance(self.process.stdin, io.BufferedWriter)
+            self.process.stdin.raw.close()
         self.process = None
         self._lock = threading.Lock()
 
