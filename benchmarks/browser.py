@@ -151,7 +151,7 @@ def _panning(notebook: lab.Notebook) -> list[Figure]:
     explorer = notebook.show("trace.steps[-1].after")
     button(explorer, "View").click()
     button(explorer, "Expand all").click()
-    lab.settle(explorer)
+    lab.wait_until_shown(explorer)
     stage = graph(explorer)
     zoom_out = {"ctrlKey": True, "deltaY": 8}
     zoom_in = {"ctrlKey": True, "deltaY": -8}

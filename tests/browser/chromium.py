@@ -36,7 +36,10 @@ def find(playwright):
             return path
         raise RuntimeError(f"{SETTING} is {chosen!r}, which is no program")
     # Ubuntu's chromium-browser may be a stub that only asks for a snap to be installed.
-    for path in filter(None, map(shutil.which, NAMES)):
+    for name in NAMES:
+        path = shutil.which(name)
+        if path is None:
+            continue
         if subprocess.run([path, "--version"], capture_output=True).returncode == 0:
             return path
     own = playwright.chromium.executable_path

@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from tests.browser.lab import settle
+from tests.browser.lab import wait_until_shown
 
 
 def node(explorer, path, change=None):
@@ -20,7 +20,7 @@ def current_step(explorer):
 
 def go_to(explorer, name):
     step(explorer, name).click()
-    settle(explorer)
+    wait_until_shown(explorer)
 
 
 def button(explorer, name):

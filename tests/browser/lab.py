@@ -170,7 +170,7 @@ class Notebook:
     def show(self, code):
         """Runs a cell that displays an explorer, and returns that once it has its picture."""
         explorer = self.run(code).locator(".graphscope").first
-        settle(explorer)
+        wait_until_shown(explorer)
         explorer.evaluate("root => root.scrollIntoView({block: 'center'})")
         return explorer
 
@@ -195,7 +195,7 @@ class Notebook:
             assert self.value(expression) == expected
 
 
-def settle(explorer):
+def wait_until_shown(explorer):
     """Waits until an explorer shows what was last asked of it."""
     explorer.and_(explorer.page.locator("[aria-busy=false]")).wait_for()
 

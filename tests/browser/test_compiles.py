@@ -28,16 +28,16 @@ def shown(request, browser, tmp_path_factory, trace):
         return
     trace.to_html(folder / "run.html")
     with browser.new_context(offline=True, viewport={"width": 1300, "height": 900}) as context:
-        (page := context.new_page()).goto((folder / "run.html").as_uri())
+        page = context.new_page()
+        page.goto((folder / "run.html").as_uri())
         yield page.locator(".graphscope")
 
 
 def follow(explorer, card, row):
     explorer.get_by_role("treeitem", name="Overview").click()
-    explorer.get_by_label(card, exact=True).get_by_role("row").filter(has_text=row).get_by_role(
-        "link"
-    ).click()
-    lab.settle(explorer)
+    rows = explorer.get_by_label(card, exact=True).get_by_role("row")
+    rows.filter(has_text=row).get_by_role("link").click()
+    lab.wait_until_shown(explorer)
 
 
 def test_a_graph_break_leads_to_its_frame_and_its_line(shown):

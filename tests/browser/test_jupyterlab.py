@@ -219,7 +219,7 @@ def test_the_keyboard_reaches_nodes_and_does_not_reach_the_notebook(notebook, ex
     graph(explorer).focus()
     for key in ("End", "a", "b", "d", "d", "ArrowDown"):
         notebook.page.keyboard.press(key)
-        lab.settle(explorer)
+        lab.wait_until_shown(explorer)
     notebook.expect("explorer.step, explorer.selected is None", (5, False))
     expect(notebook.page.locator(".jp-CodeCell")).to_have_count(1)
     notebook.page.keyboard.press("?")
@@ -311,11 +311,13 @@ def test_a_cleared_or_rerun_output_frees_its_trace_but_a_held_explorer_lives(not
         "display(fresh)\n"
         "del fresh"
     )
-    alive = "gc.collect() * 0 or [ref() is not None for ref in shown]"
+    notebook.execute(
+        "def alive():\n    gc.collect()\n    return [ref() is not None for ref in shown]"
+    )
     notebook.command("notebook:run-cell")
-    notebook.expect(alive, [False, True])
+    notebook.expect("alive()", [False, True])
     notebook.command("notebook:clear-all-cell-outputs")
-    notebook.expect(alive, [False, False])
+    notebook.expect("alive()", [False, False])
     go_to(notebook.show("explorer"), "ReluToClamp")
     notebook.expect("explorer.step", 4)
 
@@ -460,14 +462,14 @@ def test_keys_work_after_their_pane_is_hidden(notebook, explorer):
         (explorer.get_by_role("tree"), "["),
         (inspector(explorer), "]"),
     )
-    for at, (pane, key) in enumerate(panes, 2):
+    for index, (pane, key) in enumerate(panes, 2):
         pane.press(key)
         expect(pane).to_be_hidden()
         notebook.page.evaluate(
             "() => new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
         )
         notebook.page.keyboard.press("ArrowRight")
-        expect(position).to_contain_text(f"step {at}")
+        expect(position).to_contain_text(f"step {index}")
 
 
 def test_the_panes_give_way_down_to_a_phone_where_a_pinch_zooms(notebook, explorer):
@@ -482,16 +484,13 @@ def test_the_panes_give_way_down_to_a_phone_where_a_pinch_zooms(notebook, explor
             assert graph(explorer).bounding_box()["width"] > explorer.bounding_box()["width"] - 5
             graph(explorer).scroll_into_view_if_needed()
             expect(node(explorer, "relu")).to_be_in_viewport()
-        size, (x, y) = (
-            node(explorer, "relu").bounding_box()["width"],
-            centre(node(explorer, "relu")),
-        )
+        size = node(explorer, "relu").bounding_box()["width"]
+        x, y = centre(node(explorer, "relu"))
         screen = page.context.new_cdp_session(page)
-        for kind, gap in (("Start", 15), ("Move", 30), ("Move", 45), ("End", 0)):
-            fingers = [{"x": x + side * gap, "y": y, "id": side + 1} for side in (-1, 1) if gap]
-            screen.send(
-                "Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": fingers}
-            )
+        for kind, gap in (("touchStart", 15), ("touchMove", 30), ("touchMove", 45)):
+            fingers = [{"x": x - gap, "y": y, "id": 0}, {"x": x + gap, "y": y, "id": 1}]
+            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
         lab.until(lambda: node(explorer, "relu").bounding_box()["width"] > 2 * size, "the zoom", 30)
         button(explorer, "Show or hide the step tree").click()
         go_to(explorer, "ReluToClamp")

@@ -50,4 +50,5 @@ def test_it_works_there(browser, saved, tmp_path, app, packages, ipywidgets):
 
         notebook.execute("alive = weakref.ref(explorer)\ndel explorer")
         notebook.command("notebook:clear-all-cell-outputs")
-        notebook.expect("gc.collect() * 0 or alive() is None", True)
+        notebook.execute("def is_freed():\n    gc.collect()\n    return alive() is None")
+        notebook.expect("is_freed()", True)

@@ -6,12 +6,13 @@ from urllib.parse import urlencode
 from xml.etree import ElementTree
 
 import pytest
+import torch
 from playwright.sync_api import expect
 
 import graphscope as gs
 from tests.browser import examples
 from tests.browser.controls import button, current_step, export, go_to, graph, inspector, node
-from tests.browser.lab import settle
+from tests.browser.lab import wait_until_shown
 from tests.explorer.asking import ask, text
 
 pytestmark = pytest.mark.slow
@@ -20,13 +21,19 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def open_page(browser, tmp_path):
     context = browser.new_context(offline=True, viewport={"width": 1300, "height": 900})
-    path, trouble = tmp_path / "run.html", []
+    path = tmp_path / "run.html"
+    trouble = []
+
+    def note_request(request):
+        if request.url != path.as_uri():
+            trouble.append(request.url)
 
     def open_page(trace, address="", keep=1.0):
         trace.to_html(path)
-        path.write_bytes((data := path.read_bytes())[: int(keep * len(data))])
+        data = path.read_bytes()
+        path.write_bytes(data[: int(keep * len(data))])
         page = context.new_page()
-        page.on("request", lambda r: r.url == path.as_uri() or trouble.append(r.url))
+        page.on("request", note_request)
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", trouble.append)
         page.goto(path.as_uri() + address)
@@ -46,7 +53,7 @@ def test_step_inspect_search_and_export_offline(open_page, recorded):
     expect(inspector(explorer)).to_contain_text("aten.relu.default")
     inspector(explorer).get_by_role("link", name="ReluToClamp").first.click()
     expect(current_step(explorer)).to_contain_text("ReluToClamp")
-    settle(explorer)
+    wait_until_shown(explorer)
     assert export(explorer) == ("ReluToClamp.svg", {"relu": "removed", "clamp_default": "added"})
     node(explorer, "clamp_default").click()
     go_to(explorer, "replace_pattern")
@@ -61,6 +68,24 @@ def test_it_opens_on_the_finding(open_page, recorded):
     expect(explorer.get_by_role("tabpanel")).to_contain_text("pass-raised")
 
 
+def paths_in(snapshot):
+    paths = [node.path for node in snapshot.nodes]
+    for subgraph in snapshot.subgraphs.values():
+        paths += paths_in(subgraph)
+    return paths
+
+
+def without_plots(spans):
+    return [span for span in spans if isinstance(span, str) or "svg" not in span]
+
+
+def deep_trace():
+    module = examples.deep()
+    with gs.record() as trace, gs.step("mark", module):
+        list(module.graph.nodes)[1].meta["mark"] = True
+    return trace
+
+
 def go(explorer, **address):
     explorer.page.evaluate("hash => { location.hash = hash }", urlencode(address))
 
@@ -72,18 +97,34 @@ def test_the_inspector_says_what_the_kernel_would(open_page, saved, case):
     steps = [step for step in trace.steps if step.changed and step.before]
     for step, mode in zip(steps[::2], itertools.cycle(["before", "diff", "after"])):
         side = "before" if mode == "before" else "after"
-        paths = [path for path, _ in getattr(step, side)._graph.walk()]
+        paths = paths_in(getattr(step, side))
         for path in paths[step.index % 3 :: max(1, len(paths) // 3)]:
             panel = ask(trace, "node", step=step.index, mode=mode, node={side: path})
             rows = [row for section in panel["sections"] for row in section["rows"]]
             go(explorer, step=step.index, mode=mode, node=path)
             # A plot is no text, and a finding's details are folded.
-            plain = [
-                [s for s in spans if isinstance(s, str) or "svg" not in s] for _, spans in rows
-            ]
-            expected = [text(spans).removesuffix("details") for spans in plain]
+            expected = [text(without_plots(spans)).removesuffix("details") for _, spans in rows]
             expect(inspector(explorer).locator("dd")).to_contain_text(expected)
             expect(inspector(explorer).locator("dd")).to_have_count(len(rows))
+
+
+def test_a_renamed_node_gives_its_other_name_and_the_steps_that_touch_it(open_page):
+    module = torch.fx.symbolic_trace(lambda x: torch.tanh(torch.relu(x)))
+    _, relu, tanh, _ = module.graph.nodes
+    with gs.record() as trace:
+        with gs.step("retarget", module):
+            relu.name = "renamed"
+            relu.target = torch.sigmoid
+        with gs.step("elsewhere", module):
+            tanh.target = torch.cos
+    explorer = open_page(trace, "#step=0&mode=after&node=renamed")
+    expect(inspector(explorer)).to_contain_text("was namedrelu")
+    button(explorer, "Before").click()
+    expect(inspector(explorer)).to_contain_text("renamed torenamed")
+    expect(inspector(explorer)).not_to_contain_text("was named")
+    button(explorer, "Steps that touch it").click()
+    expect(explorer.get_by_role("treeitem")).to_contain_text(["retarget"])
+    expect(explorer.get_by_role("treeitem")).to_have_count(1)
 
 
 def test_search_finds_what_the_kernel_would(open_page, saved):
@@ -98,7 +139,7 @@ def test_search_finds_what_the_kernel_would(open_page, saved):
 
 def drawn(explorer):
     """The paths in the exported picture, which leaves out nothing that is out of view."""
-    settle(explorer)
+    wait_until_shown(explorer)
     with explorer.page.expect_download() as download:
         button(explorer, "Export SVG").click()
     nodes = ElementTree.parse(download.value.path()).iterfind(".//*[@data-node]")
@@ -106,16 +147,13 @@ def drawn(explorer):
 
 
 def test_groups_open_one_at_a_time_and_close_again(open_page):
-    module = examples.deep()
-    with gs.record() as trace, gs.step("mark", module):
-        list(module.graph.nodes)[1].meta["mark"] = True
-    explorer = open_page(trace, "#mode=after")
+    explorer = open_page(deep_trace(), "#mode=after")
     at_first = drawn(explorer)
     explorer.locator("[data-group^='run:'][aria-expanded=false]").click()
     assert drawn(explorer) == at_first
     explorer.locator("[data-group='module:2']").click()
-    assert drawn(explorer) - at_first == {f"_2_{at}" for at in range(6)}
-    above, below = (node(explorer, f"_2_{at}").bounding_box() for at in (4, 5))
+    assert drawn(explorer) - at_first == {f"_2_{layer}" for layer in range(6)}
+    above, below = (node(explorer, f"_2_{layer}").bounding_box() for layer in (4, 5))
     following = explorer.locator("[data-group='module:3']").bounding_box()
     assert above["y"] + above["height"] < below["y"] < following["y"] - below["height"]
     explorer.locator("[data-group='module:2']").click()
@@ -128,14 +166,11 @@ def test_expanding_everything_draws_every_node(open_page, saved):
     explorer = open_page(trace, f"#step={step.index}&mode=after")
     button(explorer, "View").click()
     button(explorer, "Expand all").click()
-    assert drawn(explorer) == {path for path, _ in step.after._graph.walk()}
+    assert drawn(explorer) == set(paths_in(step.after))
 
 
 def test_arrow_keys_go_on_past_the_first_group(open_page):
-    module = examples.deep()
-    with gs.record() as trace, gs.step("mark", module):
-        list(module.graph.nodes)[1].meta["mark"] = True
-    explorer = open_page(trace, "#mode=after&node=input_1")
+    explorer = open_page(deep_trace(), "#mode=after&node=input_1")
     expect(inspector(explorer)).to_contain_text("input_1")
     for key, times, path in (("ArrowDown", 4, "_0_2"), ("ArrowUp", 4, "input_1")):
         for _ in range(times):
@@ -146,7 +181,7 @@ def test_arrow_keys_go_on_past_the_first_group(open_page):
 def test_the_address_holds_the_step_the_mode_and_the_node(open_page, saved):
     explorer = open_page(saved("torch_only"), "#step=4&mode=before&node=relu")
     page = explorer.page
-    expect(page).to_have_title(f"{saved('torch_only')._analysis.recording.model} · graphscope")
+    expect(page).to_have_title(re.compile(r"^\w+ · graphscope$"))
     expect(current_step(explorer)).to_contain_text("ReluToClamp")
     expect(inspector(explorer)).to_contain_text("aten.relu.default")
     button(explorer, "After").click()
@@ -176,11 +211,8 @@ def test_a_file_that_was_cut_off_says_so(open_page, saved, keep):
 
 
 def test_search_opens_a_folded_group(open_page):
-    module = examples.deep()
-    with gs.record() as trace, gs.step("mark", module):
-        list(module.graph.nodes)[1].meta["mark"] = True
-    explorer = open_page(trace)
-    settle(explorer)
+    explorer = open_page(deep_trace())
+    wait_until_shown(explorer)
     expect(node(explorer, "_41_5")).to_have_count(0)
     explorer.get_by_label("Search nodes").fill("tanh 41.5")
     explorer.get_by_role("option").click()

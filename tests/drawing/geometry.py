@@ -15,18 +15,20 @@ def elements(picture):
     return [ElementTree.fromstring(markup) for _, markup in picture.parts]
 
 
+def all_elements(picture):
+    return [element for part in elements(picture) for element in part.iter()]
+
+
 def drawn(picture):
     """The (path, change) of every element that stands for a node."""
-    found = (element for part in elements(picture) for element in part.iter())
-    return {(e.get("data-node"), e.get("data-change")) for e in found if e.get("data-node")}
+    nodes = [element for element in all_elements(picture) if "data-node" in element.attrib]
+    return {(node.get("data-node"), node.get("data-change")) for node in nodes}
 
 
 def groups(picture):
     """For each group's key, whether it is open."""
-    found = (element for part in elements(picture) for element in part.iter())
-    return {
-        e.get("data-group"): e.get("aria-expanded") == "true" for e in found if e.get("data-group")
-    }
+    headers = [element for element in all_elements(picture) if "data-group" in element.attrib]
+    return {header.get("data-group"): header.get("aria-expanded") == "true" for header in headers}
 
 
 def words(picture):
@@ -35,47 +37,73 @@ def words(picture):
 
 def faults(picture):
     whole = Rect(0, 0, picture.width, picture.height)
-    containers = [area for key, area in picture.groups.items()]
-    boxes, texts, points, found = [], [], [], []
+    found = []
+    boxes = []
+    texts = []
+    edge_points = []
     for (bounds, _), part in zip(picture.parts, elements(picture), strict=True):
         if not within(bounds, whole):
             found.append(f"{bounds} is outside the picture")
         if part.get("data-mark"):
             continue
         x, y = map(float, re.findall(r"-?[\d.]+", part.get("transform", "0 0")))
-        own = [("".join(line.itertext()), text_area(line, x, y)) for line in part.iter("text")]
-        found += [f"{said!r} is clipped" for said, area in own if not within(area, bounds)]
-        texts += [area for _, area in own]
-        shapes = {name for shape in part.iter("rect") for name in shape.get("class").split()}
-        body = Rect(bounds.x + 1, bounds.y + 1, bounds.width - 2, bounds.height - 2)
-        if shapes & SOLID and not any(within(a, body) and a.height > 45 for a in containers):
+        for line in part.iter("text"):
+            area = text_area(line).moved(x, y)
+            texts.append(area)
+            if not within(area, bounds):
+                found.append(f"{''.join(line.itertext())!r} is clipped")
+        body = bounds.grown(-1)
+        if is_solid(part) and not holds_open_group(body, picture):
             boxes.append(body)
         for path in part.iter("path"):
             if "g-line" in path.get("class"):
-                line = [(x + dx, y + dy) for dx, dy in trace(path.get("d"))]
-                if not all(within(Rect(*point, 0, 0), bounds) for point in line):
+                points = [Rect(x + right, y + down, 0, 0) for right, down in trace(path.get("d"))]
+                edge_points += points
+                if not all(within(point, bounds) for point in points):
                     found.append(f"an edge leaves its bounds {bounds}")
-                points += line
-    for kind, areas in (("box", boxes), ("text", texts)):
-        rows = defaultdict(list)
-        for area in areas:
-            keys = range(int(area.y // 50), int((area.y + area.height) // 50) + 1)
-            others = {other for key in keys for other in rows[key] if overlap(area, other)}
-            found += [f"{kind} {area} overlaps {other}" for other in others]
-            for key in keys:
-                rows[key].append(area)
-        hit = {a for x, y in points for a in rows[int(y // 50)] if overlap(Rect(x, y, 0, 0), a)}
-        found += [f"an edge crosses {kind} {area}" for area in hit]
-    return found
+    return found + collisions("box", boxes, edge_points) + collisions("text", texts, edge_points)
 
 
-def text_area(line, x, y):
+def is_solid(part):
+    return any(SOLID.intersection(shape.get("class").split()) for shape in part.iter("rect"))
+
+
+def holds_open_group(body, picture):
+    """A bar or a fold is lower than this."""
+    return any(group.height > 45 and within(group, body) for group in picture.groups.values())
+
+
+def collisions(kind, areas, edge_points):
+    """Only what shares a stripe of the picture is compared, which keeps a large picture quick."""
+    found = []
+    by_stripe = defaultdict(list)
+    for area in areas:
+        others = {other for stripe in stripes(area) for other in by_stripe[stripe]}
+        found += [f"{kind} {area} overlaps {other}" for other in others if overlap(area, other)]
+        for stripe in stripes(area):
+            by_stripe[stripe].append(area)
+    crossed = set()
+    for point in edge_points:
+        (stripe,) = stripes(point)
+        crossed.update(area for area in by_stripe[stripe] if overlap(point, area))
+    return found + [f"an edge crosses {kind} {area}" for area in crossed]
+
+
+def stripes(area):
+    return range(int(area.y // 50), int((area.y + area.height) // 50) + 1)
+
+
+def text_area(line):
     classes = line.get("class").split()
     font = FONTS.get(classes[0], text.CODE)
     width = text.width("".join(line.itertext()), font)
-    shift = 1 if "g-end" in classes else 0.5 if {"g-mid", "g-sign"} & set(classes) else 0
-    left, base = x + float(line.get("x")) - shift * width, y + float(line.get("y"))
-    return Rect(left, base - 0.75 * font.size, width, 0.95 * font.size)
+    left = float(line.get("x"))
+    if "g-end" in classes:
+        left -= width
+    elif "g-mid" in classes or "g-sign" in classes:
+        left -= width / 2
+    baseline = float(line.get("y"))
+    return Rect(left, baseline - 0.75 * font.size, width, 0.95 * font.size)
 
 
 def trace(data):
@@ -86,16 +114,20 @@ def trace(data):
         if command == "M":
             x, y = values
         elif command == "V":
-            yield from ((x, step) for step in range(int(y), int(values[0]) + 1, 8))
-            y = values[0]
+            (end,) = values
+            yield from ((x, step) for step in range(int(y), int(end) + 1, 8))
+            y = end
         else:
-            for t in (step / 16 for step in range(17)):
-                shares = ((1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t), t**3)
-                yield tuple(
-                    sum(share * value for share, value in zip(shares, axis, strict=True))
-                    for axis in ((x, *values[0::2]), (y, *values[1::2]))
-                )
-            x, y = values[4:]
+            x1, y1, x2, y2, end_x, end_y = values
+            for step in range(17):
+                yield bezier(step / 16, x, x1, x2, end_x), bezier(step / 16, y, y1, y2, end_y)
+            x, y = end_x, end_y
+
+
+def bezier(share, start, first, second, end):
+    rest = 1 - share
+    near_start = rest**3 * start + 3 * share * rest**2 * first
+    return near_start + 3 * share**2 * rest * second + share**3 * end
 
 
 def within(inner, outer):
@@ -120,8 +152,8 @@ def sides(diff):
     for before, after, level in diff.levels():
         expected |= {(before + name, "removed") for name in level.removed}
         for name in level.after.by_name:
-            change = (
-                "added" if name in level.added else "changed" if name in level.changed else None
-            )
-            expected.add((after + name, change))
+            if name in level.added:
+                expected.add((after + name, "added"))
+            else:
+                expected.add((after + name, "changed" if name in level.changed else None))
     return expected

@@ -52,8 +52,10 @@ def transformer(layers, activation=lambda layer: "relu", modules=True):
 
 def random_graph(random, size, depth=1):
     """Modules and tags fall at random, so that most groups are not convex."""
-    nodes, subgraphs = [source("x"), source("y")], {}
-    module, tag = (), None
+    nodes = [source("x"), source("y")]
+    subgraphs = {}
+    module = ()
+    tag = None
     for index in range(size):
         if random.random() < 0.3:
             layer = f"layers.{random.randrange(4)}"
@@ -63,7 +65,8 @@ def random_graph(random, size, depth=1):
         where = {"module": module, "tag": tag}
         reach = random.choice([1, 1, 3, len(nodes)])
         inputs = [random.choice(nodes[-reach:]).name for _ in range(random.choice([1, 1, 2, 3]))]
-        name, kind = f"n{index}" + "_long" * random.randrange(4), random.random()
+        name = f"n{index}" + "_long" * random.randrange(4)
+        kind = random.random()
         if kind < 0.15:
             nodes.append(weight(f"w{index}"))
             inputs.append(f"w{index}")

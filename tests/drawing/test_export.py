@@ -14,7 +14,7 @@ from graphscope.drawing.svg.export import frame
 from graphscope.drawing.svg.theme import stylesheet
 from graphscope.drawing.view import View
 from graphscope.model import FrozenDict, Graph, Node, TensorType
-from tests.drawing.geometry import elements, faults, words
+from tests.drawing.geometry import all_elements, faults, words
 from tests.drawing.graphs import F32, graph, op, source, transformer, weight
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -63,9 +63,9 @@ def test_an_empty_graph_says_so():
 def test_every_class_has_a_style(dark, colour):
     change = diff(transformer(20), replace(named("n"), nodes=transformer(9).nodes))
     picture = draw(change, View(colour=colour, marks=(("x", "warning"),)))
-    used = {
-        c for part in elements(picture) for e in part.iter() for c in e.get("class", "").split()
-    }
+    used = set()
+    for element in all_elements(picture):
+        used.update(element.get("class", "").split())
     assert used <= set(re.findall(r"\.(g-[\w-]+)", stylesheet(dark)))
 
 

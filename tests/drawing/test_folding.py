@@ -41,7 +41,8 @@ def test_a_layer_that_the_user_opened_stays_open_in_the_next_step():
 
 def test_a_closed_group_stays_closed_when_all_are_expanded():
     picture = draw(LLM, View(expand="all", closed=frozenset({"module:layers.3"})))
-    assert ("sum3" in picture.nodes, "sum4" in picture.nodes) == (False, True)
+    assert "sum3" not in picture.nodes
+    assert "sum4" in picture.nodes
 
 
 def test_collapsing_all_leaves_no_group_open():
@@ -70,8 +71,9 @@ def test_a_rewrite_in_every_layer_is_shown_once_with_its_count():
     once = words(draw(everywhere, View()))
     assert (once.count("gelu"), once.count("×32")) == (1, 1)
     assert "248 nodes +31 −31" in once
-    each = draw(everywhere, View(repeats_once=False))
-    assert (words(each).count("gelu"), len(each.changes)) == (32, 32)
+    every_repeat = draw(everywhere, View(repeats_once=False))
+    assert words(every_repeat).count("gelu") == 32
+    assert len(every_repeat.changes) == 32
 
 
 def test_the_odd_layer_is_not_hidden_among_the_repeats():
@@ -86,17 +88,18 @@ def test_a_value_that_every_layer_reads_becomes_stubs():
 
 def test_parallel_readers_keep_their_edges():
     experts = [op(f"expert{index}", "linear", "x") for index in range(8)]
-    routed = graph(source("x"), *experts, op("joined", "cat", *(e.name for e in experts)))
+    routed = graph(source("x"), *experts, op("joined", "cat", *(expert.name for expert in experts)))
     assert words(draw(routed, View())).count("x") == 1
 
 
 def test_focus_draws_a_neighbourhood_alone():
     picture = draw(LLM, View(focus="act5"))
     assert {"masked5", "up5", "w5", "act5", "scaled5", "sum5"} <= set(picture.nodes)
-    assert (len(picture.nodes) < 15, groups(picture)) == (True, {})
+    assert len(picture.nodes) < 15
+    assert groups(picture) == {}
 
 
-def test_unused_constants_are_set_aside():
+def test_unused_constants_fold_into_one_box_below_the_rest():
     unused = [weight(f"counter{index}") for index in range(50)]
     picture = draw(graph(*unused, source("x"), op("relu", "relu", "x")), View())
     assert set(picture.nodes) == {"x", "relu", "output"}
@@ -119,7 +122,7 @@ def test_one_method_of_several_can_be_chosen():
 
 def test_a_finding_marks_the_fold_that_hides_its_node():
     picture = draw(LLM, View(marks=(("act17", "error"),)))
-    ((spot, _),) = [part for part in picture.parts if 'data-mark="error"' in part[1]]
+    (spot,) = [part.bounds for part in picture.parts if 'data-mark="error"' in part.markup]
     fold = picture.groups["run:module:layers.1..module:layers.31"]
     assert (spot.x + spot.width / 2, spot.y + spot.height / 2) == (fold.x, fold.y)
 
@@ -130,7 +133,9 @@ def test_two_ops_that_a_pass_swapped_are_drawn_without_a_cycle():
     before, after = replace(before, ids=(0, 1, 2, 3)), replace(after, ids=(0, 2, 1, 3))
     picture = draw(diff(before, after, {}), View())
     assert set(picture.nodes) == {"x", "a", "b", "output"}
-    assert (words(picture).count("a") + words(picture).count("b"), faults(picture)) == (3, [])
+    # One of the two is also drawn as a stub.
+    assert words(picture).count("a") + words(picture).count("b") == 3
+    assert faults(picture) == []
 
 
 def test_a_focus_that_this_step_lacks_is_ignored():
@@ -139,7 +144,7 @@ def test_a_focus_that_this_step_lacks_is_ignored():
 
 def test_a_long_list_of_constants_is_cut_short_until_one_is_wanted():
     weights = [weight(f"w{index}") for index in range(100)]
-    joined = graph(*weights, op("joined", "cat", *(w.name for w in weights)))
+    joined = graph(*weights, op("joined", "cat", *(constant.name for constant in weights)))
     short = draw(joined, View())
     assert (len(short.nodes), groups(short)) == (2 + 6, {"rows:joined": False})
     assert "94 nodes" in words(short)
@@ -149,7 +154,7 @@ def test_a_long_list_of_constants_is_cut_short_until_one_is_wanted():
 
 def test_the_many_inputs_of_a_cache_fold_into_one_box():
     cache = [source(f"cache{index}") for index in range(64)]
-    picture = draw(graph(*cache, op("joined", "cat", *(c.name for c in cache))), View())
+    picture = draw(graph(*cache, op("joined", "cat", *(entry.name for entry in cache))), View())
     assert set(picture.nodes) == {"joined", "output"}
     assert {"inputs", "64 nodes", "64 values"} <= set(words(picture))
 

@@ -54,7 +54,6 @@ def test_a_round_shows_its_delegate_closed_until_it_is_opened_in_place(recorded)
 
 
 def test_an_annotation_is_shown_in_a_few_words_for_each_tensor(recorded):
-    annotated = next(
-        c for step, c in changes(recorded, "backend_xnnpack") if step.name.endswith("annotate")
-    )
+    steps = changes(recorded, "backend_xnnpack")
+    annotated = next(change for step, change in steps if step.name.endswith("annotate"))
     assert {"+ weight quant", "i8 per channel"} <= set(words(draw(annotated, View())))

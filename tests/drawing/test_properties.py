@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from graphscope.analysis.diff.diff import diff
 from graphscope.drawing.draw import draw
+from graphscope.drawing.picture import Part
 from graphscope.drawing.scene.convex import gather
 from graphscope.drawing.scene.counts import count_level
 from graphscope.drawing.scene.union import Level
@@ -61,45 +62,53 @@ def test_a_folded_diff_loses_no_node_and_reveals_any(seed, expand):
 @settings(max_examples=20)
 @given(seeds)
 def test_each_click_on_a_group_toggles_it(seed):
-    change, random = random_diff(seed, 120), Random(seed)
-    opened, closed = set(), set()
-    state = groups(draw(change, View()))
-    for _ in range(6 if state else 0):
-        key = random.choice(sorted(state))
-        was_open = state[key]
-        (closed if was_open else opened).add(key)
-        (opened if was_open else closed).discard(key)
-        state = groups(draw(change, View(opened=frozenset(opened), closed=frozenset(closed))))
-        assert not state.get(key) if was_open else state[key]
+    change = random_diff(seed, 120)
+    random = Random(seed)
+    view = View()
+    is_open = groups(draw(change, view))
+    if not is_open:
+        return
+    for _ in range(6):
+        key = random.choice(sorted(is_open))
+        was_open = is_open[key]
+        if was_open:
+            view = View(opened=view.opened - {key}, closed=view.closed | {key})
+        else:
+            view = View(opened=view.opened | {key}, closed=view.closed - {key})
+        is_open = groups(draw(change, view))
+        assert is_open.get(key, False) != was_open
 
 
 @settings(max_examples=20)
 @given(seeds)
 def test_any_node_can_be_the_focus(seed):
     change = random_diff(seed)
-    focus = Random(seed).choice(sorted(sides(change), key=str))
-    picture = draw(change, View(focus=focus[0]))
-    assert focus[0] in picture.nodes or focus[0] in picture.removed
+    focus, _ = Random(seed).choice(sorted(sides(change), key=str))
+    picture = draw(change, View(focus=focus))
+    assert focus in picture.nodes or focus in picture.removed
     assert faults(picture) == []
 
 
 @given(seeds)
 def test_gathered_groups_can_be_drawn_one_after_another(seed):
     random = Random(seed)
-    reads = {v: random.sample(range(v), min(v, random.randrange(3))) for v in range(30)}
+    reads = {}
+    for vertex in range(30):
+        reads[vertex] = random.sample(range(vertex), min(vertex, random.randrange(3)))
     keys = [random.choice([None, "a", "b", "c"]) for _ in reads]
     pieces = gather(list(reads), keys, reads)
-    order = [vertex for _, members in pieces for vertex in members]
+    order = [vertex for piece in pieces for vertex in piece.members]
     assert sorted(order) == list(reads)
-    assert all(order.index(source) < order.index(v) for v in reads for source in reads[v])
-    assert all(keys[vertex] == key for key, members in pieces for vertex in members)
+    for vertex, sources in reads.items():
+        assert all(order.index(source) < order.index(vertex) for source in sources)
+    assert all(keys[vertex] == piece.key for piece in pieces for vertex in piece.members)
 
 
 def test_the_geometry_check_sees_a_box_that_is_out_of_place():
     picture = draw(graph(source("x"), op("relu", "relu", "x")), View())
     box = picture.nodes["relu"]
-    bounds, markup = next(part for part in picture.parts if 'data-node="relu"' in part[1])
-    moved = markup.replace(f" {box.y})", f" {box.y - 50})"), bounds._replace(y=bounds.y - 50)
-    found = " ".join(faults(replace(picture, parts=(*picture.parts, moved[::-1]))))
+    bounds, markup = next(part for part in picture.parts if 'data-node="relu"' in part.markup)
+    moved = Part(bounds.moved(0, -50), markup.replace(f" {box.y})", f" {box.y - 50})"))
+    found = " ".join(faults(replace(picture, parts=(*picture.parts, moved))))
     assert "overlaps" in found
     assert "an edge crosses box" in found

@@ -120,9 +120,8 @@ def test_a_failed_step_shows_its_error(saved):
 
 def test_a_step_shows_its_value_check():
     def negate(module):
-        module.graph.find_nodes(op="call_function", target=torch.ops.aten.relu.default)[
-            0
-        ].target = torch.ops.aten.neg.default
+        (relu,) = module.graph.find_nodes(op="call_function", target=torch.ops.aten.relu.default)
+        relu.target = torch.ops.aten.neg.default
         return PassResult(module, True)
 
     with gs.record(verify=True) as trace:
@@ -163,10 +162,10 @@ def test_a_step_sums_up_its_changes_by_operator(saved):
 @pytest.mark.slow
 def test_picking_a_method_narrows_the_picture_the_code_and_the_search(saved):
     trace = saved("multi_method")
-    at = {"step": trace.find("to_executorch").index, "mode": "after"}
-    drawn = ask(trace, "picture", **at, view={"method": "decode"})["nodes"]
-    lines = ask(trace, "text", **at, method="decode")
-    hits = ask(trace, "search", **at, method="decode", query="aten.linear")["hits"]
+    where = {"step": trace.find("to_executorch").index, "mode": "after"}
+    drawn = ask(trace, "picture", **where, view={"method": "decode"})["nodes"]
+    lines = ask(trace, "text", **where, method="decode")
+    hits = ask(trace, "search", **where, method="decode", query="aten.linear")["hits"]
     assert {path.partition("/")[0] for path, _ in drawn} == {"decode"}
     assert {node["after"].partition("/")[0] for *_, node in lines if node} == {"decode"}
     assert [path for _, path, _ in hits] == ["decode/lowered_module_0/aten_linear_default"]

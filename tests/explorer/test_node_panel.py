@@ -110,14 +110,10 @@ def test_any_number_of_scales_is_one_line_and_a_small_plot(given, said, bars):
 def test_history_links_to_no_step_that_changed_nothing(saved):
     trace = saved("stale_tag_in_branch")
     step = of_kind(trace, "tagging")
-    panels = [ask(trace, "node", step=step.index, node={"after": n.path}) for n in step.after.nodes]
-    rows = [
-        row for p in panels for s in p["sections"] if s["title"] == "History" for row in s["rows"]
-    ]
-    linked = {
-        span["step"]
-        for _, spans in rows
-        for span in spans
-        if isinstance(span, dict) and "step" in span
-    }
+    linked = set()
+    for node in step.after.nodes:
+        panel = ask(trace, "node", step=step.index, node={"after": node.path})
+        (history,) = [section for section in panel["sections"] if section["title"] == "History"]
+        for _, spans in history["rows"]:
+            linked |= {span["step"] for span in spans if isinstance(span, dict) and "step" in span}
     assert {trace.steps[index].changed for index in linked} == {True}

@@ -33,24 +33,27 @@ def test_what_a_backend_did_before_the_range_is_no_change(saved):
 @pytest.mark.slow
 def test_from_outside_into_a_delegate(saved):
     trace = saved("backend_xnnpack")
-    at = {"first": of_kind(trace, "tagging").index, "step": trace.find("FuseActivationPass").index}
-    graphs = StepGraphs(trace._analysis, at["step"], at["first"])
-    assert "executorch_call_delegate" in changes(trace, *at.values(), "added")
+    first = of_kind(trace, "tagging").index
+    last = trace.find("FuseActivationPass").index
+    both = {"first": first, "step": last}
+    graphs = StepGraphs(trace._analysis, last, first)
+    assert "executorch_call_delegate" in changes(trace, first, last, "added")
     assert "aten_relu_default" not in graphs.after.subgraphs["lowered_module_0"].by_name
 
     conv = {"after": "aten_convolution_default"}
-    there = ask(trace, "follow", step=at["first"], node=conv, to=at)
+    there = ask(trace, "follow", step=first, node=conv, to=both)
     assert there == {"after": "lowered_module_0/aten_convolution_default"}
-    panel = sections(ask(trace, "node", **at, node=there))
+    panel = sections(ask(trace, "node", **both, node=there))
     assert ("inside", "forward/lowered_module_0") in panel["Delegation"]
-    assert ask(trace, "follow", **at, node=there, to={"step": at["step"]})["after"] == conv["after"]
+    assert ask(trace, "follow", **both, node=there, to={"step": last})["after"] == conv["after"]
 
 
 def test_from_one_method_to_another_each_is_diffed_with_itself(saved):
     trace = saved("multi_method")
     first, last = (steps(trace, "OpReplacePass", method)[0] for method in ("encode", "decode"))
     assert changes(trace, first, last, "removed") == changes(trace, first, last, "added") == []
-    assert {"encode", "decode"} == {p.split("/")[0] for p in changes(trace, first, last, "changed")}
+    changed = changes(trace, first, last, "changed")
+    assert {path.split("/")[0] for path in changed} == {"encode", "decode"}
 
 
 @pytest.mark.parametrize("kind", ["picture", "text"])

@@ -73,9 +73,8 @@ def test_display_adds_a_small_static_picture_of_the_current_step(explorer, trace
     explorer._ipython_display_()
     widget, picture = outputs
     assert widget["application/vnd.jupyter.widget-view+json"]["model_id"] == explorer.model_id
-    svg = ElementTree.fromstring(
-        base64.b64decode(re.search('base64,(.*?)"', picture["text/html"])[1])
-    )
+    encoded = re.search('base64,(.*?)"', picture["text/html"]).group(1)
+    svg = ElementTree.fromstring(base64.b64decode(encoded))
     assert svg.find(".//*[@data-node='clamp_default']").get("data-change") == "added"
     assert len(picture["text/html"]) < 20_000
 
