@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
-from math import isfinite
 
 from graphscope.analysis.facts.modules import line_of
 from graphscope.analysis.wording import byte_size
@@ -193,8 +192,6 @@ def _check(check: Check) -> list[Span]:
     spans = [f"{what}: ", styled(check.outcome, OUTCOME_STYLES[check.outcome])]
     if check.description:
         spans.append(f" · {clipped(check.description)}")
-    if check.sqnr is not None and isfinite(check.sqnr) and "dB" not in check.description:
-        spans.append(f" · SQNR {check.sqnr:.1f} dB")
     if check.nodes:
         links = [link(path, node=either(path)) for path in check.nodes]
         spans += [" · ", *joined(links, most=3)]
