@@ -105,7 +105,7 @@ class Facts:
         analysis = graphs.analysis
         step = graphs.step
         # The delegation rows depend on where a step is, and on its own refusals.
-        refusing_step = step.index if step.refusals else None
+        refusing_step = step.index if step.refusals or step.verdicts else None
         key = graph, prefix, step.method, analysis.backend_of(step.index), refusing_step
         if key in self._graphs:
             return self._graphs[key]
