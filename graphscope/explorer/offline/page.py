@@ -5,7 +5,7 @@ from hashlib import sha256
 from html import escape
 from importlib.resources import files
 
-from graphscope.analysis.reports.bug_report import bug_report
+from graphscope.analysis.reports.bug_report import bug_reports
 from graphscope.drawing.draw import warm
 from graphscope.drawing.svg import painting
 from graphscope.explorer.content import Content
@@ -44,10 +44,8 @@ def page(content: Content) -> str:
 
 def _contents(content: Content, start: int, held: dict[int, int]) -> Json:
     """What the page unpacks at once. `held` has the number of each step's record."""
-    reports = {}
-    for finding, number in content.numbers.items():
-        if finding.severity != "note":
-            reports[number] = bug_report(content.analysis, finding)
+    grave = [finding for finding in content.findings if finding.severity != "note"]
+    reports = bug_reports(content.analysis, grave)
     edges = []
     for change in CHANGES:
         plain = painting.edge("$line", "", change)
@@ -55,7 +53,7 @@ def _contents(content: Content, start: int, held: dict[int, int]) -> Json:
     return {
         "opening": opening(content, start),
         "tables": other_tables(content),
-        "reports": reports,
+        "reports": {content.numbers[finding]: report for finding, report in reports.items()},
         "held": held,
         "sectionOrder": ORDER,
         "renaming": RENAMING,
