@@ -53,11 +53,11 @@ class Imports:
         found = _by_own_name(value)
         if found is not None:
             return found
-        # Python shares equal tuples between modules. Source is plainer than a chance alias.
-        if isinstance(value, tuple | frozenset | FunctionType):
+        if isinstance(value, tuple | frozenset):
+            return None  # Python shares equal ones between modules that have nothing in common.
+        if isinstance(value, FunctionType | type) and not _is_importable(value.__module__):
             return None
-        if isinstance(value, type) and not _is_importable(value.__module__):
-            return None
+        # A decorator's wrapper, or an instance, does not know the name that it has in its module.
         return self._members.get(id(value))
 
     @cached_property

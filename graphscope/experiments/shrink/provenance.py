@@ -12,6 +12,7 @@ import torch
 from torch import fx, nn
 from torch._ops import HigherOrderOperator
 
+from graphscope.execute.copies import storage_of
 from graphscope.experiments.shrink.source import attribute
 
 _aten = torch.ops.aten
@@ -57,9 +58,9 @@ def _is_weight(example: Any, module: fx.GraphModule) -> bool:
     """Whether an example input is a parameter, or shares its memory with a weight of the model."""
     if isinstance(example, nn.Parameter):
         return True
+    storage = storage_of(example)
     weights = (*module.parameters(), *module.buffers())
-    is_tensor = isinstance(example, torch.Tensor)
-    return is_tensor and any(torch._C._is_alias_of(example, weight) for weight in weights)
+    return storage is not None and any(storage_of(weight) is storage for weight in weights)
 
 
 def _may_write(node: fx.Node) -> bool:

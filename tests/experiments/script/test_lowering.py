@@ -217,6 +217,24 @@ def test_a_class_may_have_a_local_decorator_while_its_function_runs(tmp_path):
     assert ending_of_script(lambda program: refuse(program, Settings.word), tmp_path) == SHOWN
 
 
+@pytest.mark.slow
+def test_executorch_is_imported_and_not_copied_and_its_objects_are_made_again(tmp_path):
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.exir import to_edge_transform_and_lower
+    from executorch.exir.dialects._ops import ops
+
+    partitioners = [XnnpackPartitioner()]
+
+    def lower(program, unwanted=ops.edge.aten.relu.default):
+        to_edge_transform_and_lower(program, partitioner=partitioners)
+        refuse(program, unwanted.__name__.split(".")[1])
+
+    assert ending_of_script(lower, tmp_path) == SHOWN
+    script = (tmp_path / "repro.py").read_text()
+    assert "from executorch.exir import to_edge_transform_and_lower\n" in script
+    assert "# Its weights and inputs are random.\n" in script
+
+
 CELLS = [
     "from __future__ import annotations\nimport torch\nclass Refused(Exception):\n    pass\n",
     """
