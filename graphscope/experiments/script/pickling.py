@@ -4,6 +4,8 @@ import io
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
 
 UNPICKLE = (
     "def unpickle(data, *parts):",
@@ -34,6 +36,12 @@ def pickled(value: object, is_left_out: Callable[[object], bool]) -> Pickled:
                 return None
             parts.append(obj)
             return len(parts) - 1
+
+        def reducer_override(self, obj: object) -> Any:
+            # Every partitioner of ExecuTorch holds one, and pickle refuses them.
+            if isinstance(obj, MappingProxyType):
+                return MappingProxyType, (dict(obj),)
+            return NotImplemented
 
     file = io.BytesIO()
     Pickler(file).dump(value)
