@@ -7,6 +7,7 @@ import gzip
 import json
 import re
 from dataclasses import asdict, replace
+from operator import attrgetter
 from unittest import mock
 from xml.etree import ElementTree
 
@@ -221,7 +222,19 @@ def test_every_report_prints_the_same_numbers_and_whole_names(name, alone, tmp_p
 
 
 def tensors_of(program):
-    return {**program.state_dict, **program.constants}
+    return {**program.state_dict, **program.constants, **attributes_of(program)}
+
+
+def attributes_of(program):
+    """The tensors that are no inputs: those of a branch stay attributes of its module."""
+    tensors = {}
+    for name, module in program.graph_module.named_modules():
+        if isinstance(module, torch.fx.GraphModule):
+            for node in module.graph.find_nodes(op="get_attr"):
+                value = attrgetter(node.target)(module)
+                if isinstance(value, torch.Tensor):
+                    tensors[f"{name}/{node.target}"] = value
+    return tensors
 
 
 @pytest.mark.parametrize("name", DISTINCT)
@@ -264,8 +277,8 @@ def stored_outside(programs):
     for program in programs:
         signature = program.graph_signature
         mutated = set(signature.buffers_to_mutate.values())
-        for spec in signature.input_specs:
-            tensor = tensors_of(program).get(spec.target)
-            if tensor is not None and spec.target not in mutated:
+        targets = [spec.target for spec in signature.input_specs] + list(attributes_of(program))
+        for target, tensor in tensors_of(program).items():
+            if target in targets and target not in mutated:
                 contents.add(tensor.detach().numpy().tobytes())
     return contents
