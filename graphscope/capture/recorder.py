@@ -191,6 +191,8 @@ class Recorder:
         if _is_in_another_tasks_block(tree):
             self.ran_elsewhere()
             return
+        if tree.calls.hides(call.owner):
+            return
         earlier_steps = len(tree.draft.steps)
         self._work(tree, f"recording {call.name}", _begin_call, tree, call)
         latest = len(tree.draft.steps) - 1
@@ -261,8 +263,6 @@ class Recorder:
 
 
 def _begin_call(tree: StepTree, call: HookedCall) -> None:
-    if tree.calls.hides(call.owner):
-        return
     request = call.function.hook.begin(tree, call)
     if request is not None:
         tree.begin(request, token=call)

@@ -115,7 +115,7 @@ class HookedCall:
 
     @property
     def owner(self) -> Owner:
-        if not self.function.is_method:
+        if not (self.function.is_method and self.args):  # `self` may be given by its name.
             return Owner(id(self.function))
         if self.function.hook.whole_object:
             return Owner(id(self.instance))
