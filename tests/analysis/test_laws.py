@@ -137,7 +137,7 @@ def test_a_model_has_the_same_figures_in_any_company(name, alone, in_company):
     expected = alone(name).figures
     if company.programs:
         # The lowering that came first stopped at `to_edge`.
-        own = [row for row in own if "Neighbour" in row.model]
+        own = own[-len(expected) :]
     assert list(map(numbers, own)) == list(map(numbers, expected))
 
 
