@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,46 +64,67 @@ def _counted(costs: dict[str, Any]) -> Iterator[None]:
     costs.update(s=time.process_time() - start, MB=megabytes() - held)
 
 
-def _measure(side: str, name: str) -> dict[str, Any]:
+def _measure_graphscope(name: str) -> dict[str, Any]:
     import torch
-    from torchao.quantization import pt2e
-    from torchao.quantization.utils import compute_error as compute_sqnr
 
     from benchmarks.pretrained import int8, pretrained
     from graphscope.verify.accuracy import accuracy, measure
 
     model, inputs = pretrained(name)
-    program, found = torch.export.export(model, inputs), dict[str, Any]()
-    if side == "graphscope":
-        counted = _counted(found)(accuracy.measure)
-        found["suspects"], confirm = 0.0, measure._with_suspects
+    program = torch.export.export(model, inputs)
+    costs: dict[str, Any] = {}
+    measure_layers, confirm_suspects = accuracy.measure, measure.with_suspects
 
-        def timed(*args: Any) -> Any:
-            start, layers = time.process_time(), confirm(*args)
-            found["suspects"] += time.process_time() - start
-            return layers
+    def timed_suspects(*args: Any) -> Any:
+        start = time.process_time()
+        layers = confirm_suspects(*args)
+        costs["suspects"] = time.process_time() - start
+        return layers
 
-        with (
-            mock.patch.object(accuracy, "measure", counted),
-            mock.patch.object(measure, "_with_suspects", timed),
-            gs.record(verify=True) as trace,
-        ):
-            int8(name, program, inputs)
-        return found | {"sqnr": dict(trace._analysis.recording.metrics[0].values)}
+    def counted_measure(*args: Any) -> Any:
+        with _counted(costs):
+            measured = measure_layers(*args)
+        # This runs in a forked child.
+        costs_file.write_text(json.dumps(costs))
+        return measured
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.object(accuracy, "measure", counted_measure),
+        mock.patch.object(measure, "with_suspects", timed_suspects),
+        gs.record(verify=True) as trace,
+    ):
+        costs_file = Path(folder, "costs.json")
+        int8(name, program, inputs)
+        costs = json.loads(costs_file.read_text())
+    return costs | {"sqnr": dict(trace._analysis.recording.metrics[0].values)}
+
+
+def _measure_torchao(name: str) -> dict[str, Any]:
+    import torch
+    from torchao.quantization import pt2e
+    from torchao.quantization.utils import compute_error as compute_sqnr
+
+    from benchmarks.pretrained import int8, pretrained
+
+    model, inputs = pretrained(name)
+    program = torch.export.export(model, inputs)
     modules = program.module(), int8(name, program, inputs)
-    with _counted(found):
+    costs: dict[str, Any] = {}
+    sqnr = {}
+    with _counted(costs):
         logged = [pt2e.prepare_for_propagation_comparison(module) for module in modules]
         for module in logged:
             module(*inputs)
         compared = pt2e.compare_results(*map(pt2e.extract_results_from_loggers, logged))
-        found["sqnr"] = {
-            # Its own `sqnr` takes the quantized value for the signal.
-            each.actual_node_name: float(compute_sqnr(each.results[0].ref, each.results[0].actual))
-            for each in compared.values()
-            if COMPARABLE.fullmatch(each.ref_node_name)
-        }
-    return found
+        for node in compared.values():
+            if COMPARABLE.fullmatch(node.ref_node_name):
+                # Its own `sqnr` takes the quantized value for the signal.
+                result = node.results[0]
+                sqnr[node.actual_node_name] = float(compute_sqnr(result.ref, result.actual))
+    return costs | {"sqnr": sqnr}
 
 
 if __name__ == "__main__":
-    print(json.dumps(_measure(*sys.argv[1:])))
+    side, name = sys.argv[1:]
+    print(json.dumps(_measure_graphscope(name) if side == "graphscope" else _measure_torchao(name)))

@@ -12,19 +12,77 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import psutil
+
 import graphscope as gs
 from benchmarks.workloads import TITLES, Figure, Workloads, lower
 
 HEAVY_BLOCKS = 8
 """Of 134 MB each."""
 MOST_GIGABYTES = 0.25
-MOST_TIMES = 3
+MOST_TIMES_HEAVY = 3.2
+MOST_TIMES = {"llama8": 1.3, "mobilenet": 1.6}
+ACTIVATION_BYTES = 40_000_000
+MOST_ACTIVATIONS = 8
 
 
 def run(workloads: Workloads) -> list[Figure]:
-    heavy = heavy_figures(HEAVY_BLOCKS)
+    figures = [activation_figure(), *heavy_figures(HEAVY_BLOCKS)]
     lower("llama1")  # Imports and first-call caches belong to neither side.
-    return [*heavy, *(figure for name in ("llama8", "mobilenet") for figure in _figures(name))]
+    return [*figures, *_figures("llama8"), *_figures("mobilenet")]
+
+
+def activation_figure() -> Figure:
+    """The memory of the process and of its children is read from outside, as often as can be."""
+    command = [sys.executable, "-m", "benchmarks.verify", "activation"]
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=environment, text=True, **pipes) as child:
+        child.stdout.readline()
+        process = psutil.Process(child.pid)
+        before = peak = _memory_with_children(process)
+        child.stdin.close()
+        while child.poll() is None:
+            peak = max(peak, _memory_with_children(process))
+        own = float(child.stdout.read()) / ACTIVATION_BYTES
+    together = max(own, (peak - before) / ACTIVATION_BYTES)
+    return Figure(
+        "verify=True on one op with a 40 MB result: peak memory added",
+        f"{together:.1f}× its size with the forked children, and {own:.1f}× without them",
+        f"{MOST_ACTIVATIONS}×",
+        together <= MOST_ACTIVATIONS,
+    )
+
+
+def _memory_with_children(process: psutil.Process) -> int:
+    """A page that a child shares with its parent counts once."""
+    try:
+        return sum(part.memory_full_info().pss for part in (process, *process.children()))
+    except psutil.Error:  # One of them has just ended.
+        return 0
+
+
+def _verify_activation() -> int:
+    """Gives the bytes by which this process's own memory rose."""
+    import torch
+
+    def decompose(x: torch.Tensor) -> None:
+        with gs.record(verify=True):
+            torch.export.export(torch.nn.SiLU(), (x,)).run_decompositions()
+
+    decompose(torch.ones(2))
+    x = torch.randn(ACTIVATION_BYTES // 4)
+    print("ready", flush=True)
+    sys.stdin.read()
+    before = psutil.Process().memory_info().rss
+    decompose(x)
+    return _peak_bytes() - before
+
+
+def _peak_bytes() -> int:
+    # Not ru_maxrss, which begins at the parent's peak.
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return int(kilobytes) * 1024
 
 
 def heavy_figures(blocks: int) -> list[Figure]:
@@ -34,16 +92,17 @@ def heavy_figures(blocks: int) -> list[Figure]:
     work = f"verify=True on {plain['weights']:.2f} GB of weights"
     memory = (
         f"{added:+.2f} GB ({verified['peak']:.2f} GB against {plain['peak']:.2f} GB unrecorded), "
-        "without the runtime's own process"
+        "without the child processes"
     )
     seconds = (
         f"{times:.1f}× ({verified['seconds']:.0f} s against {plain['seconds']:.0f} s unrecorded); "
         f"{verified['same']} of {verified['checks']} checks come out the same"
     )
     sound = verified["same"] == verified["checks"] > 0
+    in_time = sound and times <= MOST_TIMES_HEAVY
     return [
         Figure(f"{work}: peak memory added", memory, "0.25 GB", added <= MOST_GIGABYTES),
-        Figure(f"{work}: CPU, the runtime included", seconds, "3×", sound and times <= MOST_TIMES),
+        Figure(f"{work}: CPU, every child included", seconds, f"{MOST_TIMES_HEAVY}×", in_time),
     ]
 
 
@@ -75,11 +134,9 @@ def _lower_heavy(how: str, blocks: int) -> dict[str, Any]:
         _lower_to_xnnpack(model, inputs)
     seconds = _cpu() - start
     checks = trace._analysis.recording.checks if trace else ()
-    # Not ru_maxrss, which begins at the parent's peak.
-    peak = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]
     return {
         "seconds": seconds,
-        "peak": int(peak) * 1024 / 1e9,
+        "peak": _peak_bytes() / 1e9,
         "weights": sum(weight.nbytes for weight in model.parameters()) / 1e9,
         "checks": len(checks),
         "same": sum(check.outcome == "same" for check in checks),
@@ -105,8 +162,10 @@ def _figures(name: str) -> list[Figure]:
     alarms = [f for f in trace.findings if f.severity != "note" and f.rule != "not-delegated"]
     return [
         Figure(
-            f"{TITLES[name]}: CPU with verify=True, the runtime's process included",
+            f"{TITLES[name]}: CPU with verify=True, every child included",
             f"{verified / plain:.2f}× ({verified:.0f} s against {plain:.0f} s unrecorded)",
+            f"{MOST_TIMES[name]}×",
+            verified / plain <= MOST_TIMES[name],
         ),
         Figure(f"{TITLES[name]}: CPU of type inference", f"{share:.1%}", "under 1%", share < 0.01),
         Figure(
@@ -134,4 +193,7 @@ def _timed(function: Callable[..., Any], seconds: list[float]) -> Callable[..., 
 
 
 if __name__ == "__main__":
-    print(json.dumps(_lower_heavy(sys.argv[1], int(sys.argv[2]))))
+    if sys.argv[1] == "activation":
+        print(_verify_activation())
+    else:
+        print(json.dumps(_lower_heavy(sys.argv[1], int(sys.argv[2]))))

@@ -9,6 +9,7 @@ from torch import nn
 import graphscope as gs
 from graphscope.analysis.facts.coverage import coverage
 from tests.cases import arm, questions
+from tests.verify.stories import checks
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +47,7 @@ def test_every_changing_step_is_checked_and_none_is_blamed(lower, model):
     checked, changing, reasons = coverage(trace._analysis)
     assert (faults(trace), reasons) == ([], {}) and changing > 20
     assert f"Values were checked in {checked} of {changing} changing steps." in str(trace.summary)
-    by_reference = [c.detail for c in trace._analysis.recording.checks if "its TOSA" in c.detail]
+    by_reference = [c.description for _, c in checks(trace, "runtime") if "TOSA" in c.part]
     assert by_reference == ["its TOSA graph: the results are identical"] * (
         lower is arm.lower_to_tosa
     )

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._functorch._aot_autograd.descriptors import TangentAOTInput
 
 from graphscope.analysis.lineage import origins
 from graphscope.analysis.operators import results
@@ -103,7 +102,9 @@ def _carried_over(inputs: Mapping[int, fx.Node], earlier: State, lineage: Lineag
 
 def _gradient(node: fx.Node) -> torch.Tensor | None:
     stated = node.meta.get("val")
-    if not isinstance(node.meta.get("desc"), TangentAOTInput) or not torch.is_tensor(stated):
+    # AOTAutograd describes each input by an object of a private class.
+    is_gradient = type(node.meta.get("desc")).__name__ == "TangentAOTInput"
+    if not is_gradient or not torch.is_tensor(stated):
         return None
     shape = [example_of(size) for size in stated.shape]
     strides = [example_of(stride) for stride in stated.stride()]
