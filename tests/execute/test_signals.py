@@ -61,7 +61,8 @@ def is_gone(process):
     ids=["graph-interrupt", "graph-terminate", "runtime-interrupt", "runtime-kill"],
 )
 def test_a_signal_ends_the_process_and_its_child(script, number, tmp_path):
-    (temporary := tmp_path / "tmp").mkdir()
+    temporary = tmp_path / "tmp"
+    temporary.mkdir()
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(temporary)}
     # A shell that runs the tests in the background has them ignore Ctrl-C.
     script = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n{script}"

@@ -48,9 +48,10 @@ def test_every_changing_step_is_checked_and_none_is_blamed(lower, model):
     assert (faults(trace), reasons) == ([], {}) and changing > 20
     assert f"Values were checked in {checked} of {changing} changing steps." in str(trace.summary)
     by_reference = [c.description for _, c in checks(trace, "runtime") if "TOSA" in c.part]
-    assert by_reference == ["its TOSA graph: the results are identical"] * (
-        lower is arm.lower_to_tosa
-    )
+    if lower is arm.lower_to_tosa:
+        assert by_reference == ["its TOSA graph: the results are identical"]
+    else:
+        assert by_reference == []
 
 
 def test_a_wrong_scale_in_a_tosa_graph_is_pinned_on_its_pass():
