@@ -75,6 +75,7 @@ class Histories:
         self._arrival = cache(self._find_arrival)
         self._crossings = cache(self._find_crossings)
         self._known: dict[int, _Known] = {}
+        self._rounds = set(self._timeline.rounds)
 
     def of(self, id_: int, boundary: int) -> History:
         """The history of the node with this id, as the graph at `boundary` has it."""
@@ -208,7 +209,7 @@ class Histories:
         parts = [*line, *walk(line, self._index.made_into)]
         if len(parts) == len(line):
             return
-        for step in self._timeline.rounds:
+        for step in self._rounds_given(parts):
             event = self._delegation(step, parts)
             if event is None:
                 continue
@@ -221,6 +222,12 @@ class Histories:
                 events[_Moment(self._timeline.boundary(step.index, "after"), _NO_ID)] = event
             elif event.partly:
                 events.update(dict.fromkeys(moments, event))
+
+    def _rounds_given(self, ids: list[int]) -> list[Step]:
+        """The rounds that were given one of these nodes, in order."""
+        ends = {end for id_ in ids for end in self._index.given_to.get(id_, ())}
+        steps = {self._timeline.boundaries[end].step for end in ends}
+        return sorted(steps & self._rounds, key=lambda step: step.index)
 
     def _delegation(self, round_: Step, parts: list[int]) -> Event | None:
         """What a round did with the parts of an op; None if it took none."""
