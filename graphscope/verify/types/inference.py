@@ -60,8 +60,13 @@ def infer(
 
 def _safely(op: OpOverload, work: Callable[[], ValueType]) -> ValueType:
     """torch's own ops neither compute nor draw on the meta device. Another's may do anything."""
+
+    def call_in_job() -> ValueType:
+        found: ValueType = current_job.get().call(op, work)
+        return found
+
     if is_foreign(op):
-        return run_job(lambda: current_job.get().call(op, work), time_limit=deadlines.SPARE)
+        return run_job(call_in_job, time_limit=deadlines.SPARE)
     with isolated():
         return without_torch_warnings(work)
 
