@@ -7,6 +7,7 @@ import pickle
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from logging.handlers import BufferingHandler
 
 import cloudpickle
 import pytest
@@ -36,7 +37,10 @@ def test_a_pass_that_is_pickled_by_value_takes_nothing_of_graphscope_along():
 
 
 @pytest.mark.parametrize("stacklevel", [1, 2, 3])
-def test_a_warning_and_a_log_line_name_the_same_place(stacklevel, caplog):
+def test_a_warning_and_a_log_line_name_the_same_place(stacklevel, monkeypatch):
+    logged = BufferingHandler(capacity=10)
+    monkeypatch.setattr(logging.getLogger("mine"), "handlers", [logged])
+
     class Deprecated(PassBase):
         def call(self, module):
             warnings.warn("use another pass", FutureWarning, stacklevel=stacklevel)
@@ -48,7 +52,7 @@ def test_a_warning_and_a_log_line_name_the_same_place(stacklevel, caplog):
     def places(context):
         with pytest.warns(FutureWarning, match="another pass") as caught, context:
             Deprecated()(traced())
-        line = caplog.records[-1]
+        line = logged.buffer[-1]
         return caught[-1].filename, caught[-1].lineno, line.pathname, line.lineno
 
     assert places(gs.record()) == places(contextlib.nullcontext())
