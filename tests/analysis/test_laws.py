@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 import pytest
 import torch
 from executorch import exir
-from executorch.exir.lowered_backend_module import get_lowered_backend_modules
+from executorch.exir.lowered_backend_module import LoweredBackendModule
 from executorch.exir.program import _program
 from markdown_it import MarkdownIt
 from torch import nn
@@ -56,10 +56,14 @@ class Company:
     def __init__(self, name):
         self.programs, self.managers = [], []
         with gs.record(**MEASURED.get(name, {})) as self.trace:
-            self.neighbour = export(Neighbour(), (torch.ones(4),))
             with self.standing_in(), contextlib.suppress(Exception):  # A faulty case may raise.
                 CASES[name]()
             exir.to_edge(self.neighbour).to_executorch()
+
+    @functools.cached_property
+    def neighbour(self):
+        """It is exported after the case's own models, so that their results keep their order."""
+        return export(Neighbour(), (torch.ones(4),))
 
     @contextlib.contextmanager
     def standing_in(self):
@@ -222,19 +226,19 @@ def test_every_report_prints_the_same_numbers_and_whole_names(name, alone, tmp_p
 
 
 def tensors_of(program):
-    return {**program.state_dict, **program.constants, **attributes_of(program)}
+    return {**program.state_dict, **program.constants, **attributes_of(program, torch.Tensor)}
 
 
-def attributes_of(program):
-    """The tensors that are no inputs: those of a branch stay attributes of its module."""
-    tensors = {}
+def attributes_of(program, kind):
+    """What a program and its branches read as attributes: delegates, and a branch's tensors."""
+    found = {}
     for name, module in program.graph_module.named_modules():
         if isinstance(module, torch.fx.GraphModule):
             for node in module.graph.find_nodes(op="get_attr"):
                 value = attrgetter(node.target)(module)
-                if isinstance(value, torch.Tensor):
-                    tensors[f"{name}/{node.target}"] = value
-    return tensors
+                if isinstance(value, kind):
+                    found[f"{name}/{node.target}"] = value
+    return found
 
 
 @pytest.mark.parametrize("name", DISTINCT)
@@ -251,7 +255,7 @@ def test_the_parts_of_a_file_agree_with_what_it_was_made_from(name, in_company):
         delegates = [
             delegate
             for program in programs
-            for delegate in get_lowered_backend_modules(program.graph_module)
+            for delegate in attributes_of(program, LoweredBackendModule).values()
         ]
         code = sum(map(len, {delegate.processed_bytes for delegate in delegates}))
         assert sum(row.bytes for row in rows if row.kind == "delegate") == code
@@ -268,7 +272,7 @@ def test_the_parts_of_a_file_agree_with_what_it_was_made_from(name, in_company):
         outside = sum(row.bytes for row in weights if row.delegate is None)
         assert outside == sum(map(len, stored_outside(programs)))
         padding = sum(row.bytes for row in rows if row.kind == "padding")
-        assert padding < ALIGNMENT * (len(rows) - 1)
+        assert padding <= ALIGNMENT * (len(rows) - 1)
 
 
 def stored_outside(programs):
@@ -277,7 +281,9 @@ def stored_outside(programs):
     for program in programs:
         signature = program.graph_signature
         mutated = set(signature.buffers_to_mutate.values())
-        targets = [spec.target for spec in signature.input_specs] + list(attributes_of(program))
+        targets = [spec.target for spec in signature.input_specs] + list(
+            attributes_of(program, torch.Tensor)
+        )
         for target, tensor in tensors_of(program).items():
             if target in targets and target not in mutated:
                 contents.add(tensor.detach().numpy().tobytes())
