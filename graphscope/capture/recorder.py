@@ -191,7 +191,7 @@ class Recorder:
         if _is_in_another_tasks_block(tree):
             self.ran_elsewhere()
             return
-        if tree.calls.hides(call.owner):
+        if tree.calls.hides(call.callee_id):
             return
         earlier_steps = len(tree.draft.steps)
         self._work(tree, f"recording {call.name}", _begin_call, tree, call)

@@ -19,10 +19,12 @@ from graphscope.execute.kernels import basic
 from graphscope.execute.meta import fused_activation
 from graphscope.execute.runnable import CallKey, InputType, Op, OpKind, RunnableGraph, Slot
 from graphscope.execute.substitutes import substitute
-from graphscope.execute.weights import Weight, Weights, assign, weights_of, written_by
+from graphscope.execute.weights import LiftedWeights, Weight, assign, weights_of, written_by
 
 
-def freeze(graph: fx.Graph, root: Any, sources: Sequence[Weights], copies: Copies) -> RunnableGraph:
+def freeze(
+    graph: fx.Graph, root: Any, sources: Sequence[LiftedWeights], copies: Copies
+) -> RunnableGraph:
     """`root` owns the attributes that `graph` reads, and `sources` know its lifted inputs."""
     return _Freezer(copies).graph(graph, root, sources)
 
@@ -46,7 +48,11 @@ class _Freezer:
         """By the id of the live tensor, so that tied weights stay one."""
 
     def graph(
-        self, graph: fx.Graph, root: Any, sources: Sequence[Weights], backend: str | None = None
+        self,
+        graph: fx.Graph,
+        root: Any,
+        sources: Sequence[LiftedWeights],
+        backend: str | None = None,
     ) -> RunnableGraph:
         lifted = self._lifted_weights(graph, sources)
         slots: dict[fx.Node, Slot] = {}
@@ -62,11 +68,11 @@ class _Freezer:
             if node.op == "output" and isinstance(node.args[0], tuple | list):
                 output_count = len(node.args[0])
             slots[node] = Slot(len(slots))
-        weights = Weights(lifted, written_by(output_count, sources))
+        weights = LiftedWeights(lifted, written_by(output_count, sources))
         return RunnableGraph(tuple(ops), weights, backend)
 
     def _lifted_weights(
-        self, graph: fx.Graph, sources: Sequence[Weights]
+        self, graph: fx.Graph, sources: Sequence[LiftedWeights]
     ) -> dict[str, Weight | None]:
         placeholders = [node for node in graph.nodes if node.op == "placeholder"]
         lifted: dict[str, Weight | None] = {}

@@ -31,7 +31,7 @@ class Write:
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class RunResult:
     graph: RunnableGraph
     inputs: Inputs
     outputs: tuple[Any, ...]
@@ -57,7 +57,7 @@ class NodeValues:
     """The nodes that drew random numbers."""
 
 
-def run(graph: RunnableGraph, inputs: Inputs, tap: Tap | None = None) -> Result:
+def run(graph: RunnableGraph, inputs: Inputs, tap: Tap | None = None) -> RunResult:
     """Raises UnrunnableError, naming the node, if any op raises."""
     if lost := graph.overwritten():
         raise UnrunnableError(f"the weight {lost[0]} has been overwritten or freed since")
@@ -81,7 +81,7 @@ def run(graph: RunnableGraph, inputs: Inputs, tap: Tap | None = None) -> Result:
     outputs = []
     for leaf in pytree.tree_leaves(returned):
         outputs.append(copied(leaf) if interpreter.weights.is_shared(leaf) else leaf)
-    return Result(
+    return RunResult(
         graph,
         inputs,
         tuple(outputs),
@@ -97,7 +97,7 @@ def op_by_op(graph: RunnableGraph, inputs: Inputs, tap: Tap | None = None) -> It
     return Interpreter(graph, tap).op_by_op(copied(arguments(graph, inputs)))
 
 
-def node_values(ran: Result, wanted: Container[str] | None = None) -> NodeValues:
+def node_values(ran: RunResult, wanted: Container[str] | None = None) -> NodeValues:
     """Runs a graph again, and keeps the values of the `wanted` paths, or of all."""
     values: dict[str, list[Any]] = defaultdict(list)
     in_place = writes_in_place(ran.graph)

@@ -9,7 +9,7 @@ import torch
 
 from graphscope.execute.copies import WeightCopy
 from graphscope.execute.errors import UnrunnableError
-from graphscope.execute.weights import Weights
+from graphscope.execute.weights import LiftedWeights
 
 OpKind: TypeAlias = Literal[
     "input", "weight", "subgraph", "function", "method", "module", "call_subgraph", "output"
@@ -91,7 +91,7 @@ class PlacedOp(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class RunnableGraph:
     ops: tuple[Op, ...]
-    weights: Weights
+    weights: LiftedWeights
     """What was known of the signature, with copies for tensors."""
     backend: str | None = None
     """Set on a delegate."""

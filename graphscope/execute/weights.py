@@ -21,7 +21,7 @@ class Weight:
 
 
 @dataclass(frozen=True, eq=False)
-class Weights:
+class LiftedWeights:
     placeholders: Mapping[str, Weight | None]
     """In order; None for a user input."""
     writes: tuple[str | int | None, ...]
@@ -32,7 +32,7 @@ class Weights:
         return any(target is not None for target in self.writes)
 
 
-def weights_of(program: ExportedProgram) -> Weights:
+def weights_of(program: ExportedProgram) -> LiftedWeights:
     signature, state, constants = program.graph_signature, program.state_dict, program.constants
     placeholders: dict[str, Weight | None] = {}
     for spec in signature.input_specs:
@@ -52,7 +52,7 @@ def weights_of(program: ExportedProgram) -> Weights:
             writes.append(users.index(output.target))
         else:
             writes.append(output.target)
-    return Weights(placeholders, tuple(writes))
+    return LiftedWeights(placeholders, tuple(writes))
 
 
 def programs_held_by(owner: object) -> Iterator[ExportedProgram]:
@@ -62,7 +62,9 @@ def programs_held_by(owner: object) -> Iterator[ExportedProgram]:
             yield value
 
 
-def assign(placeholders: Sequence[fx.Node], sources: Sequence[Weights]) -> list[Weight | None]:
+def assign(
+    placeholders: Sequence[fx.Node], sources: Sequence[LiftedWeights]
+) -> list[Weight | None]:
     """The weight behind each placeholder, by the first of `sources` that knows it."""
     same_length = [
         list(source.placeholders.values())
@@ -76,7 +78,7 @@ def assign(placeholders: Sequence[fx.Node], sources: Sequence[Weights]) -> list[
     return found
 
 
-def written_by(output_count: int, sources: Sequence[Weights]) -> tuple[str | int | None, ...]:
+def written_by(output_count: int, sources: Sequence[LiftedWeights]) -> tuple[str | int | None, ...]:
     """Where each of a graph's outputs is written to; empty if no signature has that many."""
     for source in sources:
         if len(source.writes) == output_count:
@@ -99,7 +101,7 @@ def _first_with_values(candidates: Iterable[Weight | None]) -> Weight | None:
 
 
 def _candidates(
-    node: fx.Node, sources: Sequence[Weights], at_position: Sequence[Weight | None]
+    node: fx.Node, sources: Sequence[LiftedWeights], at_position: Sequence[Weight | None]
 ) -> Iterator[Weight | None]:
     for name in (node.name, str(node.target)):
         for source in sources:

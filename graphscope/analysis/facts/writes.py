@@ -22,7 +22,7 @@ CONVERSIONS = ("contiguous", "to", "type_as")
 """These return their operand if it has the right type already, and else a copy."""
 
 
-class Owner(NamedTuple):
+class HoldingDelegate(NamedTuple):
     """A delegate that holds a state."""
 
     delegate: str
@@ -43,7 +43,7 @@ class Uses:
     """The paths of the nodes that stand for one state, and of those that write it."""
 
     holders: list[str] = field(default_factory=list)
-    owners: list[Owner] = field(default_factory=list)
+    delegates: list[HoldingDelegate] = field(default_factory=list)
     in_place: list[str] = field(default_factory=list)
     returned: list[str] = field(default_factory=list)
     delegated: list[str] = field(default_factory=list)
@@ -101,7 +101,9 @@ def _add_delegates(by_state: dict[State, Uses], graph: Graph) -> None:
         title = f"{name} ({delegate.lowered.backend})"
         for spec in delegate.signature.inputs:
             if spec.target:
-                by_state[spec.target].owners.append(Owner(title, f"{name}/{spec.name}"))
+                by_state[spec.target].delegates.append(
+                    HoldingDelegate(title, f"{name}/{spec.name}")
+                )
         for spec in delegate.signature.outputs:
             if spec.kind == "buffer_mutation" and spec.target:
                 by_state[spec.target].delegated.append(f"{name}/{spec.name}")

@@ -96,12 +96,12 @@ def _vanished(state: State, holders: list[str], writers: list[str]) -> Fault:
 
 
 def _handover(change: Change, state: State, was: Uses, now: Uses) -> Fault | None:
-    if was.owners:
+    if was.delegates:
         return None
-    if now.owners:
-        delegate, path = now.owners[0]
+    if now.delegates:
+        delegate, path = now.delegates[0]
         text = f"the buffer {state!r}, which the model writes, to {delegate}"
-        if now.delegated and len(now.owners) == 1 and not now.holders:
+        if now.delegated and len(now.delegates) == 1 and not now.holders:
             text += " along with its write. The backend was not seen to ask for state"
             return Fault(Handover(state), (path,), text, "warning")
         return Fault(Handover(state), (path,), f"{text} as a constant. It will not see the writes")

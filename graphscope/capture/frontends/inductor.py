@@ -13,7 +13,7 @@ from graphscope.capture.frontends.passes import (
     request_pass,
 )
 from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, import_path
-from graphscope.capture.steps.requests import Owner, Request
+from graphscope.capture.steps.requests import CalleeId, Request
 from graphscope.capture.steps.tree import StepTree
 from graphscope.model.traits import CHANGES_IO, UNLIFTS
 
@@ -45,8 +45,10 @@ def begin_observed_pass(tree: StepTree, call: HookedCall) -> Request | None:
     pass_ = pass_behind(call["pass_fn"])
     name = _observed_name(call["pass_fn"], label=observer.passname)
     # The pass may be hooked itself, and is then not to be a second step.
-    owner = Owner(id(pass_))
-    return request_pass(tree, call, name, observer.gm, owner=owner, callee=import_path(pass_))
+    callee_id = CalleeId(id(pass_))
+    return request_pass(
+        tree, call, name, observer.gm, callee_id=callee_id, callee=import_path(pass_)
+    )
 
 
 def _observed_name(function: Any, label: str) -> str:

@@ -132,7 +132,7 @@ def _program_among(values: Iterable[Any]) -> ExportedProgram | None:
 def _lend_program(call: HookedCall) -> CallRequest:
     """The passes inside get a bare graph. Its weights are in the program that the call got."""
     live = live_graph_of(call.find_target())
-    return CallRequest(owner=call.owner, weights=live.program if live else None)
+    return CallRequest(callee_id=call.callee_id, weights=live.program if live else None)
 
 
 def follow_pass(callee: Any) -> None:

@@ -37,7 +37,7 @@ def begin_to_backend(tree: StepTree, call: HookedCall) -> Request | None:
         target=target,
         callee=import_path(classes[0]) if len(classes) == 1 else call.function.callee,
         handler=Round(tree, methods=set(partitioners)),
-        owner=None,  # A round calls `to_backend` again for each partition.
+        callee_id=None,  # A round calls `to_backend` again for each partition.
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from graphscope.capture.hooks.patching import Wrap
 from graphscope.capture.snapshot.targets import live_graphs_of
-from graphscope.capture.steps.requests import Owner, Request, StepRequest
+from graphscope.capture.steps.requests import CalleeId, Request, StepRequest
 from graphscope.capture.steps.tree import StepTree
 from graphscope.capture.steps.untraced import untraced
 from graphscope.model import Kind
@@ -114,12 +114,12 @@ class HookedCall:
         return *self.args, *self.kwargs.values()
 
     @property
-    def owner(self) -> Owner:
+    def callee_id(self) -> CalleeId:
         if not (self.function.is_method and self.args):  # `self` may be given by its name.
-            return Owner(id(self.function))
+            return CalleeId(id(self.function))
         if self.function.hook.whole_object:
-            return Owner(id(self.instance))
-        return Owner(id(self.instance), self.name)
+            return CalleeId(id(self.instance))
+        return CalleeId(id(self.instance), self.name)
 
     def find_target(self) -> Any:
         """The first graph among the arguments, or None."""
@@ -132,7 +132,7 @@ class HookedCall:
         """Asks for a step. What `fields` leaves out is taken from the call."""
         if "target" not in fields:
             fields["target"] = self.find_target()
-        fields.setdefault("owner", self.owner)
+        fields.setdefault("callee_id", self.callee_id)
         fields.setdefault("traits", self.traits)
         fields.setdefault("callee", self.function.callee)
         return StepRequest(name, kind, args=self.args, kwargs=self.kwargs, **fields)

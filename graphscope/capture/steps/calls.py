@@ -7,7 +7,7 @@ from torch.export import ExportedProgram
 
 from graphscope.capture.snapshot.targets import LiveGraph
 from graphscope.capture.steps.handlers import Handler, OpenStep
-from graphscope.capture.steps.requests import Owner, Request, StepRequest
+from graphscope.capture.steps.requests import CalleeId, Request, StepRequest
 from graphscope.model import Kind
 
 H = TypeVar("H", bound=Handler)
@@ -51,10 +51,10 @@ class CallStack:
                 return call
         return None
 
-    def hides(self, owner: Owner) -> bool:
-        """Whether a new call by that owner is only a part of one that is running."""
+    def hides(self, callee_id: CalleeId) -> bool:
+        """Whether a new call of that callee is only a part of one that is running."""
         for call in self.running:
-            if call.request.hides_inner_calls or call.request.owner == owner:
+            if call.request.hides_inner_calls or call.request.callee_id == callee_id:
                 return True
         return False
 

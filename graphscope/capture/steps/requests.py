@@ -11,8 +11,8 @@ from graphscope.capture.steps.handlers import Handler
 from graphscope.model import Kind, Source
 
 
-class Owner(NamedTuple):
-    """Whose call it is. The calls that an owner makes of itself are not recorded again."""
+class CalleeId(NamedTuple):
+    """What was called. The calls that it makes of itself are not recorded again."""
 
     address: int
     """The `id` of the function, or of the object whose method it is."""
@@ -29,7 +29,7 @@ class StepRequest:
     target: Any = None
     """The graph, or the program of several graphs, that the step is given."""
     handler: Handler | None = None
-    owner: Owner | None = None
+    callee_id: CalleeId | None = None
 
     # What the step says of itself.
     traits: tuple[str, ...] = ()
@@ -71,7 +71,7 @@ class CallRequest:
     """Asks to follow a call that is no step."""
 
     handler: Handler | None = None
-    owner: Owner | None = None
+    callee_id: CalleeId | None = None
     weights: ExportedProgram | None = None
     """The program that holds the constants of the steps directly inside the call."""
     hides_inner_calls: bool = False

@@ -11,7 +11,7 @@ from graphscope.drawing.layout.tile import (
     Point,
     RankExtent,
     Route,
-    Segment,
+    RoutePiece,
     Tile,
     Vertex,
 )
@@ -29,7 +29,7 @@ def route(tile: Tile, ranking: Ranking, xs: list[int]) -> Layout:
     starts = _start_xs(hops, xs)
     ends = _end_xs(tile, hops, xs, starts)
     segments = [
-        Segment(hop.net, hop.upper, hop.lower, start, end)
+        RoutePiece(hop.net, hop.upper, hop.lower, start, end)
         for hop, start, end in zip(hops, starts, ends, strict=True)
     ]
     # The ports of an open group have no arrowhead, since the edge goes on inside it.
@@ -41,7 +41,7 @@ def route(tile: Tile, ranking: Ranking, xs: list[int]) -> Layout:
     extents = _rank_extents(tile, ranking, segments, with_tip)
     anchors = _anchors(tile, ranking, segments, xs, extents)
 
-    by_net: dict[int, list[Segment]] = {}
+    by_net: dict[int, list[RoutePiece]] = {}
     exits = {}
     for segment in segments:
         by_net.setdefault(segment.net, []).append(segment)
@@ -68,8 +68,8 @@ def _draw_net(
     tile: Tile,
     ranking: Ranking,
     extents: list[RankExtent],
-    segments: list[Segment],
-    with_tip: set[Segment],
+    segments: list[RoutePiece],
+    with_tip: set[RoutePiece],
     top: int,
 ) -> Route:
     """The trunk is one stroke from `top` to the last target. Each other target has a branch."""
@@ -156,7 +156,7 @@ def _landings(origins: list[int], centre: int, reach: int) -> list[int]:
 
 
 def _rank_extents(
-    tile: Tile, ranking: Ranking, segments: list[Segment], with_tip: set[Segment]
+    tile: Tile, ranking: Ranking, segments: list[RoutePiece], with_tip: set[RoutePiece]
 ) -> list[RankExtent]:
     """A rank is as tall as its tallest block. The channel above it is as deep as its edges need."""
     heights = [0] * (ranking.last + 1)
@@ -175,7 +175,7 @@ def _rank_extents(
     return extents
 
 
-def _depth_needed(tile: Tile, segment: Segment, has_tip: bool) -> int:
+def _depth_needed(tile: Tile, segment: RoutePiece, has_tip: bool) -> int:
     """The farther an edge swings sideways, the more room it needs to bend in."""
     swing = abs(segment.start_x - segment.end_x)
     depth = min(16 + swing // 7, 48 + swing // 24, 120) if swing else 0
@@ -188,7 +188,11 @@ def _depth_needed(tile: Tile, segment: Segment, has_tip: bool) -> int:
 
 
 def _anchors(
-    tile: Tile, ranking: Ranking, segments: list[Segment], xs: list[int], extents: list[RankExtent]
+    tile: Tile,
+    ranking: Ranking,
+    segments: list[RoutePiece],
+    xs: list[int],
+    extents: list[RankExtent],
 ) -> tuple[Point, ...]:
     """A block stands at the top of its rank. One that only feeds others stands at the bottom."""
     only_feeding = {segment.upper for segment in segments} - {segment.lower for segment in segments}

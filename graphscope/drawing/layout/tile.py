@@ -73,7 +73,7 @@ class Vertex(NamedTuple):
     width: int
 
 
-class Segment(NamedTuple):
+class RoutePiece(NamedTuple):
     """A piece of a route, from a vertex to one in the next rank."""
 
     net: int
@@ -101,5 +101,5 @@ class Layout(NamedTuple):
     """The same for the bottom edge."""
     vertices: list[Vertex]
     """The blocks, and then the lanes."""
-    segments: list[Segment]
+    segments: list[RoutePiece]
     ranks: list[RankExtent]

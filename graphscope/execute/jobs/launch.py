@@ -12,7 +12,7 @@ from graphscope.execute.isolation import isolated
 from graphscope.execute.jobs import deadlines
 from graphscope.execute.jobs.fork import run_in_fork
 from graphscope.execute.jobs.in_process import run_in_process
-from graphscope.execute.run import Result
+from graphscope.execute.run import RunResult
 from graphscope.execute.runnable import RunnableGraph
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ def run_job(
         return result
 
 
-def run_again(work: Callable[[], T], *results: Result) -> T:
+def run_again(work: Callable[[], T], *results: RunResult) -> T:
     """As `run_job`, for work that runs the graphs of these results once more."""
     graphs = [result.graph for result in results]
     inputs = [result.inputs for result in results]

@@ -24,7 +24,7 @@ from graphscope.experiments.shrink.source import indented, loading
 from graphscope.experiments.trial import Lower
 from graphscope.model import GraphscopeError
 
-_OWN_VARIABLES = ("cut", "error", "found", "generator", "graphscope", "program", "told", "trace")
+_OWN_VARIABLES = ("cut", "error", "found", "generator", "graphscope", "program", "report", "trace")
 _MOST_EXPECTED_LETTERS = 80
 _NO_CUT = (
     "no cut of the program showed the fault, so there is no script; it may depend on the names of "
@@ -188,8 +188,8 @@ def _expecting_exception(body: list[str], function: str, cause: RootCause) -> li
         "try:",
         *indented([*body, f"{function}(program)"]),
         "except BaseException as error:",
-        '    told = "".join(traceback.format_exception(error))',
-        f'    if {expected!a} in re.sub(r"\\d", "", told):',
+        '    report = "".join(traceback.format_exception(error))',
+        f'    if {expected!a} in re.sub(r"\\d", "", report):',
         "        raise",
         "    traceback.print_exc()",
         "    sys.exit(2)",

@@ -95,13 +95,13 @@ class _OwnErrors:
         index = self._index
         if index in self._last_use:
             self._unrounded[index] = value
-        hands_on = index in self._ending_at
-        if hands_on:
+        ends_layer = index in self._ending_at
+        if ends_layer:
             self.sqnr[self._ending_at[index]] = sqnr(self._exact, value)
         if (layer := self._rounding_at.get(index)) is not None:
             self._look_for_cause(layer, op, value)
-            hands_on = hands_on or layer.rounded[index].role == "output"
-        return self._exact if hands_on else value
+            ends_layer = ends_layer or layer.rounded[index].role == "output"
+        return self._exact if ends_layer else value
 
     def _look_for_cause(self, layer: QuantizedLayer, op: Op, value: torch.Tensor) -> None:
         rounded = layer.rounded[self._index]

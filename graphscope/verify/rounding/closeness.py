@@ -12,7 +12,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from graphscope.execute.copies import identical
-from graphscope.execute.run import Result
+from graphscope.execute.run import RunResult
 
 _FLOAT32_TOLERANCE = 3e-5
 _MASK = -1e4
@@ -67,7 +67,7 @@ def close(expected: Any, actual: Any, relative: float) -> bool:
     return all(_leaf_close(a, b, relative) for a, b in zip(old, new, strict=True))
 
 
-def differences(expected: Result, actual: Result, relative: float) -> list[ValueDifference]:
+def differences(expected: RunResult, actual: RunResult, relative: float) -> list[ValueDifference]:
     """One for each output, write and untaken branch: those beyond rounding first, worst first."""
 
     def gravity(difference: ValueDifference) -> tuple[bool, float]:
@@ -146,7 +146,7 @@ def denormal_step(dtype: torch.dtype) -> float:
     return torch.finfo(dtype).tiny * torch.finfo(dtype).eps
 
 
-def _pairs(expected: Result, actual: Result) -> Iterator[tuple[str, Any, Any]]:
+def _pairs(expected: RunResult, actual: RunResult) -> Iterator[tuple[str, Any, Any]]:
     """What to compare: a phrase that names it, the expected value and the actual one."""
     for position, (old, new) in enumerate(zip(expected.outputs, actual.outputs, strict=True)):
         yield "the output" if len(actual.outputs) == 1 else f"output {position}", old, new
@@ -160,7 +160,7 @@ def _pairs(expected: Result, actual: Result) -> Iterator[tuple[str, Any, Any]]:
             yield "the result of a branch that these inputs do not take", old, new
 
 
-def _write_pairs(expected: Result, actual: Result) -> Iterator[tuple[str, Any, Any]]:
+def _write_pairs(expected: RunResult, actual: RunResult) -> Iterator[tuple[str, Any, Any]]:
     # A pass may rename a buffer, so writes without a namesake are paired in order.
     unpaired = [name for name in actual.writes if name not in expected.writes]
     for name, write in expected.writes.items():

@@ -8,7 +8,7 @@ import torch
 
 from graphscope.execute import operators
 from graphscope.execute.interpreter import writes_in_place
-from graphscope.execute.run import Result, run
+from graphscope.execute.run import RunResult, run
 from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.verify.rounding.closeness import ValueDifference, denormal_step, differences
 
@@ -22,7 +22,7 @@ def is_quantized(graph: RunnableGraph) -> bool:
 
 
 def beyond_rounding(
-    exact: Result, found: Sequence[ValueDifference], *, cancels: bool = False
+    exact: RunResult, found: Sequence[ValueDifference], *, cancels: bool = False
 ) -> ValueDifference | None:
     """The first difference from `exact` that is clearly larger than what rounding does to it.
 
@@ -49,7 +49,7 @@ def _margin(rounding_sqnr: float, cancels: bool) -> float:
     return min(_MARGIN_DB, max(rounding_sqnr / 2, _MARGIN_DB / 4))
 
 
-def _noisy_run(exact: Result, seed: int) -> Result:
+def _noisy_run(exact: RunResult, seed: int) -> RunResult:
     """Moves each float by about its last bit, and some quantized values by one step."""
     generator = torch.Generator().manual_seed(seed)
     in_place = writes_in_place(exact.graph)

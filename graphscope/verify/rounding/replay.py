@@ -16,7 +16,7 @@ from torch._ops import OpOverload
 
 from graphscope.execute import operators
 from graphscope.execute.randomness import Draws
-from graphscope.execute.run import Result, node_values, run
+from graphscope.execute.run import RunResult, node_values, run
 from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.verify.rounding.closeness import close, largest, measure
 
@@ -28,7 +28,7 @@ _FLIPPED_SHARE = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    result: Result
+    result: RunResult
     agrees: Mapping[str, bool]
     """By path, in the order of running; a node with no counterpart is left out."""
     order: Sequence[str]
@@ -40,7 +40,7 @@ class Replay:
 
 
 def replay(
-    before: Result, after: RunnableGraph, counterparts: Counterparts, relative: float
+    before: RunResult, after: RunnableGraph, counterparts: Counterparts, relative: float
 ) -> Replay:
     expected = node_values(before)
     draws = Draws()

@@ -1,4 +1,4 @@
-"""Gathers trials as programs are finished, and has the runtime make them when the block ends."""
+"""Gathers runs as programs are finished, and has the runtime make them when the block ends."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +10,7 @@ from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import arguments, laid_out, user_inputs
 from graphscope.execute.isolation import isolated
 from graphscope.execute.jobs.launch import run_again
-from graphscope.execute.run import Result
+from graphscope.execute.run import RunResult
 from graphscope.execute.runtime.delegate_program import DelegateCall, delegate_program
 from graphscope.execute.runtime.job_file import JobFile, Stored, StoredProgram
 from graphscope.execute.runtime.jobs import (
@@ -26,16 +26,16 @@ from graphscope.plugins.backend import ReferenceModel
 from graphscope.plugins.registry import backend_of, backends
 from graphscope.verify.runtime.delegates import DelegateRun, lowered_module, run_delegates
 from graphscope.verify.runtime.first_op import first_wrong_op
-from graphscope.verify.runtime.trial import Trial, compare
+from graphscope.verify.runtime.runtime_run import RuntimeRun, compare
 
 
 @dataclass(eq=False)
-class _MethodTrials:
-    delegates: list[Trial] = field(default_factory=list)
-    whole: Trial | None = None
+class _MethodRuns:
+    delegates: list[RuntimeRun] = field(default_factory=list)
+    whole: RuntimeRun | None = None
 
     @property
-    def all(self) -> list[Trial]:
+    def all(self) -> list[RuntimeRun]:
         return self.delegates if self.whole is None else [*self.delegates, self.whole]
 
 
@@ -54,7 +54,7 @@ class RuntimeChecks:
 
     def __init__(self) -> None:
         self._file = JobFile()
-        self._methods: list[_MethodTrials] = []
+        self._methods: list[_MethodRuns] = []
         self._not_tried: list[Check] = []
 
     def opened(self, call: Call, before: Live | None) -> None:
@@ -64,7 +64,7 @@ class RuntimeChecks:
         pass
 
     def add_program(
-        self, step: int, manager: Any, results: Mapping[str, Callable[[], Result]], several: bool
+        self, step: int, manager: Any, results: Mapping[str, Callable[[], RunResult]], several: bool
     ) -> None:
         """`manager` is what `to_executorch` made, and `results` runs its methods in PyTorch."""
         program = _Finished(step, manager)
@@ -78,7 +78,7 @@ class RuntimeChecks:
                 self._not_tried.append(replace(check, detail=error.reason, said=error.said))
 
     def add_compiled(
-        self, step: int, compiled: bytes, results: Sequence[Callable[[], Result]]
+        self, step: int, compiled: bytes, results: Sequence[Callable[[], RunResult]]
     ) -> None:
         """What a backend has compiled is compared with the first of `results` that runs."""
         model = _reference_model_for(compiled)
@@ -90,16 +90,18 @@ class RuntimeChecks:
                 inputs = self._file.add_value(arguments(expected.graph, expected.inputs))
                 job = RunReferenceModel(model.module, self._file.add_bytes(compiled), inputs)
                 check = Check(step, "runtime", "not checked", part=f"its {model.graph}")
-                self._methods.append(_MethodTrials(whole=Trial(check, job, expected)))
+                self._methods.append(_MethodRuns(whole=RuntimeRun(check, job, expected)))
                 return
 
     def finish(self, recording: Recording, interrupted: bool) -> list[Check]:
         methods, self._methods = self._methods, []
-        trials = [trial for method in methods for trial in method.all]
+        planned_runs = [planned for method in methods for planned in method.all]
         checks = list(self._not_tried)
         try:
             with isolated():
-                answers = dict(zip(trials, self._answers(trials, interrupted), strict=True))
+                answers = dict(
+                    zip(planned_runs, self._answers(planned_runs, interrupted), strict=True)
+                )
                 for method in methods:
                     checks += self._checks(method, answers, recording)
         finally:
@@ -107,7 +109,7 @@ class RuntimeChecks:
         return sorted(checks, key=lambda check: check.step)
 
     def _add_method(
-        self, program: _Finished, name: str, check: Check, expected: Result, prefix: str
+        self, program: _Finished, name: str, check: Check, expected: RunResult, prefix: str
     ) -> None:
         used = {level.backend for level in expected.graph.subgraphs if level.backend is not None}
         lacking = sorted(backend for backend in used if not backend_of(backend).runs_on_host)
@@ -116,8 +118,10 @@ class RuntimeChecks:
         self._store_weights(program)
         exported = program.manager.exported_program(name)
         ran = run_again(lambda: run_delegates(expected, exported.graph_module), expected)
-        trials = _MethodTrials(self._delegate_trials(program, exported, ran.delegates, prefix))
-        self._methods.append(trials)
+        planned_runs = _MethodRuns(
+            self._runs_of_delegates(program, exported, ran.delegates, prefix)
+        )
+        self._methods.append(planned_runs)
         if lacking:
             raise _not_on_host(lacking[0])
         if ran.draws_random_numbers:
@@ -126,7 +130,7 @@ class RuntimeChecks:
             program.pte = self._file.add_serialized(program.manager)
         inputs = laid_out(arguments(expected.graph, expected.inputs), user_inputs(exported))
         job = RunMethod(StoredProgram(program.pte, program.ptd), name, self._file.add_value(inputs))
-        trials.whole = Trial(check, job, expected, prefix)
+        planned_runs.whole = RuntimeRun(check, job, expected, prefix)
 
     def _store_weights(self, program: _Finished) -> None:
         external = list((program.manager._tensor_data or {}).values())
@@ -135,9 +139,9 @@ class RuntimeChecks:
         if external and program.ptd is None:
             program.ptd = self._file.add_serialized(external[0])
 
-    def _delegate_trials(
+    def _runs_of_delegates(
         self, program: _Finished, exported: Any, runs: list[DelegateRun], prefix: str
-    ) -> list[Trial]:
+    ) -> list[RuntimeRun]:
         if not runs:
             return []
         calls = []
@@ -145,36 +149,36 @@ class RuntimeChecks:
             lowered = lowered_module(exported.graph_module, ran.path)
             calls.append(DelegateCall(lowered, ran.result.inputs.args, ran.outputs))
         pte = self._file.add_serialized(delegate_program(calls, program.manager._named_data))
-        trials = []
+        planned_runs = []
         for number, (ran, call) in enumerate(zip(runs, calls, strict=True)):
             inputs = self._file.add_value(list(call.inputs))
             job = RunMethod(StoredProgram(pte, program.ptd), str(number), inputs)
             part, nodes = f"delegate {prefix}{ran.path}", (prefix + ran.call,)
             check = Check(program.step, "runtime", "not checked", nodes=nodes, part=part)
-            trials.append(Trial(check, job, ran.result, f"{prefix}{ran.path}/", call))
-        return trials
+            planned_runs.append(RuntimeRun(check, job, ran.result, f"{prefix}{ran.path}/", call))
+        return planned_runs
 
-    def _answers(self, trials: list[Trial], interrupted: bool) -> Sequence[Answer]:
+    def _answers(self, planned_runs: list[RuntimeRun], interrupted: bool) -> Sequence[Answer]:
         if interrupted:
-            return [INTERRUPTED] * len(trials)
-        return run_in_runtime([trial.job for trial in trials], self._file)
+            return [INTERRUPTED] * len(planned_runs)
+        return run_in_runtime([planned.job for planned in planned_runs], self._file)
 
     def _checks(
-        self, method: _MethodTrials, answers: Mapping[Trial, Answer], recording: Recording
+        self, method: _MethodRuns, answers: Mapping[RuntimeRun, Answer], recording: Recording
     ) -> list[Check]:
         whole_answer = None if method.whole is None else answers[method.whole]
         method_refused = isinstance(whole_answer, NoResult) and whole_answer.refused
         delegate_outcomes = set()
         checks = []
-        for trial in method.all:
-            check = compare(trial, answers[trial], method_refused)
-            if trial.delegate is not None:
+        for planned in method.all:
+            check = compare(planned, answers[planned], method_refused)
+            if planned.delegate is not None:
                 delegate_outcomes.add(check.outcome)
             elif check.outcome in delegate_outcomes & {"differs", "not checked"}:
                 # What a delegate got wrong, or could not do, is not reported again for its method.
                 check = replace(check, secondary=True)
             if check.outcome == "differs" and not check.secondary:
-                first = first_wrong_op(trial, answers[trial], recording, self._file)
+                first = first_wrong_op(planned, answers[planned], recording, self._file)
                 check = replace(check, first=first)
             checks.append(check)
         return checks

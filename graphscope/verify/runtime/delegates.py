@@ -9,7 +9,7 @@ from torch.utils import _pytree as pytree
 
 from graphscope.execute import operators
 from graphscope.execute.inputs import Inputs, laid_out, user_inputs
-from graphscope.execute.run import Result, node_values, run
+from graphscope.execute.run import RunResult, node_values, run
 from graphscope.execute.runnable import PlacedOp
 from graphscope.plugins.registry import backend_of
 
@@ -22,7 +22,7 @@ class DelegateRun:
     """The path of its graph."""
     outputs: list[torch.Tensor]
     """In the layouts that it was compiled for, as its inputs are."""
-    result: Result
+    result: RunResult
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ def lowered_module(root: torch.nn.Module, path: str) -> Any:
     return operator.attrgetter(path.replace("/", "."))(root)
 
 
-def run_delegates(method: Result, root: torch.nn.Module) -> MethodRun:
+def run_delegates(method: RunResult, root: torch.nn.Module) -> MethodRun:
     """`root` is the method's live module. It runs graphs, so it needs a job."""
     calls = [placed for placed in method.graph.walk() if _calls_host_delegate(placed)]
     wanted = {path for call in calls for path in (call.path, *call.operand_paths)}

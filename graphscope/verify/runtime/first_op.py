@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 from graphscope.execute import operators
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.jobs.launch import run_again
-from graphscope.execute.run import Result, node_values
+from graphscope.execute.run import RunResult, node_values
 from graphscope.execute.runtime.delegate_program import DelegateCall, delegate_program
 from graphscope.execute.runtime.job_file import JobFile, Stored
 from graphscope.execute.runtime.jobs import (
@@ -30,7 +30,7 @@ from graphscope.model import Recording
 from graphscope.model.pte import Plan
 from graphscope.verify.rounding.closeness import close
 from graphscope.verify.rounding.replay import one_step_off
-from graphscope.verify.runtime.trial import Trial, depths, runtime_tolerance
+from graphscope.verify.runtime.runtime_run import RuntimeRun, depths, runtime_tolerance
 
 
 class _OpResult(NamedTuple):
@@ -40,28 +40,28 @@ class _OpResult(NamedTuple):
 
 
 def first_wrong_op(
-    trial: Trial, answer: Answer, recording: Recording, job_file: JobFile
+    planned: RuntimeRun, answer: Answer, recording: Recording, job_file: JobFile
 ) -> str | None:
     """The path of the op that the runtime refused, or of the first that it got wrong."""
-    job = trial.job
+    job = planned.job
     if not isinstance(job, RunMethod):
         return None
-    plan = _plan(recording, trial.check.step, job.method) if trial.delegate is None else None
+    plan = _plan(recording, planned.check.step, job.method) if planned.delegate is None else None
     if isinstance(answer, NoResult):
         if plan is None or answer.instruction is None:
             return None
         return plan.instructions[answer.instruction].path
     try:
-        if trial.delegate is not None:
-            actual = _values_in_delegate(trial.delegate, trial.expected, job, job_file)
+        if planned.delegate is not None:
+            actual = _values_in_delegate(planned.delegate, planned.expected, job, job_file)
         elif plan is not None:
-            actual = _values_in_method(plan, trial.prefix, job, job_file)
+            actual = _values_in_method(plan, planned.prefix, job, job_file)
         else:
             return None
-        name = run_again(partial(_first_differing, trial.expected, actual), trial.expected)
+        name = run_again(partial(_first_differing, planned.expected, actual), planned.expected)
     except UnrunnableError:
         return None
-    return None if name is None else trial.prefix + name
+    return None if name is None else planned.prefix + name
 
 
 def _plan(recording: Recording, step: int, method: str) -> Plan | None:
@@ -87,7 +87,7 @@ def _values_in_method(
 
 
 def _values_in_delegate(
-    call: DelegateCall, expected: Result, job: RunMethod, job_file: JobFile
+    call: DelegateCall, expected: RunResult, job: RunMethod, job_file: JobFile
 ) -> dict[_OpResult, Any]:
     """Compiles the delegate again, with each value that it can give out as an output."""
     names, pte = run_again(partial(_store_with_every_output, call, expected, job_file), expected)
@@ -99,7 +99,7 @@ def _values_in_delegate(
 
 
 def _store_with_every_output(
-    call: DelegateCall, expected: Result, job_file: JobFile
+    call: DelegateCall, expected: RunResult, job_file: JobFile
 ) -> tuple[list[str], Stored]:
     """The names of the outputs, and the program. A backend may print or crash: this needs a job."""
     from executorch.exir.backend.backend_api import to_backend
@@ -142,7 +142,7 @@ def _observable_nodes(graph: fx.Graph) -> Iterator[fx.Node]:
             yield node
 
 
-def _first_differing(ran: Result, actual: Mapping[_OpResult, Any]) -> str | None:
+def _first_differing(ran: RunResult, actual: Mapping[_OpResult, Any]) -> str | None:
     expected = node_values(ran, {result.name for result in actual}).values
     depth = depths(ran.graph)
     for (name, position), value in actual.items():

@@ -14,7 +14,7 @@ from graphscope.capture.steps.failures import paths_by_id
 from graphscope.execute.copies import Copies, WeightCopy
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs
-from graphscope.execute.weights import Weight, Weights
+from graphscope.execute.weights import LiftedWeights, Weight
 from graphscope.model import Graph, Lineage
 from graphscope.verify.values.kept_values import first_values
 from graphscope.verify.values.state import CheckedMethod, Examples, State
@@ -28,9 +28,9 @@ def placeholders(graph: fx.Graph, snapshot: Graph) -> dict[int, fx.Node]:
     return {id_: node for id_, node in pairs if node.op == "placeholder"}
 
 
-def as_weights(inputs: Mapping[int, fx.Node], examples: Examples) -> Weights:
+def as_weights(inputs: Mapping[int, fx.Node], examples: Examples) -> LiftedWeights:
     """Each is held as a weight is: no run writes to it, and a large one is not copied."""
-    return Weights({node.name: examples.get(id_) for id_, node in inputs.items()}, ())
+    return LiftedWeights({node.name: examples.get(id_) for id_, node in inputs.items()}, ())
 
 
 def find(

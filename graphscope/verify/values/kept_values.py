@@ -7,10 +7,10 @@ import torch
 from torch.utils import _pytree as pytree
 
 from graphscope.execute.jobs.launch import run_again
-from graphscope.execute.run import Result, node_values
+from graphscope.execute.run import RunResult, node_values
 
 
-def first_values(ran: Result, wanted: Container[str]) -> dict[str, Any]:
+def first_values(ran: RunResult, wanted: Container[str]) -> dict[str, Any]:
     """By path, what each node gave when it first ran, if that is tensors or numbers."""
 
     def work() -> dict[str, Any]:

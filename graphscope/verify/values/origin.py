@@ -8,7 +8,7 @@ from torch._ops import OpOverload
 from graphscope.analysis.diff.diff import diff
 from graphscope.analysis.diff.replacement import same_operands
 from graphscope.execute import meta, operators
-from graphscope.execute.run import Result, node_values
+from graphscope.execute.run import RunResult, node_values
 from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.model import Graph, Lineage, Node
 from graphscope.verify.rounding.closeness import ValueDifference, differences, tolerance
@@ -24,8 +24,8 @@ _LEAST_ROUNDING_DB = 40.0
 class Compared:
     """The two sides of a step, whose results differ."""
 
-    before: Result
-    after: Result
+    before: RunResult
+    after: RunResult
     snapshot_before: Graph
     snapshot_after: Graph
     counterparts: Counterparts
@@ -103,7 +103,7 @@ def _without_replay(compared: Compared, overwritten: Sequence[str]) -> Replay:
     return Replay(after, dict.fromkeys(edited, False), list(after.graph.by_path), random)
 
 
-def _is_float_noise(ran: Result, left: Sequence[ValueDifference], cancels: bool) -> bool:
+def _is_float_noise(ran: RunResult, left: Sequence[ValueDifference], cancels: bool) -> bool:
     """Whether the graph is so ill-conditioned that its own rounding is of this size."""
     if is_quantized(ran.graph):
         return False

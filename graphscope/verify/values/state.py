@@ -10,7 +10,7 @@ from graphscope.execute.inputs import Inputs
 from graphscope.execute.jobs import deadlines
 from graphscope.execute.jobs.launch import run_job
 from graphscope.execute.meta import carried_key, not_emulated
-from graphscope.execute.run import Result, run
+from graphscope.execute.run import RunResult, run
 from graphscope.execute.runnable import RunnableGraph, reweighted
 from graphscope.execute.weights import Weight
 from graphscope.model import Graph
@@ -47,7 +47,7 @@ class CheckedMethod:
 
 class Outcome(NamedTuple):
     inputs: Inputs
-    result: Result | UnrunnableError
+    result: RunResult | UnrunnableError
 
 
 @dataclass(eq=False)
@@ -60,7 +60,7 @@ class State:
     """Or why it could not be copied."""
     outcome: Outcome | None = None
 
-    def result(self) -> Result:
+    def result(self) -> RunResult:
         """Raises UnrunnableError, or StoppedError if an op crashed or did not end."""
         inputs, graph = self.method.inputs, self.graph
         if isinstance(inputs, str):
@@ -83,7 +83,9 @@ class State:
         return self.graph.key == other.graph.key
 
 
-def _run(method: CheckedMethod, graph: RunnableGraph, inputs: Inputs) -> Result | UnrunnableError:
+def _run(
+    method: CheckedMethod, graph: RunnableGraph, inputs: Inputs
+) -> RunResult | UnrunnableError:
     if method.timed_out:
         time_limit = deadlines.after_timeout(method.slowest_op)
     else:

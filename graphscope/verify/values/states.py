@@ -15,18 +15,18 @@ from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.freeze import freeze
 from graphscope.execute.inputs import Inputs, example_inputs, fit
 from graphscope.execute.runnable import RunnableGraph, grafted
-from graphscope.execute.weights import Weights, weights_of
+from graphscope.execute.weights import LiftedWeights, weights_of
 from graphscope.model.traits import EXPORTS
 from graphscope.verify.sides import Side
 from graphscope.verify.values import examples
 from graphscope.verify.values.boundary import boundary_inputs
+from graphscope.verify.values.checked_step import CheckedStep
 from graphscope.verify.values.methods import Methods
-from graphscope.verify.values.open_step import OpenStep
 from graphscope.verify.values.state import CheckedMethod, State
 
 
 class States:
-    def __init__(self, given: Inputs | None, copies: Copies, steps: Sequence[OpenStep]) -> None:
+    def __init__(self, given: Inputs | None, copies: Copies, steps: Sequence[CheckedStep]) -> None:
         """`given` came as `verify=`. `steps` are those that are running, the innermost last."""
         self.methods = Methods()
         self.given_unused = given is not None
@@ -113,7 +113,7 @@ class States:
             if isinstance(last, str):
                 raise UnrunnableError(last)
             return grafted(last, branch, freeze(graph, module, (), self._copies))
-        sources: list[Weights]
+        sources: list[LiftedWeights]
         if method.examples is not None:
             inputs = examples.placeholders(graph, side.snapshot)
             sources = [examples.as_weights(inputs, method.examples)]

@@ -17,7 +17,7 @@ from graphscope.verify.runtime.checks import RuntimeChecks
 from graphscope.verify.sides import Side, sides_of
 from graphscope.verify.values import examples
 from graphscope.verify.values.calibration import await_inputs
-from graphscope.verify.values.open_step import OpenStep
+from graphscope.verify.values.checked_step import CheckedStep
 from graphscope.verify.values.results import CheckResults
 from graphscope.verify.values.state import LastSound, State, as_trained
 from graphscope.verify.values.states import States
@@ -31,7 +31,7 @@ class ValueInstrument:
     def __init__(self, given: Inputs | None, runtime: RuntimeChecks) -> None:
         """`runtime` is handed each finished program, and is an instrument of its own."""
         copies = Copies()
-        self._steps: list[OpenStep] = []
+        self._steps: list[CheckedStep] = []
         self._states = States(given, copies, self._steps)
         self._results = CheckResults()
         self._runtime = runtime
@@ -40,7 +40,7 @@ class ValueInstrument:
 
     def opened(self, call: Call, before: Live | None) -> None:
         owner = call.args[0] if call.args else None
-        step = OpenStep(call, list(programs_held_by(owner)))
+        step = CheckedStep(call, list(programs_held_by(owner)))
         self._steps.append(step)
         self._accuracies.opened(call)
         if before is None:
@@ -74,7 +74,7 @@ class ValueInstrument:
             checks.append(Check(made[0].step, "values", "not checked", _UNUSED))
         return [*sorted(checks, key=lambda check: check.step), *self._accuracies.results]
 
-    def _check_step(self, step: OpenStep, after: Live, result: Any) -> None:
+    def _check_step(self, step: CheckedStep, after: Live, result: Any) -> None:
         call, sides = step.call, sides_of(after)
         if CHANGES_IO in call.traits:
             self._follow_io(step, after)
@@ -137,7 +137,7 @@ class ValueInstrument:
                 self._results.make_secondary(sound.step, method)
                 method.last_sound = None
 
-    def _follow_io(self, step: OpenStep, after: Live) -> None:
+    def _follow_io(self, step: CheckedStep, after: Live) -> None:
         """Gives the graphs that a step left their inputs. They may be beyond comparing."""
         call = step.call
         earlier = next(iter(step.before.values()), None)
@@ -157,7 +157,7 @@ class ValueInstrument:
                 running.before = {}
 
 
-def _state_before(step: OpenStep, side: Side, method_count: int) -> State | None:
+def _state_before(step: CheckedStep, side: Side, method_count: int) -> State | None:
     """An only method may have been given its name by this very step."""
     if side.name not in step.before and method_count == len(step.before) == 1:
         return next(iter(step.before.values()))

@@ -10,7 +10,7 @@ from graphscope.execute import operators
 from graphscope.execute.emulation import Emulated
 from graphscope.execute.errors import StoppedError, UnrunnableError
 from graphscope.execute.jobs.launch import run_again
-from graphscope.execute.run import Result
+from graphscope.execute.run import RunResult
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.model import Check, Lineage
 from graphscope.verify.rounding.closeness import differences, tolerance
@@ -78,7 +78,7 @@ def _stopped(step: int, old: State, new: State, error: StoppedError, explained: 
     return Check(step, "values", "differs", error.reason, nodes, secondary=explained, refused=True)
 
 
-def _require_comparable(before: Result, after: Result) -> None:
+def _require_comparable(before: RunResult, after: RunResult) -> None:
     if len(before.outputs) != len(after.outputs):
         counts = f"{len(before.outputs)} to {len(after.outputs)}"
         raise UnrunnableError(f"the number of outputs went from {counts}")

@@ -38,8 +38,8 @@ def saved(repro, tmp_path):
         number.double().numpy().tobytes(),
         number.double().numpy().tobytes()[::-1],
     ]
-    told = [str(warning.message) for warning in caught if warning.filename == __file__]
-    return text.splitlines()[1], told, any(spelling in content for spelling in spellings)
+    warned = [str(warning.message) for warning in caught if warning.filename == __file__]
+    return text.splitlines()[1], warned, any(spelling in content for spelling in spellings)
 
 
 def refuse_relu_of_large_values(program):
@@ -80,9 +80,9 @@ def test_a_value_that_a_weight_went_into_counts_as_weights(forward, tmp_path):
         constant=SECRET.clone(),
     )
     repro = gs.shrink(export(model, (torch.zeros(2, 3),)), lower)
-    line, told, _ = saved(repro, tmp_path)
+    line, warned, _ = saved(repro, tmp_path)
     assert line.startswith("# It holds weights of the model") and "random" not in line
-    assert len(told) == 1 and "holds weights" in told[0]
+    assert len(warned) == 1 and "holds weights" in warned[0]
 
 
 @pytest.mark.slow
@@ -98,16 +98,16 @@ def test_a_fault_that_needs_only_the_inputs_gets_random_weights(tmp_path):
 
 def test_a_parameter_that_is_passed_as_an_input_is_a_weight(tmp_path):
     repro = gs.shrink(export(nn.ReLU(), (nn.Parameter(SECRET),)), refuse_relu_of_large_values)
-    line, told, has_secret = saved(repro, tmp_path)
-    assert has_secret and line.startswith("# It holds weights") and told
+    line, warned, has_secret = saved(repro, tmp_path)
+    assert has_secret and line.startswith("# It holds weights") and warned
 
 
 @pytest.mark.slow
 def test_an_input_that_shares_memory_with_a_weight_is_a_weight(tmp_path):
     model = Calls(lambda self, x: x.relu() + self.weight, weight=nn.Parameter(SECRET.clone()))
     repro = gs.shrink(export(model, (model.weight.detach(),)), refuse_relu_of_large_values)
-    line, told, has_secret = saved(repro, tmp_path)
-    assert has_secret and line.startswith("# It holds weights") and told
+    line, warned, has_secret = saved(repro, tmp_path)
+    assert has_secret and line.startswith("# It holds weights") and warned
 
 
 def test_a_fault_that_needs_no_values_gets_none(tmp_path):
@@ -169,9 +169,9 @@ def test_data_that_the_fault_needs_is_named_and_warned_of(form, tmp_path):
         if first_number(data) > 1000:
             refuse(program, "relu")
 
-    line, told, has_secret = saved(gs.shrink(relu_program(), lower), tmp_path)
+    line, warned, has_secret = saved(gs.shrink(relu_program(), lower), tmp_path)
     assert line == "# It holds data that the lowering refers to, maybe weights: data."
-    assert has_secret and len(told) == 1 and "weights" in told[0]
+    assert has_secret and len(warned) == 1 and "weights" in warned[0]
 
 
 def by_default(data):
@@ -237,8 +237,8 @@ def test_only_the_variable_that_the_fault_needs_keeps_its_data(can_fork, tmp_pat
 def test_data_that_cannot_be_made_up_is_named_and_warned_of(make, tmp_path):
     numbers = make()
     repro = gs.shrink(relu_program(), lambda program: numbers and refuse(program, "relu"))
-    line, told, has_secret = saved(repro, tmp_path)
-    assert has_secret and line.endswith("maybe weights: numbers.") and told
+    line, warned, has_secret = saved(repro, tmp_path)
+    assert has_secret and line.endswith("maybe weights: numbers.") and warned
 
 
 def test_settings_are_no_data(tmp_path):

@@ -7,7 +7,7 @@ import torch
 
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.jobs.launch import run_again
-from graphscope.execute.run import Result
+from graphscope.execute.run import RunResult
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.execute.runtime.delegate_program import DelegateCall
 from graphscope.execute.runtime.jobs import Answer, NoResult, Outputs, RunMethod, RunReferenceModel
@@ -17,35 +17,35 @@ from graphscope.verify.rounding.noise import beyond_rounding, is_quantized
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class RuntimeRun:
     """Of a whole method, of one delegate, or of a graph that a backend has compiled."""
 
     check: Check
     """Its step, its part and its nodes."""
     job: RunMethod | RunReferenceModel
-    expected: Result
+    expected: RunResult
     """What PyTorch gives."""
     prefix: str = ""
     """Of the paths of the ops that it runs."""
     delegate: DelegateCall | None = None
 
 
-def compare(trial: Trial, answer: Answer, method_refused: bool) -> Check:
+def compare(planned: RuntimeRun, answer: Answer, method_refused: bool) -> Check:
     if isinstance(answer, NoResult):
         # A delegate runs alone in a program of graphscope's making, which may be what is refused.
         refused = answer.refused and method_refused
-        check = replace(trial.check, detail=answer.reason, said=answer.said, refused=refused)
+        check = replace(planned.check, detail=answer.reason, said=answer.said, refused=refused)
         return replace(check, outcome="differs" if refused else "not checked")
     assert isinstance(answer, Outputs)
-    count = len(trial.expected.outputs)
+    count = len(planned.expected.outputs)
     if not 0 < count <= len(answer.values):
         detail = f"it gives {len(answer.values)} outputs, and PyTorch {count}"
-        return replace(trial.check, outcome="not checked", detail=detail)
+        return replace(planned.check, outcome="not checked", detail=detail)
     # Mutated inputs come first among the runtime's outputs.
-    return _compare_outputs(trial.check, trial.expected, answer.values[-count:])
+    return _compare_outputs(planned.check, planned.expected, answer.values[-count:])
 
 
-def _compare_outputs(check: Check, ran: Result, outputs: list[Any]) -> Check:
+def _compare_outputs(check: Check, ran: RunResult, outputs: list[Any]) -> Check:
     expected = replace(ran, writes={}, untaken=())  # The runtime's buffers cannot be read.
     actual = replace(expected, outputs=tuple(map(_signed_as, expected.outputs, outputs)))
     relative = runtime_tolerance(ran.epsilon, max(depths(ran.graph).values()))

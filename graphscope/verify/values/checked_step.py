@@ -8,7 +8,7 @@ from graphscope.verify.values.state import CheckedMethod, State
 
 
 @dataclass(eq=False)
-class OpenStep:
+class CheckedStep:
     call: Call
     exported: list[Any]
     """The live ExportedPrograms that may hold its graph's weights."""
