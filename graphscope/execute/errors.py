@@ -1,6 +1,6 @@
 """Says why a graph gave no result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(eq=False)
@@ -24,12 +24,17 @@ class StoppedError(UnrunnableError):
 
     node: str = ""
     """The op's path. For an op inside a loop, it is the loop's."""
+    ending: str = ""
+    """What became of it: `crashed with SIGSEGV`."""
     timed_out: bool = False
+
+
+def stopped(node: str, ending: str) -> StoppedError:
+    return StoppedError(f"{node} {ending}", node=node, ending=ending)
 
 
 def timed_out(node: str, time_limit: float) -> UnrunnableError:
     """`node` is empty if no op was running."""
     if not node:
         return UnrunnableError(f"the run gave no result within {time_limit:.0f} s")
-    reason = f"{node} was still running after {time_limit:.0f} s"
-    return StoppedError(reason, node=node, timed_out=True)
+    return replace(stopped(node, f"was still running after {time_limit:.0f} s"), timed_out=True)

@@ -107,14 +107,16 @@ def test_a_pass_that_brings_in_a_crash_is_blamed(function, ending, capfd):
     trace = relu_becomes(function)
 
     assert faults(trace) == [("swap", "relu")]
-    assert errors(trace) == [f"swap left a graph that gives no result: relu {ending}."]
+    assert errors(trace) == [
+        f"swap left a graph that gives no result: relu ({function.__name__}) {ending}."
+    ]
     assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.slow
 def test_an_op_that_blocks_is_stopped(impatient):
     assert errors(relu_becomes(stall)) == [
-        "swap left a graph that gives no result: relu was still running after 1 s."
+        "swap left a graph that gives no result: relu (stall) was still running after 1 s."
     ]
 
 

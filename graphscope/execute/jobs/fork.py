@@ -19,7 +19,7 @@ from typing import IO, Any, TypeVar
 
 import torch
 
-from graphscope.execute.errors import StoppedError, UnrunnableError, timed_out
+from graphscope.execute.errors import StoppedError, UnrunnableError, stopped, timed_out
 from graphscope.execute.isolation import call_without_warnings, isolated
 from graphscope.execute.job import current_job
 from graphscope.execute.jobs import transfer
@@ -137,7 +137,7 @@ class _Child:
             return self._error
         ending = how_it_ended(self._status)
         if node and (crashed(self._status) or self._status >= 0):
-            return StoppedError(f"{node} {ending}", node=node)
+            return stopped(node, ending)
         return UnrunnableError(f"the run {ending}")
 
     def _fork_and_wait(self) -> None:

@@ -117,6 +117,9 @@ class SteppedMethod:
             len(runs) < _MOST_RUNS and time.perf_counter() < deadline
         ):
             runs.append(self._timed_run(spans))
+            # The pause lets caches cool and threads sleep, so it comes only after long runs.
+            if time.perf_counter() > deadline:
+                self._show_life()
         # A run of no instruction is the cost of the call itself.
         call, *totals = (median(seconds) for seconds in zip(*runs, strict=True))
         whole, *parts = (max(seconds - call, 0.0) for seconds in totals)
@@ -133,10 +136,8 @@ class SteppedMethod:
         self._set_inputs()
         self._seconds(_NO_INSTRUCTION)  # This warms the call up.
         seconds = [self._seconds(_NO_INSTRUCTION), self._seconds(_Span(1, len(self._method.calls)))]
-        self._show_life()
         self._set_inputs()
         seconds += [self._seconds(span) for span in spans]
-        self._show_life()
         return seconds
 
     def _set_inputs(self) -> None:

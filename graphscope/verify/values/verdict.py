@@ -74,8 +74,11 @@ def _stopped(step: int, old: State, new: State, error: StoppedError, explained: 
     # The device runs neither graphscope's emulation nor a backend's stand-in.
     if op is None or isinstance(op.target, Emulated) or operators.is_stand_in(op.target):
         raise error
-    nodes = (error.node,)
-    return Check(step, "values", "differs", error.reason, nodes, secondary=explained, refused=True)
+    # A node that a pass has retargeted keeps the name of its old operator.
+    called = operators.name_of(op.target)
+    subject = error.node if called == op.name else f"{error.node} ({called})"
+    detail, nodes = f"{subject} {error.ending}", (error.node,)
+    return Check(step, "values", "differs", detail, nodes, secondary=explained, refused=True)
 
 
 def _require_comparable(before: RunResult, after: RunResult) -> None:
