@@ -52,7 +52,7 @@ class ResultFacts:
 
     @cached_property
     def parts(self) -> tuple[NamedPart, ...]:
-        return parts(self._timeline, self.result.pte) if self.result.pte else ()
+        return parts(self.result)
 
     @cached_property
     def counted_bytes(self) -> int:
@@ -156,8 +156,7 @@ class MethodFacts:
             return sum(count_ops(level) for _, level in outside_delegates(graph))
         if delegation.has_unplaced_delegate(owner.graph):
             return None
-        is_bare_file = owner.result.pte is not None and step.before is None
-        if is_bare_file and _was_rewritten(owner.graph):
+        if owner.result.is_bare_file and _was_rewritten(owner.graph):
             return None
         return len(self.left_out)
 

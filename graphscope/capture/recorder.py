@@ -60,6 +60,7 @@ class Recorder:
         self._saving: Saving | None = None
         self._recording = Recording((), {})
         self._own_seconds = 0.0
+        self._interrupted = False
 
     # The block
 
@@ -109,6 +110,7 @@ class Recorder:
     def _finish_at_once(self, tree: StepTree, interrupt: BaseException) -> None:
         """Reads no graph and starts no check. It also completes a `_finish` that was cut short."""
         install.detach(self)
+        self._interrupted = True
         self._gaps.add(INTERRUPTED, warn=False)
         if tree.calls.running:
             self._work(tree, "ending the recording", tree.abandon, tree.calls.running[0], interrupt)
@@ -130,6 +132,7 @@ class Recorder:
             checks=tuple(result for result in results if isinstance(result, Check)),
             metrics=(*tree.draft.metrics, *measured),
             accuracies=tuple(result for result in results if isinstance(result, Accuracy)),
+            interrupted=self._interrupted,
         )
         self._tree = None
         self._saving = None

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from graphscope.analysis.wording import counted
-from graphscope.api.trace import Trace
+from graphscope.api.trace import Trace, analysis_of
 from graphscope.cli.inputs import load_trace, tell_gaps
 from graphscope.cli.terminal import BAD_INPUT, say, say_json, tell
 from graphscope.model import SEVERITIES
@@ -26,9 +26,12 @@ def check(options: Namespace) -> int:
             f"{options.file} was not checked whole, so a fault may have been missed: "
             f"graphscope had {counted(len(errors), 'internal error')}. The first: {errors[0]}"
         )
+    interrupted = analysis_of(trace).recording.interrupted
+    if interrupted:
+        tell(f"{options.file} was not checked whole: its recording was interrupted")
     if any(finding.severity == "error" for finding in trace.findings):
         return FOUND_AN_ERROR
-    if errors or not trace.steps:
+    if errors or interrupted or not trace.steps:
         return BAD_INPUT
     # With no graph to look at, finding nothing proves nothing.
     if all(step.before is None and step.after is None for step in trace.steps):

@@ -7,7 +7,7 @@ from typing import Any
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.comparison.alignment import Aligned, Alignment
-from graphscope.analysis.comparison.placement import all_moved_operators, described, placement_table
+from graphscope.analysis.comparison.placement import all_moved_operators, placement_table
 from graphscope.analysis.differences.search import disparities
 from graphscope.analysis.reports.parts import Overview
 from graphscope.analysis.reports.text import Line, diff_lines
@@ -164,8 +164,8 @@ def _comparison_data(alignment: Alignment) -> dict[str, Any]:
             "model": row.pair.model,
             "method": row.pair.method,
             "operator": row.operator,
-            "a": described(row.in_a),
-            "b": described(row.in_b),
+            "a": str(row.in_a),
+            "b": str(row.in_b),
         }
         for row in all_moved_operators(alignment.results)
     ]

@@ -43,10 +43,11 @@ def picture(
     drawn = draw(graphs.shown(mode), view)
     places = {**drawn.removed, **drawn.nodes}
     grave = [path for path, severity in view.marks if severity != "note" and path in places]
+    of_step = banners(content, graphs, asked.method)
     return _geometry(drawn) | {
         "marked": [_rect(places[path]) for path in grave],
         "frame": frame(drawn, heading(content, graphs, mode, view)),
-        "banners": [*legend(view), *banners(content, graphs), *notices(drawn.notice)],
+        "banners": [*legend(view), *of_step, *notices(drawn.notice)],
         "about": StepPanels(content, graphs).panel(asked.method),
     }
 

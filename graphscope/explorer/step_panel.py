@@ -63,8 +63,11 @@ class StepPanels:
             where = f"steps {graphs.first} to {step.index}"
             return {"title": title(content, graphs), "subtitle": where, "sections": graph_sections}
         findings = finding_rows(content, islice(self._findings(method), MOST_ROWS))
+        checks = _value_checks(content, step.index, method)
         sections = [
             *self._troubles,
+            *section("Value checks", [("", _check(check)) for check in checks]),
+            *self._gaps,
             *graph_sections,
             *self._saved,
             *section("Findings", findings, folded=True),
@@ -94,10 +97,11 @@ class StepPanels:
             sections += section("Error", _failure(step.error))
         for remark in step.remarks:
             sections += section(remark.topic.capitalize(), _remark(remark))
-        checks = _value_checks(self._content, step.index)
-        sections += section("Value checks", [("", _check(check)) for check in checks])
-        sections += section("Not recorded", [("", [gap]) for gap in step.gaps])
         return sections
+
+    @cached_property
+    def _gaps(self) -> list[Json]:
+        return section("Not recorded", [("", [gap]) for gap in self._step.gaps])
 
     @cached_property
     def _saved(self) -> list[Json]:
@@ -129,7 +133,7 @@ def title(content: Content, graphs: StepGraphs) -> str:
     return f"{content.label(content.analysis.steps[graphs.first])} … {content.label(graphs.step)}"
 
 
-def banners(content: Content, graphs: StepGraphs) -> Iterator[Banner]:
+def banners(content: Content, graphs: StepGraphs, method: str | None) -> Iterator[Banner]:
     """What must not be missed even while the inspector is shut or shows a node."""
     step = graphs.step
     if graphs.first is not None:
@@ -146,18 +150,20 @@ def banners(content: Content, graphs: StepGraphs) -> Iterator[Banner]:
         where = f" at {line_of(remark.source)}" if remark.source else ""
         topic = styled(f"{remark.topic.capitalize()}{where}: ", "note")
         yield Banner("plain", [topic, remark.reason[:300]])
-    for check in _checks_for_banner(_value_checks(content, step.index)):
+    for check in _checks_for_banner(_value_checks(content, step.index, method)):
         yield Banner("error" if check.outcome == "differs" else "plain", _check(check))
     for gap in step.gaps:
         yield Banner("warning", [styled("Not recorded: ", "warning"), gap])
 
 
 def _checks_for_banner(checks: list[Check]) -> list[Check]:
-    """Of many delegates' checks, the ones that failed; else the last, which is the method's."""
+    """Of many, two that failed; else those of two whole methods, the doubtful ones first."""
     if len(checks) <= 2:
         return checks
     failed = [check for check in checks if check.outcome == "differs"]
-    return failed[:2] if failed else checks[-1:]
+    # A method's own check follows those of its delegates.
+    of_methods = {check.method: check for check in checks}.values()
+    return (failed or sorted(of_methods, key=lambda check: check.outcome == "same"))[:2]
 
 
 def _refusals(step: Step) -> Iterator[Row]:
@@ -183,12 +189,18 @@ def _saved(content: Content, index: int) -> Iterator[Row]:
         yield "", [f"and {len(tensors) - MOST_ROWS} more; see trace.saved_for_backward"]
 
 
-def _value_checks(content: Content, index: int) -> list[Check]:
-    return [check for check in content.checks_of(index) if check.kind != "types"]
+def _value_checks(content: Content, index: int, method: str | None) -> list[Check]:
+    """Those of one method, or with None those of all."""
+    checks = [check for check in content.checks_of(index) if check.kind != "types"]
+    if method is None:
+        return checks
+    return [check for check in checks if check.method in (method, None)]
 
 
 def _check(check: Check) -> list[Span]:
-    what = "Values" if check.kind == "values" else "Runtime"
+    what = "Runtime"
+    if check.kind == "values":
+        what = "Values" if check.method is None else f"Values of {check.method}"
     spans = [f"{what}: ", styled(check.outcome, OUTCOME_STYLES[check.outcome])]
     if check.description:
         spans.append(f" · {clipped(check.description)}")

@@ -37,6 +37,8 @@ class Check:
     """Words from outside: the message of an op's exception, or what the runtime logged."""
     difference: str = ""
     """For `not checked`, a difference that was measured and that the reason may explain."""
+    method: str | None = None
+    """The one that was run, if the step's graph has several."""
 
     @property
     def description(self) -> str:

@@ -54,6 +54,8 @@ class Recording:
     accuracies: tuple[Accuracy, ...] = ()
     crashed: bool = False
     """Its process ended before its `with` block did."""
+    interrupted: bool = False
+    """An interrupt, such as Ctrl-C, ended its block or the checks after it."""
     incomplete: bool = False
     """Its journal could not be written to the end, as on a full disk, so later steps are lost."""
     internal_errors: tuple[str, ...] = ()

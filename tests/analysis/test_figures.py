@@ -17,7 +17,9 @@ from torch.export import export
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 import graphscope as gs
+from graphscope.analysis.wording import byte_size
 from graphscope.cli import main
+from tests.explorer.asking import ask
 
 pytestmark = pytest.mark.slow
 
@@ -269,3 +271,69 @@ def test_a_program_that_was_partitioned_before_the_block_has_its_ops_listed():
         edge.to_executorch()
     assert len(trace.not_delegated) == trace.figures[0].ops_outside == 2
     assert "No partitioner ran" not in str(trace.summary)
+
+
+class Cache(nn.Module):
+    """`to_executorch` adds a `copy_` for its buffer, and makes a view of its reshape."""
+
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(8, 64)
+        self.register_buffer("seen", torch.zeros(16))
+
+    def forward(self, x):
+        self.seen.add_(x.erf().reshape(16))
+        return self.fc(x), self.seen * 2
+
+
+@pytest.mark.parametrize("model", [Net, Cache])
+def test_a_recording_does_not_differ_from_its_own_pte(model, tmp_path):
+    with gs.record() as trace:
+        manager = lower(export(model(), X)).to_executorch()
+    file = reopened(manager, tmp_path)
+    assert gs.compare(trace, file).differences == gs.compare(file, trace).differences == []
+
+
+@pytest.mark.parametrize(("model", "other"), [("Net", "Waves"), ("Waves", "Net")])
+def test_a_pte_is_paired_with_the_model_that_made_it(model, other, two_models, tmp_path):
+    trace, files = two_models
+    differences = gs.compare(trace, reopened(files[model], tmp_path)).differences
+    assert [(row.model, row.message) for row in differences] == [(other, f"{other} is only in A.")]
+
+
+def test_a_pte_that_fits_two_models_is_compared_with_neither(two_models, tmp_path):
+    file = reopened(lower(export(Net(width=64), X)).to_executorch(), tmp_path)
+    assert [row.message for row in gs.compare(two_models[0], file).differences] == [
+        "Net is only in A.",
+        "Waves is only in A.",
+        "An unnamed model is only in B.",
+    ]
+
+
+def test_a_pte_differs_only_in_what_it_tells(tmp_path):
+    with gs.record() as trace:
+        plain = to_edge(export(Net(width=64), X)).to_executorch()
+    delegated = lower(export(Net(), X)).to_executorch()
+    differences = gs.compare(trace, reopened(delegated, tmp_path)).differences
+    messages = [row.message for row in differences]
+    assert "aten.addmm: 1 not delegated in A, and none outside the delegates in B." in messages
+    (size,) = [row for row in differences if row.topic == "size"]
+    assert size.module is None
+    assert byte_size(len(plain.buffer) - len(delegated.buffer)) in size.message
+
+
+def test_the_checks_above_a_methods_picture_are_its_own():
+    with gs.record(verify=True) as trace:
+        lower({"net": export(Net(), X), "waves": export(Waves(), X)}).to_executorch()
+    last = [step for step in trace.steps if step.name == "to_executorch"][-1]
+
+    def banners(**view):
+        return str(ask(trace, "picture", step=last.index, mode="after", view=view)["banners"])
+
+    assert "method net" in banners(method="net") and "waves" not in banners(method="net")
+    assert "method waves" in banners(method="waves") and "net" not in banners(method="waves")
+    assert "method net" in banners() and "method waves" in banners()
+
+
+def test_the_accuracy_card_says_that_a_model_is_not_quantized(two_models):
+    assert str(two_models[0].summary).count("has no quantize or dequantize op") == 2

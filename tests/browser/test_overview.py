@@ -163,3 +163,19 @@ def test_cards_links_overlays_and_tables_follow_the_chosen_model(show, several):
     go_to(explorer, "Overview")
     expect(choice("TiedHead")).to_be_checked()
     assert "Linear · wide" in exported_text(explorer)
+
+
+def test_the_tables_begin_with_the_method_that_the_overview_shows(browser, tmp_path):
+    inputs = (torch.ones(4),)
+    with gs.record() as trace:
+        methods = {
+            "narrow": torch.export.export(nn.Linear(4, 4), inputs),
+            "wide": torch.export.export(nn.Linear(4, 500, bias=False), inputs),
+        }
+        to_edge(methods).to_executorch()
+    trace.to_html(tmp_path / "run.html")
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.goto((tmp_path / "run.html").as_uri())
+        expect(page.get_by_role("radio", name="narrow")).to_be_checked()
+        expect(page.get_by_role("tab", name="Constants")).to_have_text("Constants 2")

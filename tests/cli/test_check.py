@@ -117,3 +117,17 @@ def test_check_does_not_pass_a_recording_whose_reader_failed(run, monkeypatch):
     status, _, errors = run("check", "run.gscope")
     assert status == 2
     assert "ZeroDivisionError" in errors
+
+
+@pytest.mark.gaps
+def test_check_does_not_pass_a_recording_that_was_interrupted(run):
+    from torch import fx
+
+    module = fx.symbolic_trace(lambda x: x.relu())
+    with pytest.raises(KeyboardInterrupt), gs.record(save="run.gscope"):
+        with gs.step("edit", module):
+            pass
+        raise KeyboardInterrupt
+    status, _, errors = run("check", "run.gscope")
+    assert status == 2
+    assert "run.gscope was not checked whole: its recording was interrupted" in errors

@@ -1,12 +1,14 @@
 """Pairs like with like in two recordings: each model with its own, and then each method."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from graphscope.analysis.facts.results import Result
 from graphscope.analysis.figures import MethodFacts
+from graphscope.analysis.operators import placeholders
+from graphscope.analysis.programs import part
 from graphscope.analysis.reports.parts import dotted, grouped
 from graphscope.analysis.reports.sections import has_answer
 from graphscope.model.identity import stable_name
@@ -14,7 +16,25 @@ from graphscope.model.identity import stable_name
 Methods: TypeAlias = list[MethodFacts]
 """Those of one result."""
 
-_LIKENESSES: tuple[Callable[[Result], Hashable], ...] = (
+Likeness: TypeAlias = Callable[[Result], Hashable]
+
+
+def _file(result: Result) -> Hashable:
+    length = sum(piece.bytes for piece in result.pte.parts) if result.pte else None
+    return length, _inputs(result)
+
+
+def _inputs(result: Result) -> Hashable:
+    """The name of each method, with the types that its caller passes."""
+    found = []
+    for method in sorted(result.methods):
+        graph = part(result.graph, method).graph or result.graph
+        types = [str(node.type) for node in placeholders(graph) if node.constant is None]
+        found.append((method, tuple(types)))
+    return result.kind.has_pte, tuple(found)
+
+
+_LIKENESSES: tuple[Likeness, ...] = (
     lambda result: (result.kind, tuple(map(stable_name, result.stages))),
     lambda result: result.kind,
     lambda result: (result.kind.name, result.kind.has_pte, result.kind.is_quantized),
@@ -23,6 +43,14 @@ _LIKENESSES: tuple[Callable[[Result], Hashable], ...] = (
     lambda result: result.kind.name,
 )
 """What two results may have in common, the most telling first."""
+
+_LIKENESSES_WITHOUT_NAME: tuple[Likeness, ...] = (
+    _file,
+    _inputs,
+    lambda result: (result.kind.has_pte, tuple(sorted(result.methods))),
+    lambda result: None,
+)
+"""A `.pte` names no model, and an older trace names only its first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +64,7 @@ class MethodPair:
 
     @property
     def model(self) -> str | None:
-        """Its name in A and in B, if they differ."""
-        names = (facts.owner.model for facts in self.sides)
-        return " | ".join(dict.fromkeys(name for name in names if name)) or None
+        return _model_name(facts.owner.result for facts in self.sides)
 
     @property
     def method(self) -> str:
@@ -59,6 +85,15 @@ class ResultPair:
     b: Result | None
     methods: tuple[MethodPair, ...]
 
+    @property
+    def model(self) -> str | None:
+        return _model_name(result for result in (self.a, self.b) if result is not None)
+
+
+def _model_name(results: Iterable[Result]) -> str | None:
+    """That in A and that in B, if they differ."""
+    return " | ".join(dict.fromkeys(result.model for result in results if result.model)) or None
+
 
 def paired_results(a: Sequence[MethodFacts], b: Sequence[MethodFacts]) -> list[ResultPair]:
     """In A's order, and then those that only B has. Results that are alike pair up in order."""
@@ -76,25 +111,49 @@ def _result(methods: Methods) -> Result:
 
 def _partners(in_a: Sequence[Methods], in_b: Sequence[Methods]) -> dict[Result, Methods]:
     """For each result of A that has a partner, that partner's methods."""
-    partners: dict[Result, Methods] = {}
-    free = {_result(methods): methods for methods in in_b}
+    matching = _Matching([_result(side) for side in in_a], [_result(side) for side in in_b])
     # A model that was only exported must not take the partner of one that was lowered.
     main_a, main_b = _with_answers(in_a), _with_answers(in_b)
     if len(main_a) == len(main_b) == 1:
-        partners[_result(main_a[0])] = free.pop(_result(main_b[0]))
+        matching.pair([_result(main_a[0])], [_result(main_b[0])])
     for likeness in _LIKENESSES:
-        waiting: dict[Hashable, deque[Result]] = defaultdict(deque)
-        for result in free:
-            waiting[likeness(result)].append(result)
-        for result in map(_result, in_a):
-            if result not in partners and (alike := waiting.get(likeness(result))):
-                partners[result] = free.pop(alike.popleft())
-    # An older file names only its first model.
-    for result in map(_result, in_a):
-        possible = (other for other in free if None in (result.kind.name, other.kind.name))
-        if result not in partners and (partner := next(possible, None)):
-            partners[result] = free.pop(partner)
-    return partners
+        for a, b in matching.alike(likeness):
+            matching.pair(_named(a), _named(b))
+    for likeness in _LIKENESSES_WITHOUT_NAME:
+        for a, b in matching.alike(likeness):
+            # With more on one side, which of them is meant would be a guess.
+            if len(a) == len(b):
+                for one, other in zip(a, b, strict=True):
+                    if None in (one.kind.name, other.kind.name):
+                        matching.pair([one], [other])
+    methods_in_b = {_result(methods): methods for methods in in_b}
+    return {a: methods_in_b[b] for a, b in matching.partners.items()}
+
+
+class _Matching:
+    """The results that have a partner so far, and those that have none."""
+
+    def __init__(self, a: Sequence[Result], b: Sequence[Result]) -> None:
+        self._free_a, self._free_b = dict.fromkeys(a), dict.fromkeys(b)
+        self.partners: dict[Result, Result] = {}
+
+    def alike(self, likeness: Likeness) -> list[tuple[list[Result], list[Result]]]:
+        """The free results of A and of B, in groups that have this in common."""
+        groups: dict[Hashable, tuple[list[Result], list[Result]]] = defaultdict(lambda: ([], []))
+        for side, free in enumerate((self._free_a, self._free_b)):
+            for result in free:
+                groups[likeness(result)][side].append(result)
+        return list(groups.values())
+
+    def pair(self, in_a: Sequence[Result], in_b: Sequence[Result]) -> None:
+        """In order, as far as the shorter goes."""
+        for a, b in zip(in_a, in_b, strict=False):
+            self.partners[a] = b
+            del self._free_a[a], self._free_b[b]
+
+
+def _named(results: Sequence[Result]) -> list[Result]:
+    return [result for result in results if result.kind.name is not None]
 
 
 def _with_answers(results: Sequence[Methods]) -> Sequence[Methods]:

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from graphscope.analysis.comparison.pairing import MethodPair, ResultPair
 from graphscope.analysis.facts.delegation import is_op
@@ -12,8 +11,32 @@ from graphscope.analysis.programs import part
 from graphscope.analysis.reports.tables import Cell, Table, TableRow, owned_table
 from graphscope.model import Graph
 
-Places: TypeAlias = Counter[str | None]
-"""How many nodes of one operator are in each backend. None is outside all."""
+
+@dataclass(frozen=True, slots=True)
+class Places:
+    """Where the nodes of one operator are, on one side."""
+
+    counts: Counter[str | None]
+    """By backend. None is outside all."""
+    tells_delegated: bool
+    """False for a file that does not tell what is in its delegates."""
+
+    @property
+    def outside(self) -> int:
+        return self.counts[None]
+
+    @property
+    def is_delegated(self) -> bool:
+        return any(backend is not None for backend in self.counts)
+
+    def __str__(self) -> str:
+        phrases = [
+            f"{count} not delegated" if backend is None else f"{count} in {backend}"
+            for backend, count in self.counts.items()
+        ]
+        if phrases:
+            return ", ".join(phrases)
+        return "none" if self.tells_delegated else "none outside the delegates"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,15 +49,25 @@ class MovedOperator:
 
 def moved_operators(pair: MethodPair) -> list[MovedOperator]:
     """Those with another count outside, and those that only one side delegates at all."""
-    if pair.a is None or pair.b is None:
+    if pair.a is None or pair.b is None or _hides_ops_outside(pair.a) or _hides_ops_outside(pair.b):
         return []
     a, b = _placement(pair.a), _placement(pair.b)
+    a_tells, b_tells = _tells_delegated(pair.a), _tells_delegated(pair.b)
     moved = []
     for operator in sorted(a.keys() | b.keys()):
-        in_a, in_b = a[operator], b[operator]
-        if in_a[None] != in_b[None] or _is_delegated(in_a) != _is_delegated(in_b):
+        in_a, in_b = Places(a[operator], a_tells), Places(b[operator], b_tells)
+        one_delegates = a_tells and b_tells and in_a.is_delegated != in_b.is_delegated
+        if in_a.outside != in_b.outside or one_delegates:
             moved.append(MovedOperator(pair, operator, in_a, in_b))
     return moved
+
+
+def _hides_ops_outside(facts: MethodFacts) -> bool:
+    return facts.figures.delegates is not None and facts.figures.ops_outside is None
+
+
+def _tells_delegated(facts: MethodFacts) -> bool:
+    return not facts.figures.delegates or facts.figures.ops_delegated is not None
 
 
 def all_moved_operators(results: Iterable[ResultPair]) -> list[MovedOperator]:
@@ -48,26 +81,14 @@ def all_moved_operators(results: Iterable[ResultPair]) -> list[MovedOperator]:
 def placement_table(moved: Iterable[MovedOperator]) -> Table:
     rows = []
     for row in moved:
-        cells = Cell(row.operator), Cell(described(row.in_a)), Cell(described(row.in_b))
+        cells = Cell(row.operator), Cell(str(row.in_a)), Cell(str(row.in_b))
         rows.append(TableRow(cells, row.pair.model, row.pair.method))
     return owned_table("Delegated differently", ("operator", "A", "B"), rows)
 
 
-def described(places: Places) -> str:
-    phrases = [
-        f"{count} not delegated" if backend is None else f"{count} in {backend}"
-        for backend, count in places.items()
-    ]
-    return ", ".join(phrases) or "none"
-
-
-def _is_delegated(places: Places) -> bool:
-    return any(backend is not None for backend in places)
-
-
-def _placement(facts: MethodFacts) -> dict[str, Places]:
+def _placement(facts: MethodFacts) -> dict[str, Counter[str | None]]:
     """By operator. It is taken before `to_executorch` rewrites what the rounds left outside."""
-    by_operator: dict[str, Places] = defaultdict(Counter)
+    by_operator: dict[str, Counter[str | None]] = defaultdict(Counter)
 
     def count(graph: Graph, backend: str | None) -> None:
         if graph.lowered:

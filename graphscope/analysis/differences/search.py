@@ -1,13 +1,13 @@
 """What differs between the results of two lowerings, each with the step where that began."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 from graphscope.analysis.comparison.alignment import Aligned, Alignment
 from graphscope.analysis.comparison.pairing import MethodPair, ResultPair
-from graphscope.analysis.comparison.placement import described, moved_operators
+from graphscope.analysis.comparison.placement import moved_operators
 from graphscope.analysis.differences.weights import Weight, largest_weights
 from graphscope.analysis.facts.modules import repeated, starred
 from graphscope.analysis.figures import MethodFacts, ResultFacts
@@ -44,13 +44,13 @@ def disparities(alignment: Alignment) -> list[Disparity]:
     shown = shown_results(alignment)
     found = []
     for results in shown:
-        model = results.methods[0].model
+        model = results.model
         search = _Search(alignment, results)
         for disparity in search.of_results():
             found.append(_owned(disparity, model, None, model if len(shown) > 1 else None))
         for pair in results.methods:
             if pair.a is None or pair.b is None:
-                found.append(_owned(search.one_sided(pair), model, pair.method, None))
+                found.append(_owned(search.one_sided(pair), pair.model, pair.method, None))
                 continue
             is_named = len(shown) > 1 or len(results.methods) > 1
             for disparity in search.of_method(pair, pair.a, pair.b):
@@ -143,7 +143,8 @@ class _Search:
     def _sizes(self, files_a: ResultFacts, files_b: ResultFacts) -> Iterator[Disparity]:
         if files_a.bytes is None or files_b.bytes is None:
             return
-        a, b = _bytes_by_module(files_a), _bytes_by_module(files_b)
+        untold = _untold_modules(files_a, files_b) | _untold_modules(files_b, files_a)
+        a, b = _bytes_by_module(files_a, untold), _bytes_by_module(files_b, untold)
         whole = max(files_a.bytes, files_b.bytes)
         repeats: dict[str, list[str]] = defaultdict(list)
         for module in dict.fromkeys((*a, *b)):
@@ -161,7 +162,7 @@ class _Search:
         count_a, count_b = a.figures.delegates, b.figures.delegates
         if count_a is None or count_b is None or count_a == count_b == 0:
             return
-        moved = [row for row in moved_operators(pair) if row.in_a[None] or row.in_b[None]]
+        moved = [row for row in moved_operators(pair) if row.in_a.outside or row.in_b.outside]
         if count_a == count_b and not moved:
             return
         position = self._since(cache(partial(_tags, a.owner.method)))
@@ -169,7 +170,7 @@ class _Search:
             message = f"{counted(count_a, 'delegate')} against {count_b}."
             yield Disparity("delegation", message, _change(count_a, count_b), position)
         for row in moved:
-            message = f"{row.operator}: {described(row.in_a)} in A, and {described(row.in_b)} in B."
+            message = f"{row.operator}: {row.in_a} in A, and {row.in_b} in B."
             yield Disparity("delegation", message, 0.0, position)
 
     def _memory_and_time(self, a: MethodFacts, b: MethodFacts) -> Iterator[Disparity]:
@@ -229,11 +230,21 @@ def _tags(method: str, whole: Graph) -> object:
     return tagged, len({node.tag for node in nodes})
 
 
-def _bytes_by_module(files: ResultFacts) -> Counter[str]:
+def _untold_modules(files: ResultFacts, other: ResultFacts) -> set[str | None]:
+    """The other side's modules of which a bare `.pte`, with its unnamed weights, cannot tell."""
+    named = {row.module for row in files.parts if row.part.kind == WEIGHT}
+    if not files.result.is_bare_file or None not in named:
+        return set()
+    return {row.module for row in other.parts} - named
+
+
+def _bytes_by_module(files: ResultFacts, untold: Container[str | None]) -> Counter[str]:
     """A copy of a weight counts for the module of the first. The rest is under the empty name."""
     sizes: Counter[str] = Counter()
     for row in files.parts:
         first = row if row.same_as is None else files.parts[row.same_as]
-        module = first.module if row.part.kind == WEIGHT else None
-        sizes[module or ""] += row.part.bytes
+        if row.part.kind == WEIGHT and first.module and first.module not in untold:
+            sizes[first.module] += row.part.bytes
+        else:
+            sizes[""] += row.part.bytes
     return sizes

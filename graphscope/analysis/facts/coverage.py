@@ -41,4 +41,6 @@ def _needs_check(timeline: Timeline, step: Step) -> bool:
 def _why_not_tried(step: Step) -> str:
     if step.kind == "query":
         return "a partitioner's query is not compared"
+    if step.gaps:
+        return "part of the step could not be recorded or checked"
     return "the cause is unknown"

@@ -63,6 +63,11 @@ class Result:
     stages: tuple[Step, ...]
     """The outermost steps that led to it, in order."""
 
+    @property
+    def is_bare_file(self) -> bool:
+        """Whether it is a `.pte` that was opened, without the lowering that made it."""
+        return self.pte is not None and self.step.before is None
+
     @cached_property
     def plans(self) -> dict[str, Plan]:
         """By method."""
@@ -112,7 +117,7 @@ def owners(timeline: Timeline) -> tuple[Owner, ...]:
     all_stages = _by_program(timeline, timeline.children(None))
     all_rounds = _by_program(timeline, timeline.rounds)
     found = []
-    for result in _results(timeline, all_stages):
+    for result in results(timeline):
         for method in result.methods:
             prefix, graph = part(result.graph, method)
             assert graph is not None
@@ -129,8 +134,9 @@ def _by_program(timeline: Timeline, steps: Iterable[Step]) -> StepsByProgram:
     return by_program
 
 
-def _results(timeline: Timeline, all_stages: StepsByProgram) -> Iterator[Result]:
+def results(timeline: Timeline) -> Iterator[Result]:
     """Those that began earlier come first."""
+    all_stages = _by_program(timeline, timeline.children(None))
     stages = {
         end: _stages(end, Ancestry(timeline, end, end.method), all_stages)
         for end in _ends(timeline)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from graphscope.analysis.facts.delegation import delegate_key
 from graphscope.analysis.facts.modules import module_of, reader_of
+from graphscope.analysis.facts.results import Result
 from graphscope.analysis.quant import quant_op
-from graphscope.analysis.timeline import Timeline
-from graphscope.model import Constant, Graph, Node, Pte
+from graphscope.model import Constant, Graph, Node
 from graphscope.model.pte import DELEGATE, WEIGHT, Part
 
 
@@ -24,14 +24,16 @@ class NamedPart:
     """The position of an earlier part that holds the same weight."""
 
 
-def parts(timeline: Timeline, pte: Pte) -> tuple[NamedPart, ...]:
-    step = timeline.steps[pte.step]
-    weights = _WeightNamer(_constant_names(timeline, pte.step))
+def parts(result: Result) -> tuple[NamedPart, ...]:
+    step, pte = result.step, result.pte
+    if pte is None:
+        return ()
+    weights = _WeightNamer(_constant_names(result))
     rows: list[NamedPart] = []
     for part in pte.parts:
         delegate = delegate_key(step, part.delegates[0]) if part.delegates else None
         row = NamedPart(pte.step, part, part.name, delegate=delegate, same_as=part.copy_of)
-        located = step.after.locate(part.nodes[0]) if step.after and part.nodes else None
+        located = result.graph.locate(part.nodes[0]) if part.nodes else None
         if part.kind == DELEGATE:
             module = module_of(*located) if located else None
             row = replace(row, name=delegate or part.name, module=module)
@@ -41,11 +43,11 @@ def parts(timeline: Timeline, pte: Pte) -> tuple[NamedPart, ...]:
     return tuple(rows)
 
 
-def _constant_names(timeline: Timeline, index: int) -> set[str]:
-    """Every name that a constant had on its program's way to this step."""
+def _constant_names(result: Result) -> set[str]:
+    """Every name that a constant had on the way to this result."""
     names: set[str] = set()
-    for stage in timeline.children(None):
-        if stage.after and (stage.index == index or timeline.follows(index, stage.index)):
+    for stage in result.stages:
+        if stage.after:
             names.update(node.constant.name for _, node in stage.after.walk() if node.constant)
     return names
 

@@ -208,7 +208,7 @@ def _explained(timeline: Timeline, rows: Sequence[LeftOut]) -> str:
             reasons = reasons[:1]
         return opening + _quoted(reasons, where)
     if observed := {row.reasons[-1] for row in rows} - {NO_REASON, NOT_THERE}:
-        return f"It gave no reason; {'; or '.join(sorted(observed))}."
+        return f"It gave no reason. What was seen: {'; or '.join(sorted(observed))}."
     return _quoted(())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from graphscope.analysis.facts.results import results
 from graphscope.analysis.facts.size import NamedPart, parts
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
@@ -19,16 +20,18 @@ class _Duplicate(NamedTuple):
 
 
 def stored_twice(timeline: Timeline) -> Iterator[Finding]:
-    for pte in timeline.recording.ptes:
-        rows = parts(timeline, pte)
+    if not timeline.recording.ptes:
+        return
+    for result in results(timeline):
+        rows = parts(result)
         duplicates = [
             _Duplicate(rows[row.same_as], row)
             for row in sorted(rows, key=lambda row: -row.part.bytes)
             if row.same_as is not None and row.part.bytes >= _LEAST_BYTES
         ]
         if duplicates:
-            message = _message(duplicates)
-            yield Finding(STORED_TWICE.name, "warning", pte.step, _nodes(duplicates), message)
+            step, message = result.step.index, _message(duplicates)
+            yield Finding(STORED_TWICE.name, "warning", step, _nodes(duplicates), message)
 
 
 def _nodes(duplicates: list[_Duplicate]) -> tuple[str, ...]:

@@ -58,11 +58,16 @@ class Steps:
                 for topic, overlay in overlays.items()
             }
             by_method.append(
-                {"method": method, "about": panel, "modes": plain, "overlays": overlaid}
+                {
+                    "method": method,
+                    "banners": list(banners(self._content, graphs, method)),
+                    "about": panel,
+                    "modes": plain,
+                    "overlays": overlaid,
+                }
             )
-        notices = pictures.notices(self._tiles.solver.notice)
         record = {
-            "banners": [*banners(self._content, graphs), *notices],
+            "notices": list(pictures.notices(self._tiles.solver.notice)),
             "methods": by_method,
             "nodes": self.pools["graphs"].add(self._facts.of_step(graphs)),
         }

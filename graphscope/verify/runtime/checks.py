@@ -69,11 +69,10 @@ class RuntimeChecks:
         """`manager` is what `to_executorch` made, and `results` runs its methods in PyTorch."""
         program = _Finished(step, manager)
         for name in sorted(results):
-            check = Check(step, "runtime", "not checked", part=f"method {name}")
+            method = name if several else None
+            check = Check(step, "runtime", "not checked", part=f"method {name}", method=method)
             try:
-                self._add_method(
-                    program, name, check, results[name](), f"{name}/" if several else ""
-                )
+                self._add_method(program, name, check, results[name]())
             except UnrunnableError as error:
                 self._not_tried.append(replace(check, detail=error.reason, said=error.said))
 
@@ -108,9 +107,7 @@ class RuntimeChecks:
             self._file.close()
         return sorted(checks, key=lambda check: check.step)
 
-    def _add_method(
-        self, program: _Finished, name: str, check: Check, expected: RunResult, prefix: str
-    ) -> None:
+    def _add_method(self, program: _Finished, name: str, check: Check, expected: RunResult) -> None:
         used = {level.backend for level in expected.graph.subgraphs if level.backend is not None}
         lacking = sorted(backend for backend in used if not backend_of(backend).runs_on_host)
         if lacking and len(lacking) == len(used):
@@ -118,9 +115,7 @@ class RuntimeChecks:
         self._store_weights(program)
         exported = program.manager.exported_program(name)
         ran = run_again(lambda: run_delegates(expected, exported.graph_module), expected)
-        planned_runs = _MethodRuns(
-            self._runs_of_delegates(program, exported, ran.delegates, prefix)
-        )
+        planned_runs = _MethodRuns(self._runs_of_delegates(program, exported, ran.delegates, check))
         self._methods.append(planned_runs)
         if lacking:
             raise _not_on_host(lacking[0])
@@ -130,7 +125,7 @@ class RuntimeChecks:
             program.pte = self._file.add_serialized(program.manager)
         inputs = laid_out(arguments(expected.graph, expected.inputs), user_inputs(exported))
         job = RunMethod(StoredProgram(program.pte, program.ptd), name, self._file.add_value(inputs))
-        planned_runs.whole = RuntimeRun(check, job, expected, prefix)
+        planned_runs.whole = RuntimeRun(check, job, expected, _prefix(check))
 
     def _store_weights(self, program: _Finished) -> None:
         external = list((program.manager._tensor_data or {}).values())
@@ -140,7 +135,7 @@ class RuntimeChecks:
             program.ptd = self._file.add_serialized(external[0])
 
     def _runs_of_delegates(
-        self, program: _Finished, exported: Any, runs: list[DelegateRun], prefix: str
+        self, program: _Finished, exported: Any, runs: list[DelegateRun], whole: Check
     ) -> list[RuntimeRun]:
         if not runs:
             return []
@@ -149,12 +144,13 @@ class RuntimeChecks:
             lowered = lowered_module(exported.graph_module, ran.path)
             calls.append(DelegateCall(lowered, ran.result.inputs.args, ran.outputs))
         pte = self._file.add_serialized(delegate_program(calls, program.manager._named_data))
+        prefix = _prefix(whole)
         planned_runs = []
         for number, (ran, call) in enumerate(zip(runs, calls, strict=True)):
             inputs = self._file.add_value(list(call.inputs))
             job = RunMethod(StoredProgram(pte, program.ptd), str(number), inputs)
             part, nodes = f"delegate {prefix}{ran.path}", (prefix + ran.call,)
-            check = Check(program.step, "runtime", "not checked", nodes=nodes, part=part)
+            check = replace(whole, nodes=nodes, part=part)
             planned_runs.append(RuntimeRun(check, job, ran.result, f"{prefix}{ran.path}/", call))
         return planned_runs
 
@@ -182,6 +178,11 @@ class RuntimeChecks:
                 check = replace(check, first=first)
             checks.append(check)
         return checks
+
+
+def _prefix(check: Check) -> str:
+    """What the paths of the nodes in its method begin with."""
+    return "" if check.method is None else f"{check.method}/"
 
 
 def _not_on_host(backend: str) -> UnrunnableError:

@@ -91,7 +91,8 @@ class ValueInstrument:
                 self._calibration_hooks.callback(stop_waiting)
             if (old := _state_before(step, side, len(sides))) is not None:
                 left[side.name] = new
-                self._check_method(call, old, new, _prefix(after, side), after.lineage)
+                name = side.name if after.snapshot.methods else None
+                self._check_method(call, old, new, name, after.lineage)
         if call.parent is None and call.kind == "stage":
             for state in step.before.values():
                 state.method.last_sound = None
@@ -103,8 +104,9 @@ class ValueInstrument:
             self._runtime.add_program(call.index, result, results, bool(after.snapshot.methods))
 
     def _check_method(
-        self, call: Call, old: State, new: State, prefix: str, lineage: Lineage
+        self, call: Call, old: State, new: State, name: str | None, lineage: Lineage
     ) -> None:
+        """`name` is the method's, if the step's graph has several."""
         # A weight edited through `.data` may leave the snapshot as it was.
         changed = old.snapshot is not new.snapshot or not old.computes_as(new)
         if not changed and not self._results.in_doubt(call.index, new.method):
@@ -119,8 +121,9 @@ class ValueInstrument:
             check = replace(check, outcome="same", detail=detail, nodes=())
         if check.outcome == "same" and outer and outer[-1].leads_to(old):
             outer[-1].reached[new.method] = new
+        prefix = "" if name is None else f"{name}/"
         nodes = tuple(prefix + node for node in check.nodes)
-        self._results.add(replace(check, nodes=nodes), new.method)
+        self._results.add(replace(check, nodes=nodes, method=name), new.method)
         if call.parent is None and call.kind == "pass":
             self._look_back(check, old, new, lineage)
 
@@ -162,7 +165,3 @@ def _state_before(step: CheckedStep, side: Side, method_count: int) -> State | N
     if side.name not in step.before and method_count == len(step.before) == 1:
         return next(iter(step.before.values()))
     return step.before.get(side.name)
-
-
-def _prefix(after: Live, side: Side) -> str:
-    return f"{side.name}/" if after.snapshot.methods else ""

@@ -26,7 +26,7 @@ export interface Contents extends Markup, Wording {
 }
 
 interface StoredStep {
-  banners: Picture["banners"];
+  notices: Picture["banners"];
   /** The first is for all methods together. */
   methods: StoredMethod[];
   nodes: number;
@@ -34,6 +34,7 @@ interface StoredStep {
 
 interface StoredMethod {
   method: string | null;
+  banners: Picture["banners"];
   /** It has the numbers of its sections. */
   about: Omit<Panel, "sections"> & { sections: number[] };
   /** A step that has one graph only has no mode but `after`. */
@@ -66,12 +67,12 @@ export class OfflineSource implements protocol.Source {
       this.step(question.step),
       pools("tiles", "geometries", "paintings", "frames", "sections"),
     ]);
-    const { about, modes, overlays } = methodOf(step, view.method);
+    const { about, banners, modes, overlays } = methodOf(step, view.method);
     let stored = modes[mode];
     if (mode === "after" && view.overlay !== undefined) stored = overlays[view.overlay] ?? stored;
     return this.kept(JSON.stringify(question), () => ({
       ...assemble(all, stored, all.frames(stored.frame), view, this.contents),
-      banners: [...stored.legend, ...step.banners],
+      banners: [...stored.legend, ...banners, ...step.notices],
       about: { ...about, sections: about.sections.map((number) => all.sections<Section>(number)) },
     }));
   }

@@ -14,10 +14,16 @@ _WORST_SHOWN = 3
 _TICK_DB, _MOST_DB = 20, 80
 _BAR_WIDTH = 0.7
 """As a share of the room that a layer has."""
+_NOT_QUANTIZED = (
+    "The model has no quantize or dequantize op. To measure a quantization, record with "
+    "verify=True around convert_pt2e, or around quantize_ and the export after it."
+)
 
 
 def accuracy_card(facts: MethodFacts) -> Card:
     layers = facts.layers
+    if facts.accuracy is None and _seems_float(facts):
+        return Card("accuracy", "", _NOT_QUANTIZED)
     if not layers:
         return unanswered("accuracy", facts.accuracy.why_not if facts.accuracy else "")
     if facts.figures.sqnr is None:
@@ -29,6 +35,11 @@ def accuracy_card(facts: MethodFacts) -> Card:
     rows = tuple(_row(layer) for layer in worst[:_WORST_SHOWN])
     note = "In the chart, a bar is one layer alone, and the line is accumulated."
     return Card("accuracy", headline, caption, rows, _chart(layers), note)
+
+
+def _seems_float(facts: MethodFacts) -> bool:
+    """A file may hide such ops in its delegates."""
+    return facts.figures.ops_delegated is not None and not facts.owner.result.kind.is_quantized
 
 
 def _link(row: NamedLayer, text: str) -> Cell:

@@ -43,7 +43,7 @@ def delegation_card(facts: MethodFacts) -> Card:
     figures, owner = facts.figures, facts.owner
     delegates = counted(figures.delegates or 0, "delegate")
     if figures.ops_outside is None:
-        outside = f"{counted(len(facts.left_out), 'node')} outside; the file does not tell the ops"
+        outside = f"and {counted(len(facts.left_out), 'other call')}; the count of ops is unknown"
     else:
         outside = stay_outside(figures.ops_outside)
     if (percent := _percent_delegated(figures)) is None:
