@@ -11,8 +11,9 @@ from graphscope.plugins.registry import backends
 _DESCRIPTIVE = frozenset({
     "custom", "debug_handle", "delegation_tag", "desc", "eager_input_vals", "example_value",
     "from_node", "mutation_region_id", "nn_module_stack", "observed_max_val", "observed_min_val",
-    "observer", "original_aten", "quantization_annotation", "seq_nr", "source_fn_stack", "spec",
-    "stack_trace", "tensor_meta", "torch_fn", "type", "unbacked_bindings", "val",
+    "observer", "original_aten", "quantization_annotation", "requested_name", "seq_nr",
+    "source_fn_stack", "spec", "stack_trace", "tensor_meta", "torch_fn", "type",
+    "unbacked_bindings", "val",
 })  # fmt: skip
 """The keys of torch and ExecuTorch that have no say in a node's value."""
 

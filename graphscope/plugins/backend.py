@@ -1,8 +1,8 @@
 """The record of what is known of one backend."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,15 @@ class ReferenceModel:
 
 
 @dataclass(frozen=True, slots=True)
+class ReasonTable:
+    """Where a support check holds its reason for each node that it refused."""
+
+    attribute: str
+    reason: Callable[[Any, Any], str | None]
+    """Is given that attribute's value and a node."""
+
+
+@dataclass(frozen=True, slots=True)
 class Backend:
     ids: tuple[str, ...] = ()
     """The `backend_id`s of its delegates."""
@@ -39,8 +48,8 @@ class Backend:
     """The module and path of each method with which its partitioner says why it refuses a node."""
     logs_refusals_in: tuple[str, ...] = ()
     """Modules whose `is_node_supported` prints or logs its reason."""
-    keeps_refusals_at: tuple[tuple[str, str], ...] = ()
-    """A module, and where its support check holds each reason: `table[node].attribute`."""
+    keeps_refusals_at: Mapping[str, tuple[ReasonTable, ...]] = field(default_factory=dict)
+    """By the module of a support check. Versions differ, so the first table that it has counts."""
     type_refusals: tuple[str, ...] = ()
     """Reasons that blame the dtype for whatever is wrong with an operand."""
     pass_traits: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

@@ -1,9 +1,12 @@
 """Faults that show after `to_executorch`: in the memory plan, or only in the runtime."""
 
 import re
+from importlib.metadata import version
 
 import pytest
 import torch
+from executorch.backends.xnnpack.operators import op_abs
+from executorch.backends.xnnpack.serialization.xnnpack_graph_schema import XNNNegate
 from executorch.exir import ExecutorchBackendConfig, to_edge
 from executorch.exir.passes import MemoryPlanningPass
 from torch import nn
@@ -15,6 +18,8 @@ from tests.cases.missed import Unary
 
 pytestmark = pytest.mark.slow
 NEED_A_RUN = ("channels_last_cat", "gelu_mode_ignored")
+MENDED_IN_1_6 = ("depthwise_dim_order", "gelu_mode_ignored", "full_like_loses_dtype")
+IS_1_6 = version("executorch").startswith("1.6.")
 
 
 def faults(lower, verify=False):
@@ -25,6 +30,10 @@ def faults(lower, verify=False):
 
 @pytest.mark.parametrize("name", missed.EXPECTED)
 def test_each_fault_is_pinned_on_its_step_and_node_and_its_control_is_silent(name):
+    assert faults(missed.CASES[f"{name}_control"], verify=True) == []
+    if IS_1_6 and name in MENDED_IN_1_6:
+        assert faults(missed.CASES[name], verify=True) == []
+        return
     (finding,) = faults(missed.CASES[name], name in NEED_A_RUN)
     expected = missed.EXPECTED[name]
     assert expected["step"] in (
@@ -32,13 +41,14 @@ def test_each_fault_is_pinned_on_its_step_and_node_and_its_control_is_silent(nam
         finding.step.parent.name if finding.step.parent else "",
     )
     assert re.search(expected["op"], finding.nodes[0])
-    assert faults(missed.CASES[f"{name}_control"], verify=True) == []
 
 
 def test_a_refusal_is_an_error_with_the_whole_message_on_the_failing_instruction():
-    refusal, _ = faults(missed.depthwise_dim_order, verify=True)
-    assert (refusal.severity, refusal.nodes) == ("error", ["aten_convolution_default"])
-    assert "channels last dim order" in refusal.message and "0x12" in refusal.message
+    model = missed.Binary(lambda x, y: (x.sin() * y).cos())
+    images = (*missed._images(torch.channels_last), *missed._images(torch.contiguous_format))
+    refusal, *_ = faults(lambda: missed._lower_and_run(model, images), verify=True)
+    assert (refusal.severity, refusal.nodes) == ("error", ["aten_mul_tensor"])
+    assert "tensors_have_same_dim_order" in refusal.message and "0x12" in refusal.message
 
 
 def test_a_kernel_that_the_wheel_lacks_is_not_checked():
@@ -55,13 +65,11 @@ def test_the_first_op_that_differs_is_named_among_others():
     assert finding.nodes == ["aten_cat_default"]
 
 
-def test_the_first_op_that_differs_is_named_inside_a_delegate():
-    model, x = (
-        nn.Sequential(nn.Hardtanh(-3, 3), nn.GELU("tanh"), nn.ReLU()),
-        torch.linspace(-4, 4, 64),
-    )
+def test_the_first_op_that_differs_is_named_inside_a_delegate(monkeypatch):
+    monkeypatch.setattr(op_abs, "XNNAbs", XNNNegate)
+    model, x = Unary(lambda x: x.sigmoid().abs().neg()), torch.linspace(-4, 4, 64)
     (finding,) = faults(lambda: missed._lower_and_run(model, (x,), xnnpack=True), verify=True)
-    assert (finding.step.name, finding.nodes) == ("XnnpackBackend", ["aten_gelu_default"])
+    assert (finding.step.name, finding.nodes) == ("XnnpackBackend", ["aten_abs_default"])
 
 
 def test_a_planner_that_puts_everything_at_one_offset():

@@ -30,8 +30,8 @@ def test_the_large_inputs_of_dropped_exports_are_not_kept(option):
             export(nn.ReLU(), (torch.ones(LARGE),))
             held = large_inputs_held()
 
-    # torch itself keeps the graph of an export until the next one has run.
-    assert held == 2
+    # torch 2.13 itself keeps the graph of an export until the next one has run.
+    assert held in (1, 2)
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
 """Records why a partitioner left each node out: in its own words, or as it was seen to happen."""
 
 import logging
-import operator
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from graphscope.capture.steps.requests import CallRequest, Request
 from graphscope.capture.steps.tree import StepTree
 from graphscope.model import Graph, Refusal
 from graphscope.model.text import shortened
+from graphscope.plugins.backend import ReasonTable
 from graphscope.plugins.registry import backends
 
 NO_CONFIG = "the partitioner has no config for this operator"
@@ -124,8 +124,8 @@ class _ReasonPlaces:
 
     def __init__(self) -> None:
         self.logging_modules: set[str] = set()
-        self.tables: dict[str, str] = {}
-        """By the module of a support check, where it holds each reason: `table[node].attribute`."""
+        self.tables: dict[str, tuple[ReasonTable, ...]] = {}
+        """By the module of a support check."""
         for backend in backends():
             self.logging_modules.update(backend.logs_refusals_in)
             self.tables.update(backend.keeps_refusals_at)
@@ -162,11 +162,13 @@ class _Check(Handler):
         self._undo.close()
 
     def _kept_reason(self) -> str | None:
-        if self._module not in self._places.tables:
+        tables = self._places.tables.get(self._module)
+        if tables is None:
             return None
-        table_path, _, attribute = self._places.tables[self._module].partition("[node].")
-        table = operator.attrgetter(table_path)(self._checker)
-        return getattr(table.get(self.node), attribute, None)
+        for table in tables:
+            if hasattr(self._checker, table.attribute):
+                return table.reason(getattr(self._checker, table.attribute), self.node)
+        raise AttributeError(f"{type(self._checker).__name__} keeps its reasons in another place")
 
     def _listen_to(self, module_globals: dict[str, Any]) -> None:
         """Hears what the module prints or logs, and lets all of it through."""

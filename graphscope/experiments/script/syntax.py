@@ -127,7 +127,8 @@ def _find_code(function: FunctionType) -> _Written | None:
     matches = [
         written
         for written in _definitions(code.co_filename, function.__globals__)
-        if (name_of(written.tree), first_line(written.tree)) == (code.co_name, code.co_firstlineno)
+        if first_line(written.tree) == code.co_firstlineno
+        and _may_have_made(written.tree, function)
     ]
     if len(matches) == 1:
         return matches[0]
@@ -136,6 +137,13 @@ def _find_code(function: FunctionType) -> _Written | None:
         if isinstance(written.tree, ast.Lambda) and _spans(written.tree.body, code):
             return written
     return None
+
+
+def _may_have_made(tree: Tree, function: FunctionType) -> bool:
+    """A decorator may rename the code of its wrapper, as `torch.no_grad` does."""
+    if name_of(tree) == function.__code__.co_name:
+        return True
+    return isinstance(tree, ast.FunctionDef) and hasattr(function, "__wrapped__")
 
 
 def _spans(body: ast.expr, code: CodeType) -> bool:

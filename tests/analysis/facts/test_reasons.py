@@ -113,10 +113,14 @@ def test_qualcomm_logs_its_reason(imported, monkeypatch, tmp_path):
 
 def test_mlx_keeps_its_reason(imported):
     module = imported("executorch.backends.mlx.partitioner", "executorch.backends.mlx.preprocess")
-    support = object.__new__(module.MLXOperatorSupport)
-    # Its builder needs files that the wheel lacks.
-    support._builder = mock.Mock()
-    support._builder.node_info.get.return_value = mock.Mock(
-        supported=False, unsupported_reason="No handler for target=aten.tanh"
-    )
-    assert reasons(lambda _: support) == ["No handler for target=aten.tanh"]
+    refused = mock.Mock(supported=False, unsupported_reason="No handler for target=aten.tanh")
+
+    def support(program):
+        # Its builder needs files that the wheel lacks.
+        builder = mock.Mock(node_info=dict.fromkeys(program.graph.nodes, refused))
+        stand_in = mock.Mock(MLXProgramBuilder=lambda _: builder)
+        name = "executorch.backends.mlx.builder.program_builder"
+        with mock.patch.dict(sys.modules, {name: stand_in}):
+            return module.MLXOperatorSupport(program, [])
+
+    assert reasons(support) == ["No handler for target=aten.tanh"]
