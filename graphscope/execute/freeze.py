@@ -3,8 +3,7 @@
 import copy
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import fx, nn
@@ -16,7 +15,7 @@ from graphscope.execute import operators
 from graphscope.execute.copies import Copies, WeightCopy, module_copy
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.kernels import basic
-from graphscope.execute.meta import fused_activation
+from graphscope.execute.meta import activation_keys, fused_activation
 from graphscope.execute.runnable import CallKey, InputType, Op, OpKind, RunnableGraph, Slot
 from graphscope.execute.substitutes import substitute
 from graphscope.execute.weights import LiftedWeights, Weight, assign, weights_of, written_by
@@ -29,8 +28,7 @@ def freeze(
     return _Freezer(copies).graph(graph, root, sources)
 
 
-@dataclass(frozen=True)
-class _Callee:
+class _Callee(NamedTuple):
     """What a node calls."""
 
     kind: OpKind
@@ -44,6 +42,7 @@ class _Callee:
 class _Freezer:
     def __init__(self, copies: Copies) -> None:
         self._copies = copies
+        self._activation_keys = activation_keys()
         self._held: dict[int, WeightCopy] = {}
         """By the id of the live tensor, so that tied weights stay one."""
 
@@ -154,7 +153,7 @@ class _Freezer:
         kwargs: Any = {}
         if callee.target is not basic.nothing:
             args, kwargs = fx.node.map_aggregate((node.args, dict(callee.kwargs)), frozen)
-        clamp = fused_activation(node)
+        clamp = fused_activation(node, self._activation_keys)
         gives_one_tensor = isinstance(node.meta.get("val"), torch.Tensor)
         return Op(
             node.name,

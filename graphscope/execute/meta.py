@@ -37,13 +37,17 @@ def _understood() -> set[str]:
     return keys
 
 
-def fused_activation(node: fx.Node) -> tuple[float, float] | None:
-    """The range that a backend will clamp this node's result to."""
-    for backend in backends():
-        for key in backend.activation_meta:
-            limits = node.meta.get(key)
-            if limits is not None and _is_arithmetic(node):
-                return float(limits.output_min), float(limits.output_max)
+def activation_keys() -> tuple[str, ...]:
+    """The keys under which backends note an activation that they have fused into a node."""
+    return tuple(key for backend in backends() for key in backend.activation_meta)
+
+
+def fused_activation(node: fx.Node, keys: Iterable[str]) -> tuple[float, float] | None:
+    """The range that a backend will clamp this node's result to. `keys` are `activation_keys`."""
+    for key in keys:
+        limits = node.meta.get(key)
+        if limits is not None and _is_arithmetic(node):
+            return float(limits.output_min), float(limits.output_max)
     return None
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from graphscope.execute.copies import identical
+from graphscope.execute.copies import identical, storage_of
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs, arguments, copied
 from graphscope.execute.interpreter import Interpreter, Tap, writes_in_place
@@ -43,6 +43,13 @@ class RunResult:
     """Of the coarsest floating type that was computed in."""
     slowest_op: float
     """The seconds that the slowest op took. A whole loop counts as one op."""
+
+    @property
+    def bytes(self) -> int:
+        """Of the dense tensors that it holds, beside its inputs."""
+        written = [write.after for write in self.writes.values()]
+        leaves = pytree.tree_leaves((self.outputs, written, self.untaken))
+        return sum(leaf.nbytes for leaf in leaves if storage_of(leaf) is not None)
 
     @property
     def written_buffers(self) -> set[str]:

@@ -3,8 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import fx
 from torch._ops import OpOverload
@@ -23,8 +22,7 @@ _SETS_STATE = re.compile(
 _MEMORY_OPS = {"view": basic.view, "alloc": basic.alloc}
 
 
-@dataclass(frozen=True)
-class Substitute:
+class Substitute(NamedTuple):
     function: Any
     kwargs: Mapping[str, Any]
     """Those of the node that the function takes."""
@@ -33,7 +31,8 @@ class Substitute:
 def substitute(node: fx.Node) -> Substitute:
     """Raises UnrunnableError for a call that must not be made."""
     target = operators.unwrapped(node.target)
-    if reason := _why_not_run(target):
+    why_not_run = _why_op_is_not_run if isinstance(target, OpOverload) else _why_not_run
+    if reason := why_not_run(target):
         raise UnrunnableError(f"{operators.name_of(target)} {reason}")
     if _prints(target):
         return Substitute(basic.nothing, {})
@@ -56,6 +55,10 @@ def _why_not_run(target: Any) -> str | None:
     if hasattr(target, "_inductor_lowering_function"):
         return "runs only inside Inductor"
     return None
+
+
+_why_op_is_not_run = functools.cache(_why_not_run)
+"""Only for operators, which live for ever. A cache would keep the user's functions alive."""
 
 
 def _prints(target: Any) -> bool:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import time
+from unittest import mock
 
 import pytest
 import torch
@@ -12,7 +13,15 @@ from torch.fx.passes.infra.pass_manager import PassManager
 
 import graphscope as gs
 from graphscope.execute.jobs import deadlines, launch
-from tests.verify.stories import as_pass, calling, copy_last_input, faults, notes, outcomes
+from tests.verify.stories import (
+    among_right_passes,
+    as_pass,
+    calling,
+    copy_last_input,
+    faults,
+    notes,
+    outcomes,
+)
 
 aten = torch.ops.aten
 INPUTS = (torch.ones(2),)
@@ -151,3 +160,45 @@ def test_without_a_fork_an_op_that_takes_no_generator_is_not_run(monkeypatch):
 
     assert "aten.rand_like.default would draw from the process's generator" in note
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def relu_to(function):
+    def edit(module):
+        calling(module, "aten.relu").target = function
+
+    return edit
+
+
+def test_a_crash_among_graphs_that_share_a_child_is_blamed_on_its_own_pass():
+    module = export(nn.Sequential(nn.Tanh(), nn.ReLU()), INPUTS).module()
+    passes = among_right_passes(relu_to(segfault), position=2)
+    with gs.record(verify=INPUTS) as trace:
+        PassManager(passes)(module)
+
+    assert faults(trace) == [("wrong", "relu")]
+    assert [outcomes(trace)[f"right_{index}"] for index in (0, 1)] == ["same", "same"]
+
+
+def test_the_passes_of_one_stage_are_run_by_one_child(monkeypatch):
+    module = export(nn.Sequential(nn.Tanh(), nn.ReLU()), INPUTS).module()
+    forks = mock.Mock(wraps=launch.run_in_fork)
+    monkeypatch.setattr(launch, "run_in_fork", forks)
+    with gs.record(verify=INPUTS) as trace:
+        PassManager([as_pass(copy_last_input, f"right_{index}") for index in range(6)])(module)
+
+    assert [outcomes(trace)[f"right_{index}"] for index in range(6)] == ["same"] * 6
+    assert forks.call_count == 1
+
+
+def test_an_op_that_is_too_slow_for_a_shared_child_is_no_fault(monkeypatch):
+    monkeypatch.setattr(deadlines, "IN_COMPANY", 0.1)
+
+    def slow_relu(x):
+        time.sleep(0.3)
+        return x.relu()
+
+    module = export(nn.Sequential(nn.Tanh(), nn.ReLU()), INPUTS).module()
+    with gs.record(verify=INPUTS) as trace:
+        PassManager(among_right_passes(relu_to(slow_relu), position=1, count=1))(module)
+
+    assert (outcomes(trace)["wrong"], faults(trace)) == ("same", [])

@@ -3,6 +3,8 @@
 FIRST_RUN = 60.0
 SPARE = 20.0
 SLOWDOWN = 20
+IN_COMPANY = 1.0
+"""For a graph that shares its job with others. It runs again alone if that is too short."""
 _SPARE_AFTER_TIMEOUT = 1.0
 
 

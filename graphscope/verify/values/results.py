@@ -12,7 +12,7 @@ _NOT_SAME = ("differs", "not checked", "quantized")
 class CheckResults:
     """Steps close innermost first, so the checks inside a step are the last ones added.
 
-    It decides as each step ends, while both graphs can still run, and so cannot leave the search
+    It decides during the recording, while both graphs can still run, and so cannot leave the search
     to `analysis/blame/`, which needs the whole recording.
     """
 

@@ -1,6 +1,8 @@
 """A method that is being checked, and its graph at one step boundary."""
 
 import copy
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
@@ -19,6 +21,7 @@ Examples: TypeAlias = dict[int, Weight]
 """By the id of a placeholder."""
 
 _NO_INPUTS = "no inputs are known for this graph; pass them as verify=inputs"
+_MOST_RESULT_BYTES = 16 << 20
 
 
 class LastSound(NamedTuple):
@@ -45,9 +48,12 @@ class CheckedMethod:
     """Its last run did not end."""
 
 
-class Outcome(NamedTuple):
-    inputs: Inputs
-    result: RunResult | UnrunnableError
+@dataclass(eq=False)
+class LastRun:
+    """States that compute the same share one, so that only one of them has to run."""
+
+    inputs: Inputs | None = None
+    result: RunResult | UnrunnableError | None = None
 
 
 @dataclass(eq=False)
@@ -58,10 +64,22 @@ class State:
     snapshot: Graph
     graph: RunnableGraph | str
     """Or why it could not be copied."""
-    outcome: Outcome | None = None
+    last_run: LastRun = field(default_factory=LastRun)
 
     def result(self) -> RunResult:
         """Raises UnrunnableError, or StoppedError if an op crashed or did not end."""
+        graph, inputs = self.graph_and_inputs()
+        last = self.last_run
+        if last.result is None or last.inputs is not inputs:
+            last.inputs, last.result = inputs, _run(self.method, graph, inputs)
+        if isinstance(last.result, UnrunnableError):
+            # An exception that has been raised holds its frames, and with them the user's graphs.
+            raise copy.copy(last.result)
+        # It may have been handed on from a graph with other names.
+        return replace(last.result, graph=graph)
+
+    def graph_and_inputs(self) -> tuple[RunnableGraph, Inputs]:
+        """Raises UnrunnableError if it is plain, without a run, that there can be none."""
         inputs, graph = self.method.inputs, self.graph
         if isinstance(inputs, str):
             raise UnrunnableError(inputs)
@@ -69,13 +87,7 @@ class State:
             raise UnrunnableError(f"the meaning of some ops is in meta[{key!r}]")
         if isinstance(graph, str):
             raise UnrunnableError(graph)
-        if self.outcome is None or self.outcome.inputs is not inputs:
-            self.outcome = Outcome(inputs, _run(self.method, graph, inputs))
-        if isinstance(self.outcome.result, UnrunnableError):
-            # An exception that has been raised holds its frames, and with them the user's graphs.
-            raise copy.copy(self.outcome.result)
-        # It may have been handed on from a graph with other names.
-        return replace(self.outcome.result, graph=graph)
+        return graph, inputs
 
     def computes_as(self, other: "State") -> bool:
         if isinstance(self.graph, str) or isinstance(other.graph, str):
@@ -98,6 +110,49 @@ def _run(
     method.timed_out = False
     method.slowest_op = result.slowest_op
     return result
+
+
+class _DueRun(NamedTuple):
+    state: State
+    graph: RunnableGraph
+    inputs: Inputs
+
+
+def run_together(states: Iterable[State]) -> None:
+    """Runs in one job those that have not run yet. It passes no verdict.
+
+    A graph that fails, crashes or is slow here is left to run alone, with its own deadline.
+    """
+    by_last_run: dict[LastRun, _DueRun] = {}
+    for state in states:
+        has_run = state.last_run.inputs is state.method.inputs
+        if not has_run and not state.method.timed_out and state.last_run not in by_last_run:
+            with suppress(UnrunnableError):
+                by_last_run[state.last_run] = _DueRun(state, *state.graph_and_inputs())
+    runs = list(by_last_run.values())
+    if len(runs) < 2:
+        return
+    graphs, inputs = [due.graph for due in runs], [due.inputs for due in runs]
+    try:
+        results = run_job(lambda: _first_results(runs), graphs, inputs, deadlines.IN_COMPANY)
+    except UnrunnableError:
+        return
+    for (state, _, given), result in zip(runs, results, strict=False):
+        state.last_run.inputs, state.last_run.result = given, result
+        state.method.slowest_op = result.slowest_op
+
+
+def _first_results(runs: Iterable[_DueRun]) -> list[RunResult]:
+    """Up to the first graph that fails, or until the results are large."""
+    results: list[RunResult] = []
+    held_bytes = 0
+    with suppress(UnrunnableError):
+        for _, graph, inputs in runs:
+            results.append(run(graph, inputs))
+            held_bytes += results[-1].bytes
+            if held_bytes > _MOST_RESULT_BYTES:
+                break
+    return results
 
 
 def as_trained(old: State, new: State) -> State:

@@ -16,6 +16,8 @@ from graphscope.execute.freeze import freeze
 from graphscope.execute.inputs import Inputs, example_inputs, fit
 from graphscope.execute.runnable import RunnableGraph, grafted
 from graphscope.execute.weights import LiftedWeights, weights_of
+from graphscope.model import Graph
+from graphscope.model.collector import collector_paused
 from graphscope.model.traits import EXPORTS
 from graphscope.verify.sides import Side
 from graphscope.verify.values import examples
@@ -46,7 +48,9 @@ class States:
             # The graph has been edited since: its last copy stands in.
             copies = (state for state in self._left.values() if state.snapshot is side.snapshot)
             last = next(copies, method.latest)
-            return None if last is None else replace(last, method=method)
+            if last is None:
+                return None
+            return replace(last, method=method, last_run=replace(last.last_run))
         if call.examples or (is_new and method.examples is not None):
             self.find_examples(method, call, side, live, method.latest)
         return self._copy(method, is_new, side, live)
@@ -76,12 +80,14 @@ class States:
         programs = self._programs(side.live)
         graph: RunnableGraph | str
         try:
-            graph = self._freeze(method, side, live.branch, programs)
+            with collector_paused():
+                graph = self._freeze(method, side, live.branch, programs)
+                graph = _earlier_if_equal(graph, side.snapshot, last)
         except UnrunnableError as error:
             graph = error.reason
         state = method.latest = State(method, side.snapshot, graph)
         if last is not None and last.computes_as(state):
-            state.outcome = last.outcome
+            state.last_run = last.last_run
         if needs_inputs and method.examples is None:
             self._choose_inputs(state, side.live.program, programs)
         if step.call.parent is None:
@@ -157,6 +163,14 @@ class States:
                     delegate.method.meaningful = outer.method.meaningful
                     return True
         return False
+
+
+def _earlier_if_equal(graph: RunnableGraph, snapshot: Graph, last: State | None) -> RunnableGraph:
+    """Most steps change nothing, and each copy that is kept hastens a full garbage collection."""
+    if last is None or last.snapshot is not snapshot or isinstance(last.graph, str):
+        return graph
+    has_same_weights = last.graph.weights.placeholders == graph.weights.placeholders
+    return last.graph if has_same_weights and last.graph.key == graph.key else graph
 
 
 def _fits(state: State, inputs: Inputs | str) -> bool:

@@ -22,6 +22,7 @@ from graphscope.verify.values.results import CheckResults
 from graphscope.verify.values.state import LastSound, State, as_trained
 from graphscope.verify.values.states import States
 from graphscope.verify.values.verdict import judge
+from graphscope.verify.values.waiting import OwedCheck, WaitingChecks, lets_checks_wait
 
 _UNUSED = "the inputs given as verify= fit no graph; the example inputs were used instead"
 _OTHER_IO = "its graph has other inputs or outputs by design"
@@ -33,6 +34,7 @@ class ValueInstrument:
         copies = Copies()
         self._steps: list[CheckedStep] = []
         self._states = States(given, copies, self._steps)
+        self._waiting = WaitingChecks()
         self._results = CheckResults()
         self._runtime = runtime
         self._accuracies = Accuracies(copies)
@@ -43,6 +45,7 @@ class ValueInstrument:
         step = CheckedStep(call, list(programs_held_by(owner)))
         self._steps.append(step)
         self._accuracies.opened(call)
+        self._check_unless_they_may_wait(call)
         if before is None:
             return
         with isolated():
@@ -55,6 +58,7 @@ class ValueInstrument:
         if step is None:
             return
         try:
+            self._check_unless_they_may_wait(call)
             if after is not None and not raised:
                 with isolated():
                     self._check_step(step, after, result)
@@ -67,6 +71,7 @@ class ValueInstrument:
 
     def finish(self, recording: Recording, interrupted: bool) -> list[Result]:
         self._calibration_hooks.close()
+        self._waiting.clear()  # Only an interrupt leaves any.
         self._states.clear()
         checks = self._results.checks()
         made = [check for check in checks if check.outcome != "not checked"]
@@ -76,6 +81,7 @@ class ValueInstrument:
 
     def _check_step(self, step: CheckedStep, after: Live, result: Any) -> None:
         call, sides = step.call, sides_of(after)
+        outer = self._steps[-2] if len(self._steps) > 1 else None
         if CHANGES_IO in call.traits:
             self._follow_io(step, after)
         left: dict[str | None, State] = {}
@@ -92,7 +98,8 @@ class ValueInstrument:
             if (old := _state_before(step, side, len(sides))) is not None:
                 left[side.name] = new
                 name = side.name if after.snapshot.methods else None
-                self._check_method(call, old, new, name, after.lineage)
+                self._waiting.add(OwedCheck(step, outer, old, new, name, after.lineage))
+        self._check_unless_they_may_wait(call)
         if call.parent is None and call.kind == "stage":
             for state in step.before.values():
                 state.method.last_sound = None
@@ -103,29 +110,32 @@ class ValueInstrument:
             results = {str(name): state.result for name, state in left.items()}
             self._runtime.add_program(call.index, result, results, bool(after.snapshot.methods))
 
-    def _check_method(
-        self, call: Call, old: State, new: State, name: str | None, lineage: Lineage
-    ) -> None:
-        """`name` is the method's, if the step's graph has several."""
-        # A weight edited through `.data` may leave the snapshot as it was.
-        changed = old.snapshot is not new.snapshot or not old.computes_as(new)
-        if not changed and not self._results.in_doubt(call.index, new.method):
+    def _check_unless_they_may_wait(self, call: Call) -> None:
+        """`call` is the step that begins or ends."""
+        if lets_checks_wait(call) and self._waiting.may_wait:
+            return
+        with isolated():
+            for owed in self._waiting.take():
+                self._check_method(owed)
+
+    def _check_method(self, owed: OwedCheck) -> None:
+        call, old, new = owed.step.call, owed.old, owed.new
+        if not owed.changed and not self._results.in_doubt(call.index, new.method):
             return
         if call.kind == "unattributed":
             old = as_trained(old, new)
         explained = self._results.explanation(call.index, new.method) is not None
-        check = judge(call.index, old, new, lineage, explained)
-        *outer, own = self._steps
-        if check.outcome == "differs" and not check.refused and own.leads_to(new):
+        check = judge(call.index, old, new, owed.lineage, explained)
+        if check.outcome == "differs" and not check.refused and owed.step.leads_to(new):
             detail = f"{check.detail}, as the rounding of its steps adds up to"
             check = replace(check, outcome="same", detail=detail, nodes=())
-        if check.outcome == "same" and outer and outer[-1].leads_to(old):
-            outer[-1].reached[new.method] = new
-        prefix = "" if name is None else f"{name}/"
+        if check.outcome == "same" and owed.outer and owed.outer.leads_to(old):
+            owed.outer.reached[new.method] = new
+        prefix = "" if owed.method_name is None else f"{owed.method_name}/"
         nodes = tuple(prefix + node for node in check.nodes)
-        self._results.add(replace(check, nodes=nodes, method=name), new.method)
+        self._results.add(replace(check, nodes=nodes, method=owed.method_name), new.method)
         if call.parent is None and call.kind == "pass":
-            self._look_back(check, old, new, lineage)
+            self._look_back(check, old, new, owed.lineage)
 
     def _look_back(self, check: Check, old: State, new: State, lineage: Lineage) -> None:
         """Passes outside any stage are judged together: one may finish what another began."""
