@@ -22,6 +22,8 @@ TIME_LIMIT = 120.0
 """The seconds for which the runtime may finish no run."""
 
 _MOST_STARTS = 4
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+"""Loading large weights into small pages spends most of its time on page faults."""
 _START = """
 import sys
 _, child, parent, jobs, time_limit, *sys.path = sys.argv
@@ -69,7 +71,13 @@ def _run_worker(
     """Gives its exit status, or None if it was stopped at the deadline."""
     arguments = [child.__file__, os.getpid(), jobs_offset, TIME_LIMIT, *sys.path]
     command = [sys.executable, "-c", _START, *map(str, arguments)]
-    worker = subprocess.Popen(command, stdin=job_file.file, stdout=answer_file, stderr=log_file)
+    worker = subprocess.Popen(
+        command,
+        stdin=job_file.file,
+        stdout=answer_file,
+        stderr=log_file,
+        env={**_HUGE_PAGES, **os.environ},
+    )
 
     def wait(seconds: float) -> bool:
         with suppress(subprocess.TimeoutExpired):
