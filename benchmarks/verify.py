@@ -15,6 +15,7 @@ from unittest import mock
 import psutil
 
 import graphscope as gs
+from benchmarks.recording import together
 from benchmarks.workloads import TITLES, Figure, Workloads, lower
 
 HEAVY_BLOCKS = 8
@@ -28,7 +29,6 @@ MOST_ACTIVATIONS = 8
 
 def run(workloads: Workloads) -> list[Figure]:
     figures = [activation_figure(), *heavy_figures(HEAVY_BLOCKS)]
-    lower("llama1")  # Imports and first-call caches belong to neither side.
     return [*figures, *_figures("llama8"), *_figures("mobilenet")]
 
 
@@ -143,23 +143,34 @@ def _lower_heavy(how: str, blocks: int) -> dict[str, Any]:
     }
 
 
-def _figures(name: str) -> list[Figure]:
+def _lower_when_told(how: str, name: str) -> dict[str, float]:
     from graphscope.verify.types.stale_types import TypeInstrument
 
+    with gs.record():
+        lower("llama1")  # Imports and first-call caches belong to neither side.
+    print("ready", flush=True)
+    input()
     start = _cpu()
-    lower(name)
-    plain = _cpu() - start
+    if how == "plain":
+        lower(name)
+        return {"seconds": _cpu() - start}
     typing: list[float] = []
     timed = {
         hook: _timed(getattr(TypeInstrument, hook), typing)
         for hook in ("opened", "closed", "finish")
     }
-    start = _cpu()
     with mock.patch.multiple(TypeInstrument, **timed), gs.record(verify=True) as trace:
         lower(name)
-    verified = _cpu() - start
-    share = sum(typing) / plain
+    seconds = _cpu() - start
     alarms = [f for f in trace.findings if f.severity != "note" and f.rule != "not-delegated"]
+    return {"seconds": seconds, "typing": sum(typing), "alarms": len(alarms)}
+
+
+def _figures(name: str) -> list[Figure]:
+    """The two lowerings take turns on one core, as in the benchmark of recording."""
+    without, with_verify = together(("plain", name), ("verified", name), module="verify")
+    plain, verified = without["seconds"], with_verify["seconds"]
+    share, alarms = with_verify["typing"] / plain, with_verify["alarms"]
     return [
         Figure(
             f"{TITLES[name]}: CPU with verify=True, every child included",
@@ -170,7 +181,7 @@ def _figures(name: str) -> list[Figure]:
         Figure(f"{TITLES[name]}: CPU of type inference", f"{share:.1%}", "under 1%", share < 0.01),
         Figure(
             f"{TITLES[name]}: errors and warnings with verify=True, but `not-delegated`",
-            str(len(alarms)),
+            str(alarms),
             "0",
             not alarms,
         ),
@@ -195,5 +206,7 @@ def _timed(function: Callable[..., Any], seconds: list[float]) -> Callable[..., 
 if __name__ == "__main__":
     if sys.argv[1] == "activation":
         print(_verify_activation())
+    elif sys.argv[2] in TITLES:
+        print(json.dumps(_lower_when_told(*sys.argv[1:])))
     else:
         print(json.dumps(_lower_heavy(sys.argv[1], int(sys.argv[2]))))

@@ -19,6 +19,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A shared case is a whole lowering, which takes seconds in each process."""
+    for item in items:
+        if "recorded" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def recorded():
     """Records a shared case once for each process; gives its trace and its result or exception."""
