@@ -76,7 +76,8 @@ def duration(seconds: float) -> str:
         if seconds >= scale:
             decimals = 1 if seconds < 100 * scale else 0
             return f"{seconds / scale:.{decimals}f} {unit}"
-    return f"{seconds * 1e6:.0f} µs"
+    decimals = 2 if 0 < seconds < 1e-6 else 0
+    return f"{seconds * 1e6:.{decimals}f} µs"
 
 
 def decibels(ratio: float) -> str:

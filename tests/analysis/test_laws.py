@@ -161,7 +161,7 @@ def headlines(row):
         said["size"] = written_bytes(row.bytes)
     if row.arena_bytes is not None and row.arena_bytes < 10**6:
         said["memory"] = written_bytes(row.arena_bytes)
-    if row.seconds is not None and row.seconds < 1e-3:
+    if row.seconds is not None and 1e-6 <= row.seconds < 1e-3:
         said["time"] = f"{row.seconds * 1e6:.0f} µs"
     return said
 

@@ -86,6 +86,7 @@ def test_a_run_too_short_for_the_clock_takes_no_time(nested):
     assert timed(0.0).figures[0].seconds == 0.0
     (difference,) = gs.compare(timed(0.0), timed(0.002)).differences
     assert difference.message == "A run takes 0 µs in A, and 2.0 ms in B."
+    assert "**0.25 µs**" in str(timed(2.5e-7).summary)
 
 
 @pytest.mark.slow
