@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
 from graphscope.analysis.comparison.alignment import Alignment
-from graphscope.analysis.comparison.placement import all_moved_operators, placement_table
+from graphscope.analysis.comparison.placement import placement_table
 from graphscope.analysis.differences.overview import compared_overview
 from graphscope.analysis.differences.search import Disparity, disparities
 from graphscope.analysis.reports.parts import Overview
@@ -93,7 +93,7 @@ class Comparison(Explorable):
             alignment.analysis,
             alignment.first_difference,
             sides=("A", "B"),
-            tables=(placement_table(all_moved_operators(alignment.results)),),
+            tables=(placement_table(alignment.results),),
             on_overview=bool(self._disparities),
             compared=self._overview,
             one_sided=frozenset(position for position, pair in numbered if not (pair.a and pair.b)),
@@ -101,6 +101,8 @@ class Comparison(Explorable):
 
     def __repr__(self) -> str:
         position = self._alignment.first_difference
+        if position is None and self._disparities:
+            return "<Comparison: the results differ, in no step that was recorded>"
         if position is None:
             return "<Comparison: no difference>"
         name = self._alignment.analysis.steps[position].name

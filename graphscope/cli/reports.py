@@ -7,7 +7,7 @@ from typing import Any
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.comparison.alignment import Aligned, Alignment
-from graphscope.analysis.comparison.placement import all_moved_operators, placement_table
+from graphscope.analysis.comparison.placement import placement_rows, placement_table
 from graphscope.analysis.differences.search import disparities
 from graphscope.analysis.reports.parts import Overview
 from graphscope.analysis.reports.text import Line, diff_lines
@@ -135,7 +135,7 @@ def compare(options: Namespace) -> int:
         say("what differs, largest first:")
         for disparity in found:
             say(f"  {disparity.message}")
-    table = placement_table(all_moved_operators(alignment.results))
+    table = placement_table(alignment.results)
     if table.rows:
         say()
         say("delegated differently:")
@@ -146,7 +146,7 @@ def compare(options: Namespace) -> int:
 def _say_first_difference(alignment: Alignment, file_a: str, file_b: str) -> None:
     position = alignment.first_difference
     if position is None:
-        say("no difference")
+        say("no recorded step differs" if disparities(alignment) else "no difference")
         return
     pair, counts = alignment.pairs[position], alignment.analysis.counts(position)
     if pair.a and pair.b and counts:
@@ -159,16 +159,7 @@ def _say_first_difference(alignment: Alignment, file_a: str, file_b: str) -> Non
 
 def _comparison_data(alignment: Alignment) -> dict[str, Any]:
     position = alignment.first_difference
-    moved = [
-        {
-            "model": row.pair.model,
-            "method": row.pair.method,
-            "operator": row.operator,
-            "a": str(row.in_a),
-            "b": str(row.in_b),
-        }
-        for row in all_moved_operators(alignment.results)
-    ]
+    moved = [asdict(row) for row in placement_rows(alignment.results)]
     fields = ("model", "method", "topic", "module", "message")
     differences = [{name: getattr(row, name) for name in fields} for row in disparities(alignment)]
     first = None if position is None else _pair_data(alignment, alignment.pairs[position])

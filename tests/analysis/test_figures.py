@@ -337,3 +337,31 @@ def test_the_checks_above_a_methods_picture_are_its_own():
 
 def test_the_accuracy_card_says_that_a_model_is_not_quantized(two_models):
     assert str(two_models[0].summary).count("has no quantize or dequantize op") == 2
+
+
+def test_ops_that_a_pte_does_not_tell_are_unknown_in_a_comparison(tmp_path, capsys):
+    with gs.record() as trace:
+        manager = lower(export(Cache(), X)).to_executorch()
+    trace.save(tmp_path / "run.gscope")
+    (tmp_path / "model.pte").write_bytes(manager.buffer)
+    main(["compare", str(tmp_path / "run.gscope"), str(tmp_path / "model.pte"), "--json"])
+    (row,) = json.loads(capsys.readouterr().out)["delegated_differently"]
+    assert (row["operator"], row["a"], row["b"]) == ("all operators", "not compared", "unknown")
+
+
+def test_files_that_differ_only_inside_a_delegate_are_not_called_the_same(tmp_path):
+    def file(hidden):
+        model = nn.Sequential(nn.Linear(8, hidden), nn.Linear(hidden, 8))
+        return reopened(lower(export(model, X)).to_executorch(), tmp_path)
+
+    comparison = gs.compare(file(8), file(64))
+    assert [row.topic for row in comparison.differences] == ["size"]
+    assert "no difference" not in f"{comparison!r} {comparison.summary}"
+
+
+def test_a_method_that_one_file_lacks_is_named_and_marked(tmp_path):
+    one = reopened(lower(export(Net(), X)).to_executorch(), tmp_path)
+    methods = {"prefill": export(Net(), X), "decode": export(Net(), X)}
+    comparison = gs.compare(one, reopened(lower(methods).to_executorch(), tmp_path))
+    assert "forward is only in A." in [row.message for row in comparison.differences]
+    assert "| decode (only in B) |" in str(comparison.summary).replace("\\", "")

@@ -202,3 +202,27 @@ def test_an_op_that_is_too_slow_for_a_shared_child_is_no_fault(monkeypatch):
         PassManager(among_right_passes(relu_to(slow_relu), position=1, count=1))(module)
 
     assert (outcomes(trace)["wrong"], faults(trace)) == ("same", [])
+
+
+@pytest.mark.gaps
+def test_checks_that_an_interrupt_left_waiting_do_not_count_as_made():
+    def interrupt(module):
+        raise KeyboardInterrupt
+
+    module = export(nn.Sequential(nn.Tanh(), nn.ReLU()), INPUTS).module()
+    with pytest.raises(KeyboardInterrupt), gs.record(verify=INPUTS) as trace:
+        with gs.step("earlier", module):
+            copy_last_input(module)
+        PassManager([as_pass(copy_last_input, "right"), as_pass(interrupt)])(module)
+
+    assert "Values were checked in 1 of 2 changing steps" in str(trace.summary)
+    assert "the recording was interrupted (1 step)" in str(trace.summary)
+
+
+def test_the_passes_before_one_that_raises_are_still_checked():
+    module = export(nn.Sequential(nn.Tanh(), nn.ReLU()), INPUTS).module()
+    passes = [as_pass(relu_to(aten.neg.default), "negate"), as_pass(lambda _: 1 / 0, "divide")]
+    with pytest.raises(Exception, match="divide"), gs.record(verify=INPUTS) as trace:
+        PassManager(passes)(module)
+
+    assert outcomes(trace)["negate"] == "differs"

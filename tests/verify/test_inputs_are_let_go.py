@@ -31,7 +31,7 @@ def test_the_large_inputs_of_dropped_exports_are_not_kept(option):
             held = large_inputs_held()
 
     # torch 2.13 itself keeps the graph of an export until the next one has run.
-    assert held in (1, 2)
+    assert held == (2 if torch.__version__ < "2.14" else 1)
 
 
 @pytest.mark.slow

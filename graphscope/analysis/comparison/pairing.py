@@ -19,7 +19,7 @@ Methods: TypeAlias = list[MethodFacts]
 Likeness: TypeAlias = Callable[[Result], Hashable]
 
 
-def _file(result: Result) -> Hashable:
+def _length_and_inputs(result: Result) -> Hashable:
     length = sum(piece.bytes for piece in result.pte.parts) if result.pte else None
     return length, _inputs(result)
 
@@ -45,7 +45,7 @@ _LIKENESSES: tuple[Likeness, ...] = (
 """What two results may have in common, the most telling first."""
 
 _LIKENESSES_WITHOUT_NAME: tuple[Likeness, ...] = (
-    _file,
+    _length_and_inputs,
     _inputs,
     lambda result: (result.kind.has_pte, tuple(sorted(result.methods))),
     lambda result: None,
@@ -121,11 +121,7 @@ def _partners(in_a: Sequence[Methods], in_b: Sequence[Methods]) -> dict[Result, 
             matching.pair(_named(a), _named(b))
     for likeness in _LIKENESSES_WITHOUT_NAME:
         for a, b in matching.alike(likeness):
-            # With more on one side, which of them is meant would be a guess.
-            if len(a) == len(b):
-                for one, other in zip(a, b, strict=True):
-                    if None in (one.kind.name, other.kind.name):
-                        matching.pair([one], [other])
+            matching.pair_unnamed(a, b)
     methods_in_b = {_result(methods): methods for methods in in_b}
     return {a: methods_in_b[b] for a, b in matching.partners.items()}
 
@@ -150,6 +146,14 @@ class _Matching:
         for a, b in zip(in_a, in_b, strict=False):
             self.partners[a] = b
             del self._free_a[a], self._free_b[b]
+
+    def pair_unnamed(self, in_a: Sequence[Result], in_b: Sequence[Result]) -> None:
+        """In order, where one of the two has no name."""
+        if len(in_a) != len(in_b):
+            return  # Which of them is meant would be a guess.
+        for a, b in zip(in_a, in_b, strict=True):
+            if a.kind.name is None or b.kind.name is None:
+                self.pair([a], [b])
 
 
 def _named(results: Sequence[Result]) -> list[Result]:

@@ -1,14 +1,14 @@
 """Finds the operators that two lowerings of one method delegate differently."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from graphscope.analysis.comparison.pairing import MethodPair, ResultPair
 from graphscope.analysis.facts.delegation import is_op
 from graphscope.analysis.figures import MethodFacts
 from graphscope.analysis.programs import part
-from graphscope.analysis.reports.tables import Cell, Table, TableRow, owned_table
+from graphscope.analysis.reports.tables import UNKNOWN, Cell, Table, TableRow, owned_table
 from graphscope.model import Graph
 
 
@@ -41,7 +41,6 @@ class Places:
 
 @dataclass(frozen=True, slots=True)
 class MovedOperator:
-    pair: MethodPair
     operator: str
     in_a: Places
     in_b: Places
@@ -58,7 +57,7 @@ def moved_operators(pair: MethodPair) -> list[MovedOperator]:
         in_a, in_b = Places(a[operator], a_tells), Places(b[operator], b_tells)
         one_delegates = a_tells and b_tells and in_a.is_delegated != in_b.is_delegated
         if in_a.outside != in_b.outside or one_delegates:
-            moved.append(MovedOperator(pair, operator, in_a, in_b))
+            moved.append(MovedOperator(operator, in_a, in_b))
     return moved
 
 
@@ -70,19 +69,38 @@ def _tells_delegated(facts: MethodFacts) -> bool:
     return not facts.figures.delegates or facts.figures.ops_delegated is not None
 
 
-def all_moved_operators(results: Iterable[ResultPair]) -> list[MovedOperator]:
-    moved = []
+@dataclass(frozen=True, slots=True)
+class PlacementRow:
+    model: str | None
+    method: str
+    operator: str
+    a: str
+    b: str
+
+
+def placement_rows(results: Iterable[ResultPair]) -> list[PlacementRow]:
+    rows: list[PlacementRow] = []
     for result in results:
         for pair in result.methods:
-            moved += moved_operators(pair)
-    return moved
+            rows += _rows_of(pair)
+    return rows
 
 
-def placement_table(moved: Iterable[MovedOperator]) -> Table:
+def _rows_of(pair: MethodPair) -> Iterator[PlacementRow]:
+    """A method that could not be compared has a row too, since no row means no difference."""
+    if len(pair.sides) == 2 and any(map(_hides_ops_outside, pair.sides)):
+        a, b = (UNKNOWN if _hides_ops_outside(facts) else "not compared" for facts in pair.sides)
+        yield PlacementRow(pair.model, pair.method, "all operators", a, b)
+    for moved in moved_operators(pair):
+        a, b = str(moved.in_a), str(moved.in_b)
+        yield PlacementRow(pair.model, pair.method, moved.operator, a, b)
+
+
+def placement_table(results: Iterable[ResultPair]) -> Table:
     rows = []
-    for row in moved:
-        cells = Cell(row.operator), Cell(str(row.in_a)), Cell(str(row.in_b))
-        rows.append(TableRow(cells, row.pair.model, row.pair.method))
+    for row in placement_rows(results):
+        cells = Cell(row.operator), Cell(row.a), Cell(row.b)
+        rows.append(TableRow(cells, row.model, row.method))
     return owned_table("Delegated differently", ("operator", "A", "B"), rows)
 
 

@@ -31,16 +31,23 @@ def compared_overview(alignment: Alignment, found: Sequence[Disparity]) -> Overv
         sections += [_method_section(alignment, results, pair) for pair in results.methods]
     sections += _other_sections(alignment)
     sections = [section for section in sections if section.cards] or [Section("", (), ())]
-    first = alignment.first_difference
-    facts = "no difference" if first is None else f"the graphs first differ at {steps[first].name}"
+    if alignment.first_difference is not None:
+        facts = f"the graphs first differ at {steps[alignment.first_difference].name}"
+    elif found:
+        facts = "the results differ, in no step that was recorded"
+    else:
+        facts = "no difference"
     return Overview("A against B", facts, tuple(alerts), tuple(sections), figures_table(sections))
 
 
 def _method_section(alignment: Alignment, results: ResultPair, pair: MethodPair) -> Section:
     cards_a = question_cards(pair.a) if pair.a else ()
     cards_b = question_cards(pair.b) if pair.b else ()
+    name = pair.name or UNNAMED
+    if pair.a is None or pair.b is None:
+        name += f" (only in {'A' if pair.a else 'B'})"
     return Section(
-        name=pair.name or UNNAMED,
+        name=name,
         stages=(),
         cards=_side_by_side(alignment, cards_a, cards_b),
         model=pair.model,

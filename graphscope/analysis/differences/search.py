@@ -12,6 +12,7 @@ from graphscope.analysis.differences.weights import Weight, largest_weights
 from graphscope.analysis.facts.modules import repeated, starred
 from graphscope.analysis.figures import MethodFacts, ResultFacts
 from graphscope.analysis.programs import part
+from graphscope.analysis.reports.parts import dotted
 from graphscope.analysis.reports.sections import has_answer
 from graphscope.analysis.wording import byte_size, counted, decibels, duration
 from graphscope.model import Graph
@@ -95,7 +96,10 @@ class _Search:
         yield from self._accuracy(a, b)
 
     def one_sided(self, pair: MethodPair) -> Disparity:
-        message = f"{pair.name or 'An unnamed model'} is only in {'A' if pair.a else 'B'}."
+        name = pair.name or "An unnamed model"
+        if self._results.a and self._results.b:
+            name = dotted(pair.model, pair.method)
+        message = f"{name} is only in {'A' if pair.a else 'B'}."
         return Disparity("model", message, 1.0, self._first_difference)
 
     @cached_property

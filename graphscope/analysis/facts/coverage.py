@@ -26,7 +26,7 @@ def coverage(timeline: Timeline) -> Coverage:
         if step.index in failed:
             reasons[failed[step.index].detail or failed[step.index].said] += 1
         elif step.index not in tried:
-            reasons[_why_not_tried(step)] += 1
+            reasons[_why_not_tried(step, timeline.recording.interrupted)] += 1
     return Coverage(len(changing) - reasons.total(), len(changing), reasons)
 
 
@@ -38,9 +38,11 @@ def _needs_check(timeline: Timeline, step: Step) -> bool:
     return timeline.changed(step.index)
 
 
-def _why_not_tried(step: Step) -> str:
+def _why_not_tried(step: Step, interrupted: bool) -> str:
     if step.kind == "query":
         return "a partitioner's query is not compared"
+    if interrupted:
+        return "the recording was interrupted"
     if step.gaps:
         return "part of the step could not be recorded or checked"
     return "the cause is unknown"

@@ -45,7 +45,7 @@ class ValueInstrument:
         step = CheckedStep(call, list(programs_held_by(owner)))
         self._steps.append(step)
         self._accuracies.opened(call)
-        self._check_unless_they_may_wait(call)
+        self._make_due_checks(call)
         if before is None:
             return
         with isolated():
@@ -58,7 +58,9 @@ class ValueInstrument:
         if step is None:
             return
         try:
-            self._check_unless_they_may_wait(call)
+            # What was raised may be Ctrl-C, which must not wait for any check.
+            if not raised:
+                self._make_due_checks(call)
             if after is not None and not raised:
                 with isolated():
                     self._check_step(step, after, result)
@@ -71,7 +73,10 @@ class ValueInstrument:
 
     def finish(self, recording: Recording, interrupted: bool) -> list[Result]:
         self._calibration_hooks.close()
-        self._waiting.clear()  # Only an interrupt leaves any.
+        if interrupted:
+            self._waiting.clear()
+        else:
+            self._make_waiting_checks()
         self._states.clear()
         checks = self._results.checks()
         made = [check for check in checks if check.outcome != "not checked"]
@@ -99,7 +104,7 @@ class ValueInstrument:
                 left[side.name] = new
                 name = side.name if after.snapshot.methods else None
                 self._waiting.add(OwedCheck(step, outer, old, new, name, after.lineage))
-        self._check_unless_they_may_wait(call)
+        self._make_due_checks(call)
         if call.parent is None and call.kind == "stage":
             for state in step.before.values():
                 state.method.last_sound = None
@@ -110,10 +115,12 @@ class ValueInstrument:
             results = {str(name): state.result for name, state in left.items()}
             self._runtime.add_program(call.index, result, results, bool(after.snapshot.methods))
 
-    def _check_unless_they_may_wait(self, call: Call) -> None:
-        """`call` is the step that begins or ends."""
-        if lets_checks_wait(call) and self._waiting.may_wait:
-            return
+    def _make_due_checks(self, call: Call) -> None:
+        """Makes all checks that wait, unless they may also wait past `call`'s start or end."""
+        if not (lets_checks_wait(call) and self._waiting.may_wait):
+            self._make_waiting_checks()
+
+    def _make_waiting_checks(self) -> None:
         with isolated():
             for owed in self._waiting.take():
                 self._check_method(owed)

@@ -15,7 +15,7 @@ _TICK_DB, _MOST_DB = 20, 80
 _BAR_WIDTH = 0.7
 """As a share of the room that a layer has."""
 _NOT_QUANTIZED = (
-    "The model has no quantize or dequantize op. To measure a quantization, record with "
+    "Its last graph has no quantize or dequantize op. To measure a quantization, record with "
     "verify=True around convert_pt2e, or around quantize_ and the export after it."
 )
 
