@@ -11,6 +11,7 @@ from graphscope.analysis.wording import counted
 
 T = TypeVar("T")
 MOST_ROWS = 5
+MOST_ALERTS = 6
 
 
 class Row(NamedTuple):
@@ -55,10 +56,27 @@ class Card:
     headline: str
     caption: str
     rows: tuple[Row, ...] = ()
+    """All of them, the weightiest first."""
     chart: Chart | None = None
     note: str = ""
+    shown: int | None = None
+    """How many rows are in view until the reader asks for the rest. None is all."""
+    table: str = ""
+    """The attribute of a Trace that has the rest, for a reader of Markdown or of a picture."""
     side: str = ""
     """In a comparison: A or B."""
+    change: str = ""
+    """On B's card: how its figure differs from A's."""
+
+    @property
+    def first_rows(self) -> tuple[Row, ...]:
+        return self.rows[: self.shown]
+
+    @property
+    def more_rows(self) -> str:
+        """What stands for the rest where nothing unfolds."""
+        more = len(self.rows) - len(self.first_rows)
+        return f"{counted(more, 'more row')} in trace.{self.table}." if more else ""
 
 
 class Alert(NamedTuple):
@@ -68,6 +86,8 @@ class Alert(NamedTuple):
     sentence: Cell
     detail: str = ""
     where: Cell = Cell("")
+    rest: tuple["Alert", ...] = ()
+    """The alerts that it counts, which the explorer unfolds."""
 
 
 class Stage(NamedTuple):
@@ -93,6 +113,13 @@ class Section:
     """Its own, or in a comparison those of A and of B."""
 
 
+class Excerpt(NamedTuple):
+    """The first lines of a step's diff."""
+
+    title: Cell
+    lines: tuple[str, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Overview:
     title: str
@@ -102,6 +129,16 @@ class Overview:
     """At least one."""
     figures: Table | None = None
     """A row for each section, if there are several."""
+    first_diff: Excerpt | None = None
+    """In a comparison, of the step where the graphs first differ."""
+
+
+def first_alerts(alerts: Sequence[Alert], noun: str) -> list[Alert]:
+    """The first few, and then one that stands for the rest."""
+    first, rest = alerts[:MOST_ALERTS], tuple(alerts[MOST_ALERTS:])
+    if not rest:
+        return list(first)
+    return [*first, Alert("note", Cell(f"{counted(len(rest), noun)}."), rest=rest)]
 
 
 def grouped(rows: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
