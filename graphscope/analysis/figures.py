@@ -9,7 +9,7 @@ from graphscope.analysis.facts import delegation
 from graphscope.analysis.facts.accuracy import NamedLayer, layers_of
 from graphscope.analysis.facts.by_source import DelegationRow, by_source
 from graphscope.analysis.facts.delegation import LeftOut, count_ops
-from graphscope.analysis.facts.memory import Peak, peaks
+from graphscope.analysis.facts.memory import Peak, Scratch, peaks, scratch_of
 from graphscope.analysis.facts.reasons import RoundReasons, outside_delegates
 from graphscope.analysis.facts.results import Owner, Result, owners
 from graphscope.analysis.facts.size import NamedPart, parts
@@ -41,6 +41,8 @@ class Figures:
     """Of its worst output, in dB."""
     seconds: float | None
     """Of one run."""
+    ticks: int | None = None
+    """In place of `seconds`, where the rate of the device's ticks is unknown."""
 
 
 class ResultFacts:
@@ -52,7 +54,7 @@ class ResultFacts:
 
     @cached_property
     def parts(self) -> tuple[NamedPart, ...]:
-        return parts(self.result)
+        return parts(self.result, self._timeline.recording.lineage)
 
     @cached_property
     def counted_bytes(self) -> int:
@@ -98,18 +100,21 @@ class MethodFacts:
 
     @cached_property
     def figures(self) -> Figures:
-        is_lowered = self._is_lowered()
+        is_counted = self._is_lowered() and not delegation.may_hide_delegates(
+            self._timeline, self.owner
+        )
         return Figures(
             model=self.owner.model,
             method=self.owner.method,
-            delegates=len(delegates_in(self.owner.graph)) if is_lowered else None,
-            ops_delegated=_ops_delegated(self.owner.graph) if is_lowered else None,
-            ops_outside=self._ops_outside() if is_lowered else None,
+            delegates=len(delegates_in(self.owner.graph)) if is_counted else None,
+            ops_delegated=_ops_delegated(self.owner.graph) if is_counted else None,
+            ops_outside=self._ops_outside() if is_counted else None,
             bytes=self.shared.bytes,
             arena_bytes=self._arena_bytes(),
-            scratch_bytes=None,
+            scratch_bytes=self.scratch.bytes if self.scratch and self.scratch.is_known else None,
             sqnr=self.accuracy.sqnr if self.accuracy else None,
-            seconds=self._seconds(),
+            seconds=self.times.seconds,
+            ticks=self.times.ticks,
         )
 
     @cached_property
@@ -138,6 +143,16 @@ class MethodFacts:
         return peaks(self.owner.plan) if self.owner.plan else ()
 
     @cached_property
+    def scratch(self) -> Scratch | None:
+        return scratch_of(self.owner.plan) if self.owner.plan else None
+
+    @property
+    def ram_bytes(self) -> int | None:
+        """The arenas, and what the file states that its delegates need beside them."""
+        arenas = self._arena_bytes()
+        return None if arenas is None or self.scratch is None else arenas + self.scratch.bytes
+
+    @cached_property
     def times(self) -> MethodTimes:
         return self.shared.times.get(self.owner.method, MethodTimes())
 
@@ -163,11 +178,6 @@ class MethodFacts:
     def _arena_bytes(self) -> int | None:
         plan = self.owner.plan
         return None if plan is None else sum(arena.bytes for arena in plan.arenas)
-
-    def _seconds(self) -> float | None:
-        if self.times.whole_run is not None:
-            return self.times.whole_run
-        return sum(row.seconds for row in self.times.rows) if self.times.rows else None
 
 
 def method_facts(timeline: Timeline) -> tuple[MethodFacts, ...]:

@@ -80,7 +80,7 @@ def _from_operands(node: Node, graph: Graph | None) -> Iterator[QuantArgs]:
             given["dtype"] = _first(given, "dtype", "input_dtype")
         yield _of_operands(role, direction, given, node, _granularity(op_name(node)), graph)
     elif node.operator and any("zero_point" in name for name in node.operator.parameters):
-        yield from _of_quantized_op(node.arguments())
+        yield from _of_quantized_op(node, graph)
 
 
 def _of_operands(
@@ -169,24 +169,57 @@ def _of_block(block: tuple[Plain, ...], node: Node, dynamic: bool | None) -> _Sh
     return _Sharing("group", group_size=block)
 
 
-def _of_quantized_op(given: Mapping[str, Plain]) -> Iterator[QuantArgs]:
+def _of_quantized_op(node: Node, graph: Graph | None) -> Iterator[QuantArgs]:
     """A fused op names its args after their tensor: `weight_scale`, `weight_zero_point`."""
+    given = node.arguments()
     for name, zero_point in given.items():
         if match := re.fullmatch(r"(?:(?P<tensor>.+)_)?zero_points?", name):
             tensor = match["tensor"]
             prefix = f"{tensor}_" if tensor else ""
             scale = _first(given, f"{prefix}scale", f"{prefix}scales")
             axis = _integer(given.get(f"{prefix}axis"))
+            if axis is None:
+                sharing = _of_scales(node, _shape_of(scale, graph), graph)
+            else:
+                sharing = _Sharing("channel", axis)
             yield QuantArgs(
                 "output" if tensor in (None, "out") else tensor,
                 "operands",
-                "tensor" if axis is None else "channel",
+                sharing.granularity,
                 scale=scale,
                 zero_point=zero_point,
                 quant_min=_integer(given.get(f"{prefix}quant_min")),
                 quant_max=_integer(given.get(f"{prefix}quant_max")),
-                axis=axis,
+                axis=_integer(sharing.axis),
+                group_size=sharing.group_size,
             )
+
+
+def _of_scales(node: Node, scales: tuple[int | str, ...], graph: Graph | None) -> _Sharing:
+    """A fused op that names no axis has a scale for each row of its weight, or for each group."""
+    if set(scales) <= {1}:
+        return _Sharing("tensor")
+    _, *rest = scales
+    if set(rest) <= {1}:
+        return _Sharing("channel", axis=0)
+    # The weight may be packed. A row is as long as an embedding's result, or a linear's input.
+    if op_name(node).startswith("embedding"):
+        shape = node.type.shape if isinstance(node.type, TensorType) else ()
+    else:
+        shape = _shape_of(node.args[0] if node.args else None, graph)
+    row, groups = shape[-1] if shape else None, scales[-1]
+    if isinstance(row, int) and isinstance(groups, int) and groups and row % groups == 0:
+        return _Sharing("group", group_size=row // groups)
+    return _Sharing("group")
+
+
+def _shape_of(operand: Plain, graph: Graph | None) -> tuple[int | str, ...]:
+    """Empty for a number, and for what cannot be seen."""
+    node = graph.by_name.get(operand) if graph and isinstance(operand, Ref) else None
+    if node is None:
+        return ()
+    stated = node.type or (node.constant.type if node.constant else None)
+    return stated.shape if isinstance(stated, TensorType) else ()
 
 
 def _from_observer(node: Node) -> Iterator[QuantArgs]:

@@ -1,16 +1,20 @@
 """The rows of a Trace that answer the five questions, for each model and method."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.facts.by_source import DelegationRow
+from graphscope.analysis.facts.memory import Scratch
+from graphscope.analysis.facts.results import Owner
 from graphscope.analysis.facts.size import NamedPart
 from graphscope.analysis.facts.timing import TimingRow
 from graphscope.analysis.figures import Figures, ResultFacts, result_facts
 from graphscope.analysis.reports.tables import UNKNOWN, Table, fields_table
 from graphscope.analysis.reports.unanswered import ADVICE
 from graphscope.api.display import Rows
+from graphscope.model.pte import Instruction
 from graphscope.model.text import visible
 
 T = TypeVar("T")
@@ -53,7 +57,10 @@ class MemoryRow:
     peak: str
     live: list[str]
     live_bytes: int
-    mem_id: int
+    mem_id: int | None
+    """None for what is no arena."""
+    kind: str = "arena"
+    """Or `scratch` or `state`, which delegates need beside the arenas."""
 
 
 def figures(analysis: Analysis) -> list[Figures]:
@@ -125,7 +132,21 @@ def memory(analysis: Analysis) -> list[MemoryRow]:
                 mem_id=peak.arena.id,
             )
             rows.append(row)
+        if facts.scratch:
+            rows += _scratch_rows(facts.owner, facts.scratch)
     return _answer(analysis, "memory", rows)
+
+
+def _scratch_rows(owner: Owner, scratch: Scratch) -> Iterator[MemoryRow]:
+    def row(kind: str, size: int, calls: list[Instruction]) -> MemoryRow:
+        paths = [call.path for call in calls]
+        return MemoryRow(owner.model, owner.method, size, paths[0], paths, size, None, kind)
+
+    if scratch.shared_bytes:
+        largest = max(scratch.calls, key=lambda call: call.scratch or 0)
+        yield row("scratch", scratch.shared_bytes, [largest])
+    if scratch.state_bytes:
+        yield row("state", scratch.state_bytes, [call for call in scratch.calls if call.state])
 
 
 def timing(analysis: Analysis) -> list[TimingRow]:

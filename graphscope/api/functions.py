@@ -65,12 +65,12 @@ def show(x: object) -> "Explorer":
     return Explorer(subject._content())
 
 
-def load(path: StrPath, etdump: StrPath | None = None) -> Trace:
+def load(path: StrPath, etdump: StrPath | None = None, clock_hz: float | None = None) -> Trace:
     """A Trace from a `.gscope`, `.pte`, `.pt2` or ETRecord file. Nothing in it is executed.
 
-    `etdump` is a device's profile of that program.
+    `etdump` is a device's profile of that program, and `clock_hz` is the rate of its ticks.
     """
-    recording = formats.load(path, etdump)
+    recording = formats.load(path, etdump, clock_hz)
     return Trace(lambda: recording)
 
 

@@ -101,6 +101,9 @@ def _add_readers(commands: Any) -> None:
 
     report = _add_command(commands, "report", "print the overview as Markdown")
     report.add_argument("--etdump", metavar="ETDUMP", help="a device's profile of the program")
+    report.add_argument(
+        "--clock-hz", type=float, metavar="HZ", help="the rate of the ETDump's ticks, as 400e6"
+    )
 
     for reader in (steps, diff, html, check, report):
         reader.add_argument("file", metavar="FILE", help=_FILE)

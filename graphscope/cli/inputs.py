@@ -6,8 +6,8 @@ from graphscope.api.trace import Trace
 from graphscope.cli.terminal import tell
 
 
-def load_trace(file: str, etdump: str | None = None) -> Trace:
-    trace = functions.load(file, etdump)
+def load_trace(file: str, etdump: str | None = None, clock_hz: float | None = None) -> Trace:
+    trace = functions.load(file, etdump, clock_hz)
     if not trace.steps:
         tell(f"{file} has {NO_STEPS}")
     return trace

@@ -9,7 +9,8 @@ from pathlib import Path
 from graphscope.formats import foreign
 from graphscope.formats.archive import Archive
 from graphscope.formats.errors import BadFileError
-from graphscope.formats.etdump import with_times
+from graphscope.formats.etdump.clock import checked_rate, with_rate
+from graphscope.formats.etdump.times import with_times
 from graphscope.formats.exported import etrecord, pt2
 from graphscope.formats.gscope import journal_reader, running
 from graphscope.formats.gscope import reader as gscope
@@ -28,19 +29,20 @@ _READERS = (
 )
 
 
-def load(path: StrPath, etdump: StrPath | None = None) -> Recording:
+def load(path: StrPath, etdump: StrPath | None = None, clock_hz: float | None = None) -> Recording:
     """Reads a `.gscope`, `.pte`, `.pt2` or ETRecord file. Nothing is unpickled or evaluated."""
+    rate = None if clock_hz is None else checked_rate(clock_hz)
     recording = _read_or_explain(path, _read)
     if recording.crashed and running.is_being_recorded(path):  # This process has not ended.
         recording = replace(recording, crashed=False)
     if etdump is None:
-        return recording
+        return recording if rate is None else with_rate(recording, rate)
     if not any(program.plans for program in recording.ptes):
         raise GraphscopeError(
             f"{shown(path)} has no ExecuTorch program to put the ETDump's times on; open the "
             ".pte, or a trace that was recorded around to_executorch()"
         )
-    return _read_or_explain(etdump, partial(with_times, recording))
+    return _read_or_explain(etdump, partial(with_times, recording, rate))
 
 
 def _read_or_explain(path: StrPath, read: Callable[[Path], Recording]) -> Recording:

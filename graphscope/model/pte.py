@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
+from graphscope.model.metric import Sizes
+
 WEIGHT, DELEGATE, PROGRAM, PADDING = "weight", "delegate", "program", "padding"
 """The kinds of a Part."""
 KERNEL, MOVE, JUMP, FREE = "kernel", "move", "jump", "free"
 """With DELEGATE, the kinds of an Instruction."""
 TIME, RUN_TIME = "time", "run time"
 """The names of the Metrics for each op and, on a method's output node, for the whole method."""
+HOST, ETDUMP = "host", "etdump"
+"""Their origins."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +25,7 @@ class Part:
     file: str = ""
     """The `.ptd` that it is in; empty for the `.pte`."""
     nodes: tuple[str, ...] = ()
-    """The constants that it holds, or the op for which a backend made it; a delegate's calls."""
+    """The constants that it holds, the op for which a backend made it, or a delegate's calls."""
     delegates: tuple[str, ...] = ()
     """The paths of the delegates' graphs that it belongs to."""
     copy_of: int | None = None
@@ -35,6 +39,10 @@ class Instruction:
     """The node that it was emitted for."""
     operator: str = ""
     """Of a kernel: `aten::add.out`."""
+    scratch: int | None = None
+    """Of a delegate: the bytes that it needs beside the arenas while it runs. None is unknown."""
+    state: int = 0
+    """Of a delegate's first call: the bytes beside the arenas that it keeps from run to run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +74,8 @@ class Plan:
     """The path of its output node."""
     instructions: tuple[Instruction, ...] = ()
     arenas: tuple[Arena, ...] = ()
+    input_sizes: Sizes | None = None
+    """None unless the file fixes them all."""
 
 
 @dataclass(frozen=True, slots=True)

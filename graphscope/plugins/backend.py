@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from graphscope.plugins.blob import BlobContents
+
 
 @dataclass(frozen=True, slots=True)
 class QuantMeta:
@@ -68,3 +70,13 @@ class Backend:
     reference_model: ReferenceModel | None = None
     weight_key: str | None = None
     """A regular expression for the keys by which its delegates ask for their weights."""
+    code_key: str | None = None
+    """One for the keys of named data that is code, and no weight."""
+    read_blob: Callable[[bytes], BlobContents] | None = None
+    """It takes any bytes at all, and says nothing of those that it does not understand."""
+    operators: tuple[str, ...] = ()
+    """How the names of its kernels begin in a `.pte`: `cortex_m::`."""
+    counts_ticks: bool = False
+    """It runs on microcontrollers or DSPs, whose runners time ops in ticks and not nanoseconds."""
+    nop_operators: tuple[str, ...] = ()
+    """Operators that copy nothing, since its planner puts their results on their inputs' bytes."""

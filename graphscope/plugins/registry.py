@@ -1,8 +1,12 @@
 """The one registry of front ends and backends. Ask it when needed, not at a module's import."""
 
 from graphscope.plugins.backend import Backend
+from graphscope.plugins.backends.aoti import AOTI
 from graphscope.plugins.backends.arm import ARM
+from graphscope.plugins.backends.cadence import CADENCE
 from graphscope.plugins.backends.coreml import COREML
+from graphscope.plugins.backends.cortex_m import CORTEX_M
+from graphscope.plugins.backends.ethos_u import ETHOS_U
 from graphscope.plugins.backends.mediatek import MEDIATEK
 from graphscope.plugins.backends.mkl import MKL
 from graphscope.plugins.backends.mlx import MLX
@@ -16,7 +20,10 @@ from graphscope.plugins.frontend import Frontend
 from graphscope.plugins.frontends import BUILT_IN_FRONTENDS
 
 _FRONTENDS = list(BUILT_IN_FRONTENDS)
-_BACKENDS = [XNNPACK, ARM, VULKAN, COREML, QUALCOMM, SAMSUNG, NXP, MEDIATEK, OPENVINO, MLX, MKL]
+_BACKENDS = [
+    XNNPACK, ARM, ETHOS_U, CORTEX_M, CADENCE, VULKAN, COREML, QUALCOMM, SAMSUNG, NXP, MEDIATEK,
+    OPENVINO, MLX, AOTI, MKL,
+]  # fmt: skip
 
 
 def frontends() -> tuple[Frontend, ...]:

@@ -10,6 +10,7 @@ import torch
 from graphscope.capture.steps.instrument import Call, Live
 from graphscope.execute.inputs import Inputs, example_inputs, laid_out, user_inputs
 from graphscope.execute.isolation import isolated
+from graphscope.execute.runtime.app_memory import why_it_needs_the_app
 from graphscope.execute.runtime.instructions import with_leading_jumps
 from graphscope.execute.runtime.job_file import JobFile, StoredProgram
 from graphscope.execute.runtime.jobs import (
@@ -22,12 +23,11 @@ from graphscope.execute.runtime.jobs import (
 )
 from graphscope.execute.runtime.process import run_in_runtime
 from graphscope.model import FrozenDict, Metric, Pte, Recording
-from graphscope.model.pte import RUN_TIME, TIME
+from graphscope.model.metric import SECONDS, Runs, Sizes, within
+from graphscope.model.pte import HOST, RUN_TIME, TIME
 from graphscope.model.traits import EMITS, EXPORTS
 from graphscope.verify.sides import sides_of
 from graphscope.verify.values.methods import Methods
-
-ORIGIN = "host"
 
 
 class _Timed(NamedTuple):
@@ -43,6 +43,7 @@ class TimeInstrument:
         self._file = JobFile()
         self._jobs: dict[_Timed, TimeMethod] = {}
         self._not_tried: dict[_Timed, Answer] = {}
+        self._input_sizes: dict[_Timed, Sizes] = {}
 
     def opened(self, call: Call, before: Live | None) -> None:
         if before is not None and _may_bring_inputs(call):
@@ -70,7 +71,9 @@ class TimeInstrument:
             self._file.close()
         steps = {timed.step for timed in answers}
         timed_ptes = (pte for pte in recording.ptes if pte.step in steps)
-        return [metric for pte in timed_ptes for metric in _metrics(pte, answers)]
+        return [
+            metric for pte in timed_ptes for metric in _metrics(pte, answers, self._input_sizes)
+        ]
 
     def _follow_inputs(self, call: Call, live: Live, exported: bool) -> None:
         """`exported`: the step has traced the graph anew, perhaps on other inputs."""
@@ -91,9 +94,14 @@ class TimeInstrument:
                 reason = "its weights are spread over several external files"
                 self._not_tried[timed] = NoResult(reason)
                 continue
+            if needed := why_it_needs_the_app(manager, name):
+                self._not_tried[timed] = NoResult(needed)
+                continue
             method, _ = self._methods.of(call.programs, call.program, name)
             nodes = user_inputs(manager.exported_program(name))
-            inputs = self._file.add_value(laid_out(_inputs(method.inputs, nodes), nodes))
+            values = _inputs(method.inputs, nodes)
+            self._input_sizes[timed] = tuple(tuple(x.shape) for x in values if torch.is_tensor(x))
+            inputs = self._file.add_value(laid_out(values, nodes))
             self._jobs[timed] = TimeMethod(RunMethod(program, name, inputs))
 
     def _store(self, manager: Any) -> StoredProgram | None:
@@ -140,19 +148,26 @@ def _same_form(first: Any, second: Any) -> bool:
     return type(first) is type(second)
 
 
-def _metrics(pte: Pte, answers: Mapping[_Timed, Answer]) -> Iterator[Metric]:
+def _metrics(
+    pte: Pte, answers: Mapping[_Timed, Answer], input_sizes: Mapping[_Timed, Sizes]
+) -> Iterator[Metric]:
     by_op: dict[str, float] = defaultdict(float)
     by_method: dict[str, float] = {}
+    runs: dict[str, Runs] = {}
     troubles: dict[str, str] = {}
     for plan in pte.plans:
-        answer = answers.get(_Timed(pte.step, plan.method))
+        timed = _Timed(pte.step, plan.method)
+        answer = answers.get(timed)
         if isinstance(answer, Times):
             by_method[plan.output] = answer.whole
+            runs[plan.output] = Runs(answer.runs, input_sizes[timed])
+            factor = within(answer.whole, sum(answer.by_instruction.values()))
             for instruction, seconds in answer.by_instruction.items():
-                by_op[plan.instructions[instruction].path] += seconds
+                by_op[plan.instructions[instruction].path] += seconds * factor
         elif isinstance(answer, NoResult) and answer.reason:
             troubles[plan.output] = str(answer)
         elif isinstance(answer, NoResult):
             troubles[plan.output] = f"the runtime on this machine cannot run it: {answer.said}"
-    yield Metric(TIME, "s", pte.step, FrozenDict(by_op), FrozenDict(troubles), ORIGIN)
-    yield Metric(RUN_TIME, "s", pte.step, FrozenDict(by_method), origin=ORIGIN)
+    yield Metric(TIME, SECONDS, pte.step, FrozenDict(by_op), FrozenDict(troubles), HOST)
+    wholes = FrozenDict(by_method)
+    yield Metric(RUN_TIME, SECONDS, pte.step, wholes, origin=HOST, runs=FrozenDict(runs))

@@ -3,10 +3,13 @@
 import pytest
 import torch
 from executorch.exir import ExecutorchBackendConfig, to_edge
+from executorch.exir.passes import MemoryPlanningPass
 from torch import nn
 from torch.export import export
 
 import graphscope as gs
+from graphscope.execute.runtime.jobs import Times
+from graphscope.verify import timing
 
 pytestmark = pytest.mark.slow
 
@@ -68,3 +71,36 @@ def test_after_an_interrupt_nothing_is_run():
         "ExecuTorch's runtime was not checked for method forward: "
         "the recording was interrupted before it ran."
     ]
+
+
+def test_ops_that_are_slower_alone_still_fit_in_the_whole_run(monkeypatch):
+    measured = Times(43e-6, {0: 56e-6, 1: 30e-6}, (41e-6, 43e-6, 50e-6))
+    monkeypatch.setattr(timing, "run_in_runtime", lambda jobs, file: [measured])
+    rows = ({0: torch.export.Dim("rows", max=64)},)
+    with gs.record(profile=True) as trace:
+        model = nn.Sequential(nn.Tanh(), nn.ReLU())
+        to_edge(export(model, (torch.ones(3, 4),), dynamic_shapes=rows)).to_executorch()
+
+    assert [row.seconds for row in trace.timing] == pytest.approx([28e-6, 15e-6])
+    card = str(trace.summary).partition("### Time")[2]
+    assert "**43 µs**" in card
+    assert r"Median of 3 runs, from 41 µs to 50 µs. Input sizes: \[3, 4\]." in card
+
+
+class Total(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4))
+
+    def forward(self, x):
+        return self.total.add_(x) * 2
+
+
+def test_a_program_whose_buffers_the_app_supplies_is_not_run():
+    planner = MemoryPlanningPass(alloc_mutable_buffers=False)
+    config = ExecutorchBackendConfig(memory_planning_pass=planner, emit_mutable_buffer_names=True)
+    with gs.record(profile=True) as trace:
+        to_edge(export(Total(), (torch.ones(4),))).to_executorch(config)
+
+    assert trace.timing == []
+    assert "the app" in str(trace.summary).partition("### Time")[2]

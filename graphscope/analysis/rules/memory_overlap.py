@@ -4,7 +4,7 @@ The planner's own lifetimes are not trusted. They are worked out again from who 
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
 from typing import TypeAlias
@@ -16,6 +16,7 @@ from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import counted, who
 from graphscope.model import Finding, Graph, Node
+from graphscope.plugins.registry import backends
 
 _VIEWS = ("view", "et_view")
 _FOR_EVER = 2**62
@@ -34,9 +35,21 @@ class _Tensor:
     """For each `cond` around it, the branch that it is in."""
     result_of: str | None = None
     """The outermost `cond` that gives it as a result."""
+    lies_on: set["_Tensor"] = field(default_factory=set)
+    """For the result of an op that copies nothing, the tensors whose bytes it was meant to be."""
+
+    @property
+    def contents(self) -> set["_Tensor"]:
+        """The tensors that were written to give it its values."""
+        return self.lies_on or {self}
 
     def shares_bytes(self, other: "_Tensor") -> bool:
         return self.arena == other.arena and max(self.start, other.start) < min(self.end, other.end)
+
+    def clashes_with(self, other: "_Tensor") -> bool:
+        if not self.shares_bytes(other) or self.excludes(other):
+            return False
+        return self.contents.isdisjoint(other.contents)
 
     def excludes(self, other: "_Tensor") -> bool:
         """Whether the two are in different branches of one `cond`."""
@@ -71,7 +84,7 @@ def _overlaps(graph: Graph) -> list[Fault]:
     for new in walk.tensors:
         live = [old for old in live if old.last >= new.made]
         for old in live:
-            if old.shares_bytes(new) and not old.excludes(new):
+            if old.clashes_with(new):
                 faults.append(_fault(old, new))
                 break
         live.append(new)
@@ -93,6 +106,7 @@ class _Walk:
     def __init__(self) -> None:
         self.tensors: list[_Tensor] = []
         self._now = 0
+        self._nops = {name for backend in backends() for name in backend.nop_operators}
 
     def results(self, graph: Graph, prefix: str, branches: dict[str, str]) -> _Value:
         """Walks one graph, and gives what it returns."""
@@ -115,6 +129,8 @@ class _Walk:
                 values[node.name] = operands[0]
             elif name != "alloc":
                 values[node.name] = self._made(node, prefix, branches)
+                if node.operator and node.operator.name in self._nops:
+                    _lay_on(values[node.name], operands)
         return []
 
     def _read(self, values: list[_Value]) -> None:
@@ -156,6 +172,12 @@ class _Walk:
 
 def _tensors_in(value: Iterable[list[_Tensor]]) -> list[_Tensor]:
     return list(chain.from_iterable(value))
+
+
+def _lay_on(results: _Value, operands: list[_Value]) -> None:
+    for result in _tensors_in(results):
+        for operand in _tensors_in(chain.from_iterable(operands)):
+            result.lies_on |= operand.contents
 
 
 def _of_cond(path: str, branch_results: list[_Value]) -> _Value:

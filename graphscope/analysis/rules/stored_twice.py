@@ -23,7 +23,7 @@ def stored_twice(timeline: Timeline) -> Iterator[Finding]:
     if not timeline.recording.ptes:
         return
     for result in results(timeline):
-        rows = parts(result)
+        rows = parts(result, timeline.recording.lineage)
         duplicates = [
             _Duplicate(rows[row.same_as], row)
             for row in sorted(rows, key=lambda row: -row.part.bytes)

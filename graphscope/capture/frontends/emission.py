@@ -21,7 +21,8 @@ from graphscope.capture.steps.requests import CallRequest, Request
 from graphscope.capture.steps.tree import StepTree
 from graphscope.formats.pte.files import open_ptd, open_pte
 from graphscope.formats.pte.flow import flow_of
-from graphscope.formats.pte.parts import Layout, parts_of
+from graphscope.formats.pte.layout import Layout
+from graphscope.formats.pte.parts import parts_of
 from graphscope.formats.pte.places import Places
 from graphscope.formats.pte.plans import plan_of
 from graphscope.formats.pte.program import read_methods
@@ -222,6 +223,7 @@ class _Emission(Handler):
             open_ptd(name.removesuffix(".ptd") + ".ptd", _Cord(cord))
             for name, cord in self.manager._tensor_data.items()
         ]
+        layout = Layout(pte)
         placed = []
         plans = []
         for method in read_methods(pte.root):
@@ -232,8 +234,8 @@ class _Emission(Handler):
                 continue
             places = self._places(method_graph, prefix, emitted, len(method.calls))
             placed.append((method, places))
-            plans.append(plan_of(method, flow_of(method, emitted.views), places))
-        parts = parts_of(Layout(pte), data_files, placed, self.holders)
+            plans.append(plan_of(method, flow_of(method, emitted.views), places, layout))
+        parts = parts_of(layout, data_files, placed, self.holders)
         return Pte(self.step.index, parts, tuple(plans))
 
     def _places(self, graph: Graph, prefix: str, emitted: EmittedMethod, call_count: int) -> Places:

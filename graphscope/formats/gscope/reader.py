@@ -110,6 +110,9 @@ def _check_pte(pte: Pte) -> None:
         if part.copy_of is not None:
             _check_number("earlier part", part.copy_of, number, "ptes")
     for plan in pte.plans:
+        for instruction in plan.instructions:
+            _check_size(instruction.scratch or 0)
+            _check_size(instruction.state)
         for arena in plan.arenas:
             _check_size(arena.bytes)
             for tensor in arena.tensors:

@@ -62,6 +62,15 @@ class Union:
     CONTENT = 1
 
 
+class DelegateCall:
+    SCRATCH = 2
+
+
+class DelegateScratch:
+    ALLOCATION = 0
+    SIZE = 1
+
+
 class Operator:
     NAME = 0
     OVERLOAD = 1

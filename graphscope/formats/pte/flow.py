@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from graphscope.formats.pte.program import Allocation, Call, PteMethod, Tensor
+from graphscope.formats.pte.program import Call, PteMethod, Slot, Tensor
 from graphscope.model.pte import DELEGATE, KERNEL, MOVE
 
 _WRITES_FIRST = "executorch_prim::et_copy_index"
@@ -17,18 +16,13 @@ class Flow:
     """For each instruction, the values that it writes."""
     bases: Mapping[int, int]
     """For a view or the result of an in-place op, the value whose memory it is."""
+    scratch: Mapping[int, int]
+    """For a tensor that one kernel is given to work in, that kernel's position."""
 
 
 def flow_of(method: PteMethod, views: Mapping[int, int] | None = None) -> Flow:
     """`views` gives each view's base, if that was seen when the method was emitted."""
     return _Walk(method, views).flow()
-
-
-class _Slot(NamedTuple):
-    """Some bytes of an arena."""
-
-    place: Allocation
-    size: int
 
 
 class _Walk:
@@ -42,8 +36,9 @@ class _Walk:
         self._known = set(range(max(method.inputs, default=-1) + 1))
         """The values that were given, written or read so far."""
         self._read: set[int] = set()
-        self._occupants: dict[_Slot, int] = {}
+        self._occupants: dict[Slot, int] = {}
         """The last tensor that was put in each slot."""
+        self._scratch: dict[int, int] = {}
         self._last_use = _last_uses(method)
         for number in sorted(self._known):
             self._occupy(number)
@@ -52,17 +47,21 @@ class _Walk:
         results = []
         for position, call in enumerate(self._method.calls):
             written = self._results(call, position)
-            self._run(call, written)
+            self._run(call, written, position)
             results.append(written)
         for number in self._method.spread(self._method.outputs):
             self._note_read(number)
-        return Flow(tuple(results), {number: self._base(number) for number in self._bases})
+        bases = {number: self._base(number) for number in self._bases}
+        return Flow(tuple(results), bases, self._scratch)
 
-    def _run(self, call: Call, written: tuple[int, ...]) -> None:
+    def _run(self, call: Call, written: tuple[int, ...], position: int) -> None:
         new = set(written) - self._known
         read = [number for number in self._method.spread(call.args) if number not in new]
         for number in read:
-            self._note_read(number)
+            if call.kind == KERNEL and self._is_scratch(number, position):
+                self._scratch[number] = position
+            else:
+                self._note_read(number)
         bases_read = {self._slot(number): self._base(number) for number in read}
         for number in written:
             if number not in new:
@@ -116,6 +115,27 @@ class _Walk:
         # It may be a view of the dead tensor, or a result that has taken that tensor's slot.
         return occupant in self._read and is_used_later
 
+    def _is_scratch(self, number: int, position: int) -> bool:
+        """It is planned, but nothing gives it a value, and no later instruction is given it."""
+        value = self._method.values[number]
+        if not isinstance(value, Tensor) or not value.place or value.data or value.name:
+            return False
+        if number in self._known or number in self._bases or self._last_use[number] > position:
+            return False
+        # Without an input, nothing shows where the method's buffers end.
+        return bool(self._method.inputs) and self._base_in_slot(number) is None
+
+    def _base_in_slot(self, number: int) -> int | None:
+        """What lies in a new tensor's slot, unless its dtype shows that it is no view of that."""
+        occupant = self._viewed(number)
+        if occupant is None:
+            return None
+        base, view = self._method.values[occupant], self._method.values[number]
+        is_alike = (
+            isinstance(base, Tensor) and isinstance(view, Tensor) and base.dtype == view.dtype
+        )
+        return occupant if is_alike else None
+
     def _note_read(self, number: int) -> None:
         """A tensor that is read though nothing wrote it is a view of what lies in its slot."""
         if number not in self._known and number not in self._bases:
@@ -136,10 +156,10 @@ class _Walk:
         if slot := self._slot(number):
             self._occupants[slot] = number
 
-    def _slot(self, number: int) -> _Slot | None:
+    def _slot(self, number: int) -> Slot | None:
         value = self._method.values[number]
         if isinstance(value, Tensor) and value.place:
-            return _Slot(value.place, value.bytes)
+            return Slot(value.place, value.bytes)
         return None
 
     def _base(self, number: int) -> int:

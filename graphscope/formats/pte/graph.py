@@ -131,7 +131,7 @@ class _Builder:
         return node
 
     def _arguments(self, call: Call, results: tuple[int, ...]) -> tuple[Plain, ...]:
-        """What a call reads: its arguments, less those that only receive its results."""
+        """What a call reads: its arguments, less scratch and those that only receive results."""
         numbers = call.args
         # A kernel's result comes last, and is among its arguments too if it is written into one.
         if call.kind == KERNEL and numbers[-1:] == results:
@@ -139,6 +139,8 @@ class _Builder:
         new_results = set(results) - self._writers.keys()
         arguments = []
         for number in numbers:
+            if number in self._flow.scratch:
+                continue
             items = list(self._method.spread((number,)))
             if not items or not new_results.issuperset(items):
                 arguments.append(self.read(number))

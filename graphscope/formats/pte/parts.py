@@ -7,94 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from graphscope.formats import limits
 from graphscope.formats.errors import DamagedError, quoted
-from graphscope.formats.flatbuffer import FlatTable
-from graphscope.formats.pte import fields
 from graphscope.formats.pte.files import File, Span
+from graphscope.formats.pte.layout import Layout
 from graphscope.formats.pte.places import Places
-from graphscope.formats.pte.program import PteDelegate, PteMethod, Tensor, item
+from graphscope.formats.pte.program import PteDelegate, PteMethod, Tensor
 from graphscope.model.pte import DELEGATE, PADDING, PROGRAM, WEIGHT, Part
+from graphscope.plugins.registry import backend_of
 
 _CHUNK = 1 << 20
 _SAMPLE = 256
-_SEARCHED = 16 << 20
-"""A delegate names its keys in its graph, which comes before any bulk data."""
-_STRING = re.compile(rb"(?<=\0\0)[\w.:/-]{4,}")
-"""A string in a flatbuffer, after the high bytes of its length."""
-
-
-@dataclass(frozen=True, slots=True)
-class _TensorSegment:
-    """A segment that holds several tensors."""
-
-    span: Span
-    offsets: tuple[int, ...]
-
-
-class Layout:
-    """Where in the `.pte` each delegate's and each constant's bytes are."""
-
-    def __init__(self, pte: File) -> None:
-        self.pte = pte
-        root, program = pte.root, fields.Program
-        lists = (
-            program.CONSTANT_BUFFER,
-            program.BACKEND_DELEGATE_DATA,
-            program.MUTABLE_DATA_SEGMENTS,
-        )
-        limits.PTE_PARTS.check(sum(map(root.count, lists)))
-        self._inline_constants = _inline_data(root, program.CONSTANT_BUFFER)
-        self._inline_delegates = _inline_data(root, program.BACKEND_DELEGATE_DATA)
-        self._constants = self._tensor_segment(root.table(program.CONSTANT_SEGMENT))
-        self._mutables = list(map(self._tensor_segment, root.tables(program.MUTABLE_DATA_SEGMENTS)))
-        self._strings: dict[Span, tuple[str, ...]] = {}
-        self._strings_given = 0
-        self._bytes_searched = 0
-
-    def of_delegate(self, delegate: PteDelegate) -> Span:
-        spans = self._inline_delegates if delegate.inline else self.pte.segments
-        return item(spans, delegate.data, "data of a delegate")
-
-    def of_tensor(self, tensor: Tensor) -> Span:
-        if tensor.place:
-            segment = item(self._mutables, tensor.mutable_segment, "mutable segment")
-        elif self._constants.offsets:
-            segment = self._constants
-        else:
-            return _within(item(self._inline_constants, tensor.data, "constant"), 0, tensor)
-        return _within(segment.span, item(segment.offsets, tensor.data, "constant"), tensor)
-
-    def strings_in(self, delegate: PteDelegate) -> tuple[str, ...]:
-        """Among them is the key of all named data that the delegate asks for."""
-        span = self.of_delegate(delegate)
-        if span not in self._strings:
-            self._bytes_searched += span.size
-            if self._bytes_searched > len(self.pte.content):
-                raise DamagedError("its delegates overlap")
-            blob = self.pte.content[span.start : min(span.end, span.start + _SEARCHED)]
-            self._strings[span] = tuple(map(bytes.decode, dict.fromkeys(_STRING.findall(blob))))
-        self._strings_given += len(self._strings[span])
-        limits.PTE_ARGUMENTS.check(self._strings_given)
-        return self._strings[span]
-
-    def _tensor_segment(self, table: FlatTable | None) -> _TensorSegment:
-        offsets = table.numbers(fields.SubsegmentOffsets.OFFSETS, "Q") if table else ()
-        if table is None or not offsets:
-            return _TensorSegment(Span(0, 0), ())
-        number = table.number(fields.SubsegmentOffsets.SEGMENT_INDEX, "I")
-        return _TensorSegment(item(self.pte.segments, number, "segment"), offsets)
-
-
-def _inline_data(root: FlatTable, list_field: int) -> list[Span]:
-    """Each table in such a list has its bytes as its one field."""
-    return [Span(*table.span(0)) for table in root.tables(list_field)]
-
-
-def _within(segment: Span, offset: int, tensor: Tensor) -> Span:
-    if offset + tensor.bytes > segment.size:
-        raise DamagedError(f"constant {tensor.data} ends after the data that holds it")
-    return Span(segment.start + offset, tensor.bytes)
 
 
 @dataclass(slots=True)
@@ -105,6 +27,10 @@ class _Claim:
     name: str
     nodes: dict[str, None] = field(default_factory=dict)
     delegates: dict[str, None] = field(default_factory=dict)
+    weights: range = range(0)
+    """Where within a delegate's bytes its weights are."""
+    calls: dict[str, None] = field(default_factory=dict)
+    """Those of its delegates. They stand in where its own nodes are unknown."""
 
 
 class _Claims:
@@ -112,6 +38,10 @@ class _Claims:
         self._layout = layout
         self.by_file: dict[str, dict[Span, _Claim]] = {file.name: {} for file in files}
         self._by_key: dict[str, list[_Claim]] = defaultdict(list)
+        self._delegates: dict[str, PteDelegate] = {}
+        """By path."""
+        self._calls: dict[str, str] = {}
+        """By a delegate's path, that of its first call."""
         for file in files:
             for key, span in file.named.items():
                 self._by_key[key].append(self._claim(file, span, WEIGHT, key))
@@ -130,13 +60,27 @@ class _Claims:
                 delegate = method.delegates[call.index]
                 span = self._layout.of_delegate(delegate)
                 claim = self._claim(self._layout.pte, span, DELEGATE, delegate.backend)
+                delegate_path = places.delegates[call.index]
                 claim.nodes[path] = None
-                claim.delegates[places.delegates[call.index]] = None
+                claim.delegates[delegate_path] = None
+                claim.weights = self._layout.contents_of(delegate).weights
+                self._delegates[delegate_path] = delegate
+                self._calls.setdefault(delegate_path, path)
 
     def add_named_data(self, delegate_path: str, key: str, nodes: Sequence[str]) -> None:
         for claim in self._by_key.get(key, ()):
             claim.delegates[delegate_path] = None
             claim.nodes.update(dict.fromkeys(nodes))
+            claim.calls[self._calls[delegate_path]] = None
+            delegate = self._delegates[delegate_path]
+            if self._is_code(delegate, key):
+                claim.kind, claim.name = DELEGATE, delegate.backend
+
+    def _is_code(self, delegate: PteDelegate, key: str) -> bool:
+        form = backend_of(delegate.backend).code_key
+        if form is not None and re.fullmatch(form, key):
+            return True
+        return key in self._layout.contents_of(delegate).code_keys
 
     def _of_tensor(self, tensor: Tensor) -> list[_Claim]:
         if tensor.external:
@@ -191,9 +135,12 @@ def _parts_in(file: File, claims: Mapping[Span, _Claim]) -> Iterator[_Located]:
     yield _Located(Part(PROGRAM, program_size, PROGRAM, file.name), file, Span(0, 0))
     for span in spans:
         claim = claims[span]
-        nodes, delegates = tuple(claim.nodes), tuple(claim.delegates)
+        nodes, delegates = tuple(claim.nodes or claim.calls), tuple(claim.delegates)
         part = Part(claim.kind, span.size, claim.name, file.name, nodes, delegates)
-        yield _Located(part, file, span)
+        weights = Span(span.start + claim.weights.start, len(claim.weights))
+        yield _Located(replace(part, bytes=span.size - weights.size), file, span)
+        if weights.size:
+            yield _Located(replace(part, kind=WEIGHT, bytes=weights.size), file, weights)
     padding = len(file.content) - program_size - sum(span.size for span in spans)
     if padding:
         yield _Located(Part(PADDING, padding, PADDING, file.name), file, Span(0, 0))

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from graphscope.formats import limits
 from graphscope.formats.pte.flow import Flow
+from graphscope.formats.pte.layout import Layout
 from graphscope.formats.pte.places import Places
-from graphscope.formats.pte.program import PteMethod, Tensor
-from graphscope.model.pte import JUMP, Arena, Instruction, Plan, PlannedTensor
+from graphscope.formats.pte.program import PteMethod, Slot, Tensor
+from graphscope.model.metric import Sizes
+from graphscope.model.pte import DELEGATE, JUMP, Arena, Instruction, Plan, PlannedTensor
 
 _ALIGNMENT = 16
 """What the planner rounds a tensor's size up to, unless it is told otherwise."""
@@ -25,28 +27,59 @@ class _Interval:
         return self.first <= position <= self.last
 
 
-def plan_of(method: PteMethod, flow: Flow, places: Places) -> Plan:
-    instructions = tuple(
-        Instruction(call.kind, path, call.operator)
-        for call, path in zip(method.calls, places.calls, strict=True)
-    )
+def plan_of(method: PteMethod, flow: Flow, places: Places, layout: Layout) -> Plan:
     alignment = _alignment(method)
     tensors: list[list[PlannedTensor]] = [[] for _ in method.arenas]
+    for slot, path, life in _occupied(method, flow, places):
+        size = slot.size + -slot.size % alignment
+        tensor = PlannedTensor(path, slot.place.offset, size, max(life.first, 0), life.last)
+        tensors[slot.place.arena].append(tensor)
+    arena_ids = range(1, len(method.arenas))
+    arenas = tuple(Arena(id_, method.arenas[id_], tuple(tensors[id_])) for id_ in arena_ids)
+    instructions = tuple(_instructions(method, places, layout))
+    return Plan(method.name, places.output, instructions, arenas, _input_sizes(method))
+
+
+def _instructions(method: PteMethod, places: Places, layout: Layout) -> Iterator[Instruction]:
+    called: set[int] = set()
+    for call, path in zip(method.calls, places.calls, strict=True):
+        if call.kind != DELEGATE:
+            yield Instruction(call.kind, path, call.operator)
+            continue
+        contents = layout.contents_of(method.delegates[call.index])
+        # Scratch that was planned is in an arena, and must not count again beside it.
+        scratch = 0 if call.scratch else contents.scratch
+        state = 0 if call.index in called else contents.state
+        called.add(call.index)
+        yield Instruction(call.kind, path, scratch=scratch, state=state)
+
+
+def _input_sizes(method: PteMethod) -> Sizes | None:
+    values = (method.values[number] for number in method.inputs)
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    if any(tensor.dynamic for tensor in tensors):
+        return None
+    return tuple(tensor.shape for tensor in tensors)
+
+
+def _occupied(
+    method: PteMethod, flow: Flow, places: Places
+) -> Iterator[tuple[Slot, str, _Interval]]:
+    """Each slot that is in use, with the path of the node that it is for, and for how long."""
     for number, path, life in _lifetimes(method, flow, places):
         value = method.values[number]
         if isinstance(value, Tensor) and value.place and value.bytes:
-            size = value.bytes + -value.bytes % alignment
-            tensor = PlannedTensor(path, value.place.offset, size, max(life.first, 0), life.last)
-            tensors[value.place.arena].append(tensor)
-    arena_ids = range(1, len(method.arenas))
-    arenas = tuple(Arena(id_, method.arenas[id_], tuple(tensors[id_])) for id_ in arena_ids)
-    return Plan(method.name, places.output, instructions, arenas)
+            yield Slot(value.place, value.bytes), path, life
+    for position, call in enumerate(method.calls):
+        for slot in call.scratch:
+            yield slot, places.calls[position], _Interval(position, position)
 
 
 def _alignment(method: PteMethod) -> int:
     """The file does not state it, but it divides every arena's size and every offset."""
     tensors = (value for value in method.values if isinstance(value, Tensor))
-    offsets = (tensor.place.offset for tensor in tensors if tensor.place)
+    offsets = [tensor.place.offset for tensor in tensors if tensor.place]
+    offsets += [slot.place.offset for call in method.calls for slot in call.scratch]
     return math.gcd(_ALIGNMENT, *method.arenas[1:], *offsets)
 
 
@@ -55,7 +88,7 @@ def _lifetimes(
 ) -> Iterator[tuple[int, str, _Interval]]:
     """Each value that is no view, with its node's path. One that is given is live from -1."""
     end = max(len(method.calls) - 1, 0)
-    made_at: dict[int, int] = {}
+    made_at = dict(flow.scratch)
     last_use: dict[int, int] = {}
     for position, call in enumerate(method.calls):
         for number in flow.results[position]:

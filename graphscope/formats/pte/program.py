@@ -39,6 +39,13 @@ class Allocation(NamedTuple):
     offset: int
 
 
+class Slot(NamedTuple):
+    """Some bytes of an arena."""
+
+    place: Allocation
+    size: int
+
+
 @dataclass(frozen=True, slots=True)
 class Tensor:
     dtype: str
@@ -76,6 +83,8 @@ class Call:
     operator: str = ""
     index: int = 0
     """Which delegate it calls, or where it jumps to if its argument is false."""
+    scratch: tuple[Slot, ...] = ()
+    """What was planned for a delegate to work in, from ExecuTorch 1.6 on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,7 +170,7 @@ def _method(name: str, plan: FlatTable) -> PteMethod:
     limits.PTE_NAME.check(max(map(len, (name, *operators))))
     delegates = tuple(map(_delegate, plan.tables(fields.ExecutionPlan.DELEGATES)))
     instructions = _chain(plan).tables(fields.Chain.INSTRUCTIONS)
-    calls = tuple(_call(table, operators, delegates) for table in instructions)
+    calls = tuple(_call(table, operators, delegates, arenas) for table in instructions)
     inputs = plan.numbers(fields.ExecutionPlan.INPUTS, "i")
     outputs = plan.numbers(fields.ExecutionPlan.OUTPUTS, "i")
     method = PteMethod(name, values, inputs, outputs, calls, delegates, arenas)
@@ -288,7 +297,20 @@ def _compile_spec(table: FlatTable) -> tuple[str, str]:
     return table.text(fields.CompileSpec.KEY), shortened(spec_text(value))
 
 
-def _call(union: FlatTable, operators: Sequence[str], delegates: Sequence[PteDelegate]) -> Call:
+def _scratch(table: FlatTable, arenas: Sequence[int]) -> Slot:
+    allocation = table.table(fields.DelegateScratch.ALLOCATION)
+    if allocation is None:
+        raise DamagedError("a delegate's scratch has no place")
+    size = table.number(fields.DelegateScratch.SIZE, "Q")
+    return Slot(_allocation(allocation, size, arenas), size)
+
+
+def _call(
+    union: FlatTable,
+    operators: Sequence[str],
+    delegates: Sequence[PteDelegate],
+    arenas: Sequence[int],
+) -> Call:
     kind = union.number(fields.Union.KIND, "B")
     table = union.table(fields.Union.CONTENT)
     if table is None or not _KERNEL_CALL <= kind <= _FREE_CALL:
@@ -299,7 +321,9 @@ def _call(union: FlatTable, operators: Sequence[str], delegates: Sequence[PteDel
         return Call(KERNEL, table.numbers(1, "i"), item(operators, number, "operator"))
     if kind == _DELEGATE_CALL:
         item(delegates, number, "delegate")
-        return Call(DELEGATE, table.numbers(1, "i"), index=number)
+        buffers = table.tables(fields.DelegateCall.SCRATCH)
+        scratch = tuple(_scratch(buffer, arenas) for buffer in buffers)
+        return Call(DELEGATE, table.numbers(1, "i"), index=number, scratch=scratch)
     if kind == _MOVE_CALL:
         return Call(MOVE, (number, table.number(1, "i")))
     if kind == _JUMP_FALSE_CALL:

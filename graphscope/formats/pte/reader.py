@@ -15,7 +15,8 @@ from graphscope.formats.pte.data_files import Choice, Wanted, choose
 from graphscope.formats.pte.files import File, Span, open_ptd, open_pte
 from graphscope.formats.pte.flow import flow_of
 from graphscope.formats.pte.graph import graph_of
-from graphscope.formats.pte.parts import Layout, parts_of
+from graphscope.formats.pte.layout import Layout
+from graphscope.formats.pte.parts import parts_of
 from graphscope.formats.pte.plans import plan_of
 from graphscope.formats.pte.program import PteDelegate, PteMethod, Tensor, read_methods
 from graphscope.model import Lowered, Pte, Recording
@@ -60,11 +61,10 @@ class _NamedData:
 
     def missing_keys_of(self, delegate: PteDelegate) -> list[str]:
         """They can be told from its other strings only where the form of its keys is known."""
-        form = backend_of(delegate.backend).weight_key
-        if form is None:
-            return []
-        strings = self._layout.strings_in(delegate)
-        return [text for text in strings if text not in self.spans and re.fullmatch(form, text)]
+        keys = list(self._layout.contents_of(delegate).keys)
+        if form := backend_of(delegate.backend).weight_key:
+            keys += [text for text in self._layout.strings_in(delegate) if re.fullmatch(form, text)]
+        return [key for key in keys if key not in self.spans]
 
     def lowered(self, delegate: PteDelegate) -> Lowered:
         spans = {self.spans[key] for key in self.keys_of(delegate)}
@@ -92,7 +92,7 @@ def _recording(layout: Layout, methods: Sequence[PteMethod], choice: Choice) -> 
         prefix = f"{method.name}/" if len(methods) > 1 else ""
         graphs[method.name], places = graph_of(method, flow, prefix, named.lowered)
         placed.append((method, places))
-        plans.append(plan_of(method, flow, places))
+        plans.append(plan_of(method, flow, places, layout))
         for number, delegate_path in places.delegates.items():
             holders[delegate_path] = dict.fromkeys(named.keys_of(method.delegates[number]), ())
     missing = _missing_keys(methods, named)

@@ -1,4 +1,4 @@
-"""Arm's TOSA, Ethos-U and VGF backends. Cortex-M uses their passes and their meta."""
+"""Arm's TOSA and VGF backends. Ethos-U and Cortex-M use their passes and their meta."""
 
 from graphscope.model.traits import ADAPTS_PASS, NARROWS_TYPES
 from graphscope.plugins.backend import Backend, QuantMeta, ReferenceModel
@@ -13,7 +13,7 @@ _NARROWING = (
 )
 
 ARM = Backend(
-    ids=("TOSABackend", "EthosUBackend", "VgfBackend"),
+    ids=("TOSABackend", "VgfBackend"),
     pass_traits={
         **{f"{_PASSES}.{name}": (NARROWS_TYPES,) for name in _NARROWING},
         f"{_PASSES}.arm_pass_manager._ExportedProgramGraphPassAdapter": (ADAPTS_PASS,),

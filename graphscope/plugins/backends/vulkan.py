@@ -10,4 +10,5 @@ VULKAN = Backend(
     refusal_hooks=((_PARTITIONER, "VulkanSupportedOperators.log_skip"),),
     pass_traits={"executorch.backends.transforms.convert_dtype_pass.I64toI32": (NARROWS_TYPES,)},
     descriptive_meta=("etvk_node_repsets", "etvk_tensorref"),
+    weight_key="[0-9a-f]{64}",
 )

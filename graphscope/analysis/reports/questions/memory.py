@@ -2,36 +2,58 @@
 
 from collections import Counter
 
-from graphscope.analysis.facts.memory import Peak
+from graphscope.analysis.facts.memory import Peak, Scratch, peak_with_scratch
 from graphscope.analysis.facts.modules import module_of, source_of
 from graphscope.analysis.facts.results import Result
 from graphscope.analysis.figures import MethodFacts
 from graphscope.analysis.reports.parts import Card, Chart, Mark, Row, Tick, dotted, share_of
 from graphscope.analysis.reports.tables import Cell
 from graphscope.analysis.reports.unanswered import unanswered
-from graphscope.analysis.wording import byte_size
+from graphscope.analysis.wording import byte_size, counted, listed
+from graphscope.model.pte import Plan
 
 _MOST_MARKS = 400
-_LARGEST_SHOWN = 3
+_ROWS_SHOWN = 4
 _LEAST_LIVE_WIDTH = 0.02
 """What is live at the peak stays wide enough to be seen."""
 
 
 def memory_card(facts: MethodFacts) -> Card:
-    figures, result = facts.figures, facts.owner.result
-    if figures.arena_bytes is None:
+    plan, result, scratch = facts.owner.plan, facts.owner.result, facts.scratch
+    if plan is None or scratch is None:
         return unanswered("memory")
-    headline = byte_size(figures.arena_bytes)
-    note = "A delegate's own workspace is not in the plan." if figures.delegates else ""
-    if not facts.peaks:
+    headline, note = byte_size(facts.ram_bytes), _note(scratch)
+    if not plan.arenas and not scratch.bytes:
         return Card("memory", headline, "the method plans no arena", note=note)
-    peak = max(facts.peaks, key=lambda peak: peak.arena.bytes)
-    caption = "planned arena"
-    if len(facts.peaks) > 1:
-        caption = f"in {len(facts.peaks)} arenas; the largest has {byte_size(peak.arena.bytes)}"
-    caption += f"; {byte_size(peak.live_bytes)} is live at the peak"
-    chart = _chart(peak, result.step.index)
-    return Card("memory", headline, caption, _rows(peak, result), chart, note)
+    peak = peak_with_scratch(plan)
+    live = byte_size(peak.live_bytes + peak.scratch_bytes + scratch.state_bytes)
+    caption = f"{_makeup(plan, scratch)}; {live} is live at the peak"
+    chart = _chart(peak, result.step.index) if plan.arenas else None
+    rows = _rows(peak, result)
+    return Card("memory", headline, caption, rows, chart, note, shown=_ROWS_SHOWN, table="memory")
+
+
+def _makeup(plan: Plan, scratch: Scratch) -> str:
+    """What the headline is the sum of."""
+    sizes = [arena.bytes for arena in plan.arenas]
+    if scratch.bytes:
+        amounts = {
+            "planned arena" if len(sizes) == 1 else "planned arenas": sum(sizes),
+            "delegate scratch": scratch.shared_bytes,
+            "delegate state": scratch.state_bytes,
+        }
+        terms = [f"{byte_size(size)} of {what}" for what, size in amounts.items() if size]
+        return f"of RAM: {listed(terms)}"
+    if len(sizes) > 1:
+        return f"in {len(sizes)} arenas; the largest has {byte_size(max(sizes))}"
+    return "planned arena"
+
+
+def _note(scratch: Scratch) -> str:
+    silent = [call for call in scratch.calls if call.scratch is None]
+    if not silent:
+        return ""
+    return f"Not counted: the scratch of {counted(len(silent), 'delegate')}, which is unknown."
 
 
 def _rows(peak: Peak, result: Result) -> tuple[Row, ...]:
@@ -40,8 +62,12 @@ def _rows(peak: Peak, result: Result) -> tuple[Row, ...]:
     sizes: Counter[str] = Counter()
     for tensor in peak.live:
         sizes[tensor.path] += tensor.bytes
-    for path, size in sizes.most_common(_LARGEST_SHOWN):
+    if peak.scratch_bytes:
+        sizes[peak.path] += peak.scratch_bytes
+    for path, size in sizes.most_common():
         words = f"{byte_size(size)} live"
+        if path == peak.path and peak.scratch_bytes:
+            words += ", with its scratch"
         if located := result.graph.locate(path):
             graph, node = located
             words = dotted(words, module_of(graph, node), source_of(node))
