@@ -6,7 +6,7 @@ from functools import cached_property
 
 from graphscope.analysis import rules
 from graphscope.analysis.facts import compiles, delegation
-from graphscope.analysis.facts.constants import ConstantRow, constants
+from graphscope.analysis.facts.constants import ConstantRow, all_constants
 from graphscope.analysis.figures import MethodFacts, method_facts, result_facts
 from graphscope.analysis.history.history import Histories, History, Place
 from graphscope.analysis.history.node_index import NodeIndex
@@ -62,8 +62,7 @@ class Analysis(Timeline):
 
     @cached_property
     def constants(self) -> tuple[ConstantRow, ...]:
-        results = (shared.result for shared in result_facts(self.methods))
-        return tuple(row for result in results for row in constants(result))
+        return all_constants(shared.result for shared in result_facts(self.methods))
 
     @cached_property
     def saved(self) -> list[compiles.SavedTensor]:
@@ -103,9 +102,9 @@ class Analysis(Timeline):
         shown = []
         cards = (card for section in self.sections for card in section.cards)
         if not self.steps or any(card.topic == "delegation" for card in cards):
-            shown.append(tables.delegates_table(self, self.delegates))
+            shown.append(tables.delegates_table(self, self.delegates, self.methods))
             shown.append(tables.not_delegated_table(self, self.methods))
-        return [*shown, tables.constants_table(self.constants)]
+        return [*shown, tables.constants_table(self.constants, self.delegates)]
 
     def with_summary(self) -> Recording:
         """The recording together with its counts and findings, as a file keeps it."""

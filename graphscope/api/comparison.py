@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from graphscope.analysis.comparison.alignment import Alignment
 from graphscope.analysis.comparison.placement import placement_table
-from graphscope.analysis.differences.overview import compared_overview
+from graphscope.analysis.differences.overview import compared_overview, verdict
 from graphscope.analysis.differences.search import Disparity, disparities
 from graphscope.analysis.reports.parts import Overview
 from graphscope.api.display import Explorable, tabulated
@@ -94,16 +94,14 @@ class Comparison(Explorable):
             alignment.first_difference,
             sides=("A", "B"),
             tables=(placement_table(alignment.results),),
-            on_overview=bool(self._disparities),
+            on_overview=bool(self._overview.alerts) or alignment.file_side is not None,
             compared=self._overview,
             one_sided=frozenset(position for position, pair in numbered if not (pair.a and pair.b)),
         )
 
     def __repr__(self) -> str:
         position = self._alignment.first_difference
-        if position is None and self._disparities:
-            return "<Comparison: the results differ, in no step that was recorded>"
         if position is None:
-            return "<Comparison: no difference>"
+            return f"<Comparison: {verdict(self._alignment, self._disparities)}>"
         name = self._alignment.analysis.steps[position].name
         return visible(f"<Comparison: first differs at {name}>")

@@ -48,7 +48,7 @@ class Rows(list[Row], Generic[Row]):
     def _repr_html_(self) -> str:
         table = self._table()
         if not table.rows:
-            return f"<p>{escape(table.advice or f'{table.title}: none.')}</p>"
+            return f"<p>{escape(table.advice or table.unknown or f'{table.title}: none.')}</p>"
         head = _html_row("th", table.columns)
         shown = table.rows[:MOST_ROWS_SHOWN]
         body = "".join(_html_row("td", (cell.text for cell in row.cells)) for row in shown)
@@ -59,6 +59,8 @@ class Rows(list[Row], Generic[Row]):
         )
         if more := len(table.rows) - len(shown):
             html += f"<p>… and {more} more.</p>"
+        if table.unknown:
+            html += f"<p>{escape(table.unknown)}</p>"
         return html
 
 

@@ -130,7 +130,9 @@ class Trace(Explorable):
         """Those of each result."""
         analysis = self._analysis
         rows = map(self._delegate, analysis.delegates)
-        return Rows(rows, lambda: tables.delegates_table(analysis, analysis.delegates))
+        return Rows(
+            rows, lambda: tables.delegates_table(analysis, analysis.delegates, analysis.methods)
+        )
 
     @property
     def not_delegated(self) -> list[NotDelegated]:
@@ -148,7 +150,7 @@ class Trace(Explorable):
     def constants(self) -> list[ConstantRow]:
         """The parameters, buffers and lifted tensors of each result, delegates included."""
         rows = self._analysis.constants
-        return Rows(rows, lambda: tables.constants_table(rows))
+        return Rows(rows, lambda: tables.constants_table(rows, self._analysis.delegates))
 
     @property
     def summary(self) -> Summary:

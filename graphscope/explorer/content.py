@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.facts.compiles import SavedTensor
-from graphscope.analysis.facts.delegation import LeftOut
+from graphscope.analysis.facts.delegation import LeftOut, PlacedDelegate
 from graphscope.analysis.reports.overlays import Overlay
 from graphscope.analysis.reports.parts import Overview
 from graphscope.analysis.reports.tables import Table, round_name
 from graphscope.explorer.step_graphs import StepGraphs, located_in
-from graphscope.model import Check, Finding, Layer, Step
+from graphscope.model import Check, Finding, Graph, Layer, Step
 from graphscope.model.traits import SPLITS
 
 OfStep = TypeVar("OfStep", Check, Finding, SavedTensor)
@@ -125,6 +125,15 @@ class Content:
                 id_ = self.analysis.node_index.id_of(found.graph, found.node.name)
                 rounds.setdefault(id_, []).append(index)
         return rounds
+
+    def placed(self, delegate: Graph) -> PlacedDelegate | None:
+        """The same delegate in a result. Later stages change its name, but not its nodes."""
+        return self._delegates_by_output.get(delegate.ids[-1]) if delegate.ids else None
+
+    @cached_property
+    def _delegates_by_output(self) -> dict[int, PlacedDelegate]:
+        placed = self.analysis.delegates if self.has_history else ()
+        return {delegate.graph.ids[-1]: delegate for delegate in placed if delegate.graph.ids}
 
     @cached_property
     def layers(self) -> dict[tuple[int, str], Layer]:

@@ -38,7 +38,8 @@ def _text(content: Content, question: Json) -> list[pictures.CodeLine]:
 
 def _search(content: Content, question: Json) -> Json:
     graphs = _graphs(content, question)
-    return search(graphs, question["mode"], question["query"], question.get("method"))
+    query, method = question["query"], question.get("method")
+    return search(graphs, question["mode"], query, method, everything=question.get("all", False))
 
 
 def _report(content: Content, question: Json) -> str:

@@ -134,15 +134,17 @@ def history_section(content: Content, place: Place) -> list[Json]:
 def _measured(content: Content, graphs: StepGraphs, path: str) -> Iterator[Row]:
     if graphs.first is not None:
         return
-    for topic, overlay in content.overlays_on(graphs).items():
-        if topic != "delegation" and path in overlay.values:
-            yield topic, [overlay.text(overlay.values[path]), styled(f" {overlay.what}", "muted")]
-    if saved := content.saved.get((graphs.index, path)):
-        yield "saved", [byte_size(saved.bytes), styled(" for backward", "muted")]
-    if layer := content.layers.get((graphs.index, path)):
-        yield "layer", [layer_ratios(layer)]
+    layer = content.layers.get((graphs.index, path))
+    if layer:
+        yield "accuracy", [layer_ratios(layer)]
         if layer.cause:
             yield "cause", [layer.cause]
+    said_elsewhere = ("delegation", "accuracy") if layer else ("delegation",)
+    for topic, overlay in content.overlays_on(graphs).items():
+        if topic not in said_elsewhere and path in overlay.values:
+            yield topic, [overlay.text(overlay.values[path]), styled(f" {overlay.note}", "muted")]
+    if saved := content.saved.get((graphs.index, path)):
+        yield "saved", [byte_size(saved.bytes), styled(" for backward", "muted")]
 
 
 def _neighbour(found: Located, name: str) -> Span:
@@ -193,19 +195,43 @@ def _delegate(content: Content, step: Step, found: Located) -> Iterator[Row]:
     for holder in (found.node, *_operands(found.graph, found.node)[:1]):
         graph = found.graph.subgraph_of(holder)
         if graph and graph.lowered:
-            yield "delegate", [delegate_key(step, found.prefix + holder.target)]
+            yield from _key_rows(content, "delegate", graph, step, found.prefix + holder.target)
             yield from _lowered(content, graph.lowered)
             return
     if found.graph.lowered and found.prefix:
-        yield "inside", [delegate_key(step, found.prefix)]
+        yield from _key_rows(content, "inside", found.graph, step, found.prefix)
         yield from _lowered(content, found.graph.lowered)
         return
     for outer in content.analysis.around(step.index):
         if outer.kind == "preprocess" and outer.delegate and content.has_history:
-            key = delegate_key(outer, outer.delegate)
-            yield "inside", [link(key, outer.parent, {"after": outer.delegate})]
+            made = _made_by(content, outer)
+            yield from _key_rows(content, "inside", made, outer, outer.delegate)
             yield "backend", [outer.name]
             return
+
+
+def _made_by(content: Content, preprocess: Step) -> Graph | None:
+    """The graph of the delegate that a backend made, as its round left it."""
+    after = None if preprocess.parent is None else content.analysis.steps[preprocess.parent].after
+    found = after.locate(f"{preprocess.delegate}") if after else None
+    if found is None:
+        return None
+    graph, holder = found
+    return graph.subgraph_of(holder)
+
+
+def _key_rows(
+    content: Content, label: str, graph: Graph | None, step: Step, prefix: str
+) -> Iterator[Row]:
+    """A delegate goes by its key in the Delegates table, since `to_executorch` renumbers them."""
+    key_here = delegate_key(step, prefix)
+    placed = content.placed(graph) if graph else None
+    if placed is None or placed.path is None:
+        yield label, [key_here]
+        return
+    yield label, [link(placed.key, placed.owner.result.step.index, {"after": placed.path})]
+    if placed.key != key_here:
+        yield "named here", [key_here]
 
 
 def _lowered(content: Content, lowered: Lowered) -> Iterator[Row]:

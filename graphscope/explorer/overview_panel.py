@@ -1,15 +1,16 @@
 """The overview as the browser shows it, with its links."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from graphscope.analysis.reports.markdown import markdown
 from graphscope.analysis.reports.overlays import TOPICS
-from graphscope.analysis.reports.parts import Card, Chart, Overview, Section
-from graphscope.analysis.reports.tables import Table
+from graphscope.analysis.reports.parts import Alert, Card, Chart, Excerpt, Overview, Section
+from graphscope.analysis.reports.tables import Cell, Table
 from graphscope.drawing.svg import charts
 from graphscope.drawing.svg.overview import paint_overview
 from graphscope.explorer.content import Content
-from graphscope.explorer.spans import Json, clipped
+from graphscope.explorer.spans import Json, Span, clipped
 from graphscope.explorer.tables import cell_span
 
 _SIDES = {"A": "before", "B": "after"}
@@ -17,20 +18,31 @@ _SIDES = {"A": "before", "B": "after"}
 
 
 def overview_panel(content: Content, overview: Overview) -> Json:
-    alerts = [
-        (severity, cell_span(sentence), clipped(detail), cell_span(where))
-        for severity, sentence, detail, where in overview.alerts
-    ]
     return {
         "title": overview.title,
         "facts": overview.facts,
-        "alerts": alerts,
+        "alerts": [_alert(alert) for alert in overview.alerts],
+        "firstDiff": _excerpt(overview.first_diff) if overview.first_diff else None,
         "figures": _figures(overview.figures) if overview.figures else None,
-        "sections": [_section(section) for section in overview.sections],
+        "sections": [_section(content, section) for section in overview.sections],
         "measured": _measured_steps(content),
         "markdown": markdown(overview),
         "svg": paint_overview(overview),
     }
+
+
+def _alert(alert: Alert) -> Json:
+    return {
+        "severity": alert.severity,
+        "sentence": cell_span(alert.sentence),
+        "detail": clipped(alert.detail),
+        "where": cell_span(alert.where),
+        "rest": [_alert(other) for other in alert.rest],
+    }
+
+
+def _excerpt(excerpt: Excerpt) -> Json:
+    return {"title": cell_span(excerpt.title), "lines": [clipped(line) for line in excerpt.lines]}
 
 
 def _figures(table: Table) -> Json:
@@ -46,7 +58,7 @@ def _measured_steps(content: Content) -> dict[str, list[int]]:
     return {topic: steps[topic] for topic in TOPICS if topic in steps}
 
 
-def _section(section: Section) -> Json:
+def _section(content: Content, section: Section) -> Json:
     worst = {topic: {"step": node.step, "path": node.path} for topic, node in section.worst.items()}
     return {
         "name": section.name,
@@ -54,33 +66,39 @@ def _section(section: Section) -> Json:
         "method": section.method,
         "steps": section.steps,
         "stages": [(cell_span(name), outcome) for name, outcome in section.stages],
-        "cards": [_card(card) for card in section.cards],
+        "changes": _figures(section.changes) if section.changes else None,
+        "cards": [_card(content, card) for card in section.cards],
         "worst": worst,
     }
 
 
-def _card(card: Card) -> Json:
-    side = _SIDES.get(card.side)
+def _card(content: Content, card: Card) -> Json:
+    def span(cell: Cell) -> Span:
+        """A step that one side lacks shows its own edit, and so has the result as its After."""
+        is_own_edit = cell.step in content.one_sided
+        return cell_span(cell, "after" if is_own_edit else _SIDES.get(card.side))
+
     rows = []
     for row in card.rows:
-        cells = [cell_span(cell, side) for cell in row.cells]
+        cells = [span(cell) for cell in row.cells]
         rows.append((cells, row.share, row.hot))
     return {
         "topic": card.topic,
         "side": card.side,
         "headline": card.headline,
         "caption": card.caption,
-        "chart": _chart(card.chart, side) if card.chart else None,
+        "chart": _chart(card.chart, span) if card.chart else None,
         "rows": rows,
+        "shown": len(card.first_rows),
         "note": card.note,
     }
 
 
-def _chart(chart: Chart, side: str | None) -> Json:
+def _chart(chart: Chart, span: Callable[[Cell], Span]) -> Json:
     return {
         "name": chart.name,
         "height": charts.height(chart),
         "svg": charts.paint_chart(chart, links=True),
         # A mark's words are in its tooltip already.
-        "links": [cell_span(mark.about._replace(text="·"), side) for mark in chart.marks],
+        "links": [span(mark.about._replace(text="·")) for mark in chart.marks],
     }

@@ -86,6 +86,7 @@ def _table(table: Table) -> Json:
         "rows": [[[cell_span(row.cells[number])] for number in kept] for row in table.rows],
         "models": [row.model for row in table.rows],
         "methods": [row.method for row in table.rows],
+        "unknown": table.unknown,
     }
 
 

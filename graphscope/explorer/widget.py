@@ -23,7 +23,7 @@ from graphscope.explorer.opening import first_step, opening, opens_on_overview
 from graphscope.explorer.pictures import picture
 from graphscope.explorer.spans import Json
 from graphscope.explorer.static_picture import static_html, static_picture
-from graphscope.explorer.step_graphs import Mode, StepGraphs, either
+from graphscope.explorer.step_graphs import Mode, Selection, StepGraphs, either
 from graphscope.model import GraphscopeError
 
 
@@ -65,6 +65,8 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
     _id = traitlets.Unicode().tag(sync=True)
     _step_again = traitlets.Int().tag(sync=True)
     _on_overview = traitlets.Bool().tag(sync=True)
+    _first = traitlets.Int(None, allow_none=True).tag(sync=True)
+    _on_before = traitlets.Bool().tag(sync=True)
 
     def __init__(self, content: Content) -> None:
         warm()
@@ -195,7 +197,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             return path
         if not self._content.analysis.steps:
             raise _BadValue(f"there is no node {path!r} in a trace with no steps")
-        graphs = StepGraphs(self._content.analysis, self.step)
+        graphs = self._content.graphs(self.step, self._first)
         if graphs.locate(either(path)) is None:
             near = _near_paths(path, [found.path for found in graphs.nodes()])
             hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
@@ -203,15 +205,29 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         self._leave_overview("selected")
         return str(path)
 
-    @traitlets.observe("step")
+    @traitlets.observe("step", "_step_again")
     def _carry_selection(self, change: Any) -> None:
-        """The browser does this itself when the user steps."""
-        if self.selected is None or "step" in self._property_lock:
+        """Setting the step ends a range. The browser does all this itself when the user steps."""
+        if "step" in self._property_lock:
             return
-        old = StepGraphs(self._content.analysis, change["old"])
-        new = StepGraphs(self._content.analysis, change["new"])
-        selection = either(self.selected)
+        old_step = change["old"] if change["name"] == "step" else self.step
+        old = self._content.graphs(old_step, self._first)
+        new = self._content.graphs(self.step, None)
+        self._first = None
+        if self.selected is None:
+            return
+        selection = self._selection_in(old, self.selected)
         # A node that only the new step has was selected together with that step.
         if old.locate(selection) or not new.locate(selection):
             found = old.follow(selection, new)
-            self.selected = found.path if found else None
+            self.selected = found.seen_in(self._mode_in(new)).path if found else None
+
+    def _mode_in(self, graphs: StepGraphs) -> Mode:
+        is_overlaid = self.overlay in self._content.overlays_on(graphs)
+        return "before" if self._on_before and not is_overlaid else "diff"
+
+    def _selection_in(self, graphs: StepGraphs, path: str) -> Selection:
+        """One name may be that of another node on each side. The side on show comes first."""
+        if self._on_before and graphs.locate({"before": path}):
+            return {"before": path}
+        return either(path)

@@ -1,11 +1,13 @@
 import pytest
 import torch
+from executorch.exir import to_edge
 from torch import nn
 from torch.export import export
 from torch.fx.passes.infra.pass_base import PassResult
 from torch.fx.passes.infra.pass_manager import PassManager
 
 import graphscope as gs
+from tests.analysis.test_figures import Net, X, lower, quantized
 from tests.cases import lowerings
 
 pytestmark = pytest.mark.slow
@@ -104,3 +106,60 @@ def test_the_first_export_is_paired_with_the_first(recorded):
     plain, quantized = recorded("backend_xnnpack_float")[0], recorded("backend_xnnpack")[0]
     assert difference(plain, quantized) == (None, "module")
     assert difference(quantized, plain) == ("module", None)
+
+
+def lowered(prepare=lambda program: program, **options):
+    torch.manual_seed(0)
+    with gs.record(**options) as trace:
+        manager = lower(prepare(export(Net(256), X))).to_executorch()
+    return trace, manager
+
+
+def test_float_against_int8_has_a_row_for_each_topic_and_the_first_diff():
+    (a, file_a), (b, file_b) = lowered(verify=True), lowered(quantized, verify=True)
+    comparison = gs.compare(a, b)
+    (sqnr,) = (f"{row.sqnr:.1f} dB" for row in b.figures)
+    (accuracy,) = (found for found in comparison.differences if found.topic == "accuracy")
+    assert accuracy.message == f"A is not quantized, and the output's SQNR is {sqnr} in B."
+    text = str(comparison.summary)
+    assert f"| accuracy | not quantized | {sqnr} | only B is quantized |" in text
+    size_a, size_b = len(file_a.buffer), len(file_b.buffer)
+    saving = f"−{(size_a - size_b) / 1000:.1f} kB (−{1 - size_b / size_a:.1%})"
+    assert f"| size | {size_a / 1000:.1f} kB | {size_b / 1000:.1f} kB | {saving} |" in text
+    assert "First difference: module (only in B):\n\n```diff\n" in text
+
+
+def test_a_trace_does_not_differ_from_its_own_file(tmp_path):
+    trace, manager = lowered()
+    (tmp_path / "model.pte").write_bytes(manager.buffer)
+    comparison = gs.compare(trace, tmp_path / "model.pte")
+    assert (comparison.first_difference, comparison.differences) == (None, [])
+    assert repr(comparison) == "<Comparison: no difference in what the file B tells>"
+
+
+def test_the_memory_plan_adds_no_op_to_a_comparison():
+    program = export(nn.Sequential(nn.Flatten(0), nn.Linear(16, 4)), X)
+    with gs.record() as portable:
+        to_edge(program).to_executorch()
+    with gs.record() as unfinished:
+        to_edge(program)
+    assert gs.compare(portable, unfinished)._content().tables[0].rows == ()
+
+
+def rewritten(target, **options):
+    with gs.record(**options) as trace:
+        module = export(nn.Tanh(), (torch.linspace(-2, 2, 8),)).module()
+        (node,) = module.graph.find_nodes(op="call_function", target=torch.ops.aten.tanh.default)
+        with gs.step("rewrite", module):
+            node.target = target
+    return trace
+
+
+def test_an_error_that_one_side_has_heads_the_comparison():
+    aten = torch.ops.aten
+    right, wrong = (rewritten(op, verify=True) for op in (aten.tanh.default, aten.sigmoid.default))
+    assert "- **error**: Only in B: rewrite changed" in str(gs.compare(right, wrong).summary)
+    assert "- **error**: Only in A: rewrite changed" in str(gs.compare(wrong, right).summary)
+    assert "Only in" not in str(gs.compare(wrong, wrong).summary)
+    unchecked = rewritten(aten.sigmoid.default)
+    assert "The values of A were not checked." in str(gs.compare(unchecked, wrong).summary)

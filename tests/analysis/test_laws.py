@@ -6,6 +6,7 @@ import functools
 import gzip
 import json
 import re
+from collections import Counter
 from dataclasses import asdict, replace
 from operator import attrgetter
 from unittest import mock
@@ -24,6 +25,8 @@ import graphscope as gs
 from graphscope.cli import main
 from graphscope.explorer.opening import opening
 from tests.cases import compiles, faults, lowerings, missed, questions
+from tests.explorer.asking import text
+from tests.explorer.links import Browser, distinct, node_links
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +39,10 @@ CASES = {
 }
 DISTINCT = [name for name in CASES if not name.endswith("_control")]
 """A control lowers its case's model in the same way, so it is not worth another recording."""
+COMPILED = {
+    "compiled_bad_pass": compiles.compiled_bad_pass,
+    "compiled_training": compiles.compiled_training,
+}
 MEASURED = {"outlier_layer": {"verify": True, "profile": True}, "slow_op": {"profile": True}}
 """The options of the cases that are recorded with more than the defaults."""
 ASKED = {*MEASURED, "weight_stored_twice", "weight_stored_twice_control", "memory_peak"}
@@ -86,7 +93,8 @@ class Company:
             _program.to_edge(programs)
         if kwargs.get("partitioner"):
             kwargs["partitioner"] = {**dict.fromkeys(methods, kwargs["partitioner"]), "other": []}
-        return stage({**methods, "other": self.neighbour}, *args, **kwargs)
+        methods = {**methods, "other": self.neighbour}
+        return stage(methods, *args, generate_etrecord=True, **kwargs)
 
     def transform(self, stage, edge, passes, *args, **kwargs):
         if "other" in edge.methods and isinstance(passes, list):
@@ -115,7 +123,7 @@ def alone(recorded, asked):
         if name in lowerings.CASES or name in faults.CASES:
             return recorded(name)[0]
         with gs.record() as trace, contextlib.suppress(Exception):
-            CASES[name]()
+            {**CASES, **COMPILED}[name]()
         return trace
 
     return trace_of
@@ -124,6 +132,133 @@ def alone(recorded, asked):
 @pytest.fixture(scope="session")
 def in_company():
     return functools.cache(Company)
+
+
+def check_card(browser, section, card):
+    topic = card["topic"]
+    for cells, _, _ in card["rows"]:
+        for link in node_links(cells):
+            arrival = browser.follow(link, topic)
+            if section["method"] and arrival.method:
+                assert arrival.method == section["method"]
+            check_figure(topic, text(cells[1:]), arrival.inspector)
+    for link in distinct(node_links(card["chart"])):
+        browser.follow(link, topic)
+    if topic in section["worst"]:
+        blamed = next(cells[0] for cells, _, _ in card["rows"] if isinstance(cells[0], dict))
+        path = blamed.get("node", {}).get("after")
+        assert section["worst"][topic] == {"step": blamed["step"], "path": path}
+
+
+def check_figure(topic, said, inspector):
+    """A row that adds up several nodes leads to the largest, whose figure is less."""
+    measured = inspector.get("Measured", {})
+    if topic == "accuracy":
+        assert said.startswith(measured["accuracy"])
+        assert text(measured.values()).count("accumulated") == 1
+    elif topic == "time" and "×" not in said and "delegate" not in inspector.get("Delegation", {}):
+        assert measured["time"].startswith(said)
+    elif topic == "memory" and " live" in said:
+        assert 0 < read_bytes(said) <= read_bytes(measured["memory"])
+    elif topic == "size" and "size" in measured:
+        assert read_bytes(measured["size"]) <= read_bytes(said)
+    elif topic == "delegation":
+        assert inspector["Delegation"][""] == "Not delegated"
+
+
+def read_bytes(words):
+    number, unit = re.match(r"([\d.]+) (\w?)B", words).groups()
+    return float(number) * {"": 1, "k": 1e3, "M": 1e6}[unit]
+
+
+def check_table(browser, table):
+    for row, method in zip(table["rows"], table["methods"], strict=False):
+        cells = dict(zip(table["columns"], map(text, row), strict=False))
+        first, *others = [browser.follow(link) for link in distinct(node_links(row))] or [None]
+        if first is None or table["title"] == "Findings":
+            continue
+        assert {arrival.method for arrival in (first, *others)} <= {method, None}
+        if table["title"] == "Delegates":
+            about = first.inspector["Delegation"]
+            assert (about["delegate"], about["backend"]) == (cells["key"], cells["backend"])
+            assert about["size"].startswith(cells["size"])
+        elif table["title"] == "Not delegated":
+            assert first.inspector["Value"]["target"].startswith(cells["operator"])
+            assert first.inspector.get("Source", {}).get("line", "") == cells.get("source", "")
+        else:
+            about = first.inspector["Constant"]
+            assert (about["name"], about["size"]) == (cells["name"], cells["size"])
+
+
+def check_links(shown):
+    browser = Browser(shown)
+    overview = browser.opening["overview"]
+    for link in distinct(node_links(overview["alerts"])):
+        browser.follow(link)
+    for section in overview["sections"]:
+        for card in section["cards"]:
+            check_card(browser, section, card)
+    for table in (browser.opening["findings"], *browser.ask("tables")):
+        check_table(browser, table)
+
+
+@pytest.mark.parametrize("name", [*CASES, *COMPILED])
+def test_every_link_leads_to_its_node_and_its_figure(name, alone):
+    """Law 1: the node is drawn and selected, in its own method, and has the row's figure."""
+    check_links(alone(name))
+
+
+@pytest.mark.parametrize("name", DISTINCT)
+def test_every_link_leads_to_its_node_in_company_and_in_a_comparison(name, alone, in_company):
+    """Law 1, with several models and methods."""
+    company = in_company(name).trace
+    check_links(company)
+    browser = Browser(gs.compare(alone(name), company))
+    for link in distinct(node_links(browser.opening["overview"])):
+        browser.follow(link)
+
+
+def agrees(row, recorded):
+    """Whether each figure of a file is the recording's, or unknown."""
+    expected = asdict(replace(recorded, model=row.model))
+    return all(value in (None, expected[name]) for name, value in asdict(row).items())
+
+
+def counts_of_tables(trace, model=None):
+    """By title and method. A table that says why it may lack rows gives no count."""
+    counts = {}
+    for table in Browser(trace).ask("tables"):
+        if not table["unknown"] and table["title"] != "Constants":
+            owners = zip(table["models"], table["methods"], strict=True)
+            counts[table["title"]] = Counter(m for own, m in owners if model in (own, None))
+    return counts
+
+
+@pytest.mark.parametrize("name", DISTINCT)
+def test_a_file_gives_the_figures_of_its_recording_or_unknown(name, in_company, tmp_path):
+    """Law 3: a `.pte`, an ETRecord and a saved trace."""
+    company = in_company(name)
+    company.trace.save(tmp_path / "run.gscope")
+    assert gs.load(tmp_path / "run.gscope").figures == company.trace.figures
+    models = dict.fromkeys(row.model for row in company.trace.figures if row.bytes)
+    del models["Neighbour"]
+    for model, manager in zip(models, company.managers, strict=True):
+        recorded = {row.method: row for row in company.trace.figures if row.model == model}
+        counts = counts_of_tables(company.trace, model)
+        files = [tmp_path / "model.pte"]
+        files[0].write_bytes(manager.buffer)
+        if manager._etrecord is not None:
+            files.append(tmp_path / "etrecord.bin")
+            manager.get_etrecord().save(files[-1])
+        for file in files:
+            opened = gs.load(file)
+            assert {row.method for row in opened.figures} == set(recorded)
+            for row in opened.figures:
+                assert agrees(row, recorded[row.method]), (file.name, row, recorded[row.method])
+            assert "No partitioner ran" not in str(opened.summary)
+            for title, count in counts_of_tables(opened).items():
+                assert count == counts.get(title, count), (file.name, title)
+            check_links(opened)
 
 
 def numbers(row):
@@ -160,7 +295,7 @@ def headlines(row):
     if row.bytes is not None and row.bytes < 10**6:
         said["size"] = written_bytes(row.bytes)
     if row.arena_bytes is not None and row.arena_bytes < 10**6:
-        said["memory"] = written_bytes(row.arena_bytes)
+        said["memory"] = written_bytes(row.arena_bytes + (row.scratch_bytes or 0))
     if row.seconds is not None and 1e-6 <= row.seconds < 1e-3:
         said["time"] = f"{row.seconds * 1e6:.0f} µs"
     return said
@@ -168,13 +303,13 @@ def headlines(row):
 
 def card_texts(card):
     yield f"{card['headline']} {card['caption']}"
-    for cells, _, _ in card["rows"]:
+    for cells, _, _ in card["rows"][: card["shown"]]:
         yield from (cell if isinstance(cell, str) else cell["text"] for cell in cells)
 
 
-def without_spaces(text):
+def without_spaces(words):
     """A picture breaks its lines where it must."""
-    return "".join(text.split())
+    return "".join(words.split())
 
 
 def rendered(summary):
@@ -209,11 +344,11 @@ def test_every_report_prints_the_same_numbers_and_whole_names(name, alone, tmp_p
         for topic, card in cards.items():
             key = f"{section['name']}: {topic}" if len(sections) > 1 else topic
             assert report["headlines"][key] == next(card_texts(card))
-            for text in map(without_spaces, card_texts(card)):
-                assert text in markdown and text in comparison
+            for words in map(without_spaces, card_texts(card)):
+                assert words in markdown and words in comparison
             # In the picture, a name that takes several lines stands apart from its figure.
-            for text in (card["headline"], card["caption"], *list(card_texts(card))[1:]):
-                assert without_spaces(text) in svg
+            for words in (card["headline"], card["caption"], *list(card_texts(card))[1:]):
+                assert without_spaces(words) in svg
     for row in trace.figures:
         for topic, headline in headlines(row).items():
             (section,) = (

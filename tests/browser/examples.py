@@ -53,3 +53,15 @@ def three_delegates():
     with gs.record() as trace:
         to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
     return trace
+
+
+def swapped_names():
+    """A trace whose one step gives each of two nodes the other's name, and adds `neg`."""
+    module = torch.fx.symbolic_trace(lambda x: torch.tanh(torch.relu(x)))
+    _, relu, tanh, _ = module.graph.nodes
+    relu.name, tanh.name = "first", "second"
+    with gs.record() as trace, gs.step("swap", module):
+        relu.name, tanh.name = "second", "first"
+        with module.graph.inserting_after(tanh):
+            module.graph.call_function(torch.neg, (tanh,))
+    return trace

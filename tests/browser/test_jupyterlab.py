@@ -512,9 +512,15 @@ def test_a_reloaded_notebook_is_live_and_a_reopened_one_shows_the_static_picture
     notebook.show(f"{recording}explorer = gs.show(again)\nexplorer")
     notebook.command("docmanager:save")
     page, picture = notebook.page, notebook.page.get_by_alt_text("Overview")
-    page.reload()
-    notebook.wait_until_open()
-    go_to(page.locator(".graphscope"), "ReluToClamp")
+    # On a busy machine the widget manager may look for its models before the kernel is connected.
+    for _ in range(3):
+        page.reload()
+        notebook.wait_until_open()
+        explorer = page.locator(".graphscope")
+        explorer.or_(page.get_by_text("model not found")).first.wait_for(state="attached")
+        if explorer.count():
+            break
+    go_to(explorer, "ReluToClamp")
     notebook.expect("explorer.step", 4)
     expect(picture).to_be_hidden()
     assert "model not found" not in page.locator(".jp-Notebook").inner_text()
@@ -548,3 +554,51 @@ def test_a_notebook_run_with_no_browser_shows_the_static_picture(notebook):
     finally:
         page.evaluate("jupyterapp.shell.currentWidget.dispose()")
         notebook.command("docmanager:open", path=notebook.path.name)
+
+
+def test_an_explorer_that_opens_while_the_browser_is_busy_hears_the_kernel(notebook):
+    """anywidget gives up on a script that has not loaded after two seconds."""
+    notebook.page.evaluate(
+        """() => {
+            const { createObjectURL } = URL;
+            URL.createObjectURL = (blob) => {
+                if (blob.type !== "text/javascript") return createObjectURL(blob);
+                URL.createObjectURL = createObjectURL;
+                const delay = "await new Promise((resolve) => setTimeout(resolve, 2500));";
+                return createObjectURL(new Blob([delay, blob], { type: blob.type }));
+            };
+        }"""
+    )
+    explorer = notebook.show(
+        "explorer = gs.show(trace)\ndisplay(explorer)\n"
+        "explorer.step = trace.find('ReluToClamp').index"
+    )
+    expect(node(explorer, "clamp_default", "added")).to_be_visible()
+    assert notebook.page.evaluate("URL.createObjectURL.toString().includes('native code')")
+    go_to(explorer, "replace_pattern")
+    notebook.expect("trace.steps[explorer.step].name", "replace_pattern")
+
+
+def test_python_selects_in_the_graph_that_is_on_show(notebook):
+    explorer = notebook.show("explorer = gs.show(examples.swapped_names().steps[0])\nexplorer")
+    title = inspector(explorer).get_by_role("heading")
+    notebook.run("explorer.selected = 'first'")
+    expect(title).to_have_text("tanh")
+    button(explorer, "Before").click()
+    notebook.expect("explorer.selected", "second")
+    notebook.run("explorer.selected = 'first'")
+    expect(title).to_have_text("relu")
+    notebook.run("explorer.selected = 'neg'")
+    expect(title).to_contain_text("neg")
+    expect(button(explorer, "Diff")).to_have_attribute("aria-pressed", "true")
+
+
+def test_python_selects_within_a_range(notebook, explorer):
+    go_to(explorer, "remove_clones")
+    step(explorer, "replace_pattern").click(modifiers=["Shift"])
+    lab.wait_until_shown(explorer)
+    notebook.expect("trace.steps[explorer.step].name", "replace_pattern")
+    # The range's last step alone has no such node.
+    notebook.run("explorer.selected = 'relu'")
+    expect(inspector(explorer).get_by_role("heading")).to_contain_text("relu")
+    expect(explorer.locator(".x-title")).to_contain_text("remove_clones … replace_pattern")

@@ -179,3 +179,89 @@ def test_the_tables_begin_with_the_method_that_the_overview_shows(browser, tmp_p
         page.goto((tmp_path / "run.html").as_uri())
         expect(page.get_by_role("radio", name="narrow")).to_be_checked()
         expect(page.get_by_role("tab", name="Constants")).to_have_text("Constants 2")
+
+
+def test_a_card_unfolds_all_its_rows_with_their_links(explorer, trace):
+    accuracy = card(explorer, "accuracy")
+    expect(accuracy.get_by_role("row")).to_have_count(3)
+    button(accuracy, "Show 3 more rows").click()
+    expect(accuracy.get_by_role("row")).to_have_count(len(trace.accuracy))
+    best = max(trace.accuracy, key=lambda row: row.own_sqnr)
+    accuracy.get_by_role("link").last.click()
+    expect(inspector(explorer)).to_contain_text(f"{best.own_sqnr:.1f} dB alone")
+
+
+def test_show_on_the_graph_selects_what_the_card_blames(explorer, trace):
+    card(explorer, "accuracy").get_by_role("button", name="Show on the graph").click()
+    expect(inspector(explorer)).to_contain_text("blocks.0.down")
+    ring = graph(explorer).locator(".x-ring").bounding_box()
+    figures = graph(explorer).locator("[class*=g-on-heat]")
+    boxes = [figure.bounding_box() for figure in figures.all()]
+    touched = [box for box in boxes if overlaps(ring, box)]
+    assert len(touched) == 1 and contains(ring, touched[0])
+    go_to(explorer, "Overview")
+    card(explorer, "memory").get_by_role("button", name="Show on the graph").click()
+    (arena,) = trace.memory
+    expect(inspector(explorer).locator(".x-subtitle")).to_have_text(arena.peak)
+    expect(inspector(explorer)).not_to_contain_text("B bytes")
+
+
+def overlaps(a, b):
+    spans = (("x", "width"), ("y", "height"))
+    return all(a[at] < b[at] + b[size] and b[at] < a[at] + a[size] for at, size in spans)
+
+
+def contains(a, b):
+    spans = (("x", "width"), ("y", "height"))
+    return all(a[at] < b[at] and b[at] + b[size] < a[at] + a[size] for at, size in spans)
+
+
+def test_the_picker_follows_a_link_into_another_method(show):
+    explorer = show("several")
+    explorer.get_by_role("radio", name="Linear · narrow").click()
+    card(explorer, "size").get_by_role("button", name="Show on the graph").click()
+    picker = explorer.get_by_label("Method", exact=True)
+    expect(picker).to_have_value("narrow")
+    go_to(explorer, "Overview")
+    explorer.get_by_role("radio", name="Linear · wide").click()
+    card(explorer, "size").get_by_role("link").first.click()
+    expect(picker).to_have_value("wide")
+    expect(node(explorer, "wide/p_weight")).to_be_visible()
+    expect(graph(explorer).locator("[data-node^='narrow/']")).to_have_count(0)
+
+
+def test_an_export_waits_for_the_overlay_that_it_is_named_after(session):
+    session.clear()
+    explorer = session.show("trace")
+    card(explorer, "size").get_by_role("button", name="Show on the graph").click()
+    lab.wait_until_shown(explorer)
+    flag = session.folder / "notebooks" / "busy"
+    busy = (
+        "import os, time\nopen('busy', 'w').close()\nwhile os.path.exists('busy'): time.sleep(0.05)"
+    )
+    session.run(busy, wait=False)
+    lab.until(flag.exists, "the cell to start")
+    try:
+        button(explorer, "View").click()
+        button(explorer, "Memory").click()
+        expect(explorer.get_by_role("status")).to_have_text("Waiting for the kernel…")
+        expect(explorer).to_have_attribute("data-stale", "true")
+        button(explorer, "Export SVG").click()
+    finally:
+        with session.page.expect_download() as download:
+            flag.unlink()
+    assert download.value.suggested_filename == "to_executorch-memory.svg"
+    assert "bytes of each op" in download.value.path().read_text()
+
+
+def test_a_comparison_has_a_row_for_each_topic(session):
+    session.clear()
+    explorer = session.show("gs.compare(several, trace)")
+    explorer.get_by_role("radio").last.click()
+    expect(card(explorer, "Changes").get_by_role("row").nth(1)).to_contain_text("only in B")
+    for topic in ("delegation", "accuracy", "size"):
+        a, b = (card(explorer, f"{topic} of {side}").bounding_box() for side in "AB")
+        assert a["y"] == b["y"] and a["x"] < b["x"]
+    card(explorer, "accuracy of B").get_by_role("link", name="blocks.0.down").click()
+    expect(node(explorer, "linear_2")).to_be_visible()
+    expect(inspector(explorer).locator(".x-subtitle")).to_have_text("linear_2")

@@ -117,3 +117,16 @@ def test_history_links_to_no_step_that_changed_nothing(saved):
         for _, spans in history["rows"]:
             linked |= {span["step"] for span in spans if isinstance(span, dict) and "step" in span}
     assert {trace.steps[index].changed for index in linked} == {True}
+
+
+def test_a_delegate_goes_by_its_key_in_the_table_though_it_had_another_name(saved):
+    trace = saved("delegate_info_one_call")
+    (key,) = (delegate.key for delegate in trace.delegates if "submodule" in delegate.key)
+    assert key == "forward/submodule_1/lowered_module_0"
+    rows = dict(
+        inspect(trace, of_kind(trace, "round"), "submodule_0/lowered_module_0")["Delegation"]
+    )
+    assert (rows["delegate"], rows["named here"]) == (key, "forward/submodule_0/lowered_module_0")
+    preprocess = [step for step in trace.steps if step.kind == "preprocess"]
+    inside = {dict(inspect(trace, step, "output")["Delegation"])["inside"] for step in preprocess}
+    assert inside == {delegate.key for delegate in trace.delegates}

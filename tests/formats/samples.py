@@ -9,6 +9,7 @@ from pathlib import Path
 
 from graphscope import model as m
 from graphscope.model import FrozenDict, Ref, Text, pte
+from graphscope.model.metric import Runs
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MATRIX = m.TensorType("f32", (2, "s0"), (1, 0))
@@ -89,8 +90,17 @@ def every_field():
             refusals=(m.Refusal("noise", "random ops are not supported"),),
             verdicts=(m.Refusal("x", "nothing asked for it"),),
             remarks=(
-                m.Remark("graph break", "a print", m.Source("net.py", 3, "print(x)"), "Drop it."),
+                m.Remark(
+                    "graph break",
+                    "a print",
+                    m.Source("net.py", 3, "print(x)"),
+                    "Drop it.",
+                    hints=("Drop it.",),
+                    effect="It runs eagerly.",
+                    dump="a print\n  Hint: Drop it.",
+                ),
             ),
+            first_version=0,
             gaps=("one hook had moved",),
             program=1,
             traits=("keeps_state", "a trait of a later release"),
@@ -103,7 +113,9 @@ def every_field():
         pte.Part("weight", 16, "other", "a.ptd", ("x",), ("lowered_module_0",), 0),
     )
     arena = pte.Arena(1, 64, (pte.PlannedTensor("run", 16, 32, 1, 1),))
-    plan = pte.Plan("forward", "output", (pte.Instruction("kernel", "run", "a::b"),) * 2, (arena,))
+    instructions = (pte.Instruction("kernel", "run", "a::b", scratch=16, state=32),) * 2
+    runs = FrozenDict(run=Runs((1.0, 2.0), ((2, 4),), wrapped=True, others=1))
+    plan = pte.Plan("forward", "output", instructions, (arena,), ((2, 4),))
     return m.Recording(
         steps,
         lineage={10: (3, 2), 5: (1,), 9: ()},
@@ -115,7 +127,11 @@ def every_field():
             m.Check(0, "types", "same", outputs=(MATRIX, None)),
         ),
         model="Net",
-        metrics=(m.Metric("sqnr", "dB", 0, FrozenDict(run=math.inf), FrozenDict(run="a"), "host"),),
+        metrics=(
+            m.Metric(
+                "sqnr", "dB", 0, FrozenDict(run=math.inf), FrozenDict(run="a"), "host", runs, 1e6
+            ),
+        ),
         ptes=(m.Pte(0, parts, (plan,), missing=("bias",)),),
         accuracies=(
             m.Accuracy(0, 4.5, (m.Layer(("run",), 4.5, 5.0, "It clips.", 3.0, 40.0),), "no"),

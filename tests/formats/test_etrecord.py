@@ -116,3 +116,14 @@ def test_a_record_of_the_delegated_graph_needs_no_inference(tmp_path):
     trace = gs.load(path)
     assert [step.name for step in trace.steps] == ["edge_dialect_exported_program", "reference"]
     assert [delegate.size > 500 for delegate in trace.delegates] == [True, True]
+
+
+def test_what_was_delegated_inside_a_branch_is_unknown(tmp_path):
+    path = tmp_path / "etrecord.bin"
+    partitioner = lowerings._sine_partitioner_class()()
+    programs.save_etrecord(path, lowerings._export_sine_in_branch(), partitioner)
+    trace = gs.load(path)
+    (row,) = trace.figures
+    assert (row.delegates, row.ops_delegated, row.ops_outside) == (None, None, None)
+    assert [op.path for op in trace.not_delegated if "sin" in op.target] == []
+    assert "**at least 1 delegate**" in str(trace.summary)

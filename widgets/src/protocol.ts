@@ -41,6 +41,8 @@ export interface Section {
   title: string;
   rows: [label: string, value: Span[]][];
   folded?: boolean;
+  /** It is of that graph, and shows only with it. The Diff goes with After. */
+  side?: Side;
 }
 
 export interface Panel {
@@ -61,6 +63,8 @@ export interface Table {
   methods?: (string | null)[];
   /** What stands in place of no rows. */
   empty?: string;
+  /** Why rows may be missing. Their number is then no count. */
+  unknown?: string;
 }
 
 /** The options of drawing.view.View that differ from its defaults. */
@@ -102,6 +106,8 @@ export type Line = [sign: string, text: string, change: Change | null, node: Sel
 
 export interface Hits {
   total: number;
+  /** How many of the matches have the query as their name, tag, op or module. They come first. */
+  exact: number;
   hits: [title: string, detail: string, node: Selection][];
 }
 
@@ -139,6 +145,8 @@ export interface Card {
   /** The painter's markup, in which `data-link` is a position in `links`. */
   chart: { name: string; height: number; svg: string; links: Span[] } | null;
   rows: [cells: Span[], share: number | null, hot: boolean][];
+  /** How many rows are in view until the user asks for the rest. */
+  shown: number;
   note: string;
 }
 
@@ -151,17 +159,35 @@ export interface OverviewSection {
   /** The outermost steps that led to it. */
   steps: number[];
   stages: [name: Span, outcome: string][];
+  /** In a comparison, a row for each topic: A, B and the change. */
+  changes: Figures | null;
   cards: Card[];
-  /** For each topic that has an overlay, the step that it is on and the worst node there. */
-  worst: Record<string, { step: number; path: string }>;
+  /** For each topic that has an overlay, the step that it is on and the node that its card blames. */
+  worst: Record<string, { step: number; path: string | null }>;
+}
+
+export interface Alert {
+  severity: Severity;
+  sentence: Span;
+  detail: string;
+  where: Span;
+  /** The alerts that it counts. */
+  rest: Alert[];
+}
+
+export interface Figures {
+  columns: string[];
+  rows: string[][];
 }
 
 export interface Overview {
   title: string;
   facts: string;
-  alerts: [Severity, sentence: Span, detail: string, where: Span][];
+  alerts: Alert[];
+  /** In a comparison, the first changed lines of the step where the graphs first differ. */
+  firstDiff: { title: Span; lines: string[] } | null;
   /** A row for each section, which begins with its name. Null if there is only one. */
-  figures: { columns: string[]; rows: string[][] } | null;
+  figures: Figures | null;
   sections: OverviewSection[];
   /** For each topic that has an overlay, the steps on which it was measured. */
   measured: Record<string, number[]>;
@@ -175,7 +201,8 @@ interface Questions {
   /** With the mode "before", the node as the Before graph has it. */
   node: [Place & { node: Selection; mode: Mode }, Panel];
   follow: [Place & { node: Selection; to: Place }, Selection | null];
-  search: [Place & { mode: Mode; method?: string; query: string }, Hits];
+  /** The first 50 hits, unless `all` is set. */
+  search: [Place & { mode: Mode; method?: string; query: string; all?: boolean }, Hits];
   touching: [Place & { node: Selection }, number[]];
   report: [{ finding: number }, string];
   tables: [Record<string, never>, Table[]];

@@ -2,7 +2,8 @@
 
 import { mount } from "./app";
 import { element } from "./dom";
-import type { Kind, Opening } from "./protocol";
+import type { Kind, Opening, Place } from "./protocol";
+import { hearTheKernel, type ManagedModel } from "./sources/hearing";
 import { type Comm, KernelSource } from "./sources/kernel";
 import { Session } from "./state/session";
 
@@ -18,13 +19,16 @@ interface Traits {
   _id: string;
   /** Counts how often Python set `step` to the value that it had. */
   _step_again: number;
+  /** Where the range on show begins. */
+  _first: number | null;
+  _on_before: boolean;
 }
 
 interface Model extends Comm {
   get<K extends keyof Traits>(name: K): Traits[K];
   set<K extends keyof Traits>(name: K, value: Traits[K]): void;
   save_changes(): void;
-  widget_manager: { get_model(id: string): Promise<{ comm_live?: boolean }> };
+  widget_manager: { get_model(id: string): Promise<ManagedModel> };
 }
 
 /** Moving a cell removes its view and makes another. */
@@ -42,31 +46,37 @@ function link(model: Model, session: Session): void {
     writing = false;
     model.save_changes();
   };
-  const read = () => {
+  const read = (place: Place) => {
     if (writing) return;
-    const step = model.get("step");
-    const selected = model.get("selected");
     session.view = { ...session.view, overlay: model.get("overlay") ?? undefined };
-    session.go({ step }, selected === null ? null : { after: selected, before: selected });
+    session.goToPath(place, model.get("selected"));
     asked = true;
+  };
+  const readStep = () => read({ step: model.get("step") });
+  /** A range lasts until the step is set. */
+  const readInPlace = () => {
+    if (session.place.step === model.get("step")) read(session.place);
+    else readStep();
   };
   session.on(["place", "pick"], () => {
     asked = false;
     write("_on_overview", session.onOverview);
     write("overlay", session.view.overlay ?? null);
     write("step", session.place.step);
+    write("_first", session.place.first ?? null);
+    write("_on_before", session.prefersBefore);
   });
   session.on("selection", () => {
     if (!asked) write("selected", session.selectedPath);
   });
-  model.on("change:step", read);
-  model.on("change:_step_again", read);
-  model.on("change:selected", read);
+  model.on("change:step", readStep);
+  model.on("change:_step_again", readStep);
+  model.on("change:selected", readInPlace);
   model.on("change:overlay", () => {
-    if (!session.onOverview || model.get("overlay") !== null) read();
+    if (!session.onOverview || model.get("overlay") !== null) readInPlace();
   });
   if (model.get("_on_overview")) session.showOverview();
-  else read();
+  else readStep();
 }
 
 export default () => {
@@ -77,6 +87,7 @@ export default () => {
       // A model that was saved in the notebook has no kernel behind it: the static picture stays.
       const managed = await model.widget_manager.get_model(model.get("_id"));
       if (managed.comm_live === false) return;
+      await hearTheKernel(managed);
       const opening: Opening = JSON.parse(model.get("_opening"));
       if (opening.empty) {
         el.append(element("p", {}, opening.empty));

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.comparison.pairing import ResultPair, paired_results
+from graphscope.analysis.facts.delegation import keeps_no_passes
 from graphscope.analysis.timeline import Boundary, Timeline
 from graphscope.model import Recording, Step, Summary
 from graphscope.model.identity import stable_name
@@ -96,8 +97,22 @@ class Alignment:
             return self._outermost_cause(pair.parent)
         return position
 
+    @cached_property
+    def file_side(self) -> str | None:
+        """The side that is a file without passes, if the other is a recording."""
+        if keeps_no_passes(self.a) == keeps_no_passes(self.b):
+            return None
+        return "A" if keeps_no_passes(self.a) else "B"
+
+    def _are_alike_in_kind(self, pair: Aligned) -> bool:
+        """That a file lacks a step says nothing, and the instructions of a `.pte` are no graph."""
+        file = self.a if self.file_side == "A" else self.b
+        return pair.a is not None and pair.b is not None and not file.recording.ptes
+
     def _differs(self, position: int) -> bool:
         pair = self.pairs[position]
+        if self.file_side is not None and not self._are_alike_in_kind(pair):
+            return False
         if pair.a and pair.b:
             return _error_type(pair.a) != _error_type(pair.b) or self.analysis.changed(position)
         timeline, step = (self.a, pair.a) if pair.a else (self.b, pair.b)

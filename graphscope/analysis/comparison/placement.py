@@ -62,7 +62,7 @@ def moved_operators(pair: MethodPair) -> list[MovedOperator]:
 
 
 def _hides_ops_outside(facts: MethodFacts) -> bool:
-    return facts.figures.delegates is not None and facts.figures.ops_outside is None
+    return facts.left_out is not None and facts.figures.ops_outside is None
 
 
 def _tells_delegated(facts: MethodFacts) -> bool:
@@ -118,6 +118,9 @@ def _placement(facts: MethodFacts) -> dict[str, Counter[str | None]]:
             count(subgraph, backend)
 
     owner = facts.owner
-    after_rounds = part(owner.rounds[-1].after, owner.method).graph if owner.rounds else None
-    count(after_rounds or owner.graph, None)
+    if owner.rounds:
+        whole = owner.rounds[-1].after
+    else:
+        whole = owner.result.step.before if owner.result.pte else None
+    count(part(whole, owner.method).graph or owner.graph, None)
     return by_operator

@@ -6,38 +6,81 @@ from dataclasses import replace
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.comparison.alignment import Alignment
 from graphscope.analysis.comparison.pairing import MethodPair, ResultPair
+from graphscope.analysis.differences.changes import changes_table
+from graphscope.analysis.differences.findings import LoneFinding, lone_findings
 from graphscope.analysis.differences.search import Disparity, shown_results
 from graphscope.analysis.facts.model_names import UNNAMED
-from graphscope.analysis.reports.overview import MOST_ALERTS
-from graphscope.analysis.reports.parts import Alert, Card, Overview, Section
+from graphscope.analysis.reports.parts import Alert, Card, Excerpt, Overview, Section, first_alerts
 from graphscope.analysis.reports.questions import question_cards
 from graphscope.analysis.reports.sections import figures_table
 from graphscope.analysis.reports.tables import Cell
-from graphscope.analysis.wording import counted
+from graphscope.analysis.reports.text import diff_lines
+from graphscope.analysis.wording import counted, first_sentence
+
+_MOST_DIFF_LINES = 12
 
 
 def compared_overview(alignment: Alignment, found: Sequence[Disparity]) -> Overview:
     """Its links lead into the pairs of steps."""
-    steps = alignment.analysis.steps
-    alerts = []
-    for disparity in found[:MOST_ALERTS]:
-        position = disparity.position
-        where = Cell("") if position is None else Cell(steps[position].name, position)
-        alerts.append(Alert("note", Cell(disparity.message, position), where=where))
-    if (more := len(found) - MOST_ALERTS) > 0:
-        alerts.append(Alert("note", Cell(f"{counted(more, 'smaller difference')}.")))
+    findings = [_finding_alert(alignment, lone) for lone in lone_findings(alignment)]
+    differences = [_difference_alert(alignment, disparity) for disparity in found]
+    alerts = first_alerts(findings, "more finding") + first_alerts(
+        differences, "smaller difference"
+    )
     sections = []
     for results in shown_results(alignment):
         sections += [_method_section(alignment, results, pair) for pair in results.methods]
     sections += _other_sections(alignment)
     sections = [section for section in sections if section.cards] or [Section("", (), ())]
+    return Overview(
+        title="A against B",
+        facts=verdict(alignment, found),
+        alerts=tuple(alerts),
+        sections=tuple(sections),
+        figures=figures_table(sections),
+        first_diff=_first_diff(alignment),
+    )
+
+
+def verdict(alignment: Alignment, found: Sequence[Disparity]) -> str:
     if alignment.first_difference is not None:
-        facts = f"the graphs first differ at {steps[alignment.first_difference].name}"
-    elif found:
-        facts = "the results differ, in no step that was recorded"
-    else:
-        facts = "no difference"
-    return Overview("A against B", facts, tuple(alerts), tuple(sections), figures_table(sections))
+        step = alignment.analysis.steps[alignment.first_difference]
+        return f"the graphs first differ at {step.name}"
+    if found:
+        return "the results differ, in no step that was recorded"
+    if alignment.file_side is not None:
+        return f"no difference in what the file {alignment.file_side} tells"
+    return "no difference"
+
+
+def _step_link(alignment: Alignment, position: int | None) -> Cell:
+    return Cell("") if position is None else Cell(alignment.analysis.steps[position].name, position)
+
+
+def _finding_alert(alignment: Alignment, lone: LoneFinding) -> Alert:
+    position = alignment.positions[lone.side][lone.finding.step]
+    sentence, details = first_sentence(lone.message)
+    where = _step_link(alignment, position)
+    return Alert(lone.finding.severity, Cell(sentence, position), details, where)
+
+
+def _difference_alert(alignment: Alignment, disparity: Disparity) -> Alert:
+    where = _step_link(alignment, disparity.position)
+    return Alert("note", Cell(disparity.message, disparity.position), where=where)
+
+
+def _first_diff(alignment: Alignment) -> Excerpt | None:
+    position = alignment.first_difference
+    if position is None:
+        return None
+    lines = diff_lines(alignment.analysis.diff(position), rewired=True)
+    edits = [line.sign + line.text for line in lines if line.sign in ("+", "-")]
+    if not edits:
+        return None
+    title = f"First difference: {alignment.analysis.steps[position].name}"
+    if len(edits) > _MOST_DIFF_LINES:
+        title += f", {_MOST_DIFF_LINES} of {counted(len(edits), 'changed line')}"
+    return Excerpt(Cell(title, position), tuple(edits[:_MOST_DIFF_LINES]))
 
 
 def _method_section(alignment: Alignment, results: ResultPair, pair: MethodPair) -> Section:
@@ -46,14 +89,16 @@ def _method_section(alignment: Alignment, results: ResultPair, pair: MethodPair)
     name = pair.name or UNNAMED
     if pair.a is None or pair.b is None:
         name += f" (only in {'A' if pair.a else 'B'})"
+    cards = _side_by_side(alignment, cards_a, cards_b)
     return Section(
         name=name,
         stages=(),
-        cards=_side_by_side(alignment, cards_a, cards_b),
+        cards=cards,
         model=pair.model,
         method=pair.method if pair.is_one_of_several else None,
         steps=tuple(alignment.stages_of(results)),
         figures=tuple(facts.figures for facts in pair.sides),
+        changes=changes_table(cards, pair),
     )
 
 
@@ -62,10 +107,11 @@ def _other_sections(alignment: Alignment) -> list[Section]:
     a, b = _cards_by_name(alignment.a), _cards_by_name(alignment.b)
     if len(a) == len(b) == 1:
         b = dict(zip(a, b.values(), strict=True))
-    return [
-        Section(name, (), _side_by_side(alignment, a.get(name, ()), b.get(name, ())))
-        for name in a | b
-    ]
+    sections = []
+    for name in a | b:
+        cards = _side_by_side(alignment, a.get(name, ()), b.get(name, ()))
+        sections.append(Section(name, (), cards, changes=changes_table(cards)))
+    return sections
 
 
 def _cards_by_name(side: Analysis) -> dict[str, tuple[Card, ...]]:

@@ -1,5 +1,6 @@
 """What differs between the results of two lowerings, each with the step where that began."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from graphscope.analysis.facts.modules import repeated, starred
 from graphscope.analysis.figures import MethodFacts, ResultFacts
 from graphscope.analysis.programs import part
 from graphscope.analysis.reports.parts import dotted
+from graphscope.analysis.reports.questions.accuracy import seems_float
 from graphscope.analysis.reports.sections import has_answer
 from graphscope.analysis.wording import byte_size, counted, decibels, duration
 from graphscope.model import Graph
@@ -179,10 +181,14 @@ class _Search:
 
     def _memory_and_time(self, a: MethodFacts, b: MethodFacts) -> Iterator[Disparity]:
         """Any change of the graph may move these, so they are put on the first."""
-        arena_a, arena_b = a.figures.arena_bytes, b.figures.arena_bytes
-        if arena_a is not None and arena_b is not None and arena_a != arena_b:
-            message = f"The arenas take {byte_size(arena_a)} in A, and {byte_size(arena_b)} in B."
-            yield Disparity("memory", message, _change(arena_a, arena_b), self._first_difference)
+        ram_a, ram_b = a.ram_bytes, b.ram_bytes
+        if ram_a is not None and ram_b is not None and ram_a != ram_b:
+            message = f"The memory is {byte_size(ram_a)} in A, and {byte_size(ram_b)} in B."
+            yield Disparity("memory", message, _change(ram_a, ram_b), self._first_difference)
+        ticks_a, ticks_b = a.figures.ticks, b.figures.ticks
+        if ticks_a is not None and ticks_b is not None and _change(ticks_a, ticks_b) > _TIME_NOISE:
+            message = f"A run takes {ticks_a:,} ticks in A, and {ticks_b:,} ticks in B."
+            yield Disparity("time", message, _change(ticks_a, ticks_b), self._first_difference)
         time_a, time_b = a.figures.seconds, b.figures.seconds
         if time_a is not None and time_b is not None and _change(time_a, time_b) > _TIME_NOISE:
             message = f"A run takes {duration(time_a)} in A, and {duration(time_b)} in B."
@@ -190,10 +196,18 @@ class _Search:
 
     def _accuracy(self, a: MethodFacts, b: MethodFacts) -> Iterator[Disparity]:
         sqnr_a, sqnr_b = a.figures.sqnr, b.figures.sqnr
-        if sqnr_a is None or sqnr_b is None:
-            return
-        if (gap := abs(sqnr_a - sqnr_b)) >= _LEAST_DB:
+        if sqnr_a is not None and sqnr_b is not None:
+            gap = abs(sqnr_a - sqnr_b)
             message = f"The output's SQNR is {decibels(sqnr_a)} in A, and {decibels(sqnr_b)} in B."
+        elif sqnr_b is not None and seems_float(a):
+            gap = math.inf
+            message = f"A is not quantized, and the output's SQNR is {decibels(sqnr_b)} in B."
+        elif sqnr_a is not None and seems_float(b):
+            gap = math.inf
+            message = f"The output's SQNR is {decibels(sqnr_a)} in A, and B is not quantized."
+        else:
+            return
+        if gap >= _LEAST_DB:
             culprit = next((row.module for row in (*a.layers, *b.layers) if row.is_culprit), None)
             yield Disparity("accuracy", message, 1 - 0.9**gap, self._first_difference, culprit)
 

@@ -125,7 +125,11 @@ def left_out(timeline: Timeline, reasons: RoundReasons, owner: Owner) -> tuple[L
         step = owner.result.step
     else:
         return None
-    return tuple(_left_out(reasons, step, owner.method, ()))
+    ops = _left_out(reasons, step, owner.method, ())
+    if may_hide_delegates(timeline, owner):
+        prefix, _ = part(step.after, owner.method)
+        return tuple(op for op in ops if op.path == prefix + op.node.name)
+    return tuple(ops)
 
 
 def _first_with_delegates(owner: Owner, count: int) -> Step:
@@ -139,10 +143,25 @@ def _first_with_delegates(owner: Owner, count: int) -> Step:
 
 def _may_hide_rounds(timeline: Timeline, owner: Owner) -> bool:
     """A partitioner that took nothing leaves no mark in a file, or in a graph that was given."""
-    if not timeline.recording.programs and "graphscope" not in timeline.recording.versions:
+    if keeps_no_passes(timeline):
         return owner.result.pte is not None or is_edge(owner.graph)
     given = owner.stages[0].before
     return owner.result.pte is not None and given is not None and is_edge(given)
+
+
+def may_hide_delegates(timeline: Timeline, owner: Owner) -> bool:
+    """An ETRecord has its branches as they were before the rounds, and no delegate there."""
+    if owner.result.pte or not keeps_no_passes(timeline) or not is_edge(owner.graph):
+        return False
+    if any(lowered.size for lowered in delegates_in(owner.graph)):
+        return False
+    return any(subgraph.lowered is None for subgraph in owner.graph.subgraphs.values())
+
+
+def keeps_no_passes(timeline: Timeline) -> bool:
+    """Whether it was read from a file that torch or ExecuTorch wrote."""
+    recording = timeline.recording
+    return not recording.programs and "graphscope" not in recording.versions
 
 
 def _left_out(

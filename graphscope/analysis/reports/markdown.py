@@ -23,6 +23,9 @@ _LINKING = re.compile(r"(?:[@#]|:(?=//)|(?<=www)\.)+")
 def markdown(overview: Overview) -> str:
     blocks = [f"## {literal(overview.title)}", literal(overview.facts)]
     blocks.append("\n".join(_alert(alert) for alert in overview.alerts))
+    if overview.first_diff:
+        title, lines = overview.first_diff
+        blocks += [f"{literal(title.text)}:", fenced("diff", "\n".join(map(visible, lines)))]
     if overview.figures:
         blocks.append(_table(overview.figures))
     has_several = len(overview.sections) > 1
@@ -36,6 +39,13 @@ def markdown(overview: Overview) -> str:
 def literal(text: str) -> str:
     escaped = _MARKUP.sub(r"\\\g<0>", visible(text))
     return _LINKING.sub(r"`\g<0>`", escaped)
+
+
+def fenced(language: str, text: str) -> str:
+    """The fence is longer than any run of backticks in the text, which so cannot end it."""
+    longest_run = max((len(run) for run in re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _alert(alert: Alert) -> str:
@@ -53,6 +63,8 @@ def _table(table: Table) -> str:
 
 def _section(section: Section) -> Iterator[str]:
     yield " → ".join(literal(f"{name.text} ({outcome})") for name, outcome in section.stages)
+    if section.changes:
+        yield _table(section.changes)
     for card in section.cards:
         yield from _card(card)
 
@@ -63,8 +75,9 @@ def _card(card: Card) -> Iterator[str]:
     caption = literal(card.caption)
     yield f"**{literal(card.headline)}** {caption}" if card.headline else caption
     lines = []
-    for row in card.rows:
+    for row in card.first_rows:
         name, *others = (literal(cell.text) for cell in row.cells)
         lines.append(f"- {name}: {' — '.join(others)}")
     yield "\n".join(lines)
+    yield literal(card.more_rows)
     yield literal(card.note)

@@ -4,13 +4,14 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 
 from graphscope.analysis.facts.delegation import LeftOut
+from graphscope.analysis.facts.timing import written_time
 from graphscope.analysis.timeline import Timeline
-from graphscope.analysis.wording import byte_size, duration
-from graphscope.model import Metric, Pte
+from graphscope.analysis.wording import byte_size, decibels
+from graphscope.model import Layer, Metric, Pte
 from graphscope.model.accuracy import SQNR
 from graphscope.model.pte import TIME
 
@@ -32,6 +33,8 @@ class Overlay:
     """The figure of a group, from those of its members."""
     bounds: Sequence[float]
     """Where the colour changes, in rising order."""
+    note: str = ""
+    """What the inspector says after one node's figure."""
 
     @property
     def meaning(self) -> str:
@@ -52,12 +55,6 @@ class Overlay:
         if self._less_is_worse:
             return WORST_HEAT - bounds_reached
         return WORST_HEAT - (len(self.bounds) - bounds_reached)
-
-    def worst(self, prefix: str = "") -> str | None:
-        """The path of the node with the worst figure, among those that begin with `prefix`."""
-        paths = self._paths_under.get(prefix, ()) if prefix else self.values
-        choose = min if self._less_is_worse else max
-        return choose(paths, key=self.values.__getitem__, default=None)
 
     @property
     def legend(self) -> list[tuple[int, str]]:
@@ -88,9 +85,10 @@ def overlays(timeline: Timeline, left_out: Iterable[LeftOut]) -> dict[int, dict[
     found = list(_outside(left_out))
     for pte in timeline.recording.ptes:
         found += (_size(pte), _memory(pte))
+    layers = {accuracy.step: accuracy.layers for accuracy in timeline.recording.accuracies}
     for metric in timeline.recording.metrics:
         if metric.name == SQNR:
-            found.append(_accuracy(metric))
+            found.append(_accuracy(metric, layers.get(metric.step, ())))
         elif metric.name == TIME:
             found.append(_time(metric))
     by_step: dict[int, dict[str, Overlay]] = defaultdict(dict)
@@ -109,9 +107,16 @@ def _outside(left_out: Iterable[LeftOut]) -> Iterator[Overlay]:
         yield Overlay("delegation", what, step, ones, text, sum, (1, 10, 100))
 
 
-def _accuracy(metric: Metric) -> Overlay:
-    what, text = "accumulated SQNR", "{:.0f} dB".format
-    return Overlay("accuracy", what, metric.step, metric.values, text, min, (10, 20, 30, 40))
+def _accuracy(metric: Metric, layers: Iterable[Layer]) -> Overlay:
+    """A layer's op has the layer's figure, which is taken after its result is quantized."""
+    ratios = {**metric.values, **{layer.nodes[0]: layer.sqnr for layer in layers}}
+    what, bounds = "accumulated SQNR", (10, 20, 30, 40)
+    return Overlay("accuracy", what, metric.step, ratios, _decibels, min, bounds, "accumulated")
+
+
+def _decibels(ratio: float) -> str:
+    """As on the card, but a legend's round numbers stay short."""
+    return f"{ratio} dB" if isinstance(ratio, int) else decibels(ratio)
 
 
 def _size(pte: Pte) -> Overlay:
@@ -123,23 +128,29 @@ def _size(pte: Pte) -> Overlay:
         elif part.delegates:
             sizes[f"{part.delegates[0]}/output"] += part.bytes
     bounds = _shares_of(sum(sizes.values()))
-    return Overlay("size", "bytes in the .pte", pte.step, dict(sizes), byte_size, sum, bounds)
+    what, note = "bytes in the .pte", "in the .pte"
+    return Overlay("size", what, pte.step, dict(sizes), byte_size, sum, bounds, note)
 
 
 def _memory(pte: Pte) -> Overlay:
     sizes: dict[str, float] = defaultdict(float)
     for plan in pte.plans:
+        for instruction in plan.instructions:
+            if instruction.scratch:
+                sizes[instruction.path] += instruction.scratch
         for arena in plan.arenas:
             for tensor in arena.tensors:
                 sizes[tensor.path] += tensor.bytes
-    what, bounds = "bytes planned for each result", _shares_of(max(sizes.values(), default=0))
-    return Overlay("memory", what, pte.step, dict(sizes), byte_size, max, bounds)
+    what, note = "bytes of each op's results and scratch", "for its results and scratch"
+    bounds = _shares_of(max(sizes.values(), default=0))
+    return Overlay("memory", what, pte.step, dict(sizes), byte_size, max, bounds, note)
 
 
 def _time(metric: Metric) -> Overlay:
-    what = "time on this machine" if metric.origin == "host" else "time in the ETDump"
+    where = "on this machine" if metric.origin == "host" else "in the ETDump"
     bounds = _shares_of(sum(metric.values.values()))
-    return Overlay("time", what, metric.step, metric.values, duration, sum, bounds)
+    text = partial(written_time, unit=metric.unit)
+    return Overlay("time", f"time {where}", metric.step, metric.values, text, sum, bounds, where)
 
 
 def _shares_of(whole: float) -> list[float]:

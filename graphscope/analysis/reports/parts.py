@@ -65,8 +65,6 @@ class Card:
     """The attribute of a Trace that has the rest, for a reader of Markdown or of a picture."""
     side: str = ""
     """In a comparison: A or B."""
-    change: str = ""
-    """On B's card: how its figure differs from A's."""
 
     @property
     def first_rows(self) -> tuple[Row, ...]:
@@ -76,7 +74,8 @@ class Card:
     def more_rows(self) -> str:
         """What stands for the rest where nothing unfolds."""
         more = len(self.rows) - len(self.first_rows)
-        return f"{counted(more, 'more row')} in trace.{self.table}." if more else ""
+        where = f"trace.{self.table}" if self.table else "the explorer"
+        return f"{counted(more, 'more row')} in {where}." if more else ""
 
 
 class Alert(NamedTuple):
@@ -108,9 +107,11 @@ class Section:
     steps: tuple[int, ...] = ()
     """The outermost steps that led to it."""
     worst: Mapping[str, Cell] = field(default_factory=dict)
-    """For each topic that has an overlay, the step that it is on and the worst node there."""
+    """For each topic that has an overlay, the step that it is on and the node that its card blames."""
     figures: tuple[Figures, ...] = ()
     """Its own, or in a comparison those of A and of B."""
+    changes: Table | None = None
+    """In a comparison, a row for each topic."""
 
 
 class Excerpt(NamedTuple):

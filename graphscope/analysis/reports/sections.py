@@ -30,6 +30,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "scratch_bytes": ("scratch", byte_size),
     "sqnr": ("SQNR", decibels),
     "seconds": ("time", duration),
+    "ticks": ("ticks", "{:,}".format),
 }
 """For each field of Figures, its heading and how it is written."""
 
@@ -52,7 +53,8 @@ def sections(
 
 
 def has_answer(facts: MethodFacts) -> bool:
-    return facts.figures.delegates is not None or facts.accuracy is not None
+    is_lowered = facts.figures.delegates is not None or facts.left_out is not None
+    return is_lowered or facts.accuracy is not None
 
 
 def owner_name(owner: Owner) -> str:
@@ -62,31 +64,28 @@ def owner_name(owner: Owner) -> str:
 
 def _method_section(facts: MethodFacts, overlays: Overlays) -> Section:
     owner = facts.owner
+    cards = question_cards(facts)
     return Section(
         name=owner_name(owner),
         stages=_stages(owner.stages, owner.method),
-        cards=question_cards(facts),
+        cards=cards,
         model=owner.model,
         method=owner.method if owner.prefix else None,
         steps=tuple(stage.index for stage in owner.stages),
-        worst=_worst_nodes(facts, overlays),
+        worst=_worst_nodes(cards, overlays),
         figures=(facts.figures,),
     )
 
 
-def _worst_nodes(facts: MethodFacts, overlays: Overlays) -> dict[str, Cell]:
-    owner = facts.owner
-    steps = dict.fromkeys(("size", "memory", "time"), owner.result.step.index)
-    if facts.accuracy:
-        steps = {"accuracy": facts.accuracy.step, **steps}
-    if facts.left_out:
-        steps = {"delegation": facts.left_out[0].step, **steps}
-    worst = {}
-    for topic, index in steps.items():
-        if overlay := overlays.get(index, {}).get(topic):
-            prefix, _ = part(owner.ancestry.timeline.steps[index].after, owner.method)
-            if (path := overlay.worst(prefix)) is not None:
-                worst[topic] = Cell(topic, index, path)
+def _worst_nodes(cards: Iterable[Card], overlays: Overlays) -> dict[str, Cell]:
+    """The first node that each card names, on a graph that has the card's figures."""
+    worst: dict[str, Cell] = {}
+    for card in cards:
+        for row in card.rows:
+            link = row.cells[0]
+            if link.step is not None and card.topic in overlays.get(link.step, {}):
+                worst[card.topic] = link
+                break
     return worst
 
 
@@ -144,6 +143,8 @@ def figures_table(shown: Sequence[Section]) -> Table | None:
         return None
     every = [figures for section in shown for figures in section.figures]
     known = [name for name in _COLUMNS if any(getattr(f, name) is not None for f in every)]
+    if not any(figures.scratch_bytes for figures in every):
+        known = [name for name in known if name != "scratch_bytes"]
     rows = []
     for section in shown:
         cells = [Cell(section.name), *(Cell(_written(section.figures, name)) for name in known)]

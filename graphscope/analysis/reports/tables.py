@@ -5,7 +5,13 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from graphscope.analysis.facts.constants import ConstantRow
-from graphscope.analysis.facts.delegation import LeftOut, PlacedDelegate, hides_its_ops
+from graphscope.analysis.facts.delegation import (
+    LeftOut,
+    PlacedDelegate,
+    hides_its_ops,
+    may_hide_delegates,
+)
+from graphscope.analysis.facts.modules import innermost_module, source_of
 from graphscope.analysis.figures import MethodFacts
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import byte_size, counted, decibels, duration
@@ -13,6 +19,10 @@ from graphscope.model import Finding, Step, printed
 
 MOST_NAMED = 3
 UNKNOWN = "unknown"
+BRANCHES_UNKNOWN = "The file does not tell what was delegated inside its branches."
+_NO_DELEGATION = "No partitioner is known to have run."
+_OPS_UNKNOWN = "These are calls in the file, which may not be the ops that the rounds left outside."
+_WEIGHTS_UNKNOWN = "The file does not tell which constants its delegates hold."
 
 
 class Cell(NamedTuple):
@@ -36,9 +46,13 @@ class Table:
     rows: tuple[TableRow, ...]
     advice: str = ""
     """What to do, where it is empty because nothing was recorded."""
+    unknown: str = ""
+    """Why rows may be missing. Their number is then no count."""
 
 
-def owned_table(title: str, columns: Sequence[str], rows: Sequence[TableRow]) -> Table:
+def owned_table(
+    title: str, columns: Sequence[str], rows: Sequence[TableRow], unknown: str = ""
+) -> Table:
     """It begins with a column for the method, and before that for the model, if they differ."""
     if len({row.method for row in rows}) > 1:
         columns = ("method", *columns)
@@ -46,7 +60,7 @@ def owned_table(title: str, columns: Sequence[str], rows: Sequence[TableRow]) ->
     if len({row.model for row in rows}) > 1:
         columns = ("model", *columns)
         rows = [row._replace(cells=(Cell(row.model or ""), *row.cells)) for row in rows]
-    return Table(title, tuple(columns), tuple(rows))
+    return Table(title, tuple(columns), tuple(rows), unknown=unknown)
 
 
 def findings_table(timeline: Timeline, findings: Iterable[Finding]) -> Table:
@@ -63,7 +77,9 @@ def findings_table(timeline: Timeline, findings: Iterable[Finding]) -> Table:
     return Table("Findings", ("severity", "rule", "step", "nodes", "message"), tuple(rows))
 
 
-def delegates_table(timeline: Timeline, delegates: Iterable[PlacedDelegate]) -> Table:
+def delegates_table(
+    timeline: Timeline, delegates: Sequence[PlacedDelegate], methods: Sequence[MethodFacts]
+) -> Table:
     rows = []
     for delegate in delegates:
         owner, lowered = delegate.owner, delegate.lowered
@@ -81,17 +97,31 @@ def delegates_table(timeline: Timeline, delegates: Iterable[PlacedDelegate]) -> 
         )
         rows.append(TableRow(cells, owner.model, owner.method))
     columns = ("key", "backend", "round", "nodes", "size", "compile specs", "info")
-    return owned_table("Delegates", columns, rows)
+    return owned_table("Delegates", columns, rows, _hidden_in_branches(timeline, methods))
 
 
-def not_delegated_table(timeline: Timeline, methods: Iterable[MethodFacts]) -> Table:
+def _hidden_in_branches(timeline: Timeline, methods: Iterable[MethodFacts]) -> str:
+    """Why the tables on delegation may lack rows, if they may."""
+    is_hidden = any(may_hide_delegates(timeline, facts.owner) for facts in methods)
+    return BRANCHES_UNKNOWN if is_hidden else ""
+
+
+def not_delegated_table(timeline: Timeline, methods: Sequence[MethodFacts]) -> Table:
     rows = []
     for facts in methods:
         for op in facts.left_out or ():
             link = Cell(op.path, op.step, op.path)
-            cells = link, Cell(op.node.target), Cell(_reasons(timeline, op))
+            source = Cell(source_of(op.node) or "")
+            module = Cell(innermost_module(op.node) or "")
+            cells = link, Cell(op.node.target), source, module, Cell(_reasons(timeline, op))
             rows.append(TableRow(cells, facts.owner.model, facts.owner.method))
-    return owned_table("Not delegated", ("node", "operator", "reasons"), rows)
+    unknown = _hidden_in_branches(timeline, methods)
+    if all(facts.left_out is None for facts in methods):
+        unknown = _NO_DELEGATION
+    elif any(facts.left_out and facts.figures.ops_outside is None for facts in methods):
+        unknown = unknown or _OPS_UNKNOWN
+    columns = ("node", "operator", "source", "module", "reasons")
+    return owned_table("Not delegated", columns, rows, unknown)
 
 
 def _reasons(timeline: Timeline, op: LeftOut) -> str:
@@ -101,7 +131,7 @@ def _reasons(timeline: Timeline, op: LeftOut) -> str:
     return " · ".join(f"round {timeline.steps[index].round}: {reason}" for index, reason in pairs)
 
 
-def constants_table(constants: Iterable[ConstantRow]) -> Table:
+def constants_table(constants: Iterable[ConstantRow], delegates: Iterable[PlacedDelegate]) -> Table:
     rows = []
     for constant in constants:
         cells = (
@@ -115,7 +145,8 @@ def constants_table(constants: Iterable[ConstantRow]) -> Table:
         )
         rows.append(TableRow(cells, constant.model, constant.method))
     columns = ("name", "kind", "type", "size", "readers", "shares storage with", "delegate")
-    return owned_table("Constants", columns, rows)
+    is_hidden = any(d.owner.result.is_bare_file and hides_its_ops(d.graph) for d in delegates)
+    return owned_table("Constants", columns, rows, _WEIGHTS_UNKNOWN if is_hidden else "")
 
 
 def _nodes(step: int, paths: Sequence[str]) -> Cell:

@@ -51,6 +51,7 @@ class Concern(NamedTuple):
     """What the ops of one finding have in common."""
 
     step: int
+    method: str
     cost: Cost
     severity: Severity
     target: str | None
@@ -81,20 +82,23 @@ def _concern(
         return None
     graph, node = located
     if _is_quantized(graph, node):
-        return Concern(row.step, "quantized", "warning", node.target)
+        return Concern(row.step, row.method, "quantized", "warning", node.target)
     if family(node) in HEAVY:
-        return Concern(row.step, "heavy", "warning", node.target)
+        return Concern(row.step, row.method, "heavy", "warning", node.target)
     if node.name not in between_delegates(graph):
         return None
     # The backend knows this operator, and nothing else separates the two delegates.
     if any(row.stated) and _is_alone(graph, node):
-        return Concern(row.step, "splits", "warning", node.target)
-    return Concern(row.step, "splits", "note", None)
+        return Concern(row.step, row.method, "splits", "warning", node.target)
+    return Concern(row.step, row.method, "splits", "note", None)
 
 
 def _left_out(timeline: Timeline, concern: Concern, rows: Sequence[LeftOut]) -> Finding:
-    subject = who(timeline, timeline.steps[concern.step])
-    sentences = [f"{subject} left {_ops(rows)} {PHRASES[concern.cost]}."]
+    round_ = timeline.steps[concern.step]
+    ops = _ops(rows)
+    if len(rows) > 1 and round_.after and round_.after.methods:
+        ops += f" of method {concern.method}"
+    sentences = [f"{who(timeline, round_)} left {ops} {PHRASES[concern.cost]}."]
     targets = _targets(rows)
     if len(targets) > 1:
         sentences.append(f"They call {listed(targets)}.")

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from graphscope.analysis.reports.parts import Chart, Mark
-from graphscope.drawing.scene.text import short, xml
+from graphscope.drawing.scene.text import xml
 from graphscope.drawing.svg.markup import tooltip
 
 _STRIP_HEIGHT = 18
@@ -54,7 +54,7 @@ def paint_chart(chart: Chart, *, links: bool) -> str:
     for tick in chart.across:
         place = f'x="{x_of(tick.share)}" y="{top + plot_height + 14}"'
         classes = "g-p g-end" if tick.share > 0 else "g-p"
-        parts.append(f'<text {place} class="{classes}">{xml(short(tick.label, 26))}</text>')
+        parts.append(f'<text {place} class="{classes}">{xml(tick.label)}</text>')
     return "".join(parts)
 
 

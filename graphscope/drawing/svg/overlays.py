@@ -22,7 +22,7 @@ def paint_overlay(box: Box, overlay: Overlay) -> str:
     label = overlay.text(value)
     pill_width = width(label, PLAIN) + 10
     if box.kind == "badge":
-        pill = Rect(front.width + 4, 2, pill_width, 16)
+        pill = Rect(front.width + 12, 2, pill_width, 16)
     else:
         pill = Rect(front.width - pill_width + 4, -9, pill_width, 16)
     content = "" if box.is_frame else rect(front, f"g-heat{heat} g-wash", 8)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from graphscope.analysis.reports.parts import Alert, Card, Overview, Row, Section
+from graphscope.analysis.reports.parts import Alert, Card, Excerpt, Overview, Row, Section
 from graphscope.analysis.reports.tables import Table
 from graphscope.drawing.picture import Rect
-from graphscope.drawing.scene.text import PLAIN, TITLE, short, width, xml
+from graphscope.drawing.scene.text import PLAIN, short, width, xml
 from graphscope.drawing.svg import charts
 from graphscope.drawing.svg.markup import disc, rect, text
 from graphscope.drawing.svg.theme import stylesheet
@@ -16,7 +16,7 @@ _WIDTH = 2 * _CARD + 3 * _GAP
 _INNER = _CARD - 2 * _GAP
 _NAME_COLUMN = 196
 _BASELINE = 13
-_LONGEST_TEXT = 1000
+_LONGEST_TEXT = 4000
 _BREAKS = (re.compile(r"(?<= )"), re.compile(r"(?<=[./_])"), re.compile(""))
 """Where a line may end, the best first: after a word, after a part of a name, or anywhere."""
 
@@ -36,12 +36,14 @@ class _Column:
 
 
 def paint_overview(overview: Overview) -> str:
-    page = _Column(38)
-    title = short(overview.title, 100)
-    page.parts.append(text(_GAP, 26, "g-t", title))
-    page.parts.append(text(_GAP + width(title, TITLE) + 8, 26, "g-p", short(overview.facts, 110)))
+    page = _Column(12)
+    page.write(overview.title, _GAP, _WIDTH * 3 // 4, "g-t")
+    page.write(overview.facts, _GAP, _WIDTH - 2 * _GAP)
+    page.bottom += 8
     for alert in overview.alerts:
         _paint_alert(page, alert)
+    if overview.first_diff:
+        _paint_excerpt(page, overview.first_diff)
     if overview.figures:
         _paint_table(page, overview.figures)
     for section in overview.sections:
@@ -92,6 +94,14 @@ def _paint_alert(page: _Column, alert: Alert) -> None:
     page.bottom += 4
 
 
+def _paint_excerpt(page: _Column, excerpt: Excerpt) -> None:
+    page.write(excerpt.title.text, _GAP, _WIDTH - 2 * _GAP, "g-p g-ink")
+    for line in excerpt.lines:
+        change = "added" if line.startswith("+") else "removed"
+        page.write(line, 2 * _GAP, _WIDTH - 4 * _GAP, f"g-p g-{change}")
+    page.bottom += 8
+
+
 def _paint_table(page: _Column, table: Table) -> None:
     """The figures stand at the right, and the names take the room that is left."""
     lines = [table.columns, *([cell.text for cell in row.cells] for row in table.rows)]
@@ -115,6 +125,8 @@ def _paint_section(page: _Column, section: Section) -> None:
     stages = "  ›  ".join(f"{name.text} ({outcome})" for name, outcome in section.stages)
     page.write(stages, _GAP, _WIDTH - 2 * _GAP)
     page.bottom += 8
+    if section.changes:
+        _paint_table(page, section.changes)
     for start in range(0, len(section.cards), 2):
         _paint_side_by_side(page, section.cards[start : start + 2])
 
@@ -139,8 +151,9 @@ def _card(card: Card) -> _Column:
         place = f'x="{_GAP}" y="{column.bottom + 4}" width="{_INNER}" height="{height}"'
         column.parts.append(f"<svg {place}>{charts.paint_chart(card.chart, links=False)}</svg>")
         column.bottom += height + 10
-    for row in card.rows:
+    for row in card.first_rows:
         _paint_row(column, row)
+    column.write(card.more_rows, _GAP, _INNER)
     column.write(card.note, _GAP, _INNER)
     column.bottom += 10
     return column

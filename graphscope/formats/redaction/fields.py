@@ -17,7 +17,7 @@ KEPT: Fields = {
     model.Step: ("kind", "method", "tag", "delegate", "traits", "verdicts"),
     model.Failure: ("type", "node"),
     model.Refusal: ("node",),
-    model.Remark: ("topic",),
+    model.Remark: ("topic", "effect"),
     model.Graph: ("ids", "signature"),
     model.Partition: ("backend",),
     model.Kernel: ("name", "nodes"),
@@ -36,7 +36,7 @@ KEPT: Fields = {
         "method",
     ),
     model.Finding: ("rule", "severity", "nodes"),
-    model.Metric: ("name", "unit", "values", "origin"),
+    model.Metric: ("name", "unit", "values", "origin", "runs"),
     model.Layer: ("nodes", "cause"),
     model.Pte: ("plans", "missing"),
     pte.Part: ("kind", "name", "nodes", "delegates"),
@@ -53,7 +53,7 @@ SOURCE: Fields = {
 
 OUTSIDE: Fields = {
     model.Refusal: ("reason",),
-    model.Remark: ("detail",),
+    model.Remark: ("detail", "hints", "dump"),
     model.Kernel: ("code",),
     model.Check: ("said",),
     model.Finding: ("message",),

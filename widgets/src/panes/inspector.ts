@@ -56,7 +56,8 @@ export function inspector(session: Session): HTMLElement {
     if (change) heading.append(element(`small.x-${change}`, {}, ` ${SIGNS[change]} ${change}`));
     const parts: HTMLElement[] = [heading, element("div.x-subtitle", {}, subtitle)];
     if (selection) parts.push(actions());
-    parts.push(...sections.map(section));
+    const shownSide = session.mode === "before" ? "before" : "after";
+    parts.push(...sections.filter(({ side = shownSide }) => side === shownSide).map(section));
     if (!selection) parts.push(element("p.x-muted", {}, "Click a node to inspect it."));
     fill(pane, ...parts);
     if (shownTitle !== title) pane.scrollTop = 0;

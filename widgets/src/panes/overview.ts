@@ -1,7 +1,7 @@
 /** The overview: what was found, the models to choose from, and a card for each question. */
 
-import { assign, button, element, fill, shape } from "../dom";
-import type { Card, Overview, OverviewSection } from "../protocol";
+import { assign, button, element, fill, plural, shape } from "../dom";
+import type { Alert, Card, Figures, Overview, OverviewSection } from "../protocol";
 import type { Session } from "../state/session";
 import { spans, type Visit } from "./spans";
 
@@ -11,6 +11,7 @@ export function overviewPane(session: Session, overview: Overview): HTMLElement 
     { role: "region", "aria-label": "Overview", tabindex: 0, hidden: true },
     ...overview.alerts.map((alert) => alertLine(session, alert)),
   );
+  if (overview.firstDiff) pane.append(excerpt(session, overview.firstDiff));
   if (overview.figures) pane.append(chooser(session, overview.figures));
   const chosen = pane.appendChild(element("div.x-section"));
   const draw = () => {
@@ -24,19 +25,48 @@ export function overviewPane(session: Session, overview: Overview): HTMLElement 
   return pane;
 }
 
-function alertLine(session: Session, alert: Overview["alerts"][number]): HTMLElement {
-  const [severity, sentence, detail, where] = alert;
-  return element(
+function alertLine(session: Session, alert: Alert): HTMLElement {
+  const { severity, sentence, detail, where, rest } = alert;
+  const showRest = () => {
+    line.closest<HTMLElement>("[tabindex]")?.focus({ preventScroll: true });
+    line.replaceWith(...rest.map((other) => alertLine(session, other)));
+  };
+  const links =
+    rest.length > 0 ? [button("Show all", showRest, { class: "x-link" })] : spans(session, [where]);
+  const line = element(
     "div.x-alert",
     { "data-style": severity },
     element(`span.x-mark.x-${severity}`, { role: "img", "aria-label": severity }),
     element("p", {}, element("b", {}, ...spans(session, [sentence])), " ", detail),
-    element("span", {}, ...spans(session, [where])),
+    element("span", {}, ...links),
+  );
+  return line;
+}
+
+function excerpt(session: Session, { title, lines }: NonNullable<Overview["firstDiff"]>) {
+  const rows = lines.map((line) => element("div.x-line", { "data-sign": line.charAt(0) }, line));
+  return element(
+    "section.x-excerpt",
+    { "aria-label": "First difference" },
+    element("p", {}, ...spans(session, [title])),
+    element("div", { tabindex: 0 }, ...rows),
   );
 }
 
+function figuresTable(columns: string[], rows: HTMLElement[]): HTMLElement {
+  const headings = columns.map((name) => element("th", {}, name));
+  const head = element("thead", {}, element("tr", {}, ...headings));
+  return element("table", {}, head, element("tbody", {}, ...rows));
+}
+
+function changesTable({ columns, rows }: Figures): HTMLElement {
+  const lines = rows.map((row) => element("tr", {}, ...row.map((text) => element("td", {}, text))));
+  const attributes = { role: "region", "aria-label": "Changes" };
+  return element("div.x-figures", attributes, figuresTable(columns, lines));
+}
+
 /** The figures of each model and method. Its rows are radio buttons. */
-function chooser(session: Session, figures: NonNullable<Overview["figures"]>): HTMLElement {
+function chooser(session: Session, figures: Figures): HTMLElement {
   const radios: HTMLInputElement[] = [];
   const rows = figures.rows.map(([name, ...numbers], index) => {
     const radio = element("input", { type: "radio", name: "section" });
@@ -60,18 +90,17 @@ function chooser(session: Session, figures: NonNullable<Overview["figures"]>): H
   };
   check();
   session.on("section", check);
-  const headings = figures.columns.map((name) => element("th", {}, name));
-  const head = element("thead", {}, element("tr", {}, ...headings));
   return element(
     "div.x-figures",
     { role: "radiogroup", "aria-label": "Models" },
-    element("table", {}, head, element("tbody", {}, ...rows)),
+    figuresTable(figures.columns, rows),
   );
 }
 
 function sectionParts(session: Session, section: OverviewSection): HTMLElement[] {
   const cards = section.cards.map((card) => cardBox(session, card, card.topic in section.worst));
   const grid = element("div.x-cards", {}, ...cards);
+  if (section.changes) return [changesTable(section.changes), grid];
   if (section.stages.length === 0) return [grid];
   const stages = section.stages.map(([name, outcome]) => {
     const link = element("b", {}, ...spans(session, [name]));
@@ -81,25 +110,44 @@ function sectionParts(session: Session, section: OverviewSection): HTMLElement[]
 }
 
 function cardBox(session: Session, card: Card, hasOverlay: boolean): HTMLElement {
-  const visit: Visit = (step, node) => session.showOverlay(card.topic, step, node);
+  const visit: Visit = (step, node) => {
+    if (card.side && step !== undefined) session.goToSide(step, node);
+    else session.showOverlay(card.topic, step, node);
+  };
   const title = card.side ? `${card.topic} of ${card.side}` : card.topic;
   const heading = element("div.x-heading", {}, element("h3", {}, title));
   if (hasOverlay) heading.append(button("Show on the graph", () => visit(), { class: "x-link" }));
   const answer = element("p", {}, card.caption);
   if (card.headline) answer.prepend(element("b", {}, card.headline), " ");
   const box = element(
-    card.headline ? "section.x-card" : "section.x-card.x-unknown",
+    // In a comparison each card keeps its place, so that A stays beside B.
+    card.headline || card.side ? "section.x-card" : "section.x-card.x-unknown",
     { "aria-label": title, "data-topic": card.topic },
     heading,
     answer,
   );
   if (card.chart) box.append(chartPicture(card.chart, visit));
-  if (card.rows.length > 0) {
-    const rows = card.rows.map((row) => cardRow(session, row, visit));
-    box.append(element("table", {}, element("tbody", {}, ...rows)));
-  }
+  if (card.rows.length > 0) box.append(...cardRows(session, card, visit));
   if (card.note) box.append(element("p", {}, card.note));
   return box;
+}
+
+/** The first rows, and a button that unfolds the rest. */
+function cardRows(session: Session, card: Card, visit: Visit): HTMLElement[] {
+  const body = element("tbody");
+  const more = button("", () => draw(body.children.length === card.shown), {
+    class: "x-link x-more-rows",
+  });
+  const draw = (isOpen: boolean) => {
+    const rows = isOpen ? card.rows : card.rows.slice(0, card.shown);
+    fill(body, ...rows.map((row) => cardRow(session, row, visit)));
+    const rest = plural(card.rows.length - card.shown, "more row");
+    more.textContent = isOpen ? "Show fewer rows" : `Show ${rest}`;
+    assign(more, { "aria-expanded": isOpen });
+  };
+  draw(false);
+  const table = element("div.x-card-rows", {}, element("table", {}, body));
+  return card.rows.length > card.shown ? [table, more] : [table];
 }
 
 function cardRow(session: Session, row: Card["rows"][number], visit: Visit): HTMLElement {

@@ -1,5 +1,6 @@
 /** Shows and hides the two side panes, which give way to the picture where room is short. */
 
+import { isShort } from "../screen";
 import type { Session } from "../state/session";
 import type { Tree } from "./tree";
 
@@ -53,7 +54,7 @@ export class Sides {
     const width = root.clientWidth;
     if (!width) return;
     if (!chosen.has(inspector) && !this.session.selection) inspector.hidden = width < ROOMY;
-    const narrow = width < NARROW;
+    const narrow = width < NARROW || isShort();
     const crossedLimit = narrow !== this.narrow;
     if (tree && crossedLimit && (narrow || !chosen.has(tree.element))) {
       tree.element.hidden = narrow;

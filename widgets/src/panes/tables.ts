@@ -2,6 +2,7 @@
 
 import { assign, button, element, fill, iconButton } from "../dom";
 import type { Span, Table } from "../protocol";
+import { isShort } from "../screen";
 import type { Session } from "../state/session";
 import { spans } from "./spans";
 
@@ -43,7 +44,7 @@ export class Tables {
   constructor(private readonly session: Session) {
     const { findings } = session.opening;
     this.tables = findings ? [findings] : [];
-    this.open = !findings || findings.rows.length > 0;
+    this.open = !isShort() && (!findings || findings.rows.length > 0);
     this.filter.addEventListener("input", () => this.draw(PAGE));
     session.on(["steps", "section"], () => this.show(this.current, this.open));
     session.on("place", () => this.makeRoomForOverview());
@@ -74,7 +75,7 @@ export class Tables {
     this.open = open;
     for (const [position, table] of this.tables.entries()) {
       const tab = this.tabs.children[position] ?? this.addTab(position);
-      tab.textContent = `${table.title} ${this.rowsOf(table).length}`;
+      tab.textContent = `${table.title} ${table.unknown ? "?" : this.rowsOf(table).length}`;
       assign(tab, { "aria-selected": open && position === index });
     }
     assign(this.toggle, { "aria-expanded": open });
@@ -115,11 +116,12 @@ export class Tables {
     const needle = this.filter.value;
     const rows = this.rowsOf(table).filter((row) => !needle || matches(row, needle));
     if (rows.length === 0) {
-      const words = needle ? "No row matches." : (table.empty ?? "None.");
+      const words = needle ? "No row matches." : table.unknown || table.empty || "None.";
       fill(this.body, element("p.x-empty", {}, words));
       return;
     }
     fill(this.body, this.tableOf(table.columns, rows.slice(0, limit)));
+    if (table.unknown) this.body.prepend(element("p.x-empty", {}, table.unknown));
     if (rows.length > limit) {
       const label = `Show more (${rows.length - limit} left)`;
       this.body.append(

@@ -133,7 +133,8 @@ export function toolbar(session: Session, stage: Stage, listing: Listing, search
   const where = element("div.x-where");
   if (tree) where.append(...stepper(session));
   where.append(title(session));
-  if (methods.length > 1) where.append(methodPicker(session));
+  // On the overview, the table of figures chooses the method.
+  if (methods.length > 1) where.append(onlyOn("step", methodPicker(session)));
 
   const copy = overview ? copyButton("Copy as Markdown", async () => overview.markdown) : undefined;
   const tools = element(

@@ -18,15 +18,21 @@ const HINT_MS = 1400;
 const TEXT_FROM = 0.3;
 const LOWEST_BOX = 20;
 
-/** A row in a box has no room around it: a ring there would cross the next row's text. */
-function ringAround([x, y, width, height]: Rect) {
-  const gap = height < LOWEST_BOX ? 0 : 4;
+const RING_GAP = 4;
+/** How far an overlay's figure stands out of its box; drawing/svg/overlays.py places it. */
+const FIGURE = { above: 9, beside: 4 };
+
+function ringAround([x, y, width, height]: Rect, isOverlaid: boolean) {
+  // A row in a box has no room around it: a ring there would cross the next row's text.
+  if (height < LOWEST_BOX) return { x, y, width, height, rx: 4 };
+  const above = RING_GAP + (isOverlaid ? FIGURE.above : 0);
+  const beside = RING_GAP + (isOverlaid ? FIGURE.beside : 0);
   return {
-    x: x - gap,
-    y: y - gap,
-    width: width + 2 * gap,
-    height: height + 2 * gap,
-    rx: 4 + 2 * gap,
+    x: x - beside,
+    y: y - above,
+    width: width + 2 * beside,
+    height: height + above + RING_GAP,
+    rx: 12,
   };
 }
 
@@ -270,7 +276,8 @@ export class Stage {
     const { x, y, scale } = camera;
     assign(this.world, { transform: `translate(${x} ${y}) scale(${scale})` });
     this.svg.classList.toggle("x-distant", scale < TEXT_FROM);
-    assign(this.ring, ringAround(group ?? this.selected ?? [0, 0, 0, 0]));
+    const isOverlaid = this.session.isOverlaid(this.session.place);
+    assign(this.ring, ringAround(group ?? this.selected ?? [0, 0, 0, 0], isOverlaid));
     if (!this.palette) {
       this.palette = paletteOf(this.element);
       this.minimap.paint(scene.picture, this.palette);

@@ -67,6 +67,10 @@ export class Session {
   anchor?: Anchor;
   /** The place of the picture on show, which lags behind `place`. */
   private shown: Place;
+  /** The options of the picture on show, which lag behind `view`. */
+  private shownView: View = {};
+  /** Whether another picture has been asked for, and has not come yet. */
+  private isLoading = false;
   /** The end of a range that stays put while the other moves. */
   private pivot: number;
   private onShown?: (scene: Scene) => void;
@@ -113,9 +117,16 @@ export class Session {
     return ends.map((index) => this.opening.steps[index]?.label).join(" … ");
   }
 
-  /** Whether the picture on show is still that of another step or mode. */
+  /** Whether the picture on show is still that of another step, mode, overlay or method. */
   get stale(): boolean {
-    return !samePlace(this.shown, this.place) || this.scene?.mode !== this.mode;
+    if (!samePlace(this.shown, this.place) || this.scene?.mode !== this.mode) return true;
+    const { overlay, method } = this.shownView;
+    return overlay !== this.view.overlay || method !== this.view.method;
+  }
+
+  /** Whether the user chose Before. A step with one graph, or with an overlay, shows After anyway. */
+  get prefersBefore(): boolean {
+    return this.chosenMode === "before";
   }
 
   get selectedPath(): string | null {
@@ -152,11 +163,33 @@ export class Session {
       this.view = { ...this.view, method: this.list.method };
       this.emit("steps");
     }
+    this.followMethod(node);
     this.list.openTo(place.step);
     if (node !== undefined) this.anchor = node ? { ...place, node } : undefined;
     if (node && pathIn(node, this.chosenMode) === undefined) this.chosenMode = "diff";
     if (node) void this.load({ at: "selection" });
     else void this.load({ at: moved || !this.scene ? "step" : "view" });
+  }
+
+  /** Goes to a node by its path alone. The two sides may each have one: the side on show wins. */
+  goToPath(place: Place, path: string | null): void {
+    if (path === null || this.modeAt(place) !== "before") {
+      this.go(place, path === null ? null : { after: path, before: path });
+      return;
+    }
+    this.go(place, { before: path });
+    const { anchor } = this;
+    const question = { ...place, node: { before: path }, to: place };
+    const lookInAfter = (found: Selection | null) => {
+      if (!found && this.anchor === anchor) this.go(place, { after: path });
+    };
+    this.source.ask("follow", question).then(lookInAfter, () => {});
+  }
+
+  /** Goes to a node as one side of a comparison has it. */
+  goToSide(step: number, node?: Selection): void {
+    if (node) this.chosenMode = node.after === undefined ? "before" : "after";
+    this.go({ step }, node);
   }
 
   showOverview(): void {
@@ -191,8 +224,11 @@ export class Session {
     const worst = this.section?.worst[topic ?? ""];
     this.view = { ...this.view, overlay: worst ? topic : undefined };
     if (worst) this.asText = false;
-    if (worst && step === undefined) this.go({ step: worst.step }, { after: worst.path });
-    else this.go({ step: step ?? this.place.step }, node);
+    if (worst && step === undefined) {
+      this.go({ step: worst.step }, worst.path === null ? null : { after: worst.path });
+    } else {
+      this.go({ step: step ?? this.place.step }, node);
+    }
   }
 
   /** Goes back to what an address holds. */
@@ -227,7 +263,7 @@ export class Session {
 
   /** Acts on the picture that was asked for: at once, or when it comes if the user still waits. */
   whenShown(action: (scene: Scene) => void): void {
-    if (this.scene && !this.stale) action(this.scene);
+    if (this.scene && !this.isLoading) action(this.scene);
     else this.onShown = action;
   }
 
@@ -341,6 +377,22 @@ export class Session {
     this.turn += 1;
   }
 
+  /** In a step over several methods, a node's path begins with its method. */
+  private methodOf(node: Selection | null | undefined): string | undefined {
+    const path = node ? pathIn(node, "diff") : undefined;
+    const methods = Object.keys(this.opening.steps[this.place.step]?.methods ?? {});
+    return methods.find((method) => path?.startsWith(`${method}/`));
+  }
+
+  /** A link may lead out of the method that was picked. */
+  private followMethod(node: Selection | null | undefined): void {
+    const method = this.methodOf(node);
+    if (method === undefined || this.list.method === undefined || method === this.list.method)
+      return;
+    this.view = { ...this.view, method };
+    this.filterSteps({ method });
+  }
+
   /** Chooses the model and method of the step on show, unless the chosen ones share that step. */
   private followPlace(): void {
     const { steps, overview } = this.opening;
@@ -348,7 +400,8 @@ export class Session {
     for (let above = steps[stage]?.parent; above !== undefined; above = steps[above]?.parent) {
       stage = above;
     }
-    const method = this.list.method ?? steps[this.place.step]?.method;
+    const method =
+      this.list.method ?? steps[this.place.step]?.method ?? this.methodOf(this.anchor?.node);
     const fits = (section: OverviewSection) =>
       section.steps.includes(stage) && (!section.method || !method || section.method === method);
     if (this.section && fits(this.section)) return;
@@ -373,6 +426,7 @@ export class Session {
     const { turn, place, mode, anchor } = this;
     const isCurrent = () => turn === this.turn;
     this.onOverview = false;
+    this.isLoading = true;
     // An overdue answer to a question that is no longer asked must not keep the notice up.
     const superseded = new Promise<never>((_, reject) => this.supersede(reject));
     superseded.catch(() => {});
@@ -462,6 +516,8 @@ export class Session {
 
   private present(scene: Scene, lines: Line[] | undefined, node: Selection | null, aim: Aim): void {
     this.shown = this.place;
+    this.shownView = this.view;
+    this.isLoading = false;
     this.scene = scene;
     this.lines = lines;
     this.failure = undefined;

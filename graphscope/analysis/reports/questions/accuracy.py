@@ -22,7 +22,7 @@ _NOT_QUANTIZED = (
 
 def accuracy_card(facts: MethodFacts) -> Card:
     layers = facts.layers
-    if facts.accuracy is None and _seems_float(facts):
+    if seems_float(facts):
         return Card("accuracy", "", _NOT_QUANTIZED)
     if not layers:
         return unanswered("accuracy", facts.accuracy.why_not if facts.accuracy else "")
@@ -32,14 +32,17 @@ def accuracy_card(facts: MethodFacts) -> Card:
     else:
         headline, caption = decibels(facts.figures.sqnr), "SQNR at the output"
     worst = sorted(layers, key=lambda row: (not row.is_culprit, row.layer.own_sqnr))
-    rows = tuple(_row(layer) for layer in worst[:_WORST_SHOWN])
+    rows = tuple(_row(layer) for layer in worst)
     note = "In the chart, a bar is one layer alone, and the line is accumulated."
-    return Card("accuracy", headline, caption, rows, _chart(layers), note)
+    chart = _chart(layers)
+    return Card("accuracy", headline, caption, rows, chart, note, _WORST_SHOWN, "accuracy")
 
 
-def _seems_float(facts: MethodFacts) -> bool:
-    """A file may hide such ops in its delegates."""
-    return facts.figures.ops_delegated is not None and not facts.owner.result.kind.is_quantized
+def seems_float(facts: MethodFacts) -> bool:
+    """Whether it is known to have no quantized op. A file may hide some in its delegates."""
+    if facts.accuracy is not None or facts.figures.ops_delegated is None:
+        return False
+    return not facts.owner.result.kind.is_quantized
 
 
 def _link(row: NamedLayer, text: str) -> Cell:
@@ -69,7 +72,7 @@ def _chart(layers: Sequence[NamedLayer]) -> Chart:
     return Chart(
         "The SQNR of each layer",
         tuple(bars),
-        across=(Tick(0, layers[0].name), Tick(1, layers[-1].name)),
+        across=(Tick(0, "first layer"), Tick(1, "last layer")),
         up=tuple(Tick(ratio / top, f"{ratio} dB") for ratio in range(0, top + 1, _TICK_DB)),
         line=tuple(line),
     )

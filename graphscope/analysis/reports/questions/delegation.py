@@ -9,7 +9,7 @@ from graphscope.analysis.facts.by_source import DelegationRow
 from graphscope.analysis.facts.delegation import NO_ROUND, count_ops, is_op
 from graphscope.analysis.facts.modules import called_delegate, module_of
 from graphscope.analysis.figures import Figures, MethodFacts
-from graphscope.analysis.operators import is_delegate_call, op_name
+from graphscope.analysis.operators import delegates_in, is_delegate_call, op_name
 from graphscope.analysis.programs import part
 from graphscope.analysis.reports.parts import (
     MOST_ROWS,
@@ -18,12 +18,10 @@ from graphscope.analysis.reports.parts import (
     Mark,
     Row,
     dotted,
-    first_names,
-    more_rows,
     stay_outside,
     times,
 )
-from graphscope.analysis.reports.tables import Cell
+from graphscope.analysis.reports.tables import BRANCHES_UNKNOWN, Cell
 from graphscope.analysis.reports.unanswered import unanswered
 from graphscope.analysis.wording import counted
 from graphscope.model import Node, Step
@@ -40,21 +38,30 @@ class _Piece(NamedTuple):
 def delegation_card(facts: MethodFacts) -> Card:
     if facts.left_out is None:
         return unanswered("delegation")
-    figures, owner = facts.figures, facts.owner
-    delegates = counted(figures.delegates or 0, "delegate")
-    if figures.ops_outside is None:
-        outside = f"and {counted(len(facts.left_out), 'other call')}; the count of ops is unknown"
-    else:
-        outside = stay_outside(figures.ops_outside)
-    if (percent := _percent_delegated(figures)) is None:
-        headline, caption = delegates, outside
-    else:
-        headline, caption = f"{percent}% of ops", f"in {delegates}; {outside}"
+    owner = facts.owner
+    headline, caption = _answer(facts, len(facts.left_out))
     nodes = {op.path: op.node for op in facts.left_out}
-    rows = tuple(_row(line, nodes) for line in facts.by_source[:MOST_ROWS])
-    step = owner.rounds[-1] if owner.rounds else owner.result.step
-    note = more_rows(len(facts.by_source), "delegation")
-    return Card("delegation", headline, caption, rows, _strip(step, owner.method), note)
+    rows = tuple(_row(line, nodes) for line in facts.by_source)
+    chart = _strip(owner.rounds[-1] if owner.rounds else owner.result.step, owner.method)
+    return Card("delegation", headline, caption, rows, chart, shown=MOST_ROWS, table="delegation")
+
+
+def _answer(facts: MethodFacts, calls_outside: int) -> tuple[str, str]:
+    """The headline and the caption."""
+    figures = facts.figures
+    if figures.delegates is None:
+        known = counted(len(delegates_in(facts.owner.graph)), "delegate")
+        caption = f"and {counted(calls_outside, 'op')} outside. {BRANCHES_UNKNOWN}"
+        return f"at least {known}", caption
+    delegates = counted(figures.delegates, "delegate")
+    if figures.ops_outside is None:
+        return delegates, f"and {counted(calls_outside, 'other call')}; the count of ops is unknown"
+    outside = stay_outside(figures.ops_outside)
+    if (percent := _percent_delegated(figures)) is not None:
+        return f"{percent}% of ops", f"in {delegates}; {outside}"
+    if figures.ops_delegated is None:
+        return delegates, f"of an unknown number of ops; {outside}"
+    return delegates, f"and {outside}"
 
 
 def _percent_delegated(figures: Figures) -> int | None:
@@ -68,15 +75,12 @@ def _percent_delegated(figures: Figures) -> int | None:
 def _row(line: DelegationRow, nodes: Mapping[str, Node]) -> Row:
     first = line.nodes[0]
     names = Counter(op_name(nodes[path]) for path in line.nodes)
-    ops = times(first_names([name for name, _ in names.most_common()], 3), len(line.nodes))
+    ops = ", ".join(times(name, count) for name, count in names.most_common())
     if line.splits:
         ops += f" · splits {line.splits}×"
     cells = [Cell(line.source or nodes[first].name, line.step, first), Cell(ops)]
-    reason, *others = line.reasons
-    if others:
-        cells.append(Cell(f"{reason} (and {len(others)} more)"))
-    elif reason != NO_ROUND:
-        cells.append(Cell(reason))
+    if line.reasons != [NO_ROUND]:
+        cells.append(Cell(dotted(*line.reasons)))
     return Row(tuple(cells))
 
 

@@ -1,0 +1,88 @@
+"""The table at the head of a comparison: for each topic, A beside B with the change."""
+
+from collections.abc import Callable, Sequence
+
+from graphscope.analysis.comparison.pairing import MethodPair
+from graphscope.analysis.figures import Figures, MethodFacts
+from graphscope.analysis.reports.parts import Card
+from graphscope.analysis.reports.questions.accuracy import seems_float
+from graphscope.analysis.reports.tables import UNKNOWN, Cell, Table, TableRow
+from graphscope.analysis.wording import byte_size, counted, decibels, duration
+
+_SAME = "same"
+
+
+def changes_table(cards: Sequence[Card], pair: MethodPair | None = None) -> Table:
+    """`cards` has A's and then B's for each topic. Those of `torch.compile` have no `pair`."""
+    rows = []
+    for a, b in zip(cards[::2], cards[1::2], strict=True):
+        if pair is None:
+            change = _SAME if a.headline == b.headline else "differs"
+            texts = a.headline or UNKNOWN, b.headline or UNKNOWN, change
+        else:
+            texts = _answer(a, pair.a), _answer(b, pair.b), _change(a.topic, pair)
+        rows.append(TableRow(tuple(map(Cell, (a.topic, *texts)))))
+    return Table("Changes", ("topic", "A", "B", "change"), tuple(rows))
+
+
+def _answer(card: Card, facts: MethodFacts | None) -> str:
+    if facts is None:
+        return "absent"
+    if card.topic == "accuracy" and seems_float(facts):
+        return "not quantized"
+    return card.headline or UNKNOWN
+
+
+def _change(topic: str, pair: MethodPair) -> str:
+    if pair.a is None or pair.b is None:
+        return f"only in {'A' if pair.a else 'B'}"
+    a, b = pair.a.figures, pair.b.figures
+    if topic == "delegation":
+        return _delegation(a, b)
+    if topic == "accuracy":
+        return _accuracy(pair.a, pair.b)
+    if topic == "size":
+        return _with_share(a.bytes, b.bytes, byte_size)
+    if topic == "memory":
+        return _with_share(pair.a.ram_bytes, pair.b.ram_bytes, byte_size)
+    if a.ticks is not None:
+        return _with_share(a.ticks, b.ticks, "{:,} ticks".format)
+    return _with_share(a.seconds, b.seconds, duration)
+
+
+def _sign(change: float) -> str:
+    return "+" if change > 0 else "−"
+
+
+def _with_share(a: float | None, b: float | None, write: Callable[[float], str]) -> str:
+    if a is None or b is None:
+        return UNKNOWN
+    if a == b:
+        return _SAME
+    change = _sign(b - a) + write(abs(b - a))
+    return f"{change} ({_sign(b - a)}{abs(b - a) / a:.1%})" if a else change
+
+
+def _delegation(a: Figures, b: Figures) -> str:
+    if a.delegates is None or b.delegates is None:
+        return UNKNOWN
+    phrases = []
+    if more := b.delegates - a.delegates:
+        phrases.append(_sign(more) + counted(abs(more), "delegate"))
+    if a.ops_outside is None or b.ops_outside is None:
+        return ", ".join(phrases) or "as many delegates"
+    if more := b.ops_outside - a.ops_outside:
+        phrases.append(f"{_sign(more)}{counted(abs(more), 'op')} outside")
+    return ", ".join(phrases) or "as many delegates, and ops outside"
+
+
+def _accuracy(a: MethodFacts, b: MethodFacts) -> str:
+    sqnr_a, sqnr_b = a.figures.sqnr, b.figures.sqnr
+    if sqnr_a is not None and sqnr_b is not None:
+        change = sqnr_b - sqnr_a
+        return _SAME if round(change, 1) == 0 else _sign(change) + decibels(abs(change))
+    if sqnr_b is not None and seems_float(a):
+        return "only B is quantized"
+    if sqnr_a is not None and seems_float(b):
+        return "only A is quantized"
+    return UNKNOWN
