@@ -3,8 +3,9 @@
 import importlib
 import inspect
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -94,6 +95,7 @@ class _KernelOp(Emulated):
     kernel: Callable[..., Any]
     zero_points: tuple[int, ...] | None
     """Of the first two inputs and of the output, for a kernel that takes `zero_points`."""
+    approximates: bool
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.zero_points is not None:
@@ -122,24 +124,36 @@ def emulated(target: Any, node: fx.Node) -> Any:
     return _FoldedOp(op, tuple(inputs.items()), next(iter(outputs.values()), None))
 
 
-def _kernels_of(namespace: str) -> Mapping[str, Callable[..., Any]] | None:
+def approximates(target: Any) -> bool:
+    """Whether it is a backend's op that, by design, only comes near the op that it replaces."""
+    return isinstance(target, _KernelOp) and target.approximates
+
+
+def _kernels_of(namespace: str) -> ModuleType | None:
     for backend in backends():
         if namespace in backend.kernels:
-            return dict(importlib.import_module(backend.kernels[namespace]).KERNELS)
+            return importlib.import_module(backend.kernels[namespace])
     return None
 
 
-def _with_kernel(
-    op: OpOverload, kernels: Mapping[str, Callable[..., Any]], node: fx.Node
-) -> _KernelOp:
-    if op._opname not in kernels:
+def _with_kernel(op: OpOverload, kernels: ModuleType, node: fx.Node) -> _KernelOp:
+    if op._opname not in kernels.KERNELS:
         raise UnrunnableError(f"{op} does not run in PyTorch")
-    kernel = kernels[op._opname]
+    kernel = kernels.KERNELS[op._opname]
+    approximations = getattr(kernels, "APPROXIMATIONS", {})
+    is_approximate = (op._opname, _first_input_dtype(node)) in approximations.items()
     if not inspect.isfunction(kernel) or "zero_points" not in inspect.signature(kernel).parameters:
-        return _KernelOp(op, kernel, None)
+        return _KernelOp(op, kernel, None, is_approximate)
     inputs, outputs = _folded_args(node, "input"), _folded_args(node, "output")
     sides = inputs.get(0), inputs.get(1), outputs.get(0, inputs.get(0))
-    return _KernelOp(op, kernel, tuple(side.zero_point[0] if side else 0 for side in sides))
+    zero_points = tuple(side.zero_point[0] if side else 0 for side in sides)
+    return _KernelOp(op, kernel, zero_points, is_approximate)
+
+
+def _first_input_dtype(node: fx.Node) -> torch.dtype | None:
+    if not node.all_input_nodes:
+        return None
+    return getattr(node.all_input_nodes[0].meta.get("val"), "dtype", None)
 
 
 def _quantizes_a_float(node: fx.Node) -> bool:

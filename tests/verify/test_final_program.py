@@ -15,6 +15,7 @@ from torch.export import Dim, export
 import graphscope as gs
 from tests.cases import missed
 from tests.cases.missed import Unary
+from tests.verify.stories import checks
 
 pytestmark = pytest.mark.slow
 NEED_A_RUN = ("channels_last_cat", "gelu_mode_ignored")
@@ -109,3 +110,30 @@ def test_a_derived_size_with_a_maximum_is_not_capped():
     assert not faults(
         lambda: to_edge(export(nn.ReLU(), (torch.ones(6),), dynamic_shapes=shapes)).to_executorch()
     )
+
+
+class Total(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4))
+
+    def forward(self, x):
+        return self.total.add_(x) * 2
+
+
+def test_memory_that_the_app_supplies_is_no_error():
+    def lower(**options):
+        planner = MemoryPlanningPass(**options)
+        config = ExecutorchBackendConfig(
+            memory_planning_pass=planner, emit_mutable_buffer_names=True
+        )
+        to_edge(export(Total(), (torch.ones(4),))).to_executorch(config)
+
+    with gs.record(verify=True) as trace:
+        lower(alloc_mutable_buffers=False)
+        lower(alloc_graph_input=False, alloc_graph_output=False)
+    assert [(check.outcome, check.detail) for _, check in checks(trace, "runtime")] == [
+        ("not checked", "the app must supply the memory of total"),
+        ("same", "the results are identical"),
+    ]
+    assert [finding.severity for finding in trace.findings] == ["note"]

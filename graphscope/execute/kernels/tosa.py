@@ -2,6 +2,7 @@
 
 Images are NHWC. Integer sums are done in float64, which holds them exactly. Arm keeps some zero
 points in meta: a kernel's `zero_points` are those of its first two inputs, and then its output's.
+TOSA's int48, which Arm's graphs state as int32, is an int64 here.
 """
 
 import math
@@ -15,13 +16,19 @@ from torch.nn import functional
 
 Ints = list[int]
 
+_INT48 = torch.int64
+_LONGEST_SHIFT = 62
+
 
 def _centred(x: Tensor, zero: int) -> Tensor:
     return x.float() if x.is_floating_point() else x.double() - zero
 
 
 def _summed(result: Tensor, given: Tensor) -> Tensor:
-    return result.to(given.dtype if given.is_floating_point() else torch.int32)
+    """In the type in which TOSA sums products of `given`."""
+    if given.is_floating_point():
+        return result.to(given.dtype)
+    return result.to(_INT48 if given.dtype == torch.int16 else torch.int32)
 
 
 def _padded(x: Tensor, pad: Ints, value: float = 0.0) -> Tensor:
@@ -69,13 +76,24 @@ def _saturated(x: Tensor, dtype: torch.dtype) -> Tensor:
     return x.clamp(torch.iinfo(dtype).min, torch.iinfo(dtype).max).to(dtype)
 
 
+def _fixed_point(scale: float, bits: int) -> tuple[int, int]:
+    """A multiplier of so many bits, and the shift to the right that follows it."""
+    fraction, exponent = math.frexp(scale)
+    multiplier, shift = round(fraction * 2**bits), bits - exponent
+    if multiplier == 2**bits:
+        multiplier, shift = multiplier // 2, shift - 1
+    if shift > _LONGEST_SHIFT:
+        return multiplier >> (shift - _LONGEST_SHIFT), _LONGEST_SHIFT
+    return multiplier, shift
+
+
 def _rescale(
     x: Tensor, dtype: torch.dtype, scale: Sequence[float], in_zp: int, out_zp: int,
     input_unsigned: bool = False, output_unsigned: bool = False,
 ) -> Tensor:  # fmt: skip
-    parts = [math.frexp(factor) for factor in scale]
-    multiplier = torch.tensor([min(round(fraction * 2**31), 2**31 - 1) for fraction, _ in parts])
-    shift = torch.tensor([31 - exponent for _, exponent in parts])
+    """An int48 gets a shorter multiplier, so that their product fits into 64 bits."""
+    bits = 15 if x.dtype == _INT48 else 31
+    multiplier, shift = torch.tensor([_fixed_point(factor, bits) for factor in scale]).unbind(1)
     wide = x.long() % 2 ** (8 * x.itemsize) if input_unsigned else x.long()
     result = (((wide - in_zp) * multiplier + (1 << (shift - 1))) >> shift) + out_zp
     if output_unsigned:
@@ -184,6 +202,9 @@ _REDUCTIONS = {
     "PRODUCT": "prod",
     "SUM": "sum",
 }
+
+APPROXIMATIONS = {"TABLE": torch.int16}
+"""On a first input of that type, these ops only approximate the function that they stand for."""
 
 KERNELS: dict[str, Callable[..., Any]] = {
     **{name.upper(): partial(_as_in_torch, getattr(torch, name)) for name in _AS_IN_TORCH},

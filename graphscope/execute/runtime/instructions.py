@@ -125,7 +125,8 @@ class SteppedMethod:
         whole, *parts = (max(seconds - call, 0.0) for seconds in totals)
         # The program that the user has lacks the leading jump.
         firsts = (span.first - 1 for span in spans)
-        return Times(whole, dict(zip(firsts, parts, strict=True)))
+        whole_runs = tuple(max(of_all - call, 0.0) for _, of_all, *_ in runs)
+        return Times(whole, dict(zip(firsts, parts, strict=True)), whole_runs)
 
     def restore(self) -> None:
         for offset, number in list(self._originals.items()):

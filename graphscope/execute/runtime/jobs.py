@@ -68,6 +68,8 @@ class Times:
     whole: float
     by_instruction: dict[int, float]
     """A branch or a loop has its time on its first instruction."""
+    runs: tuple[float, ...]
+    """The time of each whole run. `whole` is their median."""
 
 
 @dataclass(frozen=True, slots=True)

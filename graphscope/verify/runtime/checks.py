@@ -11,6 +11,7 @@ from graphscope.execute.inputs import arguments, laid_out, user_inputs
 from graphscope.execute.isolation import isolated
 from graphscope.execute.jobs.launch import run_again
 from graphscope.execute.run import RunResult
+from graphscope.execute.runtime.app_memory import why_it_needs_the_app
 from graphscope.execute.runtime.delegate_program import DelegateCall, delegate_program
 from graphscope.execute.runtime.job_file import JobFile, Stored, StoredProgram
 from graphscope.execute.runtime.jobs import (
@@ -121,6 +122,8 @@ class RuntimeChecks:
             raise _not_on_host(lacking[0])
         if ran.draws_random_numbers:
             raise UnrunnableError("it draws random numbers")
+        if reason := why_it_needs_the_app(program.manager, name):
+            raise UnrunnableError(reason)
         if program.pte is None:
             program.pte = self._file.add_serialized(program.manager)
         inputs = laid_out(arguments(expected.graph, expected.inputs), user_inputs(exported))

@@ -8,6 +8,7 @@ from torch._ops import OpOverload
 from graphscope.analysis.diff.diff import diff
 from graphscope.analysis.diff.replacement import same_operands
 from graphscope.execute import meta, operators
+from graphscope.execute.emulation import approximates
 from graphscope.execute.run import RunResult, node_values
 from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.model import Graph, Lineage, Node
@@ -18,6 +19,7 @@ from graphscope.verify.rounding.replay import Counterparts, Replay, replay, susp
 # An error this large is put down to floating point only where terms cancel: a floor or a
 # comparison makes rounding as loud as any fault.
 _LEAST_ROUNDING_DB = 40.0
+_LEAST_APPROXIMATION_DB = 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +84,7 @@ def origin_of_difference(compared: Compared) -> Origin | None:
 
     meta_keys = _meta_written(compared, beginning)
     excuse = _excuse(compared, beginning, replayed, meta_keys)
+    excuse = excuse or _approximation(after.graph, beginning, left[0])
     if excuse is None and overwritten and is_quantized(after.graph):
         excuse = f"it overwrote {overwritten[0]}, of which no copy was kept"
     return Origin(nodes, _begins_to_quantize(compared, beginning), meta_keys, excuse)
@@ -132,6 +135,18 @@ def _excuse(
     for path in beginning:
         if path in replayed.random:
             return f"the random numbers at {path} are drawn in another way"
+    return None
+
+
+def _approximation(
+    graph: RunnableGraph, beginning: Sequence[str], worst: ValueDifference
+) -> str | None:
+    """An op that is meant to approximate explains a small difference, and not any."""
+    if worst.sqnr is None or worst.sqnr < _LEAST_APPROXIMATION_DB:
+        return None
+    for path in beginning:
+        if approximates(graph.by_path[path].target):
+            return f"{path} only approximates the op that it replaces"
     return None
 
 
