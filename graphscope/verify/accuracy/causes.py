@@ -13,6 +13,17 @@ _HEADROOM_DB = 24
 """A well-used range gives about 6 dB a bit, less this much at the very worst."""
 _LEAST_DB = 8
 _MOST_ELEMENTS = 1 << 18
+_LEAST_PRINTED_SHARE = 0.001
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    """The values to which a tensor is rounded."""
+
+    levels: int
+    """The size of the quantized range."""
+    has_one_scale: bool
+    """As against one for each channel, token or group."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +42,17 @@ class _Channels:
         return (self.exact - self.rounded).square()
 
 
-def cause(role: Role, exact: torch.Tensor, rounded: torch.Tensor, levels: int) -> str | None:
-    """`levels` is the size of the quantized range."""
+def cause(role: Role, exact: torch.Tensor, rounded: torch.Tensor, grid: Grid) -> str | None:
     if exact.shape != rounded.shape or exact.numel() < 2:
         return None
     whole = _Channels(_by_channel(exact, role), _by_channel(rounded, role))
     sample = whole.sample()
-    if not _suffers(sample, levels):
+    if not _suffers(sample, grid.levels):
         return None
     return (
-        _clipping(role, whole, sample, levels)
-        or _outlier(role, whole, sample, levels)
-        or _wasted_range(role, sample, levels)
+        _clipping(role, whole, sample, grid.levels)
+        or _outlier(role, whole, sample, grid)
+        or _wasted_range(role, sample, grid.levels)
     )
 
 
@@ -70,28 +80,50 @@ def _suffers(sample: _Channels, levels: int) -> bool:
 def _clipping(role: Role, whole: _Channels, sample: _Channels, levels: int) -> str | None:
     low, high = map(float, whole.rounded.aminmax())
     step = (high - low) / levels
-    outside = (sample.exact < low - step) | (sample.exact > high + step)
+
+    def outside(values: torch.Tensor) -> torch.Tensor:
+        return (values < low - step) | (values > high + step)
+
     reach = float(whole.exact.abs().max())
     end = max(-low, high)
     errors = sample.squared_errors()
-    if not (reach > 1.2 * end > 0 and errors[outside].sum() > errors.sum() / 2):
+    if not (reach > 1.2 * end > 0 and errors[outside(sample.exact)].sum() > errors.sum() / 2):
         return None
-    return (
-        f"Its {role} is clipped: {float(outside.float().mean()):.1%} of the values lie outside "
-        f"the range, which ends at {end:.3g}, and they reach {reach:.3g}."
-    )
+    count, total = int(outside(whole.exact).sum()), whole.exact.numel()
+    where = f"outside the range, which ends at {end:.3g}"
+    if count == 1:
+        return (
+            f"Its {role} is clipped: 1 of {total:,} values lies {where}, and reaches {reach:.3g}."
+        )
+    share = f"{count / total:.1%} of the"
+    if not _LEAST_PRINTED_SHARE <= count / total <= 1 - _LEAST_PRINTED_SHARE:
+        share = f"{count:,} of {total:,}"
+    return f"Its {role} is clipped: {share} values lie {where}, and they reach {reach:.3g}."
 
 
-def _outlier(role: Role, whole: _Channels, sample: _Channels, levels: int) -> str | None:
+def _outlier(role: Role, whole: _Channels, sample: _Channels, grid: Grid) -> str | None:
+    """An outlier explains a loss only if it has taken most of the levels from the rest."""
     sizes = whole.exact.abs().amax(1).float()
     ratio = float(sizes.max() / sizes[sizes > 0].median())
     if math.isnan(ratio) or ratio < _OUTLIER:
         return None
-    text = f"Channel {int(sizes.argmax())} of its {role} is an outlier, {ratio:.0f}× the others"
-    used = len(torch.unique(sample.rounded[sizes < sizes.max() / 4]))
-    if used < levels:
-        return f"{text}, so the rest use {used} of {levels} levels."
-    return f"{text}."
+    is_ordinary = sizes < sizes.max() / 4
+    rest = _Channels(sample.exact[is_ordinary], sample.rounded[is_ordinary])
+    used = len(torch.unique(rest.rounded)) if grid.has_one_scale else _levels_spanned(rest)
+    if used > grid.levels / 2:
+        return None
+    about = "" if grid.has_one_scale else "about "
+    return (
+        f"Channel {int(sizes.argmax())} of its {role} is an outlier, {ratio:.0f}× the others, "
+        f"so the rest use {about}{used:.0f} of {grid.levels} levels."
+    )
+
+
+def _levels_spanned(channels: _Channels) -> float:
+    """Values on several scales cannot be counted. But rounding errors tell the usual step."""
+    step = (12 * channels.squared_errors().mean()).sqrt()
+    low, high = channels.exact.aminmax()
+    return float(((high - low) / step).nan_to_num(math.inf)) + 1
 
 
 def _wasted_range(role: Role, sample: _Channels, levels: int) -> str | None:

@@ -26,6 +26,8 @@ class Rounded:
     role: Role
     source: int | WeightCopy
     """The op that gives the float tensor, or that tensor."""
+    moved: bool = False
+    """Another op has moved it since, so its channels are no longer the layer's."""
 
 
 @dataclass(eq=False)
@@ -76,12 +78,13 @@ class _LayerFinder:
         chain = flow.chain(index)
         results = flow.pairs_out_of(chain[-1])
         if self._only_moves_data(reads, results):
-            layer = self._owners[reads[0]]
-        elif results or not all(pair in self._owners for pair in reads):
-            layer = QuantizedLayer(chain, results[0] if results else index)
-            self.layers.append(layer)
-        else:
+            for pair in results:
+                self._give(self._owners[reads[0]], pair, "output", moved=True)
             return
+        if not results and all(pair in self._owners for pair in reads):
+            return
+        layer = QuantizedLayer(chain, results[0] if results else index)
+        self.layers.append(layer)
         for read in reads:
             for pair in flow.sharing_quantize(read):
                 self._give(layer, pair, "input" if flow.varies[read] else "weight")
@@ -103,14 +106,16 @@ class _LayerFinder:
             return False
         return not results or self._flow.scale(reads[0]) == self._flow.scale(results[0])
 
-    def _give(self, layer: QuantizedLayer, pair: int, role: Role) -> None:
-        if self._owners.setdefault(pair, layer) is not layer:
+    def _give(self, layer: QuantizedLayer, pair: int, role: Role, moved: bool = False) -> None:
+        """A pair keeps its first owner, and the role that it has there."""
+        if pair in self._owners:
             return
+        self._owners[pair] = layer
         ops, source = self._flow.ops, self._flow.sources[pair]
         quantize = self._flow.quantize_of(pair)
         layer.in_float[pair] = _call(ops[pair].name, basic.unchanged, source)
         layer.in_float[quantize] = _call(ops[quantize].name, basic.nothing)
-        layer.rounded[pair] = Rounded(role, source)
+        layer.rounded[pair] = Rounded(role, source, moved)
 
 
 def module_layers(

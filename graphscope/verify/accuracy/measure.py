@@ -14,7 +14,7 @@ from graphscope.execute.randomness import random_state
 from graphscope.execute.run import op_by_op
 from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.model import Graph, Layer
-from graphscope.verify.accuracy.causes import cause
+from graphscope.verify.accuracy.causes import Grid, cause
 from graphscope.verify.accuracy.layers import QuantizedLayer, in_float
 from graphscope.verify.accuracy.sqnr import sqnr
 from graphscope.verify.accuracy.suspects import with_suspects
@@ -106,14 +106,15 @@ class _OwnErrors:
     def _look_for_cause(self, layer: QuantizedLayer, op: Op, value: torch.Tensor) -> None:
         rounded = layer.rounded[self._index]
         source = rounded.source
-        if self.causes.get(layer) is None:
+        if self.causes.get(layer) is None and not rounded.moved:
             given = source.value if isinstance(source, WeightCopy) else self._unrounded[source]
-            self.causes[layer] = cause(rounded.role, given, value, self._levels(op))
+            self.causes[layer] = cause(rounded.role, given, value, self._grid(op))
         if self._last_use[source] == self._index:
             self._unrounded.pop(source, None)
 
-    def _levels(self, dequantize: Op) -> int:
+    def _grid(self, dequantize: Op) -> Grid:
         args = quant_args(self._snapshot.by_name[dequantize.name])[0]
-        if args.quant_min is None or args.quant_max is None:
-            return _INT8_LEVELS
-        return max(args.quant_max - args.quant_min + 1, 2)
+        levels = _INT8_LEVELS
+        if args.quant_min is not None and args.quant_max is not None:
+            levels = max(args.quant_max - args.quant_min + 1, 2)
+        return Grid(levels, has_one_scale=args.granularity == "tensor")
