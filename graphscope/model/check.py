@@ -9,7 +9,8 @@ from graphscope.model.value_types import ValueType
 @dataclass(frozen=True, slots=True)
 class Check:
     step: int
-    kind: Literal["values", "runtime", "types"]
+    kind: Literal["values", "runtime", "types", "eager"]
+    """`eager` is for a step that made the first graph, against the model that it traced."""
     outcome: Literal["same", "differs", "quantized", "not checked"]
     detail: str = ""
     """For `not checked` the reason; else what was seen. These are graphscope's own words."""

@@ -215,7 +215,8 @@ def test_checks_that_an_interrupt_left_waiting_do_not_count_as_made():
             copy_last_input(module)
         PassManager([as_pass(copy_last_input, "right"), as_pass(interrupt)])(module)
 
-    assert "Values were checked in 1 of 2 changing steps" in str(trace.summary)
+    assert "Values were checked in 1 of 3 changing steps" in str(trace.summary)
+    assert "it did not finish (1 step)" in str(trace.summary)
     assert "the recording was interrupted (1 step)" in str(trace.summary)
 
 

@@ -7,8 +7,9 @@ import torch
 from torch import nn
 
 import graphscope as gs
-from graphscope.analysis.facts.coverage import coverage
+from graphscope.analysis.facts.coverage import NO_GRAPH_BEFORE, coverage
 from tests.cases import arm, questions
+from tests.cases.missed import Unary
 from tests.verify.stories import checks
 
 pytestmark = pytest.mark.slow
@@ -45,13 +46,60 @@ def test_every_changing_step_is_checked_and_none_is_blamed(lower, model):
     with gs.record(verify=True) as trace:
         lower(*model())
     checked, changing, reasons = coverage(trace._analysis)
-    assert (faults(trace), reasons) == ([], {}) and changing > 20
+    assert (faults(trace), set(reasons)) == ([], {NO_GRAPH_BEFORE}) and changing > 20
     assert f"Values were checked in {checked} of {changing} changing steps." in str(trace.summary)
     by_reference = [c.description for _, c in checks(trace, "runtime") if "TOSA" in c.part]
     if lower is arm.lower_to_tosa:
         assert by_reference == ["its TOSA graph: the results are identical"]
     else:
         assert by_reference == []
+
+
+def lower_to_int16(model, inputs):
+    from executorch.backends.arm import quantizer as arm_quantizer
+    from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
+    from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
+    from executorch.exir import to_edge_transform_and_lower
+
+    spec = TosaCompileSpec("TOSA-1.0+INT+int16")
+    quantizer = arm_quantizer.TOSAQuantizer(spec)
+    quantizer.set_global(arm_quantizer.get_symmetric_a16w8_quantization_config())
+    program = torch.export.export(questions._quantize(model, inputs, quantizer), inputs)
+    with gs.record(verify=True) as trace:
+        to_edge_transform_and_lower(program, partitioner=[TOSAPartitioner(spec)])
+    return trace
+
+
+class LargeSums(nn.Module):
+    """With positive int16 values, the sums of the convolution and the product pass 2**31."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(256, 16, 3)
+        nn.init.uniform_(self.conv.weight, 0.5, 1)
+
+    def forward(self, x):
+        y = self.conv(x).flatten(2)
+        return y.transpose(1, 2) @ y
+
+
+def test_int16_sums_have_48_bits_and_agree_with_the_reference_model():
+    torch.manual_seed(0)
+    trace = lower_to_int16(LargeSums(), (torch.rand(1, 256, 4, 4),))
+    assert trace.findings == []
+    assert [check.detail for _, check in checks(trace, "runtime")] == ["the results are identical"]
+
+
+def test_an_int16_table_may_interpolate_but_not_compute_another_function():
+    from executorch.backends.arm._passes.insert_table_ops import TableOps
+    from executorch.exir.dialects._ops import ops
+
+    inputs = (torch.linspace(-20, 20, 301).view(1, -1),)
+    (note,) = lower_to_int16(Unary(torch.sin), inputs).findings
+    assert note.severity == "note" and "only approximates" in note.message
+    with mock.patch.dict(TableOps.unary_table_ops, {ops.edge.aten.sin.default: torch.cos}):
+        trace = lower_to_int16(Unary(torch.sin), inputs)
+    assert [finding.step.name for finding in faults(trace)] == ["InsertTableOpsPass"]
 
 
 def test_a_wrong_scale_in_a_tosa_graph_is_pinned_on_its_pass():

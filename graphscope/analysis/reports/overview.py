@@ -3,18 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from graphscope.analysis.facts.compiles import remarks
-from graphscope.analysis.facts.coverage import coverage
 from graphscope.analysis.operators import delegates_in
-from graphscope.analysis.reports.parts import Alert, Overview, Section, dotted
+from graphscope.analysis.reports.parts import Alert, Overview, Section, dotted, first_alerts
 from graphscope.analysis.reports.sections import figures_table
 from graphscope.analysis.reports.tables import Cell
+from graphscope.analysis.reports.unchecked import unchecked
 from graphscope.analysis.timeline import Timeline
-from graphscope.analysis.wording import EMPTY_TRACE, counted, first_few, first_sentence
+from graphscope.analysis.wording import EMPTY_TRACE, counted, first_sentence
 from graphscope.model import Finding, Step
 from graphscope.model.step import CACHE_HIT
-
-MOST_ALERTS = 6
-_LONGEST_DETAIL = 160
 
 
 def overview(
@@ -25,13 +22,10 @@ def overview(
 ) -> Overview:
     """`findings` are the gravest first. `model_of` names a step's model, if there are several."""
     grave = [finding for finding in findings if finding.severity != "note"]
-    alerts = [
-        _alert(finding, timeline.steps[finding.step], model_of(finding.step))
-        for finding in grave[:MOST_ALERTS]
+    found = [
+        _alert(finding, timeline.steps[finding.step], model_of(finding.step)) for finding in grave
     ]
-    if (more := len(grave) - MOST_ALERTS) > 0:
-        alerts.append(Alert("note", Cell(f"{counted(more, 'more finding')}.")))
-    alerts += _notes(timeline)
+    alerts = [*first_alerts(found, "more finding"), *_notes(timeline)]
     title, facts = _title(timeline, sections), _facts(timeline)
     return Overview(title, facts, tuple(alerts), tuple(sections), figures_table(sections))
 
@@ -63,7 +57,7 @@ def _alert(finding: Finding, step: Step, model: str | None) -> Alert:
     return Alert(
         finding.severity,
         Cell(sentence, step.index, next(iter(finding.nodes), None)),
-        detail if len(detail) <= _LONGEST_DETAIL else "",
+        detail,
         Cell(where, step.index),
     )
 
@@ -76,16 +70,4 @@ def _notes(timeline: Timeline) -> Iterator[Alert]:
         step, remark = hits[0]
         sentence = f"{counted(len(hits), 'graph')} came from the cache, without running every pass."
         yield Alert("note", Cell(sentence, step.index), remark.detail, Cell(step.name, step.index))
-    if any(check.kind == "values" for check in timeline.recording.checks):
-        yield _coverage(timeline)
-
-
-def _coverage(timeline: Timeline) -> Alert:
-    checked, changing, reasons = coverage(timeline)
-    sentence = f"Values were checked in {checked:,} of {counted(changing, 'changing step')}."
-    why_not = [
-        f"{reason.rstrip('.')} ({counted(count, 'step')})"
-        for reason, count in reasons.most_common()
-    ]
-    detail = f"The others were not: {first_few(why_not)}" if why_not else ""
-    return Alert("note", Cell(sentence), detail)
+    yield from unchecked(timeline)

@@ -12,6 +12,7 @@ class CheckedStep:
     call: Call
     exported: list[Any]
     """The live ExportedPrograms that may hold its graph's weights."""
+    was_given_a_graph: bool
     before: dict[str | None, State] = field(default_factory=dict)
     """By the name of the method."""
     values: dict[State, dict[str, Any]] = field(default_factory=dict)

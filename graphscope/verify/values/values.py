@@ -26,6 +26,7 @@ from graphscope.verify.values.waiting import OwedCheck, WaitingChecks, lets_chec
 
 _UNUSED = "the inputs given as verify= fit no graph; the example inputs were used instead"
 _OTHER_IO = "its graph has other inputs or outputs by design"
+_NOT_EAGER = "the graph is not compared with the eager model"
 
 
 class ValueInstrument:
@@ -42,7 +43,7 @@ class ValueInstrument:
 
     def opened(self, call: Call, before: Live | None) -> None:
         owner = call.args[0] if call.args else None
-        step = CheckedStep(call, list(programs_held_by(owner)))
+        step = CheckedStep(call, list(programs_held_by(owner)), before is not None)
         self._steps.append(step)
         self._accuracies.opened(call)
         self._make_due_checks(call)
@@ -87,6 +88,8 @@ class ValueInstrument:
     def _check_step(self, step: CheckedStep, after: Live, result: Any) -> None:
         call, sides = step.call, sides_of(after)
         outer = self._steps[-2] if len(self._steps) > 1 else None
+        if call.parent is None and not step.was_given_a_graph:
+            self._results.add(Check(call.index, "eager", "not checked", _NOT_EAGER), method=None)
         if CHANGES_IO in call.traits:
             self._follow_io(step, after)
         left: dict[str | None, State] = {}
