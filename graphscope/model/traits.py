@@ -31,5 +31,10 @@ EMITS = "emits"
 ADAPTS_PASS = "adapts_pass"
 """It only takes the graph out of a program for the pass that it holds, and so is no step."""
 
+DISCARDED = "discarded"
+"""This is seen, and not declared: what came after the pass got the graph that it was given."""
+SAYS_UNMODIFIED = "says_unmodified"
+"""This is seen too, of a pass whose result was discarded: it returned `modified=False`."""
+
 ALL = (TRACES, EXPORTS, UNLIFTS, REWRITES_PATTERNS, NARROWS_TYPES, KEEPS_STATE, QUANTIZES_IO)
 """Those that `gs.step` takes."""

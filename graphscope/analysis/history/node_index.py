@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Node
+from graphscope.model.traits import DISCARDED
 
 
 class Located(NamedTuple):
@@ -82,6 +83,8 @@ class NodeIndex:
         """For each id, the ends of the steps that were given it and may have changed its level."""
         ends = defaultdict(list)
         for boundary, (step, side) in enumerate(self.timeline.boundaries):
+            if DISCARDED in step.traits and self.timeline.changed(step.index):
+                continue
             if side == "after" and step.before and step.after and step.before is not step.after:
                 for id_ in self._on_changed_levels(step.before, step.after):
                     ends[id_].append(boundary)

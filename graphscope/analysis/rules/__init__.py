@@ -8,6 +8,7 @@ from graphscope.analysis.rules.capped_size import CAPPED_SIZE
 from graphscope.analysis.rules.causes import with_cause
 from graphscope.analysis.rules.crashed import CRASHED
 from graphscope.analysis.rules.dim_order import DIM_ORDER
+from graphscope.analysis.rules.discarded_result import DISCARDED_RESULT
 from graphscope.analysis.rules.duplicate_constant import DUPLICATE_CONSTANT
 from graphscope.analysis.rules.frozen_randomness import FROZEN_RANDOMNESS
 from graphscope.analysis.rules.io_changed import IO_CHANGED
@@ -48,6 +49,7 @@ RULES = (
     MEMORY_OVERLAP,
     CAPPED_SIZE,
     DIM_ORDER,
+    DISCARDED_RESULT,
     CRASHED,
 )
 
@@ -61,6 +63,13 @@ def rule_named(name: str) -> Rule | None:
         if rule.name == name:
             return rule
     return None
+
+
+def advice_on(finding: Finding) -> str | None:
+    rule = rule_named(finding.rule)
+    if rule is None or rule.advice is None or finding.severity == "note":
+        return None
+    return f"{rule.advice} graphscope has not tried this on your model."
 
 
 def rank(rule_name: str, severity: str) -> tuple[int, bool]:

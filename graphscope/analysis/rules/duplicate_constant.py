@@ -48,17 +48,37 @@ def duplicate_constant(timeline: Timeline) -> Iterator[Finding]:
     for group in by_step(blames):
         yield _finding(timeline, group.step, group.faults)
     for step, faults in inherited(timeline, scan):
-        if step.before is None and step.after:
-            # Tied weights have a name each.
-            untied = [fault for fault in faults if len(_names(_constants(step.after, fault))) == 1]
-            if untied:
-                yield _finding(timeline, step, untied)
+        first_graph = step.before or step.after
+        assert first_graph is not None
+        written = [fault for fault in faults if _is_written(first_graph, fault)]
+        # Tied weights have a name each.
+        untied = [fault for fault in faults if len(_names(_constants(first_graph, fault))) == 1]
+        if written:
+            yield _written_finding(timeline, step, written)
+        elif untied and step.before is None:
+            yield _finding(timeline, step, untied)
 
 
 def _finding(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:
     texts = [f"{fault.text} to the inputs {listed(fault.nodes)}" for fault in faults]
     message = f"{who(timeline, step)} lifted {first_few(texts, ', where one input would do')}"
     return Finding(DUPLICATE_CONSTANT.name, "warning", step.index, nodes_of(faults), message)
+
+
+def _written_finding(timeline: Timeline, step: Step, faults: list[Fault]) -> Finding:
+    texts = [f"{fault.text} to the inputs {listed(fault.nodes)}" for fault in faults]
+    verb = "lifted" if step.before is None else "was given a program that lifts"
+    message = (
+        f"{who(timeline, step)} {verb} {first_few(texts, ', and the graph writes to it')} "
+        "The model should hold a tensor that it writes under one name only."
+    )
+    return Finding(DUPLICATE_CONSTANT.name, "warning", step.index, nodes_of(faults), message)
+
+
+def _is_written(graph: Graph, fault: Fault) -> bool:
+    """Export cannot make such a program functional, however many names the model has for it."""
+    is_exported = bool(graph.signature or graph.methods)
+    return is_exported and any(constant.mutated for constant in _constants(graph, fault))
 
 
 def _duplicates(graph: Graph) -> Iterator[Fault]:

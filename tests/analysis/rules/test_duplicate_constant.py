@@ -95,3 +95,19 @@ def test_lifting_each_read_is_found_without_shared_memory(value):
 
     trace = p.record(run, reads_twice(), p.edits_around(lift_copies, seed=2))
     assert p.blamed(trace) == [(RULE, "lift_copies")]
+
+
+@pytest.mark.parametrize("second_name_is_a_buffer", [False, True])
+def test_a_tensor_with_two_names_is_a_fault_only_if_it_is_written(second_name_is_a_buffer):
+    def program(function):
+        model = p.Apply(function, keys=torch.zeros(4))
+        if second_name_is_a_buffer:
+            model.register_buffer("cache", model.keys)
+        else:
+            model.cache = model.keys
+        return export(model, (torch.ones(4),), strict=False)
+
+    assert p.faults(p.record(program, lambda m, x: m.cache + x * m.keys)) == []
+    (finding,) = p.faults(p.record(program, lambda m, x: m.cache.add_(x) * 2))
+    assert (finding.rule, finding.step.name) == (RULE, "export")
+    assert "b_keys" in finding.nodes and "and the graph writes to it" in finding.message
