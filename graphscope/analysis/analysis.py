@@ -1,6 +1,7 @@
 """Everything that is worked out about one recording, each part once and only when asked for."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,10 +12,12 @@ from graphscope.analysis.figures import MethodFacts, method_facts, result_facts
 from graphscope.analysis.history.history import Histories, History, Place
 from graphscope.analysis.history.node_index import NodeIndex
 from graphscope.analysis.reports import tables
+from graphscope.analysis.reports.bug_report import Advice, written_reports
 from graphscope.analysis.reports.overlays import Overlay, overlays
 from graphscope.analysis.reports.overview import overview
 from graphscope.analysis.reports.parts import Overview, Section
 from graphscope.analysis.reports.sections import sections
+from graphscope.analysis.rules.shrinkable import shrinkable, urgency
 from graphscope.analysis.timeline import Side, Timeline
 from graphscope.model import Finding, NotFoundError, Recording, Summary
 from graphscope.model.collector import collector_paused
@@ -105,6 +108,14 @@ class Analysis(Timeline):
             shown.append(tables.delegates_table(self, self.delegates, self.methods))
             shown.append(tables.not_delegated_table(self, self.methods))
         return [*shown, tables.constants_table(self.constants, self.delegates)]
+
+    def bug_reports(self, findings: Iterable[Finding]) -> dict[Finding, str]:
+        by_urgency = sorted(self.findings, key=urgency)
+        advice = {
+            finding: Advice(rules.advice_on(finding), shrinkable(self, finding, by_urgency))
+            for finding in findings
+        }
+        return written_reports(self, advice)
 
     def with_summary(self) -> Recording:
         """The recording together with its counts and findings, as a file keeps it."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from graphscope import model
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.reports import tables
-from graphscope.analysis.rules import rule_named
+from graphscope.analysis.rules import advice_on
 from graphscope.analysis.rules.keys import finding_keys
 from graphscope.api.display import Rows
 from graphscope.api.step import Step
@@ -48,15 +48,8 @@ def finding_rows(
             nodes=list(finding.nodes),
             message=finding.message,
             key=key,
-            advice=_advice(finding) if built_in else None,
+            advice=advice_on(finding) if built_in else None,
         )
         for finding, key in zip(findings, finding_keys(analysis, findings), strict=True)
     ]
     return Rows(rows, lambda: tables.findings_table(analysis, findings))
-
-
-def _advice(finding: model.Finding) -> str | None:
-    rule = rule_named(finding.rule)
-    if rule is None or rule.advice is None or finding.severity == "note":
-        return None
-    return f"{rule.advice} graphscope has not tried this on your model."

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from graphscope.model.step import Kind, Step
 from graphscope.model.traits import COMPILES_FRAME
 
+A_PATH = "<path>"
+"""It ends a stable name in place of a path, and all that follows that."""
 _FROM_A_PATH_ON = re.compile(r"(?<!\w)(~|\.\.?|[A-Za-z]:)?[/\\]\S.*", re.DOTALL)
 
 
@@ -39,4 +41,4 @@ def stable_name(step: Step) -> str:
     """A step's name without what an edit or another machine changes: a file, a line or a path."""
     if COMPILES_FRAME in step.traits:
         return step.name.partition(" (")[0]
-    return _FROM_A_PATH_ON.sub("<path>", step.name)
+    return _FROM_A_PATH_ON.sub(A_PATH, step.name)

@@ -76,4 +76,5 @@ CAPPED_SIZE = Rule(
     needs=("to_executorch",),
     manual="findings.md#capped-size",
     advice="Give the size a maximum when you export: `Dim(..., max=...)`.",
+    shrinkable=False,
 )

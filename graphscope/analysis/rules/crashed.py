@@ -39,4 +39,5 @@ CRASHED = Rule(
     needs=("save",),
     manual="findings.md#crashed",
     advice="Run it again with `python -X faulthandler` to see the line that crashes.",
+    shrinkable=False,
 )

@@ -37,4 +37,5 @@ QUANT_LOSS = Rule(
     manual="findings.md#quant-loss",
     advice="Calibrate on inputs like the real ones, or leave this layer in float.",
     can_cause_exception=False,
+    shrinkable=False,
 )

@@ -27,5 +27,7 @@ class Rule:
     """Whether its findings are exceptions, which an earlier fault may have caused."""
     found_when_healthy: bool = False
     """Whether a sound lowering may have its warnings too. They rank after the others."""
+    shrinkable: bool = True
+    """Whether its faults lie in some of the program's ops, which `gs.shrink` can cut out."""
     variant: Callable[[Timeline, Finding], str] | None = None
     """What tells apart its faults on the same step and nodes. It must not vary between runs."""

@@ -37,4 +37,5 @@ UNCALIBRATED = Rule(
     test=uncalibrated,
     manual="findings.md#uncalibrated",
     advice="Run the prepared model on real inputs before you convert it.",
+    shrinkable=False,
 )

@@ -23,6 +23,7 @@ from graphscope.experiments.shrink.search import Shrunk
 from graphscope.experiments.shrink.source import indented, loading
 from graphscope.experiments.trial import Lower
 from graphscope.model import GraphscopeError
+from graphscope.model.identity import A_PATH, stable_name
 
 _OWN_VARIABLES = ("cut", "error", "found", "generator", "graphscope", "program", "report", "trace")
 _MOST_EXPECTED_LETTERS = 80
@@ -200,12 +201,19 @@ def _expecting_finding(body: list[str], function: str, shrunk: Shrunk) -> list[s
     finding = shrunk.fault.finding
     assert finding is not None
     wanted = (finding.rule, finding.severity)
+    step = shrunk.fault.analysis.steps[finding.step]
+    # A step's name may hold a path, which is another one where the script runs.
+    start = stable_name(step).removesuffix(A_PATH)
+    on_its_step = f"f.step.name.startswith({start!a})"
+    if start == step.name:
+        on_its_step = f"f.step.name == {start!a}"
     recorded = [
         "import graphscope",
         "",
         f"with graphscope.record(verify={shrunk.needs_verify}) as trace:",
         f"    {function}(program)",
-        f"found = [f.message for f in trace.findings if (f.rule, f.severity) == {wanted!r}]",
+        f"found = [f for f in trace.findings if (f.rule, f.severity) == {wanted!r}]",
+        f"found = [f.message for f in found if {on_its_step}]",
     ]
     return [
         "try:",
