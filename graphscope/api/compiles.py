@@ -14,6 +14,7 @@ class RemarkRow:
     reason: str
     detail: str
     step: int
+    effect: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,13 @@ class KernelRow:
 
 def remarks(analysis: Analysis, topic: str) -> list[RemarkRow]:
     rows = [
-        RemarkRow(line_of(remark.source), remark.reason, remark.detail, step.index)
+        RemarkRow(
+            source=line_of(remark.source),
+            reason=remark.reason,
+            detail=remark.detail or "\n".join(remark.hints),
+            step=step.index,
+            effect=remark.effect,
+        )
         for step, remark in compiles.remarks(analysis, topic)
     ]
     return tabulated(f"{topic}s".capitalize(), rows)

@@ -70,7 +70,7 @@ class Recorder:
                 "this recording has been used; call gs.record() again for another"
             )
         self._was_entered = True
-        self._tree = StepTree(self.lineage, self._instruments, self._gaps.add_internal_error)
+        self._tree = StepTree(self.lineage, self._instruments, self._gaps)
         if self._journal is not None:
             self._saving = Saving(self._journal, self._tree)
         self._hooks = all_hooks()

@@ -1,13 +1,13 @@
 """What the inspector and the banners say about a step."""
 
 import heapq
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 
 from graphscope.analysis.facts.modules import line_of
+from graphscope.analysis.timeline import Side
 from graphscope.analysis.wording import byte_size
 from graphscope.explorer.content import Content
 from graphscope.explorer.node_facts import short_name, source_rows
@@ -24,22 +24,18 @@ from graphscope.explorer.spans import (
 )
 from graphscope.explorer.step_graphs import Located, StepGraphs, either, has_method
 from graphscope.explorer.tables import finding_rows
-from graphscope.model import Check, Failure, Finding, Graph, Remark, Step
+from graphscope.model import Check, Failure, Finding, Graph, Remark, Source
+from graphscope.model.provenance import calls_in
 from graphscope.model.step import CRASHED
+from graphscope.model.text import shortened
 
 MOST_ROWS = 60
-MOST_FRAMES = 15
 OUTCOME_STYLES = {"same": "added", "differs": "error", "quantized": "note", "not checked": "note"}
 KINDS = {
     "round": "partitioner round",
     "query": "call to a partitioner outside its round",
     "unattributed": "change that no hook saw",
 }
-# One call in a traceback, as Python prints it.
-_FRAME = re.compile(
-    r'File "(?:.*[/\\])?(?P<file>.*)", line (?P<line>\d+), in (?P<function>.*)'
-    r'(?:\n +(?!File ")(?P<code>\S.*))?'
-)
 
 
 class StepPanels:
@@ -71,7 +67,9 @@ class StepPanels:
             *graph_sections,
             *self._saved,
             *section("Findings", findings, folded=True),
-            *self._details,
+            *self._refusals,
+            *_signatures(graphs, method),
+            *self._versions,
         ]
         kind = KINDS.get(step.kind, step.kind)
         subtitle = f"{kind} · step {step.index}" if content.has_history else ""
@@ -96,7 +94,7 @@ class StepPanels:
         if step.error:
             sections += section("Error", _failure(step.error))
         for remark in step.remarks:
-            sections += section(remark.topic.capitalize(), _remark(remark))
+            sections += _remark_sections(remark)
         return sections
 
     @cached_property
@@ -105,18 +103,22 @@ class StepPanels:
 
     @cached_property
     def _saved(self) -> list[Json]:
-        return section("Saved for backward", _saved(self._content, self._step.index))
+        return section("Saved for backward", _first_rows(_saved(self._content, self._step.index)))
 
     @cached_property
-    def _details(self) -> list[Json]:
-        refusals = list(_refusals(self._step))
-        versions = self._content.analysis.recording.versions
-        version_rows: list[Row] = [(package, [version]) for package, version in versions.items()]
-        return [
-            *section("Refused", refusals, folded=len(refusals) > 5),
-            *section("Signature", _signature(self._graphs.after), folded=True),
-            *section("Recorded with", version_rows, folded=True),
+    def _refusals(self) -> list[Json]:
+        lines: list[list[Span]] = [
+            [link(refusal.node, node=either(refusal.node)), f": {clipped(refusal.reason)}"]
+            for refusal in self._step.refusals
         ]
+        rows = _first_rows([("", line) for line in lines])
+        return section("Refused", rows, folded=len(rows) > 5)
+
+    @cached_property
+    def _versions(self) -> list[Json]:
+        versions = self._content.analysis.recording.versions
+        rows: list[Row] = [(package, [version]) for package, version in versions.items()]
+        return section("Recorded with", rows, folded=True)
 
 
 def findings_by_method(content: Content, index: int) -> dict[str | None, list[Finding]]:
@@ -149,7 +151,7 @@ def banners(content: Content, graphs: StepGraphs, method: str | None) -> Iterato
     for remark in step.remarks[:2]:
         where = f" at {line_of(remark.source)}" if remark.source else ""
         topic = styled(f"{remark.topic.capitalize()}{where}: ", "note")
-        yield Banner("plain", [topic, remark.reason[:300]])
+        yield Banner("plain", [topic, shortened(remark.reason, 400)])
     for check in _checks_for_banner(_value_checks(content, step.index, method)):
         yield Banner("error" if check.outcome == "differs" else "plain", _check(check))
     for gap in step.gaps:
@@ -158,6 +160,7 @@ def banners(content: Content, graphs: StepGraphs, method: str | None) -> Iterato
 
 def _checks_for_banner(checks: list[Check]) -> list[Check]:
     """Of many, two that failed; else those of two whole methods, the doubtful ones first."""
+    checks = [check for check in checks if check.kind != "eager"]  # The overview tells of those.
     if len(checks) <= 2:
         return checks
     failed = [check for check in checks if check.outcome == "differs"]
@@ -166,27 +169,38 @@ def _checks_for_banner(checks: list[Check]) -> list[Check]:
     return (failed or sorted(of_methods, key=lambda check: check.outcome == "same"))[:2]
 
 
-def _refusals(step: Step) -> Iterator[Row]:
-    for refusal in step.refusals[:MOST_ROWS]:
-        yield "", [link(refusal.node, node=either(refusal.node)), f": {clipped(refusal.reason)}"]
-    if len(step.refusals) > MOST_ROWS:
-        yield "", [f"and {len(step.refusals) - MOST_ROWS} more; see Not delegated"]
+def _first_rows(rows: list[Row]) -> list[Row]:
+    """Of many, the first and then one that unfolds the rest."""
+    if len(rows) <= MOST_ROWS:
+        return rows
+    rest: list[Span] = []
+    for label, spans in rows[MOST_ROWS:]:
+        rest += [f"{label} " if label else "", *spans, "\n"]
+    unfolds: Span = {"text": f"{len(rows) - MOST_ROWS:,} more", "more": rest[:-1]}
+    return [*rows[:MOST_ROWS], ("", [unfolds])]
 
 
-def _remark(remark: Remark) -> Iterator[Row]:
-    yield "", [remark.reason]
-    yield from source_rows(remark.source)
-    if remark.detail and remark.detail != remark.reason:
-        yield "", [styled(remark.detail, "muted")]
+def _remark_sections(remark: Remark) -> list[Json]:
+    """The line, the reason and the hints come first. Dynamo's own text is folded away."""
+    rows: list[Row] = [*source_rows(remark.source), ("", [clipped(remark.reason)])]
+    if remark.effect:
+        rows.append(("", [styled(remark.effect, "warning")]))
+    rows += [("", [styled("Hint: ", "note"), clipped(hint)]) for hint in remark.hints]
+    if not remark.dump:
+        if remark.detail and remark.detail != remark.reason:
+            rows.append(("", [styled(remark.detail, "muted")]))
+        return section(remark.topic.capitalize(), rows)
+    whole: Span = {"text": remark.dump, "style": "code"}
+    dump = section("Dynamo's message", [("", [whole])], folded=True)
+    return [*section(remark.topic.capitalize(), rows), *dump]
 
 
-def _saved(content: Content, index: int) -> Iterator[Row]:
-    tensors = content.saved_in(index)
-    for tensor in tensors[:MOST_ROWS]:
+def _saved(content: Content, index: int) -> list[Row]:
+    rows: list[Row] = []
+    for tensor in content.saved_in(index):
         name = link(tensor.name, node={"after": tensor.path})
-        yield byte_size(tensor.bytes), [name, styled(f" {tensor.kind}", "muted")]
-    if len(tensors) > MOST_ROWS:
-        yield "", [f"and {len(tensors) - MOST_ROWS} more; see trace.saved_for_backward"]
+        rows.append((byte_size(tensor.bytes), [name, styled(f" {tensor.kind}", "muted")]))
+    return rows
 
 
 def _value_checks(content: Content, index: int, method: str | None) -> list[Check]:
@@ -199,7 +213,7 @@ def _value_checks(content: Content, index: int, method: str | None) -> list[Chec
 
 def _check(check: Check) -> list[Span]:
     what = "Runtime"
-    if check.kind == "values":
+    if check.kind != "runtime":
         what = "Values" if check.method is None else f"Values of {check.method}"
     spans = [f"{what}: ", styled(check.outcome, OUTCOME_STYLES[check.outcome])]
     if check.description:
@@ -224,11 +238,11 @@ def _failure(failure: Failure) -> Iterator[Row]:
 
 
 def _innermost_first(traceback: str) -> str:
-    calls = [match.groupdict(default="") for match in _FRAME.finditer(traceback)]
-    if not calls:
-        return traceback
-    last_calls = reversed(calls[-MOST_FRAMES:])
-    return "\n".join("{function}, {file}:{line}\n  {code}".format(**call) for call in last_calls)
+    lines = []
+    for call in reversed(calls_in(traceback)):
+        place = line_of(Source(call.file, call.line, call.code))
+        lines += [f"{call.function}, {place}", f"  {call.code}"]
+    return "\n".join(lines) or traceback
 
 
 def _changes(graphs: StepGraphs, method: str | None) -> Iterator[Row]:
@@ -285,13 +299,28 @@ def _size(graph: Graph, method: str | None) -> str:
     return f"{own:,} nodes\n+{total - own:,} in subgraphs"
 
 
-def _signature(graph: Graph) -> Iterator[Row]:
+def _signatures(graphs: StepGraphs, method: str | None) -> list[Json]:
+    """One for each side of a diff. The inspector shows that of the graph on show."""
+    if graphs.diff is None:
+        return section("Signature", _signature(graphs.after, "after", method), folded=True)
+    sides: dict[Side, Graph] = {"before": graphs.diff.before, "after": graphs.after}
+    sections = []
+    for side, graph in sides.items():
+        for part in section("Signature", _signature(graph, side, method), folded=True):
+            sections.append({**part, "side": side})
+    return sections
+
+
+def _signature(graph: Graph, side: Side, method: str | None) -> Iterator[Row]:
+    prefix = ""
+    if method is not None and has_method(graph, method):
+        graph, prefix = graph.subgraphs[method], f"{method}/"
     if graph.signature is None:
         return
     for spec in (*graph.signature.inputs, *graph.signature.outputs):
         # The weights are many, and have a table of their own.
         if spec.kind in ("parameter", "buffer", "constant_tensor"):
             continue
-        name = link(spec.name, node={"after": spec.name}) if spec.name else "a literal"
+        name = link(spec.name, node={side: prefix + spec.name}) if spec.name else "a literal"
         target = f" → {spec.target}" if spec.target else ""
         yield spec.kind.replace("_", " "), [name, target]

@@ -73,6 +73,7 @@ class Source:
     """The innermost line of the user's model that made a node."""
 
     file: str
+    """A path, or `Cell [7]` for a cell of a notebook."""
     line: int
     code: str
 

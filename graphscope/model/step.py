@@ -53,6 +53,13 @@ class Remark:
     reason: str
     source: Source | None = None
     detail: str = ""
+    """Of a recompile, the guard that failed in each earlier version; of a cache hit, advice."""
+    hints: tuple[str, ...] = ()
+    """Dynamo's own."""
+    effect: str = ""
+    """Of a graph break after which Dynamo does not resume: what runs eagerly."""
+    dump: str = ""
+    """All that Dynamo said, with its line breaks."""
 
 
 GRAPH_BREAK, RECOMPILE, RESTART, CACHE_HIT = "graph break", "recompile", "restart", "cache hit"
@@ -107,6 +114,8 @@ class Step:
     """The import path of the class or function that was called. Empty if that is unknown."""
     source: Source | None = None
     """On a compiled frame: the place in the user's code that its name gives."""
+    first_version: int | None = None
+    """On a compiled frame: the step that first compiled the same code for the same module."""
 
     @property
     def delegates(self) -> bool:

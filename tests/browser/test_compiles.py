@@ -44,6 +44,10 @@ def test_a_graph_break_leads_to_its_frame_and_its_line(shown):
     follow(shown, "graph breaks", "User-inserted")
     expect(current_step(shown)).to_contain_text("forward (compiles.py:")
     expect(inspector(shown)).to_contain_text("torch._dynamo.graph_break()")
+    dump = inspector(shown).get_by_text("Developer debug context")
+    expect(dump).to_be_hidden()
+    inspector(shown).get_by_text("Dynamo's message").click()
+    expect(dump).to_be_visible()
 
 
 def test_a_saved_tensor_leads_to_its_node(shown):

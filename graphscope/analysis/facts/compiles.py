@@ -1,7 +1,7 @@
 """What `torch.compile` and the FX partitioners did: breaks, saved tensors, kernels and parts."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -68,6 +68,36 @@ def saved(timeline: Timeline) -> list[SavedTensor]:
         if metric.name == SAVED and (graph := timeline.steps[metric.step].after):
             rows += _saved_in(graph, metric)
     return sorted(rows, key=lambda row: -row.bytes)
+
+
+def saved_in_one_call(timeline: Timeline, tensors: Sequence[SavedTensor]) -> list[SavedTensor]:
+    """A call runs only one version of a frame, so of each frame the one that saves most counts."""
+    by_version: dict[Step, list[SavedTensor]] = defaultdict(list)
+    for tensor in tensors:
+        by_version[_frame_around(timeline, tensor.step)].append(tensor)
+    largest: dict[Hashable, Step] = {}
+    for version in sorted(by_version, key=lambda version: _weight(by_version[version])):
+        largest[_same_for_versions(version)] = version
+    kept = [tensor for version in largest.values() for tensor in by_version[version]]
+    return sorted(kept, key=lambda tensor: (-tensor.bytes, tensor.step))
+
+
+def _frame_around(timeline: Timeline, index: int) -> Step:
+    """Without Dynamo, the step itself."""
+    frames = (step for step in timeline.around(index) if COMPILES_FRAME in step.traits)
+    return next(frames, timeline.steps[index])
+
+
+def _same_for_versions(frame: Step) -> Hashable:
+    if COMPILES_FRAME not in frame.traits:
+        return frame.index
+    # An older file tells a frame only by its function and line.
+    return frame.name if frame.first_version is None else frame.first_version
+
+
+def _weight(tensors: Sequence[SavedTensor]) -> tuple[int, int]:
+    activations = (tensor.bytes for tensor in tensors if tensor.kind == ACTIVATION)
+    return sum(activations), sum(tensor.bytes for tensor in tensors)
 
 
 def _saved_in(graph: Graph, metric: Metric) -> Iterator[SavedTensor]:

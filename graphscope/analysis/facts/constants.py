@@ -1,13 +1,14 @@
 """The weights, buffers and lifted tensors of a result."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from graphscope.analysis.facts.delegation import delegate_key
 from graphscope.analysis.facts.results import Result
-from graphscope.model import Graph, Node
+from graphscope.model import Constant, Graph, Node
 from graphscope.model.text import visible
+from graphscope.model.traits import COMPILES_FRAME
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -38,6 +39,7 @@ class _Holder:
     """A node that stands for a constant."""
 
     node: Node
+    constant: Constant
     graph: Graph
     prefix: str
     delegate_prefix: str | None
@@ -46,19 +48,53 @@ class _Holder:
     def path(self) -> str:
         return self.prefix + self.node.name
 
+    @property
+    def readers(self) -> list[str]:
+        return [self.prefix + user for user in self.graph.users[self.node.name]]
 
-def constants(result: Result) -> list[ConstantRow]:
-    holders = list(_holders(result.graph, "", None))
+
+def all_constants(results: Iterable[Result]) -> tuple[ConstantRow, ...]:
+    """`torch.compile` gives a weight to every graph that reads it. It is listed with the first."""
+    rows: list[ConstantRow] = []
+    listed: set[Hashable] = set()
+    for result in results:
+        holders = list(_holders(result.graph, "", None))
+        if not _is_compiled(result):
+            rows += _rows(result, [[holder] for holder in holders])
+            continue
+        by_tensor: dict[Hashable, list[_Holder]] = defaultdict(list)
+        for holder in holders:
+            by_tensor[_tensor_of(holder)].append(holder)
+        rows += _rows(result, [same for key, same in by_tensor.items() if key not in listed])
+        listed.update(by_tensor)
+    return tuple(rows)
+
+
+def _is_compiled(result: Result) -> bool:
+    return any(COMPILES_FRAME in stage.traits for stage in (result.step, *result.stages))
+
+
+def _tensor_of(holder: _Holder) -> Hashable:
+    constant = holder.constant
+    if constant.storage is None:
+        return constant.name, constant.type
+    return constant.storage, constant.view, constant.type
+
+
+def _rows(result: Result, tensors: list[list[_Holder]]) -> list[ConstantRow]:
+    """Each tensor is given by the nodes that stand for it."""
     by_storage: dict[int | None, list[str]] = defaultdict(list)
-    for holder in holders:
-        if holder.node.constant and holder.node.constant.storage is not None:
-            by_storage[holder.node.constant.storage].append(holder.path)
-    return [_row(result, holder, by_storage) for holder in holders]
+    for holder, *_ in tensors:
+        if holder.constant.storage is not None:
+            by_storage[holder.constant.storage].append(holder.path)
+    return [_row(result, holders, by_storage) for holders in tensors]
 
 
-def _row(result: Result, holder: _Holder, by_storage: dict[int | None, list[str]]) -> ConstantRow:
-    constant = holder.node.constant
-    assert constant is not None
+def _row(
+    result: Result, holders: list[_Holder], by_storage: dict[int | None, list[str]]
+) -> ConstantRow:
+    holder = holders[0]
+    constant = holder.constant
     delegate = None
     if holder.delegate_prefix:
         delegate = delegate_key(result.step, holder.delegate_prefix)
@@ -71,7 +107,7 @@ def _row(result: Result, holder: _Holder, by_storage: dict[int | None, list[str]
         mutated=constant.mutated,
         type=None if constant.type is None else str(constant.type),
         size=constant.size,
-        readers=[holder.prefix + user for user in holder.graph.users[holder.node.name]],
+        readers=[reader for same in holders for reader in same.readers],
         shared_with=[path for path in by_storage.get(constant.storage, ()) if path != holder.path],
         delegate=delegate,
         step=result.step.index,
@@ -84,7 +120,7 @@ def _holders(graph: Graph, prefix: str, delegate_prefix: str | None) -> Iterator
     is_passed_in = bool(prefix) and _is_given_its_weights(graph)
     for node in graph.nodes:
         if node.constant and not (is_passed_in and node.op == "placeholder"):
-            yield _Holder(node, graph, prefix, delegate_prefix)
+            yield _Holder(node, node.constant, graph, prefix, delegate_prefix)
     for name, subgraph in graph.subgraphs.items():
         yield from _holders(subgraph, f"{prefix}{name}/", delegate_prefix)
 

@@ -20,7 +20,6 @@ from graphscope.analysis.reports.parts import (
     dotted,
     first_names,
     grouped,
-    more_rows,
     share_of,
     stay_outside,
     times,
@@ -31,8 +30,6 @@ from graphscope.analysis.wording import byte_size, counted
 from graphscope.model import Node
 from graphscope.model.step import GRAPH_BREAK, RECOMPILE
 
-_LONGEST_REASON = 200
-
 
 def compile_cards(timeline: Timeline) -> Iterator[Card]:
     """Those of `torch.compile` for which something was recorded. They cover all its frames."""
@@ -42,31 +39,29 @@ def compile_cards(timeline: Timeline) -> Iterator[Card]:
         yield _remarks_card(timeline, GRAPH_BREAK, caption, "graph_breaks")
         yield _remarks_card(timeline, RECOMPILE, "for a failed guard", "recompiles")
     if saved := compiles.saved(timeline):
-        yield _saved_card(saved)
+        yield _saved_card(timeline, saved)
     if calls := compiles.kernel_calls(timeline):
         yield _kernels_card(timeline, calls)
 
 
 def _remarks_card(timeline: Timeline, topic: str, caption: str, table: str) -> Card:
     remarks = compiles.remarks(timeline, topic)
-    groups = grouped(remarks, lambda row: (row.remark.source, row.remark.reason))
+    groups = grouped(remarks, lambda row: (row.remark.source, row.remark.reason, row.remark.effect))
     rows = []
-    for group in sorted(groups, key=len, reverse=True)[:MOST_ROWS]:
+    for group in sorted(groups, key=len, reverse=True):
         step, remark = group[0]
         where = times(line_of(remark.source) or step.name, len(group))
-        reason = remark.reason
-        if len(reason) > _LONGEST_REASON:
-            reason = f"{reason[:_LONGEST_REASON]}…"
-        rows.append(Row((Cell(where, step.index), Cell(reason))))
+        rows.append(Row((Cell(where, step.index), Cell(dotted(remark.reason, remark.effect)))))
     headline = counted(len(remarks), topic)
-    return Card(f"{topic}s", headline, caption, tuple(rows), note=more_rows(len(groups), table))
+    return Card(f"{topic}s", headline, caption, tuple(rows), shown=MOST_ROWS, table=table)
 
 
-def _saved_card(saved: Sequence[SavedTensor]) -> Card:
+def _saved_card(timeline: Timeline, in_all_versions: Sequence[SavedTensor]) -> Card:
+    saved = compiles.saved_in_one_call(timeline, in_all_versions)
     activations = [tensor for tensor in saved if tensor.kind == ACTIVATION]
     groups = sorted(grouped(activations, _repeat_key), key=_bytes, reverse=True)
     rows = []
-    for group in groups[:MOST_ROWS]:
+    for group in groups:
         first = group[0]
         if first.node.module:
             where: str | None = repeated(tensor.node.module[-1] for tensor in group)
@@ -78,9 +73,18 @@ def _saved_card(saved: Sequence[SavedTensor]) -> Card:
     caption = f"in {counted(len(activations), 'activation')}"
     if given := [tensor for tensor in saved if tensor.kind not in (ACTIVATION, VIEW)]:
         caption += f"; it also keeps {byte_size(_bytes(given))} of inputs and weights"
-    headline = byte_size(_bytes(activations))
-    note = more_rows(len(groups), "saved_for_backward")
-    return Card("saved for backward", headline, caption, tuple(rows), note=note)
+    note = ""
+    if len(saved) < len(in_all_versions):
+        note = "A call runs one version of a recompiled frame. The one that saves most is counted."
+    return Card(
+        "saved for backward",
+        byte_size(_bytes(activations)),
+        caption,
+        tuple(rows),
+        note=note,
+        shown=MOST_ROWS,
+        table="saved_for_backward",
+    )
 
 
 def _repeat_key(tensor: SavedTensor) -> Hashable:
@@ -104,10 +108,10 @@ def _kernels_card(timeline: Timeline, calls: Sequence[KernelCall]) -> Card:
     generated = [call for call in calls if call.kernel.code is not None]
     groups = grouped(generated, lambda call: (call.step, call.kernel.name))
     groups.sort(key=lambda group: len(group[0].nodes) * len(group), reverse=True)
-    rows = tuple(_kernel_row(timeline, group[0], len(group)) for group in groups[:MOST_ROWS])
+    rows = tuple(_kernel_row(timeline, group[0], len(group)) for group in groups)
     caption = f"of generated kernels, and {len(calls) - len(generated):,} of a library's"
-    note = more_rows(len(groups), "kernels")
-    return Card("kernels", counted(len(generated), "call"), caption, rows, note=note)
+    headline = counted(len(generated), "call")
+    return Card("kernels", headline, caption, rows, shown=MOST_ROWS, table="kernels")
 
 
 def _kernel_row(timeline: Timeline, call: KernelCall, count: int) -> Row:
@@ -132,8 +136,11 @@ def partitions_card(split: Split) -> Card:
         return Row(tuple(cells))
 
     tags = sorted(split.partitions, key=lambda tag: len(split.partitions[tag]), reverse=True)
-    rows = [row(tag, split.partitions[tag]) for tag in tags[:MOST_ROWS]]
-    for paths in grouped(split.outside, reasons.get)[:MOST_ROWS]:
-        rows.append(row("outside", paths, reasons.get(paths[0])))
+    partitions = [row(tag, split.partitions[tag]) for tag in tags]
+    groups = grouped(split.outside, reasons.get)
+    outside = [row("outside", paths, reasons.get(paths[0])) for paths in groups]
+    first = (*partitions[:MOST_ROWS], *outside[:MOST_ROWS])
+    rows = (*first, *partitions[MOST_ROWS:], *outside[MOST_ROWS:])
     caption = f"by {step.name}; {stay_outside(len(split.outside))}"
-    return Card("partitions", counted(len(tags), "partition"), caption, tuple(rows))
+    headline = counted(len(tags), "partition")
+    return Card("partitions", headline, caption, rows, shown=len(first))

@@ -1,50 +1,27 @@
-"""The hooks on Dynamo: each frame, why it broke or recompiled, its graph and its backend."""
+"""The hooks on Dynamo: each frame, its graph and its backend."""
 
 import inspect
-import linecache
-import os
-import re
-import traceback
-from dataclasses import dataclass
 from functools import partial
-from types import CodeType
 from typing import Any
 
 import torch
 from torch import fx
 
+from graphscope.capture.frontends import graph_breaks, recompiles
 from graphscope.capture.frontends.compilers import Compiler, examples_of
+from graphscope.capture.frontends.frames import Frame
 from graphscope.capture.frontends.passes import is_users, name_of, pass_behind
 from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, import_path
+from graphscope.capture.hooks.install import follow, follow_method
 from graphscope.capture.snapshot.constants import Role
 from graphscope.capture.snapshot.targets import LiveGraph
-from graphscope.capture.steps.handlers import Handler
 from graphscope.capture.steps.programs import TrackedGraph
-from graphscope.capture.steps.requests import HIDE, CallRequest, Request, StepRequest
+from graphscope.capture.steps.requests import HIDE, Request, StepRequest
 from graphscope.capture.steps.tree import StepTree
-from graphscope.model import Remark, Source, source_in
+from graphscope.model import Remark
 from graphscope.model.provenance import name_in_model
-from graphscope.model.step import GRAPH_BREAK, RECOMPILE, RESTART
-from graphscope.model.text import shortened
+from graphscope.model.step import RESTART
 from graphscope.model.traits import CHANGES_IO, COMPILES_FRAME, TRACES
-
-_ANY_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
-_RESUMED = re.compile(r"torch_dynamo_resume_in_(.+)_at_\d+")
-_COMPILE_ID = re.compile(r"^\S+: ")
-
-
-@dataclass(eq=False)
-class Frame(Handler):
-    """The compilation of one frame."""
-
-    tree: StepTree
-    source: Source
-    tracing_since: float
-    """The time at which Dynamo began, or began again."""
-
-    def add_remark(self, remark: Remark) -> None:
-        self.tree.draft.add_remark(self.step.index, remark)
-
 
 # Frames
 
@@ -53,110 +30,44 @@ def begin_frame(tree: StepTree, call: HookedCall) -> Request:
     """An export uses Dynamo too, and so does an eager call of `torch.cond` and its like."""
     if call["export"] or tree.calls.inside_tool or torch._higher_order_ops.utils._in_hop_compile():
         return HIDE
-    code = _users_code(call["code"], call["locals"])
-    module = _module_of(call["code"], call["locals"])
-    function = _RESUMED.sub(r"\1, resumed", code.co_name)
-    file, line = code.co_filename, code.co_firstlineno
-    frame = Frame(tree, Source(file, line, linecache.getline(file, line).strip()), tree.clock)
+    frame = Frame(tree, call["code"], call["locals"])
+    runs_eagerly = partial(graph_breaks.runs_eagerly, frame, call)
+    return _request_frame(frame, call, is_control_flow=runs_eagerly)
+
+
+class _FrameAheadOfTime(Frame):
+    """`aot_compile` has Dynamo give its graph to a stand-in, and then calls the backend itself."""
+
+    backend: Any
+
+
+def begin_frame_ahead_of_time(tree: StepTree, call: HookedCall) -> Request:
+    if tree.calls.inside_tool:
+        return HIDE
+    function, owner = torch._dynamo.convert_frame.get_traced_fn(call["model"])
+    args, _kwargs = call["example_inputs"]
+    variables = {**inspect.getclosurevars(function).nonlocals, "self": owner, "args": args}
+    frame = _FrameAheadOfTime(tree, function.__code__, variables)
+    frame.backend = call["backend"]
+    if inspect.isroutine(frame.backend):
+        follow(frame.backend, begin_backend_ahead_of_time, name_of(frame.backend))
+    else:
+        follow_method(type(frame.backend), "__call__", begin_backend_ahead_of_time)
+    return _request_frame(frame, call)
+
+
+def _request_frame(frame: Frame, call: HookedCall, **fields: Any) -> StepRequest:
     return StepRequest(
-        f"{function} ({os.path.basename(file)}:{line})",
+        frame.name,
         "stage",
         handler=frame,
         traits=call.traits,
         callee=call.function.callee,
         source=frame.source,
-        model=function if module is None else type(module).__name__,
+        model=frame.model,
         own_program=True,
-        is_control_flow=partial(_runs_eagerly, frame, call),
+        **fields,
     )
-
-
-def _runs_eagerly(frame: Frame, call: HookedCall, error: BaseException) -> bool:
-    """Dynamo gives up on a frame by raising, and then runs it as it is, unless that is barred."""
-    options = call["convert_frame_box"]
-    if call["one_graph"] or (options is not None and options.error_on_graph_break):
-        return False
-    errors = torch._dynamo.exc
-    if not isinstance(error, errors.Unsupported | errors.UserError):
-        return False
-    if not error.logged:
-        frame.add_remark(_graph_break(error, frame))
-    return True
-
-
-def _is_wrapper(code: CodeType) -> bool:
-    """Whether it takes only `*args` and `**kwargs`, and perhaps `self`."""
-    return code.co_flags & _ANY_ARGUMENTS == _ANY_ARGUMENTS and code.co_argcount < 2
-
-
-def _enclosed_callable(code: CodeType, variables: dict[str, Any]) -> Any:
-    for name in code.co_freevars:
-        if callable(variables.get(name)):
-            return variables[name]
-    return None
-
-
-def _users_code(code: CodeType, variables: dict[str, Any]) -> CodeType:
-    """The code that a user would name, behind any wrapper."""
-    wrapped = _enclosed_callable(code, variables)
-    if wrapped is None or not _is_wrapper(code):
-        return code
-    if isinstance(wrapped, torch.nn.Module):
-        wrapped = type(wrapped).forward
-    return getattr(inspect.unwrap(wrapped), "__code__", code)
-
-
-def _module_of(code: CodeType, variables: dict[str, Any]) -> torch.nn.Module | None:
-    """The module that the frame runs, if any."""
-    candidates = [variables.get("self"), _enclosed_callable(code, variables)]
-    if _is_wrapper(code):
-        candidates += variables.get("args", ())[:1]
-    return next((value for value in candidates if isinstance(value, torch.nn.Module)), None)
-
-
-# Graph breaks and recompiles
-
-
-def note_graph_break(tree: StepTree, call: HookedCall) -> None:
-    frame = tree.calls.around(Frame)
-    if frame is not None and call["exc"] is not None:
-        frame.add_remark(_graph_break(call["exc"], frame))
-
-
-def _graph_break(error: BaseException, frame: Frame) -> Remark:
-    """Dynamo gives a title, an explanation, hints and then notes for its own developers."""
-    message = str(getattr(error, "msg", error))
-    for_users, _, _ = message.partition("Developer debug context:")
-    title, _, rest = for_users.strip().partition("\n")
-    explanation, *hints = (" ".join(part.split()) for part in rest.split("Hint:"))
-    reason = f"{title.rstrip('.')}. {explanation.removeprefix('Explanation: ')}".strip()
-    stack = getattr(error, "real_stack", None) or torch._guards.TracingContext.extract_stack()
-    source = source_in("".join(traceback.format_list(stack))) or frame.source
-    return Remark(GRAPH_BREAK, shortened(reason), source, shortened("\n".join(hints)))
-
-
-def begin_recompile(tree: StepTree, call: HookedCall) -> Request | None:
-    frame = tree.calls.around(Frame)
-    if frame is None or call["skip_logging"]:
-        return None
-    return CallRequest(_Recompile(frame))
-
-
-@dataclass(eq=False)
-class _Recompile(Handler):
-    frame: Frame
-
-    def returned(self, result: list[str]) -> None:
-        """There is one failed guard for each earlier version of the frame, the latest first."""
-        guards = [_COMPILE_ID.sub("", failure).partition("\n")[0] for failure in result]
-        reason = "Dynamo gave no reason"
-        source = self.frame.source
-        if result:
-            latest_guard, _, _comment = guards[0].partition("  # ")
-            reason = latest_guard.strip()
-            source = source_in(result[0]) or source
-        detail = shortened("\n".join(guards))
-        self.frame.add_remark(Remark(RECOMPILE, shortened(reason), source, detail))
 
 
 # The graph and the backend
@@ -167,7 +78,18 @@ def begin_backend(tree: StepTree, call: HookedCall) -> Request | None:
     if frame is None:
         return None
     _add_dynamo_step(tree, frame, call["gm"], call["example_inputs"])
-    backend, name = _backend_and_name(call.instance.compiler_fn)
+    if isinstance(frame, _FrameAheadOfTime):
+        return None
+    return _request_backend(frame, call, call.instance.compiler_fn)
+
+
+def begin_backend_ahead_of_time(tree: StepTree, call: HookedCall) -> Request | None:
+    frame = tree.calls.directly_in(_FrameAheadOfTime)
+    return None if frame is None else _request_backend(frame, call, frame.backend)
+
+
+def _request_backend(frame: Frame, call: HookedCall, wrapped_backend: Any) -> StepRequest:
+    backend, name = _backend_and_name(wrapped_backend)
     return call.step(
         name,
         "stage",
@@ -191,10 +113,12 @@ def _returns_to_dynamo(frame: Frame, backend: str, error: BaseException) -> bool
 def _add_dynamo_step(tree: StepTree, frame: Frame, module: Any, inputs: list[Any]) -> None:
     """The tracing is over by the time that its graph can be seen."""
     examples = examples_of(tree, module, inputs)
+    weights = frame.weights()
     for node in module.graph.find_nodes(op="placeholder"):
         id_ = tree.lineage.id_of(node)
-        if role := _role_in_model(node, examples.get(id_)):
-            tree.reader.weights.lift(node, id_, role, examples[id_])
+        value = examples.get(id_)
+        if role := weights.get(id(value)) or _role_in_model(node, value):
+            tree.reader.weights.lift(node, id_, role, value)
     graph = TrackedGraph(LiveGraph(module.graph, module))
     tree.tracker.read(graph, graph.live)
     frame.step.graphs = [graph]
@@ -240,15 +164,12 @@ def hooks() -> list[AnyHook]:
             reads=("gm", "example_inputs"),
         ),
         Hook(
-            "torch._dynamo.symbolic_convert",
-            "InstructionTranslatorBase.log_graph_break",
-            note_graph_break,
-            reads=("exc",),
+            "torch._dynamo.aot_compile",
+            "aot_compile_fullgraph",
+            begin_frame_ahead_of_time,
+            (COMPILES_FRAME,),
+            reads=("model", "example_inputs", "backend"),
         ),
-        Hook(
-            "torch._dynamo.guards",
-            "get_and_maybe_log_recompilation_reasons",
-            begin_recompile,
-            reads=("skip_logging",),
-        ),
+        *graph_breaks.hooks(),
+        *recompiles.hooks(),
     ]

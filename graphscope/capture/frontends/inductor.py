@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graphscope.capture.frontends import kernels
+from graphscope.capture.frontends import kernels, serialized
 from graphscope.capture.frontends.compilers import Cache, Compiler, begin_compiler
 from graphscope.capture.frontends.passes import (
     begin_helper,
@@ -84,7 +84,7 @@ _CACHE = Cache("Inductor", _is_cache_hit)
 
 
 def hooks() -> list[AnyHook]:
-    return [*_stages(), *_passes(), *_kernels()]
+    return [*_stages(), *_passes(), *_kernels(), *serialized.hooks()]
 
 
 def _stages() -> list[Hook]:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import torch
 from torch import fx
 
 from graphscope.capture.frontends.compilers import Compiler
@@ -85,11 +86,13 @@ def note_kernel(tree: StepTree, call: HookedCall) -> None:
     codegen = tree.calls.around(Codegen)
     if codegen is None or call["is_extern"]:
         return
+    # In a branch, Inductor also counts the node that calls the branch, and that node's inputs.
+    graph = torch._inductor.virtualized.V.graph.module.graph
     origins: list[fx.Node] = []
     for scheduled in call["node_schedule"]:
         buffer = getattr(scheduled, "node", None)  # A schedule also holds markers.
         if buffer is not None:
-            origins += buffer.origins
+            origins += [node for node in buffer.origins if node.graph is graph]
     codegen.calls.append(KernelCall(call["kernel_name"], origins))
 
 

@@ -10,8 +10,10 @@ from graphscope.capture.snapshot.cache import Editable, address_key, contents_ke
 from graphscope.capture.snapshot.edit_tests import ATOMS, EditTests, EditTestTable
 from graphscope.capture.snapshot.meta_readers import READERS
 from graphscope.capture.snapshot.plain import plain, text_of
+from graphscope.capture.snapshot.sources import source_among
 from graphscope.capture.snapshot.value_types import type_of
-from graphscope.model import FrozenDict, Plain, Source, ValueType, modules_in, source_in
+from graphscope.model import FrozenDict, Plain, Source, ValueType, modules_in
+from graphscope.model.provenance import calls_in
 
 ReportGap = Callable[[str, Exception], None]
 """Is told what could not be read, and why."""
@@ -45,6 +47,8 @@ class MetaReader:
         self._values_by_contents: dict[Hashable, Plain] = {}
         self._modules: dict[int, tuple[str, ...]] = {}
         """By the address of a module stack among the values that were read."""
+        self._sources: dict[str, Source | None] = {}
+        """By stack trace."""
 
     def read(
         self, metas: Iterable[dict[Any, Any]], graph: fx.Graph, editable: Editable
@@ -112,7 +116,7 @@ class MetaReader:
                 type=_type_in(live),
                 tag=None if tag is None else str(tag),
                 module=self._modules_in(module_stack),
-                source=source_in(stack_trace) if isinstance(stack_trace, str) else None,
+                source=self._source_in(stack_trace) if isinstance(stack_trace, str) else None,
             )
         return shared
 
@@ -120,6 +124,11 @@ class MetaReader:
         if id(stack) not in self._modules:
             self._modules[id(stack)] = modules_in(stack)
         return self._modules[id(stack)]
+
+    def _source_in(self, stack_trace: str) -> Source | None:
+        if stack_trace not in self._sources:
+            self._sources[stack_trace] = source_among(calls_in(stack_trace))
+        return self._sources[stack_trace]
 
     def _value(self, key: Any, value: Any, graph: fx.Graph) -> Plain:
         """The same object for equal contents."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import fx
 
+from graphscope.capture.snapshot.sources import calls_of, printed_stack
 from graphscope.model import Failure, Graph
 from graphscope.model.text import shortened
 
@@ -39,7 +40,8 @@ def failure_of(error: BaseException, graph: Graph | None, in_hand: int | None) -
         path = paths_by_id(graph).get(in_hand)
     failure = None
     for link in reversed(chain(error)):
-        frames = "".join(traceback.format_tb(link.__traceback__, limit=-MAX_FRAMES))
+        calls = calls_of(traceback.extract_tb(link.__traceback__))
+        frames = printed_stack(calls[-MAX_FRAMES:])
         failure = Failure(type(link).__name__, _message(link), failure, path, frames)
     assert failure is not None
     return failure

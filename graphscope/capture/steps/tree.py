@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from graphscope.capture.snapshot.meta import ReportGap
 from graphscope.capture.snapshot.reader import SnapshotReader
 from graphscope.capture.snapshot.targets import LiveGraph, live_graphs_of
 from graphscope.capture.steps.calls import CallStack, RunningCall, RunningStep
+from graphscope.capture.steps.discards import Discards
 from graphscope.capture.steps.draft import Draft
 from graphscope.capture.steps.edit_detector import differs
 from graphscope.capture.steps.failures import chain, failure_of, node_in_hand
+from graphscope.capture.steps.gaps import Gaps
 from graphscope.capture.steps.instrument import Call, Live
 from graphscope.capture.steps.instruments import Instruments
 from graphscope.capture.steps.lineage import LiveLineage
@@ -25,10 +26,10 @@ CUT_SHORT = "an interrupt came while this step was being recorded, so its result
 
 
 class StepTree:
-    def __init__(
-        self, lineage: LiveLineage, instruments: Instruments, report_gap: ReportGap
-    ) -> None:
+    def __init__(self, lineage: LiveLineage, instruments: Instruments, gaps: Gaps) -> None:
+        report_gap = gaps.add_internal_error
         self.draft = Draft()
+        self.discards = Discards(self.draft)
         self.calls = CallStack()
         self.lineage = lineage
         self.reader = SnapshotReader(report_gap, lineage.identify)
@@ -37,7 +38,7 @@ class StepTree:
         self.clock = 0.0
         """The time in seconds. It stands still while the recorder works."""
         self._instruments = instruments
-        self._report_gap = report_gap
+        self._gaps = gaps
         self._states: dict[type, Any] = {}
         self._pending: Callable[[], None] | None = None
 
@@ -130,6 +131,12 @@ class StepTree:
         self._instruments.closed(step.index, left, None, raised=False)
         return step
 
+    def add_gap(self, text: str) -> None:
+        """Warns of something in the running step that cannot be recorded."""
+        self._gaps.add(text)
+        if self.calls.innermost is not None:
+            self.draft.add_gap(self.calls.innermost.index, text)
+
     def add_unattributed_steps(self, given: list[LiveGraph], *, everywhere: bool = False) -> None:
         """Adds a step for each edit that was made since the last outermost step."""
         for edit in self.tracker.edits.find_edits(given, everywhere=everywhere):
@@ -171,6 +178,7 @@ class StepTree:
         if graphs is None:
             return self.begin(HIDE, token)
         self.reader.let_go(but_since=earlier_readings)
+        self._note_discards_before(graphs)
         self._add_edits_of_outer_step(graphs)
 
         step = self.add_step(request, graphs, self.tracker.snapshot_of(graphs))
@@ -192,6 +200,17 @@ class StepTree:
         self.lineage.is_between_steps = False
         self._show_instruments(step, request, self.tracker.for_instruments(request.target, graphs))
         return call
+
+    def _note_discards_before(self, graphs: list[TrackedGraph]) -> None:
+        outer_step = self.calls.innermost
+        if outer_step is None:
+            return
+        parent = outer_step.index
+        for graph in graphs:
+            if graph.outer is None or graph.outer.snapshot is graph.snapshot:
+                continue
+            if self.discards.goes_on_with(graph.snapshot, graph.method, parent, since=parent):
+                graph.outer.snapshot = graph.snapshot
 
     def _add_edits_of_outer_step(self, graphs: list[TrackedGraph]) -> None:
         outer_step = self.calls.innermost
@@ -249,6 +268,8 @@ class StepTree:
         self.draft.amend(running.index, after=after, seconds=seconds)
         if error is not None:
             self._note_failure(running, error)
+        else:
+            self._note_discards_inside(running, result)
         self.lineage.step_boundary()
 
         if is_outermost and request.own_program and request.kind == "stage":
@@ -273,6 +294,12 @@ class StepTree:
         if error is not None and (_came_from_inside(running, error) or running.kind == "round"):
             return None  # Its graphs are as the last step inside it left them.
         return self.tracker.read_edited(running, raised=error is not None)
+
+    def _note_discards_inside(self, running: RunningStep, result: object) -> None:
+        parent = running.index
+        self.discards.ended(parent, result)
+        for graph in running.graphs:
+            self.discards.goes_on_with(graph.snapshot, graph.method, parent, since=parent)
 
     def _note_failure(self, running: RunningStep, error: BaseException) -> None:
         step = self.draft.steps[running.index]
@@ -311,7 +338,7 @@ class StepTree:
             work(*arguments)
         except Exception as error:  # noqa: BLE001
             name = "a call" if call.step is None else call.step.name
-            self._report_gap(f"recording {name}", error)
+            self._gaps.add_internal_error(f"recording {name}", error)
 
 
 def _program_of(step: Step) -> int:

@@ -16,6 +16,7 @@ from torch._functorch.partitioners import default_partition
 
 import graphscope as gs
 from tests.cases.compiles import BrokenInTwo, ScaledTanh, multiply_for_divide
+from tests.explorer.asking import ask, sections
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("afresh")]
 X = torch.arange(32.0).reshape(4, 8) / 10 - 1
@@ -99,6 +100,25 @@ def test_saved_tensors_have_their_bytes():
     assert "**320 B** in 2 activations; it also keeps 640 B" in str(trace.summary)
 
 
+def test_saved_tensors_of_frames_add_up_and_those_of_versions_do_not(tmp_path):
+    compiled = torch.compile(BrokenInTwo(), backend="aot_eager", dynamic=False)
+    with gs.record() as trace:
+        for rows in (4, 6, 5):
+            compiled(torch.ones(rows, 8)).backward()
+    trace.save(tmp_path / "bare.gscope", source=False)
+    for shown in (trace, gs.load(tmp_path / "bare.gscope")):
+        assert "**480 B** in 2 activations; it also keeps 832 B" in str(shown.summary)
+        assert "The one that saves most is counted" in str(shown.summary)
+
+
+def test_two_layers_that_share_their_code_both_count():
+    first, second = BrokenInTwo(), BrokenInTwo().double()
+    with gs.record() as trace:
+        torch.compile(first, backend="aot_eager")(X)
+        torch.compile(second, backend="aot_eager")(X.double())
+    assert "**960 B** in 4 activations" in str(trace.summary)
+
+
 def test_a_saved_view_keeps_all_of_its_base():
     with gs.record() as trace:
         compiler = aot_autograd(fw_compiler=lambda module, _: make_boxed_func(module))
@@ -131,6 +151,108 @@ def test_breaks_and_recompiles_have_their_reason_and_line(tmp_path):
     trace.save(tmp_path / "bare.gscope", source=False)
     bare = gs.load(tmp_path / "bare.gscope")
     assert "test_frames" not in f"{bare.summary} {bare.graph_breaks} {bare.steps}".replace("\\", "")
+
+
+def test_a_break_has_its_reason_and_hints_apart_from_dynamos_dump():
+    with gs.record() as trace:
+        torch.compile(awkward, backend="eager")(X)
+    row = trace.graph_breaks[0]
+    assert row.reason.endswith("Dynamo does not support tracing dynamic control flow.")
+    assert "Use `torch.cond` to express dynamic control flow." in row.detail.splitlines()
+    assert row.effect == ""
+    panel = ask(trace, "picture", step=row.step, view={})["about"]
+    first, dump, *_ = panel["sections"]
+    line, code, reason, *hints = sections(panel)["Graph break"]
+    assert (first["title"], first["folded"]) == ("Graph break", False)
+    assert (line, code, reason) == (("line", row.source), ("", "if x.sum() > 0:"), ("", row.reason))
+    assert hints == [("", f"Hint: {hint}") for hint in row.detail.splitlines()]
+    assert (dump["title"], dump["folded"]) == ("Dynamo's message", True)
+    assert "Data-dependent branching\n  Explanation: " in sections(panel)[dump["title"]][0][1]
+
+
+def prints_in_a_loop(x):
+    x = x.sin()
+    for _ in range(2):
+        print(end="")
+    return x
+
+
+def cannot_resume(x):
+    x = x.sin() + 1
+    torch._dynamo.step_unsupported()
+    return x.cos()
+
+
+@pytest.mark.parametrize(
+    ("function", "words", "effect"),
+    [
+        (prints_in_a_loop, "print(", "Dynamo skips this frame, so its own code runs eagerly."),
+        (
+            cannot_resume,
+            "step_unsupported",
+            "Dynamo cannot resume here, so the rest of this frame runs eagerly.",
+        ),
+    ],
+)
+def test_a_break_says_what_runs_eagerly(function, words, effect):
+    with gs.record() as trace:
+        torch.compile(function, backend="eager")(X)
+    (row,) = trace.graph_breaks
+    assert (row.source, row.effect) == (f"test_frames.py:{line_of(function, words)}", effect)
+    assert effect in str(trace.summary)
+
+
+def test_a_recompile_names_the_guard_of_the_version_that_came_nearest():
+    def step(**inputs):
+        return inputs["x"] + len(inputs)
+
+    with gs.record() as trace:
+        compiled = torch.compile(step, backend="eager")
+        compiled(x=torch.ones(3)), compiled(x=torch.ones(3), decode=True), compiled(x=torch.ones(5))
+    last = trace.recompiles[-1]
+    assert last.reason.endswith("size mismatch at index 0. expected 3, actual 5")
+    assert "len(inputs) == 2" in last.detail
+
+
+def test_a_guard_on_a_size_has_the_line_that_asked():
+    def by_length(x):
+        x = x.sin()
+        if x.shape[0] > 4:
+            return x * 2
+        return x + 1
+
+    with gs.record() as trace:
+        compiled = torch.compile(by_length, backend="eager", dynamic=True)
+        compiled(torch.ones(3)), compiled(torch.ones(8))
+    assert trace.recompiles[0].source == f"test_frames.py:{line_of(by_length, 'if x')}"
+
+
+def test_a_recompile_has_dynamos_hint():
+    class Counting(torch.nn.Module):
+        calls = 0
+
+        def forward(self, x):
+            self.calls += 1
+            return x * self.calls
+
+    with gs.record() as trace:
+        compiled = torch.compile(Counting(), backend="eager")
+        compiled(X), compiled(X), compiled(X)
+    row = trace.recompiles[-1]
+    panel = sections(ask(trace, "picture", step=row.step, view={})["about"])
+    _line, code, reason, hint = (text for _, text in panel["Recompile"])
+    assert (code, reason) == ("self.calls += 1", "self.calls == 1")
+    assert hint.startswith("Hint: torch.compile considers integer attributes")
+
+
+def test_a_compile_ahead_of_time_is_a_frame_like_another():
+    with gs.record(verify=True) as trace:
+        compiled = torch.compile(lambda x: x.sin(), fullgraph=True, backend="eager")
+        compiled.aot_compile(((X,), {}))
+    (frame,) = frames(trace)
+    assert frame.name.startswith("<lambda> (test_frames.py:")
+    assert names(frame.children) == ["Dynamo", "eager"]
+    assert errors(trace) == []
 
 
 def test_giving_up_on_a_frame_is_no_failure():

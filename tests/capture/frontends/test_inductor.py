@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch._dynamo.utils import counters
 from torch._functorch import config as aot_config
-from torch._inductor import config
+from torch._inductor import compile_fx, config
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
 import graphscope as gs
@@ -168,6 +168,50 @@ def test_weights_that_freezing_packed_for_mkl_are_checked_without_a_crash(faulty
         result = torch.compile(lambda x: model(x) / 4)(X)
     assert errors(trace) == ([("values-changed", "Hasty", ["div"])] if faulty else [])
     torch.testing.assert_close(result, model(X) * (4 if faulty else 0.25))
+
+
+def kernel_ops(trace):
+    return [[path.rpartition("/")[2] for path in row.nodes] for row in trace.kernels]
+
+
+def test_a_kernel_in_a_branch_is_listed_once():
+    with gs.record() as trace:
+        branches()
+    assert sorted(kernel_ops(trace)) == [["neg"], ["sin"], ["sum_1", "gt"]]
+
+
+def test_a_kernel_in_a_repeated_region_is_listed_once():
+    region = torch.compiler.nested_compile_region(lambda x: x.sin())
+    with gs.record() as trace, torch.no_grad():
+        torch.compile(lambda x: region(region(x.cos())))(X)
+    assert sorted(kernel_ops(trace)) == [["cos"], ["sin"]]
+
+
+def test_a_graph_that_inductor_pickles_keeps_its_passes_and_kernels(monkeypatch):
+    monkeypatch.setattr(compile_fx, "fx_compile_mode", compile_fx.FxCompileMode.SERIALIZE)
+    with gs.record(verify=True) as trace:
+        branches()
+    assert sorted(kernel_ops(trace)) == [["neg"], ["sin"], ["sum_1", "gt"]]
+    assert "post_grad_passes" in [step.name for step in trace.steps]
+    assert errors(trace) == []
+
+
+@pytest.mark.gaps
+def test_a_compile_in_another_process_is_a_gap(monkeypatch):
+    monkeypatch.setattr(compile_fx, "fx_compile_mode", compile_fx.FxCompileMode.SUBPROCESS)
+    with pytest.warns(RuntimeWarning, match="another process"), gs.record() as trace:
+        torch.compile(lambda x: x.sin())(X)
+    (gap,) = trace.gaps
+    assert "TORCHINDUCTOR_FX_COMPILE_MODE" in gap
+
+
+def test_a_module_that_is_compiled_ahead_of_time_has_its_weights_and_kernels():
+    model = ScaledTanh()
+    with gs.record() as trace, torch.no_grad():
+        torch.compile(ScaledTanh.forward, fullgraph=True).aot_compile(((model, X), {}))
+    assert [step.name for step in trace.steps[0].children] == ["Dynamo", "inductor"]
+    assert [row.name for row in trace.constants] == ["linear.weight", "linear.bias"]
+    assert ["div", "tanh", "add"] in kernel_ops(trace)
 
 
 def test_aotinductor_is_recorded_and_checked(tmp_path):
