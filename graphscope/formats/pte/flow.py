@@ -16,8 +16,11 @@ class Flow:
     """For each instruction, the values that it writes."""
     bases: Mapping[int, int]
     """For a view or the result of an in-place op, the value whose memory it is."""
-    scratch: Mapping[int, int]
-    """For a tensor that one kernel is given to work in, that kernel's position."""
+    allocated: Mapping[int, int]
+    """For a planned tensor that nothing gives a value, the position of its first use.
+
+    It is a kernel's scratch, or what Cadence has planned on the bytes of other tensors.
+    """
 
 
 def flow_of(method: PteMethod, views: Mapping[int, int] | None = None) -> Flow:
@@ -38,7 +41,7 @@ class _Walk:
         self._read: set[int] = set()
         self._occupants: dict[Slot, int] = {}
         """The last tensor that was put in each slot."""
-        self._scratch: dict[int, int] = {}
+        self._allocated: dict[int, int] = {}
         self._last_use = _last_uses(method)
         for number in sorted(self._known):
             self._occupy(number)
@@ -50,18 +53,15 @@ class _Walk:
             self._run(call, written, position)
             results.append(written)
         for number in self._method.spread(self._method.outputs):
-            self._note_read(number)
+            self._note_read(number, len(self._method.calls) - 1)
         bases = {number: self._base(number) for number in self._bases}
-        return Flow(tuple(results), bases, self._scratch)
+        return Flow(tuple(results), bases, self._allocated)
 
     def _run(self, call: Call, written: tuple[int, ...], position: int) -> None:
         new = set(written) - self._known
         read = [number for number in self._method.spread(call.args) if number not in new]
         for number in read:
-            if call.kind == KERNEL and self._is_scratch(number, position):
-                self._scratch[number] = position
-            else:
-                self._note_read(number)
+            self._note_read(number, position)
         bases_read = {self._slot(number): self._base(number) for number in read}
         for number in written:
             if number not in new:
@@ -115,37 +115,29 @@ class _Walk:
         # It may be a view of the dead tensor, or a result that has taken that tensor's slot.
         return occupant in self._read and is_used_later
 
-    def _is_scratch(self, number: int, position: int) -> bool:
-        """It is planned, but nothing gives it a value, and no later instruction is given it."""
+    def _note_read(self, number: int, position: int) -> None:
+        """A tensor that is read though nothing wrote it may be a view of what lies in its slot."""
+        if number not in self._known and number not in self._bases:
+            occupant = self._viewed(number)
+            if occupant is not None and self._dtype(occupant) == self._dtype(number):
+                self._bases[number] = occupant
+            elif self._is_only_allocated(number):
+                self._allocated[number] = position
+            else:
+                self._occupy(number)
+        self._known.add(number)
+        self._read.add(self._base(number))
+
+    def _is_only_allocated(self, number: int) -> bool:
         value = self._method.values[number]
         if not isinstance(value, Tensor) or not value.place or value.data or value.name:
             return False
-        if number in self._known or number in self._bases or self._last_use[number] > position:
-            return False
         # Without an input, nothing shows where the method's buffers end.
-        return bool(self._method.inputs) and self._base_in_slot(number) is None
+        return bool(self._method.inputs and self._method.calls)
 
-    def _base_in_slot(self, number: int) -> int | None:
-        """What lies in a new tensor's slot, unless its dtype shows that it is no view of that."""
-        occupant = self._viewed(number)
-        if occupant is None:
-            return None
-        base, view = self._method.values[occupant], self._method.values[number]
-        is_alike = (
-            isinstance(base, Tensor) and isinstance(view, Tensor) and base.dtype == view.dtype
-        )
-        return occupant if is_alike else None
-
-    def _note_read(self, number: int) -> None:
-        """A tensor that is read though nothing wrote it is a view of what lies in its slot."""
-        if number not in self._known and number not in self._bases:
-            occupant = self._viewed(number)
-            if occupant is None:
-                self._occupy(number)
-            else:
-                self._bases[number] = occupant
-        self._known.add(number)
-        self._read.add(self._base(number))
+    def _dtype(self, number: int) -> str | None:
+        value = self._method.values[number]
+        return value.dtype if isinstance(value, Tensor) else None
 
     def _viewed(self, number: int) -> int | None:
         """The tensor that a new value would be a view of, where views have to be inferred."""

@@ -25,6 +25,7 @@ from graphscope.model import (
 )
 from graphscope.model.pte import DELEGATE, JUMP, KERNEL
 
+_ALLOC = Operator("memory.alloc", "python")
 _CALL_DELEGATE = Operator("executorch_call_delegate", "higher_order")
 _GETITEM = Operator("operator.getitem", "python")
 _JUMP = Operator("jump_if_false", "python")
@@ -97,6 +98,8 @@ class _Builder:
         if number in self._flow.bases:
             args = (self.read(self._flow.bases[number]), value.shape)
             self._writers[number] = self._add("view", _VIEW.name, _VIEW, args, _type(value))
+        elif number in self._flow.allocated:
+            self._writers[number] = self._add("alloc", _ALLOC.name, _ALLOC, (), _type(value))
         elif value.place or value.data or value.external or value.bytes:
             constant = _constant(number, value)
             self._add_input(number, constant.name, constant)
@@ -131,7 +134,7 @@ class _Builder:
         return node
 
     def _arguments(self, call: Call, results: tuple[int, ...]) -> tuple[Plain, ...]:
-        """What a call reads: its arguments, less scratch and those that only receive results."""
+        """What a call reads: its arguments, less those that only receive its results."""
         numbers = call.args
         # A kernel's result comes last, and is among its arguments too if it is written into one.
         if call.kind == KERNEL and numbers[-1:] == results:
@@ -139,8 +142,6 @@ class _Builder:
         new_results = set(results) - self._writers.keys()
         arguments = []
         for number in numbers:
-            if number in self._flow.scratch:
-                continue
             items = list(self._method.spread((number,)))
             if not items or not new_results.issuperset(items):
                 arguments.append(self.read(number))

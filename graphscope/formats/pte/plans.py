@@ -88,7 +88,7 @@ def _lifetimes(
 ) -> Iterator[tuple[int, str, _Interval]]:
     """Each value that is no view, with its node's path. One that is given is live from -1."""
     end = max(len(method.calls) - 1, 0)
-    made_at = dict(flow.scratch)
+    made_at = dict(flow.allocated)
     last_use: dict[int, int] = {}
     for position, call in enumerate(method.calls):
         for number in flow.results[position]:
