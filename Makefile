@@ -15,6 +15,7 @@ lab: $(VENV)/.installed
 
 test: $(VENV)/.installed
 	$(BIN)/python -m tests.browser.chromium
+	$(BIN)/python -m tests.browser.firefox
 	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
 
 test-quick: $(VENV)/.installed
@@ -22,6 +23,7 @@ test-quick: $(VENV)/.installed
 
 test-latest: $(LATEST)/.installed
 	$(LATEST)/bin/python -m tests.browser.chromium
+	$(LATEST)/bin/python -m tests.browser.firefox
 	PATH="$(abspath $(LATEST)/bin):$$PATH" OMP_NUM_THREADS=1 $(LATEST)/bin/python $(PYTEST)
 
 lint: $(VENV)/.installed widgets/node_modules/.installed

@@ -1,5 +1,6 @@
-"""Makes the copy of a recording that `source=False` writes."""
+"""Makes what is sent to others: the offline page, and the copy that `source=False` writes."""
 
+from contextlib import closing
 from dataclasses import replace
 
 from graphscope import formats
@@ -7,6 +8,16 @@ from graphscope.analysis.analysis import Analysis
 from graphscope.model import Finding, Recording
 
 _NO_MESSAGE = "The message of this finding is left out, since the trace was saved without source."
+
+
+def offline_page(analysis: Analysis) -> str:
+    """Shows a progress bar once it has taken a while."""
+    from graphscope.capture.steps.progress import Progress
+    from graphscope.explorer.content import Content
+    from graphscope.explorer.offline.page import page
+
+    with closing(Progress(total=100)) as progress:
+        return page(Content(analysis), lambda percent: progress.show(percent, "writing the page"))
 
 
 def without_source(recording: Recording) -> Recording:

@@ -19,7 +19,7 @@ from graphscope.api.display import Explorable, Rows
 from graphscope.api.findings import Finding, finding_rows
 from graphscope.api.naming import not_found
 from graphscope.api.rows import Delegate, Event, History, NotDelegated
-from graphscope.api.sharing import without_source
+from graphscope.api.sharing import offline_page, without_source
 from graphscope.api.snapshot import Node, Snapshot
 from graphscope.api.step import Step
 from graphscope.api.summary import Summary
@@ -227,11 +227,8 @@ class Trace(Explorable):
 
     def to_html(self, path: StrPath, *, source: bool = True) -> None:
         """Writes one page that shows the trace offline. `source` is as for `save`."""
-        from graphscope.explorer.content import Content
-        from graphscope.explorer.offline.page import page
-
         analysis = self._analysis if source else Analysis(self._shareable(source))
-        formats.write_atomically(path, page(Content(analysis)).encode())
+        formats.write_atomically(path, offline_page(analysis).encode())
 
     @property
     def _analysis(self) -> Analysis:

@@ -8,6 +8,8 @@ from typing import Any
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.comparison.alignment import Aligned, Alignment
 from graphscope.analysis.comparison.placement import placement_rows, placement_table
+from graphscope.analysis.differences.findings import LoneFinding, lone_findings
+from graphscope.analysis.differences.overview import verdict
 from graphscope.analysis.differences.search import disparities
 from graphscope.analysis.reports.parts import Overview
 from graphscope.analysis.reports.text import Line, diff_lines
@@ -129,12 +131,20 @@ def compare(options: Namespace) -> int:
     if options.json:
         say_json(_comparison_data(alignment))
         return 0
-    _say_first_difference(alignment, options.a, options.b)
-    if found := disparities(alignment):
+    found = disparities(alignment)
+    if alignment.first_difference is None:
+        say("no recorded step differs" if found else verdict(alignment, found))
+    else:
+        _say_first_difference(alignment, alignment.first_difference, options.a, options.b)
+    if found:
         say()
         say("what differs, largest first:")
         for disparity in found:
             say(f"  {disparity.message}")
+    if on_one_side := lone_findings(alignment):
+        say()
+        for lone in on_one_side:
+            say(f"{lone.finding.severity}: {lone.message}")
     table = placement_table(alignment.results)
     if table.rows:
         say()
@@ -143,11 +153,7 @@ def compare(options: Namespace) -> int:
     return 0
 
 
-def _say_first_difference(alignment: Alignment, file_a: str, file_b: str) -> None:
-    position = alignment.first_difference
-    if position is None:
-        say("no recorded step differs" if disparities(alignment) else "no difference")
-        return
+def _say_first_difference(alignment: Alignment, position: int, file_a: str, file_b: str) -> None:
     pair, counts = alignment.pairs[position], alignment.analysis.counts(position)
     if pair.a and pair.b and counts:
         say(f"first difference ({signs(counts)} from A to B):")
@@ -163,7 +169,21 @@ def _comparison_data(alignment: Alignment) -> dict[str, Any]:
     fields = ("model", "method", "topic", "module", "message")
     differences = [{name: getattr(row, name) for name in fields} for row in disparities(alignment)]
     first = None if position is None else _pair_data(alignment, alignment.pairs[position])
-    return {"first_difference": first, "delegated_differently": moved, "differences": differences}
+    return {
+        "first_difference": first,
+        "delegated_differently": moved,
+        "differences": differences,
+        "findings_on_one_side": [_lone_data(lone) for lone in lone_findings(alignment)],
+    }
+
+
+def _lone_data(lone: LoneFinding) -> dict[str, Any]:
+    return {
+        "side": lone.side,
+        "rule": lone.finding.rule,
+        "severity": lone.finding.severity,
+        "message": lone.message,
+    }
 
 
 def _pair_data(alignment: Alignment, pair: Aligned) -> dict[str, Any]:
@@ -174,7 +194,7 @@ def _pair_data(alignment: Alignment, pair: Aligned) -> dict[str, Any]:
 
 
 def report(options: Namespace) -> int:
-    trace = load_trace(options.file, options.etdump)
+    trace = load_trace(options.file, options.etdump, options.clock_hz)
     if options.json:
         lists = {name: [asdict(row) for row in getattr(trace, name)] for name in _REPORTED_LISTS}
         headlines = _headlines(analysis_of(trace).overview)

@@ -9,16 +9,28 @@ from graphscope.explorer.spans import Json
 from graphscope.explorer.step_graphs import Located, Mode, StepGraphs
 from graphscope.model import Node, printed
 
-MOST_HITS = 50
+FIRST_HITS = 50
+
+
+class _Rank(NamedTuple):
+    """Sorts the best match first. widgets/src/offline/search.ts ranks in the same way."""
+
+    is_partial: bool
+    """False if the query is a whole name, tag, op or module: `tag3` is a part of `tag31`."""
+    lines: int
+    """0 for the node of that name, else how many lines of its words it takes to hold all terms."""
+    is_no_op: bool
 
 
 class _Hit(NamedTuple):
-    rank: int
+    rank: _Rank
     found: Located
 
 
-def search(graphs: StepGraphs, mode: Mode, query: str, method: str | None = None) -> Json:
-    """Nodes with every term of the query, the best matches first, and of those the ops."""
+def search(
+    graphs: StepGraphs, mode: Mode, query: str, method: str | None = None, everything: bool = False
+) -> Json:
+    """Nodes with every term of the query, the best matches first. Only the first few are listed."""
     terms = query.lower().split()
     prefix = graphs.prefix_of(method)
     hits = []
@@ -29,23 +41,28 @@ def search(graphs: StepGraphs, mode: Mode, query: str, method: str | None = None
         rank = _rank(found.path.lower(), found.node, terms)
         if rank is not None:
             hits.append(_Hit(rank, found))
-    hits.sort(key=lambda hit: (hit.rank, hit.found.node.operator is None))
-    best = [hit.found for hit in hits[:MOST_HITS]]
-    listed = [(short_name(found.node), found.path, found.selection) for found in best]
-    return {"total": len(hits), "hits": listed}
+    hits.sort(key=lambda hit: hit.rank)
+    best = [hit.found for hit in (hits if everything else hits[:FIRST_HITS])]
+    return {
+        "total": len(hits),
+        "exact": sum(not hit.rank.is_partial for hit in hits),
+        "hits": [(short_name(found.node), found.path, found.selection) for found in best],
+    }
 
 
-def _rank(path: str, node: Node, terms: list[str]) -> int | None:
-    """0 for the node of that name, else how many lines of its words it takes to hold all terms."""
-    if f"/{path}".endswith(f"/{' '.join(terms)}"):
-        return 0
+def _rank(path: str, node: Node, terms: list[str]) -> _Rank | None:
+    query = " ".join(terms)
+    is_no_op = node.operator is None
+    if f"/{path}".endswith(f"/{query}"):
+        return _Rank(False, 0, is_no_op)
     operator, description, *others = words(node)
     name = path.rpartition("/")[2]
     missing = terms
-    for rank, line in enumerate([f"{name} {operator}", f"{path} {description}", *others], 1):
+    for count, line in enumerate([f"{name} {operator}", f"{path} {description}", *others], 1):
         missing = [term for term in missing if term not in line]
         if not missing:
-            return rank
+            whole_words = f" {short_name(node).lower()} {operator} {description} "
+            return _Rank(f" {query} " not in whole_words, count, is_no_op)
     return None
 
 

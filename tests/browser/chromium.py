@@ -9,6 +9,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from tests.browser import apt
+
 SETTING = "GRAPHSCOPE_CHROMIUM"
 NAMES = (
     "chromium",
@@ -61,11 +63,7 @@ def launch():
 
 def installers():
     """Each is a list of commands, to be tried in turn."""
-    if shutil.which("apt-get") and (os.geteuid() == 0 or shutil.which("sudo")):
-        sudo = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
-        apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
-        packages = ["--no-install-recommends", "chromium", "fonts-liberation", "fonts-dejavu-core"]
-        yield [[*apt, "update"], [*apt, "install", "--yes", *packages]]
+    yield apt.install_commands("chromium", "fonts-liberation", "fonts-dejavu-core")
     yield [[sys.executable, "-m", "playwright", "install", "chromium"]]
 
 

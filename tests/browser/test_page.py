@@ -28,11 +28,13 @@ def open_page(browser, tmp_path):
         if request.url != path.as_uri():
             trouble.append(request.url)
 
-    def open_page(trace, address="", keep=1.0):
+    def open_page(trace, address="", keep=1.0, viewport=None):
         trace.to_html(path)
         data = path.read_bytes()
         path.write_bytes(data[: int(keep * len(data))])
         page = context.new_page()
+        if viewport:
+            page.set_viewport_size(viewport)
         page.on("request", note_request)
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", trouble.append)
@@ -49,7 +51,7 @@ def test_step_inspect_search_and_export_offline(open_page, recorded):
     policy = explorer.page.locator("meta[http-equiv=Content-Security-Policy]")
     assert policy.get_attribute("content").startswith("default-src 'none'")
     explorer.get_by_label("Search nodes").fill("aten.relu")
-    explorer.get_by_role("option").click()
+    explorer.get_by_role("option").first.click()
     expect(inspector(explorer)).to_contain_text("aten.relu.default")
     inspector(explorer).get_by_role("link", name="ReluToClamp").first.click()
     expect(current_step(explorer)).to_contain_text("ReluToClamp")
@@ -131,10 +133,37 @@ def test_search_finds_what_the_kernel_would(open_page, saved):
     trace = saved("backend_xnnpack")
     step = trace.find("XnnpackPartitioner").index
     explorer = open_page(trace, f"#step={step}")
-    for query in ("conv", "tag0 relu", "i8[", "weight"):
+    for query in ("conv", "tag0", "add", "tag0 relu", "i8[", "weight"):
         hits = ask(trace, "search", step=step, query=query)["hits"]
         explorer.get_by_label("Search nodes").fill(query)
         expect(explorer.get_by_role("option")).to_contain_text([path for _, path, _ in hits])
+
+
+def test_search_gets_past_the_fiftieth_match(open_page):
+    explorer = open_page(deep_trace(), "#mode=after")
+    box = explorer.get_by_label("Search nodes")
+    box.fill("tanh")
+    expect(explorer.get_by_role("listbox")).to_contain_text("The first 50 of 60 matches")
+    button(explorer, "Show all").click()
+    explorer.get_by_role("option").nth(55).click()
+    expect(explorer.page).to_have_url(re.compile("node=_55_5$"))
+
+    box.fill("Tanh")
+    expect(explorer.get_by_role("option")).to_have_count(50)
+    explorer.get_by_role("option").last.click()
+    box.press("Enter")
+    expect(explorer.page).to_have_url(re.compile("node=_50_5$"))
+
+
+def test_search_from_the_overview_looks_in_every_stage_and_says_which(open_page, saved):
+    explorer = open_page(saved("backend_xnnpack"), "#overview")
+    explorer.get_by_label("Search nodes").fill("tag0")
+    expect(explorer.get_by_role("option").first).to_contain_text("in to_executorch")
+    expect(explorer.get_by_role("listbox")).to_contain_text("stages of this model")
+    explorer.get_by_label("Search nodes").fill("aten.conv2d")
+    explorer.get_by_role("option").filter(has_text="in export").first.click()
+    expect(current_step(explorer)).to_contain_text("export")
+    expect(inspector(explorer)).to_contain_text("aten.conv2d.default")
 
 
 def drawn(explorer):
@@ -193,6 +222,45 @@ def test_the_address_holds_the_step_the_mode_and_the_node(open_page, saved):
     expect(inspector(explorer)).to_contain_text("aten.clamp.default")
     go(explorer, step="99999", mode="<b>", node="nowhere")
     expect(page).to_have_url(re.compile(r"#step=\d&mode=diff$"))
+
+
+def test_a_link_to_what_the_page_lacks_says_so(open_page):
+    module = torch.fx.symbolic_trace(lambda x: torch.relu(x))
+    with gs.record() as trace, gs.step("outer", module):
+        with gs.step("idle", module):
+            pass
+        with gs.step("retarget", module):
+            list(module.graph.nodes)[1].target = torch.tanh
+    explorer = open_page(trace, "#step=1")
+    notice = explorer.locator(".x-lacks")
+    expect(notice).to_contain_text(
+        "Step 1, idle, changed nothing, so this page leaves it out. This is outer, the step around"
+    )
+    expect(current_step(explorer)).to_contain_text("outer")
+    for address, said in (
+        ({"step": 7}, "This trace has no step “7”."),
+        ({"step": 2, "node": "<b>"}, "retarget has no node “<b>”."),
+        ({"step": 2, "method": "decode"}, "This trace has no method “decode”."),
+    ):
+        go(explorer, **address)
+        expect(notice).to_have_text(f"{said} Hide")
+    go_to(explorer, "outer")
+    expect(notice).to_be_hidden()
+    go(explorer, step=2, node="relu")
+    expect(inspector(explorer)).to_contain_text("torch.tanh")
+    expect(notice).to_be_hidden()
+
+
+@pytest.mark.parametrize(("width", "height"), [(844, 390), (667, 375)])
+def test_a_phone_held_sideways_gives_most_of_its_height_to_the_picture(
+    open_page, saved, width, height
+):
+    explorer = open_page(saved("schema_pass_faulty"), viewport={"width": width, "height": height})
+    node(explorer, "getitem").click()
+    expect(inspector(explorer)).to_be_in_viewport()
+    picture = graph(explorer).bounding_box()
+    assert picture["height"] > 0.55 * height
+    assert picture["width"] > 0.55 * width
 
 
 def test_what_it_leaves_out_has_no_button(open_page, saved):

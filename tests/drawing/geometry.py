@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import pairwise
 from xml.etree import ElementTree
 
 from graphscope.drawing.picture import Rect
@@ -9,6 +10,8 @@ from graphscope.drawing.scene import text
 
 FONTS = {"g-t": text.TITLE, "g-h": text.HEADER, "g-sign": text.HEADER, "g-p": text.PLAIN}
 SOLID = {"g-box", "g-fold", "g-pill", "g-stub"}
+REACH = 7
+"""How far from its box an edge may end: the length of an arrow's tip."""
 
 
 def elements(picture):
@@ -46,7 +49,7 @@ def faults(picture):
             found.append(f"{bounds} is outside the picture")
         if part.get("data-mark"):
             continue
-        x, y = map(float, re.findall(r"-?[\d.]+", part.get("transform", "0 0")))
+        x, y = offset(part)
         for line in part.iter("text"):
             area = text_area(line).moved(x, y)
             texts.append(area)
@@ -62,6 +65,47 @@ def faults(picture):
                 if not all(within(point, bounds) for point in points):
                     found.append(f"an edge leaves its bounds {bounds}")
     return found + collisions("box", boxes, edge_points) + collisions("text", texts, edge_points)
+
+
+def loose_ends(picture):
+    """Each stroke of an edge begins and ends at a box or an arrow's tip, or meets another."""
+    solids = []
+    strokes = []
+    for (bounds, _), part in zip(picture.parts, elements(picture), strict=True):
+        if is_solid(part):
+            solids.append(bounds.grown(REACH))
+        x, y = offset(part)
+        for path in part.iter("path"):
+            if "g-line" in path.get("class"):
+                for data in re.findall("M[^M]*", path.get("d")):
+                    strokes.append([(x + right, y + down) for right, down in corners(data)])
+    ends = {stroke[0] for stroke in strokes} - {end for stroke in strokes for end in stroke[1:]}
+    ends |= {stroke[-1] for stroke in strokes} - {end for stroke in strokes for end in stroke[:-1]}
+    uprights = defaultdict(list)
+    for stroke in strokes:
+        for (x, top), (next_x, bottom) in pairwise(stroke):
+            if x == next_x:
+                uprights[x].append((top, bottom))
+    return [
+        f"an edge ends at {x, y}, where nothing is"
+        for x, y in ends
+        if not any(top < y < bottom for top, bottom in uprights[x])
+        and not any(within(Rect(x, y, 0, 0), solid) for solid in solids)
+    ]
+
+
+def offset(part):
+    return map(float, re.findall(r"-?[\d.]+", part.get("transform", "0 0")))
+
+
+def corners(data):
+    """Where each command of a path of absolute M, V and C commands leads."""
+    x = 0
+    for command, numbers in re.findall(r"([MVC])([^MVC]*)", data):
+        *others, y = map(float, numbers.split())
+        if command != "V":
+            x = others[-1]
+        yield x, y
 
 
 def is_solid(part):

@@ -12,7 +12,7 @@ from graphscope.drawing.scene.convex import gather
 from graphscope.drawing.scene.counts import count_level
 from graphscope.drawing.scene.union import Level
 from graphscope.drawing.view import View
-from tests.drawing.geometry import drawn, faults, groups, sides, words
+from tests.drawing.geometry import drawn, faults, groups, loose_ends, sides, words
 from tests.drawing.graphs import edited, graph, op, random_graph, seeds, source
 
 pytestmark = pytest.mark.slow
@@ -44,7 +44,7 @@ def test_a_whole_diff_has_every_node_of_both_sides_and_sound_geometry(seed, chos
     change = random_diff(seed)
     picture = draw(change, View(expand="all", **chosen))
     assert drawn(picture) == sides(change)
-    assert faults(picture) == []
+    assert faults(picture) + loose_ends(picture) == []
 
 
 @settings(max_examples=30)
@@ -112,3 +112,9 @@ def test_the_geometry_check_sees_a_box_that_is_out_of_place():
     found = " ".join(faults(replace(picture, parts=(*picture.parts, moved))))
     assert "overlaps" in found
     assert "an edge crosses box" in found
+
+
+def test_the_geometry_check_sees_an_edge_that_leads_nowhere():
+    picture = draw(graph(source("x"), op("relu", "relu", "x")), View())
+    parts = tuple(part for part in picture.parts if 'data-node="relu"' not in part.markup)
+    assert len(loose_ends(replace(picture, parts=parts))) == 2

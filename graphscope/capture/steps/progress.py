@@ -1,4 +1,4 @@
-"""Shows that a long recording is under way, in a notebook or a terminal but never in a log."""
+"""Shows that long work is under way, in a notebook or a terminal but never in a log."""
 
 import sys
 import time
@@ -14,11 +14,14 @@ _inside: ContextVar[bool] = ContextVar("inside", default=False)
 
 
 class Progress:
-    """While one that is `outermost` is open, any other stays silent."""
+    """While one that is `outermost` is open, any other stays silent. A `total` gives it a bar."""
 
-    def __init__(self, unit: str = "steps", outermost: bool = False) -> None:
+    def __init__(
+        self, unit: str = "steps", outermost: bool = False, total: int | None = None
+    ) -> None:
         self._start = time.monotonic()
         self._unit = unit
+        self._total = total
         self._wanted = _is_watched() and not _inside.get()
         self._token = _inside.set(True) if outermost else None
         self._bar: Any = None
@@ -27,7 +30,7 @@ class Progress:
         if not self._wanted or time.monotonic() - self._start < QUIET_SECONDS:
             return
         if self._bar is None:
-            self._bar = _new_bar(steps, self._unit)
+            self._bar = _new_bar(steps, self._unit, self._total)
         self._bar.set_postfix_str("".join(filter(str.isprintable, name)), refresh=False)
         self._bar.update(steps - self._bar.n)
 
@@ -61,14 +64,16 @@ class _CellOutput:
         self._handle.update({"text/plain": line} if line else {}, raw=True)
 
 
-def _new_bar(steps: int, unit: str) -> Any:
+def _new_bar(steps: int, unit: str, total: int | None) -> Any:
     # tqdm's monitor is a thread that would outlive the recording.
     bar_class = type("Bar", (tqdm,), {"monitor_interval": 0})
+    counter = "{n_fmt} {unit}" if total is None else "{percentage:3.0f}% |{bar:20}|"
     return bar_class(
         file=_CellOutput() if in_notebook() else None,
         initial=steps,
         unit=unit,
-        bar_format="graphscope: {n_fmt} {unit}{postfix}",
+        total=total,
+        bar_format="graphscope: " + counter + "{postfix}",
         leave=False,
         miniters=1,
     )

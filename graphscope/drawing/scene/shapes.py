@@ -1,6 +1,7 @@
 """What each box says, and how large that makes it: ops, folds, badges and stubs."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import ceil
 from typing import NamedTuple, TypeAlias
 
@@ -88,7 +89,7 @@ def op(
     muted: bool,
     repeats: int,
 ) -> Op:
-    changes = _change_rows(item)
+    changes = _change_rows(item) if item.fields else []
     constants = rows.constant_rows(item, links)
     title = short(_title(item), 32)
     name = short(item.node.name, 34)
@@ -201,6 +202,7 @@ def rounded_up(length: int, grain: int = 10) -> int:
     return ceil(length / grain) * grain
 
 
+@lru_cache(maxsize=16384)
 def _numbered_width(name: str, number: str) -> int:
     """Leaves room for a number in every name, so that all the layers have equal boxes."""
     return max(width(name, CODE), width(name.rstrip("0123456789_") + number, CODE))

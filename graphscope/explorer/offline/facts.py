@@ -1,7 +1,7 @@
 """What the inspector and the search know of each node, stored once however many steps have it."""
 
-from collections.abc import Hashable, Iterator
-from functools import cache
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 from graphscope.analysis.diff.diff import Diff
@@ -11,10 +11,12 @@ from graphscope.analysis.timeline import Side
 from graphscope.explorer import node_facts, node_panel
 from graphscope.explorer.content import Content
 from graphscope.explorer.offline.pool import ALL_NUMBERS, NUMBERED_NAMES, Pool, differences
+from graphscope.explorer.offline.shortcut import Shortcut
 from graphscope.explorer.search import words
-from graphscope.explorer.spans import Json
+from graphscope.explorer.spans import Json, section
 from graphscope.explorer.step_graphs import Located, StepGraphs, diff_levels, either, touching_steps
-from graphscope.model import Finding, Graph, Node, Plain
+from graphscope.explorer.tables import finding_rows
+from graphscope.model import Finding, Graph, Node, Plain, Step
 
 
 class _OwnFacts(NamedTuple):
@@ -30,6 +32,15 @@ class _Life(NamedTuple):
 
     line: int
     steps: int
+
+
+class _Where(NamedTuple):
+    """What the rows on delegation read of a graph's place."""
+
+    prefix: str
+    method: str | None
+    backend: Step | None
+    refusing_step: int | None
 
 
 class _StoredNode(NamedTuple):
@@ -57,11 +68,17 @@ class Facts:
             "graphs": Pool(),
         }
         self._content = content
+        self._add_list = cache(self.pools["lists"].add)
+        self._add_name = cache(self.pools["words"].add)
         self._own_facts = cache(self._add_own_facts)
-        self._graphs: dict[Hashable, int] = {}
-        self._lives: dict[int, _Life] = {}
-        self._history_rows: dict[Hashable, int] = {}
-        self._graph_rows: dict[Hashable, int] = {}
+        self._graphs = Shortcut(self._add_graph)
+        self._lives = Shortcut(self._life)
+        self._history_rows = self._listed(partial(node_panel.history_section, content))
+        self._delegation_rows = self._listed(partial(node_panel.delegation_section, content))
+        self._graph_rows = self._listed(node_panel.graph_sections)
+        self._source_rows = Shortcut(lambda node: self._rows(node_facts.source_section(node)))
+        self._plan_rows = Shortcut(lambda node: self._rows(node_facts.plan_section(node)))
+        self._finding_rows = Shortcut(self._rows_on_finding)
         self._meta_rows: dict[tuple[str, int], int] = {}
 
     def of_step(self, graphs: StepGraphs) -> Json:
@@ -76,18 +93,24 @@ class Facts:
                 after = self._graph(graphs, "after", new_prefix, diff.after)
                 levels.append({"before": before, "after": after, "pairs": self._pairs(diff)})
 
-        findings: dict[str, list[Finding]] = {}
+        edits_title = node_panel.edits_title(self._content, graphs)
+        return {"levels": levels, "stepRows": self._step_rows(graphs), "editsTitle": edits_title}
+
+    def _step_rows(self, graphs: StepGraphs) -> dict[Side, dict[str, int]]:
+        on_findings: dict[str, list[int]] = {}
         for finding in self._content.findings_of(graphs.index):
             for path in dict.fromkeys(finding.nodes):
-                findings.setdefault(path, []).append(finding)
+                rows = self._finding_rows.take(id(finding), finding)
+                on_findings.setdefault(path, []).extend(rows)
         step_rows: dict[Side, dict[str, int]] = {"before": {}, "after": {}}
         for found in _concerned(self._content, graphs):
-            own = findings.get(found.path, [])
-            sections = node_panel.step_sections(self._content, graphs, found, own)
-            if sections:
-                step_rows[found.side][found.path] = self._list(sections)
-        edits_title = node_panel.edits_title(self._content, graphs)
-        return {"levels": levels, "stepRows": step_rows, "editsTitle": edits_title}
+            sections = node_panel.step_sections(self._content, graphs, found, ())
+            if numbers := (*on_findings.get(found.path, ()), *self._rows(sections)):
+                step_rows[found.side][found.path] = self._add_list(numbers)
+        return step_rows
+
+    def _rows_on_finding(self, finding: Finding) -> tuple[int, ...]:
+        return self._rows(section("Findings", finding_rows(self._content, [finding])))
 
     def _pairs(self, diff: Diff) -> int:
         """The position that each node of `after` had in `before`, or -1, and those that changed."""
@@ -102,29 +125,31 @@ class Facts:
         return self.pools["graphs"].add(record)
 
     def _graph(self, graphs: StepGraphs, side: Side, prefix: str, graph: Graph) -> int:
-        analysis = graphs.analysis
         step = graphs.step
-        # The delegation rows depend on where a step is, and on its own refusals.
         refusing_step = step.index if step.refusals or step.verdicts else None
-        key = graph, prefix, step.method, analysis.backend_of(step.index), refusing_step
-        if key in self._graphs:
-            return self._graphs[key]
+        where = _Where(prefix, step.method, graphs.analysis.backend_of(step.index), refusing_step)
         recorded_side = side if step.after else "before"
+        return self._graphs.take((graph, where), graph, where, step.index, recorded_side)
+
+    def _add_graph(self, graph: Graph, where: _Where, index: int, side: Side) -> int:
+        analysis = self._content.analysis
+        boundary = analysis.boundary(index, side)
         nodes = []
         for id_, node in analysis.node_index.nodes(graph).items():
-            place = Place(step.index, prefix + node.name, recorded_side)
-            nodes.append(self._node(Located("after", prefix, graph, node), place, id_))
+            found = Located("after", where.prefix, graph, node)
+            place = Place(index, where.prefix + node.name, side)
+            nodes.append(self._node(found, place, id_, analysis.histories.of(id_, boundary), where))
         columns = {}
-        for field in _StoredNode._fields:
-            column = [getattr(node, field) for node in nodes]
+        for position, field in enumerate(_StoredNode._fields):
+            column = [node[position] for node in nodes]
             columns[field] = self.pools["graphs"].add(differences(column))
-        self._graphs[key] = self.pools["graphs"].add({"prefix": prefix, "columns": columns})
-        return self._graphs[key]
+        return self.pools["graphs"].add({"prefix": where.prefix, "columns": columns})
 
-    def _node(self, found: Located, place: Place, id_: int) -> _StoredNode:
-        history = self._content.analysis.history(*place)
+    def _node(
+        self, found: Located, place: Place, id_: int, history: History, where: _Where
+    ) -> _StoredNode:
         own = self._own_facts(found.node)
-        life = self._life(id_, history)
+        life = self._lives.take(id_, history)
         return _StoredNode(
             name=own.name,
             words=own.words,
@@ -132,78 +157,89 @@ class Facts:
             line=life.line,
             steps=life.steps,
             own=own.rows,
-            history=self._rows_on_history(id_, history, place),
-            graph=self._rows_on_graph(found),
-            delegation=self._list(node_panel.delegation_section(self._content, place)),
+            history=self._history_rows.take((id_, history.origins), place),
+            graph=self._graph_rows.take(_neighbourhood(found), found),
+            delegation=self._delegation_rows.take(_delegation_key(found, id_, where), place),
         )
 
-    def _life(self, id_: int, history: History) -> _Life:
-        if id_ not in self._lives:
-            steps = touching_steps(self._content.analysis, history)
-            lists = self.pools["lists"]
-            self._lives[id_] = _Life(lists.add(history.line), lists.add(steps))
-        return self._lives[id_]
-
-    def _rows_on_history(self, id_: int, history: History, place: Place) -> int:
-        key = id_, history.origins
-        if key not in self._history_rows:
-            self._history_rows[key] = self._list(node_panel.history_section(self._content, place))
-        return self._history_rows[key]
-
-    def _rows_on_graph(self, found: Located) -> int:
-        key = _neighbourhood(found)
-        if key is None:
-            return self._list(node_panel.graph_sections(found))
-        if key not in self._graph_rows:
-            self._graph_rows[key] = self._list(node_panel.graph_sections(found))
-        return self._graph_rows[key]
+    def _life(self, history: History) -> _Life:
+        steps = touching_steps(self._content.analysis, history)
+        return _Life(self._add_list(history.line), self._add_list(tuple(steps)))
 
     def _add_own_facts(self, node: Node) -> _OwnFacts:
-        rows = self._rows([*node_facts.source_section(node), *node_facts.plan_section(node)])
-        rows += [self._meta_row(key, value) for key, value in sorted(node.meta.items())]
+        # The nodes hold their meta's values, so no id is used twice while the page is written.
+        rows = (
+            *self._source_rows.take((node.module, node.source), node),
+            *self._plan_rows.take(id(node.meta.get("spec")), node),
+            *[self._meta_row(key, node.meta[key]) for key in sorted(node.meta)],
+        )
         found_by = {
             "title": node_facts.short_name(node),
             "isOperator": node.operator is not None,
             "lines": words(node),
         }
-        texts = self.pools["words"]
-        return _OwnFacts(texts.add(node.name), texts.add(found_by), self.pools["lists"].add(rows))
+        stored_words = self.pools["words"].add(found_by)
+        return _OwnFacts(self._add_name(node.name), stored_words, self._add_list(rows))
 
     def _meta_row(self, key: str, value: Plain) -> int:
-        # The nodes hold the values, so no id is used twice while the page is written.
         identity = key, id(value)
         if identity not in self._meta_rows:
             (self._meta_rows[identity],) = self._rows(node_facts.meta_section({key: value}))
         return self._meta_rows[identity]
 
-    def _list(self, sections: list[Json]) -> int:
-        return self.pools["lists"].add(self._rows(sections))
+    def _listed(self, sections_of: Callable[..., list[Json]]) -> Shortcut[int]:
+        """Stores the rows of some sections as a list, and gives its number."""
+        return Shortcut(lambda subject: self._add_list(self._rows(sections_of(subject))))
 
-    def _rows(self, sections: list[Json]) -> list[int]:
+    def _rows(self, sections: list[Json]) -> tuple[int, ...]:
         numbers = []
-        for section in sections:
-            for label, value in section["rows"]:
-                row = section["title"], section["folded"], label, value
+        for part in sections:
+            for label, value in part["rows"]:
+                row = part["title"], part["folded"], label, value
                 numbers.append(self.pools["rows"].add(row))
-        return numbers
+        return tuple(numbers)
 
 
 def _neighbourhood(found: Located) -> Hashable:
-    """All that `graph_sections` reads; None near a quantize, whose args may come from far away."""
+    """All that `graph_sections` reads. None where it reads further: for quant args and kernels."""
     node = found.node
     graph = found.graph
-    user_names = graph.users[node.name]
-    users = [graph.by_name[name] for name in user_names]
-    operands = [graph.by_name[name] for name in node.operands if name in graph.by_name]
-    if any(map(_quantizes, [node, *operands, *users])):
+    if (node.tag and not node.delegation_tag) or _takes_quant_args(node):
         return None
+    users = graph.users[node.name]
+    constants = []
+    for name in (*node.operands, *users):
+        neighbour = graph.by_name.get(name)
+        if neighbour is None or _quantizes(neighbour):
+            return None
+        if neighbour.constant:
+            constants.append(neighbour)
     sharers = graph.sharing.get(node.constant.storage) if node.constant else None
-    constants = [operand for operand in operands if operand.constant]
-    return found.prefix, node, user_names, sharers, tuple(constants)
+    return found.prefix, node, users, sharers, tuple(constants)
 
 
 def _quantizes(node: Node) -> bool:
     return "quantize_" in node.target and quant_op(node) is not None
+
+
+def _takes_quant_args(node: Node) -> bool:
+    parameters = node.operator.parameters if node.operator else ()
+    return _quantizes(node) or "zero_point" in "".join(parameters)
+
+
+def _delegation_key(found: Located, id_: int, where: _Where) -> Hashable:
+    """All that `delegation_section` reads. None for a node that may name or call a delegate."""
+    node = found.node
+    graph = found.graph
+    if graph.subgraphs:
+        first_operand = [graph.by_name.get(name) for name in node.operands[:1]]
+        if any(holder is None or graph.subgraph_of(holder) for holder in (node, *first_operand)):
+            return None
+    tag = node.tag, node.delegation_tag, node.tag and graph.partitions.get(node.tag)
+    if graph.lowered and found.prefix:
+        return where, tag, graph
+    refused_as = None if where.refusing_step is None else node.name
+    return where, tag, id_, node.op, refused_as
 
 
 def _concerned(content: Content, graphs: StepGraphs) -> Iterator[Located]:

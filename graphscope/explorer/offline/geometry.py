@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 from graphscope.drawing.layout.placing import PlacedFrame, Placing, Signal, block, title_width
 from graphscope.drawing.picture import Rect
-from graphscope.drawing.scene.scene import Box, Scene
+from graphscope.drawing.scene.scene import Box, Scene, Wire
 from graphscope.drawing.scene.shapes import Fold, Op
 from graphscope.drawing.scene.text import PAD
+from graphscope.drawing.scene.union import Change
 from graphscope.drawing.svg import painting
 from graphscope.drawing.svg.changed_places import changed_places, is_edited
 from graphscope.explorer.spans import Json
+
+CHANGES: tuple[Change, ...] = (None, "added", "removed", "changed")
+"""The page has a change as its position here."""
 
 
 class _Arrival(NamedTuple):
@@ -71,8 +75,12 @@ def geometry(scene: Scene, placing: Placing, numbers: dict[Box, int]) -> Json:
         if box in placing.frames:
             slot["frame"] = _frame(box, placing.frames[box], numbers, arrivals)
         slots.append(slot)
-    stored_wires = [{"source": numbers[wire.source], "links": len(wire.links)} for wire in wires]
-    return {"slots": slots, "wires": stored_wires}
+    return {"slots": slots, "wires": [_wire(wire, numbers) for wire in wires]}
+
+
+def _wire(wire: Wire, numbers: dict[Box, int]) -> Json:
+    change = CHANGES.index(wire.change)
+    return {"source": numbers[wire.source], "links": len(wire.links), "change": change}
 
 
 def _slot(box: Box, area: Rect, stems: int) -> Json:
@@ -81,8 +89,9 @@ def _slot(box: Box, area: Rect, stems: int) -> Json:
     return {
         "kind": box.kind,
         "size": {"width": area.width, "height": area.height},
-        "room": {"width": room.width, "height": area.height + room.tail},
+        "labelHeight": room.tail,
         "shapeHeight": None if box.shape is None else box.shape.height,
+        "stems": stems,
         "labels": list(painting.labels(box, from_bottom_middle, stems)),
     }
 

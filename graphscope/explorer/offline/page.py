@@ -1,18 +1,25 @@
 """The offline page: one HTML file that shows a trace without Python."""
 
+import gc
 from base64 import b64encode
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from hashlib import sha256
 from html import escape
 from importlib.resources import files
+from itertools import accumulate
+from typing import TypeAlias
 
-from graphscope.analysis.reports.bug_report import bug_reports
 from graphscope.drawing.draw import warm
-from graphscope.drawing.svg import painting
+from graphscope.drawing.svg import export, painting
 from graphscope.explorer.content import Content
 from graphscope.explorer.node_panel import ORDER, RENAMING
+from graphscope.explorer.offline.geometry import CHANGES
+from graphscope.explorer.offline.meanwhile import meanwhile
 from graphscope.explorer.offline.pool import packed
 from graphscope.explorer.offline.steps import Steps
-from graphscope.explorer.offline.tiles import CHANGES
+from graphscope.explorer.offline.texts import Texts
 from graphscope.explorer.opening import first_step, opening
 from graphscope.explorer.spans import Json
 from graphscope.explorer.step_graphs import is_plain
@@ -25,27 +32,55 @@ CUT_OFF = (
     "This graphscope page is incomplete. Unless it is still loading, the file was cut off: "
     "copy it again, or write it anew with trace.to_html."
 )
+Report: TypeAlias = Callable[[int], None]
+"""Is told how many percent of the pictures are drawn, which is most of the work."""
+_WORTH_A_SECOND_CORE = 10_000
+"""The nodes of all steps together, which take a second or two."""
 
 
-def page(content: Content) -> str:
+def page(content: Content, report: Report = lambda percent: None) -> str:
     warm()
-    start = first_step(content)
-    steps = Steps(content)
-    held = {}
-    for index in _worth_holding(content, start):
-        with collector_paused():
-            held[index] = steps.add(index)
-    blocks = {"contents": packed(_contents(content, start, held))}
-    for name, pool in steps.pools.items():
-        blocks[name] = pool.packed()
+    with collector_paused():
+        blocks = _blocks(content, report)
     title = visible(f"{content.analysis.recording.model or 'A trace'} · graphscope")
     return _html(title, blocks)
 
 
-def _contents(content: Content, start: int, held: dict[int, int]) -> Json:
-    """What the page unpacks at once. `held` has the number of each step's record."""
+def _blocks(content: Content, report: Report) -> dict[str, str]:
+    start = first_step(content)
+    held = _worth_holding(content, start)
+    sizes = [_size(content.analysis.steps[index]) for index in held]
+    total = sum(sizes)
+    write_texts = partial(_text_blocks, content, start, held)
+    apart = meanwhile if total >= _WORTH_A_SECOND_CORE else nullcontext
+    with apart(write_texts) as text_blocks:
+        steps = Steps(content)
+        for index, done in zip(held, accumulate(sizes), strict=True):
+            steps.add(index)
+            report(100 * done // max(total, 1))
+            # Scenes are full of cycles. This frees the step's, and looks at nothing older.
+            gc.collect(0)
+        blocks = {name: pool.packed() for name, pool in steps.pools.items()}
+        return blocks | {"legend": packed(steps.legend())} | text_blocks()
+
+
+def _text_blocks(content: Content, start: int, held: list[int]) -> dict[str, str]:
+    texts = Texts(content)
+    for index in held:
+        texts.add(index)
+    blocks = {name: pool.packed() for name, pool in texts.pools.items()}
+    return blocks | {"contents": packed(_contents(content, start, held))}
+
+
+def _size(step: Step) -> int:
+    graph = step.after or step.before
+    return sum(len(level.nodes) for _, level in graph.graphs()) if graph else 0
+
+
+def _contents(content: Content, start: int, held: list[int]) -> Json:
+    """What the page unpacks at once."""
     grave = [finding for finding in content.findings if finding.severity != "note"]
-    reports = bug_reports(content.analysis, grave)
+    reports = content.analysis.bug_reports(grave)
     edges = []
     for change in CHANGES:
         plain = painting.edge("$line", "", change)
@@ -54,10 +89,12 @@ def _contents(content: Content, start: int, held: dict[int, int]) -> Json:
         "opening": opening(content, start),
         "tables": other_tables(content),
         "reports": {content.numbers[finding]: report for finding, report in reports.items()},
-        "held": held,
+        "held": {index: record for record, index in enumerate(held)},
         "sectionOrder": ORDER,
         "renaming": RENAMING,
         "edges": edges,
+        "head": export.HEAD.template,
+        "tail": export.TAIL,
         "marks": {severity: painting.mark(0, 0, severity) for severity in SEVERITIES},
     }
 

@@ -10,7 +10,8 @@ from operator import sub
 # ASCII keeps a record on one line, and lets a lone surrogate in a user's text survive.
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 ALL_NUMBERS = re.compile(r"([1-9][0-9]{0,8})")
-NUMBERED_NAMES = re.compile(r"(?<=[_.])([1-9][0-9]{0,8})")
+NUMBERED_NAMES = re.compile(r"([1-9](?<=[_.].)[0-9]{0,8})")
+"""A number after `_` or `.`. A pattern that begins by looking behind would be tried everywhere."""
 
 
 class Pool:

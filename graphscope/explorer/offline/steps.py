@@ -1,49 +1,50 @@
-"""The ready answers about each step that a page holds."""
+"""The half of a page that is pictures: each step's, with its banners and its panel."""
 
 from dataclasses import replace
-from functools import cache
 
-from graphscope.analysis.reports.text import code_of
 from graphscope.drawing.draw import level_to_draw
+from graphscope.drawing.scene.counts import count_level
 from graphscope.drawing.scene.union import Level
-from graphscope.drawing.svg.export import frame
+from graphscope.drawing.svg import painting
+from graphscope.drawing.svg.export import caption, paint_entry
 from graphscope.drawing.view import View
 from graphscope.explorer import pictures
 from graphscope.explorer.content import Content
-from graphscope.explorer.offline.facts import Facts
-from graphscope.explorer.offline.pool import NUMBERED_NAMES, Pool, differences
-from graphscope.explorer.offline.tiles import OPEN_SIZE, StoredPicture, Tiles
+from graphscope.explorer.offline.geometry import CHANGES
+from graphscope.explorer.offline.pool import Pool
+from graphscope.explorer.offline.shortcut import Shortcut
+from graphscope.explorer.offline.tiles import Tiles
 from graphscope.explorer.spans import Json
 from graphscope.explorer.step_graphs import Mode, StepGraphs
 from graphscope.explorer.step_panel import StepPanels, banners
 
 
-class Steps:
-    """One step's Before is mostly the last one's After, which is then not drawn or listed again."""
+def methods_of(graphs: StepGraphs) -> list[str | None]:
+    """None stands for all of them together."""
+    return [None, *graphs.after.methods]
 
+
+def modes_of(graphs: StepGraphs) -> list[Mode]:
+    return ["after"] if graphs.diff is None else ["before", "diff", "after"]
+
+
+def level_on_show(graphs: StepGraphs, mode: Mode, method: str | None) -> Level:
+    """One step's Before is mostly the last one's After, which is then not drawn or listed again."""
+    return level_to_draw(Level(graphs.shown(mode, method)), View(method=method))
+
+
+class Steps:
     def __init__(self, content: Content) -> None:
         self._content = content
         self._tiles = Tiles()
-        self._facts = Facts(content)
-        self.pools = {
-            "steps": Pool(),
-            "sections": Pool(),
-            "frames": Pool(),
-            "lines": Pool(NUMBERED_NAMES),
-            "listings": Pool(),
-            **self._tiles.pools,
-            **self._facts.pools,
-        }
-        self._pictures: dict[tuple[Level, View], StoredPicture] = {}
-        self._listings: dict[Level, int] = {}
-        self._code_of = cache(code_of)
-        self._add_line = cache(self.pools["lines"].add)
+        self.pools = {"steps": Pool(), "sections": Pool(), "frames": Pool(), **self._tiles.pools}
+        self._pictures = Shortcut(self._tiles.picture)
 
-    def add(self, index: int) -> int:
-        """Gives the number of the step's record."""
+    def add(self, index: int) -> None:
+        """Each step gets the next record in `steps`."""
         graphs = StepGraphs(self._content.analysis, index)
-        methods = [None, *graphs.after.methods]
-        modes: list[Mode] = ["after"] if graphs.diff is None else ["before", "diff", "after"]
+        methods = methods_of(graphs)
+        modes = modes_of(graphs)
         marks = {mode: pictures.marks_by_method(self._content, graphs, mode) for mode in modes}
         overlays = self._content.overlays_on(graphs)
 
@@ -66,12 +67,8 @@ class Steps:
                     "overlays": overlaid,
                 }
             )
-        record = {
-            "notices": list(pictures.notices(self._tiles.solver.notice)),
-            "methods": by_method,
-            "nodes": self.pools["graphs"].add(self._facts.of_step(graphs)),
-        }
-        return self.pools["steps"].add(record)
+        notices = pictures.notices(self._tiles.solver.notice)
+        self.pools["steps"].add({"step": index, "notices": notices, "methods": by_method})
 
     def _panels(self, graphs: StepGraphs, methods: list[str | None]) -> list[Json]:
         """Most sections are the same object in every method's panel, and are stored once."""
@@ -84,22 +81,28 @@ class Steps:
         return panels
 
     def _view(self, graphs: StepGraphs, mode: Mode, view: View) -> Json:
-        """The picture and the code of one side of one method."""
-        shown = graphs.shown(mode, view.method)
-        level = level_to_draw(Level(shown), view)
+        """The picture of one side of one method."""
+        level = level_on_show(graphs, mode, view.method)
         # The browser sets the marks itself, wherever their nodes then are.
         unmarked = replace(view, marks=())
-        if (level, unmarked) not in self._pictures:
-            self._pictures[level, unmarked] = self._tiles.picture(level, unmarked)
-        if level not in self._listings:
-            lines = [self._add_line(line) for line in pictures.lines(shown, self._code_of)]
-            self._listings[level] = self.pools["listings"].add(differences(lines))
-        picture = self._pictures[level, unmarked]
         heading = pictures.heading(self._content, graphs, mode, view)
         return {
-            "tile": picture.tile,
+            "tile": self._pictures.take((level, unmarked), level, unmarked),
             "marks": view.marks,
             "legend": pictures.legend(view),
-            "frame": self.pools["frames"].add(frame(picture.blank, heading, wider=OPEN_SIZE.width)),
-            "listing": self._listings[level],
+            "frame": self.pools["frames"].add(self._frame(level, view, heading)),
         }
+
+    def _frame(self, level: Level, view: View, heading: str) -> Json:
+        """What an exported file says around the picture."""
+        is_empty = count_level(level).nodes == 0 and not list(level.sublevels())
+        record = caption(heading, self._tiles.solver.notice, is_empty=is_empty)._asdict()
+        if view.overlay:
+            heats = painting.legend(set(), (), view.overlay)
+            record["heats"] = [paint_entry(entry)._asdict() for entry in heats]
+        return record
+
+    def legend(self) -> list[Json]:
+        """Every entry that a picture without an overlay may have, in their order."""
+        entries = painting.legend(set(CHANGES), self._tiles.swatches, None)
+        return [{"meaning": entry.meaning, **paint_entry(entry)._asdict()} for entry in entries]

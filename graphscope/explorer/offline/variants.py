@@ -26,16 +26,20 @@ class Variant(NamedTuple):
 
 
 def links_leaving(scene: Scene) -> dict[Box, list[Link]]:
-    """For each box, the values that go from it, or from inside it, to a box outside it."""
+    """For each group, the values that go from inside it to a box outside it."""
     leaving: dict[Box, list[Link]] = {}
     for wire in scene.wires:
-        for crossing in wire.crossings():
-            if crossing.source is not None:
-                leaving.setdefault(crossing.source, []).extend(wire.links)
+        if wire.source.parent is wire.user.parent and wire.source.kind != "fold":
+            continue
+        around_user = wire.user.outwards()
+        for box in wire.source.outwards():
+            if box in around_user:
+                break
+            leaving.setdefault(box, []).extend(wire.links)
     return leaving
 
 
-def variants(box: Box, leaving: list[Link]) -> list[Variant]:
+def variants(box: Box, leaving: dict[Box, list[Link]]) -> list[Variant]:
     """Those with the fewest open groups first. Empty for a box that has nothing to open."""
     part = box.part
     if isinstance(part, Item):
@@ -43,7 +47,7 @@ def variants(box: Box, leaving: list[Link]) -> list[Variant]:
     # A subgraph in an op is opened and closed as a variant of that op.
     if part is None or (box.parent and box.parent.kind == "host"):
         return []
-    toggled = partial(_toggled, box, part, leaving)
+    toggled = partial(_toggled, box, part, leaving.get(box, []))
     if box.is_frame:
         return [Variant((), toggled), Variant((part.key,), None)]
     return [Variant((), None), Variant((part.key,), toggled)]
@@ -86,8 +90,7 @@ def _op_with(box: Box, item: Item, keys: list[str], opened: tuple[str, ...]) -> 
     closed = frozenset(keys).difference(opened)
     view = replace(plan.settings.view, opened=frozenset(opened), closed=closed)
     settings = replace(plan.settings, view=view, wanted=())
-    variant = Composer(scene, plan, settings).add_item(scene.root, item)
-    variant.label = box.label
+    Composer(scene, plan, settings).add_item(scene.root, item)
     return scene
 
 

@@ -29,47 +29,88 @@ function selectionIn(fields: URLSearchParams, mode: Mode): Selection | null {
   return { after: node, before: other ?? node };
 }
 
-/** The step that an address names, if the page holds it. */
-function stepIn(fields: URLSearchParams, session: Session): number | undefined {
+/** The step to open for an address, and what to say if that is not the one which it names. */
+function stepIn(fields: URLSearchParams, session: Session): { step?: number; lack?: string } {
+  const { steps } = session.opening;
   const text = fields.get("step");
-  if (!text) return undefined;
-  const step = session.opening.steps[Number(text)];
-  return step && !step.absent ? Number(text) : undefined;
+  if (text === null) return {};
+  const named = /^\d+$/.test(text) ? steps[Number(text)] : undefined;
+  if (!named) return { lack: `This trace has no step “${text}”.` };
+  let step = Number(text);
+  if (!named.absent) return { step };
+  // A page holds every outermost step.
+  while (steps[step]?.absent) step = steps[step]?.parent as number;
+  const reason = `Step ${text}, ${named.label}, changed nothing, so this page leaves it out.`;
+  return { step, lack: `${reason} This is ${steps[step]?.label}, the step around it.` };
 }
 
-/** What the page does not know in an address is ignored. */
-function open(session: Session): void {
+/** What came of opening an address. */
+interface Opened {
+  /** A sentence for each thing in it that the page does not have. */
+  lacks: string[];
+  /** The node that it names, which is only looked for once the picture is there. */
+  node?: string;
+}
+
+function openOverview(session: Session, fields: URLSearchParams): string[] {
+  const text = fields.get("overview") ?? "";
+  const section = Number(text);
+  if (section === session.sectionIndex) session.showOverview();
+  else session.showSection(section);
+  const isKnown = section === 0 || session.opening.overview?.sections[section] !== undefined;
+  return isKnown ? [] : [`The overview has no section “${text}”.`];
+}
+
+function open(session: Session, fields: URLSearchParams): Opened {
   const { start, methods, overview, onOverview } = session.opening;
-  const fields = new URLSearchParams(location.hash.slice(1));
-  const step = stepIn(fields, session);
+  const { step, lack } = stepIn(fields, session);
+  const lacks = lack === undefined ? [] : [lack];
   const asksForGraph = step !== undefined || fields.has("mode") || fields.has("node");
   if (overview && !asksForGraph && (onOverview || fields.has("overview"))) {
-    const section = Number(fields.get("overview"));
-    if (section === session.sectionIndex) session.showOverview();
-    else session.showSection(section);
-    return;
+    return { lacks: [...lacks, ...openOverview(session, fields)] };
   }
-  const topics = Object.keys(overview?.measured ?? {});
-  const overlay = topics.find((topic) => topic === fields.get("overlay"));
-  const method = methods.find((name) => name === fields.get("method"));
+  function known(field: string, names: string[]): string | undefined {
+    const name = fields.get(field) ?? undefined;
+    if (name === undefined || names.includes(name)) return name;
+    lacks.push(`This trace has no ${field} “${name}”.`);
+    return undefined;
+  }
+  const method = known("method", methods);
+  const overlay = known("overlay", Object.keys(overview?.measured ?? {}));
   const mode = modeIn(fields);
   session.restore({ step: step ?? start }, mode, selectionIn(fields, mode), { method, overlay });
+  return { lacks, node: fields.get("node") ?? fields.get("other") ?? undefined };
 }
 
-export function followAddress(session: Session): void {
+/** `tell` is given what an address asked for in vain, and nothing once the user moves on. */
+export function followAddress(session: Session, tell: (lacks: string[]) => void): void {
   /** Until what an address asked for is on show, that address is corrected and not added to. */
   let isOpening = true;
+  let opened: Opened = { lacks: [] };
   session.on("selection", () => {
     const address = new URL(addressOf(session), location.href);
     if (address.hash !== location.hash) {
-      if (isOpening) history.replaceState(null, "", address);
-      else history.pushState(null, "", address);
+      if (isOpening) {
+        history.replaceState(null, "", address);
+      } else {
+        history.pushState(null, "", address);
+        tell([]);
+      }
+    }
+    // A large step may be shown a moment before its node is found.
+    if (opened.node !== undefined && (isOpening || session.selection)) {
+      const lack = `${session.stepTitle} has no node “${opened.node}”.`;
+      tell(session.selection ? opened.lacks : [...opened.lacks, lack]);
+      if (session.selection) opened = { lacks: [] };
     }
     isOpening = false;
   });
-  addEventListener("popstate", () => {
+  function openAddress(): void {
     isOpening = true;
-    open(session);
-  });
-  open(session);
+    opened = { lacks: [] };
+    opened = open(session, new URLSearchParams(location.hash.slice(1)));
+    tell(opened.lacks);
+  }
+  addEventListener("popstate", openAddress);
+  openAddress();
 }

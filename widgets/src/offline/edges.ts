@@ -17,11 +17,10 @@ type Edge = Map<Segment, Link[]>;
 export type Net = Map<Source | undefined, Edge>;
 
 const TIP = 7;
+const STEM_GAP = 14;
 const EDGE_GAP = 5;
 const WIDEST_NET = 24;
 const CHANGED = 3;
-/** The wire of a stub carries no value of its own. */
-const NO_VALUE: Link = { value: -1, change: 0 };
 
 export function netsOf(box: Box, frame: Frame): Net[] {
   const nets = new Map<number, Net>();
@@ -29,8 +28,7 @@ export function netsOf(box: Box, frame: Frame): Net[] {
     const net: Net = nets.get(segment.net) ?? new Map();
     nets.set(segment.net, net);
     for (const wire of segment.wires) {
-      const links = at(box.tile.wires, wire);
-      for (const link of links.length > 0 ? links : [NO_VALUE]) {
+      for (const link of at(box.tile.wires, wire)) {
         const source = box.sources.get(link.value);
         const edge: Edge = net.get(source) ?? new Map();
         net.set(source, edge);
@@ -52,6 +50,7 @@ function portsFor(ports: Ports, links: Link[]): number[] {
 
 /** The path data of one edge. Its branches share their upper parts, which are drawn once. */
 interface Strokes {
+  change: number;
   lines: Set<string>;
   tips: Set<string>;
   areas: Rect[];
@@ -59,10 +58,14 @@ interface Strokes {
 
 export class Router {
   readonly edges: Picture["parts"] = [];
+  /** Those that the edges are drawn with. */
+  readonly changes = new Set<number>();
   readonly entries: Ports = new Map();
   readonly exits: Ports = new Map();
   /** For each lane, the segment that comes into it. */
   private readonly intoLane = new Map<number, Segment>();
+  /** For each group that the user closed, the changes of the edges that leave it. */
+  private readonly stems = new Map<Child, number[]>();
 
   constructor(
     private readonly frame: Frame,
@@ -85,7 +88,9 @@ export class Router {
   }
 
   private drawEdge(edge: Edge, laneOffset: number): void {
-    const strokes: Strokes = { lines: new Set(), tips: new Set(), areas: [] };
+    const changes = [...new Set([...edge.values()].flat().map((link) => link.change))];
+    const change = changes.length > 1 ? CHANGED : at(changes, 0);
+    const strokes: Strokes = { change, lines: new Set(), tips: new Set(), areas: [] };
     for (const [last, links] of edge) {
       let segment: Segment | undefined = last;
       while (segment) {
@@ -94,8 +99,8 @@ export class Router {
       }
     }
     if (strokes.lines.size === 0) return;
-    const changes = [...new Set([...edge.values()].flat().map((link) => link.change))];
-    const { plain, tipped } = at(this.markup, changes.length > 1 ? CHANGED : at(changes, 0));
+    this.changes.add(change);
+    const { plain, tipped } = at(this.markup, change);
     const template = strokes.tips.size > 0 ? tipped : plain;
     const content = template
       .replace("$line", [...strokes.lines].join(""))
@@ -119,7 +124,9 @@ export class Router {
     const bottom = leavesFrame ? size.height - origin.y : bendEnd;
     const middle = Math.floor((bendStart + bendEnd) / 2);
 
-    const starts = this.xsOn(segment.upper, segment.startX, "exits", links, laneOffset);
+    const starts = this.wasClosed(segment.upper)
+      ? [this.stemOf(segment.upper, strokes.change)]
+      : this.xsOn(segment.upper, segment.startX, "exits", links, laneOffset);
     const ends = this.xsOn(segment.lower, segment.endX, "entries", links, laneOffset);
     for (const end of ends) {
       for (const start of starts) {
@@ -138,6 +145,21 @@ export class Router {
     const child = this.children[vertex];
     if (child) return at(this.grid.tops, vertex) + child.size.height;
     return at(this.grid.ranks, at(this.frame.vertices, vertex).rank).top;
+  }
+
+  /** Whether a vertex is a fold, in the place of a frame. */
+  private wasClosed(vertex: number): boolean {
+    const box = this.children[vertex]?.box;
+    return box?.slot.kind === "fold" && box.planned.frame !== undefined;
+  }
+
+  /** Edges of one change leave a fold as one, to the left of its label. */
+  private stemOf(vertex: number, change: number): number {
+    const fold = at(this.children, vertex);
+    if (!this.stems.get(fold)?.includes(change)) append(this.stems, fold, change);
+    const position = this.stems.get(fold)?.indexOf(change) ?? 0;
+    const rightmost = Math.floor((Math.max(fold.box.slot.stems - 1, 0) * STEM_GAP) / 2);
+    return at(this.grid.xs, vertex) + rightmost - position * STEM_GAP;
   }
 
   /** Where a segment meets a vertex now, given where it did in the layout. */

@@ -7,7 +7,7 @@ import type { Box } from "./tiles";
 
 export interface Fitted extends Child {
   /** Set for a box that holds others. */
-  inside?: { grid: Grid; children: Fitted[]; edges: Picture["parts"] };
+  inside?: { grid: Grid; children: Fitted[]; edges: Picture["parts"]; changes: Set<number> };
 }
 
 export function fit(box: Box, markup: EdgeMarkup): Fitted {
@@ -22,7 +22,8 @@ export function fit(box: Box, markup: EdgeMarkup): Fitted {
   const router = new Router(frame, children, grid, markup);
   for (const net of nets) router.drawNet(net);
   const edges = isUntouched ? frame.edges : router.edges;
-  const fitted: Fitted = { box, size: grid.size, inside: { grid, children, edges } };
+  const inside = { grid, children, edges, changes: router.changes };
+  const fitted: Fitted = { box, size: grid.size, inside };
   // Edges land on an op even while a subgraph is open in it.
   if (slot.kind !== "host") fitted.ports = { entries: router.entries, exits: router.exits };
   return fitted;

@@ -3,10 +3,10 @@
  * order stay as Graphviz had them, so an edge still runs in its lane and bends only between ranks.
  */
 
-import type { Point, Size } from "../rects";
+import { edgesOf, type Point, type Size } from "../rects";
 import { at } from "./pool";
 import type { Frame, Rank, Slot } from "./records";
-import type { Box } from "./tiles";
+import { type Box, labelled } from "./tiles";
 
 /** For each value and then each change, the xs at which it crosses an edge of a frame. */
 export type Ports = Map<number, number[][]>;
@@ -78,11 +78,14 @@ function bottomOf(ranks: Rank[]): number {
 /** The room that a child needs now, its label included. */
 function roomFor(child: Child, plannedWidth: number): Size {
   const { slot } = child.box;
-  const height = child.size.height + slot.room.height - slot.size.height;
+  const { labels, labelHeight } = labelled(child.box);
+  const height = child.size.height + labelHeight;
   const isStretchedGroup = slot.shapeHeight === null && child.size !== slot.size;
   if (isStretchedGroup) return { width: child.size.width, height };
   if (isAsPlanned(child)) return { width: plannedWidth, height };
-  return { width: Math.max(child.size.width, slot.room.width), height };
+  // A label begins at the middle of its box.
+  const labelWidths = labels.map(([bounds]) => 2 * edgesOf(bounds).right);
+  return { width: Math.max(child.size.width, ...labelWidths), height };
 }
 
 /** Moves one rank's vertices so that they keep their gaps. The one that changes most stays put. */

@@ -1,7 +1,8 @@
 /** The nodes of one step, from the records of graphscope/explorer/offline/facts.py. */
 
-import type { Change, Hits, Mode, Panel, Section, Selection, Side, Span } from "../protocol";
+import type { Change, Mode, Panel, Section, Selection, Side, Span } from "../protocol";
 import { at, type Pool, sums } from "./pool";
+import type { Searchable, Words } from "./search";
 
 export type NodePools = Record<"graphs" | "words" | "lists" | "rows", Pool>;
 
@@ -57,15 +58,7 @@ interface StoredPairs {
   changed: number[];
 }
 
-interface Words {
-  title: string;
-  isOperator: boolean;
-  lines: [operator: string, description: string, ...others: string[]];
-}
-
 type Row = [section: string, folded: boolean, label: string, value: Span[]];
-
-const MOST_HITS = 50;
 
 export function selectionOf({ before, after }: Entry): Selection {
   return { before: before?.path, after: after?.path };
@@ -79,23 +72,6 @@ function seenIn({ before, after }: Entry, mode: Mode): Node {
 function onSide(span: Span, side: Side): Span {
   if (typeof span === "string" || !span.node || span.step !== undefined) return span;
   return { ...span, node: { [side]: span.node.after } };
-}
-
-/** Ranks as graphscope/explorer/search.py does. Undefined if the node does not match. */
-function rankOf(path: string, { lines }: Words, terms: string[]): number | undefined {
-  if (`/${path}`.endsWith(`/${terms.join(" ")}`)) return 0;
-  const [operator, description, ...others] = lines;
-  const name = path.split("/").at(-1);
-  let missing = terms;
-  for (const [index, line] of [
-    `${name} ${operator}`,
-    `${path} ${description}`,
-    ...others,
-  ].entries()) {
-    missing = missing.filter((term) => !line.includes(term));
-    if (missing.length === 0) return index + 1;
-  }
-  return undefined;
 }
 
 export class Nodes {
@@ -170,25 +146,14 @@ export class Nodes {
     };
   }
 
-  search(query: string, mode: Mode, prefix: string): Hits {
-    const terms = query.toLowerCase().match(/\S+/g) ?? [];
-    const hits = [];
+  /** The nodes on show whose paths begin with `prefix`. */
+  *searchable(mode: Mode, prefix: string): Generator<Searchable> {
     for (const entry of this.entries) {
-      const { side, path, words: record } = seenIn(entry, mode);
-      if ((mode !== "diff" && mode !== side) || !path.startsWith(prefix)) continue;
-      const words = this.pools.words<Words>(record);
-      const rank = rankOf(path.toLowerCase(), words, terms);
-      if (rank !== undefined) hits.push({ entry, path, rank, ...words });
+      const { side, path, words } = seenIn(entry, mode);
+      if ((mode === "diff" || mode === side) && path.startsWith(prefix)) {
+        yield { path, words: this.pools.words<Words>(words), node: selectionOf(entry) };
+      }
     }
-    hits.sort((a, b) => {
-      if (a.rank !== b.rank) return a.rank - b.rank;
-      return Number(b.isOperator) - Number(a.isOperator);
-    });
-    const best = hits.slice(0, MOST_HITS);
-    return {
-      total: hits.length,
-      hits: best.map(({ entry, title, path }) => [title, path, selectionOf(entry)]),
-    };
   }
 
   private add(entry: Entry): void {

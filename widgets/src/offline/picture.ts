@@ -4,22 +4,22 @@ import type { Picture, Rect, Severity, View } from "../protocol";
 import { edgesOf, inReadingOrder, type Point, type Size, sizeOf, union } from "../rects";
 import type { EdgeMarkup } from "./edges";
 import { type Fitted, fit } from "./fitting";
+import { type FrameMarkup, frameAround, type StoredFrame } from "./frame";
 import { at } from "./pool";
-import type { TilePools } from "./records";
-import { type Box, groupsAround, type UsedTile, unfold } from "./tiles";
+import type { Painting, TilePools } from "./records";
+import { type Box, CHANGES, groupsAround, labelled, type UsedTile, unfold } from "./tiles";
 
-/** The picture and the code of one side of one step. The numbers are those of records. */
+/** The picture of one side of one step. The numbers are those of records. */
 export interface StoredView {
   tile: number;
   /** The nodes with a finding, the gravest first. */
   marks: [path: string, severity: Severity][];
   legend: Picture["banners"];
   frame: number;
-  listing: number;
 }
 
 /** The painter's markup for what the browser has to place itself. */
-export interface Markup {
+export interface Markup extends FrameMarkup {
   edges: EdgeMarkup;
   marks: Record<Severity, string>;
 }
@@ -28,12 +28,12 @@ type Drawing = Omit<Picture, "banners" | "about">;
 type Part = Picture["parts"][number];
 
 const MARK_RADIUS = 9;
-/** OPEN_SIZE of tiles.py: the painter's stand-ins for numbers that only the browser knows. */
+/** OPEN_SIZE of paintings.py: the painter's stand-ins for numbers that only the browser knows. */
 const OPEN_SIZE = { titleX: 7e13, width: 8e13, height: 9e13 };
 const NEAR_OPEN_SIZE = 1e4;
 
 /** Fills in the numbers that the painter left open, keeping what it added to or took from them. */
-function sized<T>(painted: T, real: Size & { titleX: number }): T {
+function sized(painted: Painting, real: Size & { titleX: number }): Painting {
   const text = JSON.stringify(painted).replace(/(?<!\d)\d{14}(?!\d)/g, (digits) => {
     for (const name of ["titleX", "width", "height"] as const) {
       const offset = Number(digits) - OPEN_SIZE[name];
@@ -69,6 +69,8 @@ class Canvas {
   /** For each closed group, the box that stands for it. */
   readonly folds = new Map<string, Rect>();
   readonly outline: Drawing["outline"] = [];
+  /** The entries that the legend needs. */
+  readonly meanings = new Set<string | null>();
   private readonly places: ChangedPlace[] = [];
   private readonly placesOfTile = new Map<UsedTile, ChangedPlace[]>();
 
@@ -81,13 +83,14 @@ class Canvas {
       const { grid } = inside;
       const origin = { x: corner.x + grid.origin.x, y: corner.y + grid.origin.y };
       for (const edge of inside.edges) this.edges.push(movedPart(edge, origin));
+      for (const change of inside.changes) this.meanings.add(at(CHANGES, change));
       for (const [index, child] of inside.children.entries()) {
         const x = origin.x + at(grid.xs, index) - Math.floor(child.size.width / 2);
         this.add(child, { x, y: origin.y + at(grid.tops, index) });
       }
     }
     const bottomMiddle = { x: corner.x + Math.floor(size.width / 2), y: corner.y + size.height };
-    for (const label of box.slot.labels) this.boxes.push(movedPart(label, bottomMiddle));
+    for (const label of labelled(box).labels) this.boxes.push(movedPart(label, bottomMiddle));
   }
 
   /** The places with changes in reading order, and then the folds that hide more. */
@@ -114,6 +117,7 @@ class Canvas {
       if (!side.has(path)) side.set(path, movedRect(rect, corner));
     }
     for (const [key, rect] of painting.groups) this.groups.set(key, movedRect(rect, corner));
+    for (const meaning of painting.legend) this.meanings.add(meaning);
     for (const key of box.closed) this.folds.set(key, area);
     if (painting.minimapKind) this.outline.push([area, painting.minimapKind]);
   }
@@ -147,7 +151,7 @@ const groupsAroundPaths = new Map<number, Map<string, string[]>>();
 export function assemble(
   pools: TilePools,
   stored: StoredView,
-  frame: Picture["frame"],
+  frame: StoredFrame,
   view: View,
   markup: Markup,
 ): Drawing {
@@ -182,7 +186,6 @@ export function assemble(
   }
 
   const { width, height } = root.size;
-  const addedWidth = Math.max(0, width - root.box.slot.size.width);
   return {
     width,
     height,
@@ -193,6 +196,6 @@ export function assemble(
     changes: canvas.changes(),
     outline: canvas.outline,
     marked,
-    frame: sized(frame, { titleX: 0, width: addedWidth, height }),
+    frame: frameAround(root.size, canvas.meanings, frame, markup),
   };
 }

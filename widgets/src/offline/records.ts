@@ -4,7 +4,7 @@ import type { Picture, Rect } from "../protocol";
 import type { Point, Size } from "../rects";
 import type { Pool } from "./pool";
 
-export type TilePools = Record<"tiles" | "geometries" | "paintings", Pool>;
+export type TilePools = Record<"tiles" | "geometries" | "paintings" | "paths", Pool>;
 
 /** One way in which a box can be opened or closed. */
 export interface Variant {
@@ -19,6 +19,8 @@ export interface Tile {
   geometry: number;
   /** For each box the number of its painting, as differences. */
   paintings: number[];
+  /** Likewise, the path that goes into the gaps of its painting. */
+  paths: number[];
   /** What the wires carry, one wire after another: the values as differences, and their changes. */
   values: number[];
   changes: number[];
@@ -31,24 +33,35 @@ export interface Painting {
   minimapKind: string | null;
   nodes: [path: string, removed: boolean, area: Rect][];
   groups: [key: string, area: Rect][];
+  /** The meanings of the legend's entries that it calls for. */
+  legend: string[];
+}
+
+/** Many boxes share it. Their own path is null in `nodes`, and a gap in `markup`. */
+export interface StoredPainting extends Omit<Painting, "markup" | "nodes"> {
+  /** The first gap between its pieces is for the path, and any other for the name. */
+  markup: [string, ...string[]];
+  nodes: [path: string | null, removed: boolean, area: Rect][];
 }
 
 export interface Geometry {
   slots: Slot[];
-  /** For each wire, the box that it leaves and how many values it carries. */
-  wires: { source: number; links: number }[];
+  /** For each wire, the box that it leaves, how many values it carries, and its change. */
+  wires: { source: number; links: number; change: number }[];
 }
 
 /** What the layout made of a box. */
 export interface Slot {
   kind: string;
   size: Size;
-  /** The size with its label. */
-  room: Size;
+  /** The room that its label takes below it. */
+  labelHeight: number;
   /** Null for a group. An op is taller than this while a subgraph is open in it. */
   shapeHeight: number | null;
   /** The changed boxes of a tile that are looked at together have one number. */
   place: number | null;
+  /** How many edges leave it side by side. Its label stands to their right. */
+  stems: number;
   labels: Picture["parts"];
   frame?: Frame;
 }

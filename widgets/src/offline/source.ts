@@ -16,12 +16,13 @@ import type {
 import { type Entry, Nodes, selectionOf, type Wording } from "./nodes";
 import { assemble, type Markup, type StoredView } from "./picture";
 import { at, pools, sums } from "./pool";
+import { search } from "./search";
 
 export interface Contents extends Markup, Wording {
   opening: protocol.Opening;
   tables: protocol.Table[];
   reports: Record<number, string>;
-  /** For each step that the page holds, the number of its record. */
+  /** For each step that the page holds, the number of its records. */
   held: Record<number, number>;
 }
 
@@ -29,6 +30,11 @@ interface StoredStep {
   notices: Picture["banners"];
   /** The first is for all methods together. */
   methods: StoredMethod[];
+}
+
+interface StoredTexts {
+  /** In the order of the step's methods. */
+  listings: Record<Mode, number>[];
   nodes: number;
 }
 
@@ -65,7 +71,7 @@ export class OfflineSource implements protocol.Source {
     const { mode, view } = question;
     const [step, all] = await Promise.all([
       this.step(question.step),
-      pools("tiles", "geometries", "paintings", "frames", "sections"),
+      pools("tiles", "geometries", "paintings", "paths", "frames", "sections"),
     ]);
     const { about, banners, modes, overlays } = methodOf(step, view.method);
     let stored = modes[mode];
@@ -78,7 +84,9 @@ export class OfflineSource implements protocol.Source {
   }
 
   async text({ step, mode, method }: Question<"text">): Promise<Line[]> {
-    const { listing } = methodOf(await this.step(step), method).modes[mode];
+    const stored = await this.step(step);
+    const position = stored.methods.indexOf(methodOf(stored, method));
+    const listing = at((await this.texts(step)).listings, position)[mode];
     const nodes = await this.nodes(step);
     const { lines, listings } = await pools("lines", "listings");
     return sums(listings(listing)).map((number) => {
@@ -101,10 +109,10 @@ export class OfflineSource implements protocol.Source {
     return there ? selectionOf(there) : null;
   }
 
-  async search({ step, mode, method, query }: Question<"search">): Promise<protocol.Hits> {
+  async search({ step, mode, method, query, all }: Question<"search">): Promise<protocol.Hits> {
     const stored = methodOf(await this.step(step), method);
     const prefix = stored.method === null ? "" : `${stored.method}/`;
-    return (await this.nodes(step)).search(query, mode, prefix);
+    return search((await this.nodes(step)).searchable(mode, prefix), query, all);
   }
 
   async touching({ step, node }: Question<"touching">): Promise<number[]> {
@@ -125,8 +133,13 @@ export class OfflineSource implements protocol.Source {
     return steps(this.contents.held[index] as number);
   }
 
+  private async texts(index: number): Promise<StoredTexts> {
+    const { texts } = await pools("texts");
+    return texts(this.contents.held[index] as number);
+  }
+
   private async nodes(index: number): Promise<Nodes> {
-    const step = await this.step(index);
+    const step = await this.texts(index);
     const all = await pools("graphs", "words", "lists", "rows");
     return this.kept(`nodes ${index}`, () => new Nodes(all, step.nodes));
   }

@@ -2,13 +2,18 @@
 
 import type { View } from "../protocol";
 import { append, at, sums } from "./pool";
-import type { Geometry, Painting, Slot, Tile, TilePools, Variant } from "./records";
+import type { Geometry, Painting, Slot, StoredPainting, Tile, TilePools, Variant } from "./records";
+
+/** As in geometry.py. */
+export const CHANGES = [null, "added", "removed", "changed"];
+/** What the wire of a stub carries, since it has no value of its own. */
+const NO_VALUE = -1;
 
 /** One value that a wire carries. */
 export interface Link {
   /** The position, in its graph, of the node that makes it. */
   value: number;
-  /** A position in CHANGES of tiles.py. */
+  /** A position in CHANGES. */
   change: number;
 }
 
@@ -16,6 +21,7 @@ export interface Link {
 export interface UsedTile {
   slots: Slot[];
   paintings: number[];
+  paths: number[];
   variants: Tile["variants"];
   /** What each wire carries. */
   wires: Link[][];
@@ -54,11 +60,28 @@ function useTile(pools: TilePools, number: number): UsedTile {
   for (const wire of geometry.wires) {
     const carried = links.slice(start, start + wire.links);
     start += wire.links;
-    wires.push(carried);
+    wires.push(carried.length > 0 ? carried : [{ value: NO_VALUE, change: wire.change }]);
     for (const link of carried) append(leaving, wire.source, link);
   }
   const paintings = sums(tile.paintings);
-  return { slots: geometry.slots, paintings, variants: tile.variants, wires, leaving };
+  const paths = sums(tile.paths);
+  return { slots: geometry.slots, paintings, paths, variants: tile.variants, wires, leaving };
+}
+
+function paintingOf(pools: TilePools, tile: UsedTile, box: number): Painting {
+  const stored = pools.paintings<StoredPainting>(at(tile.paintings, box));
+  const ownPath = pools.paths<string>(at(tile.paths, box));
+  const [first, ...others] = stored.markup;
+  return {
+    ...stored,
+    markup: first + ownPath + others.join(ownPath.split("/").at(-1)),
+    nodes: stored.nodes.map(([path, removed, area]) => [path ?? ownPath, removed, area]),
+  };
+}
+
+/** The slot with a box's label. An op keeps its edges, and so its label, whatever is open in it. */
+export function labelled({ slot, planned }: Box): Slot {
+  return planned.kind === "node" || planned.kind === "host" ? planned : slot;
 }
 
 /** For each path, the groups that must be open for it to be drawn. */
@@ -73,7 +96,7 @@ export function groupsAround(pools: TilePools, root: number): Map<string, string
         visit(useTile(pools, variant.tile), 0, keys);
         continue;
       }
-      for (const [path, removed] of pools.paintings<Painting>(at(tile.paintings, box)).nodes) {
+      for (const [path, removed] of paintingOf(pools, tile, box).nodes) {
         const side = removed ? ofRemoved : ofKept;
         if (!side.has(path)) side.set(path, keys);
       }
@@ -118,7 +141,7 @@ export function unfold(pools: TilePools, root: number, view: View, needed: Set<s
       return { ...box(useTile(pools, chosen.tile), 0, sources), planned, closed };
     }
     const children = (planned.frame?.children ?? []).map((child) => box(tile, child, sources));
-    const painting = pools.paintings<Painting>(at(tile.paintings, number));
+    const painting = paintingOf(pools, tile, number);
     return { tile, slot: planned, planned, painting, children, closed, sources };
   }
 

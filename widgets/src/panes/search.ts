@@ -1,10 +1,56 @@
-/** The search box, and its list of matching nodes of the current step. */
+/** The search box, and its list of matching nodes: of the step on show, or of a model's stages. */
 
-import { assign, element, fill } from "../dom";
-import type { Hits } from "../protocol";
+import { assign, button, element, fill } from "../dom";
+import type { Hits, Place, Question, Selection } from "../protocol";
 import type { Session } from "../state/session";
 
 const TYPING_MS = 120;
+
+/** One graph that is searched. */
+interface Scope {
+  place: Place;
+  question: Omit<Question<"search">, "query">;
+  /** The step's name, unless it is the step on show. */
+  label?: string;
+}
+
+interface Match {
+  title: string;
+  path: string;
+  node: Selection;
+  scope: Scope;
+  isExact: boolean;
+}
+
+/** The overview has no step, so there each stage of its model is searched, the result first. */
+function scopesOf(session: Session): Scope[] {
+  const { place, mode, view, section, opening } = session;
+  if (!session.onOverview) return [{ place, question: { ...place, mode, method: view.method } }];
+  const outermost = [...opening.steps.keys()].filter(
+    (step) => opening.steps[step]?.parent === undefined,
+  );
+  const stages = section?.steps.length ? section.steps : outermost;
+  const method = section?.method ?? undefined;
+  return stages.toReversed().map((step) => ({
+    place: { step },
+    question: { step, mode: "after", method },
+    label: opening.steps[step]?.label,
+  }));
+}
+
+function matchesIn(scope: Scope, { hits, exact }: Hits): Match[] {
+  return hits.map(([title, path, node], index) => ({
+    title,
+    path,
+    node,
+    scope,
+    isExact: index < exact,
+  }));
+}
+
+function identity({ scope, node }: Match): string {
+  return JSON.stringify([scope.place, node.before, node.after]);
+}
 
 export class Search {
   readonly input = element("input", {
@@ -21,14 +67,18 @@ export class Search {
     hidden: true,
   });
   readonly element = element("div.x-search", {}, this.input, this.list);
-  private hits: Hits["hits"] = [];
+  private scopes: Scope[] = [];
+  private matches: Match[] = [];
+  private options: HTMLElement[] = [];
+  /** How many matches there are. At first only some of them are listed. */
+  private total = 0;
   private active = 0;
-  /** Whether the active hit has been visited, so that Enter goes on to the next. */
+  /** Whether the active match has been visited, so that Enter goes on to the next. */
   private visited = false;
   /** Counts the searches, so that the answer to an earlier one is dropped. */
   private turn = 0;
   private timer = 0;
-  /** Whether the hits are not yet those of what is typed. */
+  /** Whether the matches are not yet those of what is typed. */
   private stale = true;
 
   constructor(private readonly session: Session) {
@@ -50,82 +100,117 @@ export class Search {
   }
 
   private async run(): Promise<void> {
-    const { session } = this;
-    const query = this.input.value.trim();
     this.close();
-    const { turn } = this;
-    const wanted = () => turn === this.turn;
-    this.hits = [];
-    if (!query) return;
-    let note: string;
-    try {
-      const question = { ...session.place, mode: session.mode, method: session.view.method, query };
-      const { hits, total } = await session.awaiting(
-        session.source.ask("search", question, wanted),
-      );
-      if (!wanted()) return;
-      this.hits = hits;
-      note = this.summary(total);
-    } catch (error) {
-      if (!wanted()) return;
-      note = (error as Error).message;
-    }
+    this.matches = [];
+    this.total = 0;
+    this.scopes = scopesOf(this.session);
+    if (this.input.value.trim() === "" || !(await this.find(false))) return;
     this.stale = false;
     this.visited = false;
-    this.list.hidden = false;
-    const options = this.hits.map(([title, detail], index) => {
+    this.activate(0);
+  }
+
+  /** Lists the matches that were left out, after those that the user has seen. */
+  private async listAll(): Promise<void> {
+    if (await this.find(true)) this.activate(this.active);
+  }
+
+  /** Adds to the list. False if the user has moved on meanwhile. */
+  private async find(all: boolean): Promise<boolean> {
+    const { session, scopes, turn } = this;
+    const wanted = () => turn === this.turn;
+    const query = this.input.value.trim();
+    const ask = async (scope: Scope) => {
+      const hits = await session.source.ask("search", { ...scope.question, query, all }, wanted);
+      return { total: hits.total, matches: matchesIn(scope, hits) };
+    };
+    try {
+      const answers = await session.awaiting(Promise.all(scopes.map(ask)));
+      if (!wanted()) return false;
+      const listed = new Set(this.matches.map(identity));
+      const found = answers.flatMap(({ matches }) => matches);
+      const fresh = found.filter((match) => !listed.has(identity(match)));
+      fresh.sort((a, b) => Number(b.isExact) - Number(a.isExact));
+      this.matches = [...this.matches, ...fresh];
+      this.total = answers.reduce((sum, { total }) => sum + total, 0);
+      this.show(this.summary());
+    } catch (error) {
+      if (!wanted()) return false;
+      this.show(element("p", {}, (error as Error).message));
+    }
+    return true;
+  }
+
+  private show(note: HTMLElement): void {
+    this.options = this.matches.map(({ title, path, scope }, index) => {
       const option = element(
         "div",
-        { role: "option", id: `hit-${index}` },
+        { role: "option", id: `hit-${index}`, "aria-selected": false },
         element("b", {}, title),
-        element("span", {}, detail),
+        element("span", {}, path),
+        scope.label === undefined ? undefined : element("small", {}, `in ${scope.label}`),
       );
       option.addEventListener("click", () => this.visit(index));
       return option;
     });
-    fill(this.list, ...options, element("p", {}, note));
-    this.activate(0);
+    // There may be more of them than a call takes arguments.
+    const options = document.createDocumentFragment();
+    for (const option of this.options) options.append(option);
+    fill(this.list, options, note);
+    this.list.hidden = false;
   }
 
-  private summary(total: number): string {
-    if (total > this.hits.length) return `The first ${this.hits.length} of ${total} matches`;
-    const where = this.session.onOverview ? this.session.stepTitle : "this step";
-    if (total === 0) return `No matches in ${where}`;
-    return total === 1 ? `1 match in ${where}` : `${total} matches in ${where}`;
+  private summary(): HTMLElement {
+    const { total, matches, scopes } = this;
+    let where = scopes[0]?.label ?? "this step";
+    if (scopes.length > 1) where = `the ${scopes.length} stages of this model`;
+    const counted = total === 1 ? "1 match" : `${total.toLocaleString("en")} matches`;
+    if (total === 0) return element("p", {}, `No matches in ${where}`);
+    if (total === matches.length) return element("p", {}, `${counted} in ${where}`);
+    const more = button("Show all", () => void this.listAll(), { class: "x-link", tabindex: -1 });
+    return element("p", {}, `The first ${matches.length} of ${counted} in ${where}. `, more);
   }
 
   /** A position past either end wraps around. */
   private activate(position: number): void {
-    const count = this.hits.length;
+    const count = this.matches.length;
+    this.options[this.active]?.setAttribute("aria-selected", "false");
     this.active = count > 0 ? (position + count) % count : 0;
-    this.list.querySelectorAll<HTMLElement>("[role=option]").forEach((option, index) => {
-      assign(option, { "aria-selected": index === this.active });
-      if (index === this.active)
-        this.list.scrollTop = option.offsetTop - this.list.clientHeight / 2;
-    });
-    assign(this.input, { "aria-activedescendant": `hit-${this.active}` });
+    const option = this.options[this.active];
+    if (option) {
+      assign(option, { "aria-selected": true });
+      this.list.scrollTop = option.offsetTop - this.list.clientHeight / 2;
+    }
+    assign(this.input, { "aria-activedescendant": option?.id });
   }
 
   private visit(position: number): void {
     this.activate(position);
-    const hit = this.hits[this.active];
-    if (!hit) return;
+    const match = this.matches[this.active];
+    if (!match) return;
     this.visited = true;
     this.close();
-    const [, , node] = hit;
-    this.session.go(this.session.place, node);
+    this.session.go(match.scope.place, match.node);
+  }
+
+  /** The position that is so far from the active one. Going past an end lists all the matches. */
+  private async stepped(by: number): Promise<number> {
+    const position = this.active + by;
+    const isListed = position >= 0 && position < this.matches.length;
+    if (!isListed && this.matches.length < this.total) await this.listAll();
+    return position;
   }
 
   private async key(event: KeyboardEvent): Promise<void> {
     if (event.key === "ArrowDown" || event.key === "ArrowUp") {
       event.preventDefault();
-      this.list.hidden = this.hits.length === 0;
+      this.list.hidden = this.matches.length === 0;
       this.visited = false;
-      this.activate(this.active + (event.key === "ArrowDown" ? 1 : -1));
+      this.activate(await this.stepped(event.key === "ArrowDown" ? 1 : -1));
     } else if (event.key === "Enter") {
       if (this.stale) await this.run();
       const direction = event.shiftKey ? -1 : 1;
-      this.visit(this.visited ? this.active + direction : this.active);
+      this.visit(await this.stepped(this.visited ? direction : 0));
     }
   }
 }
