@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from torch.fx.passes.infra.pass_manager import pass_result_wrapper
 from graphscope.capture.frontends.rounds import imply_preprocess
 from graphscope.capture.hooks.hook import Hook, HookedCall, import_path
 from graphscope.capture.hooks.install import follow, follow_method
-from graphscope.capture.snapshot.targets import live_graph_of
+from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of, target_of
 from graphscope.capture.steps.handlers import Handler
 from graphscope.capture.steps.requests import HIDE, CallRequest, Request
 from graphscope.capture.steps.tree import StepTree
@@ -94,8 +95,33 @@ def begin_pass_manager(tree: StepTree, call: HookedCall) -> Request:
     wraps_one_pass = len(passes) == 1 and isinstance(target, ExportedProgram)
     if target is None or tree.calls.innermost is not None or wraps_one_pass:
         imply_preprocess(tree, target)
-        return _lend_program(call)
+        return replace(_lend_program(call), handler=_ManagerCall(tree, len(tree.draft.steps)))
     return call.step(type(manager).__name__, "stage", callee=import_path(manager))
+
+
+@dataclass(eq=False)
+class _ManagerCall(Handler):
+    """A pass manager that is no step may end by discarding a result, with no step to show it."""
+
+    tree: StepTree
+    first_step: int
+
+    def returned(self, result: Any) -> None:
+        tree, outer_step = self.tree, self.tree.calls.innermost
+        parent = None if outer_step is None else outer_step.index
+        passes = [step for step in tree.draft.steps[self.first_step :] if step.parent == parent]
+        kept = live_graph_of(target_of(result))
+        if kept is None or not passes or passes[-1].before is passes[-1].after:
+            return
+        last = passes[-1]
+        if last.index not in tree.discards.said_unmodified:
+            return
+        snapshot = tree.reader.read(LiveGraph(kept.graph, kept.module), kept.program)
+        discarded = tree.discards.goes_on_with(snapshot, last.method, parent, self.first_step)
+        if discarded and outer_step is not None:
+            for graph in outer_step.graphs:
+                if graph.method == last.method:
+                    tree.tracker.read(graph, kept)
 
 
 def begin_pass_list(tree: StepTree, call: HookedCall) -> Request:
