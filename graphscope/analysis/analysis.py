@@ -12,7 +12,7 @@ from graphscope.analysis.figures import MethodFacts, method_facts, result_facts
 from graphscope.analysis.history.history import Histories, History, Place
 from graphscope.analysis.history.node_index import NodeIndex
 from graphscope.analysis.reports import tables
-from graphscope.analysis.reports.bug_report import Advice, written_reports
+from graphscope.analysis.reports.bug_report import Advice, bug_reports
 from graphscope.analysis.reports.overlays import Overlay, overlays
 from graphscope.analysis.reports.overview import overview
 from graphscope.analysis.reports.parts import Overview, Section
@@ -115,7 +115,7 @@ class Analysis(Timeline):
             finding: Advice(rules.advice_on(finding), shrinkable(self, finding, by_urgency))
             for finding in findings
         }
-        return written_reports(self, advice)
+        return bug_reports(self, advice)
 
     def with_summary(self) -> Recording:
         """The recording together with its counts and findings, as a file keeps it."""

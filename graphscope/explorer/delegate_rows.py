@@ -75,9 +75,7 @@ def alike(analysis: Analysis) -> Iterator[Json]:
 
 def _shared_row(analysis: Analysis, members: list[Step]) -> Json:
     first = members[0]
-    note = modules(first)
-    if note != modules(members[-1]):
-        note = _INDEX.sub("*", note, count=1)
+    note = _shared_note([modules(step) for step in members])
     counts = analysis.counts(first.index)
     return {
         "label": f"{len(members)} delegates",
@@ -87,3 +85,11 @@ def _shared_row(analysis: Analysis, members: list[Step]) -> Json:
         "counts": [len(members) * count for count in astuple(counts)] if counts else None,
         "members": [step.index for step in members],
     }
+
+
+def _shared_note(notes: list[str]) -> str:
+    """`layers.*.mlp` for the repeats of one module; else the first and the last."""
+    if len(set(notes)) == 1:
+        return notes[0]
+    repeats = {_INDEX.sub("*", note, count=1) for note in notes}
+    return repeats.pop() if len(repeats) == 1 else f"{notes[0]} … {notes[-1]}"

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 
-from graphscope.analysis.reports.bug_report import bug_report
 from graphscope.explorer import pictures
 from graphscope.explorer.content import Content
 from graphscope.explorer.node_panel import node_panel
@@ -43,7 +42,8 @@ def _search(content: Content, question: Json) -> Json:
 
 
 def _report(content: Content, question: Json) -> str:
-    return bug_report(content.analysis, content.findings[question["finding"]])
+    finding = content.findings[question["finding"]]
+    return content.analysis.bug_reports([finding])[finding]
 
 
 def _node(content: Content, question: Json) -> Json:

@@ -126,7 +126,7 @@ def test_float_against_int8_has_a_row_for_each_topic_and_the_first_diff():
     size_a, size_b = len(file_a.buffer), len(file_b.buffer)
     saving = f"−{(size_a - size_b) / 1000:.1f} kB (−{1 - size_b / size_a:.1%})"
     assert f"| size | {size_a / 1000:.1f} kB | {size_b / 1000:.1f} kB | {saving} |" in text
-    assert "First difference: module (only in B):\n\n```diff\n" in text
+    assert "## The first diff: XNNPACKQuantizer.annotate (only in B)\n\n```diff\n" in text
 
 
 def test_a_trace_does_not_differ_from_its_own_file(tmp_path):

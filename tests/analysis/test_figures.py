@@ -81,8 +81,8 @@ def two_models():
 def test_two_models_each_have_their_own_rows(two_models):
     trace, files = two_models
     assert [astuple(row) for row in trace.figures] == [
-        ("Net", "forward", 1, 1, 1, *sizes(files["Net"]), None, None, None),
-        ("Waves", "forward", 0, 0, 2, *sizes(files["Waves"]), None, None, None),
+        ("Net", "forward", 1, 1, 1, *sizes(files["Net"]), *[None] * 4),
+        ("Waves", "forward", 0, 0, 2, *sizes(files["Waves"]), 0, *[None] * 3),
     ]
     for model, manager in files.items():
         assert sum(row.bytes for row in trace.size if row.model == model) == len(manager.buffer)
@@ -97,7 +97,7 @@ def test_reports_give_each_model_under_its_name(two_models, tmp_path, capsys):
     trace, _ = two_models
     _, net, waves = str(trace.summary).split("\n## ")
     assert net.startswith("Net\n") and "**50% of ops** in 1 delegate; 1 op stays outside" in net
-    assert waves.startswith("Waves\n") and "**0 delegates** 2 ops stay outside" in waves
+    assert waves.startswith("Waves\n") and "**0 delegates** and 2 ops stay outside" in waves
     trace.save(tmp_path / "run.gscope")
     assert main(["report", str(tmp_path / "run.gscope"), "--json"]) == 0
     headlines = json.loads(capsys.readouterr().out)["headlines"]
@@ -214,8 +214,8 @@ def test_what_a_program_did_not_reach_is_unknown():
         to_edge(export(Waves(), X))
         export(Net(), X)
     assert [astuple(row) for row in trace.figures] == [
-        ("Waves", "forward", 0, 0, 2, *[None] * 5),
-        ("Net", "forward", *[None] * 8),
+        ("Waves", "forward", 0, 0, 2, *[None] * 6),
+        ("Net", "forward", *[None] * 9),
     ]
 
 
@@ -242,7 +242,7 @@ def test_a_compiled_frame_has_a_row_and_no_figure():
     torch.compiler.reset()
     with gs.record() as trace:
         torch.compile(scaled, backend="eager")(*X)
-    assert [astuple(row) for row in trace.figures] == [("scaled", "forward", *[None] * 8)]
+    assert [astuple(row) for row in trace.figures] == [("scaled", "forward", *[None] * 9)]
 
 
 def test_a_pte_tells_its_ops_and_not_those_in_its_delegates(two_models, tmp_path):

@@ -5,6 +5,7 @@ from torch.fx.passes.infra.pass_manager import PassManager
 
 import graphscope as gs
 from graphscope.explorer import messages
+from graphscope.explorer.delegate_rows import _shared_note
 from graphscope.explorer.opening import first_step, opening
 from tests.explorer.asking import ask, of_kind, sections, text
 
@@ -169,3 +170,8 @@ def test_picking_a_method_narrows_the_picture_the_code_and_the_search(saved):
     assert {path.partition("/")[0] for path, _ in drawn} == {"decode"}
     assert {node["after"].partition("/")[0] for *_, node in lines if node} == {"decode"}
     assert [path for _, path, _ in hits] == ["decode/lowered_module_0/aten_linear_default"]
+
+
+def test_delegates_alike_of_different_modules_are_not_named_after_the_first():
+    assert _shared_note(["layers.0.mlp", "layers.1.mlp"]) == "layers.*.mlp"
+    assert _shared_note(["query", "key", "value"]) == "query … value"

@@ -12,6 +12,7 @@ from graphscope.analysis.facts.delegation import keeps_no_passes
 from graphscope.analysis.timeline import Boundary, Timeline
 from graphscope.model import Recording, Step, Summary
 from graphscope.model.identity import stable_name
+from graphscope.model.traits import UNLIFTS
 
 StepKey = Callable[[Step], Hashable]
 
@@ -70,6 +71,19 @@ class Alignment:
             if side == "after" and self._differs(step.index):
                 return self._outermost_cause(step.index)
         return None
+
+    def first_rewrite_among(self, boundaries: Sequence[Boundary]) -> int | None:
+        """It passes over `module()`, which only changes how weights are read, if it can."""
+        rewrites = (pair for pair in boundaries if not self._only_unlifts(pair[0].index))
+        position = self.first_difference_among(rewrites)
+        return self.first_difference_among(boundaries) if position is None else position
+
+    def _only_unlifts(self, position: int) -> bool:
+        pair = self.pairs[position]
+        if pair.a and pair.b:
+            return False
+        timeline, step = (self.a, pair.a) if pair.a else (self.b, pair.b)
+        return step is not None and UNLIFTS in timeline.traits(step.index)
 
     def boundaries_of(self, results: ResultPair) -> list[Boundary]:
         """Those of the pairs of steps that led to these results."""

@@ -73,7 +73,8 @@ def _delegation(a: Figures, b: Figures) -> str:
         return ", ".join(phrases) or "as many delegates"
     if more := b.ops_outside - a.ops_outside:
         phrases.append(f"{_sign(more)}{counted(abs(more), 'op')} outside")
-    return ", ".join(phrases) or "as many delegates, and ops outside"
+    in_both = f"{counted(a.delegates, 'delegate')} and {counted(a.ops_outside, 'op')} outside"
+    return ", ".join(phrases) or f"{in_both}, in both"
 
 
 def _accuracy(a: MethodFacts, b: MethodFacts) -> str:

@@ -70,14 +70,14 @@ def _difference_alert(alignment: Alignment, disparity: Disparity) -> Alert:
 
 
 def _first_diff(alignment: Alignment) -> Excerpt | None:
-    position = alignment.first_difference
+    position = alignment.first_rewrite_among(alignment.analysis.boundaries)
     if position is None:
         return None
     lines = diff_lines(alignment.analysis.diff(position), rewired=True)
     edits = [line.sign + line.text for line in lines if line.sign in ("+", "-")]
     if not edits:
         return None
-    title = f"First difference: {alignment.analysis.steps[position].name}"
+    title = f"The first diff: {alignment.analysis.steps[position].name}"
     if len(edits) > _MOST_DIFF_LINES:
         title += f", {_MOST_DIFF_LINES} of {counted(len(edits), 'changed line')}"
     return Excerpt(Cell(title, position), tuple(edits[:_MOST_DIFF_LINES]))

@@ -106,7 +106,7 @@ class _Search:
 
     @cached_property
     def _first_difference(self) -> int | None:
-        return self._alignment.first_difference_among(self._boundaries)
+        return self._alignment.first_rewrite_among(self._boundaries)
 
     def _since(self, feature: Feature) -> int | None:
         """The first innermost pair from which on the two graphs differ in this."""

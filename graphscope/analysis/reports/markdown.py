@@ -23,9 +23,6 @@ _LINKING = re.compile(r"(?:[@#]|:(?=//)|(?<=www)\.)+")
 def markdown(overview: Overview) -> str:
     blocks = [f"## {literal(overview.title)}", literal(overview.facts)]
     blocks.append("\n".join(_alert(alert) for alert in overview.alerts))
-    if overview.first_diff:
-        title, lines = overview.first_diff
-        blocks += [f"{literal(title.text)}:", fenced("diff", "\n".join(map(visible, lines)))]
     if overview.figures:
         blocks.append(_table(overview.figures))
     has_several = len(overview.sections) > 1
@@ -33,6 +30,9 @@ def markdown(overview: Overview) -> str:
         if has_several:
             blocks.append(f"## {literal(section.name)}")
         blocks += _section(section)
+    if overview.first_diff:
+        title, lines = overview.first_diff
+        blocks += [f"## {literal(title.text)}", fenced("diff", "\n".join(map(visible, lines)))]
     return "\n\n".join(block for block in blocks if block) + "\n"
 
 

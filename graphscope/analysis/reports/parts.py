@@ -107,7 +107,7 @@ class Section:
     steps: tuple[int, ...] = ()
     """The outermost steps that led to it."""
     worst: Mapping[str, Cell] = field(default_factory=dict)
-    """For each topic that has an overlay, the step that it is on and the node that its card blames."""
+    """For each topic that has an overlay, its step and the node that its card blames."""
     figures: tuple[Figures, ...] = ()
     """Its own, or in a comparison those of A and of B."""
     changes: Table | None = None
@@ -147,13 +147,6 @@ def grouped(rows: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     for row in rows:
         groups[key(row)].append(row)
     return list(groups.values())
-
-
-def more_rows(count: int, table: str) -> str:
-    """A card's note on the rows that it has no room for."""
-    if count <= MOST_ROWS:
-        return ""
-    return f"{counted(count - MOST_ROWS, 'more row')} in trace.{table}."
 
 
 def dotted(*phrases: str | None) -> str:

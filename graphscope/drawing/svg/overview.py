@@ -42,8 +42,6 @@ def paint_overview(overview: Overview) -> str:
     page.bottom += 8
     for alert in overview.alerts:
         _paint_alert(page, alert)
-    if overview.first_diff:
-        _paint_excerpt(page, overview.first_diff)
     if overview.figures:
         _paint_table(page, overview.figures)
     for section in overview.sections:
@@ -51,6 +49,8 @@ def paint_overview(overview: Overview) -> str:
             page.bottom += 8
             page.write(section.name, _GAP, _WIDTH * 3 // 4, "g-t")
         _paint_section(page, section)
+    if overview.first_diff:
+        _paint_excerpt(page, overview.first_diff)
     height = page.bottom
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '

@@ -11,9 +11,9 @@ export function overviewPane(session: Session, overview: Overview): HTMLElement 
     { role: "region", "aria-label": "Overview", tabindex: 0, hidden: true },
     ...overview.alerts.map((alert) => alertLine(session, alert)),
   );
-  if (overview.firstDiff) pane.append(excerpt(session, overview.firstDiff));
   if (overview.figures) pane.append(chooser(session, overview.figures));
   const chosen = pane.appendChild(element("div.x-section"));
+  if (overview.firstDiff) pane.append(excerpt(session, overview.firstDiff));
   const draw = () => {
     if (session.section) fill(chosen, ...sectionParts(session, session.section));
   };
@@ -47,9 +47,9 @@ function excerpt(session: Session, { title, lines }: NonNullable<Overview["first
   const rows = lines.map((line) => element("div.x-line", { "data-sign": line.charAt(0) }, line));
   return element(
     "section.x-excerpt",
-    { "aria-label": "First difference" },
+    { "aria-label": "The first diff" },
     element("p", {}, ...spans(session, [title])),
-    element("div", { tabindex: 0 }, ...rows),
+    element("div", {}, ...rows),
   );
 }
 
