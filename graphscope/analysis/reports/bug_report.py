@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from graphscope.analysis.reports.markdown import fenced, literal
 from graphscope.analysis.reports.text import graph_lines, unified
@@ -101,15 +101,7 @@ class _StepEvidence:
         return _Listing("text", [line.text for line in lines], (line.path for line in lines))
 
 
-def bug_report(analysis: Any, finding: Finding) -> str:
-    return bug_reports(analysis, [finding])[finding]
-
-
-def bug_reports(analysis: Any, findings: Iterable[Finding]) -> dict[Finding, str]:
-    return dict(analysis.bug_reports(findings))
-
-
-def written_reports(timeline: Timeline, findings: Mapping[Finding, Advice]) -> dict[Finding, str]:
+def bug_reports(timeline: Timeline, findings: Mapping[Finding, Advice]) -> dict[Finding, str]:
     """The reports of many findings, with each step's diff and graph written out once."""
     by_step: dict[int, list[Finding]] = {}
     for finding in findings:
