@@ -49,7 +49,11 @@ class Paintings:
         if isinstance(shape, Op) and not box.children and _fits_a_gap(shape):
             number = self._with_gap.take((_op_key(shape), box.change, figure), box, overlay)
             return StoredBox(number, self._add_path(shape.item.path))
-        key = (shape, box.change, figure) if isinstance(shape, Fold) else None
+        key: Hashable = None
+        if isinstance(shape, Fold):
+            key = shape, box.change, figure
+        elif shape is None and box.item is None:
+            key = box.kind, box.key, box.title, box.hue
         return StoredBox(self._whole.take(key, box, overlay), self._add_path(""))
 
     def _paint_with_gap(self, box: Box, overlay: Overlay | None) -> int:
