@@ -10,6 +10,7 @@ from graphscope.analysis.reports.tables import Table, fields_table
 from graphscope.formats import write_atomically
 from graphscope.formats.paths import StrPath
 from graphscope.model import Graph, GraphscopeError
+from graphscope.model.collector import collector_paused
 from graphscope.model.notebook import in_notebook
 
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ class Explorable(ABC):
             return
         from graphscope.explorer.widget import Explorer
 
-        display(Explorer(self._content()))  # type: ignore[no-untyped-call]
+        # A collection in here would scan the whole trace before the first picture is sent.
+        with collector_paused():
+            display(Explorer(self._content()))  # type: ignore[no-untyped-call]
 
 
 class Rows(list[Row], Generic[Row]):

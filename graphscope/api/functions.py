@@ -15,6 +15,7 @@ from graphscope.api.step import Step
 from graphscope.api.trace import Trace
 from graphscope.formats.paths import StrPath
 from graphscope.model import GraphscopeError
+from graphscope.model.collector import collector_paused
 
 if TYPE_CHECKING:
     from graphscope.explorer.widget import Explorer
@@ -62,7 +63,8 @@ def show(x: object) -> "Explorer":
     if isinstance(x, str | os.PathLike):
         x = load(x)
     subject = x if isinstance(x, Explorable) else snapshot(x)
-    return Explorer(subject._content())
+    with collector_paused():
+        return Explorer(subject._content())
 
 
 def load(path: StrPath, etdump: StrPath | None = None, clock_hz: float | None = None) -> Trace:

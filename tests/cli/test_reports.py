@@ -65,4 +65,5 @@ def test_compare_names_the_first_step_that_differs(run):
         "first_difference": None,
         "delegated_differently": [],
         "differences": [],
+        "findings_on_one_side": [],
     }

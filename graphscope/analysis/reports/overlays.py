@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import accumulate
 
@@ -13,7 +13,7 @@ from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import byte_size, decibels
 from graphscope.model import Layer, Metric, Pte
 from graphscope.model.accuracy import SQNR
-from graphscope.model.pte import TIME
+from graphscope.model.pte import DELEGATE, TIME
 
 TOPICS = ("delegation", "accuracy", "size", "memory", "time")
 WORST_HEAT = 4
@@ -35,6 +35,8 @@ class Overlay:
     """Where the colour changes, in rising order."""
     note: str = ""
     """What the inspector says after one node's figure."""
+    parts: Mapping[str, str] = field(default_factory=dict)
+    """By path, what a figure is made of, where the card has it in several rows."""
 
     @property
     def meaning(self) -> str:
@@ -122,14 +124,22 @@ def _decibels(ratio: float) -> str:
 def _size(pte: Pte) -> Overlay:
     """A part is drawn on its first node, or else on its delegate's output."""
     sizes: dict[str, float] = defaultdict(float)
+    code: dict[str, float] = defaultdict(float)
     for part in pte.parts:
-        if part.nodes:
-            sizes[part.nodes[0]] += part.bytes
-        elif part.delegates:
-            sizes[f"{part.delegates[0]}/output"] += part.bytes
+        if not (part.nodes or part.delegates):
+            continue
+        path = part.nodes[0] if part.nodes else f"{part.delegates[0]}/output"
+        sizes[path] += part.bytes
+        if part.kind == DELEGATE:
+            code[path] += part.bytes
+    parts = {
+        path: f"{byte_size(size)} of code and {byte_size(sizes[path] - size)} of weights"
+        for path, size in code.items()
+        if size < sizes[path]
+    }
     bounds = _shares_of(sum(sizes.values()))
     what, note = "bytes in the .pte", "in the .pte"
-    return Overlay("size", what, pte.step, dict(sizes), byte_size, sum, bounds, note)
+    return Overlay("size", what, pte.step, dict(sizes), byte_size, sum, bounds, note, parts)
 
 
 def _memory(pte: Pte) -> Overlay:
