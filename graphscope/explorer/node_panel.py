@@ -142,9 +142,7 @@ def _measured(content: Content, graphs: StepGraphs, path: str) -> Iterator[Row]:
     said_elsewhere = ("delegation", "accuracy") if layer else ("delegation",)
     for topic, overlay in content.overlays_on(graphs).items():
         if topic not in said_elsewhere and path in overlay.values:
-            note = (
-                f"{overlay.note}: {overlay.parts[path]}" if path in overlay.parts else overlay.note
-            )
+            note = overlay.notes.get(path, overlay.note)
             yield topic, [overlay.text(overlay.values[path]), styled(f" {note}", "muted")]
     if saved := content.saved.get((graphs.index, path)):
         yield "saved", [byte_size(saved.bytes), styled(" for backward", "muted")]

@@ -26,9 +26,16 @@ def findings_table(content: Content) -> Json:
         "title": "Findings",
         "columns": [],
         "rows": rows,
-        "methods": [content.method_of(finding.step, finding.nodes) for finding in findings],
+        "methods": [_method_of(content, finding) for finding in findings],
         "empty": "No rule found anything.",
     }
+
+
+def _method_of(content: Content, finding: Finding) -> str | None:
+    """Among several models, a method that is picked in one must hide no finding of another."""
+    if content.analysis.model_of(finding.step) is not None:
+        return None
+    return content.method_of(finding.step, finding.nodes)
 
 
 def finding_rows(content: Content, findings: Iterable[Finding]) -> list[Row]:

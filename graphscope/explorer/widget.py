@@ -174,6 +174,9 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         topic = proposal["value"]
         if topic is not None and topic not in TOPICS:
             raise _BadValue(f"overlay is None or one of {', '.join(TOPICS)}, not {topic!r}")
+        # The user may have left its step. Setting it again is no change, so no observer hears.
+        if topic is not None and topic == self.overlay:
+            self._show_overlay({"new": topic})
         return None if topic is None else str(topic)
 
     @traitlets.observe("overlay")

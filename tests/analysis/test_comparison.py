@@ -1,6 +1,7 @@
 import pytest
 import torch
-from executorch.exir import to_edge
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.exir import to_edge, to_edge_transform_and_lower
 from torch import nn
 from torch.export import export
 from torch.fx.passes.infra.pass_base import PassResult
@@ -163,3 +164,30 @@ def test_an_error_that_one_side_has_heads_the_comparison():
     assert "Only in" not in str(gs.compare(wrong, wrong).summary)
     unchecked = rewritten(aten.sigmoid.default)
     assert "The values of A were not checked." in str(gs.compare(unchecked, wrong).summary)
+
+
+def boom(module):
+    raise ValueError("no")
+
+
+def test_a_run_that_raised_differs_where_it_raised():
+    program = export(Net(), X)
+    with gs.record() as healthy:
+        lower(program).to_executorch()
+    with pytest.raises(Exception, match="boom"), gs.record() as crashed:
+        to_edge_transform_and_lower(program, [boom], [XnnpackPartitioner()])
+    assert difference(healthy, crashed) == (None, "boom")
+    assert difference(crashed, healthy) == ("boom", None)
+    text = str(crashed.summary)
+    assert "Not reached, since to_edge_transform_and_lower raised." in text
+    assert "No partitioner ran" not in text
+
+
+def test_an_etrecord_pairs_up_with_the_model_that_has_its_inputs(tmp_path):
+    with gs.record() as trace:
+        lower(export(nn.Linear(3, 3), (torch.ones(3),))).to_executorch()
+        to_edge_transform_and_lower(
+            export(Net(), X), partitioner=[XnnpackPartitioner()], generate_etrecord=True
+        ).to_executorch().get_etrecord().save(tmp_path / "etrecord.bin")
+    differences = gs.compare(trace, tmp_path / "etrecord.bin").differences
+    assert [found.message for found in differences] == ["Linear is only in A."]

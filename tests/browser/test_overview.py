@@ -118,6 +118,10 @@ def test_the_overlay_is_a_trait(session):
     assert copied == session.value("str(trace.summary)")
     session.run("explorer.overlay = 'memory'")
     expect(current_step(explorer)).to_contain_text("to_executorch")
+    go_to(explorer, "export")
+    session.expect("explorer.step", 0)
+    session.run("explorer.overlay = 'memory'")
+    expect(current_step(explorer)).to_contain_text("to_executorch")
     button(explorer, "View").click()
     button(explorer, "Accuracy").click()
     session.expect(
@@ -265,3 +269,17 @@ def test_a_comparison_has_a_row_for_each_topic(session):
     card(explorer, "accuracy of B").get_by_role("link", name="blocks.0.down").click()
     expect(node(explorer, "linear_2")).to_be_visible()
     expect(inspector(explorer).locator(".x-subtitle")).to_have_text("linear_2")
+
+
+def test_picking_the_method_of_another_model_goes_to_that_model(show):
+    explorer = show("several")
+    findings = explorer.get_by_role("tab", name="Findings")
+    count = findings.inner_text()
+    assert count != "Findings 0"
+    explorer.get_by_role("radio", name="Linear · wide").click()
+    expect(findings).to_have_text(count)
+    card(explorer, "size").get_by_role("link").first.click()
+    expect(findings).to_have_text(count)
+    explorer.get_by_label("Method", exact=True).select_option("forward")
+    expect(explorer.get_by_role("tab", name="Delegates")).to_have_text("Delegates 2")
+    expect(graph(explorer).locator("[data-node^='wide/']")).to_have_count(0)

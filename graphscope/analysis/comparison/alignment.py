@@ -178,7 +178,15 @@ def _in_order(
         if step in partners:
             pairs += before[partners[step]]
         pairs.append(StepPair(step, partners.get(step)))
-    return pairs + waiting
+    if not _ends_by_raising(waiting):
+        return pairs + waiting
+    reached = max((count for count, pair in enumerate(pairs, 1) if pair.b), default=0)
+    return pairs[:reached] + waiting + pairs[reached:]
+
+
+def _ends_by_raising(only_b: Sequence[StepPair]) -> bool:
+    """Then these come before the steps that only A has, since B never got as far as those."""
+    return any(pair.b and pair.b.error for pair in only_b[-1:])
 
 
 def _by_name(step: Step) -> Hashable:
@@ -200,8 +208,9 @@ def _paired(
 ) -> Iterator[StepPair]:
     """Pairs steps by the first key, and those that are left between two pairs by the next."""
     if not keys or not firsts or not seconds:
-        yield from (StepPair(step, None) for step in firsts)
-        yield from (StepPair(None, step) for step in seconds)
+        only_a = [StepPair(step, None) for step in firsts]
+        only_b = [StepPair(None, step) for step in seconds]
+        yield from only_b + only_a if _ends_by_raising(only_b) else only_a + only_b
         return
     key, *later_keys = keys
     # Runs that begin alike pair up from the start, though a later repeat may match for longer.

@@ -31,7 +31,7 @@ def _inputs(result: Result) -> Hashable:
         graph = part(result.graph, method).graph or result.graph
         types = [str(node.type) for node in placeholders(graph) if node.constant is None]
         found.append((method, tuple(types)))
-    return result.kind.has_pte, tuple(found)
+    return tuple(found)
 
 
 _LIKENESSES: tuple[Likeness, ...] = (
@@ -46,11 +46,12 @@ _LIKENESSES: tuple[Likeness, ...] = (
 
 _LIKENESSES_WITHOUT_NAME: tuple[Likeness, ...] = (
     _length_and_inputs,
+    lambda result: (result.kind.has_pte, _inputs(result)),
     _inputs,
     lambda result: (result.kind.has_pte, tuple(sorted(result.methods))),
     lambda result: None,
 )
-"""A `.pte` names no model, and an older trace names only its first."""
+"""A `.pte` or an ETRecord names no model, and an older trace names only its first."""
 
 
 @dataclass(frozen=True, eq=False)

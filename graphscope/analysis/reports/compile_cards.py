@@ -73,9 +73,11 @@ def _saved_card(timeline: Timeline, in_all_versions: Sequence[SavedTensor]) -> C
     caption = f"in {counted(len(activations), 'activation')}"
     if given := [tensor for tensor in saved if tensor.kind not in (ACTIVATION, VIEW)]:
         caption += f"; it also keeps {byte_size(_bytes(given))} of inputs and weights"
-    note = ""
+    note = "Each frame counts at the input sizes of the call that compiled it."
     if len(saved) < len(in_all_versions):
-        note = "A call runs one version of a recompiled frame. The one that saves most is counted."
+        note += (
+            " Of its versions, the one that saves most counts, so no one call may save just this."
+        )
     return Card(
         "saved for backward",
         byte_size(_bytes(activations)),

@@ -35,8 +35,8 @@ class Overlay:
     """Where the colour changes, in rising order."""
     note: str = ""
     """What the inspector says after one node's figure."""
-    parts: Mapping[str, str] = field(default_factory=dict)
-    """By path, what a figure is made of, where the card has it in several rows."""
+    notes: Mapping[str, str] = field(default_factory=dict)
+    """By path, what it says instead where a figure is made of parts."""
 
     @property
     def meaning(self) -> str:
@@ -132,28 +132,30 @@ def _size(pte: Pte) -> Overlay:
         sizes[path] += part.bytes
         if part.kind == DELEGATE:
             code[path] += part.bytes
-    parts = {
-        path: f"{byte_size(size)} of code and {byte_size(sizes[path] - size)} of weights"
+    what, note = "bytes in the .pte", "in the .pte"
+    notes = {
+        path: f"{note}: {byte_size(size)} of code, {byte_size(sizes[path] - size)} of weights"
         for path, size in code.items()
         if size < sizes[path]
     }
     bounds = _shares_of(sum(sizes.values()))
-    what, note = "bytes in the .pte", "in the .pte"
-    return Overlay("size", what, pte.step, dict(sizes), byte_size, sum, bounds, note, parts)
+    return Overlay("size", what, pte.step, dict(sizes), byte_size, sum, bounds, note, notes)
 
 
 def _memory(pte: Pte) -> Overlay:
     sizes: dict[str, float] = defaultdict(float)
+    notes = {}
     for plan in pte.plans:
         for instruction in plan.instructions:
             if instruction.scratch:
                 sizes[instruction.path] += instruction.scratch
+                notes[instruction.path] = f"with {byte_size(instruction.scratch)} of scratch"
         for arena in plan.arenas:
             for tensor in arena.tensors:
                 sizes[tensor.path] += tensor.bytes
-    what, note = "bytes of each op's results and scratch", "for its results and scratch"
+    what, note = "bytes of each op's results and scratch", "planned for it"
     bounds = _shares_of(max(sizes.values(), default=0))
-    return Overlay("memory", what, pte.step, dict(sizes), byte_size, max, bounds, note)
+    return Overlay("memory", what, pte.step, dict(sizes), byte_size, max, bounds, note, notes)
 
 
 def _time(metric: Metric) -> Overlay:

@@ -14,7 +14,7 @@ from graphscope.analysis.reports.overlays import Overlay
 from graphscope.analysis.reports.parts import Card, Section, Stage, dotted
 from graphscope.analysis.reports.questions import question_cards
 from graphscope.analysis.reports.tables import UNKNOWN, Cell, Table, TableRow
-from graphscope.analysis.reports.unanswered import ADVICE, unanswered
+from graphscope.analysis.reports.unanswered import ADVICE, after_failure, unanswered
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import byte_size, counted, decibels, duration
 from graphscope.model import Step
@@ -47,8 +47,9 @@ def sections(
     if len(found) == 1:
         return (replace(found[0], stages=all_stages),)
     if not found:
-        advice = tuple(map(unanswered, ADVICE)) if timeline.steps else ()
-        return (Section("", all_stages, advice),)
+        failed = next((stage for stage in timeline.children(None)[-1:] if stage.error), None)
+        advice = (after_failure(unanswered(topic), failed) for topic in ADVICE)
+        return (Section("", all_stages, tuple(advice) if timeline.steps else ()),)
     return tuple(found)
 
 

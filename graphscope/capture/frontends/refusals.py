@@ -21,6 +21,7 @@ from graphscope.plugins.backend import ReasonTable
 from graphscope.plugins.registry import backends
 
 NO_CONFIG = "the partitioner has no config for this operator"
+NOT_ASKED = "the partitioner checked no op in this branch"
 FAILED_CONSTRAINTS = "the partitioner's constraint check said no"
 UNSUPPORTED = "the partitioner's support check said no"
 DROPPED = "accepted, then dropped with its partition (inferred)"
@@ -51,24 +52,27 @@ class Tagging(Handler):
         ids = {path: id_ for id_, path in paths_by_id(step.after).items()}
         refusals: list[Refusal] = []
         verdicts: list[Refusal] = []
-        for path in _ops_left_out(step.after, taken_tags):
+        looked_into = {path.rpartition("/")[0] for path in ids if ids[path] in self.verdicts}
+        for prefix, name in _ops_left_out(step.after, taken_tags):
+            path = prefix + name
             id_ = ids.get(path)
             if id_ in self.reasons:
                 refusals += [Refusal(path, reason) for reason in self.reasons[id_]]
             elif id_ in self.verdicts:
                 verdicts.append(Refusal(path, self.verdicts[id_]))
             elif self.has_configs and step.error is None:
-                verdicts.append(Refusal(path, NO_CONFIG))
+                is_unseen = prefix and prefix.removesuffix("/") not in looked_into
+                verdicts.append(Refusal(path, NOT_ASKED if is_unseen else NO_CONFIG))
         self.tree.draft.amend(index, refusals=tuple(refusals), verdicts=tuple(verdicts))
 
 
-def _ops_left_out(graph: Graph, taken_tags: set[str]) -> Iterator[str]:
+def _ops_left_out(graph: Graph, taken_tags: set[str]) -> Iterator[tuple[str, str]]:
     for prefix, level in graph.graphs():
         if level.lowered:
             continue
         for node in level.nodes:
             if node.operator and node.tag not in taken_tags:
-                yield prefix + node.name
+                yield prefix, node.name
 
 
 # Reasons that a backend gives to a function

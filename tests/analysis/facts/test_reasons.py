@@ -124,3 +124,15 @@ def test_mlx_keeps_its_reason(imported):
             return module.MLXOperatorSupport(program, [])
 
     assert reasons(support) == ["No handler for target=aten.tanh"]
+
+
+def test_an_op_in_a_branch_that_was_never_checked_is_not_said_to_lack_a_config():
+    class Gate(torch.nn.Module):
+        def forward(self, flag, x):
+            return torch.cond(flag, lambda x: x + x, lambda x: x * x, (x + x,))
+
+    program = torch.export.export(Gate(), (torch.tensor(True), torch.ones(4)))
+    with gs.record() as trace:
+        to_edge(program).to_backend(XnnpackPartitioner())
+    (reasons,) = (op.reasons for op in trace.not_delegated if op.target == "aten.add.Tensor")
+    assert reasons == ["the partitioner checked no op in this branch"]

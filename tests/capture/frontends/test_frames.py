@@ -108,7 +108,7 @@ def test_saved_tensors_of_frames_add_up_and_those_of_versions_do_not(tmp_path):
     trace.save(tmp_path / "bare.gscope", source=False)
     for shown in (trace, gs.load(tmp_path / "bare.gscope")):
         assert "**480 B** in 2 activations; it also keeps 832 B" in str(shown.summary)
-        assert "The one that saves most is counted" in str(shown.summary)
+        assert "the one that saves most counts" in str(shown.summary)
 
 
 def test_two_layers_that_share_their_code_both_count():

@@ -163,7 +163,9 @@ export class Search {
   private summary(): HTMLElement {
     const { total, matches, scopes } = this;
     let where = scopes[0]?.label ?? "this step";
-    if (scopes.length > 1) where = `the ${scopes.length} stages of this model`;
+    if (scopes.length > 1) {
+      where = `the ${scopes.length} stages of ${this.session.section?.name || "this model"}`;
+    }
     const counted = total === 1 ? "1 match" : `${total.toLocaleString("en")} matches`;
     if (total === 0) return element("p", {}, `No matches in ${where}`);
     if (total === matches.length) return element("p", {}, `${counted} in ${where}`);

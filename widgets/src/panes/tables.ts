@@ -97,7 +97,9 @@ export class Tables {
     const otherModels = new Set(opening.overview?.sections.map(({ model }) => model));
     otherModels.delete(section?.model ?? null);
     otherModels.delete(null);
-    const picked = this.session.onOverview ? section?.method : list.method;
+    // Only the findings have no models, and the overview keeps them all in view.
+    const onOverview = models ? section?.method : undefined;
+    const picked = this.session.onOverview ? onOverview : list.method;
     // The method that was picked may be another model's.
     const method = otherModels.size > 0 && !section?.method ? undefined : picked;
     const otherMethods = new Set(method ? opening.methods.filter((name) => name !== method) : []);

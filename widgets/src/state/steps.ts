@@ -155,8 +155,10 @@ export class StepList {
   }
 
   inMethod(index: number): boolean {
-    const method = this.opening.steps[index]?.method;
-    return !this.method || !method || method === this.method;
+    const { method, methods } = this.opening.steps[index] ?? {};
+    if (!this.method) return true;
+    if (methods) return Object.hasOwn(methods, this.method);
+    return !method || method === this.method;
   }
 
   precedes(earlier: number, later: number): boolean {

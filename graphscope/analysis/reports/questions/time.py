@@ -16,6 +16,7 @@ from graphscope.model.pte import HOST
 
 _OWN_ROW_SHARE = 0.25
 """A call that takes more of the time than this has a row of its own, though it shares a line."""
+_NOTABLE_SHARE = 0.05
 _RUNS_FOR_AN_OUTLIER = 10
 """For each so many runs, the spread leaves out the fastest one and the slowest one."""
 _GIVE_THE_RATE = "give gs.load the clock_hz, or graphscope report --clock-hz"
@@ -43,8 +44,12 @@ def time_card(facts: MethodFacts) -> Card:
     outside = time_of(call for call in calls if _op_and_line(graph, call) is not None)
     is_host = calls[0].origin == HOST
     where = "on this machine, not on the device" if is_host else "in the ETDump"
-    caption = f"{where}; ops outside the delegates take {share_of(outside, of_calls):.0%}"
+    caption = (
+        f"{where}; ops outside the delegates take {share_of(outside, max(total, of_calls)):.0%}"
+    )
     note = " ".join(_sentences(times, is_host))
+    if total - of_calls > _NOTABLE_SHARE * total:
+        note += f" {written_time(total - of_calls, times.unit)} of the total is in no op."
     headline = written_time(total, times.unit)
     return Card("time", headline, caption, tuple(rows), note=note, shown=MOST_ROWS, table="timing")
 
@@ -76,6 +81,7 @@ def _sentences(times: MethodTimes, is_host: bool) -> Iterator[str]:
         yield _spread(times.runs, times.unit)
         if times.runs.others:
             yield f"Left out: {counted(times.runs.others, 'run')} through faster branches."
+            yield "Their ops have rows too, so the rows may add up to more than the total."
         yield _input_sizes(times.runs)
     elif times.whole_run is None:
         yield "The sum of its ops, since no whole run was timed."
