@@ -101,7 +101,7 @@ def test_reports_give_each_model_under_its_name(two_models, tmp_path, capsys):
     trace.save(tmp_path / "run.gscope")
     assert main(["report", str(tmp_path / "run.gscope"), "--json"]) == 0
     headlines = json.loads(capsys.readouterr().out)["headlines"]
-    assert headlines["Waves: delegation"] == "0 delegates 2 ops stay outside"
+    assert headlines["Waves: delegation"] == "0 delegates and 2 ops stay outside"
 
 
 def test_a_comparison_pairs_models_whatever_their_order(two_models):

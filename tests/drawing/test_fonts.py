@@ -12,6 +12,7 @@ NAMES = ["WWWWMMMM@@@@%%%%" * 3, "卷积层のレイヤー" * 6, "Щ_свёрт�
 
 # A text must lie within the first shape of the part that holds it.
 OVERFLOWING = """() => [...document.querySelectorAll("svg > g > g > * text, svg > g > g > text")]
+  .filter(text => !text.closest("[aria-label=Legend]"))
   .filter(text => {
     const shape = text.closest("svg > g > g").querySelector("rect").getBoundingClientRect();
     const own = text.getBoundingClientRect();

@@ -147,7 +147,7 @@ def test_a_longer_counter_that_runs_backwards_is_damaged(dump):
 def test_a_given_rate_replaces_the_nanoseconds():
     trace = real("delegated", clock_hz=1_000_000)
     assert trace.figures[0].seconds == 7063e-6
-    assert time_card(trace).note.endswith("The dump's ticks are taken at 1 MHz, as given.")
+    assert time_card(trace).note.endswith("at 1 MHz, as given. 1.4 ms of the total is in no op.")
 
 
 @pytest.mark.parametrize("rate", [0, -1, float("nan"), float("inf"), 10**400, "400e6", True])
