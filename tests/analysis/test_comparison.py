@@ -178,6 +178,8 @@ def test_a_run_that_raised_differs_where_it_raised():
         to_edge_transform_and_lower(program, [boom], [XnnpackPartitioner()])
     assert difference(healthy, crashed) == (None, "boom")
     assert difference(crashed, healthy) == ("boom", None)
+    (row,) = gs.compare(healthy, crashed)._content().tables[0].rows
+    assert [cell.text for cell in row.cells] == ["all operators", "not compared", "unknown"]
     text = str(crashed.summary)
     assert "Not reached, since to_edge_transform_and_lower raised." in text
     assert "No partitioner ran" not in text

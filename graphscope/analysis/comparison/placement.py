@@ -62,7 +62,10 @@ def moved_operators(pair: MethodPair) -> list[MovedOperator]:
 
 
 def _hides_ops_outside(facts: MethodFacts) -> bool:
-    return facts.left_out is not None and facts.figures.ops_outside is None
+    """A lowering that raised before any round never came to leave an op outside."""
+    if facts.left_out is None:
+        return facts.owner.result.step.error is not None
+    return facts.figures.ops_outside is None
 
 
 def _tells_delegated(facts: MethodFacts) -> bool:
