@@ -10,7 +10,6 @@ from graphscope.analysis.reports.tables import Table, fields_table
 from graphscope.formats import write_atomically
 from graphscope.formats.paths import StrPath
 from graphscope.model import Graph, GraphscopeError
-from graphscope.model.collector import collector_paused
 from graphscope.model.notebook import in_notebook
 
 if TYPE_CHECKING:
@@ -36,9 +35,7 @@ class Explorable(ABC):
             return
         from graphscope.explorer.widget import Explorer
 
-        # A collection in here would scan the whole trace before the first picture is sent.
-        with collector_paused():
-            display(Explorer(self._content()))  # type: ignore[no-untyped-call]
+        display(Explorer(self._content()))  # type: ignore[no-untyped-call]
 
 
 class Rows(list[Row], Generic[Row]):

@@ -15,7 +15,6 @@ from graphscope.api.step import Step
 from graphscope.api.trace import Trace
 from graphscope.formats.paths import StrPath
 from graphscope.model import GraphscopeError
-from graphscope.model.collector import collector_paused
 
 if TYPE_CHECKING:
     from graphscope.explorer.widget import Explorer
@@ -63,8 +62,7 @@ def show(x: object) -> "Explorer":
     if isinstance(x, str | os.PathLike):
         x = load(x)
     subject = x if isinstance(x, Explorable) else snapshot(x)
-    with collector_paused():
-        return Explorer(subject._content())
+    return Explorer(subject._content())
 
 
 def load(path: StrPath, etdump: StrPath | None = None, clock_hz: float | None = None) -> Trace:
