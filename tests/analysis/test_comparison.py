@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
@@ -127,6 +129,8 @@ def test_float_against_int8_has_a_row_for_each_topic_and_the_first_diff():
     size_a, size_b = len(file_a.buffer), len(file_b.buffer)
     saving = f"−{(size_a - size_b) / 1000:.1f} kB (−{1 - size_b / size_a:.1%})"
     assert f"| size | {size_a / 1000:.1f} kB | {size_b / 1000:.1f} kB | {saving} |" in text
+    (memory,) = (line for line in text.splitlines() if line.startswith("| memory"))
+    assert memory.endswith(", apart from unknown scratch |")
     assert "## The first diff: XNNPACKQuantizer.annotate (only in B)\n\n```diff\n" in text
 
 
@@ -193,3 +197,26 @@ def test_an_etrecord_pairs_up_with_the_model_that_has_its_inputs(tmp_path):
         ).to_executorch().get_etrecord().save(tmp_path / "etrecord.bin")
     differences = gs.compare(trace, tmp_path / "etrecord.bin").differences
     assert [found.message for found in differences] == ["Linear is only in A."]
+
+
+def test_a_topic_that_one_compile_lacks_has_no_known_change():
+    def compiled(requires_grad):
+        torch.compiler.reset()
+        with gs.record() as trace:
+            function = torch.compile(lambda x: x.sin().cos(), backend="aot_eager")
+            function(torch.ones(4, requires_grad=requires_grad))
+        return trace
+
+    lines = str(gs.compare(compiled(False), compiled(True)).summary).splitlines()
+    assert "| graph breaks | 0 graph breaks | 0 graph breaks | same figure |" in lines
+    (saved,) = (line for line in lines if line.startswith("| saved for backward | unknown |"))
+    assert saved.endswith("| unknown |")
+
+
+def test_a_time_on_this_machine_is_not_set_against_an_etdump():
+    folder = Path(__file__).parents[1] / "formats" / "fixtures" / "runtime"
+    on_device = gs.load(folder / "delegated.pte", etdump=folder / "delegated.etdp")
+    here, _ = lowered(profile=True)
+    assert "| not compared: only one is from an ETDump |" in str(
+        gs.compare(here, on_device).summary
+    )

@@ -1,7 +1,5 @@
 """Finds Chromium or Chrome; `python -m tests.browser.chromium` installs one if there is none."""
 
-import os
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,7 +7,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from tests.browser import apt
+from tests.browser import apt, programs
 
 SETTING = "GRAPHSCOPE_CHROMIUM"
 NAMES = (
@@ -33,17 +31,8 @@ FLAGS = (
 
 def find(playwright):
     """The browser that the setting names, else one on PATH, else Playwright's own, else None."""
-    if chosen := os.environ.get(SETTING):
-        if path := shutil.which(chosen):
-            return path
-        raise RuntimeError(f"{SETTING} is {chosen!r}, which is no program")
-    # Ubuntu's chromium-browser may be a stub that only asks for a snap to be installed.
-    for name in NAMES:
-        path = shutil.which(name)
-        if path is None:
-            continue
-        if subprocess.run([path, "--version"], capture_output=True).returncode == 0:
-            return path
+    if path := programs.find(SETTING, NAMES):
+        return path
     own = playwright.chromium.executable_path
     return own if Path(own).exists() else None
 

@@ -5,14 +5,13 @@ Playwright drives only its own build of Firefox, so this speaks Marionette, whic
 
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 
-from tests.browser import apt
+from tests.browser import apt, programs
 
 SETTING = "GRAPHSCOPE_FIREFOX"
 NAMES = ("firefox-esr", "firefox", "/Applications/Firefox.app/Contents/MacOS/firefox")
@@ -44,15 +43,7 @@ OFFLINE = {
 
 def find():
     """The browser that the setting names, else one on PATH, else None."""
-    if chosen := os.environ.get(SETTING):
-        if path := shutil.which(chosen):
-            return path
-        raise RuntimeError(f"{SETTING} is {chosen!r}, which is no program")
-    for name in NAMES:
-        path = shutil.which(name)
-        if path and subprocess.run([path, "--version"], capture_output=True).returncode == 0:
-            return path
-    return None
+    return programs.find(SETTING, NAMES)
 
 
 def eventually(read):

@@ -159,7 +159,7 @@ def test_search_from_the_overview_looks_in_every_stage_and_says_which(open_page,
     explorer = open_page(saved("backend_xnnpack"), "#overview")
     explorer.get_by_label("Search nodes").fill("tag0")
     expect(explorer.get_by_role("option").first).to_contain_text("in to_executorch")
-    expect(explorer.get_by_role("listbox")).to_contain_text("stages of ")
+    expect(explorer.get_by_role("listbox")).to_contain_text("stages of Sequential")
     explorer.get_by_label("Search nodes").fill("aten.conv2d")
     explorer.get_by_role("option").filter(has_text="in export").first.click()
     expect(current_step(explorer)).to_contain_text("export")

@@ -103,3 +103,12 @@ def checks(trace, kind="values"):
 
 def outcomes(trace, kind="values"):
     return {name: check.outcome for name, check in checks(trace, kind)}
+
+
+class Total(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4))
+
+    def forward(self, x):
+        return self.total.add_(x) * 2

@@ -15,7 +15,7 @@ from torch.export import Dim, export
 import graphscope as gs
 from tests.cases import missed
 from tests.cases.missed import Unary
-from tests.verify.stories import checks
+from tests.verify.stories import Total, checks
 
 pytestmark = pytest.mark.slow
 NEED_A_RUN = ("channels_last_cat", "gelu_mode_ignored")
@@ -110,15 +110,6 @@ def test_a_derived_size_with_a_maximum_is_not_capped():
     assert not faults(
         lambda: to_edge(export(nn.ReLU(), (torch.ones(6),), dynamic_shapes=shapes)).to_executorch()
     )
-
-
-class Total(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("total", torch.zeros(4))
-
-    def forward(self, x):
-        return self.total.add_(x) * 2
 
 
 def test_memory_that_the_app_supplies_is_no_error():

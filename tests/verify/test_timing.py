@@ -10,6 +10,7 @@ from torch.export import export
 import graphscope as gs
 from graphscope.execute.runtime.jobs import Times
 from graphscope.verify import timing
+from tests.verify.stories import Total
 
 pytestmark = pytest.mark.slow
 
@@ -85,15 +86,6 @@ def test_ops_that_are_slower_alone_still_fit_in_the_whole_run(monkeypatch):
     card = str(trace.summary).partition("### Time")[2]
     assert "**43 µs**" in card
     assert r"Median of 3 runs, from 41 µs to 50 µs. Input sizes: \[3, 4\]." in card
-
-
-class Total(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("total", torch.zeros(4))
-
-    def forward(self, x):
-        return self.total.add_(x) * 2
 
 
 def test_a_program_whose_buffers_the_app_supplies_is_not_run():

@@ -17,12 +17,18 @@ def changes_table(cards: Sequence[Card], pair: MethodPair | None = None) -> Tabl
     rows = []
     for a, b in zip(cards[::2], cards[1::2], strict=True):
         if pair is None:
-            change = _SAME if a.headline == b.headline else "differs"
-            texts = a.headline or UNKNOWN, b.headline or UNKNOWN, change
+            texts = a.headline or UNKNOWN, b.headline or UNKNOWN, _change_of_headline(a, b)
         else:
             texts = _answer(a, pair.a), _answer(b, pair.b), _change(a.topic, pair)
         rows.append(TableRow(tuple(map(Cell, (a.topic, *texts)))))
     return Table("Changes", ("topic", "A", "B", "change"), tuple(rows))
+
+
+def _change_of_headline(a: Card, b: Card) -> str:
+    """Two graph breaks on each side need not be the same two."""
+    if not (a.headline and b.headline):
+        return UNKNOWN
+    return "same figure" if a.headline == b.headline else "differs"
 
 
 def _answer(card: Card, facts: MethodFacts | None) -> str:
@@ -44,10 +50,24 @@ def _change(topic: str, pair: MethodPair) -> str:
     if topic == "size":
         return _with_share(a.bytes, b.bytes, byte_size)
     if topic == "memory":
-        return _with_share(pair.a.ram_bytes, pair.b.ram_bytes, byte_size)
-    if a.ticks is not None:
-        return _with_share(a.ticks, b.ticks, "{:,} ticks".format)
-    return _with_share(a.seconds, b.seconds, duration)
+        return _memory(pair.a, pair.b)
+    return _time(pair.a, pair.b)
+
+
+def _memory(a: MethodFacts, b: MethodFacts) -> str:
+    change = _with_share(a.ram_bytes, b.ram_bytes, byte_size)
+    if change != UNKNOWN and None in (a.figures.scratch_bytes, b.figures.scratch_bytes):
+        return f"{change}, apart from unknown scratch"
+    return change
+
+
+def _time(a: MethodFacts, b: MethodFacts) -> str:
+    origins = {row.origin for row in (*a.times.rows, *b.times.rows)}
+    if len(origins) > 1:
+        return "not compared: only one is from an ETDump"
+    if a.figures.ticks is not None:
+        return _with_share(a.figures.ticks, b.figures.ticks, "{:,} ticks".format)
+    return _with_share(a.figures.seconds, b.figures.seconds, duration)
 
 
 def _sign(change: float) -> str:
