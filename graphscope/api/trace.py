@@ -15,6 +15,7 @@ from graphscope.analysis.reports import tables
 from graphscope.analysis.rules.own_rule import own_rule
 from graphscope.analysis.wording import NO_STEPS, counted, first_sentence
 from graphscope.api import answers, compiles
+from graphscope.api.checks import CheckRow, check_rows
 from graphscope.api.display import Explorable, Rows
 from graphscope.api.findings import Finding, finding_rows
 from graphscope.api.naming import not_found
@@ -88,6 +89,11 @@ class Trace(Explorable):
     def findings(self) -> list[Finding]:
         """What is wrong, the step that introduced it, and the nodes."""
         return finding_rows(self._analysis, self._analysis.findings, self._step)
+
+    @property
+    def checks(self) -> list[CheckRow]:
+        """Each link that `verify` owes an answer on, those that it could not run too."""
+        return check_rows(self._analysis, self._step)
 
     def check(self, rule: Callable[[Snapshot], Iterable[Node] | None]) -> list[Finding]:
         """The findings of your own rule, which gives the nodes of a graph that break it.

@@ -9,8 +9,8 @@ from graphscope.model.value_types import ValueType
 @dataclass(frozen=True, slots=True)
 class Check:
     step: int
-    kind: Literal["values", "runtime", "types", "eager"]
-    """`eager` is for a step that made the first graph, against the model that it traced."""
+    kind: Literal["values", "runtime", "types", "eager", "final"]
+    """`eager` sets the first graph against the eager model, and `final` what really runs."""
     outcome: Literal["same", "differs", "quantized", "not checked"]
     detail: str = ""
     """For `not checked` the reason; else what was seen. These are graphscope's own words."""
@@ -40,6 +40,8 @@ class Check:
     """For `not checked`, a difference that was measured and that the reason may explain."""
     method: str | None = None
     """The one that was run, if the step's graph has several."""
+    inputs: str = ""
+    """What it ran on, in graphscope's own words: `the example`, `batch 2 of data=`."""
 
     @property
     def description(self) -> str:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from graphscope.model.node import Source
+
 Severity: TypeAlias = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 """The gravest first."""
@@ -16,3 +18,7 @@ class Finding:
     nodes: tuple[str, ...]
     """Paths in the step's `after`, or in its `before` for nodes that it removed."""
     message: str
+    sources: tuple[Source, ...] = ()
+    """The lines that it is about. If there are none, those of its nodes are meant."""
+    advice: str | None = None
+    """In place of its rule's advice. It says whether it was tried."""

@@ -123,7 +123,7 @@ def every_field():
             m.Check(0, "values", "differs", "by much", ("run",), math.nan, math.inf, True),
             m.Check(0, "runtime", "differs", "refused", first="run", refused=True),
             m.Check(0, "runtime", "not checked", part="a method", said="no", difference="by 3"),
-            m.Check(0, "values", "same", method="decode"),
+            m.Check(0, "values", "same", method="decode", inputs="the example"),
             m.Check(0, "types", "same", outputs=(MATRIX, None)),
         ),
         model="Net",

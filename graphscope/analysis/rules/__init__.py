@@ -10,10 +10,14 @@ from graphscope.analysis.rules.crashed import CRASHED
 from graphscope.analysis.rules.dim_order import DIM_ORDER
 from graphscope.analysis.rules.discarded_result import DISCARDED_RESULT
 from graphscope.analysis.rules.duplicate_constant import DUPLICATE_CONSTANT
+from graphscope.analysis.rules.empty_buffer import EMPTY_BUFFER
+from graphscope.analysis.rules.export_failed import EXPORT_FAILED
 from graphscope.analysis.rules.frozen_randomness import FROZEN_RANDOMNESS
 from graphscope.analysis.rules.io_changed import IO_CHANGED
+from graphscope.analysis.rules.lost_guard import LOST_GUARD
 from graphscope.analysis.rules.lost_mutation import LOST_MUTATION
 from graphscope.analysis.rules.memory_overlap import MEMORY_OVERLAP
+from graphscope.analysis.rules.no_kernel import NO_KERNEL
 from graphscope.analysis.rules.not_delegated import NOT_DELEGATED
 from graphscope.analysis.rules.partition_cycle import PARTITION_CYCLE
 from graphscope.analysis.rules.pass_raised import PASS_RAISED
@@ -32,6 +36,7 @@ from graphscope.model.text import visible
 
 RULES = (
     PASS_RAISED,
+    EXPORT_FAILED,
     STALE_TAG,
     DUPLICATE_CONSTANT,
     NOT_DELEGATED,
@@ -49,6 +54,9 @@ RULES = (
     MEMORY_OVERLAP,
     CAPPED_SIZE,
     DIM_ORDER,
+    NO_KERNEL,
+    LOST_GUARD,
+    EMPTY_BUFFER,
     DISCARDED_RESULT,
     CRASHED,
 )
@@ -66,6 +74,8 @@ def rule_named(name: str) -> Rule | None:
 
 
 def advice_on(finding: Finding) -> str | None:
+    if finding.advice is not None:
+        return finding.advice
     rule = rule_named(finding.rule)
     if rule is None or rule.advice is None or finding.severity == "note":
         return None

@@ -34,6 +34,7 @@ KEPT: Fields = {
         "part",
         "difference",
         "method",
+        "inputs",
     ),
     model.Finding: ("rule", "severity", "nodes"),
     model.Metric: ("name", "unit", "values", "origin", "runs"),
@@ -48,6 +49,7 @@ SOURCE: Fields = {
     model.Step: ("source",),
     model.Remark: ("source",),
     model.Failure: ("traceback",),
+    model.Finding: ("sources",),
 }
 """Lines of the user's code, and where they are. The field gets its default value."""
 
@@ -56,7 +58,7 @@ OUTSIDE: Fields = {
     model.Remark: ("detail", "hints", "dump"),
     model.Kernel: ("code",),
     model.Check: ("said",),
-    model.Finding: ("message",),
+    model.Finding: ("message", "advice"),
     model.Accuracy: ("why_not",),
     pte.Part: ("file",),
 }

@@ -1,0 +1,1 @@
+"""Compares each compiled function with the eager one."""

@@ -1,0 +1,17 @@
+"""Compares each compiled function with the eager one."""
+
+from typing import Any
+
+from graphscope.capture.steps.instrument import Call, Live, Result
+from graphscope.model import Recording
+
+
+class CompiledChecks:
+    def opened(self, call: Call, before: Live | None) -> None:
+        pass
+
+    def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None:
+        pass
+
+    def finish(self, recording: Recording, interrupted: bool) -> list[Result]:
+        return []

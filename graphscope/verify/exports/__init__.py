@@ -1,0 +1,1 @@
+"""Looks behind the first blocker of a failed export, and tries fixes."""
