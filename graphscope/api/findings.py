@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from graphscope import model
 from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.facts.finding_sources import source_lines
 from graphscope.analysis.reports import tables
 from graphscope.analysis.rules import advice_on
 from graphscope.analysis.rules.keys import finding_keys
@@ -26,6 +27,8 @@ class Finding:
     """Equal for the same fault in two runs."""
     advice: str | None
     """What to do about it. A note has none."""
+    sources: list[str]
+    """The source lines that it is about, as `model.py:12`."""
 
     def __repr__(self) -> str:
         place = f"{self.severity} {self.rule} at step {self.step.index}"
@@ -49,6 +52,7 @@ def finding_rows(
             message=finding.message,
             key=key,
             advice=advice_on(finding) if built_in else None,
+            sources=source_lines(analysis, finding),
         )
         for finding, key in zip(findings, finding_keys(analysis, findings), strict=True)
     ]

@@ -32,3 +32,5 @@ class Accuracy:
     layers: tuple[Layer, ...] = ()
     """In running order."""
     why_not: str = ""
+    inputs: str = ""
+    """What it was measured on, in graphscope's own words: `3 calibration batches`."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from graphscope.analysis.facts.finding_sources import source_lines
 from graphscope.analysis.reports.markdown import fenced, literal
 from graphscope.analysis.reports.text import graph_lines, unified
 from graphscope.analysis.timeline import Timeline
@@ -121,7 +122,7 @@ def _report(timeline: Timeline, finding: Finding, evidence: _StepEvidence, advic
         paragraphs.append(literal(rest))
     paragraphs += [_facts(timeline, finding), *evidence.paragraphs(finding)]
     if advice.of_the_rule:
-        paragraphs.append(f"Advice: {advice.of_the_rule}")
+        paragraphs.append(f"Advice: {literal(advice.of_the_rule)}")
     if advice.shrink:
         paragraphs += ["To cut the model down to a script:", fenced("python", _SHRINK)]
     return "\n\n".join(paragraphs) + "\n"
@@ -137,6 +138,8 @@ def _facts(timeline: Timeline, finding: Finding) -> str:
     }
     if finding.nodes:
         facts["Nodes"] = ", ".join(finding.nodes[:_MOST_NODES])
+    if lines := source_lines(timeline, finding):
+        facts["Source"] = ", ".join(lines[:_MOST_NODES])
     return "\n".join(f"- {name}: {literal(value)}" for name, value in facts.items())
 
 

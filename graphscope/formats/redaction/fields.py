@@ -38,6 +38,7 @@ KEPT: Fields = {
     ),
     model.Finding: ("rule", "severity", "nodes"),
     model.Metric: ("name", "unit", "values", "origin", "runs"),
+    model.Accuracy: ("inputs",),
     model.Layer: ("nodes", "cause"),
     model.Pte: ("plans", "missing"),
     pte.Part: ("kind", "name", "nodes", "delegates"),

@@ -105,7 +105,7 @@ def _measure(copied: Copied, find_layers: FindLayers, inputs: Inputs | str) -> M
     layers = find_layers(graph, copied.snapshot)
     if not layers:
         raise UnrunnableError("no quantized layer was found outside its branches")
-    return run_job(partial(measure, graph, copied.snapshot, layers, inputs), [graph], [inputs])
+    return run_job(partial(measure, graph, copied.snapshot, layers, [inputs]), [graph], [inputs])
 
 
 def _model(call: Call) -> nn.Module | None:

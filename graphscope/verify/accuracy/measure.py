@@ -1,10 +1,12 @@
 """Runs a quantized graph beside its float self, op by op, and keeps only the errors."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from graphscope.analysis.quant import quant_args
 from graphscope.execute.copies import WeightCopy
@@ -16,7 +18,7 @@ from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.model import Graph, Layer
 from graphscope.verify.accuracy.causes import Grid, cause
 from graphscope.verify.accuracy.layers import QuantizedLayer, in_float
-from graphscope.verify.accuracy.sqnr import sqnr
+from graphscope.verify.accuracy.sqnr import Sqnr
 from graphscope.verify.accuracy.suspects import with_suspects
 
 _INT8_LEVELS = 256
@@ -29,19 +31,50 @@ class Measurement:
     by_op: dict[str, float]
     """The accumulated SQNR of each op, by its name."""
     layers: tuple[Layer, ...]
+    float_outputs: tuple[tuple[Any, ...], ...]
+    """For each batch."""
 
 
 def measure(
-    graph: RunnableGraph, snapshot: Graph, layers: Sequence[QuantizedLayer], inputs: Inputs
+    graph: RunnableGraph,
+    snapshot: Graph,
+    layers: Sequence[QuantizedLayer],
+    batches: Sequence[Inputs],
 ) -> Measurement:
-    """Three runs go in step: in float, quantized, and with each layer on float inputs."""
     own_errors = _OwnErrors(snapshot, layers)
-    float_run = op_by_op(in_float(graph, layers), inputs)
-    quantized_run = op_by_op(graph, inputs)
-    layerwise_run = op_by_op(graph, inputs, own_errors.tap)
+    errors: dict[str, Sqnr] = defaultdict(Sqnr)
     state = random_state()
+    exact = tuple(_run_batch(graph, layers, batch, errors, own_errors) for batch in batches)
+    if not torch.equal(state, random_state()):
+        raise UnrunnableError("the model draws random numbers; call eval() before the export")
+
+    by_op = {name: ratio for name in errors if (ratio := errors[name].decibels) is not None}
+    rows = {}
+    for layer in sorted(layers, key=lambda layer: layer.ops[0]):
+        total = by_op.get(graph.ops[layer.result].name)
+        own = own_errors.sqnr[layer].decibels
+        if total is not None and own is not None:
+            names = tuple(graph.ops[index].name for index in layer.ops)
+            rows[layer] = Layer(names, total, own, own_errors.causes.get(layer))
+    confirmed = with_suspects(graph, layers, batches, exact, rows)
+    return Measurement(by_op.get(graph.output.name), by_op, confirmed, exact)
+
+
+def _run_batch(
+    graph: RunnableGraph,
+    layers: Sequence[QuantizedLayer],
+    batch: Inputs,
+    errors: Mapping[str, Sqnr],
+    own_errors: "_OwnErrors",
+) -> tuple[Any, ...]:
+    """Adds to both kinds of errors, and gives the float model's outputs.
+
+    Three runs go in step: in float, quantized, and with each layer on float inputs.
+    """
+    float_run = op_by_op(in_float(graph, layers), batch)
+    quantized_run = op_by_op(graph, batch)
+    layerwise_run = op_by_op(graph, batch, own_errors.tap)
     varying: set[int] = set()
-    by_op: dict[str, float] = {}
     exact = None
     for index, op in enumerate(graph.ops):
         exact, actual = next(float_run), next(quantized_run)
@@ -51,27 +84,15 @@ def measure(
             varying.add(index)
         elif not varying.isdisjoint(op.reads):
             varying.add(index)
-            if (ratio := sqnr(exact, actual)) is not None:
-                by_op[op.name] = ratio
-    if not torch.equal(state, random_state()):
-        raise UnrunnableError("the model draws random numbers; call eval() before the export")
-
-    rows = {}
-    for layer in sorted(layers, key=lambda layer: layer.ops[0]):
-        total = by_op.get(graph.ops[layer.result].name)
-        own = own_errors.sqnr.get(layer)
-        if total is not None and own is not None:
-            names = tuple(graph.ops[index].name for index in layer.ops)
-            rows[layer] = Layer(names, total, own, own_errors.causes.get(layer))
-    confirmed = with_suspects(graph, layers, inputs, copied(exact), rows)
-    return Measurement(by_op.get(graph.output.name), by_op, confirmed)
+            errors[op.name].add(exact, actual)
+    return tuple(pytree.tree_leaves(copied(exact)))
 
 
 class _OwnErrors:
     """Taps a run so that each layer starts again from the float model's values."""
 
     def __init__(self, snapshot: Graph, layers: Sequence[QuantizedLayer]) -> None:
-        self.sqnr: dict[QuantizedLayer, float | None] = {}
+        self.sqnr: dict[QuantizedLayer, Sqnr] = defaultdict(Sqnr)
         self.causes: dict[QuantizedLayer, str | None] = {}
         self._snapshot = snapshot
         self._ending_at = {layer.result: layer for layer in layers}
@@ -97,7 +118,7 @@ class _OwnErrors:
             self._unrounded[index] = value
         ends_layer = index in self._ending_at
         if ends_layer:
-            self.sqnr[self._ending_at[index]] = sqnr(self._exact, value)
+            self.sqnr[self._ending_at[index]].add(self._exact, value)
         if (layer := self._rounding_at.get(index)) is not None:
             self._look_for_cause(layer, op, value)
             ends_layer = ends_layer or layer.rounded[index].role == "output"

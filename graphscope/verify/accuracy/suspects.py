@@ -14,7 +14,7 @@ from graphscope.execute.run import run
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.model import Layer
 from graphscope.verify.accuracy.layers import QuantizedLayer, in_float
-from graphscope.verify.accuracy.sqnr import sqnr
+from graphscope.verify.accuracy.sqnr import Sqnr
 
 _SUSPICIOUS_DB = 6
 _KNOWN_CAUSE_DB = 20
@@ -26,14 +26,17 @@ _MOST_LEFT_IN_FLOAT = 2
 def with_suspects(
     graph: RunnableGraph,
     layers: Sequence[QuantizedLayer],
-    inputs: Inputs,
-    exact: Any,
+    batches: Sequence[Inputs],
+    exact: Sequence[Any],
     rows: Mapping[QuantizedLayer, Layer],
 ) -> tuple[Layer, ...]:
-    """The rows, with `alone` and `without` for the suspects. `exact` is the float output."""
+    """The rows, with `alone` and `without` for the suspects. `exact` has the float outputs."""
 
     def output_sqnr(floats: Iterable[QuantizedLayer]) -> float | None:
-        return sqnr(exact, run(in_float(graph, floats), inputs).outputs)
+        mixed, ratio = in_float(graph, floats), Sqnr()
+        for batch, outputs in zip(batches, exact, strict=True):
+            ratio.add(outputs, run(mixed, batch).outputs)
+        return ratio.decibels
 
     alone = {}
     for suspect in _suspects(rows):
