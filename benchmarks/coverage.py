@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import graphscope as gs
 from benchmarks.workloads import Figure, Workloads, alarms
-from graphscope.analysis.facts.coverage import NO_GRAPH_BEFORE, coverage
+from graphscope.analysis.facts.coverage import coverage
 
 
 def run(workloads: Workloads) -> Iterator[Figure]:
@@ -19,11 +19,10 @@ def run(workloads: Workloads) -> Iterator[Figure]:
         with gs.record(verify=True) as trace:
             lower()
         steps = coverage(trace._analysis)
-        comparable = steps.changing - steps.reasons[NO_GRAPH_BEFORE]
         faults = alarms(trace.findings)
         yield Figure(
-            f"MobileNetV2 int8 through {backend}: changing steps after export that are checked",
-            f"{steps.checked} of {comparable}; {len(faults)} errors and warnings",
+            f"MobileNetV2 int8 through {backend}: changing steps that are checked",
+            f"{steps.checked} of {steps.changing}; {len(faults)} errors and warnings",
             "90%",
-            steps.checked >= 0.9 * comparable and not faults,
+            steps.checked >= 0.9 * steps.changing and not faults,
         )
