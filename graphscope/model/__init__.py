@@ -1,6 +1,7 @@
 """Nodes, graphs and steps as frozen data that needs no torch."""
 
 from graphscope.model.accuracy import Accuracy, Layer
+from graphscope.model.blocker import Blocker, DynamicSize, Edit, ModelLine, Retry
 from graphscope.model.check import Check
 from graphscope.model.errors import GraphscopeError, NotFoundError
 from graphscope.model.finding import SEVERITIES, Finding, Severity

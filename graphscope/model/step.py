@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from graphscope.model.blocker import Blocker
 from graphscope.model.graph import Graph
 from graphscope.model.node import Source
 from graphscope.model.text import visible_lines
@@ -116,6 +117,8 @@ class Step:
     """On a compiled frame: the place in the user's code that its name gives."""
     first_version: int | None = None
     """On a compiled frame: the step that first compiled the same code for the same module."""
+    blockers: tuple[Blocker, ...] = ()
+    """On an export that raised: what stood in its way."""
 
     @property
     def delegates(self) -> bool:

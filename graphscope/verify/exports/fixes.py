@@ -7,6 +7,9 @@ from graphscope.model import Recording
 
 
 class ExportFixes:
+    def __init__(self, batches: object = ()) -> None:
+        pass
+
     def opened(self, call: Call, before: Live | None) -> None:
         pass
 
