@@ -30,25 +30,25 @@ def pretrained(name: str) -> tuple[nn.Module, tuple[torch.Tensor]]:
 
     if name == "resnet":
         model = transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
-        x = _image()
+        x = image()
     elif name == "minilm":
         repository = "sentence-transformers/all-MiniLM-L6-v2"
         model = transformers.AutoModel.from_pretrained(repository)
-        x = _tokens(repository)
+        x = tokens(repository)
     else:
         repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
         model = transformers.AutoModelForCausalLM.from_pretrained(repository, use_cache=False)
-        x = _tokens(repository)
+        x = tokens(repository)
     return FirstOutput(model).float().eval().requires_grad_(False), (x,)
 
 
-def _image() -> torch.Tensor:
+def image() -> torch.Tensor:
     """It is smooth, as a photograph is. White noise gives activations that no picture would."""
     coarse = torch.randn(1, 3, 14, 14, generator=torch.Generator().manual_seed(0))
     return nn.functional.interpolate(coarse, size=224, mode="bicubic")
 
 
-def _tokens(repository: str) -> torch.Tensor:
+def tokens(repository: str) -> torch.Tensor:
     import transformers
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
@@ -83,8 +83,11 @@ def quantized(name: str, model: nn.Module, inputs: tuple[torch.Tensor]) -> nn.Mo
 
 def lower(model: nn.Module, inputs: tuple[torch.Tensor]) -> Any:
     """Gives the ExecutorchProgramManager."""
+    return lower_program(torch.export.export(model, inputs))
+
+
+def lower_program(program: Any) -> Any:
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
     from executorch.exir import to_edge_transform_and_lower
 
-    program = torch.export.export(model, inputs)
     return to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()]).to_executorch()

@@ -1,4 +1,4 @@
-"""The overview's notes on what `verify` checked and did not, from the eager model to the runtime."""
+"""The overview's notes on which links `verify` checked, and why it did not check the others."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
