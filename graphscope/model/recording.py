@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from graphscope.model.accuracy import Accuracy
+from graphscope.model.blocker import Retry
 from graphscope.model.check import Check
 from graphscope.model.finding import Finding
 from graphscope.model.metric import Metric
@@ -62,3 +63,5 @@ class Recording:
     """Those of its gaps, and of its steps' gaps, where an instrument, a hook or a reader raised."""
     redacted: bool = False
     """It was saved with `source=False`, so placeholders stand for its outside text."""
+    retries: tuple[Retry, ...] = ()
+    """Under `verify`, one for each export that raised."""

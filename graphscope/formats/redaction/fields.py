@@ -17,6 +17,11 @@ KEPT: Fields = {
     model.Step: ("kind", "method", "tag", "delegate", "traits", "verdicts"),
     model.Failure: ("type", "node"),
     model.Refusal: ("node",),
+    model.Blocker: ("kind", "demand"),
+    model.ModelLine: ("module", "node", "operator"),
+    model.DynamicSize: ("input", "name", "node"),
+    model.Edit: ("kind",),
+    model.Retry: ("unseen", "eager_error", "no_fix"),
     model.Remark: ("topic", "effect"),
     model.Graph: ("ids", "signature"),
     model.Partition: ("backend",),
@@ -35,12 +40,13 @@ KEPT: Fields = {
         "difference",
         "method",
         "inputs",
+        "node_detail",
     ),
     model.Finding: ("rule", "severity", "nodes"),
     model.Metric: ("name", "unit", "values", "origin", "runs"),
     model.Accuracy: ("inputs",),
     model.Layer: ("nodes", "cause"),
-    model.Pte: ("plans", "missing"),
+    model.Pte: ("plans", "missing", "executorch", "own_kernels"),
     pte.Part: ("kind", "name", "nodes", "delegates"),
 }
 """Names in the graph, types, numbers and graphscope's own words."""
@@ -51,6 +57,9 @@ SOURCE: Fields = {
     model.Remark: ("source",),
     model.Failure: ("traceback",),
     model.Finding: ("sources",),
+    model.Blocker: ("question",),
+    model.ModelLine: ("source",),
+    model.Edit: ("code", "before"),
 }
 """Lines of the user's code, and where they are. The field gets its default value."""
 
