@@ -27,6 +27,10 @@ class Inputs:
 
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
+    name: str = "the example"
+    """Where they come from: `batch 2 of data=`, `x of size [1, 16]`."""
+    previous: "Inputs | None" = None
+    """The call before, for a model with state. A run starts from the buffers that it left."""
 
     @property
     def leaves(self) -> list[Any]:
@@ -35,6 +39,15 @@ class Inputs:
     @property
     def bytes(self) -> int:
         return sum(leaf.nbytes for leaf in self.leaves if storage_of(leaf) is not None)
+
+
+@dataclass(frozen=True, eq=False)
+class Batches:
+    """The calls on which a method's accuracy is measured."""
+
+    inputs: tuple[Inputs, ...]
+    origin: str
+    """`3 batches of data=`, `4 calibration batches`, `the example`."""
 
 
 def copied(value: Any) -> Any:
@@ -53,10 +66,16 @@ def given_inputs(verify: object) -> Inputs:
         raise GraphscopeError(f"{_EXPECTED}; got a {type(verify).__name__} with no tensor in it")
     try:
         with isolated():
-            own = _checked_copy(verify)
+            own = checked_copy(verify)
     except UnrunnableError as error:
         raise GraphscopeError(f"{_EXPECTED}; but {error}") from None
-    return Inputs((), own) if isinstance(own, dict) else Inputs(tuple(own), {})
+    return as_inputs(own, "the inputs given as verify=")
+
+
+def as_inputs(arguments: Sequence[Any] | dict[str, Any], name: str) -> Inputs:
+    if isinstance(arguments, dict):
+        return Inputs((), arguments, name)
+    return Inputs(tuple(arguments), {}, name)
 
 
 def example_inputs(program: Any) -> Inputs | None:
@@ -68,12 +87,13 @@ def example_inputs(program: Any) -> Inputs | None:
     # Flattening follows the order in which export made its placeholders.
     leaves = pytree.tree_leaves((args, kwargs or {}))
     try:
-        return Inputs(tuple(_checked_copy(leaves)), {})
+        return Inputs(tuple(checked_copy(leaves)), {})
     except UnrunnableError:
         return None
 
 
-def _checked_copy(value: Any) -> Any:
+def checked_copy(value: Any) -> Any:
+    """Raises UnrunnableError for a tensor without values."""
     for leaf in pytree.tree_leaves(value):
         if isinstance(leaf, torch.Tensor):
             require_data("an input", leaf)

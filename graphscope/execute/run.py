@@ -11,13 +11,14 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from graphscope.execute.copies import identical, storage_of
+from graphscope.execute.copies import WeightCopy, identical, storage_of
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs, arguments, copied
 from graphscope.execute.interpreter import Interpreter, Tap, writes_in_place
 from graphscope.execute.job import current_job
 from graphscope.execute.randomness import Draws, seeded
 from graphscope.execute.runnable import Op, RunnableGraph
+from graphscope.execute.shared_weights import Clone
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,8 @@ class Write:
     after: torch.Tensor
     buffer: str | None = None
     """Its name in the model. None for an input."""
+    weight: WeightCopy | None = None
+    """The graph's copy of that buffer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +67,18 @@ class NodeValues:
     """The nodes that drew random numbers."""
 
 
-def run(graph: RunnableGraph, inputs: Inputs, tap: Tap | None = None) -> RunResult:
-    """Raises UnrunnableError, naming the node, if any op raises."""
+def run(
+    graph: RunnableGraph, inputs: Inputs, tap: Tap | None = None, previous: RunResult | None = None
+) -> RunResult:
+    """Raises UnrunnableError, naming the node, if any op raises.
+
+    `previous` is what this graph gave on `inputs.previous`, if that is at hand.
+    """
     if lost := graph.overwritten():
         raise UnrunnableError(f"the weight {lost[0]} has been overwritten or freed since")
     originals = arguments(graph, inputs)
     own = copied(originals)
-    interpreter = Interpreter(graph, tap)
+    interpreter = _interpreter(graph, inputs, tap, previous)
     # A graph that fails between its own enter and exit of autocast would leave it on.
     with seeded(), torch.autocast("cpu", enabled=False):
         returned = interpreter.run(own)
@@ -79,12 +87,12 @@ def run(graph: RunnableGraph, inputs: Inputs, tap: Tap | None = None) -> RunResu
         # Those writes went to scratch copies. Now it is known which weights a run must clone.
         for weight in interpreter.weights.tried_to_write:
             weight.mark_written()
-        return run(graph, inputs)
+        return run(graph, inputs, previous=previous)
 
     writes = dict(_written_inputs(originals, own))
     for weight, clone in interpreter.weights.clones.items():
         if not identical(weight.value, clone.tensor):
-            writes[f"buffer {clone.name}"] = Write(weight.value, clone.tensor, clone.name)
+            writes[f"buffer {clone.name}"] = Write(weight.value, clone.tensor, clone.name, weight)
     outputs = []
     for leaf in pytree.tree_leaves(returned):
         outputs.append(copied(leaf) if interpreter.weights.is_shared(leaf) else leaf)
@@ -101,7 +109,20 @@ def run(graph: RunnableGraph, inputs: Inputs, tap: Tap | None = None) -> RunResu
 
 def op_by_op(graph: RunnableGraph, inputs: Inputs, tap: Tap | None = None) -> Iterator[Any]:
     """Yields each op's value, and keeps it only as long as a later op reads it."""
-    return Interpreter(graph, tap).op_by_op(copied(arguments(graph, inputs)))
+    return _interpreter(graph, inputs, tap, None).op_by_op(copied(arguments(graph, inputs)))
+
+
+def _interpreter(
+    graph: RunnableGraph, inputs: Inputs, tap: Tap | None, previous: RunResult | None
+) -> Interpreter:
+    """One whose buffers are as the call before `inputs` left them."""
+    interpreter = Interpreter(graph, tap)
+    if inputs.previous is not None:
+        previous = previous or run(graph, inputs.previous)
+        for write in previous.writes.values():
+            if write.weight is not None and write.buffer is not None:
+                interpreter.weights.clones[write.weight] = Clone(write.buffer, write.after.clone())
+    return interpreter
 
 
 def node_values(ran: RunResult, wanted: Container[str] | None = None) -> NodeValues:

@@ -17,8 +17,9 @@ class Check:
     nodes: tuple[str, ...] = ()
     """Paths in the step's `after`.
 
-    For `values`, the first node that differs; for `runtime`, the delegate's call, or nothing for a
-    whole method; for `types`, the stale nodes, with a line of `detail` for each.
+    For `values`, what the step changed, where a node that it dropped is a path in its `before`; for
+    `runtime`, the delegate's call, or nothing for a whole method; for `types`, the stale nodes,
+    with a line of `detail` for each. With a `cause`, the inputs or buffers that it is about.
     """
     error: float | None = None
     """The largest absolute difference."""
@@ -42,6 +43,17 @@ class Check:
     """The one that was run, if the step's graph has several."""
     inputs: str = ""
     """What it ran on, in graphscope's own words: `the example`, `batch 2 of data=`."""
+    node_detail: str = ""
+    """For `values`, a sentence on what the step changed, with that node's own error."""
+    since: int | None = None
+    """Where it spans steps that could not be checked one by one, the first of them."""
+    cause: Literal["guard", "buffer", "strides", "sharing", "unused"] | None = None
+    """Set on a check of one hazard, which stands beside the check of its link.
+
+    `guard`: the file takes a call that export ruled out. `buffer`: it lacks a buffer's contents.
+    `strides`: an input lies otherwise than it expects. `sharing`: examples share a tensor.
+    `unused`: some of the user's inputs were not run.
+    """
 
     @property
     def description(self) -> str:

@@ -4,9 +4,16 @@ from graphscope.capture.frontends.passes import begin_stage, functions, request_
 from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall
 from graphscope.capture.steps.requests import Request
 from graphscope.capture.steps.tree import StepTree
-from graphscope.model.traits import CONVERTS, NARROWS_TYPES, OBSERVES, QUANTIZES_MODULE
+from graphscope.model.traits import (
+    CONVERTS,
+    NARROWS_TYPES,
+    OBSERVES,
+    QUANTIZES_MODULE,
+    SWITCHES_TRAINING,
+)
 
 _FLOW = "torchao.quantization.pt2e.quantize_pt2e"
+_MODES = "torchao.quantization.pt2e.export_utils"
 _QUANTIZER = "torchao.quantization.pt2e.quantizer.quantizer"
 
 
@@ -30,7 +37,14 @@ def hooks() -> list[AnyHook]:
         Hook(_QUANTIZER, "Quantizer.transform_for_annotation", begin_phase),
         Hook(_QUANTIZER, "Quantizer.annotate", begin_phase),
         Hook(_QUANTIZER, "Quantizer.validate", begin_phase),
-        *functions(_FLOW, "_fuse_conv_bn_", "_fuse_linear_bn_", "_fuse_conv_bn_qat", "prepare"),
-        *functions(_FLOW, "_fold_conv_bn_qat", "_convert_to_reference_decomposed_fx"),
+        *functions(_FLOW, "_fuse_conv_bn_", "_fuse_linear_bn_", "prepare"),
+        *functions(_FLOW, "_fuse_conv_bn_qat", "_fold_conv_bn_qat", traits=(SWITCHES_TRAINING,)),
+        *functions(
+            _MODES,
+            "_move_exported_model_to_eval",
+            "_move_exported_model_to_train",
+            traits=(SWITCHES_TRAINING,),
+        ),
+        *functions(_FLOW, "_convert_to_reference_decomposed_fx"),
         *functions(_FLOW, "constant_fold", "reference_representation_rewrite"),
     ]

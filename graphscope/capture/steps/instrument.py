@@ -4,9 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
-from graphscope.model import Accuracy, Check, Graph, Kind, Lineage, Metric, Program, Recording
+from graphscope.model import (
+    Accuracy,
+    Check,
+    Graph,
+    Kind,
+    Lineage,
+    Metric,
+    Program,
+    Recording,
+    Retry,
+)
 
-Result: TypeAlias = Check | Metric | Accuracy
+Result: TypeAlias = Check | Metric | Accuracy | Retry
 
 
 @dataclass(slots=True)

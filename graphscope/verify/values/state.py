@@ -39,8 +39,6 @@ class CheckedMethod:
     examples: Examples | None = None
     """In place of the inputs, for a graph that is being compiled."""
     latest: "State | None" = None
-    meaningful: frozenset[str] = field(default_factory=not_emulated)
-    """Meta keys that change what a node computes and are not emulated."""
     last_sound: LastSound | None = None
     slowest_op: float | None = None
     """The seconds of the slowest op in its last run that ended."""
@@ -83,7 +81,7 @@ class State:
         inputs, graph = self.method.inputs, self.graph
         if isinstance(inputs, str):
             raise UnrunnableError(inputs)
-        if key := carried_key(self.snapshot, self.method.meaningful):
+        if key := carried_key(self.snapshot, not_emulated()):
             raise UnrunnableError(f"the meaning of some ops is in meta[{key!r}]")
         if isinstance(graph, str):
             raise UnrunnableError(graph)

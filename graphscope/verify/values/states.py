@@ -160,7 +160,6 @@ class States:
                 inputs = boundary_inputs(delegate, outer, step.values.setdefault(outer, {}))
                 if inputs is not None:
                     delegate.method.inputs = inputs
-                    delegate.method.meaningful = outer.method.meaningful
                     return True
         return False
 

@@ -10,8 +10,8 @@ from graphscope.execute.copies import Copies
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.isolation import isolated
 from graphscope.execute.weights import programs_held_by
-from graphscope.model import Check, Lineage, Recording
-from graphscope.model.traits import CHANGES_IO, EMITS, OBSERVES
+from graphscope.model import Check, Recording
+from graphscope.model.traits import CHANGES_IO, COMPILES_FRAME, EMITS, OBSERVES, SPLITS, TRACES
 from graphscope.verify.accuracy.accuracy import Accuracies, Copied
 from graphscope.verify.runtime.checks import RuntimeChecks
 from graphscope.verify.sides import Side, sides_of
@@ -88,10 +88,11 @@ class ValueInstrument:
     def _check_step(self, step: CheckedStep, after: Live, result: Any) -> None:
         call, sides = step.call, sides_of(after)
         outer = self._steps[-2] if len(self._steps) > 1 else None
-        if call.parent is None and not step.was_given_a_graph:
+        if call.parent is None and not step.was_given_a_graph and COMPILES_FRAME not in call.traits:
             self._results.add(Check(call.index, "eager", "not checked", _NOT_EAGER), method=None)
         if CHANGES_IO in call.traits:
             self._follow_io(step, after)
+        traits = frozenset(trait for running in self._steps for trait in running.call.traits)
         left: dict[str | None, State] = {}
         for side in sides:
             new = self._states.after(call, side, after)
@@ -106,7 +107,7 @@ class ValueInstrument:
             if (old := _state_before(step, side, len(sides))) is not None:
                 left[side.name] = new
                 name = side.name if after.snapshot.methods else None
-                self._waiting.add(OwedCheck(step, outer, old, new, name, after.lineage))
+                self._waiting.add(OwedCheck(step, outer, old, new, name, after.lineage, traits))
         self._make_due_checks(call)
         if call.parent is None and call.kind == "stage":
             for state in step.before.values():
@@ -135,27 +136,34 @@ class ValueInstrument:
         if call.kind == "unattributed":
             old = as_trained(old, new)
         explained = self._results.explanation(call.index, new.method) is not None
-        check = judge(call.index, old, new, owed.lineage, explained)
+        check = judge(call.index, old, new, owed.lineage, explained, traits=owed.traits)
         if check.outcome == "differs" and not check.refused and owed.step.leads_to(new):
             detail = f"{check.detail}, as the rounding of its steps adds up to"
-            check = replace(check, outcome="same", detail=detail, nodes=())
+            check = replace(check, outcome="same", detail=detail, nodes=(), node_detail="")
         if check.outcome == "same" and owed.outer and owed.outer.leads_to(old):
             owed.outer.reached[new.method] = new
         prefix = "" if owed.method_name is None else f"{owed.method_name}/"
         nodes = tuple(prefix + node for node in check.nodes)
         self._results.add(replace(check, nodes=nodes, method=owed.method_name), new.method)
         if call.parent is None and call.kind == "pass":
-            self._look_back(check, old, new, owed.lineage)
+            self._look_back(check, old, owed)
 
-    def _look_back(self, check: Check, old: State, new: State, lineage: Lineage) -> None:
+    def _look_back(self, check: Check, old: State, owed: OwedCheck) -> None:
         """Passes outside any stage are judged together: one may finish what another began."""
-        method = new.method
+        method = owed.new.method
         sound = method.last_sound
         if sound is None:
             if check.outcome == "differs":
                 method.last_sound = LastSound(check.step, old)
         elif check.outcome != "same":
-            together = judge(check.step, sound.before, new, lineage, explained=False)
+            together = judge(
+                check.step,
+                sound.before,
+                owed.new,
+                owed.lineage,
+                explained=False,
+                traits=owed.traits,
+            )
             if together.outcome == "same":
                 self._results.make_secondary(sound.step, method)
                 method.last_sound = None
@@ -173,10 +181,13 @@ class ValueInstrument:
                 self._states.find_examples(method, call, side, after, earlier)
         if earlier is not None and examples.comparable(earlier.snapshot, after.snapshot):
             return
+        # The checks of compiled code answer for tracing to ATen, and for the split.
+        is_answered = TRACES in call.traits or SPLITS in call.traits
         for running in reversed(self._steps):
             if running.before and running.call.program == call.program:
-                check = Check(running.call.index, "values", "not checked", _OTHER_IO)
-                self._results.add(check, method=None)
+                if not is_answered:
+                    check = Check(running.call.index, "values", "not checked", _OTHER_IO)
+                    self._results.add(check, method=None)
                 running.before = {}
 
 

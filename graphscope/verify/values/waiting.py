@@ -30,6 +30,8 @@ class OwedCheck:
     method_name: str | None
     """None unless the step's graph has several methods."""
     lineage: Lineage
+    traits: frozenset[str]
+    """Of the step, and of all steps around it."""
 
     @property
     def changed(self) -> bool:
