@@ -65,6 +65,7 @@ class StepPanels:
             *section("Value checks", [("", _check(check)) for check in checks]),
             *self._gaps,
             *graph_sections,
+            *self._patterns,
             *self._saved,
             *section("Findings", findings, folded=True),
             *self._refusals,
@@ -100,6 +101,12 @@ class StepPanels:
     @cached_property
     def _gaps(self) -> list[Json]:
         return section("Not recorded", [("", [gap]) for gap in self._step.gaps])
+
+    @cached_property
+    def _patterns(self) -> list[Json]:
+        matches = Counter(match.name for match in self._step.patterns)
+        rows: list[Row] = [(f"{count} ×", [clipped(name)]) for name, count in matches.items()]
+        return section("Patterns", _first_rows(rows))
 
     @cached_property
     def _saved(self) -> list[Json]:

@@ -20,7 +20,7 @@ from graphscope.model.program import Parent, Program
 from graphscope.model.provenance import modules_in, source_in
 from graphscope.model.pte import Pte
 from graphscope.model.recording import Lineage, Recording, Summary
-from graphscope.model.step import Counts, Failure, Kind, Refusal, Remark, Step
+from graphscope.model.step import Counts, Failure, Kind, PatternMatch, Refusal, Remark, Step
 from graphscope.model.value_types import (
     OtherType,
     TensorType,

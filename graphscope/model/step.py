@@ -67,6 +67,15 @@ GRAPH_BREAK, RECOMPILE, RESTART, CACHE_HIT = "graph break", "recompile", "restar
 
 
 @dataclass(frozen=True, slots=True)
+class PatternMatch:
+    """One place at which one of Inductor's patterns was applied."""
+
+    name: str
+    nodes: tuple[str, ...] = ()
+    """The names of the nodes that it made; if it made none, of those that read what it matched."""
+
+
+@dataclass(frozen=True, slots=True)
 class Counts:
     """The size of a diff, subgraphs included; false when the diff is empty."""
 
@@ -119,6 +128,8 @@ class Step:
     """On a compiled frame: the step that first compiled the same code for the same module."""
     blockers: tuple[Blocker, ...] = ()
     """On an export that raised: what stood in its way."""
+    patterns: tuple[PatternMatch, ...] = ()
+    """On a pass of Inductor's: the patterns that it applied, in order."""
 
     @property
     def delegates(self) -> bool:
