@@ -15,7 +15,7 @@ _NOT_FINISHED = "that takes a to_executorch inside the recording"
 
 def links(timeline: Timeline) -> list[Check]:
     """In step order. A recording without `verify` owes no answer, and so has none."""
-    made = [check for check in timeline.recording.checks if check.kind != "types"]
+    made = [check for check in timeline.recording.checks if _is_link(check)]
     if not made:
         return []
     checked_steps: dict[str, set[int]] = defaultdict(set)
@@ -28,6 +28,11 @@ def links(timeline: Timeline) -> list[Check]:
         *_missing_last_ends(timeline, checked_steps["final"]),
     ]
     return sorted(found, key=lambda check: (check.step, KINDS.index(check.kind)))
+
+
+def _is_link(check: Check) -> bool:
+    """A check with a cause stands beside that of its link."""
+    return check.kind != "types" and check.cause is None
 
 
 def kind_owed(step: Step) -> str:

@@ -41,6 +41,7 @@ KEPT: Fields = {
         "method",
         "inputs",
         "node_detail",
+        "cause",
     ),
     model.Finding: ("rule", "severity", "nodes"),
     model.Metric: ("name", "unit", "values", "origin", "runs"),

@@ -12,14 +12,19 @@ from graphscope.analysis.quant import quant_op
 from graphscope.capture.steps.instrument import Call, Result
 from graphscope.execute.copies import Copies, module_copy
 from graphscope.execute.errors import UnrunnableError
-from graphscope.execute.inputs import Inputs
+from graphscope.execute.inputs import Batches
 from graphscope.execute.jobs.launch import run_job
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.model import Accuracy, FrozenDict, Graph, Metric
 from graphscope.model.accuracy import SQNR
 from graphscope.model.traits import CONVERTS, EXPORTS, QUANTIZES_MODULE
-from graphscope.verify.accuracy.layers import QuantizedLayer, converted_layers, module_layers
-from graphscope.verify.accuracy.measure import Measurement, measure
+from graphscope.verify.accuracy.layers import (
+    QuantizedLayer,
+    converted_layers,
+    in_float,
+    module_layers,
+)
+from graphscope.verify.accuracy.measure import measure
 
 FindLayers: TypeAlias = Callable[[RunnableGraph, Graph], list[QuantizedLayer]]
 
@@ -65,47 +70,60 @@ class Accuracies:
                 name = f"float {len(self._floats)}"
                 self._floats[module] = module_copy(earlier, name, self._copies.of)
 
-    def left(self, call: Call, new: Copied, inputs: Inputs | str) -> None:
-        """`new` is what the step left, and `inputs` are its method's, or why there are none."""
+    def left(self, call: Call, new: Copied, batches: Batches | str) -> RunnableGraph | None:
+        """`new` is what the step left, and `batches` are its method's, or why there are none.
+
+        If the step has quantized the model, it gives the model's graph in float.
+        """
         # Folding a weight takes its quantize out of the graph.
         for index, known in self._unfolded.items():
             if known is None or _count_quantizes(new) >= _count_quantizes(known):
                 self._unfolded[index] = new
         unfolded = self._unfolded.get(call.index)
         if unfolded is not None and _count_quantizes(unfolded) > 0:
-            self._add(call.index, unfolded, converted_layers, inputs, new.snapshot)
+            return self._add(call.index, unfolded, converted_layers, batches, new.snapshot)
         if EXPORTS in call.traits and call.parent is None and (model := _model(call)) is not None:
             modules = model.named_modules(remove_duplicate=False)
             if floats := self._float_copies(modules):
                 find_layers = partial(module_layers, floats=floats)
-                self._add(call.index, new, find_layers, inputs, new.snapshot)
+                return self._add(call.index, new, find_layers, batches, new.snapshot)
+        return None
 
     def _float_copies(self, modules: Iterable[tuple[str, nn.Module]]) -> dict[str, nn.Module]:
         return {name: self._floats[module] for name, module in modules if module in self._floats}
 
     def _add(
-        self, step: int, copied: Copied, find_layers: FindLayers, inputs: Inputs | str, after: Graph
-    ) -> None:
+        self,
+        step: int,
+        copied: Copied,
+        find_layers: FindLayers,
+        batches: Batches | str,
+        after: Graph,
+    ) -> RunnableGraph | None:
+        graph = copied.graph
+        if isinstance(graph, str):
+            self._not_measured(step, graph)
+            return None
+        if isinstance(batches, str):
+            self._not_measured(step, batches)
+            return None
+        layers = find_layers(graph, copied.snapshot)
+        if not layers:
+            self._not_measured(step, "no quantized layer was found outside its branches")
+            return None
+        work = partial(measure, graph, copied.snapshot, layers, batches.inputs)
         try:
-            measured = _measure(copied, find_layers, inputs)
+            measured = run_job(work, [graph], batches.inputs)
         except UnrunnableError as error:
-            self.results.append(Accuracy(step, why_not=str(error)))
-            return
+            self._not_measured(step, str(error))
+            return None
         by_node = {name: sqnr for name, sqnr in measured.by_op.items() if name in after.by_name}
-        self.results.append(Accuracy(step, measured.output, measured.layers))
+        self.results.append(Accuracy(step, measured.output, measured.layers, inputs=batches.origin))
         self.results.append(Metric(SQNR, "dB", step, FrozenDict(by_node)))
+        return in_float(graph, layers)
 
-
-def _measure(copied: Copied, find_layers: FindLayers, inputs: Inputs | str) -> Measurement:
-    graph = copied.graph
-    if isinstance(graph, str):
-        raise UnrunnableError(graph)
-    if isinstance(inputs, str):
-        raise UnrunnableError(inputs)
-    layers = find_layers(graph, copied.snapshot)
-    if not layers:
-        raise UnrunnableError("no quantized layer was found outside its branches")
-    return run_job(partial(measure, graph, copied.snapshot, layers, [inputs]), [graph], [inputs])
+    def _not_measured(self, step: int, reason: str) -> None:
+        self.results.append(Accuracy(step, why_not=reason))
 
 
 def _model(call: Call) -> nn.Module | None:

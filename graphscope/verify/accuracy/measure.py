@@ -31,8 +31,6 @@ class Measurement:
     by_op: dict[str, float]
     """The accumulated SQNR of each op, by its name."""
     layers: tuple[Layer, ...]
-    float_outputs: tuple[tuple[Any, ...], ...]
-    """For each batch."""
 
 
 def measure(
@@ -57,7 +55,7 @@ def measure(
             names = tuple(graph.ops[index].name for index in layer.ops)
             rows[layer] = Layer(names, total, own, own_errors.causes.get(layer))
     confirmed = with_suspects(graph, layers, batches, exact, rows)
-    return Measurement(by_op.get(graph.output.name), by_op, confirmed, exact)
+    return Measurement(by_op.get(graph.output.name), by_op, confirmed)
 
 
 def _run_batch(
