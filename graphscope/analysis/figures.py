@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from graphscope.analysis.facts import delegation
-from graphscope.analysis.facts.accuracy import NamedLayer, layers_of
+from graphscope.analysis.facts.accuracy import (
+    NamedLayer,
+    finished_accuracy,
+    last_accuracy,
+    layers_of,
+)
 from graphscope.analysis.facts.by_source import DelegationRow, by_source
 from graphscope.analysis.facts.delegation import LeftOut, count_ops
 from graphscope.analysis.facts.memory import Peak, Scratch, peaks, scratch_of
@@ -17,7 +22,7 @@ from graphscope.analysis.facts.timing import MethodTimes, times_by_method
 from graphscope.analysis.operators import delegates_in, op_name
 from graphscope.analysis.programs import part
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Accuracy, Graph
+from graphscope.model import Accuracy, Check, Graph
 
 _MADE_BY_TO_EXECUTORCH = ("view", "et_view", "copy_", "et_copy_index")
 
@@ -38,7 +43,7 @@ class Figures:
     scratch_bytes: int | None
     """What its delegates need beside the arenas."""
     sqnr: float | None
-    """Of its worst output, in dB."""
+    """Of its worst output, in dB: that of the finished program, or else of the quantized graph."""
     seconds: float | None
     """Of one run."""
     ticks: int | None = None
@@ -112,7 +117,7 @@ class MethodFacts:
             bytes=self.shared.bytes,
             arena_bytes=self._arena_bytes(),
             scratch_bytes=self.scratch.bytes if self.scratch and self.scratch.is_known else None,
-            sqnr=self.accuracy.sqnr if self.accuracy else None,
+            sqnr=self._sqnr(),
             seconds=self.times.seconds,
             ticks=self.times.ticks,
         )
@@ -128,11 +133,11 @@ class MethodFacts:
 
     @cached_property
     def accuracy(self) -> Accuracy | None:
-        """That of the last quantization that it went through."""
-        for accuracy in reversed(self._timeline.recording.accuracies):
-            if self._timeline.steps[accuracy.step] in self.owner.ancestry:
-                return accuracy
-        return None
+        return last_accuracy(self._timeline, self.owner)
+
+    @cached_property
+    def finished_accuracy(self) -> Check | None:
+        return finished_accuracy(self._timeline, self.owner)
 
     @cached_property
     def layers(self) -> Sequence[NamedLayer]:
@@ -155,6 +160,10 @@ class MethodFacts:
     @cached_property
     def times(self) -> MethodTimes:
         return self.shared.times.get(self.owner.method, MethodTimes())
+
+    def _sqnr(self) -> float | None:
+        measured = self.finished_accuracy or self.accuracy
+        return None if measured is None else measured.sqnr
 
     def _is_lowered(self) -> bool:
         """Whether it came far enough for its delegates to be counted, even if there are none."""

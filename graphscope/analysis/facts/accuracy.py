@@ -1,10 +1,11 @@
-"""The quantized layers by their modules, and which of them cost far more than the others."""
+"""The quantized layers by their modules, those that cost the most, and the finished program."""
 
 from dataclasses import dataclass
 
 from graphscope.analysis.facts.modules import innermost_module
+from graphscope.analysis.facts.results import Owner
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Accuracy, Layer
+from graphscope.model import Accuracy, Check, Layer
 
 _FAR_MORE_DB = 10
 """Ten times the error of all the others together."""
@@ -21,6 +22,25 @@ class NamedLayer:
     @property
     def name(self) -> str:
         return self.module or self.layer.nodes[0]
+
+
+def last_accuracy(timeline: Timeline, owner: Owner) -> Accuracy | None:
+    """That of the last quantization that a method went through."""
+    for accuracy in reversed(timeline.recording.accuracies):
+        if timeline.steps[accuracy.step] in owner.ancestry:
+            return accuracy
+    return None
+
+
+def finished_accuracy(timeline: Timeline, owner: Owner) -> Check | None:
+    """The check that set a quantized method of a finished program against the float model."""
+    if not owner.result.kind.is_quantized:
+        return None
+    for check in timeline.recording.checks:
+        is_own = check.step == owner.result.step.index and check.method in (None, owner.method)
+        if is_own and check.kind == "final" and check.sqnr is not None:
+            return check
+    return None
 
 
 def layers(timeline: Timeline) -> list[NamedLayer]:

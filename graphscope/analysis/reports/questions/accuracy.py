@@ -24,18 +24,33 @@ def accuracy_card(facts: MethodFacts) -> Card:
     layers = facts.layers
     if seems_float(facts):
         return Card("accuracy", "", _NOT_QUANTIZED)
+    sqnr, why_not = facts.figures.sqnr, facts.accuracy.why_not if facts.accuracy else ""
     if not layers:
-        return unanswered("accuracy", facts.accuracy.why_not if facts.accuracy else "")
-    if facts.figures.sqnr is None:
+        if sqnr is None:
+            return unanswered("accuracy", why_not)
+        note = f"Its layers were not measured: {why_not}." if why_not else ""
+        return Card("accuracy", decibels(sqnr), _caption(facts), note=note)
+    if sqnr is None:
         headline = decibels(layers[-1].layer.sqnr)
         caption = "SQNR of the last quantized layer; that of the output is unknown"
     else:
-        headline, caption = decibels(facts.figures.sqnr), "SQNR at the output"
+        headline, caption = decibels(sqnr), _caption(facts)
     worst = sorted(layers, key=lambda row: (not row.is_culprit, row.layer.own_sqnr))
     rows = tuple(_row(layer) for layer in worst)
     note = "In the chart, a bar is one layer alone, and the line is accumulated."
+    if facts.finished_accuracy and facts.accuracy and facts.accuracy.sqnr is not None:
+        graph_sqnr = decibels(facts.accuracy.sqnr)
+        note = f"The layers are those of the quantized graph, which has {graph_sqnr}. {note}"
     chart = _chart(layers)
     return Card("accuracy", headline, caption, rows, chart, note, _WORST_SHOWN, "accuracy")
+
+
+def _caption(facts: MethodFacts) -> str:
+    measured = facts.finished_accuracy or facts.accuracy
+    assert measured is not None
+    subject = "the finished program" if facts.finished_accuracy else "the quantized graph"
+    caption = f"SQNR at the output of {subject}"
+    return f"{caption}, on {measured.inputs}" if measured.inputs else caption
 
 
 def seems_float(facts: MethodFacts) -> bool:
