@@ -34,7 +34,7 @@ def last_accuracy(timeline: Timeline, owner: Owner) -> Accuracy | None:
 
 def finished_accuracy(timeline: Timeline, owner: Owner) -> Check | None:
     """The check that set a quantized method of a finished program against the float model."""
-    if not owner.result.kind.is_quantized:
+    if not owner.result.kind.is_quantized and last_accuracy(timeline, owner) is None:
         return None
     for check in timeline.recording.checks:
         is_own = check.step == owner.result.step.index and check.method in (None, owner.method)
