@@ -210,20 +210,20 @@ class Interpreter:
             if op.kind == "weight":
                 targets[op.attribute] = self.weights.value(op.attribute, op.target)
         results = []
-        # An output may be a view of something that is about to be overwritten.
-        for target, value in zip(graph.weights.writes, copied(list(outputs)), strict=True):
+        # As in `ExportedProgram.module()`, an output that is a view sees the writes before it.
+        for target, value in zip(graph.weights.writes, outputs, strict=True):
             if target is None:
                 results.append(value)
             elif target in targets:
                 self._write(target, targets[target], value)
-        return tuple(results)
+        return tuple(copied(results))
 
     def _write(self, name: str | int, tensor: Any, value: Any) -> None:
         if self.weights.is_shared(tensor):
             self.weights.note_write(tensor)
             return
         try:
-            tensor.copy_(value)
+            tensor.copy_(copied(value))
         except (RuntimeError, TypeError) as error:
             raise UnrunnableError(f"{name} cannot be written", str(error)) from None
 

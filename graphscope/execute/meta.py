@@ -1,4 +1,4 @@
-"""Meta that changes what a node computes: what is emulated, and how the rest is noticed."""
+"""The meta keys that Backend records declare to change what a node computes."""
 
 from collections.abc import Collection, Iterable
 
@@ -8,15 +8,6 @@ from graphscope.execute import operators
 from graphscope.model import Graph, Node
 from graphscope.plugins.registry import backends
 
-_DESCRIPTIVE = frozenset({
-    "custom", "debug_handle", "delegation_tag", "desc", "eager_input_vals", "example_value",
-    "from_node", "mutation_region_id", "nn_module_stack", "observed_max_val", "observed_min_val",
-    "observer", "original_aten", "quantization_annotation", "requested_name", "seq_nr",
-    "source_fn_stack", "spec", "stack_trace", "tensor_meta", "torch_fn", "type",
-    "unbacked_bindings", "val",
-})  # fmt: skip
-"""The keys of torch and ExecuTorch that have no say in a node's value."""
-
 
 def quant_keys() -> frozenset[str]:
     """The keys into which backends fold quant args."""
@@ -24,17 +15,19 @@ def quant_keys() -> frozenset[str]:
 
 
 def not_emulated() -> frozenset[str]:
-    """The keys that are known to change what a node computes, and that a run does not apply."""
-    return quant_keys() - _understood()
+    """The keys of folded quant args that a run does not apply. It would compute on raw integers."""
+    records = (meta for backend in backends() for meta in backend.quant_meta)
+    return frozenset(meta.key for meta in records if not meta.emulated)
 
 
-def _understood() -> set[str]:
-    """The keys that have no say in a node's value, or whose say is emulated."""
-    keys = set(_DESCRIPTIVE)
-    for backend in backends():
-        keys.update(backend.descriptive_meta, backend.activation_meta)
-        keys.update(meta.key for meta in backend.quant_meta if meta.emulated)
-    return keys
+def meaningful_keys() -> frozenset[str]:
+    """The keys that change what their own node computes, and that a run does not apply."""
+    return frozenset(key for backend in backends() for key in backend.meaningful_meta)
+
+
+def layout_keys() -> frozenset[str]:
+    """The keys that mark a graph in which a copy to another memory format moves the elements."""
+    return frozenset(key for backend in backends() for key in backend.layout_meta)
 
 
 def activation_keys() -> tuple[str, ...]:
@@ -57,12 +50,8 @@ def _is_arithmetic(node: fx.Node) -> bool:
     return not operators.quantizes(target) and "copy" not in operators.name_of(target)
 
 
-def newly_written(node: Node, earlier: Iterable[Node]) -> set[str]:
-    """The keys of `node`, of unknown meaning, whose value none of the `earlier` nodes had."""
-    keys = {key for key, value in node.meta.items() if _says_something(value)} - _understood()
-    for old in earlier:
-        keys = {key for key in keys if old.meta.get(key) != node.meta[key]}
-    return keys
+def carried_by(node: Node, keys: Iterable[str]) -> dict[str, object]:
+    return {key: node.meta[key] for key in keys if _says_something(node.meta.get(key))}
 
 
 def carried_key(graph: Graph, keys: Collection[str]) -> str | None:

@@ -3,6 +3,7 @@
 import functools
 import operator
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -19,6 +20,12 @@ _OTHER_KNOWN_NAMESPACES = (
     "executorch_prim", "inductor", "mkldnn", "onednn", "pt2e_quant", "quantized", "torchao",
 )  # fmt: skip
 """These are torch's, torchao's and ExecuTorch's too, but their schemas are not trusted."""
+_COMMUNICATES = re.compile(r"c10d|symm_mem|_dtensor|^torch\.distributed")
+_SETS_STATE = re.compile(
+    r"torch\.(_C\._(functorch|autograd)|_functorch|autograd\.forward_ad"
+    r"|.*\._(set_(?!grad_enabled)|enter_inference_mode|sdpa_kernel))"
+)
+"""Dynamo puts such calls into its graph. A run undoes only those of grad mode and autocast."""
 _READING_FUNCTIONS = (operator.getitem, basic.nothing, basic.unchanged, basic.alloc, basic.view)
 
 
@@ -43,6 +50,13 @@ def namespace_of(target: Any) -> str | None:
     return str(target.namespace) if isinstance(target, OpOverload) else None
 
 
+def named_arguments(
+    op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    names = (argument.name for argument in op._schema.arguments)
+    return {**dict(zip(names, args, strict=False)), **kwargs}
+
+
 def is_higher_order(target: Any) -> bool:
     return isinstance(target, HigherOrderOperator)
 
@@ -58,6 +72,20 @@ def is_delegate_call(target: Any) -> bool:
 def is_while_loop(target: Any) -> bool:
     """Whether it is a loop that need not end. `map` and `scan` go over a tensor once."""
     return is_higher_order(target) and target.name().startswith("while_loop")
+
+
+def communicates(target: Any) -> bool:
+    """Whether calling `target` would wait for other processes."""
+    return bool(_COMMUNICATES.search(_home_of(target)))
+
+
+def sets_state(target: Any) -> bool:
+    """Whether calling `target` would change a setting of the process."""
+    return bool(_SETS_STATE.match(f"{_home_of(target)}.{name_of(target)}"))
+
+
+def _home_of(target: Any) -> str:
+    return str(namespace_of(target) or getattr(target, "__module__", None))
 
 
 def only_reads(target: Any) -> bool:
@@ -119,12 +147,22 @@ def gives_quantized(target: Any) -> bool:
     return isinstance(target, OpOverload) and "::quantize_" in target._schema.name
 
 
+def dequantizes(target: Any) -> bool:
+    return isinstance(target, OpOverload) and "::dequantize_" in target._schema.name
+
+
 def is_fixed_point(target: Any) -> bool:
     """Whether it may compute on quantized values, and round them in a way of its own."""
     return isinstance(target, Emulated) or is_backends(target)
 
 
 def is_stand_in(target: Any) -> bool:
+    """Whether a Backend record says that its PyTorch kernel differs from the device's."""
+    names = tuple(name for backend in backends() for name in backend.stand_in_kernels)
+    return isinstance(target, OpOverload) and target._schema.name.startswith(names)
+
+
+def lacks_reference_kernel(target: Any) -> bool:
     """Whether its PyTorch kernel is a backend's, and not known to compute what the device does."""
     if not is_backends(target):
         return False

@@ -1,7 +1,6 @@
 """Chooses what to call in PyTorch for a node's target."""
 
 import functools
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -13,12 +12,6 @@ from graphscope.execute.emulation import emulated
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.kernels import basic
 
-_COMMUNICATES = re.compile(r"c10d|symm_mem|_dtensor|^torch\.distributed")
-_SETS_STATE = re.compile(
-    r"torch\.(_C\._(functorch|autograd)|_functorch|autograd\.forward_ad"
-    r"|.*\._(set_(?!grad_enabled)|enter_inference_mode|sdpa_kernel))"
-)
-"""Dynamo puts such calls into its graph. A run undoes only those of grad mode and autocast."""
 _MEMORY_OPS = {"view": basic.view, "alloc": basic.alloc}
 
 
@@ -47,11 +40,8 @@ def substitute(node: fx.Node) -> Substitute:
 
 
 def _why_not_run(target: Any) -> str | None:
-    origin = operators.namespace_of(target) or getattr(target, "__module__", None)
-    if _COMMUNICATES.search(str(origin)):
+    if operators.communicates(target):
         return "would communicate with other processes"
-    if _SETS_STATE.match(f"{origin}.{operators.name_of(target)}"):
-        return "would change a setting of the process"
     if hasattr(target, "_inductor_lowering_function"):
         return "runs only inside Inductor"
     return None

@@ -18,6 +18,12 @@ OBSERVES = "observes"
 """It inserts observers, which the user is about to calibrate."""
 CONVERTS = "converts"
 """It turns observers into quantize and dequantize ops."""
+QUANTIZES = "quantizes"
+"""It, or a step inside it, is meant to round tensors with new quantize or fake quantize ops."""
+CHANGES_VALUES = "changes_values"
+"""It, or a step inside it, is meant to change what the graph computes."""
+SWITCHES_TRAINING = "switches_training"
+"""It, or a step inside it, may switch batch norms between training and evaluation."""
 QUANTIZES_MODULE = "quantizes_module"
 """It quantizes the weights of an eager module in place."""
 COMPILES_FRAME = "compiles_frame"
@@ -36,5 +42,8 @@ DISCARDED = "discarded"
 SAYS_UNMODIFIED = "says_unmodified"
 """This is seen too, of a pass whose result was discarded: it returned `modified=False`."""
 
-ALL = (TRACES, EXPORTS, UNLIFTS, REWRITES_PATTERNS, NARROWS_TYPES, KEEPS_STATE, QUANTIZES_IO)
+ALL = (
+    TRACES, EXPORTS, UNLIFTS, REWRITES_PATTERNS, NARROWS_TYPES, KEEPS_STATE, QUANTIZES_IO,
+    QUANTIZES, CHANGES_VALUES,
+)  # fmt: skip
 """Those that `gs.step` takes."""

@@ -56,13 +56,17 @@ class Backend:
     """Reasons that blame the dtype for whatever is wrong with an operand."""
     pass_traits: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By the import path of a pass class. Subclasses have them too."""
-    descriptive_meta: tuple[str, ...] = ()
-    """Meta keys that have no say in a node's value."""
+    meaningful_meta: tuple[str, ...] = ()
+    """Meta keys that change what their node computes, and so explain a difference there."""
+    layout_meta: tuple[str, ...] = ()
+    """Meta keys that mark channels-last nodes. With them, a result's memory format must be kept."""
     activation_meta: tuple[str, ...] = ()
     """Meta keys that hold the range to which a node's result is clamped."""
     quant_meta: tuple[QuantMeta, ...] = ()
     reference_kernels: tuple[str, ...] = ()
     """The namespaces of its operators whose PyTorch kernels compute what the device does."""
+    stand_in_kernels: tuple[str, ...] = ()
+    """How the names of its operators begin whose PyTorch kernels compute something else."""
     kernels: Mapping[str, str] = field(default_factory=dict)
     """By a namespace of its operators, a module whose `KERNELS` are run in place of its own."""
     runs_on_host: bool = False

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import graphscope as gs
-from graphscope.analysis.facts.coverage import NO_GRAPH_BEFORE, coverage
+from graphscope.analysis.facts.coverage import coverage
 from tests.cases import arm, questions
 from tests.cases.missed import Unary
 from tests.verify.stories import checks
@@ -46,7 +46,7 @@ def test_every_changing_step_is_checked_and_none_is_blamed(lower, model):
     with gs.record(verify=True) as trace:
         lower(*model())
     checked, changing, reasons = coverage(trace._analysis)
-    assert (faults(trace), set(reasons)) == ([], {NO_GRAPH_BEFORE}) and changing > 20
+    assert (faults(trace), set(reasons)) == ([], set()) and changing > 20
     assert f"Values were checked in {checked} of {changing} changing steps." in str(trace.summary)
     by_reference = [c.description for _, c in checks(trace, "runtime") if "TOSA" in c.part]
     if lower is arm.lower_to_tosa:

@@ -195,7 +195,7 @@ def lose_relu(module, program):
     [
         (swap, {"aten_sub_tensor"}),
         (scale_bias, {"p_second_bias"}),
-        (lose_relu, {"aten_sub_tensor", "output"}),
+        (lose_relu, {"aten_sub_tensor", "aten_relu_default"}),
     ],
 )
 def test_a_wrong_pass_inside_a_backend(edit, nodes):

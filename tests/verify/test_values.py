@@ -63,7 +63,7 @@ def wrong_write(module):
         (wrong_constant, ["mul"]),
         (nearly_right_constant, ["mul"]),
         (makes_nan, ["relu"]),
-        (drop_relu, ["mul"]),
+        (drop_relu, ["relu"]),
         (edit_weight, ["linear_weight", "linear"]),
         (insert_negation, ["neg_default"]),
         (wrong_write, ["add_"]),
@@ -90,7 +90,7 @@ def test_the_finding_gives_the_size_of_the_error():
 
     assert [finding.message for finding in trace.findings] == [
         "wrong_constant changed the results: the output differs by up to 1 (SQNR 6.0 dB). "
-        "The first node that differs is mul."
+        "The first node that differs is mul. Its own value differs by up to 1 (SQNR 6.0 dB)."
     ]
 
 
@@ -222,32 +222,6 @@ def test_both_runs_draw_the_same_random_numbers():
     assert faults(verified(model, (torch.ones(4),), wrong_constant)) == [("wrong_constant", "mul")]
 
 
-def test_meaning_that_moves_into_meta_is_not_checked_from_then_on():
-    def fuse_relu(module):
-        relu = calling(module, "aten.relu")
-        relu.args[0].meta["my_activation"] = "relu"
-        drop(relu)
-
-    def harmless(module):
-        calling(module, "aten.tanh").meta["seen"] = True
-
-    trace = verified(*block(), fuse_relu, harmless)
-
-    assert faults(trace) == []
-    assert [outcomes(trace)[name] for name in ("fuse_relu", "harmless")] == ["not checked"] * 2
-    assert "meta['my_activation']" in notes(trace)[0]
-
-
-def test_one_pass_may_describe_an_op_in_meta_and_another_remove_it():
-    def describe(module):
-        calling(module, "aten.linear").meta["my_activation"] = "relu"
-
-    trace = verified(*block(), describe, drop_relu)
-
-    assert faults(trace) == []
-    assert outcomes(trace)["drop_relu"] == "not checked"
-
-
 def test_running_a_model_between_steps_changes_its_state_and_is_no_fault():
     model, inputs = block()
     with gs.record(verify=True) as trace, torch.no_grad():
@@ -256,16 +230,6 @@ def test_running_a_model_between_steps_changes_its_state_and_is_no_fault():
         PassManager([as_pass(swap_operands)])(module)
 
     assert faults(trace) == [("wrong", "sub")]
-
-
-def test_a_switch_from_training_to_evaluation_is_not_checked():
-    def evaluate(module):
-        calling(module, "aten.batch_norm").update_arg(5, False)
-
-    trace = verified(nn.BatchNorm1d(4).train(), (torch.randn(3, 4),), evaluate)
-
-    assert faults(trace) == []
-    assert "switched between training and evaluation" in notes(trace)[0]
 
 
 def test_a_graph_that_cannot_run_is_not_checked():
@@ -315,7 +279,7 @@ def test_given_inputs_replace_the_example_and_a_misfit_is_told():
         return trace
 
     assert faults(record(True)) == []
-    assert faults(record((-torch.ones(2),))) == [("wrong", "output")]
+    assert faults(record((-torch.ones(2),))) == [("wrong", "relu")]
     assert "fit no graph" in notes(record((torch.ones(5),)))[0]
 
 

@@ -18,7 +18,8 @@ ARM = Backend(
         **{f"{_PASSES}.{name}": (NARROWS_TYPES,) for name in _NARROWING},
         f"{_PASSES}.arm_pass_manager._ExportedProgramGraphPassAdapter": (ADAPTS_PASS,),
     },
-    descriptive_meta=("_arm_disallow_tfa", "quantizer_matched"),
+    # A quantized ELU's parameters wait here until its table is made.
+    meaningful_meta=("float_alpha", "float_input_scale", "float_scale"),
     quant_meta=(
         QuantMeta("input_qparams", "input", by_position=True, names=_NAMES, emulated=True),
         QuantMeta("output_qparams", "output", by_position=True, names=_NAMES, emulated=True),

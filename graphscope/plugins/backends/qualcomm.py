@@ -12,6 +12,7 @@ QUALCOMM = Backend(
         f"{_PASSES}.i64_to_i32.I64toI32": (NARROWS_TYPES,),
         f"{_PASSES}.build_quant_io.BuildQuantIo": (QUANTIZES_IO,),
     },
+    meaningful_meta=("axis_order", "q_tensor_io", "qnn_permute", "requantize"),
     # It holds the operands of a quantize or dequantize op, under their own names.
     quant_meta=(QuantMeta("quant_attrs", names={"dtype": ("dtype", "output_dtype")}),),
 )

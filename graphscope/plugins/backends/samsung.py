@@ -4,4 +4,8 @@ from graphscope.plugins.backend import Backend, QuantMeta
 
 _NAMES = {"dtype": ("quant_dtype",)}
 
-SAMSUNG = Backend(ids=("EnnBackend",), quant_meta=(QuantMeta("quantize_attrs", names=_NAMES),))
+SAMSUNG = Backend(
+    ids=("EnnBackend",),
+    meaningful_meta=("activation", "requantize"),
+    quant_meta=(QuantMeta("quantize_attrs", names=_NAMES),),
+)

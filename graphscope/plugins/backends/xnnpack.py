@@ -5,7 +5,7 @@ from graphscope.plugins.backend import Backend
 XNNPACK = Backend(
     ids=("XnnpackBackend",),
     type_refusals=("invalid dtype",),
-    descriptive_meta=("IS_IMPLICIT_Q_DQ_TAG", "XNN_NHWC_NODE", "xnn_partitioner_config"),
+    layout_meta=("XNN_NHWC_NODE",),
     activation_meta=("XNN_FUSED_ACTIVATION",),
     runs_on_host=True,
     weight_key="[0-9a-f]{64}",

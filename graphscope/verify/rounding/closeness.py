@@ -37,10 +37,14 @@ class ValueDifference:
     def as_rounding(self) -> str:
         return f"{self}, as rounding explains" if self.error else "the results are identical"
 
-    def __str__(self) -> str:
+    @property
+    def predicate(self) -> str:
         if self.error is None or self.sqnr is None:
-            return f"{self.what} {self.remark}"
-        return f"{self.what} differs by up to {self.error:.3g} (SQNR {self.sqnr:.1f} dB)"
+            return self.remark
+        return f"differs by up to {self.error:.3g} (SQNR {self.sqnr:.1f} dB)"
+
+    def __str__(self) -> str:
+        return f"{self.what} {self.predicate}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,12 +73,21 @@ def close(expected: Any, actual: Any, relative: float) -> bool:
 
 def differences(expected: RunResult, actual: RunResult, relative: float) -> list[ValueDifference]:
     """One for each output, write and untaken branch: those beyond rounding first, worst first."""
-
-    def gravity(difference: ValueDifference) -> tuple[bool, float]:
-        return difference.close, -math.inf if difference.sqnr is None else difference.sqnr
-
     found = [measure(what, old, new, relative) for what, old, new in _pairs(expected, actual)]
     return sorted(found, key=gravity)
+
+
+def gravity(difference: ValueDifference) -> tuple[bool, float]:
+    """A key that sorts the worst first."""
+    return difference.close, -math.inf if difference.sqnr is None else difference.sqnr
+
+
+def furthest(what: str, expected: Any, actual: Any, relative: float) -> ValueDifference:
+    """As `measure`, for values that may hold several tensors."""
+    old, new = pytree.tree_leaves(expected), pytree.tree_leaves(actual)
+    if not old or len(old) != len(new):
+        return measure(what, expected, actual, relative)
+    return min((measure(what, a, b, relative) for a, b in zip(old, new, strict=True)), key=gravity)
 
 
 def measure(what: str, expected: Any, actual: Any, relative: float) -> ValueDifference:

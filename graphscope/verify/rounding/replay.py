@@ -8,22 +8,33 @@ difference is left at the outputs was made by some node.
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import torch
 from torch._ops import OpOverload
+from torch.utils import _pytree as pytree
 
 from graphscope.execute import operators
 from graphscope.execute.randomness import Draws
-from graphscope.execute.run import RunResult, node_values, run
+from graphscope.execute.run import NodeValues, RunResult, node_values, run
 from graphscope.execute.runnable import Op, RunnableGraph
-from graphscope.verify.rounding.closeness import close, largest, measure
+from graphscope.verify.rounding.closeness import (
+    ValueDifference,
+    close,
+    furthest,
+    gravity,
+    largest,
+    tolerance,
+)
 
 Counterparts: TypeAlias = Mapping[str, Sequence[str]]
 """For each path after a step, those before whose value it may have, the likeliest first."""
 
 _FLIPPED_SHARE = 0.01
+_MOST_BIAS = 0.75
+"""In steps. Rounding down where another op rounds to the nearest moves the mean by half a step."""
+_FEWEST_FOR_BIAS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,49 +44,116 @@ class Replay:
     """By path, in the order of running; a node with no counterpart is left out."""
     order: Sequence[str]
     """Every path, in the order in which its value came to be."""
-    random: frozenset[str]
-    """The nodes that drew random numbers, or whose counterpart did."""
+    differences: Mapping[str, ValueDifference] = field(default_factory=dict)
+    """For each node that does not agree, how far it is from its nearest counterpart."""
+    redrawn: frozenset[str] = frozenset()
+    """The nodes that drew random numbers, or whose counterpart did, if the draws are not alike."""
     cancels: bool = False
     """Some node that differs is off by no more than the rounding of a larger value."""
 
 
 def replay(
-    before: RunResult, after: RunnableGraph, counterparts: Counterparts, relative: float
+    before: RunResult,
+    after: RunnableGraph,
+    counterparts: Counterparts,
+    allowed: Mapping[str, torch.Tensor],
+    restored: Mapping[str, str] | None = None,
 ) -> Replay:
-    expected = node_values(before)
-    draws = Draws()
-    errors: list[float] = []
-    agrees: dict[str, bool] = {}
-    visits: Counter[str] = Counter()
+    """`allowed` has, by path, a further error that each element may have.
 
-    def counterpart_values(path: str, visit: int) -> list[Any]:
-        runs = (expected.values.get(old_path, []) for old_path in counterparts.get(path, ()))
-        return [values[visit] for values in runs if visit < len(values)]
+    A node in `restored` goes on with the value of that counterpart, however far off it is.
+    """
+    follower = _Follower(node_values(before), counterparts, allowed, restored or {}, before.epsilon)
+    result = run(after, before.inputs, follower.follow)
+    expected = follower.expected
+    redrawn: set[str] = set()
+    if follower.drawn != _draws_of(before.graph, expected):
+        redrawn = follower.draws.paths
+        redrawn |= {new for new, old in counterparts.items() if not expected.random.isdisjoint(old)}
+    errors = (difference.error for difference in follower.differences.values())
+    least_error = min((error for error in errors if error is not None), default=math.inf)
+    limits = (follower.relative * largest(value) for value in expected.values.values())
+    cancels = any(least_error <= limit for limit in limits)
+    order = list(follower.visits)
+    return Replay(result, follower.agrees, order, follower.differences, frozenset(redrawn), cancels)
 
-    def follow(path: str, op: Op, value: Any) -> Any:
-        candidates = counterpart_values(path, visits[path])
-        visits[path] += 1
-        draws.note(path, op)
+
+class _Follower:
+    """Sees each value of the graph after a step, and chooses the one to go on with."""
+
+    def __init__(
+        self,
+        expected: NodeValues,
+        counterparts: Counterparts,
+        allowed: Mapping[str, torch.Tensor],
+        restored: Mapping[str, str],
+        epsilon: float,
+    ) -> None:
+        self.expected = expected
+        self.relative = tolerance(epsilon)
+        self.agrees: dict[str, bool] = {}
+        self.differences: dict[str, ValueDifference] = {}
+        self.visits: Counter[str] = Counter()
+        self.draws = Draws()
+        self.drawn: list[str] = []
+        self._counterparts = counterparts
+        self._allowed = allowed
+        self._restored = restored
+
+    def follow(self, path: str, op: Op, value: Any) -> Any:
+        visit = self.visits[path]
+        self.visits[path] += 1
+        self.draws.note(path, op)
+        if visit == 0 and path in self.draws.paths:
+            self.drawn.append(_draw(op, value))
+        for old in self._values([self._restored.get(path, "")], visit):
+            if _alike(old, value):
+                self.agrees.setdefault(path, True)
+                return old
+        candidates = self._values(self._counterparts.get(path, ()), visit)
         if not candidates or op.kind == "subgraph":
             return value
         for old in candidates:
-            if close(old, value, relative) or one_step_off(op, old, value):
-                agrees.setdefault(path, True)
+            if self._is_rounded(path, op, old, value):
+                self.agrees.setdefault(path, True)
                 return old if op.reads else value
-        if agrees.get(path, True):
+        if self.agrees.get(path, True):
             # In a loop, a node takes its place in the order when it first goes wrong.
-            visits[path] = visits.pop(path)
-        agrees[path] = False
-        if all(map(torch.is_tensor, (value, *candidates))):
-            measured = (measure(path, old, value, relative).error for old in candidates)
-            errors.extend(error for error in measured if error is not None and error > 0)
+            self.visits[path] = self.visits.pop(path)
+            measured = [furthest(path, old, value, self.relative) for old in candidates]
+            self.differences[path] = max(measured, key=gravity)
+        self.agrees[path] = False
         return value
 
-    result = run(after, before.inputs, follow)
-    random = {path for path, olds in counterparts.items() if not expected.random.isdisjoint(olds)}
-    least_error = min(errors, default=math.inf)
-    cancels = any(least_error <= relative * largest(value) for value in expected.values.values())
-    return Replay(result, agrees, list(visits), frozenset(draws.paths | random), cancels)
+    def _values(self, old_paths: Sequence[str], visit: int) -> list[Any]:
+        runs = (self.expected.values.get(old_path, []) for old_path in old_paths)
+        return [values[visit] for values in runs if visit < len(values)]
+
+    def _is_rounded(self, path: str, op: Op, old: Any, new: Any) -> bool:
+        if close(old, new, self.relative) or one_step_off(op, old, new):
+            return True
+        allowed = self._allowed.get(path)
+        if allowed is None or not _alike(old, new) or allowed.shape != new.shape:
+            return False
+        return bool(((old - new).abs() <= allowed + self.relative * old.abs()).all())
+
+
+def _alike(old: Any, new: Any) -> bool:
+    if not isinstance(old, torch.Tensor) or not isinstance(new, torch.Tensor):
+        return False
+    return old.shape == new.shape and old.dtype == new.dtype
+
+
+def _draw(op: Op, value: Any) -> str:
+    """What decides which random numbers an op gets, beside the draws before it."""
+    tensors = [leaf for leaf in pytree.tree_leaves(value) if torch.is_tensor(leaf)]
+    layouts = [(tensor.dtype, tensor.shape, tensor.is_contiguous()) for tensor in tensors]
+    return f"{operators.name_of(op.target)} {layouts}"
+
+
+def _draws_of(graph: RunnableGraph, ran: NodeValues) -> list[str]:
+    random = (path for path in ran.values if path in ran.random)
+    return [_draw(graph.by_path[path], ran.values[path][0]) for path in random]
 
 
 def suspects(graph: RunnableGraph, replayed: Replay) -> list[str]:
@@ -95,7 +173,7 @@ def _ends(graph: RunnableGraph) -> Iterator[str]:
     """The paths of the ops whose values are compared."""
     yield graph.output.name
     for placed in graph.walk():
-        if _writes(placed.op):
+        if writes(placed.op):
             yield placed.path
         if operators.is_cond(placed.op.target):
             # The branch that was not taken has no path to the outputs.
@@ -119,7 +197,7 @@ def _output_path(prefix: str, subgraph: Op) -> str:
     return f"{prefix}{subgraph.attribute}/{subgraph.target.output.name}"
 
 
-def _writes(op: Op) -> bool:
+def writes(op: Op) -> bool:
     if op.kind == "method":
         return str(op.target).endswith("_")
     return isinstance(op.target, OpOverload) and op.target._schema.is_mutable
@@ -130,10 +208,12 @@ def one_step_off(op: Op, old: Any, new: Any) -> bool:
     is_fixed_point = operators.is_fixed_point(op.target)
     if not is_fixed_point and not operators.gives_quantized(op.target):
         return False
-    if not isinstance(old, torch.Tensor) or not isinstance(new, torch.Tensor):
+    if not _alike(old, new) or old.is_floating_point():
         return False
-    if old.shape != new.shape or old.dtype != new.dtype or old.is_floating_point():
+    steps = new.long() - old.long()
+    if int(steps.abs().max()) > 1:
         return False
-    steps = (old.long() - new.long()).abs()
-    most_flipped = old.numel() if is_fixed_point else max(1, _FLIPPED_SHARE * old.numel())
-    return int(steps.max()) <= 1 and int(steps.sum()) <= most_flipped
+    if not is_fixed_point:
+        return int(steps.abs().sum()) <= max(1, _FLIPPED_SHARE * steps.numel())
+    # A zero point that is off by one moves every element the same way.
+    return steps.numel() < _FEWEST_FOR_BIAS or abs(float(steps.double().mean())) <= _MOST_BIAS

@@ -15,7 +15,7 @@ from graphscope.execute.isolation import isolated, without_torch_warnings
 from graphscope.execute.job import current_job
 from graphscope.execute.jobs import deadlines
 from graphscope.execute.jobs.launch import run_job
-from graphscope.execute.operators import is_foreign, is_stand_in, unwrapped
+from graphscope.execute.operators import is_foreign, lacks_reference_kernel, unwrapped
 from graphscope.model import TensorType, TupleType, ValueType, short_dtype
 
 _DTYPES = {
@@ -33,7 +33,8 @@ def infer(
     """
     op = unwrapped(node.target)
     vals = [near.meta.get("val") for near in (node, *node.all_input_nodes)]
-    if not isinstance(op, OpOverload) or is_stand_in(op) or not all(map(_is_ordinary, vals)):
+    is_trusted = isinstance(op, OpOverload) and not lacks_reference_kernel(op)
+    if not is_trusted or not all(map(_is_ordinary, vals)):
         return stated
     hints = _hints(vals)
 

@@ -1,109 +1,118 @@
 """Finds the node at which two graphs begin to differ, and whether that may be no fault."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from torch._ops import OpOverload
+import torch
 
-from graphscope.analysis.diff.diff import diff
-from graphscope.analysis.diff.replacement import same_operands
-from graphscope.execute import meta, operators
-from graphscope.execute.emulation import approximates
-from graphscope.execute.run import RunResult, node_values
-from graphscope.execute.runnable import Op, RunnableGraph
-from graphscope.model import Graph, Lineage, Node
+from graphscope.execute.errors import UnrunnableError
+from graphscope.execute.run import RunResult, run
+from graphscope.verify.rounding import unrounded
 from graphscope.verify.rounding.closeness import ValueDifference, differences, tolerance
 from graphscope.verify.rounding.noise import beyond_rounding, is_quantized
-from graphscope.verify.rounding.replay import Counterparts, Replay, replay, suspects
+from graphscope.verify.rounding.replay import Replay, replay, suspects
+from graphscope.verify.values.compared import Compared
+from graphscope.verify.values.culprit import culprit
+from graphscope.verify.values.excuses import excuses, restorable
 
 # An error this large is put down to floating point only where terms cancel: a floor or a
 # comparison makes rounding as loud as any fault.
 _LEAST_ROUNDING_DB = 40.0
-_LEAST_APPROXIMATION_DB = 20.0
-
-
-@dataclass(frozen=True, eq=False)
-class Compared:
-    """The two sides of a step, whose results differ."""
-
-    before: RunResult
-    after: RunResult
-    snapshot_before: Graph
-    snapshot_after: Graph
-    counterparts: Counterparts
 
 
 @dataclass(frozen=True, slots=True)
 class Origin:
     nodes: tuple[str, ...]
-    """The first node that differs. If that is a weight, the op that reads it follows."""
-    quantizes: bool
-    """The difference begins where a tensor that was not quantized now is."""
-    meta_keys: frozenset[str]
-    """Keys of unknown meaning that the step wrote where the difference begins."""
-    excuse: str | None
+    """What the step changed. If that is a weight, the op that reads it follows."""
+    node_detail: str
+    excuse: str | None = None
     """Why the difference may be no fault."""
-
-
-def counterparts(before: Graph, after: Graph, lineage: Lineage) -> Counterparts:
-    """A match is not enough: a convolution that absorbed its batch norm has the norm's value."""
-    found: dict[str, list[str]] = {}
-    for old_prefix, new_prefix, level in diff(before, after, lineage).levels():
-        # Of a chain that was fused into one node, the last link has that node's value.
-        pairs = [*level.matches.items(), *level.replaced_by.items()]
-        for old, new in level.matches.items():
-            pairs += same_operands(level.before.by_name[old], level.after.by_name[new])
-        for old, new in dict.fromkeys(pairs):
-            found.setdefault(new_prefix + new, []).append(old_prefix + old)
-    return found
+    quantizes: bool = False
+    """The step adds rounding, and nothing differs without that."""
 
 
 def origin_of_difference(compared: Compared) -> Origin | None:
     """None if rounding explains the difference. It runs both graphs, so it needs a job."""
-    before, after = compared.before, compared.after
-    relative = tolerance(before.epsilon)
-    overwritten = before.graph.overwritten()
-    if overwritten:
-        replayed = _without_replay(compared, overwritten)
+    if overwritten := compared.before.graph.overwritten():
+        origin = _from_lost_weights(compared, overwritten)
     else:
-        replayed = replay(before, after.graph, compared.counterparts, relative)
-    left = differences(before, replayed.result, relative)
-    can_run_again = after if overwritten else before
-    if left[0].close or _is_float_noise(can_run_again, left, replayed.cancels):
+        origin = _origin(compared, {})
+    if origin is None or not unrounded.adds_rounding(compared.before.graph, compared.after.graph):
+        return origin
+    try:
+        return _origin_without_rounding(compared) or replace(origin, quantizes=True, excuse=None)
+    except UnrunnableError as error:
+        return replace(origin, excuse=f"its rounding cannot be taken out: {error.reason}")
+
+
+def _origin_without_rounding(compared: Compared) -> Origin | None:
+    before, after = compared.before, compared.after
+    before = run(unrounded.without_rounding(before.graph), before.inputs)
+    after = run(unrounded.without_rounding(after.graph), after.inputs)
+    if differences(before, after, tolerance(before.epsilon))[0].close:
         return None
+    plain = replace(compared, before=before, after=after)
+    new_paths = filter(compared.is_new_call, after.graph.by_path)
+    return _origin(plain, unrounded.errors_of_stored_values(after, new_paths))
 
-    ops = after.graph.by_path
-    trail = suspects(after.graph, replayed)
+
+def _origin(compared: Compared, allowed: Mapping[str, torch.Tensor]) -> Origin | None:
+    before, graph, counterparts = compared.before, compared.after.graph, compared.pairs.counterparts
+    replayed = replay(before, graph, counterparts, allowed)
+    left = _left_by(before, replayed)
+    if left is None:
+        return None
+    excused = excuses(compared, replayed.redrawn, left)
+    origin = _located(compared, replayed, left, excused)
+    if origin.excuse is None:
+        return origin
+    replayed = replay(before, graph, counterparts, allowed, restorable(compared, excused))
+    left = _left_by(before, replayed)
+    return origin if left is None else _located(compared, replayed, left, excused)
+
+
+def _left_by(before: RunResult, replayed: Replay) -> ValueDifference | None:
+    """The worst difference that a replay leaves at the results, unless it is float noise."""
+    left = differences(before, replayed.result, tolerance(before.epsilon))
+    if left[0].close or _is_float_noise(before, left, replayed.cancels):
+        return None
+    return left[0]
+
+
+def _located(
+    compared: Compared, replayed: Replay, worst: ValueDifference, excused: Mapping[str, str]
+) -> Origin:
+    graph = compared.after.graph
+    trail = suspects(graph, replayed)
     differing = [path for path in trail if path in replayed.agrees]
-    first = differing[0] if differing else after.graph.output.name
-    # A changed weight is drawn inside the op that reads it, and shows its effect there.
-    reader = next((path for path in differing if ops[path].reads), first)
-    nodes = (first, reader) if ops[first].kind == "weight" and reader != first else (first,)
-    # Without a replay, any node may be where the difference begins.
-    beginning = trail if overwritten else _up_to(trail, reader)
-
-    meta_keys = _meta_written(compared, beginning)
-    excuse = _excuse(compared, beginning, replayed, meta_keys)
-    excuse = excuse or _approximation(after.graph, beginning, left[0])
-    if excuse is None and overwritten and is_quantized(after.graph):
-        excuse = f"it overwrote {overwritten[0]}, of which no copy was kept"
-    return Origin(nodes, _begins_to_quantize(compared, beginning), meta_keys, excuse)
+    found = culprit(compared, replayed, differing, worst)
+    reader = next((path for path in differing if graph.by_path[path].reads), None)
+    beginning = trail if reader is None else trail[: trail.index(reader) + 1]
+    # A node that has taken an activation into its meta still gives what it gave, and is no suspect.
+    for old, new in compared.pairs.operands.get(reader or "", ()):
+        if compared.pairs.kept.get(new) != old:
+            beginning.append(new)
+    excuse = next((excused[path] for path in beginning if path in excused), None)
+    return Origin(found.nodes, found.sentence, excuse)
 
 
-def _up_to(trail: list[str], path: str) -> list[str]:
-    return trail[: trail.index(path) + 1] if path in trail else [path]
-
-
-def _without_replay(compared: Compared, overwritten: Sequence[str]) -> Replay:
+def _from_lost_weights(compared: Compared, overwritten: Sequence[str]) -> Origin | None:
     """The graph before cannot run again, so the difference is sought from its lost weights on."""
-    after, lost = compared.after, set(overwritten)
+    before, after, lost = compared.before, compared.after, set(overwritten)
+    left = differences(before, after, tolerance(before.epsilon))
+    if _is_float_noise(after, left, cancels=False):
+        return None
     edited: set[str] = set()
     for placed in after.graph.walk():
-        was_lost = not lost.isdisjoint(compared.counterparts.get(placed.path, ()))
+        was_lost = not lost.isdisjoint(compared.pairs.counterparts.get(placed.path, ()))
         if was_lost or not edited.isdisjoint(placed.operand_paths):
             edited.add(placed.path)
-    random = node_values(after, wanted=()).random
-    return Replay(after, dict.fromkeys(edited, False), list(after.graph.by_path), random)
+    guessed = Replay(after, dict.fromkeys(edited, False), list(after.graph.by_path))
+    origin = _located(compared, guessed, left[0], excuses(compared, (), left[0]))
+    # Without a replay, one quantized value that is rounded the other way may grow.
+    if is_quantized(after.graph) and beyond_rounding(after, left) is None:
+        return replace(origin, excuse=f"it overwrote {overwritten[0]}, of which no copy was kept")
+    return origin
 
 
 def _is_float_noise(ran: RunResult, left: Sequence[ValueDifference], cancels: bool) -> bool:
@@ -119,94 +128,3 @@ def _is_small(difference: ValueDifference) -> bool:
     if difference.close:
         return True
     return difference.sqnr is not None and difference.sqnr >= _LEAST_ROUNDING_DB
-
-
-def _excuse(
-    compared: Compared, beginning: Sequence[str], replayed: Replay, meta_keys: frozenset[str]
-) -> str | None:
-    if meta_keys:
-        return f"meaning may have moved into meta[{min(meta_keys)!r}], which PyTorch does not read"
-    old_ops = compared.before.graph.by_path.values()
-    old_targets = {op.target for op in old_ops if isinstance(op.target, OpOverload)}
-    for path in beginning:
-        target = compared.after.graph.by_path[path].target
-        if operators.is_stand_in(target) and target not in old_targets:
-            return f"{path} calls {target}, whose PyTorch kernel only stands in for the backend's"
-    for path in beginning:
-        if path in replayed.random:
-            return f"the random numbers at {path} are drawn in another way"
-    return None
-
-
-def _approximation(
-    graph: RunnableGraph, beginning: Sequence[str], worst: ValueDifference
-) -> str | None:
-    """An op that is meant to approximate explains a small difference, and not any."""
-    if worst.sqnr is None or worst.sqnr < _LEAST_APPROXIMATION_DB:
-        return None
-    for path in beginning:
-        if approximates(graph.by_path[path].target):
-            return f"{path} only approximates the op that it replaces"
-    return None
-
-
-def _begins_to_quantize(compared: Compared, beginning: Sequence[str]) -> bool:
-    old, new = _quantizing_ops(compared.before.graph), _quantizing_ops(compared.after.graph)
-    if not new:
-        return False
-    if not old or _count_fake(old) != _count_fake(new):
-        return True
-    if len(new) <= len(old):
-        return False
-    paired = (path for path in beginning if path in compared.counterparts)
-    return any(
-        path in new and old.keys().isdisjoint(compared.counterparts[path]) for path in paired
-    )
-
-
-def _quantizing_ops(graph: RunnableGraph) -> dict[str, Op]:
-    ops = graph.by_path.items()
-    return {path: op for path, op in ops if op.reads and operators.quantizes(op.target)}
-
-
-def _count_fake(ops: dict[str, Op]) -> int:
-    return sum(operators.is_fake_quantize(op.target) for op in ops.values())
-
-
-def _meta_written(compared: Compared, beginning: Sequence[str]) -> frozenset[str]:
-    """The new keys of unknown meaning where the difference begins, or on its inputs."""
-    # One pass may describe ops in meta, and a later one remove them. Then any key counts.
-    removed_ops = _count_calls(compared.after.graph) < _count_calls(compared.before.graph)
-    keys: set[str] = set()
-    for path, node in _with_inputs(compared.snapshot_after, beginning).items():
-        earlier = [] if removed_ops else _earlier_nodes(compared, path)
-        keys |= meta.newly_written(node, earlier)
-    return frozenset(keys)
-
-
-def _with_inputs(graph: Graph, paths: Sequence[str]) -> dict[str, Node]:
-    nodes = {}
-    for path in paths:
-        if (located := graph.locate(path)) is None:
-            continue
-        level, node = located
-        nodes[path] = node
-        prefix = path.removesuffix(node.name)
-        nodes |= {
-            prefix + name: level.by_name[name] for name in node.inputs if name in level.by_name
-        }
-    return nodes
-
-
-def _earlier_nodes(compared: Compared, path: str) -> list[Node]:
-    """A node with no counterpart may have taken its meta from any other."""
-    nodes = []
-    for old_path in compared.counterparts.get(path, ()):
-        if (located := compared.snapshot_before.locate(old_path)) is not None:
-            _, node = located
-            nodes.append(node)
-    return nodes or [node for _, node in compared.snapshot_before.walk()]
-
-
-def _count_calls(graph: RunnableGraph) -> int:
-    return sum(op.calls for op in graph.by_path.values())

@@ -35,10 +35,10 @@ class CheckResults:
         return any(check.outcome != "same" for check in self._inside(step, method))
 
     def add(self, check: Check, method: object) -> None:
-        cause = self.explanation(check.step, method) if check.secondary else None
+        cause = self.explanation(check.step, method)
         if check.outcome == "same":
             self.make_secondary(check.step + 1, method, _NOT_SAME)
-        elif cause is not None:
+        elif cause is not None and _is_explained(check, cause):
             check = _repeating(check, cause)
         elif check.outcome == "not checked" and check.nodes:
             # The step is meant to change the values, and its parts are stages of that change.
@@ -74,8 +74,14 @@ class CheckResults:
         return index
 
 
+def _is_explained(check: Check, cause: Check) -> bool:
+    """Quantization does not explain a difference that is still there without its rounding."""
+    return check.secondary or (check.outcome == "differs" and cause.outcome != "quantized")
+
+
 def _repeating(check: Check, cause: Check) -> Check:
     """A step around the one that made a difference has that one's outcome."""
+    check = replace(check, outcome=cause.outcome, secondary=True)
     if cause.outcome != "not checked":
-        return replace(check, outcome=cause.outcome)
-    return replace(check, outcome=cause.outcome, detail=cause.detail, difference=cause.difference)
+        return check
+    return replace(check, detail=cause.detail, difference=cause.difference)
