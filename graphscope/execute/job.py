@@ -20,5 +20,8 @@ class Job(Protocol):
     def call(self, target: Any, invoke: Callable[[], Any]) -> Any:
         """Calls `invoke`, which runs one op whose function or module is `target`."""
 
+    def confine(self) -> None:
+        """Makes it harmless to run code that is no graph, or raises UnrunnableError."""
+
 
 current_job: ContextVar[Job] = ContextVar("current_job")

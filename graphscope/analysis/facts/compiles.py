@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from graphscope.analysis.timeline import Timeline
+from graphscope.analysis.wording import listed
 from graphscope.model import Graph, Kernel, Metric, Node, Remark, Step
 from graphscope.model.metric import SAVED
 from graphscope.model.traits import CHANGES_IO, COMPILES_FRAME, SPLITS
 
 ACTIVATION, VIEW = "activation", "view"
+RESULTS, GRADIENTS = "results and writes", "gradients"
+"""The parts of a compiled function that are checked apart."""
 
 
 class StepRemark(NamedTuple):
@@ -52,6 +55,25 @@ class Split:
 
 def frames(timeline: Timeline) -> list[Step]:
     return [step for step in timeline.steps if COMPILES_FRAME in step.traits]
+
+
+def is_of_compiler(timeline: Timeline, index: int) -> bool:
+    """Whether a step is part of a compiled frame, or has made kernels."""
+    if any(COMPILES_FRAME in step.traits for step in timeline.around(index)):
+        return True
+    graph = timeline.steps[index].after
+    return graph is not None and bool(graph.kernels)
+
+
+def pattern_sentence(step: Step, paths: Sequence[str]) -> str:
+    """Names Inductor's patterns that matched at these nodes, or else all of the step's."""
+    names = {path.rpartition("/")[2] for path in paths}
+    there = [match for match in step.patterns if not names.isdisjoint(match.nodes)]
+    patterns = list(dict.fromkeys(match.name for match in there or step.patterns))
+    if not patterns:
+        return ""
+    subject = "pattern" if len(patterns) == 1 else "patterns"
+    return f" Inductor's {subject} {listed(patterns)} matched {'there' if there else 'in it'}."
 
 
 def remarks(timeline: Timeline, topic: str) -> list[StepRemark]:

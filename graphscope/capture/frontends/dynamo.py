@@ -23,6 +23,9 @@ from graphscope.model.provenance import name_in_model
 from graphscope.model.step import RESTART
 from graphscope.model.traits import CHANGES_IO, COMPILES_FRAME, TRACES
 
+_EAGER_CALL = ("code", "globals", "locals", "closure")
+"""What an instrument needs to make a frame's call without Dynamo."""
+
 # Frames
 
 
@@ -32,7 +35,8 @@ def begin_frame(tree: StepTree, call: HookedCall) -> Request:
         return HIDE
     frame = Frame(tree, call["code"], call["locals"])
     runs_eagerly = partial(graph_breaks.runs_eagerly, frame, call)
-    return _request_frame(frame, call, is_control_flow=runs_eagerly)
+    eager_call = {name: call[name] for name in _EAGER_CALL}
+    return _request_frame(frame, call, is_control_flow=runs_eagerly, kwargs=eager_call)
 
 
 class _FrameAheadOfTime(Frame):
@@ -155,7 +159,7 @@ def hooks() -> list[AnyHook]:
             "_compile",
             begin_frame,
             (COMPILES_FRAME,),
-            reads=("code", "locals", "export", "one_graph", "convert_frame_box"),
+            reads=(*_EAGER_CALL, "export", "one_graph", "convert_frame_box"),
         ),
         Hook(
             "torch._dynamo.output_graph",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graphscope.capture.frontends import kernels, serialized
+from graphscope.capture.frontends import kernels, patterns, serialized
 from graphscope.capture.frontends.compilers import Cache, Compiler, begin_compiler
 from graphscope.capture.frontends.passes import (
     begin_helper,
@@ -133,6 +133,7 @@ def _passes() -> list[Hook]:
             reads=("aot_autograd_gm",),
         ),
         Hook(_PATTERNS, "PatternMatcherPass.apply", begin_patterns, whole_object=True),
+        Hook(_PATTERNS, "PatternEntry.apply", patterns.begin_match, reads=("graph", "node")),
         Hook(_PATTERNS, "fwd_only", begin_helper),
         Hook(_PATTERNS, "joint_fwd_bwd", begin_helper),
     ]

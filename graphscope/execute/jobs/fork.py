@@ -24,6 +24,7 @@ from graphscope.execute.isolation import call_without_warnings, isolated
 from graphscope.execute.job import current_job
 from graphscope.execute.jobs import transfer
 from graphscope.execute.jobs.child import crashed, ends_in_time, how_it_ended, prepare_child
+from graphscope.execute.jobs.confinement import confine
 
 T = TypeVar("T")
 
@@ -49,7 +50,7 @@ def run_in_fork(work: Callable[[], T], known: Sequence[object], time_limit: floa
 def _attempt(work: Callable[[], T], known: Sequence[object], time_limit: float) -> T:
     try:
         with tempfile.TemporaryFile() as answers, mmap.mmap(-1, _PROGRESS.size) as memory:
-            job = _ForkedJob(memory)
+            job = _ForkedJob(memory, answers)
             child = _Child(lambda: _answer(job, work, known, answers))
             try:
                 child.start()
@@ -72,9 +73,10 @@ def _attempt(work: Callable[[], T], known: Sequence[object], time_limit: float) 
 class _ForkedJob:
     """The child notes its progress in memory that it shares with its parent."""
 
-    def __init__(self, memory: mmap.mmap) -> None:
+    def __init__(self, memory: mmap.mmap, answers: IO[bytes]) -> None:
         self.generator = torch.default_generator
         self._memory = memory
+        self._answers = answers
         self._count = 0
 
     def note(self, path: str, in_loop: bool) -> None:
@@ -84,6 +86,9 @@ class _ForkedJob:
 
     def call(self, target: Any, invoke: Callable[[], Any]) -> Any:
         return invoke()
+
+    def confine(self) -> None:
+        confine(self._answers, self._memory)
 
     def note_answered(self) -> None:
         _PROGRESS.pack_into(self._memory, 0, self._count, True, b"")

@@ -47,8 +47,14 @@ class _InProcessJob:
         if operators.is_foreign(target):
             name = operators.name_of(target)
             raise UnrunnableError(f"{name} is no part of PyTorch or ExecuTorch, {_NO_FORK}")
+        if operators.sets_state(target):
+            name = operators.name_of(target)
+            raise UnrunnableError(f"{name} would change a setting of the process, {_NO_FORK}")
         with _OwnGenerator(self.generator):
             return invoke()
+
+    def confine(self) -> None:
+        raise UnrunnableError(f"running it might harm this process, {_NO_FORK}")
 
 
 class _OwnGenerator(TorchDispatchMode):
