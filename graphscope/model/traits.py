@@ -34,6 +34,8 @@ SPLITS = "splits"
 """It cuts the graph into parts that stay FX graphs, and delegates nothing."""
 EMITS = "emits"
 """It makes the ExecuTorch program, and returns the manager that holds its bytes."""
+GENERATES_KERNELS = "generates_kernels"
+"""It makes the code that computes its graph, and leaves the ops as they are."""
 ADAPTS_PASS = "adapts_pass"
 """It only takes the graph out of a program for the pass that it holds, and so is no step."""
 
