@@ -8,6 +8,7 @@ from functools import cached_property
 from graphscope.analysis import rules
 from graphscope.analysis.facts import compiles, delegation
 from graphscope.analysis.facts.constants import ConstantRow, all_constants
+from graphscope.analysis.facts.runtime_log import LogIndex
 from graphscope.analysis.figures import MethodFacts, method_facts, result_facts
 from graphscope.analysis.history.history import Histories, History, Place
 from graphscope.analysis.history.node_index import NodeIndex
@@ -66,6 +67,10 @@ class Analysis(Timeline):
     @cached_property
     def constants(self) -> tuple[ConstantRow, ...]:
         return all_constants(shared.result for shared in result_facts(self.methods))
+
+    @cached_property
+    def log_index(self) -> LogIndex:
+        return LogIndex(facts.owner for facts in self.methods)
 
     @cached_property
     def saved(self) -> list[compiles.SavedTensor]:

@@ -9,12 +9,14 @@ from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.facts.by_source import DelegationRow
 from graphscope.analysis.facts.constants import ConstantRow
 from graphscope.analysis.facts.delegation import PlacedDelegate
+from graphscope.analysis.facts.loading import InputRow, OperatorRow
+from graphscope.analysis.facts.runtime_log import Subject
 from graphscope.analysis.facts.timing import TimingRow
 from graphscope.analysis.figures import Figures
 from graphscope.analysis.reports import tables
 from graphscope.analysis.rules.own_rule import own_rule
 from graphscope.analysis.wording import NO_STEPS, counted, first_sentence
-from graphscope.api import answers, compiles
+from graphscope.api import answers, compiles, loading
 from graphscope.api.checks import CheckRow, check_rows
 from graphscope.api.display import Explorable, Rows
 from graphscope.api.findings import Finding, finding_rows
@@ -187,6 +189,26 @@ class Trace(Explorable):
     def timing(self) -> list[TimingRow]:
         """Each op and delegate call of each `.pte`. It needs `profile` or an ETDump."""
         return answers.timing(self._analysis)
+
+    @property
+    def operators(self) -> list[OperatorRow]:
+        """What the runtime must link to load each `.pte`: a row for each kernel and backend."""
+        return loading.operators(self._analysis)
+
+    @property
+    def inputs(self) -> list[InputRow]:
+        """What each method of each `.pte` demands of its inputs: dtype, sizes and layout."""
+        return loading.inputs(self._analysis)
+
+    def locate(self, text: str) -> list[Node]:
+        """The nodes of the `.pte` that a line of the runtime's log, or a whole log, is about."""
+
+        def node_of(subject: Subject) -> Node:
+            snapshot = self._step(subject.step).after
+            assert snapshot is not None
+            return snapshot[subject.path]
+
+        return loading.locate(self._analysis, text, node_of)
 
     @property
     def graph_breaks(self) -> list[compiles.RemarkRow]:

@@ -100,6 +100,11 @@ def _add_readers(commands: Any) -> None:
     )
 
     report = _add_command(commands, "report", "print the overview as Markdown")
+    report.add_argument(
+        "--operators",
+        action="store_true",
+        help="print only the ops to link, as EXECUTORCH_SELECT_OPS_LIST takes them",
+    )
     report.add_argument("--etdump", metavar="ETDUMP", help="a device's profile of the program")
     report.add_argument(
         "--clock-hz", type=float, metavar="HZ", help="the rate of the ETDump's ticks, as 400e6"

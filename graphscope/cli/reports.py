@@ -18,13 +18,14 @@ from graphscope.api.naming import signs
 from graphscope.api.trace import Trace, analysis_of
 from graphscope.cli.check import findings_data
 from graphscope.cli.inputs import load_trace, tell_gaps
+from graphscope.cli.operators import say_operators
 from graphscope.cli.outputs import output_path
 from graphscope.cli.terminal import say, say_json, say_table, tell
 from graphscope.model import NotFoundError, Step
 
 _CONTEXT = 2
 _REPORTED_LISTS = (
-    *("figures", "delegation", "accuracy", "size", "memory", "timing"),
+    *("figures", "delegation", "accuracy", "size", "memory", "timing", "operators", "inputs"),
     *("graph_breaks", "recompiles", "saved_for_backward", "kernels"),
 )
 
@@ -195,7 +196,9 @@ def _pair_data(alignment: Alignment, pair: Aligned) -> dict[str, Any]:
 
 def report(options: Namespace) -> int:
     trace = load_trace(options.file, options.etdump, options.clock_hz)
-    if options.json:
+    if options.operators:
+        say_operators(trace, options.file, as_json=options.json)
+    elif options.json:
         lists = {name: [asdict(row) for row in getattr(trace, name)] for name in _REPORTED_LISTS}
         headlines = _headlines(analysis_of(trace).overview)
         say_json({"headlines": headlines, "findings": findings_data(trace), **lists})

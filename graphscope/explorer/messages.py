@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 
-from graphscope.explorer import pictures
+from graphscope.explorer import logs, pictures
 from graphscope.explorer.content import Content
 from graphscope.explorer.node_panel import node_panel
 from graphscope.explorer.search import search
@@ -69,6 +69,7 @@ ANSWERS: dict[str, Callable[[Content, Json], object]] = {
     "node": _node,
     "follow": _follow,
     "search": _search,
+    "locate": lambda content, question: logs.locate(content, question["log"]),
     "touching": _touching,
     "tables": lambda content, question: other_tables(content),
     "report": _report,

@@ -66,6 +66,32 @@ class Arena:
 
 
 @dataclass(frozen=True, slots=True)
+class KernelNeed:
+    """An operator for which a method needs a kernel."""
+
+    operator: str
+    library: str | None
+    """None if no known one has it."""
+    dtypes: tuple[str, ...] = ()
+    """Of the tensors that its calls read and write."""
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """What a method demands of one of its inputs."""
+
+    path: str
+    dtype: str
+    """Of a tensor. For anything else its Python type: `int`, `str`."""
+    shape: tuple[int, ...] | None = None
+    """None unless it is a tensor. Of a dynamic one, the upper bounds."""
+    dim_order: tuple[int, ...] = ()
+    dynamic: bool = False
+    value: str = ""
+    """The one value that a number or a bool may have, as printed."""
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     """How one method runs."""
 
@@ -76,6 +102,9 @@ class Plan:
     arenas: tuple[Arena, ...] = ()
     input_sizes: Sizes | None = None
     """None unless the file fixes them all."""
+    kernels: tuple[KernelNeed, ...] | None = None
+    inputs: tuple[Input, ...] | None = None
+    """The two are None in a trace that was saved without them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,3 +116,7 @@ class Pte:
     plans: tuple[Plan, ...] = ()
     missing: tuple[str, ...] = ()
     """The keys of the weights that belong in a `.ptd` which was not found. They have no part."""
+    executorch: str = ""
+    """The version by which the kernels' libraries were found. Empty if none was installed."""
+    own_kernels: tuple[str, ...] = ()
+    """The operators of no known library that the recording's process had a kernel for."""

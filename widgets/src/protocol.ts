@@ -111,6 +111,17 @@ export interface Hits {
   hits: [title: string, detail: string, node: Selection][];
 }
 
+/** A node of a finished program that a log of the runtime is about. */
+export interface LoggedNode {
+  title: string;
+  /** In the step's After graph. */
+  path: string;
+  step: number;
+  method: string;
+  /** The step's name, with its model if there are several. */
+  label: string;
+}
+
 export interface Step {
   label: string;
   /** Said after the label: a delegate's modules, the number of tags. */
@@ -203,6 +214,7 @@ interface Questions {
   follow: [Place & { node: Selection; to: Place }, Selection | null];
   /** The first 50 hits, unless `all` is set. */
   search: [Place & { mode: Mode; method?: string; query: string; all?: boolean }, Hits];
+  locate: [{ log: string }, LoggedNode[]];
   touching: [Place & { node: Selection }, number[]];
   report: [{ finding: number }, string];
   tables: [Record<string, never>, Table[]];

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from graphscope.analysis.comparison.pairing import MethodPair
+from graphscope.analysis.facts.loading import operators
 from graphscope.analysis.figures import Figures, MethodFacts
 from graphscope.analysis.reports.parts import Card
 from graphscope.analysis.reports.questions.accuracy import seems_float
-from graphscope.analysis.reports.tables import UNKNOWN, Cell, Table, TableRow
+from graphscope.analysis.reports.tables import UNKNOWN, Cell, Table, TableRow, some
 from graphscope.analysis.wording import byte_size, counted, decibels, duration
 
 _SAME = "same"
@@ -51,7 +52,19 @@ def _change(topic: str, pair: MethodPair) -> str:
         return _with_share(a.bytes, b.bytes, byte_size)
     if topic == "memory":
         return _memory(pair.a, pair.b)
+    if topic == "loading":
+        return _loading(pair.a, pair.b)
     return _time(pair.a, pair.b)
+
+
+def _loading(a: MethodFacts, b: MethodFacts) -> str:
+    if a.owner.plan is None or b.owner.plan is None:
+        return UNKNOWN
+    in_a = {row.name for row in operators(a.owner)}
+    in_b = {row.name for row in operators(b.owner)}
+    changes = [f"+{name}" for name in sorted(in_b - in_a)]
+    changes += [f"−{name}" for name in sorted(in_a - in_b)]
+    return some(changes) or "the same to link"
 
 
 def _memory(a: MethodFacts, b: MethodFacts) -> str:

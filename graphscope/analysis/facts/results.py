@@ -15,7 +15,7 @@ from graphscope.analysis.operators import placeholders
 from graphscope.analysis.programs import may_share, part
 from graphscope.analysis.timeline import Shared, Timeline
 from graphscope.model import Graph, Pte, Step
-from graphscope.model.pte import Plan
+from graphscope.model.pte import KERNEL, Plan
 from graphscope.model.traits import EXPORTS, UNLIFTS
 
 DEFAULT_METHOD = "forward"
@@ -72,6 +72,12 @@ class Result:
     def plans(self) -> dict[str, Plan]:
         """By method."""
         return {plan.method: plan for plan in self.pte.plans} if self.pte else {}
+
+    @cached_property
+    def operators(self) -> frozenset[str]:
+        """Those that any method of its `.pte` calls a kernel for."""
+        calls = (call for plan in self.plans.values() for call in plan.instructions)
+        return frozenset(call.operator for call in calls if call.kind == KERNEL)
 
     @cached_property
     def methods(self) -> Sequence[str]:

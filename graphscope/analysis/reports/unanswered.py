@@ -11,6 +11,7 @@ ADVICE = {
     "memory": "The trace has no memory plan: record to_executorch(), or open a .pte.",
     "time": "Not measured: record with profile=True around to_executorch(), or give gs.load a "
     "device's etdump.",
+    "loading": "What to link is unknown without a .pte: record to_executorch(), or open a .pte.",
 }
 
 

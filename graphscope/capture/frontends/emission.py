@@ -21,12 +21,14 @@ from graphscope.capture.steps.requests import CallRequest, Request
 from graphscope.capture.steps.tree import StepTree
 from graphscope.formats.pte.files import open_ptd, open_pte
 from graphscope.formats.pte.flow import flow_of
+from graphscope.formats.pte.installed import installed
 from graphscope.formats.pte.layout import Layout
 from graphscope.formats.pte.parts import parts_of
 from graphscope.formats.pte.places import Places
 from graphscope.formats.pte.plans import plan_of
 from graphscope.formats.pte.program import read_methods
 from graphscope.model import Graph, Pte
+from graphscope.model.pte import Plan
 
 _FRAMES_SEARCHED = 5
 
@@ -201,6 +203,16 @@ class _Cord:
         return b"".join(found)
 
 
+def _own_kernels(plans: Sequence[Plan]) -> tuple[str, ...]:
+    """The user may have loaded a library of their own into the wheel's runtime."""
+    needs = (need for plan in plans for need in plan.kernels or ())
+    unknown = {need.operator for need in needs if need.library is None}
+    runtime = sys.modules.get("executorch.extension.pybindings.portable_lib")
+    if not unknown or runtime is None:
+        return ()
+    return tuple(sorted(unknown.intersection(runtime._get_operator_names())))
+
+
 @dataclass(eq=False)
 class _Emission(Handler):
     tree: StepTree
@@ -236,7 +248,13 @@ class _Emission(Handler):
             placed.append((method, places))
             plans.append(plan_of(method, flow_of(method, emitted.views), places, layout))
         parts = parts_of(layout, data_files, placed, self.holders)
-        return Pte(self.step.index, parts, tuple(plans))
+        return Pte(
+            self.step.index,
+            parts,
+            tuple(plans),
+            executorch=installed().version,
+            own_kernels=_own_kernels(plans),
+        )
 
     def _places(self, graph: Graph, prefix: str, emitted: EmittedMethod, call_count: int) -> Places:
         """The paths of a method's instructions, values and delegates. It adds to `holders`."""

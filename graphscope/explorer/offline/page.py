@@ -14,6 +14,7 @@ from typing import TypeAlias
 from graphscope.drawing.draw import warm
 from graphscope.drawing.svg import export, painting
 from graphscope.explorer.content import Content
+from graphscope.explorer.logs import log_index
 from graphscope.explorer.node_panel import ORDER, RENAMING
 from graphscope.explorer.offline.geometry import CHANGES
 from graphscope.explorer.offline.meanwhile import meanwhile
@@ -69,6 +70,7 @@ def _text_blocks(content: Content, start: int, held: list[int]) -> dict[str, str
     for index in held:
         texts.add(index)
     blocks = {name: pool.packed() for name, pool in texts.pools.items()}
+    blocks["logs"] = packed(log_index(content))
     return blocks | {"contents": packed(_contents(content, start, held))}
 
 

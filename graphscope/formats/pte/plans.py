@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from graphscope.formats import limits
 from graphscope.formats.pte.flow import Flow
 from graphscope.formats.pte.layout import Layout
+from graphscope.formats.pte.needs import inputs_of, kernels_of
 from graphscope.formats.pte.places import Places
 from graphscope.formats.pte.program import PteMethod, Slot, Tensor
 from graphscope.model.metric import Sizes
@@ -37,7 +38,15 @@ def plan_of(method: PteMethod, flow: Flow, places: Places, layout: Layout) -> Pl
     arena_ids = range(1, len(method.arenas))
     arenas = tuple(Arena(id_, method.arenas[id_], tuple(tensors[id_])) for id_ in arena_ids)
     instructions = tuple(_instructions(method, places, layout))
-    return Plan(method.name, places.output, instructions, arenas, _input_sizes(method))
+    return Plan(
+        method.name,
+        places.output,
+        instructions,
+        arenas,
+        _input_sizes(method),
+        kernels_of(method),
+        inputs_of(method, places),
+    )
 
 
 def _instructions(method: PteMethod, places: Places, layout: Layout) -> Iterator[Instruction]:

@@ -15,6 +15,7 @@ from graphscope.formats.pte.data_files import Choice, Wanted, choose
 from graphscope.formats.pte.files import File, Span, open_ptd, open_pte
 from graphscope.formats.pte.flow import flow_of
 from graphscope.formats.pte.graph import graph_of
+from graphscope.formats.pte.installed import installed
 from graphscope.formats.pte.layout import Layout
 from graphscope.formats.pte.parts import parts_of
 from graphscope.formats.pte.plans import plan_of
@@ -100,7 +101,7 @@ def _recording(layout: Layout, methods: Sequence[PteMethod], choice: Choice) -> 
     if missing:
         gaps.append(f"No .ptd beside it holds {quoted(missing)}: their bytes are not counted.")
     parts = parts_of(layout, choice.files, placed, holders)
-    pte = Pte(0, parts, tuple(plans), missing=tuple(missing))
+    pte = Pte(0, parts, tuple(plans), missing=tuple(missing), executorch=installed().version)
     return Recording((stage(0, "executorch_program", {}, graphs),), gaps=tuple(gaps), ptes=(pte,))
 
 

@@ -13,9 +13,10 @@ import type {
   Section,
   Selection,
 } from "../protocol";
+import { type LogIndex, locate } from "./locate";
 import { type Entry, Nodes, selectionOf, type Wording } from "./nodes";
 import { assemble, type Markup, type StoredView } from "./picture";
-import { at, pools, sums } from "./pool";
+import { at, pools, sums, unpack } from "./pool";
 import { search } from "./search";
 
 export interface Contents extends Markup, Wording {
@@ -56,6 +57,7 @@ const KEPT = 8;
 export class OfflineSource implements protocol.Source {
   readonly live = false;
   private readonly recent = new Map<string, unknown>();
+  private logIndex?: Promise<LogIndex>;
 
   constructor(private readonly contents: Contents) {}
 
@@ -113,6 +115,11 @@ export class OfflineSource implements protocol.Source {
     const stored = methodOf(await this.step(step), method);
     const prefix = stored.method === null ? "" : `${stored.method}/`;
     return search((await this.nodes(step)).searchable(mode, prefix), query, all);
+  }
+
+  async locate({ log }: Question<"locate">): Promise<protocol.LoggedNode[]> {
+    this.logIndex ??= unpack<LogIndex>("logs");
+    return locate(await this.logIndex, log);
   }
 
   async touching({ step, node }: Question<"touching">): Promise<number[]> {

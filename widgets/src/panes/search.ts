@@ -1,10 +1,15 @@
-/** The search box, and its list of matching nodes: of the step on show, or of a model's stages. */
+/**
+ * The search box, and its list of matching nodes: of the step on show, of a model's stages, or
+ * those that a pasted log of the runtime is about.
+ */
 
-import { assign, button, element, fill } from "../dom";
-import type { Hits, Place, Question, Selection } from "../protocol";
+import { assign, button, element, fill, plural } from "../dom";
+import type { Hits, LoggedNode, Place, Question, Selection } from "../protocol";
 import type { Session } from "../state/session";
 
 const TYPING_MS = 120;
+/** Every line that the runtime logs has a colon or several words. */
+const MAY_BE_LOG = /[:\s]/;
 
 /** One graph that is searched. */
 interface Scope {
@@ -18,7 +23,7 @@ interface Match {
   title: string;
   path: string;
   node: Selection;
-  scope: Scope;
+  scope: Pick<Scope, "place" | "label">;
   isExact: boolean;
 }
 
@@ -48,6 +53,10 @@ function matchesIn(scope: Scope, { hits, exact }: Hits): Match[] {
   }));
 }
 
+function loggedMatch({ title, path, step, label }: LoggedNode): Match {
+  return { title, path, node: { after: path }, scope: { place: { step }, label }, isExact: true };
+}
+
 function identity({ scope, node }: Match): string {
   return JSON.stringify([scope.place, node.before, node.after]);
 }
@@ -56,6 +65,7 @@ export class Search {
   readonly input = element("input", {
     type: "search",
     placeholder: "Search op, module, tag",
+    title: "Search by op, module or tag, or paste a log of ExecuTorch's runtime",
     "aria-label": "Search nodes",
     "aria-controls": "hits",
     "aria-autocomplete": "list",
@@ -125,6 +135,14 @@ export class Search {
       return { total: hits.total, matches: matchesIn(scope, hits) };
     };
     try {
+      const logged = MAY_BE_LOG.test(query)
+        ? await session.awaiting(session.source.ask("locate", { log: query }, wanted))
+        : [];
+      if (!wanted()) return false;
+      if (logged.length > 0) {
+        this.showLogged(logged);
+        return true;
+      }
       const answers = await session.awaiting(Promise.all(scopes.map(ask)));
       if (!wanted()) return false;
       const listed = new Set(this.matches.map(identity));
@@ -139,6 +157,12 @@ export class Search {
       this.show(element("p", {}, (error as Error).message));
     }
     return true;
+  }
+
+  private showLogged(nodes: LoggedNode[]): void {
+    this.matches = nodes.map(loggedMatch);
+    this.total = nodes.length;
+    this.show(element("p", {}, `The runtime's log is about ${plural(nodes.length, "node")}`));
   }
 
   private show(note: HTMLElement): void {

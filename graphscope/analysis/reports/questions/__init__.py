@@ -1,9 +1,10 @@
-"""A card for each of the five questions: its figure, its chart, and the rows that explain it."""
+"""A card for each question: its figure, its chart, and the rows that explain it."""
 
 from graphscope.analysis.figures import MethodFacts
 from graphscope.analysis.reports.parts import Card
 from graphscope.analysis.reports.questions.accuracy import accuracy_card
 from graphscope.analysis.reports.questions.delegation import delegation_card
+from graphscope.analysis.reports.questions.loading import loading_card
 from graphscope.analysis.reports.questions.memory import memory_card
 from graphscope.analysis.reports.questions.size import size_card
 from graphscope.analysis.reports.questions.time import time_card
@@ -18,6 +19,7 @@ def question_cards(facts: MethodFacts) -> tuple[Card, ...]:
         size_card(facts),
         memory_card(facts),
         time_card(facts),
+        loading_card(facts),
     )
     failed = _failed_stage(facts)
     return tuple(after_failure(card, failed) for card in cards)
