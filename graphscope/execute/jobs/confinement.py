@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+_MAP_FIXED = 0x10
+_MOST_COPIED_BYTES = 16 << 20
 _OPENS_TO_WRITE = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _REFUSED_EVENTS = (
     "os.chmod", "os.chown", "os.exec", "os.fork", "os.kill", "os.link", "os.mkdir",
@@ -26,7 +28,7 @@ def confine(answers: IO[bytes], progress: mmap.mmap) -> None:
     """For the rest of the child's life. Only these two still lead to its parent."""
     sys.dont_write_bytecode = True
     _disconnect_files(answers.fileno())
-    _protect_shared_memory(ctypes.addressof(ctypes.c_char.from_buffer(progress)))
+    _unshare_memory(ctypes.addressof(ctypes.c_char.from_buffer(progress)))
     sys.addaudithook(_refuse)
 
 
@@ -39,14 +41,21 @@ def _disconnect_files(kept: int) -> None:
                 os.dup2(nowhere, int(entry.name))
 
 
-def _protect_shared_memory(kept: int) -> None:
-    """A write to it then ends the child."""
-    protect = ctypes.CDLL(None).mprotect
+def _unshare_memory(kept: int) -> None:
+    """A copy takes the place of each shared mapping. A write to a large one ends the child."""
+    libc = ctypes.CDLL(None)
     for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
         addresses, permissions, *_ = line.split()
         start, end = (int(address, 16) for address in addresses.split("-"))
-        if permissions == "rw-s" and start != kept:
-            protect(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.PROT_READ)
+        if permissions != "rw-s" or start == kept:
+            continue
+        place = ctypes.c_void_p(start), ctypes.c_size_t(end - start)
+        libc.mprotect(*place, mmap.PROT_READ)
+        if end - start <= _MOST_COPIED_BYTES:
+            contents = ctypes.string_at(start, end - start)
+            flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED
+            libc.mmap(*place, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, ctypes.c_long(0))
+            ctypes.memmove(start, contents, len(contents))
 
 
 def _refuse(event: str, arguments: tuple[Any, ...]) -> None:
