@@ -21,7 +21,7 @@ from graphscope.capture.steps.saving import Saving
 from graphscope.capture.steps.tree import StepTree
 from graphscope.capture.steps.versions import too_old, versions
 from graphscope.formats.gscope.journal import Journal
-from graphscope.model import Accuracy, Check, GraphscopeError, Metric, Recording
+from graphscope.model import Accuracy, Check, GraphscopeError, Metric, Recording, Retry
 from graphscope.model import traits as known_traits
 from graphscope.plugins.registry import frontends
 
@@ -132,6 +132,7 @@ class Recorder:
             checks=tuple(result for result in results if isinstance(result, Check)),
             metrics=(*tree.draft.metrics, *measured),
             accuracies=tuple(result for result in results if isinstance(result, Accuracy)),
+            retries=tuple(result for result in results if isinstance(result, Retry)),
             interrupted=self._interrupted,
         )
         self._tree = None

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.facts.blockers import nodes_of
 from graphscope.analysis.wording import EMPTY_TRACE, counted
 from graphscope.drawing.svg.theme import stylesheet
 from graphscope.explorer.content import Content
@@ -24,6 +25,7 @@ def opening(content: Content, start: int) -> Json:
         "steps": [_entry(content, step) for step in analysis.steps],
         "alike": list(alike(analysis)) if content.has_history else [],
         "start": start,
+        "node": first_node(content, start),
         "overview": None if overview is None else overview_panel(content, overview),
         "onOverview": opens_on_overview(content),
         "empty": None if analysis.steps else EMPTY_TRACE,
@@ -131,6 +133,14 @@ def first_step(content: Content) -> int:
         (step.index for step in changing),
     )
     return next(chain(*candidates), 0)
+
+
+def first_node(content: Content, start: int) -> str | None:
+    """An export that failed opens with the node that is in its way selected."""
+    steps = content.analysis.steps
+    if opens_on_overview(content) or not steps or not steps[start].blockers:
+        return None
+    return next(iter(nodes_of(steps[start].blockers[0])), None)
 
 
 def _rewrites(analysis: Analysis, step: Step) -> bool:

@@ -9,6 +9,7 @@ from itertools import islice
 from graphscope.analysis.facts.modules import line_of
 from graphscope.analysis.timeline import Side
 from graphscope.analysis.wording import byte_size
+from graphscope.explorer.blocker_panel import blocker_banners, blocker_sections
 from graphscope.explorer.content import Content
 from graphscope.explorer.node_facts import short_name, source_rows
 from graphscope.explorer.spans import (
@@ -91,9 +92,9 @@ class StepPanels:
     @cached_property
     def _troubles(self) -> list[Json]:
         step = self._step
-        sections = []
+        sections = blocker_sections(self._content, step)
         if step.error:
-            sections += section("Error", _failure(step.error))
+            sections += section("Error", _failure(step.error), folded=bool(sections))
         for remark in step.remarks:
             sections += _remark_sections(remark)
         return sections
@@ -149,6 +150,8 @@ def banners(content: Content, graphs: StepGraphs, method: str | None) -> Iterato
         return
     if step.error and step.error.type == CRASHED:
         yield Banner("error", [styled("● Crashed: ", "error"), step.error.message])
+    elif lines := blocker_banners(content, step):
+        yield from lines
     elif step.error:
         first_line, _, _ = str(step.error.root).strip().partition("\n")
         yield Banner("error", [styled("● Raised ", "error"), first_line[:300]])

@@ -19,7 +19,7 @@ from graphscope.drawing.view import View
 from graphscope.explorer import lifetime
 from graphscope.explorer.content import Content
 from graphscope.explorer.messages import encode, reply
-from graphscope.explorer.opening import first_step, opening, opens_on_overview
+from graphscope.explorer.opening import first_node, first_step, opening, opens_on_overview
 from graphscope.explorer.pictures import picture
 from graphscope.explorer.spans import Json
 from graphscope.explorer.static_picture import static_html, static_picture
@@ -78,6 +78,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         # The server may drop later messages, but not the one that opens the widget.
         super().__init__(
             step=start,
+            selected=first_node(content, start),
             _esm=_script(),
             _opening=encode(opening(content, start)),
             _ready="[]" if on_overview else self._prepare(start),
@@ -217,7 +218,8 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
         old = self._content.graphs(old_step, self._first)
         new = self._content.graphs(self.step, None)
         self._first = None
-        if self.selected is None:
+        # Before it has a comm, the widget is being made, with its step and its node together.
+        if self.selected is None or self.comm is None:
             return
         selection = self._selection_in(old, self.selected)
         # A node that only the new step has was selected together with that step.

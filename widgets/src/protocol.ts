@@ -230,6 +230,8 @@ export interface Opening {
   /** Delegates that are alike, and the row of the tree that they share. */
   alike: (Step & { members: number[] })[];
   start: number;
+  /** The path of the node to select at first. */
+  node: string | null;
   overview: Overview | null;
   onOverview: boolean;
   /** Said in place of everything, if there are no steps. */

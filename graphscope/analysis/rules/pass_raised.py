@@ -18,7 +18,7 @@ _QUOTED_CHARACTERS = 300
 
 def pass_raised(timeline: Timeline) -> Iterator[Finding]:
     for step in timeline.steps:
-        if step.error is None or step.error.type == CRASHED:
+        if step.error is None or step.error.type == CRASHED or step.blockers:
             continue
         if not any(_passed_on(timeline, child) for child in timeline.children(step.index)):
             yield _finding(timeline, step, step.error)
@@ -37,7 +37,7 @@ def _passed_on(timeline: Timeline, step: Step) -> bool:
     return last_sibling.error is None and str(outer_error.root) == str(step.error.root)
 
 
-def _catcher(timeline: Timeline, step: Step) -> Step | None:
+def catcher_of(timeline: Timeline, step: Step) -> Step | None:
     """The step around this one that caught its exception."""
     for inner in timeline.around(step.index):
         if inner.parent is not None and not _passed_on(timeline, inner):
@@ -53,11 +53,11 @@ def _finding(timeline: Timeline, step: Step, error: Failure) -> Finding:
         return Finding(PASS_RAISED.name, "note", step.index, nodes, message)
 
     subject = f"The round of {step.name}" if step.kind == "round" else who(timeline, step)
-    message = f"{subject} raised {_quoted(error.root)}."
+    message = f"{subject} raised {quoted(error.root)}."
     if path:
         message += f" {_node_in_hand(timeline, step, path)}."
     severity: Severity = "error"
-    if catcher := _catcher(timeline, step):
+    if catcher := catcher_of(timeline, step):
         message += f" {catcher.name} caught it."
         severity = "note"
     return Finding(PASS_RAISED.name, severity, step.index, nodes, message)
@@ -86,7 +86,7 @@ def _maker(timeline: Timeline, failed: Step, path: str) -> Step | None:
     return culprit(timeline, timeline.children(failed.index), None, added_it)
 
 
-def _quoted(error: Failure) -> str:
+def quoted(error: Failure) -> str:
     """Its first paragraph on one line; a long one is a sentence of its own. The step has it all."""
     paragraph = error.message.partition("\n\n")[0]
     text = " ".join(paragraph.split()).rstrip(".")

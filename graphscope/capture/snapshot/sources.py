@@ -12,8 +12,12 @@ from graphscope.model.notebook import cell_or_file
 from graphscope.model.provenance import HOOK_FILE, Call, hands_on, is_installed, models_call
 
 
+def call_among(calls: Sequence[Call]) -> Call | None:
+    return models_call(calls, _is_wrapper)
+
+
 def source_among(calls: Sequence[Call]) -> Source | None:
-    call = models_call(calls, _is_wrapper)
+    call = call_among(calls)
     return None if call is None else source_at(call)
 
 

@@ -20,6 +20,8 @@ class RunningStep(OpenStep):
     request: StepRequest
     given: list[LiveGraph]
     began_at: float
+    handled: BaseException | None = None
+    """The exception in whose `except` block it began."""
     inner_error: BaseException | None = None
     """The last exception that a step inside it raised."""
     node_in_hand: int | None = None

@@ -34,12 +34,17 @@ def node_in_hand(
     return None
 
 
-def failure_of(error: BaseException, graph: Graph | None, in_hand: int | None) -> Failure:
+def failure_of(
+    error: BaseException,
+    graph: Graph | None,
+    in_hand: int | None,
+    handled: BaseException | None = None,
+) -> Failure:
     path = None
     if graph is not None and in_hand is not None:
         path = paths_by_id(graph).get(in_hand)
     failure = None
-    for link in reversed(chain(error)):
+    for link in reversed(chain(error, handled)):
         calls = calls_of(traceback.extract_tb(link.__traceback__))
         frames = printed_stack(calls[-MAX_FRAMES:])
         failure = Failure(type(link).__name__, _message(link), failure, path, frames)
@@ -56,8 +61,11 @@ def paths_by_id(graph: Graph) -> dict[int, str]:
     return paths
 
 
-def chain(error: BaseException) -> list[BaseException]:
-    """The exception and its causes, the root last."""
+def chain(error: BaseException, handled: BaseException | None = None) -> list[BaseException]:
+    """The exception and its causes, the root last.
+
+    `handled` is one in whose `except` block the step ran. Python chains it, but it is no cause.
+    """
     links = [error]
     while len(links) < MAX_CAUSES:
         last = links[-1]
@@ -65,7 +73,7 @@ def chain(error: BaseException) -> list[BaseException]:
         cause = last.__cause__ or vars(last).get("inner_exception")
         if cause is None and not last.__suppress_context__:
             cause = last.__context__
-        if not isinstance(cause, BaseException) or any(cause is link for link in links):
+        if not isinstance(cause, BaseException) or any(cause is link for link in (*links, handled)):
             break
         links.append(cause)
     return links

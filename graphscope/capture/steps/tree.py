@@ -1,5 +1,6 @@
 """Builds the tree of steps from what the hooks ask for as calls begin and end."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -191,6 +192,7 @@ class StepTree:
             request=request,
             given=given,
             began_at=self.clock,
+            handled=sys.exc_info()[1],
         )
         call = RunningCall(token, request, running)
         self.calls.running.append(call)
@@ -305,7 +307,8 @@ class StepTree:
         step = self.draft.steps[running.index]
         if not _came_from_inside(running, error):
             running.node_in_hand = node_in_hand(error, step.before, step.after, self.lineage.id_of)
-        self.draft.amend(step.index, error=failure_of(error, step.after, running.node_in_hand))
+        failure = failure_of(error, step.after, running.node_in_hand, running.handled)
+        self.draft.amend(step.index, error=failure)
         for outer in self.calls.steps()[:-1]:
             outer.inner_error = error
             outer.node_in_hand = running.node_in_hand

@@ -62,7 +62,7 @@ function openOverview(session: Session, fields: URLSearchParams): string[] {
 }
 
 function open(session: Session, fields: URLSearchParams): Opened {
-  const { start, methods, overview, onOverview } = session.opening;
+  const { start, node, methods, overview, onOverview } = session.opening;
   const { step, lack } = stepIn(fields, session);
   const lacks = lack === undefined ? [] : [lack];
   const asksForGraph = step !== undefined || fields.has("mode") || fields.has("node");
@@ -78,7 +78,9 @@ function open(session: Session, fields: URLSearchParams): Opened {
   const method = known("method", methods);
   const overlay = known("overlay", Object.keys(overview?.measured ?? {}));
   const mode = modeIn(fields);
-  session.restore({ step: step ?? start }, mode, selectionIn(fields, mode), { method, overlay });
+  const suggested = node === null || asksForGraph ? null : { after: node };
+  const selection = selectionIn(fields, mode) ?? suggested;
+  session.restore({ step: step ?? start }, mode, selection, { method, overlay });
   return { lacks, node: fields.get("node") ?? fields.get("other") ?? undefined };
 }
 

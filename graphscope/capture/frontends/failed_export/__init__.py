@@ -1,0 +1,1 @@
+"""Follows an export while it traces and, if it raises, says what stood in its way."""
