@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from types import TracebackType
@@ -19,14 +19,25 @@ from graphscope.model import Recording
 from graphscope.model.collector import collector_paused
 from graphscope.model.notebook import in_notebook
 
+_ITERATOR = (
+    "data= is an iterator, so the batches that are taken from it are gone for your own code. "
+    "Pass a list or a DataLoader to keep them."
+)
+
 
 class Record(AbstractContextManager[Trace, None]):
     """Records a block, and saves its trace if it is given a `file`. It prints nothing."""
 
     def __init__(
-        self, verify: object, profile: bool, file: Path | None = None, source: bool = True
+        self,
+        verify: object,
+        profile: bool,
+        file: Path | None = None,
+        source: bool = True,
+        data: object = None,
     ) -> None:
         self._verify = verify
+        self._data = data
         self._profile = profile
         self._file = file
         self._source = source
@@ -39,7 +50,7 @@ class Record(AbstractContextManager[Trace, None]):
         from graphscope.capture.recorder import Recorder
         from graphscope.verify import instruments
 
-        chosen = instruments(self._verify, self._profile)
+        chosen = instruments(self._verify, self._profile, self._data)
         self._process = os.getpid()
         self._output = Output(self._file, self._source) if self._file else None
         try:
@@ -102,6 +113,11 @@ class Record(AbstractContextManager[Trace, None]):
 class _UsersRecord(Record):
     """The user's own `with` block, which warns them of what went amiss."""
 
+    def __enter__(self) -> Trace:
+        if isinstance(self._data, Iterator):
+            _warn(f"graphscope: {_ITERATOR}")
+        return super().__enter__()
+
     def __exit__(
         self,
         kind: type[BaseException] | None,
@@ -136,7 +152,10 @@ def _warn(message: str) -> None:
 
 
 def record(
-    verify: object = False, profile: bool = False, save: StrPath | None = None
+    verify: object = False,
+    profile: bool = False,
+    save: StrPath | None = None,
+    data: Iterable[object] | None = None,
 ) -> AbstractContextManager[Trace, None]:
     """Records every stage, pass and partitioner round inside the `with` block.
 
@@ -144,13 +163,15 @@ def record(
     `verify=True` also runs the graph around each changing step, on the inputs that `export` saw;
     `verify=inputs` gives the inputs. `profile=True` times the final program on this machine.
     `save` is a `.gscope` file that opens however the process ends; under `torchrun`, one a rank.
+    `data` is batches of inputs, each a tuple, in the order in which an app would call the model.
+    It implies `verify`, which then also runs on them.
     """
     if save is None:
-        return _UsersRecord(verify, profile)
+        return _UsersRecord(verify, profile, data=data)
     path = for_rank(save)
     formats.check_writable(path)
     # The block may change the working folder.
-    return _UsersRecord(verify, profile, expanded(path).absolute())
+    return _UsersRecord(verify, profile, expanded(path).absolute(), data=data)
 
 
 def step(

@@ -107,9 +107,8 @@ def arguments(graph: RunnableGraph, inputs: Inputs) -> list[Any]:
             defaults = {op.name: op.target.value for op in graph.inputs if op.target is not None}
             values = defaults | by_name
             return [values[op.name] for op in graph.inputs]
-    given = ", ".join(_described(leaf) for leaf in inputs.leaves[:_MOST_NAMED])
     wanted = ", ".join(op.name for op in graph.inputs[:_MOST_NAMED])
-    raise UnrunnableError(f"the inputs ({given}) do not fit the graph's ({wanted})")
+    raise UnrunnableError(f"the inputs ({described(inputs)}) do not fit the graph's ({wanted})")
 
 
 def fit(graph: RunnableGraph, inputs: Inputs) -> bool:
@@ -146,6 +145,11 @@ def _fits(op: Op, by_name: Mapping[str, Any]) -> bool:
     return all(stated is None or stated == actual for stated, actual in sizes)
 
 
+def described(inputs: Inputs) -> str:
+    """Their types: `float32[2, 8], int`."""
+    return ", ".join(_described(leaf) for leaf in inputs.leaves[:_MOST_NAMED])
+
+
 def _described(leaf: Any) -> str:
     if isinstance(leaf, torch.Tensor):
         return f"{str(leaf.dtype).removeprefix('torch.')}{list(leaf.shape)}"
@@ -161,11 +165,21 @@ def user_inputs(program: Any) -> list[torch.fx.Node]:
 
 def laid_out(values: Sequence[Any], nodes: Sequence[torch.fx.Node]) -> list[Any]:
     """Dense copies, in the dim orders that these nodes were compiled for."""
-    return [_dense(value, node) for value, node in zip(values, nodes, strict=False)]
+    return [
+        dense_like(value, node.meta.get("val")) for value, node in zip(values, nodes, strict=False)
+    ]
 
 
-def _dense(value: Any, node: torch.fx.Node) -> Any:
+def dim_order(value: Any) -> tuple[int, ...] | None:
+    """None for the default one, and for what is no tensor."""
+    return getattr(type_of(value), "dim_order", None)
+
+
+def dense_like(value: Any, model: Any) -> Any:
+    """A dense copy in the dim order of `model`, which may be a fake tensor."""
     if not isinstance(value, torch.Tensor):
         return value
-    order = getattr(type_of(node.meta.get("val")), "dim_order", None) or range(value.dim())
-    return torch.empty_permuted(value.shape, list(order), dtype=value.dtype).copy_(value)
+    order = dim_order(model) or range(value.dim())
+    return torch.empty_permuted(
+        value.shape, list(order), dtype=value.dtype, device=value.device
+    ).copy_(value)

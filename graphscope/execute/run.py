@@ -4,21 +4,23 @@ These functions work only inside a job: see `jobs/launch.py`.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
 from graphscope.execute.copies import WeightCopy, identical, storage_of
-from graphscope.execute.errors import UnrunnableError
+from graphscope.execute.errors import StoppedError, UnrunnableError
 from graphscope.execute.inputs import Inputs, arguments, copied
 from graphscope.execute.interpreter import Interpreter, Tap, writes_in_place
 from graphscope.execute.job import current_job
 from graphscope.execute.randomness import Draws, seeded
 from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.execute.shared_weights import Clone
+
+_ASSERTIONS = ("aten::_assert", "aten::sym_constrain_range", "aten::_functional_assert")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,11 @@ class RunResult:
     def written_buffers(self) -> set[str]:
         return {write.buffer for write in self.writes.values() if write.buffer is not None}
 
+    def as_the_caller_sees_it(self) -> "RunResult":
+        """Only the outputs and the writes to inputs. Buffers may be large."""
+        writes = {name: write for name, write in self.writes.items() if write.buffer is None}
+        return replace(self, writes=writes, untaken=())
+
 
 @dataclass(frozen=True, eq=False)
 class NodeValues:
@@ -89,7 +96,7 @@ def run(
             weight.mark_written()
         return run(graph, inputs, previous=previous)
 
-    writes = dict(_written_inputs(originals, own))
+    writes = dict(written_inputs(originals, own))
     for weight, clone in interpreter.weights.clones.items():
         if not identical(weight.value, clone.tensor):
             writes[f"buffer {clone.name}"] = Write(weight.value, clone.tensor, clone.name, weight)
@@ -105,6 +112,40 @@ def run(
         interpreter.epsilon,
         interpreter.slowest_op,
     )
+
+
+def run_in_turn(
+    graph: RunnableGraph, calls: Iterable[Inputs], tap: Tap | None = None
+) -> Iterator[RunResult | UnrunnableError]:
+    """Yields a result for each call, or why it has none. A row of calls is not run twice."""
+    last = None
+    for call in calls:
+        previous = last if last is not None and last.inputs is call.previous else None
+        try:
+            last = run(graph, call, tap, previous)
+        except StoppedError:
+            raise
+        except UnrunnableError as error:
+            yield UnrunnableError(error.reason, error.said)
+        else:
+            yield last
+
+
+def failing_op(graph: RunnableGraph, inputs: Inputs) -> Op | None:
+    """The op of the outermost graph at which a run raises."""
+    values = op_by_op(graph, inputs)
+    for op in graph.ops:
+        try:
+            next(values)
+        except UnrunnableError:
+            return op
+    return None
+
+
+def is_assertion(op: Op) -> bool:
+    """Whether it only checks a condition that export found, as `torch._check` leaves one."""
+    schema = getattr(op.target, "_schema", None)
+    return schema is not None and str(schema.name).startswith(_ASSERTIONS)
 
 
 def op_by_op(graph: RunnableGraph, inputs: Inputs, tap: Tap | None = None) -> Iterator[Any]:
@@ -143,7 +184,7 @@ def node_values(ran: RunResult, wanted: Container[str] | None = None) -> NodeVal
     return NodeValues(dict(values), frozenset(draws.paths))
 
 
-def _written_inputs(originals: list[Any], own: list[Any]) -> Iterator[tuple[str, Write]]:
+def written_inputs(originals: list[Any], own: list[Any]) -> Iterator[tuple[str, Write]]:
     for position, (original, used) in enumerate(zip(originals, own, strict=True)):
         leaves = zip(pytree.tree_leaves(original), pytree.tree_leaves(used), strict=False)
         for number, (before, after) in enumerate(leaves):

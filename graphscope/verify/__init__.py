@@ -1,7 +1,7 @@
 """The checks that need live graphs: types always, values under `verify`, time under `profile`."""
 
 from graphscope.capture.steps.instrument import Instrument
-from graphscope.execute.inputs import given_inputs
+from graphscope.verify.calls.given import Given
 from graphscope.verify.compiled.checks import CompiledChecks
 from graphscope.verify.exports.fixes import ExportFixes
 from graphscope.verify.runtime.checks import RuntimeChecks
@@ -10,13 +10,14 @@ from graphscope.verify.types.stale_types import TypeInstrument
 from graphscope.verify.values.values import ValueInstrument
 
 
-def instruments(verify: object, profile: bool = False) -> list[Instrument]:
+def instruments(verify: object, profile: bool = False, data: object = None) -> list[Instrument]:
     """The instruments for one recording. `verify` is a bool, or the inputs to run graphs on."""
     chosen: list[Instrument] = [TypeInstrument()]
-    if verify is not False and verify is not None:
-        given = None if verify is True else given_inputs(verify)
+    if data is not None or (verify is not False and verify is not None):
+        given = Given(verify, data)
         runtime = RuntimeChecks()
-        chosen += [ValueInstrument(given, runtime), runtime, CompiledChecks(), ExportFixes()]
+        chosen += [ValueInstrument(given, runtime), runtime]
+        chosen += [CompiledChecks(given.data), ExportFixes(given.all)]
     if profile:
         chosen.append(TimeInstrument())
     return chosen

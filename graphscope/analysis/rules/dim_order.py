@@ -1,4 +1,4 @@
-"""The rule `dim-order`: a kernel gets a tensor that is neither contiguous nor channels-last."""
+"""The rule `dim-order`: a tensor lies in memory in an order that its reader does not expect."""
 
 from collections.abc import Iterator
 
@@ -7,8 +7,13 @@ from graphscope.analysis.facts.specs import has_specs, specs_of
 from graphscope.analysis.operators import is_operator, users_of
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
-from graphscope.analysis.wording import first_few, who
-from graphscope.model import Finding, Graph
+from graphscope.analysis.wording import first_few, listed, who
+from graphscope.model import Check, Finding, Graph
+
+_LAY_OUT = (
+    "Give the input the layout of the export's example before the call, as with `.contiguous()`. "
+    "This was tried: the runtime then agrees with PyTorch."
+)
 
 
 def dim_order(timeline: Timeline) -> Iterator[Finding]:
@@ -19,6 +24,19 @@ def dim_order(timeline: Timeline) -> Iterator[Finding]:
             "ExecuTorch's kernels take only contiguous and channels-last tensors."
         )
         yield Finding(DIM_ORDER.name, "warning", group.step.index, group.nodes, message)
+    for check in timeline.recording.checks:
+        if check.cause == "strides" and check.outcome == "differs":
+            yield _misread(timeline, check)
+
+
+def _misread(timeline: Timeline, check: Check) -> Finding:
+    names = listed([path.rpartition("/")[2] for path in check.nodes])
+    message = (
+        f"{who(timeline, timeline.steps[check.step])} made a program that misreads {names} in "
+        f"{check.inputs}. Its strides are not those that the program was made for, and the runtime "
+        f"takes its bytes as they lie. It shows in {check.description}."
+    )
+    return Finding(DIM_ORDER.name, "error", check.step, check.nodes, message, advice=_LAY_OUT)
 
 
 def _odd_orders(graph: Graph) -> Iterator[Fault]:

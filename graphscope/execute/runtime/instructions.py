@@ -7,6 +7,7 @@ into those bytes chooses where a run ends, where its first jump leads, and which
 import ctypes
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import median
@@ -89,8 +90,10 @@ class SteppedMethod:
         self._chain = next(self._plan.tables(_PLAN_CHAINS))
         first_instruction, _ = self._chain.span(_CHAIN_INSTRUCTIONS)
         self._count_offset = first_instruction - 4  # A vector's length stands before its items.
-        # The runtime loads the method as it first runs, and must see all of it then.
-        program.module.run_method(name, inputs)
+        # The runtime loads the method as it first runs, and must see all of it then. Without
+        # inputs it gets no further, so the method's buffers stay as they are.
+        with suppress(RuntimeError):
+            program.module.plan_execute(name)
 
     def probes(self, instructions: Sequence[int]) -> Probes:
         """The results of these instructions that are planned tensors."""
@@ -110,6 +113,7 @@ class SteppedMethod:
 
     def times(self) -> Times:
         """The median time of each span. Run in order, the spans compute what the method does."""
+        self._program.module.run_method(self._name, self._inputs)
         spans = _spans(self._method)
         deadline = time.perf_counter() + _SECONDS_TO_TIME
         runs: list[list[float]] = []

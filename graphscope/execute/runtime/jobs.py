@@ -13,6 +13,8 @@ class RunMethod:
     program: StoredProgram
     method: str
     inputs: Stored
+    afresh: bool = False
+    """It loads the program anew. Otherwise its buffers are as the job before left them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +23,8 @@ class ProbeMethod:
 
     run: RunMethod
     instructions: tuple[int, ...]
+    earlier: tuple[Stored, ...] = ()
+    """The inputs of the calls that come first, for a method with state."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,6 +48,7 @@ def main(jobs_offset: int, time_limit: float) -> None:
             answer = worker.do(job)
         except Exception as error:  # noqa: BLE001 - the bindings raise whatever they like
             answer = log.after_exception(_logged(), str(error))
+            worker.unload()  # A method that has failed is left in the middle of its run.
         transfer.dump(answer, answer_file)
     # Taking torch apart would take longer than most jobs.
     os._exit(0)
@@ -75,10 +76,16 @@ class _Worker:
             compiled, inputs = job.compiled.read(self._job_file), job.inputs.load(self._job_file)
             return Outputs(model.run(compiled, inputs))
         if isinstance(job, RunMethod):
+            if job.afresh:
+                self.unload()
             module = self._program(job.program).module
             return Outputs(list(module.run_method(job.method, job.inputs.load(self._job_file))))
+        program = self._program(job.run.program)
+        if not isinstance(job, TimeMethod):
+            for inputs in job.earlier:
+                program.module.run_method(job.run.method, inputs.load(self._job_file))
         method = instructions.SteppedMethod(
-            self._program(job.run.program),
+            program,
             job.run.method,
             job.run.inputs.load(self._job_file),
             self._show_life,
@@ -89,6 +96,9 @@ class _Worker:
             )
         finally:
             method.restore()
+
+    def unload(self) -> None:
+        self._loaded.clear()
 
     def _program(self, stored: StoredProgram) -> instructions.LoadedProgram:
         if stored not in self._loaded:

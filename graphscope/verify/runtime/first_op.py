@@ -1,7 +1,7 @@
 """Finds the first op whose value in the runtime differs from PyTorch's, by running once more."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -40,9 +40,16 @@ class _OpResult(NamedTuple):
 
 
 def first_wrong_op(
-    planned: RuntimeRun, answer: Answer, recording: Recording, job_file: JobFile
+    planned: RuntimeRun,
+    earlier: Sequence[RuntimeRun],
+    answer: Answer,
+    recording: Recording,
+    job_file: JobFile,
 ) -> str | None:
-    """The path of the op that the runtime refused, or of the first that it got wrong."""
+    """The path of the op that the runtime refused, or of the first that it got wrong.
+
+    `earlier` are the calls that come before it, on the same state.
+    """
     job = planned.job
     if not isinstance(job, RunMethod):
         return None
@@ -55,7 +62,8 @@ def first_wrong_op(
         if planned.delegate is not None:
             actual = _values_in_delegate(planned.delegate, planned.expected, job, job_file)
         elif plan is not None:
-            actual = _values_in_method(plan, planned.prefix, job, job_file)
+            inputs = tuple(each.job.inputs for each in earlier)
+            actual = _values_in_method(plan, planned.prefix, job, inputs, job_file)
         else:
             return None
         name = run_again(partial(_first_differing, planned.expected, actual), planned.expected)
@@ -70,7 +78,7 @@ def _plan(recording: Recording, step: int, method: str) -> Plan | None:
 
 
 def _values_in_method(
-    plan: Plan, prefix: str, job: RunMethod, job_file: JobFile
+    plan: Plan, prefix: str, job: RunMethod, earlier: tuple[Stored, ...], job_file: JobFile
 ) -> dict[_OpResult, Any]:
     """Runs the method up to each op of its outermost graph in turn."""
     names = {}
@@ -78,7 +86,7 @@ def _values_in_method(
         name = instruction.path.removeprefix(prefix)
         if "/" not in name:
             names[index] = name
-    (answer,) = run_in_runtime([ProbeMethod(job, tuple(names))], job_file)
+    (answer,) = run_in_runtime([ProbeMethod(job, tuple(names), earlier)], job_file)
     if not isinstance(answer, Probes):
         return {}
     # A cond or a loop has several instructions, and the last has its result.

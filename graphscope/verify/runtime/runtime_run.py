@@ -1,19 +1,25 @@
 """One run that the runtime is to make, and the check that its answer gives."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from graphscope.execute.errors import UnrunnableError
+from graphscope.execute.inputs import arguments
 from graphscope.execute.jobs.launch import run_again
-from graphscope.execute.run import RunResult
+from graphscope.execute.run import RunResult, Write
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.execute.runtime.delegate_program import DelegateCall
 from graphscope.execute.runtime.jobs import Answer, NoResult, Outputs, RunMethod, RunReferenceModel
 from graphscope.model import Check
 from graphscope.verify.rounding.closeness import differences, tolerance
-from graphscope.verify.rounding.noise import beyond_rounding, is_quantized
+from graphscope.verify.rounding.noise import is_quantized
+from graphscope.verify.rounding.wider import fault_among
+
+_SPREAD_DB = 3.0
+"""By how much the rounding of one method may vary from call to call."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,43 +36,73 @@ class RuntimeRun:
     delegate: DelegateCall | None = None
 
 
-def compare(planned: RuntimeRun, answer: Answer, method_refused: bool) -> Check:
+def prefix_of(check: Check) -> str:
+    """What the paths of the nodes in its method begin with."""
+    return "" if check.method is None else f"{check.method}/"
+
+
+def compare(
+    planned: RuntimeRun, answer: Answer, method_refused: bool, accepted_db: float = math.inf
+) -> Check:
+    """`accepted_db` is an SQNR that rounding was found to explain, on another call."""
     if isinstance(answer, NoResult):
         # A delegate runs alone in a program of graphscope's making, which may be what is refused.
         refused = answer.refused and method_refused
         check = replace(planned.check, detail=answer.reason, said=answer.said, refused=refused)
         return replace(check, outcome="differs" if refused else "not checked")
     assert isinstance(answer, Outputs)
-    count = len(planned.expected.outputs)
-    if not 0 < count <= len(answer.values):
-        detail = f"it gives {len(answer.values)} outputs, and PyTorch {count}"
+    actual = as_result(planned.expected, answer)
+    if actual is None:
+        detail = (
+            f"it gives {len(answer.values)} outputs, and PyTorch {len(planned.expected.outputs)}"
+        )
         return replace(planned.check, outcome="not checked", detail=detail)
-    # Mutated inputs come first among the runtime's outputs.
-    return _compare_outputs(planned.check, planned.expected, answer.values[-count:])
+    return _compare_results(planned.check, planned.expected, actual, accepted_db)
 
 
-def _compare_outputs(check: Check, ran: RunResult, outputs: list[Any]) -> Check:
-    expected = replace(ran, writes={}, untaken=())  # The runtime's buffers cannot be read.
-    actual = replace(expected, outputs=tuple(map(_signed_as, expected.outputs, outputs)))
-    relative = runtime_tolerance(ran.epsilon, max(depths(ran.graph).values()))
+def as_result(ran: RunResult, answer: Answer) -> RunResult | None:
+    """What PyTorch gave, with the runtime's values. None if it has none, or too few."""
+    if not isinstance(answer, Outputs):
+        return None
+    extra = len(answer.values) - len(ran.outputs)
+    if extra < 0 or not answer.values:
+        return None
+    # The runtime's buffers cannot be read. Mutated inputs come first among its outputs.
+    writes = dict(ran.as_the_caller_sees_it().writes)
+    mutated = [target for target in ran.graph.weights.writes if isinstance(target, int)]
+    if len(mutated) == extra:
+        inputs = arguments(ran.graph, ran.inputs)
+        for position, value in zip(mutated, answer.values, strict=False):
+            if torch.is_tensor(value):
+                writes[f"input {position}"] = Write(inputs[position], value)
+    outputs = tuple(map(_signed_as, ran.outputs, answer.values[extra:]))
+    return replace(ran, outputs=outputs, writes=writes, untaken=())
+
+
+def _compare_results(check: Check, ran: RunResult, actual: RunResult, accepted_db: float) -> Check:
+    expected, relative = ran.as_the_caller_sees_it(), tolerance_for(ran)
     found = differences(expected, actual, relative)
+    if not found:
+        return replace(check, outcome="not checked", detail="it has no results to compare")
     worst = found[0]
-    check = replace(check, error=worst.error, sqnr=worst.sqnr)
+    check = replace(check, error=worst.error, sqnr=worst.sqnr, detail=worst.as_rounding)
     if worst.close:
-        return replace(check, outcome="same", detail=worst.as_rounding)
-    if ran.written_buffers:
-        detail = "the runtime does not start from a mutated buffer's contents"
-        return replace(check, outcome="not checked", detail=detail)
+        return replace(check, outcome="same")
+    rounded = replace(check, outcome="quantized" if is_quantized(ran.graph) else "same")
+    if worst.sqnr is not None and worst.sqnr >= accepted_db - _SPREAD_DB:
+        return rounded
     try:
-        wrong = run_again(lambda: beyond_rounding(ran, found), ran)
+        wrong = run_again(lambda: fault_among(expected, actual, relative), ran)
     except UnrunnableError as error:
         detail = f"{worst}, and its rounding is unknown: {error.reason}"
         return replace(check, outcome="not checked", detail=detail, said=error.said)
-    if wrong is not None:
-        check = replace(check, error=wrong.error, sqnr=wrong.sqnr)
-        return replace(check, outcome="differs", detail=str(wrong))
-    check = replace(check, detail=worst.as_rounding)
-    return replace(check, outcome="quantized" if is_quantized(ran.graph) else "same")
+    if wrong is None:
+        return rounded
+    return replace(check, outcome="differs", detail=str(wrong), error=wrong.error, sqnr=wrong.sqnr)
+
+
+def tolerance_for(ran: RunResult) -> float:
+    return runtime_tolerance(ran.epsilon, max(depths(ran.graph).values()))
 
 
 def depths(graph: RunnableGraph) -> dict[str, int]:

@@ -9,7 +9,7 @@ from graphscope.execute.inputs import Inputs
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.model import Graph, Node
 from graphscope.verify.values.kept_values import first_values
-from graphscope.verify.values.state import State
+from graphscope.verify.values.state import Boundary, State
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,8 @@ class _Source:
 def boundary_inputs(delegate: State, outer: State, values: dict[str, Any]) -> Inputs | str | None:
     """The inputs, or why they are unknown; None if the delegate is no part of `outer`.
 
-    `values` keeps those of the nodes of `outer`, for its other delegates.
+    `values` keeps those of the nodes of `outer`, for its other delegates. The delegate is told
+    where its inputs come from, if there are other calls to find them for.
     """
     if isinstance(delegate.graph, str):
         return None
@@ -42,7 +43,10 @@ def boundary_inputs(delegate: State, outer: State, values: dict[str, Any]) -> In
     for path in paths:
         if path not in values:
             return f"the inputs do not reach the delegate's input {path}"
-    return Inputs(tuple(values[path] for path in paths), {})
+    if outer.method.other_calls:
+        delegate.method.boundary = Boundary(outer, paths)
+    assert isinstance(outer.inputs, Inputs)
+    return Inputs(tuple(values[path] for path in paths), {}, outer.inputs.name)
 
 
 def _path_outside(name: str, delegate: Graph, source: _Source) -> str:

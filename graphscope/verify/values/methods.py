@@ -51,7 +51,7 @@ class Methods:
 
     def forget(self, number: int) -> None:
         for method in self._programs.pop(number, {}).values():
-            method.latest = method.last_sound = None
+            method.latest = method.last_sound = method.reference = None
 
     def _let_go_of_older(self) -> None:
         """A state keeps its weights alive, so only the recently used methods have one.
@@ -63,7 +63,7 @@ class Methods:
         for age, (method, graphs) in enumerate(reversed(list(self._graphs.items())), 1):
             is_recent = age < _RECENT_METHODS
             if not is_recent:
-                method.latest = None
+                method.latest = method.reference = None
             if len(graphs) > 0:
                 continue
             size = method.inputs.bytes if isinstance(method.inputs, Inputs) else 0
@@ -71,7 +71,8 @@ class Methods:
             if is_recent and dropped_bytes <= _DROPPED_INPUT_BYTES:
                 continue
             del self._graphs[method]
-            method.latest = method.last_sound = None
+            method.latest = method.last_sound = method.reference = None
+            method.calibration = ()
             if size > _SMALL_INPUT_BYTES:
                 method.inputs = _LET_GO
 

@@ -16,6 +16,7 @@ from graphscope.execute.run import RunResult, run
 from graphscope.execute.runnable import RunnableGraph, reweighted
 from graphscope.execute.weights import Weight
 from graphscope.model import Graph
+from graphscope.verify.runtime.reference import Reference
 
 Examples: TypeAlias = dict[int, Weight]
 """By the id of a placeholder."""
@@ -28,6 +29,13 @@ class LastSound(NamedTuple):
     step: int
     """The pass outside any stage that changed a method's results."""
     before: "State"
+
+
+class Boundary(NamedTuple):
+    """Where a delegate's inputs come from."""
+
+    outer: "State"
+    paths: list[str]
 
 
 @dataclass(eq=False)
@@ -44,6 +52,17 @@ class CheckedMethod:
     """The seconds of the slowest op in its last run that ended."""
     timed_out: bool = False
     """Its last run did not end."""
+    reference: Reference | None = None
+    calibration: tuple[Inputs, ...] = ()
+    """The first batches that its observers saw."""
+    boundary: Boundary | None = None
+    """For a delegate whose method has other calls than the example."""
+
+    @property
+    def other_calls(self) -> tuple[Inputs, ...]:
+        if self.reference is None or self.reference.calls.example is not self.inputs:
+            return ()
+        return self.reference.calls.others
 
 
 @dataclass(eq=False)
@@ -63,6 +82,12 @@ class State:
     graph: RunnableGraph | str
     """Or why it could not be copied."""
     last_run: LastRun = field(default_factory=LastRun)
+    call: Inputs | None = None
+    """What it is run on, in place of its method's example."""
+
+    @property
+    def inputs(self) -> Inputs | str:
+        return self.call or self.method.inputs
 
     def result(self) -> RunResult:
         """Raises UnrunnableError, or StoppedError if an op crashed or did not end."""
@@ -78,7 +103,7 @@ class State:
 
     def graph_and_inputs(self) -> tuple[RunnableGraph, Inputs]:
         """Raises UnrunnableError if it is plain, without a run, that there can be none."""
-        inputs, graph = self.method.inputs, self.graph
+        inputs, graph = self.inputs, self.graph
         if isinstance(inputs, str):
             raise UnrunnableError(inputs)
         if key := carried_key(self.snapshot, not_emulated()):
@@ -123,7 +148,7 @@ def run_together(states: Iterable[State]) -> None:
     """
     by_last_run: dict[LastRun, _DueRun] = {}
     for state in states:
-        has_run = state.last_run.inputs is state.method.inputs
+        has_run = state.last_run.inputs is state.inputs
         if not has_run and not state.method.timed_out and state.last_run not in by_last_run:
             with suppress(UnrunnableError):
                 by_last_run[state.last_run] = _DueRun(state, *state.graph_and_inputs())

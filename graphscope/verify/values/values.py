@@ -1,8 +1,6 @@
 """Follows a recording, and compares each graph's results before and after every changing step."""
 
-from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from graphscope.capture.steps.instrument import Call, Live, Result
@@ -11,13 +9,15 @@ from graphscope.execute.inputs import Inputs
 from graphscope.execute.isolation import isolated
 from graphscope.execute.weights import programs_held_by
 from graphscope.model import Check, Recording
-from graphscope.model.traits import CHANGES_IO, COMPILES_FRAME, EMITS, OBSERVES, SPLITS, TRACES
+from graphscope.model.traits import CHANGES_IO, EMITS, SPLITS, TRACES
 from graphscope.verify.accuracy.accuracy import Accuracies, Copied
+from graphscope.verify.calls.given import Given
 from graphscope.verify.runtime.checks import RuntimeChecks
+from graphscope.verify.runtime.in_pytorch import FinishedMethod
 from graphscope.verify.sides import Side, sides_of
 from graphscope.verify.values import examples
-from graphscope.verify.values.calibration import await_inputs
 from graphscope.verify.values.checked_step import CheckedStep
+from graphscope.verify.values.ends import Ends
 from graphscope.verify.values.results import CheckResults
 from graphscope.verify.values.state import LastSound, State, as_trained
 from graphscope.verify.values.states import States
@@ -26,25 +26,25 @@ from graphscope.verify.values.waiting import OwedCheck, WaitingChecks, lets_chec
 
 _UNUSED = "the inputs given as verify= fit no graph; the example inputs were used instead"
 _OTHER_IO = "its graph has other inputs or outputs by design"
-_NOT_EAGER = "the graph is not compared with the eager model"
 
 
 class ValueInstrument:
-    def __init__(self, given: Inputs | None, runtime: RuntimeChecks) -> None:
+    def __init__(self, given: Given, runtime: RuntimeChecks) -> None:
         """`runtime` is handed each finished program, and is an instrument of its own."""
         copies = Copies()
         self._steps: list[CheckedStep] = []
-        self._states = States(given, copies, self._steps)
+        self._states = States(given.inputs, copies, self._steps)
         self._waiting = WaitingChecks()
         self._results = CheckResults()
         self._runtime = runtime
         self._accuracies = Accuracies(copies)
-        self._calibration_hooks = ExitStack()
+        self._ends = Ends(given)
 
     def opened(self, call: Call, before: Live | None) -> None:
         owner = call.args[0] if call.args else None
         step = CheckedStep(call, list(programs_held_by(owner)), before is not None)
         self._steps.append(step)
+        self._ends.opened(call)
         self._accuracies.opened(call)
         self._make_due_checks(call)
         if before is None:
@@ -53,6 +53,7 @@ class ValueInstrument:
             for side in sides_of(before):
                 if (state := self._states.before(call, side, before)) is not None:
                     step.before[side.name] = state
+                    self._ends.given(call, side, state)
 
     def closed(self, call: Call, after: Live | None, result: Any, raised: bool) -> None:
         step = next((step for step in self._steps if step.call.index == call.index), None)
@@ -67,13 +68,14 @@ class ValueInstrument:
                     self._check_step(step, after, result)
         finally:
             self._steps.remove(step)
+            self._ends.closed(call)
             with isolated():
                 self._accuracies.closed(call, raised)
             if call.kind == "preprocess":
                 self._states.methods.forget(call.program)
 
     def finish(self, recording: Recording, interrupted: bool) -> list[Result]:
-        self._calibration_hooks.close()
+        self._ends.stop_watching()
         if interrupted:
             self._waiting.clear()
         else:
@@ -81,6 +83,7 @@ class ValueInstrument:
         self._states.clear()
         checks = self._results.checks()
         made = [check for check in checks if check.outcome != "not checked"]
+        checks = self._ends.finish(checks)
         if made and self._states.given_unused:
             checks.append(Check(made[0].step, "values", "not checked", _UNUSED))
         return [*sorted(checks, key=lambda check: check.step), *self._accuracies.results]
@@ -88,27 +91,27 @@ class ValueInstrument:
     def _check_step(self, step: CheckedStep, after: Live, result: Any) -> None:
         call, sides = step.call, sides_of(after)
         outer = self._steps[-2] if len(self._steps) > 1 else None
-        if call.parent is None and not step.was_given_a_graph and COMPILES_FRAME not in call.traits:
-            self._results.add(Check(call.index, "eager", "not checked", _NOT_EAGER), method=None)
         if CHANGES_IO in call.traits:
             self._follow_io(step, after)
         traits = frozenset(trait for running in self._steps for trait in running.call.traits)
+        made: list[tuple[Side, State]] = []
         left: dict[str | None, State] = {}
         for side in sides:
             new = self._states.after(call, side, after)
             if new is None:
                 continue
-            method = new.method
+            made.append((side, new))
+            self._ends.made(step, side, new, result)
             if side.live is not None and len(sides) == 1 and not after.branch:
-                self._accuracies.left(call, Copied(new.snapshot, new.graph), method.inputs)
-            if OBSERVES in call.traits and isinstance(method.inputs, str):
-                stop_waiting = await_inputs(result, partial(setattr, method, "inputs"))
-                self._calibration_hooks.callback(stop_waiting)
+                batches = self._ends.batches(new.method)
+                floats = self._accuracies.left(call, Copied(new.snapshot, new.graph), batches)
+                self._ends.quantized(new.method, floats)
             if (old := _state_before(step, side, len(sides))) is not None:
                 left[side.name] = new
                 name = side.name if after.snapshot.methods else None
                 self._waiting.add(OwedCheck(step, outer, old, new, name, after.lineage, traits))
         self._make_due_checks(call)
+        self._ends.left(call, made, after)
         if call.parent is None and call.kind == "stage":
             for state in step.before.values():
                 state.method.last_sound = None
@@ -116,8 +119,11 @@ class ValueInstrument:
             states = [*left.values(), *step.before.values()]
             self._runtime.add_compiled(call.index, compiled, [state.result for state in states])
         if EMITS in call.traits:
-            results = {str(name): state.result for name, state in left.items()}
-            self._runtime.add_program(call.index, result, results, bool(after.snapshot.methods))
+            methods = {
+                str(name): FinishedMethod(state.result, state.method.reference)
+                for name, state in left.items()
+            }
+            self._runtime.add_program(call.index, result, methods, bool(after.snapshot.methods))
 
     def _make_due_checks(self, call: Call) -> None:
         """Makes all checks that wait, unless they may also wait past `call`'s start or end."""
@@ -135,16 +141,17 @@ class ValueInstrument:
             return
         if call.kind == "unattributed":
             old = as_trained(old, new)
-        explained = self._results.explanation(call.index, new.method) is not None
-        check = judge(call.index, old, new, owed.lineage, explained, traits=owed.traits)
+        cause = self._results.explanation(call.index, new.method)
+        check = judge(call.index, old, new, owed.lineage, cause is not None, traits=owed.traits)
         if check.outcome == "differs" and not check.refused and owed.step.leads_to(new):
             detail = f"{check.detail}, as the rounding of its steps adds up to"
             check = replace(check, outcome="same", detail=detail, nodes=(), node_detail="")
         if check.outcome == "same" and owed.outer and owed.outer.leads_to(old):
             owed.outer.reached[new.method] = new
-        prefix = "" if owed.method_name is None else f"{owed.method_name}/"
-        nodes = tuple(prefix + node for node in check.nodes)
-        self._results.add(replace(check, nodes=nodes, method=owed.method_name), new.method)
+        if isinstance(new.inputs, Inputs):
+            check = replace(check, inputs=new.inputs.name)
+        self._results.add(owed.placed(check), new.method)
+        self._ends.judged(replace(owed, old=old), _as_kept(owed.placed(check), cause))
         if call.parent is None and call.kind == "pass":
             self._look_back(check, old, owed)
 
@@ -196,3 +203,12 @@ def _state_before(step: CheckedStep, side: Side, method_count: int) -> State | N
     if side.name not in step.before and method_count == len(step.before) == 1:
         return next(iter(step.before.values()))
     return step.before.get(side.name)
+
+
+def _as_kept(check: Check, cause: Check | None) -> Check:
+    """A step around the one that made a difference has that one's outcome."""
+    if cause is None or check.outcome != "differs":
+        return check
+    if cause.outcome == "quantized" and not check.secondary:
+        return check
+    return replace(cause, step=check.step, secondary=True)

@@ -5,11 +5,11 @@ A fork, with the pages that both processes then copy, costs more than running a 
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphscope.capture.steps.instrument import Call
 from graphscope.execute.runnable import RunnableGraph
-from graphscope.model import Lineage
+from graphscope.model import Check, Lineage
 from graphscope.model.traits import CHANGES_IO, EMITS, EXPORTS, OBSERVES
 from graphscope.verify.values.checked_step import CheckedStep
 from graphscope.verify.values.state import State, run_together
@@ -32,6 +32,12 @@ class OwedCheck:
     lineage: Lineage
     traits: frozenset[str]
     """Of the step, and of all steps around it."""
+
+    def placed(self, check: Check) -> Check:
+        """With its method, and the paths of its nodes in the step's whole graph."""
+        prefix = "" if self.method_name is None else f"{self.method_name}/"
+        nodes = tuple(prefix + node for node in check.nodes)
+        return replace(check, nodes=nodes, method=self.method_name)
 
     @property
     def changed(self) -> bool:

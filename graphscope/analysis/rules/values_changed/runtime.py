@@ -15,7 +15,7 @@ _MOST_NODES = 3
 def findings(timeline: Timeline, checks: Sequence[Check]) -> Iterator[Finding]:
     wrong = [check for check in checks if check.kind == "values" and check.outcome == "differs"]
     for check in checks:
-        if check.kind != "runtime":
+        if check.kind != "runtime" or check.cause is not None:
             continue
         if check.outcome == "differs":
             yield from _miscompiled(timeline, check, wrong)
@@ -37,6 +37,8 @@ def _miscompiled(timeline: Timeline, check: Check, wrong: list[Check]) -> Iterat
 def _what_the_runtime_did(timeline: Timeline, check: Check) -> str:
     runtime = runtime_of(timeline, check)
     first_op = check.first.rpartition("/")[2] if check.first else None
+    if check.inputs not in ("", "the example"):
+        runtime = f"{runtime}, given {check.inputs},"
     if not check.refused:
         seen = f"{runtime} disagrees with PyTorch on {check.description}."
         return f"{seen} The first op that differs is {first_op}." if first_op else seen

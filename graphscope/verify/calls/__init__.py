@@ -1,0 +1,1 @@
+"""Chooses the calls that a method is checked on."""

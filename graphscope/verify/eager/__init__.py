@@ -1,0 +1,1 @@
+"""Compares an export with the eager model that it was traced from."""
