@@ -106,6 +106,8 @@ def storage_of(value: Any) -> torch.UntypedStorage | None:
     """None for all but a dense tensor of torch's own classes."""
     if type(value) not in (torch.Tensor, nn.Parameter):
         return None
+    if torch._C._functorch.is_functorch_wrapped_tensor(value):
+        return None
     if value.layout != torch.strided or value.is_quantized or value.is_nested:
         return None
     storage: torch.UntypedStorage = value.untyped_storage()

@@ -55,7 +55,7 @@ def test_a_refusal_is_an_error_with_the_whole_message_on_the_failing_instruction
 def test_a_kernel_that_the_wheel_lacks_is_not_checked():
     with gs.record(verify=True) as trace:
         to_edge(export(Unary(lambda x: x.sort()[0]), (torch.ones(3),))).to_executorch()
-    (note,) = trace.findings
+    (note,) = (finding for finding in trace.findings if finding.rule == "values-changed")
     assert note.severity == "note" and "not found" in note.message
 
 

@@ -64,6 +64,8 @@ def check_export(
     else:
         row = next(row for row in rows if wrong.inputs in row)
         check = _fault(step, wrong, model, first, row)
+    kept = (*proving.all, *(each.inputs for each in ruled_out))
+    results = {call: results[call] for call in kept}
     return FirstEnd(check, replace(proving, ruled_out=tuple(ruled_out)), results)
 
 
