@@ -23,7 +23,7 @@ def blocker_banners(content: Content, step: Step) -> list[Banner]:
     banners = [_banner("● Export failed: ", in_words(first) or said, first)]
     banners += [_banner("Also: ", in_words(blocker) or "", blocker) for blocker in others]
     for advice in _advice(content, step):
-        banners.append(Banner("plain", [styled("Advice: ", "note"), clipped(advice)]))
+        banners.append(Banner("plain", [styled("Advice: ", "note"), *_with_code_styled(advice)]))
     return banners
 
 
@@ -65,6 +65,12 @@ def _code(part: Part) -> list[Span]:
     if source is None or not source.code:
         return []
     return [styled(shortened(source.code, _LONGEST_IN_BANNER), "code")]
+
+
+def _with_code_styled(text: str) -> Iterator[Span]:
+    """Advice has its code between backticks."""
+    for position, piece in enumerate(clipped(text).split("`")):
+        yield styled(piece, "code") if position % 2 else piece
 
 
 def _advice(content: Content, step: Step) -> Iterator[str]:

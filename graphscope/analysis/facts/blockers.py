@@ -9,12 +9,12 @@ from graphscope.model import Blocker, DynamicSize, ModelLine, Retry, Step
 from graphscope.model import blocker as kinds
 
 _NEEDS = {
-    kinds.VALUE: "needs the value",
-    kinds.DATA_SIZE: "needs the size",
-    kinds.CONTENTS: "needs the contents",
-    kinds.FIXED: "fixes the size",
-    kinds.NARROWED: "narrows the size",
-    kinds.NO_FAKE_KERNEL: "calls the op",
+    kinds.VALUE: "needs it",
+    kinds.DATA_SIZE: "needs it",
+    kinds.CONTENTS: "needs it",
+    kinds.FIXED: "fixes it",
+    kinds.NARROWED: "narrows it",
+    kinds.NO_FAKE_KERNEL: "calls it",
 }
 
 

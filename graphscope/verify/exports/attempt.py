@@ -44,4 +44,4 @@ def attempt(call: ExportCall, watch: Watch | None = None) -> Attempt:
 
 def note_progress() -> None:
     """Each export, and each run of the model, has a deadline of its own."""
-    current_job.get().note("", in_loop=False)
+    current_job.get().note("the model", in_loop=False)

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import torch
 from torch._subclasses import FakeTensor, FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.fx.experimental.symbolic_shapes import ShapeEnv, uninteresting_files
 
 from graphscope.capture.frontends.failed_export.blockers import has_no_fake_kernel, node_of_tensor
 from graphscope.capture.frontends.failed_export.call import ExportCall
@@ -24,6 +24,7 @@ from graphscope.verify.exports.attempt import attempt, note_progress
 def look_behind(step: int, call: ExportCall) -> Retry:
     """Its `behind` has every blocker that was met, and so the first one too."""
     passed = _Passed(call)
+    uninteresting_files().add(__file__)  # torch looks for an `assert` in the first other frame.
     # Only without `strict` does the model's own Python run, and take a real value for an answer.
     lenient = replace(call, options={**call.options, "strict": False})
     with (

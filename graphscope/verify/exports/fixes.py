@@ -13,6 +13,7 @@ from graphscope.capture.frontends.failed_export.call import ExportCall, export_c
 from graphscope.capture.steps.instrument import Call, Live, Result
 from graphscope.execute.errors import StoppedError, UnrunnableError
 from graphscope.execute.inputs import Inputs
+from graphscope.execute.job import current_job
 from graphscope.execute.jobs import deadlines, launch
 from graphscope.execute.jobs.fork import run_in_fork
 from graphscope.model import Recording, Retry
@@ -55,13 +56,13 @@ class ExportFixes:
             return Retry(step, unseen=reason, no_fix=reason)
         search = partial(search_fix, step, call, self._batches)
         try:
-            retry, may_hide_more = _in_child(search, call, time_limit)
+            retry, may_hide_more = _in_child(search, time_limit)
         except NoFixError as error:
             retry, may_hide_more = Retry(step, no_fix=str(error)), True
         if not may_hide_more:
             return retry
         try:
-            behind = _in_child(partial(look_behind, step, call), call, time_limit)
+            behind = _in_child(partial(look_behind, step, call), time_limit)
         except NoFixError as error:
             return replace(retry, unseen=str(error))
         return replace(retry, behind=behind.behind, unseen=behind.unseen)
@@ -85,12 +86,11 @@ def _why_no_fork(call: ExportCall) -> str | None:
     return None
 
 
-def _in_child(work: Callable[[], T], call: ExportCall, time_limit: float) -> T:
+def _in_child(work: Callable[[], T], time_limit: float) -> T:
     has_grad = torch.is_grad_enabled()
 
     def as_the_user_would() -> T:
-        for tensor in _tensors(call):
-            _unshare(tensor)
+        current_job.get().confine()
         torch.manual_seed(0)
         with torch.set_grad_enabled(has_grad):
             return work()
@@ -105,9 +105,3 @@ def _in_child(work: Callable[[], T], call: ExportCall, time_limit: float) -> T:
     except Exception as error:  # noqa: BLE001 - the user's own objects may raise anything
         reason = f"another export could not be set up ({type(error).__name__})"
     raise NoFixError(reason)
-
-
-def _unshare(tensor: Any) -> None:
-    """The parent would see a write to a tensor in shared memory."""
-    if tensor.layout == torch.strided and tensor.is_shared():
-        tensor.data = tensor.data.clone()

@@ -68,6 +68,8 @@ def search_fix(step: int, call: ExportCall, batches: Sequence[Inputs]) -> Search
     model = Model(call.module)
     try:
         model.eager(_example_of(call))
+    except PermissionError:
+        return Searched(Retry(step, no_fix="the model reaches outside its process, as to a file"))
     except Exception as error:  # noqa: BLE001
         return Searched(Retry(step, eager_error=type(error).__name__))
     first = attempt(call)
@@ -152,6 +154,11 @@ class _Search:
         changed = replace(call, dynamic_shapes=shapes.shapes_from(code))
         if len(changed.dimensions()) < len(call.dimensions()):
             raise NoFixError("what torch suggests would make the size static")
+        leasts = {}
+        for old, new in zip(call.dimensions(), changed.dimensions(), strict=False):
+            leasts[new.root] = new.root_at(old.size_at(old.least_root) + new.scale - 1)
+        code = shapes.no_lower_than(changed.dynamic_shapes, leasts)
+        changed = replace(call, dynamic_shapes=shapes.shapes_from(code))
         return replace(self.edited, call=changed, shapes=code)
 
     def _with_check(self, tried: Attempt) -> _Edited | None:

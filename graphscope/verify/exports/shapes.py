@@ -1,7 +1,7 @@
 """Proposes another `dynamic_shapes`, as the code that the user would write."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +43,15 @@ def with_ranges_left_open(shapes: Any, names: Collection[str]) -> str:
         return dim
 
     return _code_of(pytree.tree_map(left_open, shapes))
+
+
+def no_lower_than(shapes: Any, leasts: Mapping[str, int]) -> str:
+    """torch's suggestion of a derived Dim forgets the user's `min`. `leasts` is by a Dim's name."""
+    for dim in pytree.tree_leaves(shapes):
+        root = getattr(dim, "root", dim)
+        if isinstance(root, Dim):
+            root.min = max(root.min, leasts.get(root.__name__, 0))
+    return _code_of(shapes)
 
 
 def shapes_from(code: str) -> Any:

@@ -76,7 +76,7 @@ class GraphSoFar:
         return ModelLine(source, module_name(moment.module))
 
     def _stack_of(self, node: fx.Node) -> stacks.Stack:
-        return self._watch.stacks.get(node) or stacks.stack_of_node(node)
+        return stacks.stack_of_node(node, self._watch.stacks.get(node, ()))
 
     def _copy(self, node: fx.Node) -> fx.Node:
         meaning, value = self._given.get(node, (None, None))
@@ -98,7 +98,7 @@ class GraphSoFar:
             copy.meta.pop("nn_module_stack", None)
         elif "nn_module_stack" in copy.meta:
             copy.meta["nn_module_stack"] = _without_wrapper(copy.meta["nn_module_stack"])
-        if node in self._watch.stacks:
+        if self._watch.stacks.get(node):
             copy.meta["stack_trace"] = stacks.printed(self._stack_of(node))
         return copy
 

@@ -3,7 +3,8 @@
 import linecache
 import os
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from types import FrameType
 from typing import Any, TypeAlias
 
@@ -54,21 +55,48 @@ def running_stack(innermost: FrameType) -> Stack:
     return python_stack((frame, None) for frame in reversed(frames))
 
 
+def innermost_calls(frame: FrameType | None) -> Stack:
+    """From the model's innermost `forward` on. This runs for every node, so it looks no further."""
+    stack: Stack = []
+    while frame is not None:
+        code = frame.f_code
+        if not code.co_filename.startswith(_NEVER_THE_MODEL):
+            stack.insert(0, Call(code.co_filename, frame.f_lineno, code.co_name, ""))
+            if code.co_name == "forward":
+                return stack
+        elif code.co_name == "run_node" or code.co_filename == _EXPORT:
+            break
+        frame = frame.f_back
+    return []
+
+
 def dynamo_stack(summaries: Iterable[Any]) -> Stack:
     return [Call(frame.filename, frame.lineno or 0, frame.name, "") for frame in summaries]
 
 
-def stack_of_node(node: Any) -> Stack:
+def stack_of_node(node: Any, innermost: Sequence[Call] = ()) -> Stack:
+    """`innermost` begins with a `forward` that its stack trace has too, and adds to that."""
     stack_trace = node.meta.get("stack_trace") if isinstance(node, torch.fx.Node) else None
-    return calls_in(stack_trace) if isinstance(stack_trace, str) else []
+    stack = calls_in(stack_trace) if isinstance(stack_trace, str) else []
+    if len(innermost) < 2:
+        return stack
+    shared = innermost[0]
+    outer = takewhile(lambda call: (call.file, call.line) != (shared.file, shared.line), stack)
+    return [*outer, *innermost]
 
 
 def with_code(stack: Stack) -> Stack:
     return [
         call._replace(code=call.code or linecache.getline(call.file, call.line).strip())
         for call in stack
-        if is_installed(call) or not call.file.startswith(_STANDARD_LIBRARY)
+        if _may_be_the_models(call)
     ]
+
+
+def _may_be_the_models(call: Call) -> bool:
+    if call.file.startswith(_TORCH):
+        return call.file.startswith(_LAYERS)
+    return is_installed(call) or not call.file.startswith(_STANDARD_LIBRARY)
 
 
 def printed(stack: Stack) -> str:

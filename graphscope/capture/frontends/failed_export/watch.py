@@ -112,7 +112,7 @@ class Watch:
         if tracer is self.tracer:
             self.last_node = node
             if node.op != "placeholder":
-                self.stacks[node] = stacks.running_stack(sys._getframe())
+                self.stacks[node] = stacks.innermost_calls(sys._getframe())
 
     def traced_by_dynamo(self, node: fx.Node, tracer: Any, /, *_: Any, **__: Any) -> None:
         self.dynamo = tracer.output_graph
