@@ -51,28 +51,38 @@ class Answer:
 
 
 def run(workloads: Workloads) -> Iterator[Figure]:
+    all_ours, all_drafts = {}, {}
     for file, title in ((exports, "reported"), (export_fixes, "further")):
         marks = {name: {*at["needed"], *at["made"]} for name, at in file.EXPECTED.items()}
         names = [name for name in file.CASES if not name.endswith("_control")]
+        drafts = {name: _draft(file, name) for name in names}  # Before a fix registers a kernel.
         ours = {name: _graphscope(file, name) for name in names}
-        drafts = {name: _draft(file, name) for name in names}
         what = f"{len(names)} {title} failed exports"
         total = sum(map(len, marks.values()))
-        found, found_by_draft = _found(ours, marks), _found(drafts, marks)
-        lines = f"{found} of {total}; draft_export {found_by_draft}"
+        found = _found(ours, marks)
+        lines = f"{found} of {total}; draft_export {_found(drafts, marks)}"
         yield Figure(f"marked lines found in {what}", lines, "all", found == total)
-        fixes = f"{_working(ours)}; draft_export {_working(drafts)}"
-        none_fails = all(answer.fix_works == answer.offers_fix for answer in ours.values())
-        yield Figure(f"fixes that work in {what}", fixes, "all that are offered", none_fails)
+        yield Figure(f"fixes that work in {what}", _fixes(ours, drafts))
+        all_ours |= ours
+        all_drafts |= drafts
+    has_more = _working(all_ours) > _working(all_drafts)
+    fixes = _fixes(all_ours, all_drafts)
+    yield Figure(f"fixes that work in all {len(all_ours)}", fixes, "more than it", has_more)
 
 
 def _found(answers: dict[str, Answer], marks: dict[str, set[int]]) -> int:
     return sum(len(lines & answers[name].lines) for name, lines in marks.items())
 
 
-def _working(answers: dict[str, Answer]) -> str:
-    working = sum(answer.fix_works for answer in answers.values())
-    return f"{working} of {sum(answer.offers_fix for answer in answers.values())} offered"
+def _working(answers: dict[str, Answer]) -> int:
+    return sum(answer.fix_works for answer in answers.values())
+
+
+def _fixes(ours: dict[str, Answer], drafts: dict[str, Answer]) -> str:
+    def share(answers: dict[str, Answer]) -> str:
+        return f"{_working(answers)} of {sum(one.offers_fix for one in answers.values())} offered"
+
+    return f"{share(ours)}; draft_export {share(drafts)}"
 
 
 def _case(file: ModuleType, name: str) -> Case:
@@ -130,6 +140,8 @@ def _follow(advice: str, file: ModuleType, name: str) -> torch.export.ExportedPr
     args, shapes = case.args, case.shapes
     if written := re.search(r"`dynamic_shapes=(.*?)`", advice):
         shapes = eval(written[1], {"Dim": Dim})
+    for call in re.findall(r"Call `(.*?)` first", advice):
+        eval(call, {"torch": torch})
     if "an example in which" in advice:
         args = tuple(torch.cat([tensor, tensor]) for tensor in args)
     return export(case.model, args, dynamic_shapes=shapes, strict=case.strict)

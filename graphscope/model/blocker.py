@@ -60,13 +60,13 @@ class Edit:
     """A change to the model or to the call of `export`."""
 
     kind: str
-    """One of the three below."""
+    """One of the four below."""
     code: str = ""
     before: Source | None = None
     """For a check, the statement that it goes before."""
 
 
-CHECK, SHAPES, EXAMPLE = "check", "shapes", "example"
+CHECK, SHAPES, EXAMPLE, FAKE_KERNEL = "check", "shapes", "example", "fake kernel"
 
 
 @dataclass(frozen=True, slots=True)

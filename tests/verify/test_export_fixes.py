@@ -93,6 +93,19 @@ def test_a_fix_that_gives_something_up_is_not_offered(name, reason):
     assert "dynamic_shapes" not in advice
 
 
+@torch.library.custom_op("refused_exports::first_row", mutates_args=())
+def first_row(x: torch.Tensor) -> torch.Tensor:
+    return x[:1].clone()
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_fake_kernel_is_offered_only_if_it_is_true_to_the_op(strict):
+    (finding,) = refused_case("no_fake_kernel", strict, verify=True).findings
+    assert finding.advice.startswith("Call `torch.library.register_fake('refused_exports::smooth',")
+    (finding,) = refused(exports.Smoother(first_row), (X,), None, strict, verify=True).findings
+    assert finding.advice.endswith("the op's real result is not like its first argument.")
+
+
 class Sentinel(nn.Module):
     def forward(self, x):
         hits = (x == 12345).sum().item()

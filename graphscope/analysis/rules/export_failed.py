@@ -116,6 +116,8 @@ def _edit_in_words(edit: Edit) -> str:
     code = edit.code or "<left out>"
     if edit.kind == kinds.CHECK:
         return f"Put `{code}` before {line_of(edit.before) or 'that line'}."
+    if edit.kind == kinds.FAKE_KERNEL:
+        return f"Call `{code}` first."
     if edit.kind == kinds.SHAPES:
         return f"Export with `dynamic_shapes={code}`."
     return f"Export with an example in which {edit.code or 'that size is 2'}."

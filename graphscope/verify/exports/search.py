@@ -2,8 +2,9 @@
 
 import linecache
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy
 from torch.export import ExportedProgram
@@ -15,9 +16,17 @@ from graphscope.capture.frontends.failed_export.stacks import call_in
 from graphscope.capture.frontends.failed_export.variables import in_words
 from graphscope.execute.inputs import Inputs
 from graphscope.model import Edit, Retry, Source
-from graphscope.model.blocker import CHECK, EXAMPLE, RAISED, SHAPES, SMALL_EXAMPLE
+from graphscope.model.blocker import (
+    CHECK,
+    EXAMPLE,
+    FAKE_KERNEL,
+    NO_FAKE_KERNEL,
+    RAISED,
+    SHAPES,
+    SMALL_EXAMPLE,
+)
 from graphscope.model.notebook import cell_or_file
-from graphscope.verify.exports import shapes
+from graphscope.verify.exports import fake_kernels, shapes
 from graphscope.verify.exports.agreement import Model, NoFixError, agreeing
 from graphscope.verify.exports.attempt import Attempt, attempt
 from graphscope.verify.exports.inserted_checks import InsertedCheck, check_before, inserted
@@ -30,7 +39,12 @@ from graphscope.verify.exports.other_inputs import (
 )
 
 _MOST_EDITS = 8
-_KINDS = {CHECK: "a run-time check", SHAPES: "other Dims", EXAMPLE: "a larger example"}
+_KINDS = {
+    CHECK: "a run-time check",
+    SHAPES: "other Dims",
+    EXAMPLE: "a larger example",
+    FAKE_KERNEL: "a simple fake kernel",
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,7 @@ class _Edited:
     checks: tuple[InsertedCheck, ...] = ()
     shapes: str = ""
     example: str = ""
+    faked_ops: tuple[str, ...] = ()
 
     @property
     def edits(self) -> tuple[Edit, ...]:
@@ -51,6 +66,7 @@ class _Edited:
             edits.append(Edit(SHAPES, self.shapes))
         if self.example:
             edits.append(Edit(EXAMPLE, self.example))
+        edits += [Edit(FAKE_KERNEL, fake_kernels.fake_kernel_code(op)) for op in self.faked_ops]
         return tuple(edits)
 
     @property
@@ -89,7 +105,7 @@ def _best_fix(
             agreed = search.run(first)
         except NoFixError as error:
             reasons.append(str(error))
-            if not search.met_size:
+            if not search.met_size or search.edited.faked_ops:
                 break
         else:
             return Retry(step, fix=search.edited.edits, agreed=agreed)
@@ -133,7 +149,16 @@ class _Search:
         if names := {blocker.size.name for blocker in tried.blockers if blocker.size}:
             self.met_size = True
             return self._with_other_shapes(tried, names)
+        if tried.blockers[0].kind == NO_FAKE_KERNEL:
+            return self._with_fake_kernel(tried)
         return self._with_check(tried)
+
+    def _with_fake_kernel(self, tried: Attempt) -> _Edited:
+        """It cannot be taken back, so no other search may follow in this child."""
+        target: Any = tried.watch.last_node and tried.watch.last_node.target
+        op = getattr(target, "default", target).name()
+        fake_kernels.register(op)
+        return replace(self.edited, faked_ops=(*self.edited.faked_ops, op))
 
     def _with_larger_example(self) -> _Edited | None:
         call = self.edited.call
@@ -186,9 +211,20 @@ class _Search:
         declared = self._original.dimensions()
         try:
             self._require_ends_in_reach(declared)
+            self._require_true_fake_kernels(declared)
             return agreeing(self._model, program, self._inputs(declared), declared)
         except NoFixError as error:
             raise NoFixError(f"with {self.edited.words} the model exports, but {error}") from None
+
+    def _require_true_fake_kernels(self, declared: Sequence[Dimension]) -> None:
+        if not self.edited.faked_ops:
+            return
+        for given in self._inputs(declared):
+            results = fake_kernels.RealResults(self.edited.faked_ops)
+            with results, suppress(Exception):  # The model need not take every input.
+                self._model.eager(given)
+            if not results.are_like_first_argument:
+                raise NoFixError("the op's real result is not like its first argument")
 
     def _require_ends_in_reach(self, declared: Sequence[Dimension]) -> None:
         for dimension in declared:
