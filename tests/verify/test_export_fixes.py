@@ -12,6 +12,8 @@ from graphscope.execute.jobs import deadlines, launch
 from tests.capture.frontends.test_failed_export import X, codes, marked, refused, refused_case
 from tests.cases import export_fixes, exports
 
+pytestmark = pytest.mark.slow
+
 UNTRIED = "graphscope has not tried this on your model."
 
 

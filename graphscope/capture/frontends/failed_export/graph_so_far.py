@@ -29,6 +29,9 @@ class GraphSoFar:
 
     def __init__(self, watch: Watch, call: ExportCall) -> None:
         self.nodes: list[fx.Node] = list(watch.tracer.graph.nodes) if watch.tracer else []
+        last = watch.last_node
+        if watch.dynamo_stopped and last is not None and last._erased and is_unfinished(last):
+            self.nodes.append(last)
         self.copies: dict[fx.Node, fx.Node] = {}
         self.weights: dict[fx.Node, tuple[Role, Any]] = {}
         """By the copy."""
@@ -91,6 +94,9 @@ class GraphSoFar:
             name = _identifier(str(node.target))
             vars(self._attributes)[name] = value
             copy = self._graph.create_node("get_attr", name)
+        elif node._erased:
+            args, kwargs = fx.map_arg(self._watch.last_arguments, self.copies.__getitem__)
+            copy = self._graph.create_node(node.op, node.target, args, kwargs, node.name)
         else:
             copy = self._graph.node_copy(node, self.copies.__getitem__)
         copy.meta = {key: item for key, item in node.meta.items() if key != "grapharg"}

@@ -83,6 +83,8 @@ class Watch:
     guards: list[Guard] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
     last_node: fx.Node | None = None
+    last_arguments: tuple[Any, Any] = ((), None)
+    """Those of Dynamo's last node. From torch 2.15 on, it erases one whose op has raised."""
     dynamo: Any = None
     """Dynamo's OutputGraph, while it traces."""
     dynamo_stopped: Moment | None = None
@@ -120,6 +122,7 @@ class Watch:
         if tracer.parent is None and (self.tracer is None or type(self.tracer) is type(tracer)):
             self.tracer = tracer
             self.last_node = node
+            self.last_arguments = node.args, node.kwargs
 
     def dynamo_ends(self, output: Any, /) -> None:
         self.dynamo = None
