@@ -165,3 +165,50 @@ def reaching_a_line(trace):
             histories += [trace.history(step, node) for node in ops]
     with_a_line = sum(any(node.source for node in history.origins) for history in histories)
     return with_a_line, len(histories)
+
+
+# Faults that were reported to PyTorch. Each function tells whether the installed one has its fault.
+
+
+def _is_miscompiled(function, *inputs):
+    def results(call):
+        own = [tensor.clone() for tensor in inputs]
+        return [call(*own), *own]
+
+    with compiling_afresh():
+        pairs = zip(results(torch.compile(function)), results(function), strict=True)
+        return not all(torch.allclose(compiled, eager, atol=1e-4) for compiled, eager in pairs)
+
+
+def _noise(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)))
+
+
+def attention_with_permuted_key(order=(0, 2, 3, 1)):
+    """An attention pattern takes any permute of the key for a transpose. (0, 1, 3, 2) is one."""
+
+    def attend(query, key, value):
+        return torch.softmax(query @ key.permute(order) * 0.5, -1) @ value
+
+    return _is_miscompiled(attend, *_noise(3, 1, 4, 4, 4))
+
+
+def backup_before_update(scale=None):
+    """remove_noop_ops drops the copy, so the backup gets the new state. With a scale it is kept."""
+
+    def update(backup, state):
+        backup[0:, :] = state[0:, :] if scale is None else state[0:, :] * scale
+        return state.mul_(3)
+
+    return _is_miscompiled(update, *_noise(2, 3, 4))
+
+
+def mirror_added_in_place(writes_a_row=True):
+    """One kernel writes x while it reads x's mirror image. Without the row, there are two loops."""
+
+    def update(x, row, values):
+        if writes_a_row:
+            x[row] = values
+        return x.add_(x.flip(0))
+
+    return _is_miscompiled(update, _noise(4, 8), torch.tensor([1]), _noise(1, 8))

@@ -15,7 +15,7 @@ from graphscope.capture.frontends.passes import (
 from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, import_path
 from graphscope.capture.steps.requests import CalleeId, Request
 from graphscope.capture.steps.tree import StepTree
-from graphscope.model.traits import CHANGES_IO, UNLIFTS
+from graphscope.model.traits import CHANGES_IO, GENERATES_KERNELS, UNLIFTS
 
 _OPTIONS_FOR_PASSES = (
     "pre_grad_custom_pass",
@@ -141,7 +141,12 @@ def _passes() -> list[Hook]:
 
 def _kernels() -> list[Hook]:
     return [
-        Hook("torch._inductor.graph", "GraphLowering.codegen", kernels.begin_codegen),
+        Hook(
+            "torch._inductor.graph",
+            "GraphLowering.codegen",
+            kernels.begin_codegen,
+            (GENERATES_KERNELS,),
+        ),
         Hook(
             "torch._inductor.codegen.wrapper",
             "PythonWrapperCodegen.define_kernel",

@@ -1,1 +1,1 @@
-"""Compares each compiled function with the eager one."""
+"""Checks what `torch.compile` does beyond its passes: tracing, the split and the kernels."""

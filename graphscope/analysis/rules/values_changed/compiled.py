@@ -1,10 +1,140 @@
-"""The findings on a compiled function that differs from the eager one."""
+"""The findings on the two ends of `torch.compile`: Dynamo's graph, and the compiled function."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from graphscope.analysis.facts.compiles import GRADIENTS, is_of_compiler
+from graphscope.analysis.lineage import ids_of, names_by_id, origins
+from graphscope.analysis.rules.values_changed.words import error
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Check, Finding
+from graphscope.analysis.wording import listed, who
+from graphscope.model import Check, Finding, Step
+from graphscope.model.step import CACHE_HIT
+from graphscope.model.traits import CHANGES_IO, CHANGES_VALUES, GENERATES_KERNELS, SPLITS
+
+_UNTRIED = "This was not tried."
+_FOR_DYNAMO = f"Look for code that does otherwise while it is being compiled. {_UNTRIED}"
+_FOR_KERNELS = f"Click one of its nodes to read the kernel's source. {_UNTRIED}"
+_FOR_CACHE = (
+    "Set torch._inductor.config.fx_graph_cache = False and record again, to see the passes and the "
+    f"kernels. If the fault then goes, delete Inductor's cache. {_UNTRIED}"
+)
+_FOR_SIZES = f"Record a first call with those inputs, so that the passes run on them. {_UNTRIED}"
+_FOR_BACKEND = (
+    f"Call the compiled and the eager function on one input, and compare them. {_UNTRIED}"
+)
 
 
 def findings(timeline: Timeline, checks: Sequence[Check]) -> Iterator[Finding]:
-    yield from ()
+    by_backend: dict[int, list[Check]] = defaultdict(list)
+    for check in checks:
+        is_end = check.kind in ("eager", "final")
+        if not is_end or check.outcome != "differs" or not is_of_compiler(timeline, check.step):
+            continue
+        if check.kind == "eager":
+            yield _of_dynamo(check)
+        elif GENERATES_KERNELS in timeline.traits(check.step):
+            yield _of_kernels(timeline, check)
+        else:
+            by_backend[check.step].append(check)
+    # Wrong results come first, and they are the cause of wrong gradients.
+    for index, (first, *_) in by_backend.items():
+        backend = _Backend(timeline, index, checks)
+        if not backend.is_answered():
+            yield backend.finding(first)
+
+
+def _of_dynamo(check: Check) -> Finding:
+    message = f"What Dynamo traced disagrees with the eager code: {check.description}."
+    return replace(error(check.step, check.nodes, message), advice=_FOR_DYNAMO)
+
+
+def _of_kernels(timeline: Timeline, check: Check) -> Finding:
+    culprit = who(timeline, timeline.steps[check.step])
+    message = (
+        f"{culprit} made code that disagrees with its graph{_on(check)}: {check.detail}. "
+        f"The difference begins in {check.part}, which computes {listed(check.nodes)}."
+    )
+    return replace(error(check.step, check.nodes, message), advice=_FOR_KERNELS)
+
+
+class _Backend:
+    """A backend whose function is wrong, with the steps inside it and their checks."""
+
+    def __init__(self, timeline: Timeline, index: int, checks: Sequence[Check]) -> None:
+        self._timeline = timeline
+        self._step = timeline.steps[index]
+        self._steps = [step for step in timeline.steps if self._step in timeline.around(step.index)]
+        inside = {step.index for step in self._steps}
+        self._checks = [
+            check
+            for check in checks
+            if check.step in inside and (check.step != index or check.kind != "final")
+        ]
+
+    def is_answered(self) -> bool:
+        """Whether some step has a finding of its own, or is meant to change the values."""
+        if any(CHANGES_VALUES in step.traits for step in self._steps):
+            return True
+        return any(check.outcome in ("differs", "quantized") for check in self._checks)
+
+    def finding(self, check: Check) -> Finding:
+        """No single step was seen to go wrong, so the fault is put on the span that holds it."""
+        seen = f"disagrees with the eager one{_on(check)}: {check.detail}."
+        if check.refused:
+            seen = f"gives no result{_on(check)}, where the eager one does: {check.detail}."
+        advice = _FOR_SIZES if _on(check) else _FOR_BACKEND
+        hits = [step for step in self._steps if _is_cache_hit(step)]
+        split = next((step for step in self._steps if _is_split(step)), None)
+        if hits:
+            step, advice = hits[-1] if check.part == GRADIENTS else hits[0], _FOR_CACHE
+            message = f"The compiled function came from the cache, and {seen}"
+        elif check.part == GRADIENTS and split is not None:
+            step = self._of_backward(split)
+            message = f"Only the gradients are wrong after {who(self._timeline, step)}."
+            message += f" The compiled function {seen}"
+        else:
+            step = self._step
+            message = f"{who(self._timeline, step)} returned a function that {seen}"
+            message += self._unchecked_steps()
+        return replace(error(step.index, self._nodes(step, check), message), advice=advice)
+
+    def _of_backward(self, split: Step) -> Step:
+        """The split, unless that was right and a compiler came after whose code is unknown."""
+        is_right = any(c.step == split.index and c.outcome == "same" for c in self._checks)
+        later = [step for step in self._steps if step.index > split.index]
+        later = [step for step in later if step.method == "backward" and step.kind == "pass"]
+        is_unknown = later and not any(GENERATES_KERNELS in step.traits for step in later)
+        return later[0] if is_right and is_unknown else split
+
+    def _unchecked_steps(self) -> str:
+        unchecked = (check.step for check in self._checks if check.outcome == "not checked")
+        names = list(dict.fromkeys(self._timeline.steps[index].name for index in unchecked))
+        return f" Inside it, {listed(names)} could not be checked." if names else ""
+
+    def _nodes(self, step: Step, check: Check) -> tuple[str, ...]:
+        """What became of `check.first`, the node of Dynamo's graph that gives the wrong value."""
+        if check.first is None or step.after is None:
+            return ()
+        first = set(ids_of(self._step.before, (check.first,)))
+        made = []
+        for prefix, level in step.after.graphs():
+            for id_, name in names_by_id(level).items():
+                if origins((id_,), self._timeline.lineage, first):
+                    made.append(prefix + name)
+            if made:
+                break
+        return tuple(made[-1:])
+
+
+def _is_cache_hit(step: Step) -> bool:
+    return any(remark.topic == CACHE_HIT for remark in step.remarks)
+
+
+def _is_split(step: Step) -> bool:
+    return step.kind == "round" and SPLITS in step.traits and CHANGES_IO in step.traits
+
+
+def _on(check: Check) -> str:
+    return "" if check.inputs in ("", "the example") else f" on {check.inputs}"
