@@ -44,6 +44,6 @@ def runtime_log(capfd, program, *inputs, method="forward"):
     loaded = Runtime.get().load_program(program.buffer)
     try:
         loaded.load_method(method).execute(list(inputs))
-    except RuntimeError as error:
+    except (RuntimeError, TypeError, ValueError) as error:
         return capfd.readouterr().err + str(error)
     return None

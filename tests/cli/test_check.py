@@ -35,6 +35,7 @@ def test_check_fails_on_an_error_alone(severity, status, run):
             "step": 1,
             "step_name": "Demo",
             "nodes": ["x"],
+            "sources": [],
             "message": "It broke.",
             "key": gs.load("run.gscope").findings[0].key,
             "advice": None,

@@ -40,7 +40,7 @@ _EXACT = (
     Form("input", r"The (\d+)-th input of method"),
     Form("input", r"(?:Failed to set|Error setting|dimension order for) input (\d+)"),
     Form("input", r"(?:Failed to prepare input|metadata for input|input idx:) (\d+)"),
-    Form("inputs", r"Invalid number of inputs provided"),
+    Form("inputs", r"Invalid number of inputs provided|' takes \d+ inputs?, but got"),
     Form("output", r"Output \d+ is memory planned|set_output_data_ptr failed for output"),
     Form("output", r"Failed to set output for method|smaller than the largest output size"),
     Form("external", r"external_data_map is null"),
@@ -81,8 +81,9 @@ class LogIndex:
         """By key."""
         for owner in owners:
             for key, path in _keys(owner):
-                subject = Subject(owner.model, owner.method, owner.result.step.index, path)
-                self.subjects[key].append(subject)
+                if owner.result.graph.locate(path):
+                    subject = Subject(owner.model, owner.method, owner.result.step.index, path)
+                    self.subjects[key].append(subject)
 
     def locate(self, log: str) -> list[Subject]:
         """In the order of the log's lines. Most lines name no method, and so may fit several."""

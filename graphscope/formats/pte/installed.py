@@ -7,6 +7,7 @@ rightly too. For the other libraries, and without ExecuTorch, graphscope's own t
 import re
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 
 from graphscope.plugins.libraries import PORTABLE, libraries_with
 
@@ -45,8 +46,9 @@ class Installed:
             return set()
         names = []
         for path in _LISTS.get(library, ()):
+            file = Path(str(self._distribution.locate_file(f"executorch/{path}")))
             try:
-                text = self._distribution.locate_file(f"executorch/{path}").read_text("utf-8")
+                text = file.read_text("utf-8")
             except OSError:
                 return set()
             names += _ENTRY.findall(text)

@@ -122,6 +122,14 @@ def test_each_method_and_model_has_its_rows_and_a_build_takes_the_whole_file(tmp
     assert len(json.loads(capsys.readouterr().out)) == 5
 
 
+def test_a_finding_in_json_has_its_lines(tmp_path, capsys):
+    lowered("no_kernel")[0].save(tmp_path / "run.gscope")
+    capsys.readouterr()
+    assert main(["check", str(tmp_path / "run.gscope"), "--json"]) == 1
+    (finding,) = json.loads(capsys.readouterr().out)
+    assert (finding["rule"], finding["sources"]) == ("no-kernel", ["loads.py:39"])
+
+
 def test_a_comparison_says_what_else_must_be_linked():
     comparison = gs.compare(lowered("no_kernel_control")[0], lowered("no_kernel")[0])
     assert "+aten::sort.values, −aten::topk.values" in str(comparison.summary)

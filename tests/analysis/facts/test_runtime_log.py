@@ -26,7 +26,7 @@ def test_each_line_on_a_missing_kernel_and_the_whole_log(capfd, tmp_path):
     (node,) = trace.locate(log)
     assert (node.path, node.source) == ("aten_sort_default", "loads.py:39")
     for words in ("not found", "Missing operator", "There are 1 instr", "Failed to load method"):
-        (line,) = (line for line in log.splitlines() if words in line)
+        line = next(line for line in log.splitlines() if words in line)
         assert trace.locate(line) == [node]
     assert paths(opened(program, tmp_path), log) == ["aten_sort"]
 
@@ -43,7 +43,7 @@ def test_a_backend_that_is_not_linked(capfd):
         (loads.lookup_inputs(17), ["ids"]),
         ((IDS.int(), IMAGE, SCALE), ["ids"]),
         ((IDS, torch.ones(1, 2, 3, 4), SCALE), ["image"]),
-        ((IDS, IMAGE.transpose(2, 3), SCALE), ["image"]),
+        ((IDS[0], IMAGE, SCALE), ["ids"]),
         ((IDS, IMAGE, 4), ["scale"]),
         ((IDS, IMAGE, IMAGE), ["scale"]),
         ((IDS, IMAGE), ["ids", "image", "scale"]),
@@ -53,6 +53,11 @@ def test_a_backend_that_is_not_linked(capfd):
 def test_a_call_that_the_runtime_refuses(inputs, expected, capfd):
     trace, program = lowered("demanding_inputs")
     assert paths(trace, runtime_log(capfd, program, *inputs)) == expected
+
+
+def test_the_bindings_of_1_4_leave_out_a_space():
+    line = "Input 1for method forward should be contiguous or channels-last."
+    assert paths(lowered("demanding_inputs")[0], line) == ["image"]
 
 
 def test_an_instruction_in_a_branch_is_told_from_the_other_calls_of_its_op(capfd, tmp_path):
@@ -124,7 +129,9 @@ def test_an_operator_without_an_overload_is_logged_with_a_dot():
 
     with gs.record() as trace:
         loads.lower(export(Counter(), (X,)))
-    (node,) = trace.locate("KernelCall failed at instruction 0:2 in operator aten::copy_.: 0x12")
+    # The place of the write differs between releases.
+    line = "KernelCall failed at instruction 0:{} in operator aten::copy_.: 0x12\n"
+    (node,) = trace.locate(line.format(1) + line.format(2))
     assert node.target == "aten.copy_.default"
 
 

@@ -14,7 +14,7 @@ from graphscope.model.pte import KERNEL
 from graphscope.plugins.libraries import PORTABLE, RUNTIME
 
 NO_LIBRARY = "no known library"
-SELECTION_OPTION = "-DEXECUTORCH_SELECT_OPS_LIST"
+SELECTION_OPTION = "EXECUTORCH_SELECT_OPS_LIST"
 INPUTS_UNKNOWN = "What the inputs must be is unknown without the .pte: open that."
 
 
