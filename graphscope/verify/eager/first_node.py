@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -18,6 +18,19 @@ from graphscope.execute.inputs import Inputs
 from graphscope.execute.jobs.launch import run_job
 from graphscope.execute.run import RunResult, op_by_op
 from graphscope.verify.eager.model import EagerModel
+
+
+class _Mark(NamedTuple):
+    """Of a tensor. A view of all of it has the same."""
+
+    elements: int
+    total: float
+    norm: float
+
+    def matches(self, other: "_Mark") -> bool:
+        allowed = 1e-6 * self.norm * math.sqrt(self.elements)
+        apart = max(abs(self.total - other.total), abs(self.norm - other.norm))
+        return self.elements == other.elements and apart <= allowed
 
 
 def first_unknown_node(model: EagerModel, first: RunResult, calls: Sequence[Inputs]) -> str | None:
@@ -35,7 +48,7 @@ def first_unknown_node(model: EagerModel, first: RunResult, calls: Sequence[Inpu
         with _Computed() as computed:
             model.call(last, first)
         for op, mark in marks:
-            if mark is not None and not computed.has(mark):
+            if mark is not None and not computed.has(op.target, mark):
                 return op.name
         return None
 
@@ -45,12 +58,11 @@ def first_unknown_node(model: EagerModel, first: RunResult, calls: Sequence[Inpu
         return None
 
 
-def _mark(value: Any) -> tuple[int, float, float] | None:
-    """How many elements a tensor has, their sum and their norm. A view of it all has the same."""
+def _mark(value: Any) -> _Mark | None:
     if storage_of(value) is None or value.is_complex():
         return None
     finite = value.double().nan_to_num(0.0, 0.0, 0.0)
-    return value.numel(), float(finite.sum()), float(finite.norm())
+    return _Mark(value.numel(), float(finite.sum()), float(finite.norm()))
 
 
 class _Computed(TorchDispatchMode):
@@ -58,13 +70,13 @@ class _Computed(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._by_count: dict[int, list[tuple[float, float]]] = defaultdict(list)
+        self._results: dict[Any, set[_Mark]] = defaultdict(set)
+        """By operator."""
+        self._all: set[_Mark] = set()
 
-    def has(self, mark: tuple[int, float, float]) -> bool:
-        count, total, norm = mark
-        allowed = 1e-6 * norm * math.sqrt(count)
-        others = self._by_count[count]
-        return any(abs(total - a) <= allowed and abs(norm - b) <= allowed for a, b in others)
+    def has(self, operator: Any, mark: _Mark) -> bool:
+        """An operator that is made of others is not seen here. Any of those may give its value."""
+        return any(map(mark.matches, self._results.get(operator, self._all)))
 
     def __torch_dispatch__(
         self,
@@ -74,9 +86,12 @@ class _Computed(TorchDispatchMode):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         result = op(*args, **(kwargs or {}))
-        # An op that has nothing to do, such as a dropout in eval mode, never gets here.
-        for leaf in pytree.tree_leaves((args, result)):
-            if (mark := _mark(leaf)) is not None:
-                count, total, norm = mark
-                self._by_count[count].append((total, norm))
+        self._results[op] |= _marks(result)
+        # An op that has nothing to do, such as a dropout in eval mode, gives another's operand.
+        self._all |= _marks((args, result))
         return result
+
+
+def _marks(values: Any) -> set[_Mark]:
+    marks = map(_mark, pytree.tree_leaves(values))
+    return {mark for mark in marks if mark is not None}

@@ -27,10 +27,11 @@ class EagerModel:
 
     def prepare(self) -> None:
         """The first thing in a job that calls it. It raises where there is no child."""
-        for buffer in self.module.buffers():
-            if is_real(buffer) and buffer.is_cpu and buffer.is_shared():
-                buffer.data = buffer.data.clone()
         current_job.get().confine()
+        # Memory that the child shares with its parent may be read-only now.
+        for buffer in self.module.buffers():
+            if is_real(buffer) and buffer.is_shared():
+                buffer.data = buffer.data.clone()
         # Export takes neither torch's fused path for attention nor a compiled one.
         torch.backends.mha.set_fastpath_enabled(False)
         torch.compiler.set_stance("force_eager")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from graphscope.analysis.wording import decibels
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.jobs.launch import run_again
@@ -89,6 +90,9 @@ def _measured(
     if reference.quantized or is_quantized(reference.first) or reference.floats is not None:
         sqnr, origin = _accuracy(reference, seen, finish.results)
         check = replace(check, outcome="quantized", sqnr=sqnr, inputs=origin)
+        if sqnr is not None:
+            detail = f"its SQNR against the model in float is {decibels(sqnr)}{finish.remark}"
+            check = replace(check, detail=detail, error=None)
         if not reference.differs or worst.close:
             return check
         return replace(check, outcome="differs", secondary=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from graphscope.execute.copies import storage_of
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import arguments
 from graphscope.execute.jobs.launch import run_again
@@ -18,6 +19,8 @@ from graphscope.verify.rounding.closeness import differences, tolerance
 from graphscope.verify.rounding.noise import is_quantized
 from graphscope.verify.rounding.wider import fault_among
 
+_ERROR_OF_A_TERM = 1e-9
+"""A portable kernel adds its terms up one by one, so a sum of a million is off by 1e-3."""
 _SPREAD_DB = 3.0
 """By how much the rounding of one method may vary from call to call."""
 
@@ -102,7 +105,16 @@ def _compare_results(check: Check, ran: RunResult, actual: RunResult, accepted_d
 
 
 def tolerance_for(ran: RunResult) -> float:
-    return runtime_tolerance(ran.epsilon, max(depths(ran.graph).values()))
+    of_depth = runtime_tolerance(ran.epsilon, max(depths(ran.graph).values()))
+    return max(of_depth, _longest_sum(ran) * _ERROR_OF_A_TERM)
+
+
+def _longest_sum(ran: RunResult) -> int:
+    """About how many terms a reduction may have: a whole dimension, or all for one output."""
+    inputs = [leaf for leaf in ran.inputs.leaves if storage_of(leaf) is not None]
+    outputs = [leaf.numel() for leaf in ran.outputs if storage_of(leaf) is not None]
+    fewest = max(min(outputs, default=1), 1)
+    return max((max(0, leaf.numel() // fewest, *leaf.shape) for leaf in inputs), default=0)
 
 
 def depths(graph: RunnableGraph) -> dict[str, int]:

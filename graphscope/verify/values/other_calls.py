@@ -151,9 +151,10 @@ def _fault_on(steps: _Steps, call: Inputs) -> Fault | None:
         return replace(state, call=call, last_run=runs[state.last_run])
 
     last = steps.judged[-1]
-    whole = _judge(last.owed, on_call(steps.old), on_call(steps.new))
-    if whole.outcome == "same":
-        return None
+    if last.check.outcome == "same":
+        whole = _judge(last.owed, on_call(steps.old), on_call(steps.new))
+        if whole.outcome == "same":
+            return None
     suspects = [each.owed for each in steps.judged if each.check.outcome == "same"]
     run_together(on_call(state) for owed in suspects for state in (owed.old, owed.new))
     for owed in suspects:

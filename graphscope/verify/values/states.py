@@ -46,8 +46,10 @@ class States:
         method, is_new = self.method(call, side)
         if side.live is None:
             # The graph has been edited since: its last copy stands in.
-            copies = (state for state in self._left.values() if state.snapshot is side.snapshot)
-            last = next(copies, method.latest)
+            left = list(self._left.values())
+            copies = [state for state in left if state.snapshot is side.snapshot]
+            copies += [state for state in left if state.snapshot.ids == side.snapshot.ids]
+            last = copies[0] if copies else method.latest
             if last is None:
                 return None
             return replace(last, method=method, last_run=replace(last.last_run))
