@@ -44,11 +44,14 @@ class Check:
     inputs: str = ""
     """What it ran on, in graphscope's own words: `the example`, `batch 2 of data=`."""
     node_detail: str = ""
-    """For `values`, a sentence on what the step changed, with that node's own error."""
+    """For `values`, a sentence on what the step changed, with that node's own error.
+
+    With the cause `guard`, that guard.
+    """
     since: int | None = None
     """Where it spans steps that could not be checked one by one, the first of them."""
     cause: Literal["guard", "buffer", "strides", "sharing", "unused"] | None = None
-    """Set on a check of one hazard, which stands beside the check of its link.
+    """The hazard that it is about. But for `sharing`, it stands beside the check of its link.
 
     `guard`: the file takes a call that export ruled out. `buffer`: it lacks a buffer's contents.
     `strides`: an input lies otherwise than it expects. `sharing`: examples share a tensor.

@@ -30,7 +30,7 @@ def resized(example: torch.Tensor, shape: list[int], counts_on: bool) -> torch.T
         tensor = tensor[..., :1] + torch.arange(shape[-1]).to(tensor)
     elif tensor.numel() > 0 and not tensor.any() and not example.is_complex():
         tensor = torch.full_like(tensor, example.max().item())  # A mask must let something in.
-    return dense_like(tensor, example)
+    return _laid_out_like(tensor, example)
 
 
 def following(before: torch.Tensor, now: torch.Tensor, seed: int) -> torch.Tensor:
@@ -47,8 +47,13 @@ def other_values(example: torch.Tensor, seed: int) -> torch.Tensor:
         return _scaled(example if example.any() else torch.ones_like(example), seed)
     rolled = example.roll(seed)
     if not torch.equal(rolled, example):
-        return dense_like(rolled, example)
+        return _laid_out_like(rolled, example)
     return (example == 0).to(example.dtype)
+
+
+def _laid_out_like(tensor: torch.Tensor, example: torch.Tensor) -> torch.Tensor:
+    dense: torch.Tensor = dense_like(tensor, example)
+    return dense
 
 
 def _scaled(tensor: torch.Tensor, seed: int) -> torch.Tensor:
@@ -61,7 +66,7 @@ def _counts_up(tensor: torch.Tensor) -> bool:
     """Along its last dimension, as one position alone does too."""
     if tensor.dtype not in (torch.int32, torch.int64):
         return False
-    rows = torch.atleast_1d(tensor)
+    rows = tensor if tensor.dim() > 0 else tensor[None]
     if rows.shape[-1] == 1:
         return rows.numel() == 1
     return bool((rows.diff() == 1).all())

@@ -4,7 +4,7 @@ Only the expressions of the sizes are read. To compare a symbolic size would add
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -182,7 +182,7 @@ class Sizes:
 
     def _printed(self, expr: sympy.Basic) -> str:
         """In terms of the inputs: `(x.shape[1] % 2) == 0`."""
-        names = {}
+        names: dict[sympy.Symbol, sympy.Symbol] = {}
         for size in sorted(self.dynamic, key=lambda size: not size.expr.is_Symbol):
             for symbol in size.expr.free_symbols:
                 name = size.name if size.expr.is_Symbol else f"the Dim behind {size.name}"
@@ -218,7 +218,7 @@ def _symbolic_sizes(node: fx.Node) -> Iterator[tuple[int | None, torch.SymInt]]:
     if isinstance(stated, torch.SymInt):
         yield None, stated
     elif isinstance(stated, torch.Tensor):
-        sizes = enumerate(stated.shape)
+        sizes: Iterable[tuple[int, Any]] = enumerate(stated.shape)
         yield from ((axis, size) for axis, size in sizes if isinstance(size, torch.SymInt))
 
 
@@ -245,6 +245,7 @@ def _activations(graph: fx.Graph) -> Counter[sympy.Expr]:
     for node in graph.nodes:
         stated = node.meta.get("val")
         if isinstance(stated, torch.Tensor) and any(_symbolic_sizes(node)):
-            sizes = [size if type(size) is int else size.node.expr for size in stated.shape]
+            shape: Sequence[Any] = stated.shape
+            sizes = [size if type(size) is int else size.node.expr for size in shape]
             found[sympy.Mul(stated.element_size(), *sizes)] += 1
     return found

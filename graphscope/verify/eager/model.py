@@ -30,7 +30,7 @@ class EagerModel:
         current_job.get().confine()
         # Memory that the child shares with its parent may be read-only now.
         for buffer in self.module.buffers():
-            if is_real(buffer) and buffer.is_shared():
+            if is_real(buffer) and buffer.is_shared():  # type: ignore[no-untyped-call]
                 buffer.data = buffer.data.clone()
         # Export takes neither torch's fused path for attention nor a compiled one.
         torch.backends.mha.set_fastpath_enabled(False)

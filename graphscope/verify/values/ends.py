@@ -103,9 +103,9 @@ class Ends:
         judged, self._judged = self._judged, []
         faults = {}
         for fault in faults_on_other_calls(judged):
-            check = fault.owed.placed(fault.check)
-            faults[fault.new.method] = self._replaced[check.step, check.method] = check
-            self._undone.note(check, fault.old, fault.new)
+            wrong = fault.owed.placed(fault.check)
+            faults[fault.new.method] = self._replaced[wrong.step, wrong.method] = wrong
+            self._undone.note(wrong, fault.old, fault.new)
         links = {each.owed.new.method: each for each in judged if each.check.step == call.index}
         for side, state in states:
             if _is_link(call, state) and side.live is not None:

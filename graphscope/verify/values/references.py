@@ -90,8 +90,9 @@ class References:
             )
             if own is not None:
                 # To run a model fills its buffers, which are the program's too.
-                kept = {"floats": own.floats, "began_empty": own.began_empty}
-                method.reference = replace(method.reference, **kept)
+                method.reference = replace(
+                    method.reference, floats=own.floats, began_empty=own.began_empty
+                )
 
     def left(
         self,
