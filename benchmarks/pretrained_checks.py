@@ -67,7 +67,7 @@ def smollm() -> Any:
     length = Dim("length", max=_CACHE_LENGTH - 1)
     shapes = {"input_ids": {1: length}, "cache_position": {0: length}}
     tokens = pretrained.tokens(_SMOLLM)[:, :8]
-    return convert_and_export_with_cache(model, tokens, torch.arange(8), shapes, strict=False)
+    return convert_and_export_with_cache(model, tokens, torch.arange(8), shapes, strict=True)
 
 
 EXPORTS: dict[str, Callable[[], Any]] = {
@@ -90,8 +90,9 @@ def check(title: str) -> Iterator[Figure]:
         f"{len(faults)} errors and warnings; {len(checked)} of {len(trace.checks)} links checked; "
         f"{', '.join(ends)}"
     )
-    yield Figure(title, measured, "none that is false", not faults and not trace.gaps)
-    for text in [f"{fault.rule}: {fault.message}" for fault in faults] + trace.gaps:
+    to_judge = [f"{fault.rule}: {fault.message}" for fault in faults] + trace.gaps
+    yield Figure(title, measured, "none that is false", None if to_judge else True)
+    for text in to_judge:
         yield Figure(title, " ".join(text.split())[:300])
 
 

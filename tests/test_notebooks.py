@@ -24,6 +24,7 @@ ENDINGS = {
         "def forward(self, linear_3)",
     ],
     "10-compile": ["values-changed", "divide_to_multiply", "mul_tensor"],
+    "11-export-to-device": ["portable_ops_lib", "to_executorch against the eager model: same"],
 }
 
 

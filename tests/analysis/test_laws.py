@@ -25,7 +25,7 @@ from torch.export import ExportedProgram, export
 import graphscope as gs
 from graphscope.cli import main
 from graphscope.explorer.opening import opening
-from tests.cases import compiles, faults, lowerings, missed, questions
+from tests.cases import compiles, faults, loads, lowerings, missed, questions
 from tests.explorer.asking import text
 from tests.explorer.links import Browser, distinct, node_links
 
@@ -36,6 +36,7 @@ CASES = {
     **faults.CASES,
     **missed.CASES,
     **questions.CASES,
+    **{name: loads.CASES[name] for name in ("no_kernel", "no_kernel_in_branch", "demanding_inputs")},
     "fx_partitioned": compiles.fx_partitioned,
 }
 DISTINCT = [name for name in CASES if not name.endswith("_control")]
@@ -167,6 +168,8 @@ def check_figure(topic, said, inspector):
         assert min(map(read_bytes, figures)) <= read_bytes(said)
     elif topic == "delegation":
         assert inspector["Delegation"][""] == "Not delegated"
+    elif topic == "loading" and re.match(r"\w+\[[\d,]*\]", said):
+        assert inspector["Value"]["type"].startswith(said.partition(" ")[0])
 
 
 def read_bytes(words):
@@ -227,6 +230,10 @@ def agrees(row, recorded):
     return all(value in (None, expected[name]) for name, value in asdict(row).items())
 
 
+def linked(rows):
+    return {(row.method, row.name, row.library, *row.dtypes) for row in rows}
+
+
 def counts_of_tables(trace, model=None):
     """By title and method. A table that says why it may lack rows gives no count."""
     counts = {}
@@ -259,6 +266,9 @@ def test_a_file_gives_the_figures_of_its_recording_or_unknown(name, in_company, 
             assert {row.method for row in opened.figures} == set(recorded)
             for row in opened.figures:
                 assert agrees(row, recorded[row.method]), (file.name, row, recorded[row.method])
+            if file.suffix == ".pte":
+                own = (row for row in company.trace.operators if row.model == model)
+                assert linked(opened.operators) == linked(own)
             assert "No partitioner ran" not in str(opened.summary)
             for title, count in counts_of_tables(opened).items():
                 assert count == counts.get(title, count), (file.name, title)

@@ -31,8 +31,8 @@ def links(timeline: Timeline) -> list[Check]:
 
 
 def _is_link(check: Check) -> bool:
-    """A check with a cause stands beside that of its link."""
-    return check.kind != "types" and check.cause is None
+    """A check of one hazard stands beside that of its link. Sharing is told by the link's own."""
+    return check.kind != "types" and check.cause in (None, "sharing")
 
 
 def kind_owed(step: Step) -> str:
