@@ -3,7 +3,7 @@
 import importlib
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -49,6 +49,10 @@ class FoldedArgs:
         rounded = (x * (1 / scale).to(x.dtype)).round() + zero_point
         return rounded.clamp(self.quant_min, self.quant_max).to(self.dtype)
 
+    def bound(self, quantized: int | None) -> float | None:
+        """The real number that an integer stands for."""
+        return None if quantized is None else (quantized - self.zero_point[0]) * self.scale[0]
+
     def _broadcast_to(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         shape = [-1 if axis == self.axis else 1 for axis in range(x.dim())]
         scale = torch.tensor(self.scale, dtype=torch.float64)
@@ -74,9 +78,12 @@ class _FoldedOp(Emulated):
     inputs: tuple[tuple[int, FoldedArgs], ...]
     """With the position of each argument."""
     output: FoldedArgs | None
+    has_quantized_bounds: bool = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         operands = list(args)
+        if self.has_quantized_bounds and self.output is not None:
+            operands[1:] = [self.output.bound(bound) for bound in operands[1:]]
         for position, folded in self.inputs:
             if position < len(operands):
                 operands[position] = pytree.tree_map(folded.dequantized, operands[position])
@@ -121,7 +128,22 @@ def emulated(target: Any, node: fx.Node) -> Any:
     # float only on its way into an activation that quantizes it.
     if not outputs and not any(_quantizes_a_float(user) for user in node.users):
         outputs = inputs
-    return _FoldedOp(op, tuple(inputs.items()), next(iter(outputs.values()), None))
+    output = next(iter(outputs.values()), None)
+    is_clamp = op is torch.ops.aten.clamp.default
+    has_quantized_bounds = is_clamp and output is not None and _are_quantized(node.args[1:], output)
+    return _FoldedOp(op, tuple(inputs.items()), output, has_quantized_bounds)
+
+
+def _are_quantized(bounds: Sequence[Any], args: FoldedArgs) -> bool:
+    """A later pass turns a clamp's bounds into integers, and leaves no mark of that.
+
+    They are taken for such if they fit the integers, and one is far outside the real range.
+    """
+    given = [bound for bound in bounds if bound is not None]
+    if not all(type(bound) is int and args.quant_min <= bound <= args.quant_max for bound in given):
+        return False
+    real_range = (args.quant_max - args.quant_min) * args.scale[0]
+    return any(abs(bound) > 2 * real_range for bound in given)
 
 
 def approximates(target: Any) -> bool:

@@ -139,6 +139,8 @@ class Interpreter:
             value = self._job.call(op.target, lambda: op.target(*args, **kwargs))
         else:
             value = self._job.call(op.target, lambda: self._call_on_copies(op, args, kwargs))
+        if op.kind != "module" and operators.leaves_unset(op.target) and torch.is_tensor(value):
+            value.detach().zero_()
         return value.clamp(*op.clamp) if op.clamp else value
 
     def _cond(self, predicate: Any, on_true: Any, on_false: Any, operands: Any) -> Any:

@@ -26,6 +26,7 @@ _SETS_STATE = re.compile(
     r"|.*\._(set_(?!grad_enabled)|enter_inference_mode|sdpa_kernel))"
 )
 """Dynamo puts such calls into its graph. A run undoes only those of grad mode and autocast."""
+_LEAVES_UNSET = re.compile(r"(aten\.|dim_order_ops\._)?(new_)?empty(_[a-z_]+)?(\.\w+)?")
 _READING_FUNCTIONS = (operator.getitem, basic.nothing, basic.unchanged, basic.alloc, basic.view)
 
 
@@ -86,6 +87,11 @@ def sets_state(target: Any) -> bool:
 
 def _home_of(target: Any) -> str:
     return str(namespace_of(target) or getattr(target, "__module__", None))
+
+
+def leaves_unset(target: Any) -> bool:
+    """Whether `target` gives a tensor with whatever its memory held."""
+    return bool(_LEAVES_UNSET.fullmatch(name_of(target))) and not is_foreign(target)
 
 
 def only_reads(target: Any) -> bool:

@@ -168,3 +168,18 @@ def test_a_custom_op_runs_through_its_registered_kernel():
     with gs.record(verify=(torch.ones(2),)) as trace, gs.step("triple", module):
         list(module.graph.nodes)[1].update_arg(1, 3.0)
     assert [(f.rule, f.step.name) for f in faults(trace)] == [("values-changed", "triple")]
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(2, 2, 1)
+
+    def forward(self, x):
+        return self.conv(x) + x
+
+
+def test_an_int16_convolution_before_an_add_is_not_rescaled():
+    torch.manual_seed(0)
+    trace = lower_to_int16(Residual(), (torch.randn(1, 2, 4, 4),))
+    assert [finding.step.name for finding in faults(trace)] == ["RewriteConvPass"]

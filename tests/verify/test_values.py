@@ -297,3 +297,14 @@ def test_given_inputs_replace_the_example_and_a_misfit_is_told():
 def test_a_senseless_verify_is_refused(verify, cause):
     with pytest.raises(gs.GraphscopeError, match=cause), gs.record(verify=verify):
         pass
+
+
+def test_unset_memory_is_no_difference():
+    def fill_with_zeros(module):
+        calling(module, "aten.empty_like").target = aten.zeros_like.default
+
+    model = Apply(lambda x: (x.exp().exp(), torch.empty_like(x)))
+
+    trace = verified(model, (torch.ones(500),), fill_with_zeros)
+
+    assert outcomes(trace)["fill_with_zeros"] == "same"

@@ -46,9 +46,12 @@ class Compared:
     pairs: Pairs
 
     def is_new_call(self, path: str) -> bool:
-        """Whether the step made this node, or gave it another operator."""
+        """Whether the step made this node, or gave it another operator or folded quant args."""
         old = self.before.graph.by_path.get(self.pairs.kept.get(path, ""))
-        return old is None or str(old.target) != str(self.after.graph.by_path[path].target)
+        if old is None:
+            return True
+        new = self.after.graph.by_path[path]
+        return old.kind != new.kind or (new.kind == "function" and old.target != new.target)
 
 
 def paired(before: Graph, after: Graph, lineage: Lineage) -> Pairs:

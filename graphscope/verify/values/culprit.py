@@ -34,8 +34,8 @@ def culprit(
     graph = compared.after.graph
     first = differing[0] if differing else graph.output.name
     op = graph.by_path[first]
-    is_unchanged = first in compared.pairs.operands and op.kind != "weight"
-    if is_unchanged and not compared.before.graph.overwritten():
+    is_unchanged = first in compared.pairs.operands and not compared.is_new_call(first)
+    if is_unchanged and op.kind != "weight" and not compared.before.graph.overwritten():
         found = _rewired(compared, first)
         if found is None and first == graph.output.name:
             found = _written_back(graph, worst)
