@@ -36,7 +36,9 @@ CASES = {
     **faults.CASES,
     **missed.CASES,
     **questions.CASES,
-    **{name: loads.CASES[name] for name in ("no_kernel", "no_kernel_in_branch", "demanding_inputs")},
+    **{
+        name: loads.CASES[name] for name in ("no_kernel", "no_kernel_in_branch", "demanding_inputs")
+    },
     "fx_partitioned": compiles.fx_partitioned,
 }
 DISTINCT = [name for name in CASES if not name.endswith("_control")]

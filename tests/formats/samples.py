@@ -10,6 +10,7 @@ from pathlib import Path
 from graphscope import model as m
 from graphscope.model import FrozenDict, Ref, Text, pte
 from graphscope.model.metric import Runs
+from graphscope.model.step import PatternMatch
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MATRIX = m.TensorType("f32", (2, "s0"), (1, 0))
@@ -72,6 +73,11 @@ def every_field():
     failure = m.Failure(
         "RuntimeError", "it broke", m.Failure("KeyError", "'val'"), "noise", "Traceback"
     )
+    source = m.Source("/project/net.py", 4, "if n > 4:")
+    line = m.ModelLine(source, "block", "noise", "aten.rand")
+    size = m.DynamicSize("x", 1, "length", 6, 2, 64, "x")
+    blocker = m.Blocker("narrowed", line, (line,), "n > 4", size, "length <= 16")
+    edit = m.Edit("check", "torch._check(n > 4)", source)
     steps = (
         m.Step(
             0, "DemoPartitioner", "round", None, "forward", before, after, None, 0.25, program=0
@@ -106,6 +112,8 @@ def every_field():
             traits=("keeps_state", "a trait of a later release"),
             callee="demo.backend.Demo",
             source=m.Source("/project/net.py", 3, "def forward(self, x):"),
+            blockers=(blocker,),
+            patterns=(PatternMatch("fuse_attention", ("noise",)),),
         ),
     )
     parts = (
@@ -115,7 +123,9 @@ def every_field():
     arena = pte.Arena(1, 64, (pte.PlannedTensor("run", 16, 32, 1, 1),))
     instructions = (pte.Instruction("kernel", "run", "a::b", scratch=16, state=32),) * 2
     runs = FrozenDict(run=Runs((1.0, 2.0), ((2, 4),), wrapped=True, others=1))
-    plan = pte.Plan("forward", "output", instructions, (arena,), ((2, 4),))
+    kernels = (pte.KernelNeed("a::b", "a_lib", ("f32",)),)
+    inputs = (pte.Input("x", "f32", (2, 4), (1, 0), True, "3"),)
+    plan = pte.Plan("forward", "output", instructions, (arena,), ((2, 4),), kernels, inputs)
     return m.Recording(
         steps,
         lineage={10: (3, 2), 5: (1,), 9: ()},
@@ -124,6 +134,7 @@ def every_field():
             m.Check(0, "runtime", "differs", "refused", first="run", refused=True),
             m.Check(0, "runtime", "not checked", part="a method", said="no", difference="by 3"),
             m.Check(0, "values", "same", method="decode", inputs="the example"),
+            m.Check(1, "final", "differs", node_detail="x is even", since=0, cause="guard"),
             m.Check(0, "types", "same", outputs=(MATRIX, None)),
         ),
         model="Net",
@@ -132,9 +143,12 @@ def every_field():
                 "sqnr", "dB", 0, FrozenDict(run=math.inf), FrozenDict(run="a"), "host", runs, 1e6
             ),
         ),
-        ptes=(m.Pte(0, parts, (plan,), missing=("bias",)),),
+        ptes=(m.Pte(0, parts, (plan,), ("bias",), "1.4.1", ("a::b",)),),
+        retries=(m.Retry(1, (blocker,), "it took too long", "ValueError", (edit,), 7, "no fix"),),
         accuracies=(
-            m.Accuracy(0, 4.5, (m.Layer(("run",), 4.5, 5.0, "It clips.", 3.0, 40.0),), "no"),
+            m.Accuracy(
+                0, 4.5, (m.Layer(("run",), 4.5, 5.0, "It clips.", 3.0, 40.0),), "no", "2 batches"
+            ),
         ),
         crashed=True,
         interrupted=True,
@@ -145,7 +159,11 @@ def every_field():
         gaps=("another thread was not recorded",),
         summary=m.Summary(
             (m.Counts(2, 1, 3, 4), m.Counts()),
-            (m.Finding("pass-raised", "error", 1, ("noise",), "Demo raised."),),
+            (
+                m.Finding(
+                    "pass-raised", "error", 1, ("noise",), "Demo raised.", (source,), "Mend it."
+                ),
+            ),
             ("a rule failed",),
         ),
         programs=(m.Program(model="Net"), m.Program((m.Parent(0, 0, "forward"),))),

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from graphscope import model
 from graphscope.model import pte
+from graphscope.model.step import PatternMatch
 
 Fields = Mapping[type, tuple[str, ...]]
 
@@ -23,6 +24,7 @@ KEPT: Fields = {
     model.Edit: ("kind",),
     model.Retry: ("unseen", "eager_error", "no_fix"),
     model.Remark: ("topic", "effect"),
+    PatternMatch: ("name", "nodes"),
     model.Graph: ("ids", "signature"),
     model.Partition: ("backend",),
     model.Kernel: ("name", "nodes"),
