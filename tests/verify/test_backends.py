@@ -266,7 +266,4 @@ def test_writes_to_a_buffer_and_an_input_are_followed_to_the_finished_program():
         to_edge(export(Stateful(), (torch.ones(4), torch.zeros(4)))).to_executorch()
 
     assert {check.outcome for _, check in checks(trace)} == {"same"}
-    assert notes(trace) == [
-        "ExecuTorch's runtime was not checked for method forward: "
-        "the runtime does not start from a mutated buffer's contents."
-    ]
+    assert [(f.rule, f.nodes) for f in trace.findings] == [("empty-buffer", ["b_total"])]

@@ -27,6 +27,7 @@ from graphscope.verify.rounding.closeness import (
     largest,
     tolerance,
 )
+from graphscope.verify.rounding.unrounded import StoredError
 
 Counterparts: TypeAlias = Mapping[str, Sequence[str]]
 """For each path after a step, those before whose value it may have, the likeliest first."""
@@ -56,10 +57,10 @@ def replay(
     before: RunResult,
     after: RunnableGraph,
     counterparts: Counterparts,
-    allowed: Mapping[str, torch.Tensor],
+    allowed: Mapping[str, StoredError],
     restored: Mapping[str, str] | None = None,
 ) -> Replay:
-    """`allowed` has, by path, a further error that each element may have.
+    """`allowed` has, by path, the error that a newly quantized weight may have.
 
     A node in `restored` goes on with the value of that counterpart, however far off it is.
     """
@@ -85,7 +86,7 @@ class _Follower:
         self,
         expected: NodeValues,
         counterparts: Counterparts,
-        allowed: Mapping[str, torch.Tensor],
+        allowed: Mapping[str, StoredError],
         restored: Mapping[str, str],
         epsilon: float,
     ) -> None:
@@ -133,9 +134,7 @@ class _Follower:
         if close(old, new, self.relative) or one_step_off(op, old, new):
             return True
         allowed = self._allowed.get(path)
-        if allowed is None or not _alike(old, new) or allowed.shape != new.shape:
-            return False
-        return bool(((old - new).abs() <= allowed + self.relative * old.abs()).all())
+        return allowed is not None and _alike(old, new) and allowed.covers(old, new, self.relative)
 
 
 def _alike(old: Any, new: Any) -> bool:

@@ -1,8 +1,7 @@
 """Takes quantization's rounding out of a graph, so that it cannot hide another difference."""
 
-import math
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -18,6 +17,21 @@ _GRID = (
     "group_size",
 )  # fmt: skip
 """The parameters in which a dequantize must agree with its quantize."""
+
+
+@dataclass(frozen=True, eq=False)
+class StoredError:
+    """How far a weight that is stored in integers may be from the one that was quantized."""
+
+    step: float
+    is_clipped: torch.Tensor
+    """For each element, whether it is at a limit of the integers, and so may be far off."""
+
+    def covers(self, old: torch.Tensor, new: torch.Tensor, relative: float) -> bool:
+        if self.is_clipped.shape != new.shape:
+            return False
+        is_near = (old - new).abs() <= self.step + relative * old.abs()
+        return bool((is_near | self.is_clipped).all())
 
 
 def adds_rounding(before: RunnableGraph, after: RunnableGraph) -> bool:
@@ -38,12 +52,8 @@ def without_rounding(graph: RunnableGraph) -> RunnableGraph:
     return replace(graph, ops=tuple(ops))
 
 
-def errors_of_stored_values(ran: RunResult, paths: Iterable[str]) -> dict[str, torch.Tensor]:
-    """How far each element of a dequantize at `paths` may be from the value that was quantized.
-
-    A weight that is stored in integers has no exact value in the graph. It may be one step off, or
-    any distance where it was clipped. It runs the graph, so it needs a job.
-    """
+def errors_of_stored_values(ran: RunResult, paths: Iterable[str]) -> dict[str, StoredError]:
+    """For each dequantize at `paths` that has no exact value in the graph. It needs a job."""
     wanted = set(paths)
     dequantizes = [
         placed
@@ -54,29 +64,29 @@ def errors_of_stored_values(ran: RunResult, paths: Iterable[str]) -> dict[str, t
         return {}
     operands = {path for placed in dequantizes for path in placed.operand_paths}
     values = node_values(ran, operands).values
-    errors = {}
-    for placed in dequantizes:
-        if all(path in values for path in placed.operand_paths):
-            arguments = operators.named_arguments(
-                placed.op.target, placed.op.args, placed.op.kwargs
-            )
-            for name, argument in arguments.items():
-                if isinstance(argument, Slot):
-                    arguments[name] = values[placed.prefix + placed.graph.ops[argument.index].name][
-                        0
-                    ]
-            errors[placed.path] = _largest_errors(arguments)
-    return errors
+    reached = [placed for placed in dequantizes if values.keys() >= set(placed.operand_paths)]
+    return {placed.path: _stored_error(_arguments(placed, values)) for placed in reached}
 
 
-def _largest_errors(arguments: dict[str, Any]) -> torch.Tensor:
+def _arguments(placed: PlacedOp, values: Mapping[str, list[Any]]) -> dict[str, Any]:
+    """By their names, with the value of each that is a node."""
+    op = placed.op
+    arguments = operators.named_arguments(op.target, op.args, op.kwargs)
+    for name, argument in arguments.items():
+        if isinstance(argument, Slot):
+            path = placed.prefix + placed.graph.ops[argument.index].name
+            arguments[name] = values[path][0]
+    return arguments
+
+
+def _stored_error(arguments: dict[str, Any]) -> StoredError:
     stored = next(iter(arguments.values()))
     step = float(torch.as_tensor(arguments.get("scale", arguments.get("scales", 0))).abs().max())
     is_clipped = torch.zeros_like(stored, dtype=torch.bool)
     for limit in (arguments.get("quant_min"), arguments.get("quant_max")):
         if limit is not None:
             is_clipped |= stored == limit
-    return torch.where(is_clipped, math.inf, step)
+    return StoredError(step, is_clipped)
 
 
 def _count_dequantized(graph: RunnableGraph) -> int:

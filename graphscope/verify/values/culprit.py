@@ -101,12 +101,11 @@ def _first_rewiring(compared: Compared, reader: str) -> _Rewiring | None:
 
 def _written_back(graph: RunnableGraph, worst: ValueDifference) -> Culprit | None:
     """No node differs, but an output that stands for a write leaves other contents behind."""
-    holders = {op.attribute: op.name for op in graph.ops if op.kind == "weight"}
+    holders: dict[str | int | None, str] = dict(enumerate(op.name for op in graph.inputs))
+    holders.update((op.attribute, op.name) for op in graph.ops if op.kind == "weight")
     for position, target in enumerate(graph.weights.writes):
-        if isinstance(target, int):
-            what, holder = f"input {target}", graph.inputs[target].name
-        else:
-            what, holder = f"buffer {target}", holders.get(target or "")
+        what = f"input {target}" if isinstance(target, int) else f"buffer {target}"
+        holder = holders.get(target)
         if holder is None or what != worst.what:
             continue
         slot = graph.output.args[0][position]

@@ -1,9 +1,8 @@
 """Finds the node at which two graphs begin to differ, and whether that may be no fault."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-
-import torch
 
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.run import RunResult, run
@@ -39,10 +38,11 @@ def origin_of_difference(compared: Compared) -> Origin | None:
         origin = _origin(compared, {})
     if origin is None or not unrounded.adds_rounding(compared.before.graph, compared.after.graph):
         return origin
-    try:
-        return _origin_without_rounding(compared) or replace(origin, quantizes=True, excuse=None)
-    except UnrunnableError as error:
-        return replace(origin, excuse=f"its rounding cannot be taken out: {error.reason}")
+    # If the graphs cannot run without their rounding, all that is known is that it was added.
+    with suppress(UnrunnableError):
+        if remaining := _origin_without_rounding(compared):
+            return remaining
+    return replace(origin, quantizes=True, excuse=None)
 
 
 def _origin_without_rounding(compared: Compared) -> Origin | None:
@@ -56,7 +56,7 @@ def _origin_without_rounding(compared: Compared) -> Origin | None:
     return _origin(plain, unrounded.errors_of_stored_values(after, new_paths))
 
 
-def _origin(compared: Compared, allowed: Mapping[str, torch.Tensor]) -> Origin | None:
+def _origin(compared: Compared, allowed: Mapping[str, unrounded.StoredError]) -> Origin | None:
     before, graph, counterparts = compared.before, compared.after.graph, compared.pairs.counterparts
     replayed = replay(before, graph, counterparts, allowed)
     left = _left_by(before, replayed)
