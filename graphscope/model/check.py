@@ -46,17 +46,19 @@ class Check:
     node_detail: str = ""
     """For `values`, a sentence on what the step changed, with that node's own error.
 
-    With the cause `guard`, that guard.
+    For `eager`, a sentence on the inputs that export has fused. With the cause `guard`, that guard.
     """
     since: int | None = None
     """Where it spans steps that could not be checked one by one, the first of them."""
-    cause: Literal["guard", "buffer", "strides", "sharing", "unused"] | None = None
-    """The hazard that it is about. But for `sharing`, it stands beside the check of its link.
+    cause: Literal["guard", "buffer", "strides", "unused"] | None = None
+    """The hazard that it is about. It stands beside the check of its link.
 
     `guard`: the file takes a call that export ruled out. `buffer`: it lacks a buffer's contents.
-    `strides`: an input lies otherwise than it expects. `sharing`: examples share a tensor.
+    `strides`: an input lies otherwise than it expects.
     `unused`: some of the user's inputs were not run.
     """
+    in_pytorch: bool = False
+    """For `final`: the last graph that runs in PyTorch stood in for the program."""
 
     @property
     def description(self) -> str:

@@ -25,6 +25,7 @@ from tests.verify.stories import (
 
 aten = torch.ops.aten
 INPUTS = (torch.ones(2),)
+NO_RESULT = "left a graph that gives no result on the inputs given as verify="
 
 
 @pytest.fixture
@@ -63,9 +64,7 @@ def test_a_pass_that_makes_a_loop_endless_is_blamed(can_fork, impatient, monkeyp
         PassManager(passes)(module)
 
     assert faults(trace) == [("count_down", "while_loop")]
-    assert errors(trace) == [
-        "count_down left a graph that gives no result: while_loop was still running after 1 s."
-    ]
+    assert errors(trace) == [f"count_down {NO_RESULT}: while_loop was still running after 1 s."]
     assert outcomes(trace)["later"] == "not checked"
 
 
@@ -116,16 +115,14 @@ def test_a_pass_that_brings_in_a_crash_is_blamed(function, ending, capfd):
     trace = relu_becomes(function)
 
     assert faults(trace) == [("swap", "relu")]
-    assert errors(trace) == [
-        f"swap left a graph that gives no result: relu ({function.__name__}) {ending}."
-    ]
+    assert errors(trace) == [f"swap {NO_RESULT}: relu ({function.__name__}) {ending}."]
     assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.slow
 def test_an_op_that_blocks_is_stopped(impatient):
     assert errors(relu_becomes(stall)) == [
-        "swap left a graph that gives no result: relu (stall) was still running after 1 s."
+        f"swap {NO_RESULT}: relu (stall) was still running after 1 s."
     ]
 
 
@@ -187,7 +184,7 @@ def test_the_passes_of_one_stage_are_run_by_one_child(monkeypatch):
         PassManager([as_pass(copy_last_input, f"right_{index}") for index in range(6)])(module)
 
     assert [outcomes(trace)[f"right_{index}"] for index in range(6)] == ["same"] * 6
-    assert forks.call_count == 1
+    assert forks.call_count == 2  # The first graph runs alone, to choose the calls.
 
 
 def test_an_op_that_is_too_slow_for_a_shared_child_is_no_fault(monkeypatch):

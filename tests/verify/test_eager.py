@@ -104,6 +104,14 @@ def test_a_healthy_model_is_the_same(name):
     assert first_end(HEALTHY[name]()).outcome == "same"
 
 
+def test_memory_that_is_not_set_is_no_fault():
+    def with_garbage(x):
+        return torch.empty_like(x) if torch.compiler.is_exporting() else x.exp()
+
+    check = first_end(exported(Unary(with_garbage), X))
+    assert check.detail == "its results depend on memory that it has not set"
+
+
 def test_the_users_model_and_files_are_left_alone(tmp_path):
     class Logging(Total):
         def forward(self, x):

@@ -130,6 +130,27 @@ def test_a_fault_in_steps_that_pytorch_cannot_run_is_found_by_the_runtime(monkey
     assert finding.message.startswith("Some step from turn to to_executorch changed the results")
 
 
+def test_a_kernel_that_is_wrong_from_the_second_call_on(monkeypatch):
+    def tangent_for_sine(node):
+        chosen = substitute(node)
+        is_final = node.target is torch.ops.aten.sin.out
+        return chosen._replace(function=lambda x, **_: x.tan()) if is_final else chosen
+
+    class Wavy(Total):
+        def forward(self, x):
+            result = self.total.sin() + x.exp()
+            self.total.add_(x)
+            return result
+
+    substitute = substitutes.substitute
+    monkeypatch.setattr("graphscope.execute.freeze.substitute", tangent_for_sine)
+    with gs.record(verify=True) as trace:
+        to_edge(export(Wavy(), (X[0],))).to_executorch()
+
+    ((_, check),) = checks(trace, "runtime")
+    assert (check.inputs, check.first) == ("a second call", "aten_sin_default")
+
+
 def test_a_sum_of_a_million_terms_is_only_rounded():
     shapes = ({1: Dim("terms", min=2, max=1_000_000)},)
     with gs.record(verify=True) as trace:
@@ -144,7 +165,7 @@ def test_where_the_runtime_lacks_the_backend_the_last_graph_stands_in():
         ends.lower(export(nn.Linear(4, 3), (X,)), partitioners=[VulkanPartitioner()])
 
     (check,) = last_ends(trace)
-    assert check.outcome == "same"
+    assert (check.outcome, check.in_pytorch) == ("same", True)
     assert "this is the last graph that runs in PyTorch, since VulkanBackend" in check.detail
 
 

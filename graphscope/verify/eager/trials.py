@@ -70,8 +70,11 @@ def _trial(
     found = differences(eager, ran, relative)
     if not found:
         return Trial(call, UnrunnableError("the model has no results to compare"))
-    if found[0].close or fault_among(replace(ran, inputs=call), eager, relative) is None:
-        return Trial(call, seen, found[0])
+    try:
+        if found[0].close or fault_among(replace(ran, inputs=call), eager, relative) is None:
+            return Trial(call, seen, found[0])
+    except UnrunnableError as error:
+        return Trial(call, UnrunnableError(error.reason, error.said))
     if node_values(ran, wanted=()).random:
         return Trial(call, UnrunnableError("the model draws its random numbers in another way"))
     return Trial(call, seen, found[0], wrong=True)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from graphscope.execute import operators
 from graphscope.execute.copies import WeightCopy, storage_of
 from graphscope.execute.errors import StoppedError, UnrunnableError
 from graphscope.execute.inputs import Inputs, arguments
@@ -20,14 +21,33 @@ _MOST_WEIGHT_BYTES = 1 << 30
 
 
 def fault_among(exact: RunResult, actual: RunResult, relative: float) -> ValueDifference | None:
-    """The worst difference of `actual` that rounding does not explain. It needs a job."""
+    """The worst difference of `actual` that rounding does not explain. It needs a job.
+
+    Raises UnrunnableError if they differ only where both may hold anything.
+    """
     found = [each for each in differences(exact, actual, relative) if not each.close]
+    if found and (unset := _unset_results(exact)):
+        found = [each for each in found if each.what not in unset]
+        if not found:
+            raise UnrunnableError("its results depend on memory that it has not set")
     if found and not is_quantized(exact.graph):
         allowed = _own_errors(exact)
         found = [
             each for each in found if not 0 < each.noise <= _MARGIN * allowed.get(each.what, 0)
         ]
     return beyond_rounding(exact, found) if found else None
+
+
+def _unset_results(exact: RunResult) -> set[str]:
+    """Those that change with what `torch.empty` happens to hold. A run has zeros there."""
+
+    def with_ones(path: str, op: Op, value: Any) -> Any:
+        return torch.ones_like(value) if operators.leaves_unset(op.target) else value
+
+    if not any(operators.leaves_unset(op.target) for op in exact.graph.by_path.values()):
+        return set()
+    other = run(exact.graph, exact.inputs, with_ones)
+    return {each.what for each in differences(exact, other, 0.0) if not each.close}
 
 
 def _own_errors(exact: RunResult) -> dict[str, float]:

@@ -8,6 +8,7 @@ from graphscope.analysis.wording import decibels
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.jobs.launch import run_again
+from graphscope.execute.run import RunResult
 from graphscope.model import Check
 from graphscope.verify.accuracy.sqnr import Sqnr
 from graphscope.verify.calls.calls import named
@@ -60,6 +61,7 @@ def distances(model: Results, finish: Results) -> list[Distance]:
 def final_check(method: Check, seen: InPyTorch, finish: Finish, faults: Sequence[Check]) -> Check:
     """`faults` are the method's other checks that differ. Each answers for itself, but a span."""
     check = replace(method, kind="final", outcome="not checked")
+    check = replace(check, in_pytorch=finish.why_in_pytorch is not None)
     reference = seen.reference
     found = distances(seen.model, finish.results)
     if reference is not None and found:
@@ -104,9 +106,13 @@ def _measured(
         return replace(check, outcome="differs", secondary=True, inputs=found[0].call.name)
     if reference.meant:
         return replace(check, detail=reference.meant, difference=str(worst))
-    if found[0].sqnr >= _ADDS_UP_DB or _is_rounding(seen.model, finish.results, found[0].call):
-        return same
-    return replace(check, outcome="differs", inputs=found[0].call.name)
+    call = found[0].call
+    try:
+        if found[0].sqnr >= _ADDS_UP_DB or _is_rounding(seen.model[call], finish.results[call]):
+            return same
+    except UnrunnableError as error:
+        return replace(check, detail=error.reason, said=error.said, difference=str(worst))
+    return replace(check, outcome="differs", inputs=call.name)
 
 
 def _accuracy(reference: Reference, seen: InPyTorch, actual: Results) -> tuple[float | None, str]:
@@ -120,10 +126,5 @@ def _accuracy(reference: Reference, seen: InPyTorch, actual: Results) -> tuple[f
     return pooled.decibels, batches.origin
 
 
-def _is_rounding(model: Results, finish: Results, call: Inputs) -> bool:
-    expected, actual = model[call], finish[call]
-    try:
-        fault = run_again(lambda: fault_among(expected, actual, tolerance_for(actual)), expected)
-    except UnrunnableError:
-        return False
-    return fault is None
+def _is_rounding(expected: RunResult, actual: RunResult) -> bool:
+    return run_again(lambda: fault_among(expected, actual, tolerance_for(actual)), expected) is None

@@ -97,7 +97,7 @@ def _compare_results(check: Check, ran: RunResult, actual: RunResult, accepted_d
     try:
         wrong = run_again(lambda: fault_among(expected, actual, relative), ran)
     except UnrunnableError as error:
-        detail = f"{worst}, and its rounding is unknown: {error.reason}"
+        detail = f"{worst}, which may be no fault: {error.reason}"
         return replace(check, outcome="not checked", detail=detail, said=error.said)
     if wrong is None:
         return rounded

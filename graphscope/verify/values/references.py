@@ -204,5 +204,8 @@ def _with_shared_inputs(end: FirstEnd, first: RunResult, live: LiveGraph) -> Che
         pair = inputs[earlier], inputs[later]
         if any(ops.index(op) not in first.graph.last_reads for op in pair):
             names = (pair[0].name, pair[1].name)
-            return replace(end.check, nodes=(*end.check.nodes, *names), cause="sharing")
+            fused = (
+                f"It took {' and '.join(names)} for one input, as their examples were one tensor."
+            )
+            return replace(end.check, nodes=(*end.check.nodes, *names), node_detail=fused)
     return end.check

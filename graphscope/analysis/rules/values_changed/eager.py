@@ -40,15 +40,13 @@ def _export(timeline: Timeline, check: Check) -> Finding:
             f"the eager model takes: {check.description}."
         )
         return error(check.step, check.nodes, message)
-    seen = f"differs from the eager model on {check.inputs}: {check.description}."
-    if check.cause == "sharing":
-        *_, first, second = check.nodes
-        message = (
-            f"{culprit} took {first} and {second} for one input, since their examples were one "
-            f"tensor. The graph {seen}"
-        )
-        return replace(error(check.step, check.nodes, message), advice=_SHARED)
-    message = f"{culprit} made a graph that {seen} The first node that differs is {check.nodes[0]}."
+    message = (
+        f"{culprit} made a graph that differs from the eager model on {check.inputs}: "
+        f"{check.description}. The first node that differs is {check.nodes[0]}."
+    )
+    if check.node_detail:
+        fused = error(check.step, check.nodes, f"{message} {check.node_detail}")
+        return replace(fused, advice=_SHARED)
     return replace(error(check.step, check.nodes, message), advice=_FROZEN)
 
 
