@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import torch
+from torch.autograd.graph import GradientEdge, get_gradient_edge
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -14,6 +15,7 @@ from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.randomness import seeded
 from graphscope.verify.compiled.arguments import Arguments, FreshInputs, Held
 from graphscope.verify.compiled.arithmetic import Widened
+from graphscope.verify.compiled.backward import pull_back
 
 
 class Effect(NamedTuple):
@@ -101,22 +103,27 @@ def gradients(
     leaves: Mapping[int, torch.Tensor],
     names: Sequence[str],
 ) -> Effects:
-    roots = {
-        position: output
-        for position, output in enumerate(outputs)
-        if position in differentiated and torch.is_tensor(output) and output.requires_grad
-    }
-    if not roots or not leaves:
-        raise UnrunnableError("none of its results has a gradient")
-    tangents = [tangent(position, root.shape, root.dtype) for position, root in roots.items()]
-    found = torch.autograd.grad(
-        list(roots.values()), list(leaves.values()), tangents, allow_unused=True
-    )
+    edges = [get_gradient_edge(leaf) for leaf in leaves.values()]
+    found = gradients_at(edges, outputs, differentiated)
     effects: Effects = {}
     for (position, leaf), gradient in zip(leaves.items(), found, strict=True):
         value = torch.zeros_like(leaf) if gradient is None else gradient
         effects[gradient_of(position, names)] = value
     return effects
+
+
+def gradients_at(
+    edges: Sequence[GradientEdge], outputs: Sequence[Any], differentiated: Container[int]
+) -> Sequence[torch.Tensor | None]:
+    roots = {
+        position: output
+        for position, output in enumerate(outputs)
+        if position in differentiated and torch.is_tensor(output) and output.requires_grad
+    }
+    if not roots or not edges:
+        raise UnrunnableError("none of its results has a gradient")
+    tangents = [tangent(position, root.shape, root.dtype) for position, root in roots.items()]
+    return pull_back(list(roots.values()), tangents, edges)
 
 
 def tangent(position: int, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:

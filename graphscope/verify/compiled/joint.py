@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 from torch._functorch._aot_autograd import descriptors
+from torch.autograd.graph import GradientEdge, get_gradient_edge
+from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from graphscope.capture.snapshot.value_types import example_of
@@ -147,12 +149,13 @@ class _Search:
     def __init__(self, source: GraphCopy, joint: Joint, made_from: Mapping[str, Sequence[str]]):
         self._made_from = made_from
         self._values: dict[fx.Node, Any] = {}
-        self._gradients: dict[fx.Node, Any] = {}
-        """In the order in which autograd came by them."""
+        self._edges: dict[fx.Node, GradientEdge] = {}
+        self._outputs: Sequence[Any] = ()
+        self._differentiated = joint.differentiated
         self._joint_values: dict[str, Any] = {}
         self._backward: set[str] = set()
         self._detached: set[str] = set()
-        effects_of(partial(source, tap=self._keep), joint.given, None, joint.differentiated)
+        effects_of(partial(source, tap=self._keep), joint.given)
         joint.run(partial(joint.graph, tap=self._keep_joint))
 
     def wrong_value(self) -> _Found | None:
@@ -164,8 +167,10 @@ class _Search:
 
     def wrong_gradient(self) -> _Found | None:
         """A value's gradient is computed by the backward ops of its users."""
-        for node, gradient in self._gradients.items():
-            if self._is_computed(gradient):
+        edges = list(self._edges.values())
+        gradients = runs.gradients_at(edges, self._outputs, self._differentiated)
+        for node, gradient in reversed(list(zip(self._edges, gradients, strict=True))):
+            if gradient is None or self._is_computed(gradient):
                 continue
             for user in reversed(node.users):
                 if made := [name for name in self._made(user) if name in self._backward]:
@@ -181,15 +186,13 @@ class _Search:
         return any(agrees(value, other) for other in self._joint_values.values())
 
     def _keep(self, node: fx.Node, value: Any) -> Any:
-        if torch.is_tensor(value):
+        if node.op == "output":
+            self._outputs = pytree.tree_leaves(value)
+        elif torch.is_tensor(value):
             self._values[node] = kept(value)
             if value.requires_grad:
-                value.register_hook(partial(self._keep_gradient, node))  # type: ignore[no-untyped-call]
+                self._edges[node] = get_gradient_edge(value)
         return value
-
-    def _keep_gradient(self, node: fx.Node, gradient: torch.Tensor | None) -> None:
-        if gradient is not None:
-            self._gradients[node] = kept(gradient)
 
     def _keep_joint(self, node: fx.Node, value: Any) -> Any:
         self._joint_values[node.name] = kept(value)

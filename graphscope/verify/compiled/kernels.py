@@ -17,6 +17,7 @@ import torch
 from torch import fx
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from graphscope.analysis.wording import listed
 from graphscope.execute.job import current_job
 from graphscope.model import Check, Graph
 from graphscope.verify.compiled.arguments import Arguments, FreshInputs, hold
@@ -148,7 +149,8 @@ def _is_mask(node: fx.Node) -> bool:
 
 
 def _is_drawn(node: fx.Node) -> bool:
-    if node.target is torch.ops.prims.convert_element_type.default:
+    is_cast = node.target is torch.ops.prims.convert_element_type.default
+    if is_cast or getattr(node.target, "is_view", False):
         return _is_drawn(node.all_input_nodes[0])
     return node.target is torch.ops.prims.inductor_random.default
 
@@ -198,11 +200,17 @@ def _trail(graph: GraphCopy, ends: Sequence[Any], agreement: Mapping[str, bool])
 
 def _in_kernel(check: Check, snapshot: Graph, first: str, trail: Sequence[str]) -> Check:
     """Names the kernel that computes `first`. A view has none, and reads what its operand's did."""
-    before = trail[: trail.index(first) + 1] if first in trail else ()
-    for name in reversed(before):
-        for tag in snapshot.kernels.get(name, ()):
-            kernel = snapshot.partitions[tag].kernel
-            assert kernel is not None
-            nodes = sorted(kernel.nodes, key=lambda node: node not in before)
-            return replace(check, part=f"kernel {tag}", nodes=tuple(nodes), first=first)
-    return replace(check, nodes=tuple(before) or (first,), first=first)
+    suspects = trail[: trail.index(first) + 1] if first in trail else [first]
+    last = next((name for name in reversed(suspects) if name in snapshot.kernels), None)
+    if last is None:
+        sentence = f"The difference begins at {listed(suspects)}, which no kernel computes."
+        return replace(check, nodes=tuple(suspects), node_detail=sentence)
+    tag = snapshot.kernels[last][0]
+    kernel = snapshot.partitions[tag].kernel
+    assert kernel is not None
+    nodes = sorted(kernel.nodes, key=lambda node: node not in suspects)
+    sentence = f"The difference begins in kernel {tag}, which computes {listed(nodes)}"
+    if last != first:
+        nodes.append(first)
+        sentence += f", or at {first}, which reads its result"
+    return replace(check, nodes=tuple(nodes), node_detail=f"{sentence}.")

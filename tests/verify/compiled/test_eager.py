@@ -70,6 +70,16 @@ def test_the_eager_run_writes_to_no_file(tmp_path):
     assert (faults(trace), outcomes(trace, "eager")) == ([], ["not checked"])
 
 
+def test_a_hook_on_a_gradient_is_no_fault(monkeypatch):
+    def function(x):
+        y = x.sin()
+        y.register_hook(lambda gradient: gradient * 2)
+        return y.cos()
+
+    monkeypatch.setattr("graphscope.verify.compiled.backward._engine_runs", lambda: False)
+    assert faults(verified(function, leaf(4), backend="aot_eager", backward=True)) == []
+
+
 def test_a_frame_is_not_run_past_a_graph_break():
     def function(x):
         x = x.sin()

@@ -8,7 +8,15 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.nn import functional
 from torch.nn.attention.flex_attention import flex_attention
 
-from tests.verify.compiled.stories import aten, decomposing, faults, leaf, message, verified
+from tests.verify.compiled.stories import (
+    aten,
+    decomposing,
+    faults,
+    leaf,
+    message,
+    outcomes,
+    verified,
+)
 
 
 def outcome_of(trace, name):
@@ -24,12 +32,15 @@ def test_a_wrong_decomposition_is_found_in_training(sign, expected):
     assert faults(trace) == expected
 
 
-@pytest.mark.parametrize("backward", [False, True])
-def test_a_wrong_backward_decomposition_is_found_once_with_or_without_backward(backward):
+@pytest.mark.parametrize(("backward", "has_engine"), [(False, True), (True, True), (True, False)])
+def test_a_wrong_backward_decomposition_is_found_once(backward, has_engine, monkeypatch):
+    if not has_engine:  # As in a child of a torch that was built for GPUs.
+        monkeypatch.setattr("graphscope.verify.compiled.backward._engine_runs", lambda: False)
     backend = decomposing({aten.tanh_backward.default: lambda grad, y: grad * (1 - y)})
     trace = verified(lambda x: x.cos().tanh().exp(), leaf(4, 8), backend=backend, backward=backward)
     assert faults(trace) == [("AOTAutograd", ["mul_1", "rsub"])]
     assert "stands for the gradient of tanh" in message(trace)
+    assert outcomes(trace, "final") == ["same", "differs" if backward else "not checked"]
 
 
 @pytest.mark.parametrize(("tanh", "expected"), [(torch.sigmoid, "differs"), (None, "same")])

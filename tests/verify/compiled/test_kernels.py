@@ -33,7 +33,7 @@ def test_a_wrong_lowering_is_an_error_on_the_first_kernel_that_differs():
 
 def test_a_wrong_lowering_in_the_backward_graph_is_found_in_spite_of_a_dropout():
     def function(x):
-        return functional.dropout(x.sin(), 0.3)
+        return functional.dropout(x.sin().t(), 0.3)
 
     with lowering(aten.cos, instead=aten.sin):
         trace = verified(function, leaf(4, 8), backward=True)

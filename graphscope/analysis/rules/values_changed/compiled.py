@@ -52,10 +52,8 @@ def _of_dynamo(check: Check) -> Finding:
 
 def _of_kernels(timeline: Timeline, check: Check) -> Finding:
     culprit = who(timeline, timeline.steps[check.step])
-    message = (
-        f"{culprit} made code that disagrees with its graph{_on(check)}: {check.detail}. "
-        f"The difference begins in {check.part}, which computes {listed(check.nodes)}."
-    )
+    seen = f"made code that disagrees with its graph{_on(check)}: {check.detail}."
+    message = f"{culprit} {seen} {check.node_detail}"
     return replace(error(check.step, check.nodes, message), advice=_FOR_KERNELS)
 
 
