@@ -135,13 +135,14 @@ def emulated(target: Any, node: fx.Node) -> Any:
 
 
 def _are_quantized(bounds: Sequence[Any], args: FoldedArgs) -> bool:
-    """A later pass turns a clamp's bounds into integers, and leaves no mark of that.
-
-    They are taken for such if they fit the integers, and one is far outside the real range.
-    """
+    """Backends turn a clamp's bounds into integers in a later pass, which leaves no mark."""
     given = [bound for bound in bounds if bound is not None]
     if not all(type(bound) is int and args.quant_min <= bound <= args.quant_max for bound in given):
         return False
+    # A ReLU's lower bound is 0 before that pass, and the zero point after it.
+    zero_point = args.zero_point[0]
+    if bounds and zero_point != 0 and bounds[0] in (0, zero_point):
+        return bool(bounds[0] == zero_point)
     real_range = (args.quant_max - args.quant_min) * args.scale[0]
     return any(abs(bound) > 2 * real_range for bound in given)
 

@@ -8,7 +8,7 @@ from torch import nn
 
 import graphscope as gs
 from graphscope.analysis.facts.coverage import coverage
-from tests.cases import arm, questions
+from tests.cases import RELEASE, arm, questions
 from tests.cases.missed import Unary
 from tests.verify.stories import checks
 
@@ -182,4 +182,6 @@ class Residual(nn.Module):
 def test_an_int16_convolution_before_an_add_is_not_rescaled():
     torch.manual_seed(0)
     trace = lower_to_int16(Residual(), (torch.randn(1, 2, 4, 4),))
-    assert [finding.step.name for finding in faults(trace)] == ["RewriteConvPass"]
+    # ExecuTorch 1.6 has mended it.
+    expected = ["RewriteConvPass"] if RELEASE < (1, 6) else []
+    assert [finding.step.name for finding in faults(trace)] == expected

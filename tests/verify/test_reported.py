@@ -7,11 +7,17 @@ from executorch.exir import EdgeCompileConfig, to_edge, to_edge_transform_and_lo
 from torch import nn
 
 import graphscope as gs
+from tests.cases import RELEASE
 from tests.cases.faults import Apply
 from tests.cases.lowerings import _export_quantized, _xnnpack_quantizer
 from tests.verify.stories import faults, outcomes
 
 pytestmark = pytest.mark.slow
+
+
+def until_mended(*fault):
+    """ExecuTorch 1.6 no longer has these faults."""
+    return [fault] if RELEASE < (1, 6) else []
 
 
 class SideBranch(nn.Module):
@@ -34,7 +40,9 @@ def lower_side_branch(input_count):
 
 
 def test_xnnpack_hands_its_channels_last_copy_to_a_side_branch():
-    assert faults(lower_side_branch(1)) == [("ChannelsLastTaggedReshapePass", "aten_tanh_default")]
+    expected = until_mended("ChannelsLastTaggedReshapePass", "aten_tanh_default")
+
+    assert faults(lower_side_branch(1)) == expected
     assert faults(lower_side_branch(2)) == []
 
 
@@ -64,12 +72,16 @@ def lower_add(alpha):
 
 
 def test_cortex_m_loses_the_alpha_of_an_add():
-    assert faults(lower_add(3)) == [("AtenToCortexMPass", "cortex_m_quantized_add_default")]
+    expected = until_mended("AtenToCortexMPass", "cortex_m_quantized_add_default")
+
+    assert faults(lower_add(3)) == expected
     assert faults(lower_add(1)) == []
 
 
-def test_a_clamp_whose_bounds_become_integers_is_no_fault():
-    trace = lower_to_cortex_m(Apply(lambda x: x.clamp(-1.0, 1.0)), (torch.linspace(-5, 5, 24),))
+@pytest.mark.parametrize("bounds", [(-1.0, 1.0), (0, None), (0, 6)])
+def test_a_clamp_whose_bounds_become_integers_is_no_fault(bounds):
+    trace = lower_to_cortex_m(Apply(lambda x: x.clamp(*bounds)), (torch.linspace(-1.2, 1.1, 24),))
 
     assert faults(trace) == []
+    assert outcomes(trace)["FoldAndAnnotateQParamsPass"] == "same"
     assert outcomes(trace)["QuantizedClampActivationPass"] == "same"
