@@ -1,8 +1,7 @@
 """Computes gradients in a forked child, also where autograd's engine refuses to.
 
 A build of torch for GPUs starts threads for them, even if only the CPU is used. Its engine then
-raises in any child. The nodes of autograd's graph can still be called, one after the other,
-though without the hooks on tensors.
+raises in any child. The nodes of autograd's graph can still be called, one after the other.
 """
 
 from collections import Counter, defaultdict
@@ -13,6 +12,21 @@ from typing import Any
 import torch
 from torch.autograd.function import BackwardCFunction
 from torch.autograd.graph import GradientEdge, get_gradient_edge
+
+_HOOKS = "graphscope's hooks"
+
+
+def note_hooks() -> None:
+    """For the rest of a child's life. Only the engine can reach the hooks that autograd keeps."""
+    register = torch.Tensor.register_hook
+
+    def noting(tensor: torch.Tensor, hook: Any) -> Any:
+        handle = register(tensor, hook)  # type: ignore[no-untyped-call]
+        edge = get_gradient_edge(tensor)
+        edge.node.metadata.setdefault(_HOOKS, []).append((edge.output_nr, hook))  # type: ignore[attr-defined]
+        return handle
+
+    torch.Tensor.register_hook = noting  # type: ignore[method-assign]
 
 
 def pull_back(
@@ -55,6 +69,7 @@ def _walk(roots: Sequence[GradientEdge], tangents: Sequence[Any]) -> dict[Any, d
     ready = [node for node in arrived if not waits_for[node]]
     while ready:
         node = ready.pop()
+        _apply_hooks(node, arrived[node])
         edges = [edge for edge in node.next_functions if edge[0] is not None]
         gradients = _call(node, arrived[node]) if edges and arrived[node] else [None] * len(edges)
         for (receiver, number), gradient in zip(edges, gradients, strict=True):
@@ -64,6 +79,12 @@ def _walk(roots: Sequence[GradientEdge], tangents: Sequence[Any]) -> dict[Any, d
             if not waits_for[receiver]:
                 ready.append(receiver)
     return arrived
+
+
+def _apply_hooks(node: Any, arrived: dict[int, Any]) -> None:
+    for number, hook in node.metadata.get(_HOOKS, ()):
+        if number in arrived and (changed := hook(arrived[number])) is not None:
+            arrived[number] = changed
 
 
 def _senders(roots: Sequence[Any]) -> Counter[Any]:
@@ -86,7 +107,7 @@ def _call(node: Any, arrived: dict[int, Any]) -> list[Any]:
     """One gradient for each edge that leads somewhere."""
     given = [arrived.get(number) for number in range(len(node._input_metadata))]
     if isinstance(node, BackwardCFunction):
-        result, needed = _call_in_python(node, given), node.needs_input_grad
+        result, needed = _call_in_python(node, given), list(node.needs_input_grad)
     else:
         result, needed = node(*given), [edge[0] is not None for edge in node.next_functions]
     results = result if isinstance(result, tuple | list) else [result]

@@ -94,7 +94,6 @@ def _run(
     # With nested tensors it gives zeros for padding, where it is meant to give any value.
     nn.TransformerEncoder.use_nested_tensor = property(lambda _: False)  # type: ignore[assignment]
     _seed_python()
-    hooks = _note_hooks()
     names = traced.arguments.names
     tensors = {n: value for n, value in enumerate(traced.inputs) if torch.is_tensor(value)}
     is_unwritten = {position: _watch(tensor) for position, tensor in tensors.items()}
@@ -112,7 +111,7 @@ def _run(
         leaves = {n: tensor for n, tensor in tensors.items() if tensor.requires_grad}
         has_gradient = any(torch.is_tensor(value) and value.requires_grad for value in outputs)
         are_leaves = leaves and all(tensor.is_leaf for tensor in leaves.values())
-        if has_gradient and are_leaves and not hooks:
+        if has_gradient and are_leaves:
             effects |= runs.gradients(outputs, EVERY_OUTPUT, leaves, names)
     return effects
 
@@ -121,19 +120,6 @@ def _seed_python() -> None:
     random.seed(0)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(0)
-
-
-def _note_hooks() -> list[Any]:
-    """Dynamo may trace a tensor's hook into the graph, and a child may be unable to run it."""
-    hooks: list[Any] = []
-    register = torch.Tensor.register_hook
-
-    def noting(tensor: torch.Tensor, hook: Any) -> Any:
-        hooks.append(hook)
-        return register(tensor, hook)  # type: ignore[no-untyped-call]
-
-    torch.Tensor.register_hook = noting  # type: ignore[assignment,method-assign]
-    return hooks
 
 
 def _watch(tensor: torch.Tensor) -> Callable[[], bool]:

@@ -9,6 +9,7 @@ from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.job import current_job
 from graphscope.execute.jobs.launch import run_job
+from graphscope.verify.compiled.backward import note_hooks
 from graphscope.verify.compiled.graph_copy import failure
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ def run_confined(
     def confined() -> T:
         current_job.get().confine()
         _forbid_compiling()
+        note_hooks()
         try:
             return work()
         except Exception as error:  # noqa: BLE001 - the user's code may raise anything

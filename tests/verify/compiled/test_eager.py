@@ -77,7 +77,9 @@ def test_a_hook_on_a_gradient_is_no_fault(monkeypatch):
         return y.cos()
 
     monkeypatch.setattr("graphscope.verify.compiled.backward._engine_runs", lambda: False)
-    assert faults(verified(function, leaf(4), backend="aot_eager", backward=True)) == []
+    trace = verified(function, leaf(4), backend="aot_eager", backward=True)
+    assert faults(trace) == []
+    assert outcomes(trace, "eager") + outcomes(trace, "final") == ["same"] * 3
 
 
 def test_a_frame_is_not_run_past_a_graph_break():
