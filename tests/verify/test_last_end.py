@@ -16,9 +16,10 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 import graphscope as gs
 from graphscope.execute import substitutes
-from tests.cases import RELEASE, ends, lowerings
+from tests.cases import RELEASE, arm, ends, lowerings
 from tests.cases.missed import Binary, Unary
 from tests.verify.stories import Total, calling, checks, drop
+from tests.verify.test_arm import attention
 
 pytestmark = pytest.mark.slow
 X = ends.random(2, 4)
@@ -149,6 +150,17 @@ def test_a_kernel_that_is_wrong_from_the_second_call_on(monkeypatch):
 
     ((_, check),) = checks(trace, "runtime")
     assert (check.inputs, check.first) == ("a second call", "aten_sin_default")
+
+
+def test_the_rounding_of_a_backends_passes_adds_up_on_other_calls_too():
+    model, (image,) = attention()
+    with gs.record(data=[(image.flip(1),), (image * 0.9,)]) as trace:
+        arm.lower_to_tosa(model, (image,))
+
+    assert faults(trace) == []
+    assert [(check.outcome, check.inputs) for check in last_ends(trace)] == [
+        ("quantized", "2 batches of data=")
+    ]
 
 
 def test_a_sum_of_a_million_terms_is_only_rounded():

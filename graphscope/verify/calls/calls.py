@@ -2,7 +2,11 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+import torch
+
+from graphscope.execute.copies import identical
 from graphscope.execute.inputs import Batches, Inputs
 from graphscope.verify.calls.form import InputForm
 from graphscope.verify.calls.sizes import Guard
@@ -33,6 +37,13 @@ class Calls:
     @property
     def others(self) -> tuple[Inputs, ...]:
         return (*self.made_up, *self.data, *self.calibration)
+
+    @cached_property
+    def unlike_the_example(self) -> tuple[Inputs, ...]:
+        """The other calls that can show more than it does. A model is often calibrated on it."""
+        if self.has_state:
+            return self.others
+        return tuple(call for call in self.others if not _are_equal(call, self.example))
 
     @property
     def all(self) -> tuple[Inputs, ...]:
@@ -106,6 +117,15 @@ class Calls:
             previous = calls[-1] if calls and self.has_state else None
             calls.append(replace(self.form.laid_out(batch), previous=previous))
         return tuple(calls)
+
+
+def _are_equal(first: Inputs, second: Inputs) -> bool:
+    def same(a: object, b: object) -> bool:
+        if isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor):
+            return identical(a, b)
+        return a is b
+
+    return len(first.leaves) == len(second.leaves) and all(map(same, first.leaves, second.leaves))
 
 
 def named(calls: Sequence[Inputs]) -> str:

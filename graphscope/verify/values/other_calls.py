@@ -155,7 +155,9 @@ def _fault_on(steps: _Steps, call: Inputs) -> Fault | None:
         whole = _judge(last.owed, on_call(steps.old), on_call(steps.new))
         if whole.outcome == "same":
             return None
-    suspects = [each.owed for each in steps.judged if each.check.outcome == "same"]
+    same = (each.owed for each in steps.judged if each.check.outcome == "same")
+    # What is left of a step whose parts are all right is their rounding, added up.
+    suspects = [owed for owed in same if not owed.step.leads_to(owed.new)]
     run_together(on_call(state) for owed in suspects for state in (owed.old, owed.new))
     for owed in suspects:
         old, new = on_call(owed.old), on_call(owed.new)

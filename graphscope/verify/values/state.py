@@ -62,7 +62,7 @@ class CheckedMethod:
     def other_calls(self) -> tuple[Inputs, ...]:
         if self.reference is None or self.reference.calls.example is not self.inputs:
             return ()
-        return self.reference.calls.others
+        return self.reference.calls.unlike_the_example
 
 
 @dataclass(eq=False)
