@@ -46,6 +46,8 @@ def _say_findings(trace: Trace) -> None:
         step = finding.step
         say(f"{finding.severity}: {finding.rule} at step {step.index}, {step.name}")
         say(f"  {finding.message}")
+        if finding.advice is not None:
+            say(f"  {finding.advice}")
     tally = Counter(finding.severity for finding in findings)
     counts = [counted(tally[severity], severity) for severity in SEVERITIES if severity in tally]
     say(f"{', '.join(counts) or 'no findings'} in {counted(len(trace.steps), 'step')}")

@@ -135,6 +135,7 @@ def every_field():
             m.Check(0, "runtime", "not checked", part="a method", said="no", difference="by 3"),
             m.Check(0, "values", "same", method="decode", inputs="the example"),
             m.Check(1, "final", "differs", node_detail="x is even", since=0, cause="guard"),
+            m.Check(1, "final", "same", in_pytorch=True),
             m.Check(0, "types", "same", outputs=(MATRIX, None)),
         ),
         model="Net",

@@ -8,6 +8,7 @@ from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 import graphscope as gs
+from graphscope.verify.accuracy.causes import Grid, cause
 from tests.cases.lowerings import _xnnpack_quantizer
 
 pytestmark = pytest.mark.slow
@@ -74,3 +75,9 @@ def test_an_outlier_is_the_cause_only_if_it_takes_the_levels_from_the_rest(token
     cause = dynamic_cause(crushed)
     assert cause.startswith("Channel 5 of its input is an outlier")
     assert 6 <= int(cause.partition("use about ")[2].split()[0]) <= 14
+
+
+def test_a_bias_in_int32_is_not_said_to_waste_its_range():
+    bias = torch.linspace(-1, 1, 10)
+    rounded = (bias * 1000).round() / 1000
+    assert cause("weight", bias, rounded, Grid(levels=2**32 - 1, has_one_scale=True)) is None

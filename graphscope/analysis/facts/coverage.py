@@ -1,10 +1,9 @@
 """How many of the steps that changed a graph had their values checked."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from graphscope.analysis.facts.links import kind_owed, links, stage_of
+from graphscope.analysis.facts.links import Answers, links
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import first_sentence
 from graphscope.model import Check
@@ -19,13 +18,13 @@ class Coverage(NamedTuple):
 
 
 def coverage(timeline: Timeline) -> Coverage:
-    missed = _missed(timeline, links(timeline))
+    answers = Answers(timeline, links(timeline))
     changing = [step for step in timeline.steps if timeline.changed(step.index)]
     reasons: Counter[str] = Counter()
     for step in changing:
-        kind = kind_owed(step)
-        if (check := missed.get((kind, _place(timeline, kind, step.index)))) is not None:
-            reasons[why_not(check)] += 1
+        missed = [check for check in answers.of(step) if check.outcome == "not checked"]
+        if missed:
+            reasons[why_not(missed[0])] += 1
     return Coverage(len(changing) - reasons.total(), len(changing), reasons)
 
 
@@ -33,15 +32,3 @@ def why_not(check: Check) -> str:
     """The reason of one that was not checked, as a phrase."""
     said, _ = first_sentence(check.said)
     return (check.detail or said).rstrip(".")
-
-
-def _missed(timeline: Timeline, checks: Sequence[Check]) -> dict[tuple[str, int], Check]:
-    return {
-        (check.kind, _place(timeline, check.kind, check.step)): check
-        for check in checks
-        if check.outcome == "not checked"
-    }
-
-
-def _place(timeline: Timeline, kind: str, index: int) -> int:
-    return index if kind == "values" else stage_of(timeline, index)

@@ -12,6 +12,7 @@ from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import EMPTY_TRACE, counted, first_sentence
 from graphscope.model import Finding, Step
 from graphscope.model.step import CACHE_HIT
+from graphscope.model.traits import EXPORTS
 
 
 def overview(
@@ -32,9 +33,17 @@ def overview(
 
 def _title(timeline: Timeline, sections: Sequence[Section]) -> str:
     models = list(dict.fromkeys(section.model for section in sections if section.figures))
+    models = models or _exported_models(timeline)
     if len(models) > 1:
         return counted(len(models), "model")
     return next(iter(models), None) or timeline.recording.model or "The lowering"
+
+
+def _exported_models(timeline: Timeline) -> list[str]:
+    stages = (step.index for step in timeline.children(None))
+    exports = (index for index in stages if EXPORTS in timeline.traits(index))
+    models = (timeline.programs[timeline.program(index)].model for index in exports)
+    return list(dict.fromkeys(model for model in models if model is not None))
 
 
 def _facts(timeline: Timeline) -> str:
@@ -51,6 +60,8 @@ def _facts(timeline: Timeline) -> str:
 def _alert(finding: Finding, step: Step, model: str | None) -> Alert:
     sentence, rest = first_sentence(finding.message)
     detail, _ = first_sentence(rest)
+    if finding.advice:
+        detail = f"{detail} {finding.advice}".strip()
     where = f"round {step.round}" if step.kind == "round" and step.round else step.name
     if model is not None:
         where = f"{where} of {model}"

@@ -8,18 +8,13 @@ from graphscope.analysis.facts.links import links
 from graphscope.analysis.reports.parts import Alert
 from graphscope.analysis.reports.tables import Cell
 from graphscope.analysis.timeline import Timeline
-from graphscope.analysis.wording import counted
+from graphscope.analysis.wording import counted, listed
 from graphscope.model import Check
 
 _NOT_CHECKED = {
     "eager": "The first graph was not checked against the eager model",
     "runtime": "The runtime was not checked",
     "final": "What really runs was not checked against the eager model",
-}
-_CHECKED = {
-    "eager": "the first graph against the eager model",
-    "runtime": "the runtime against PyTorch",
-    "final": "what really runs against the eager model",
 }
 
 
@@ -42,10 +37,23 @@ def _count(timeline: Timeline, checks: Sequence[Check]) -> Alert:
     details = [f"Values were checked in {checked:,} of {counted(changing, 'changing step')}."]
     if reasons:
         details.append(f"Not checked: {_with_counts(reasons, 'step')}.")
-    kinds_made = {check.kind for check in checks if check.outcome != "not checked"}
-    if ends := [phrase for kind, phrase in _CHECKED.items() if kind in kinds_made]:
-        details.append(f"It compared {'; '.join(ends)}.")
+    if ends := _ends_compared(checks):
+        details.append(f"The eager model was compared with {listed(ends)}.")
     return Alert("note", Cell(sentence), " ".join(details))
+
+
+def _ends_compared(checks: Sequence[Check]) -> list[str]:
+    ends = []
+    for check in checks:
+        if check.outcome == "not checked":
+            continue
+        if check.kind == "eager":
+            ends.append("the first graph")
+        elif check.kind == "final" and check.in_pytorch:
+            ends.append("the last graph that runs in PyTorch")
+        elif check.kind == "final":
+            ends.append("what really runs")
+    return list(dict.fromkeys(ends))
 
 
 def _missed(checks: Sequence[Check]) -> list[Check]:

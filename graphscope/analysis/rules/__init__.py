@@ -130,7 +130,8 @@ def exception_note(timeline: Timeline, findings: Sequence[Finding]) -> str | Non
         for finding in reversed(findings):
             in_last_stage = finding.step >= outermost[-1].index
             if in_last_stage and finding.severity != "note" and _is_exception(finding):
-                return visible(f"graphscope, step {finding.step}: {finding.message}")
+                note = f"graphscope, step {finding.step}: {finding.message}"
+                return visible(f"{note} {finding.advice}" if finding.advice else note)
     causes = _possible_causes(findings)
     if not causes:
         return None

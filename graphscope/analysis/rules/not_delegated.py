@@ -16,7 +16,7 @@ from graphscope.analysis.operators import (
     is_operator,
     users_of,
 )
-from graphscope.analysis.programs import part
+from graphscope.analysis.programs import may_share, part
 from graphscope.analysis.quant import quant_op
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
@@ -80,6 +80,8 @@ def _concern(
     located = after.locate(row.path) if after else None
     if located is None or not row.rounds or _is_glue(row.node):
         return None
+    if not _had_a_partitioner(timeline, row):
+        return None
     graph, node = located
     if _is_quantized(graph, node):
         return Concern(row.step, row.method, "quantized", "warning", node.target)
@@ -91,6 +93,13 @@ def _concern(
     if any(row.stated) and _is_alone(graph, node):
         return Concern(row.step, row.method, "splits", "warning", node.target)
     return Concern(row.step, row.method, "splits", "note", None)
+
+
+def _had_a_partitioner(timeline: Timeline, row: LeftOut) -> bool:
+    """A round over several methods may have been given no partitioner for one of them."""
+    parts = (step for index in row.rounds for step in timeline.children(index))
+    taggings = [step for step in parts if step.kind == "tagging"]
+    return not taggings or any(may_share(step.method, row.method) for step in taggings)
 
 
 def _left_out(timeline: Timeline, concern: Concern, rows: Sequence[LeftOut]) -> Finding:

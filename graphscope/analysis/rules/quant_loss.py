@@ -94,8 +94,9 @@ def _ruined_programs(timeline: Timeline, explained: set[int]) -> Iterator[Findin
         if accuracy is not None and accuracy.step in explained:
             continue
         assert check.sqnr is not None
+        place = "its last graph that runs" if check.in_pytorch else "the finished program"
         message = (
-            f"The quantized method {owner.method} is ruined: in the finished program, its output "
+            f"The quantized method {owner.method} is ruined: in {place}, its output "
             f"has {_measured(check.sqnr, check.inputs)}."
         )
         if accuracy is not None and accuracy.sqnr is not None:

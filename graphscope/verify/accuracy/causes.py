@@ -12,6 +12,8 @@ _OUTLIER = 15
 _HEADROOM_DB = 24
 """A well-used range gives about 6 dB a bit, less this much at the very worst."""
 _LEAST_DB = 8
+_MOST_LEVELS = 1 << 16
+"""A wider grid is a bias's. It has the scale of the products, and is not meant to fill its range."""
 _MOST_ELEMENTS = 1 << 18
 _LEAST_PRINTED_SHARE = 0.001
 
@@ -43,7 +45,7 @@ class _Channels:
 
 
 def cause(role: Role, exact: torch.Tensor, rounded: torch.Tensor, grid: Grid) -> str | None:
-    if exact.shape != rounded.shape or exact.numel() < 2:
+    if exact.shape != rounded.shape or exact.numel() < 2 or grid.levels > _MOST_LEVELS:
         return None
     whole = _Channels(_by_channel(exact, role), _by_channel(rounded, role))
     sample = whole.sample()

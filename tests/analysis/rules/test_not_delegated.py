@@ -2,6 +2,7 @@ import random
 
 import pytest
 import torch
+from executorch import exir
 
 from tests.analysis.rules import pipelines as p
 from tests.analysis.rules.test_partition_cycle import lower, tagging
@@ -73,3 +74,14 @@ def test_a_quantized_op_that_is_left_outside_is_a_warning():
     (finding,) = lower(quantized(torch.sigmoid), p.partitioner(tag_first)).findings
     assert (finding.severity, finding.nodes) == ("warning", ["aten_sigmoid_default"])
     assert "although quantized" in finding.message
+
+
+def test_a_method_that_was_given_no_partitioner_is_not_blamed_on_anothers():
+    def lower_both():
+        methods = {name: p.exported(lambda _, x: (x @ x.T).sin()) for name in ("given", "plain")}
+        partitioners = {"given": [tagging(sin="tag0")], "plain": []}
+        exir.to_edge_transform_and_lower(methods, partitioner=partitioners)
+
+    assert [finding.nodes for finding in p.record(lower_both).findings] == [
+        ["given/aten_mm_default"]
+    ]

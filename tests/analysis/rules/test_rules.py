@@ -42,7 +42,7 @@ def test_the_manual_has_a_section_for_each_rule_and_no_others():
 @pytest.mark.parametrize("rule", rules.RULES, ids=lambda rule: rule.name)
 def test_a_rules_section_gives_its_needs_and_its_advice(rule):
     section = section_of(rule)
-    needs = " ".join(re.findall(r"Needs: (.*)", section))
+    needs = section.partition("Needs: ")[2].partition("Advice: ")[0]
     assert re.findall(r"`(\w+)[^`]*`", needs) == list(rule.needs)
     assert f"Advice: {rule.advice}" in section
 

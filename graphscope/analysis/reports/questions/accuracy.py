@@ -48,9 +48,16 @@ def accuracy_card(facts: MethodFacts) -> Card:
 def _caption(facts: MethodFacts) -> str:
     measured = facts.finished_accuracy or facts.accuracy
     assert measured is not None
-    subject = "the finished program" if facts.finished_accuracy else "the quantized graph"
-    caption = f"SQNR at the output of {subject}"
+    caption = f"SQNR at the output of {_subject(facts)}"
     return f"{caption}, on {measured.inputs}" if measured.inputs else caption
+
+
+def _subject(facts: MethodFacts) -> str:
+    if facts.finished_accuracy is None:
+        return "the quantized graph"
+    if facts.finished_accuracy.in_pytorch:
+        return "the last graph that runs in PyTorch"
+    return "the finished program"
 
 
 def seems_float(facts: MethodFacts) -> bool:

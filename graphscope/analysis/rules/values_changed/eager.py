@@ -55,8 +55,9 @@ def _span(timeline: Timeline, check: Check, since: int) -> Finding:
     first, last = _first_unchecked(timeline, check, since), timeline.steps[check.step]
     what = "The runtime refuses" if check.refused else "It shows in"
     seen = f"{what} {check.description}" if check.part else f"After them, {check.description}"
+    on_call = f" on {check.inputs}" if check.inputs else ""
     message = (
-        f"Some step from {first.name} to {last.name} changed the results on {check.inputs}. "
+        f"Some step from {first.name} to {last.name} changed the results{on_call}. "
         f"They could not be checked one by one. {seen.rstrip('.')}."
     )
     nodes = _nodes_in(timeline, first, last, check.nodes)
