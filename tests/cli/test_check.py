@@ -135,7 +135,7 @@ def test_check_does_not_pass_a_recording_that_was_interrupted(run):
 
 
 def test_check_and_report_print_the_advice_that_was_tried(run):
-    advice = "Export with max=16. graphscope tried this."
+    advice = "Export with a maximum. graphscope tried this."
     file = saved(Finding("a-rule", "error", 1, ("x",), "It broke.", advice=advice))
     assert f"  It broke.\n  {advice}\n" in run("check", file)[1]
     assert f"It broke. {advice}" in run("report", file)[1]

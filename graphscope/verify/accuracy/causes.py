@@ -13,7 +13,7 @@ _HEADROOM_DB = 24
 """A well-used range gives about 6 dB a bit, less this much at the very worst."""
 _LEAST_DB = 8
 _MOST_LEVELS = 1 << 16
-"""A wider grid is a bias's. It has the scale of the products, and is not meant to fill its range."""
+"""A wider grid is that of a bias, which takes the scale of the products and fills no range."""
 _MOST_ELEMENTS = 1 << 18
 _LEAST_PRINTED_SHARE = 0.001
 

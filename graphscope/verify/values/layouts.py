@@ -1,4 +1,4 @@
-"""Finds a result that a step has left channels-last, in a backend where that moves its elements.
+"""Finds an input or a result in the wrong memory format, in a backend where that matters.
 
 PyTorch computes the same values in either memory format. Such a backend really transposes, and its
 caller reads the result as it lies.
@@ -9,8 +9,30 @@ import torch
 from graphscope.analysis.operators import results
 from graphscope.execute import meta
 from graphscope.execute.run import RunResult
-from graphscope.model import Check, Graph, TensorType
+from graphscope.model import Check, Graph, Node, TensorType
 from graphscope.verify.values.culprit import producer
+
+
+def unturned_input(step: int, old_snapshot: Graph, new_snapshot: Graph) -> Check | None:
+    reader = _channels_last_reader(new_snapshot)
+    if reader is None or _channels_last_reader(old_snapshot) is not None:
+        return None
+    detail = f"{reader.name} takes the contiguous input {reader.operands[0]} for channels-last"
+    sentence = f"No copy to channels-last comes before {reader.name}."
+    return Check(step, "values", "differs", detail, (reader.name,), node_detail=sentence)
+
+
+def _channels_last_reader(graph: Graph) -> Node | None:
+    """An op that is marked channels-last, and reads an input that is marked as not."""
+    for key in meta.layout_keys():
+        for node in graph.nodes:
+            if not node.meta.get(key) or not node.operands or "memory_format" in node.kwargs:
+                continue
+            source = graph.by_name[node.operands[0]]
+            is_input = source.op == "placeholder" and source.constant is None
+            if is_input and source.meta.get(key) is False:
+                return node
+    return None
 
 
 def turned_output(

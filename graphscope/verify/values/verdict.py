@@ -18,7 +18,7 @@ from graphscope.model.traits import CHANGES_VALUES, SWITCHES_TRAINING
 from graphscope.verify.rounding.closeness import differences, tolerance
 from graphscope.verify.rounding.unrounded import adds_rounding
 from graphscope.verify.values.compared import Compared, paired
-from graphscope.verify.values.layouts import turned_output
+from graphscope.verify.values.layouts import turned_output, unturned_input
 from graphscope.verify.values.origin import origin_of_difference
 from graphscope.verify.values.state import State
 
@@ -62,7 +62,8 @@ def _judge(
     differs = Check(step, "values", "differs", str(worst), error=worst.error, sqnr=worst.sqnr)
     same = replace(differs, outcome="same", detail=worst.as_rounding)
     excused = replace(differs, outcome="not checked", difference=str(worst))
-    if turned := turned_output(step, before, after, old.snapshot, new.snapshot):
+    turned = turned_output(step, before, after, old.snapshot, new.snapshot)
+    if turned := turned or unturned_input(step, old.snapshot, new.snapshot):
         return replace(turned, secondary=explained)
     if worst.close:
         return same
