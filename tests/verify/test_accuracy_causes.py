@@ -8,7 +8,7 @@ from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 import graphscope as gs
-from graphscope.verify.accuracy.causes import Grid, cause
+from graphscope.verify.accuracy.causes import Channels, Grid, cause
 from tests.cases.lowerings import _xnnpack_quantizer
 
 pytestmark = pytest.mark.slow
@@ -78,6 +78,28 @@ def test_an_outlier_is_the_cause_only_if_it_takes_the_levels_from_the_rest(token
 
 
 def test_a_bias_in_int32_is_not_said_to_waste_its_range():
-    bias = torch.linspace(-1, 1, 10)
-    rounded = (bias * 1000).round() / 1000
-    assert cause("weight", bias, rounded, Grid(levels=2**32 - 1, has_one_scale=True)) is None
+    bias = torch.linspace(-1, 1, 1000)
+    rounded = (bias * 10).round() / 10
+    assert (
+        cause(
+            "weight",
+            Channels(bias[:, None], rounded[:, None]),
+            Grid(levels=2**32 - 1, has_one_scale=True),
+        )
+        is None
+    )
+
+
+def test_a_cause_is_of_all_batches_together_and_not_of_the_worst():
+    torch.manual_seed(0)
+    calibration = torch.linspace(-1, 1, 64).view(4, 16)
+    data = [(calibration * 0.9,)] * 3 + [(torch.full((4, 16), 20.0),)]
+    with gs.record(data=data) as trace:
+        module = export(nn.Linear(16, 4).eval(), (calibration,)).module()
+        prepared = prepare_pt2e(module, _xnnpack_quantizer())
+        prepared(calibration)
+        convert_pt2e(prepared)
+    (row,) = trace.accuracy
+    assert row.cause.startswith("Its input is clipped: 25.0% of the values lie outside the range")
+    (finding,) = [finding for finding in trace.findings if finding.rule == "quant-loss"]
+    assert row.cause in finding.message

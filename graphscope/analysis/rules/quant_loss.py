@@ -1,7 +1,6 @@
 """The rule `quant-loss`: quantizing one layer costs far too much, or the model is ruined."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from graphscope.analysis.facts.accuracy import (
     NamedLayer,
@@ -13,7 +12,7 @@ from graphscope.analysis.facts.accuracy import (
 from graphscope.analysis.facts.results import owners
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
-from graphscope.analysis.wording import decibels
+from graphscope.analysis.wording import decibels, layer_ratios
 from graphscope.model import Accuracy, Finding
 
 _RUINED_DB = 10
@@ -64,15 +63,16 @@ def _ruined_graph(timeline: Timeline, accuracy: Accuracy) -> Finding:
     assert accuracy.sqnr is not None
     sentences = [
         f"Quantizing ruins the model: its output has {_measured(accuracy.sqnr, accuracy.inputs)}.",
-        "No single layer was found to be the cause.",
     ]
     nodes: tuple[str, ...] = ()
-    if neighbours := list(pairwise(layers_of(timeline, accuracy))):
-        earlier, later = max(neighbours, key=lambda pair: pair[0].layer.sqnr - pair[1].layer.sqnr)
-        fall = f"from {decibels(earlier.layer.sqnr)} to {decibels(later.layer.sqnr)}"
-        if later.layer.sqnr < earlier.layer.sqnr:
-            sentences.append(f"The SQNR falls most at {later.name}, {fall}.")
-            nodes = later.layer.nodes
+    if rows := layers_of(timeline, accuracy):
+        worst = min(rows, key=lambda row: row.layer.own_sqnr)
+        nodes = worst.layer.nodes
+        sentences.append(f"The worst layer is {worst.name}, with {layer_ratios(worst.layer)}.")
+        if worst.layer.cause:
+            sentences.append(worst.layer.cause)
+        if len(rows) > 1:
+            sentences.append("No single layer was found to answer for the loss.")
     return Finding(
         QUANT_LOSS.name,
         "warning",

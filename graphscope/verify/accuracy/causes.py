@@ -29,25 +29,31 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class _Channels:
+class Channels:
     """A tensor before and after rounding, with a row for each channel."""
 
     exact: torch.Tensor
     rounded: torch.Tensor
 
-    def sample(self) -> "_Channels":
+    def sample(self, most_elements: int = _MOST_ELEMENTS) -> "Channels":
         """Evenly spaced columns, as floats."""
-        step = math.ceil(self.exact.numel() / _MOST_ELEMENTS)
-        return _Channels(self.exact[:, ::step].float(), self.rounded[:, ::step].float())
+        step = math.ceil(self.exact.numel() / most_elements)
+        return Channels(self.exact[:, ::step].float(), self.rounded[:, ::step].float())
 
     def squared_errors(self) -> torch.Tensor:
         return (self.exact - self.rounded).square()
 
 
-def cause(role: Role, exact: torch.Tensor, rounded: torch.Tensor, grid: Grid) -> str | None:
-    if exact.shape != rounded.shape or exact.numel() < 2 or grid.levels > _MOST_LEVELS:
+def channels_of(role: Role, exact: torch.Tensor, rounded: torch.Tensor) -> Channels | None:
+    """None for a tensor that can show no cause."""
+    if exact.shape != rounded.shape or exact.numel() < 2:
         return None
-    whole = _Channels(_by_channel(exact, role), _by_channel(rounded, role))
+    return Channels(_by_channel(exact, role), _by_channel(rounded, role))
+
+
+def cause(role: Role, whole: Channels, grid: Grid) -> str | None:
+    if grid.levels > _MOST_LEVELS:
+        return None
     sample = whole.sample()
     if not _suffers(sample, grid.levels):
         return None
@@ -69,7 +75,7 @@ def _by_channel(tensor: torch.Tensor, role: Role) -> torch.Tensor:
     return tensor.movedim(axis, 0).reshape(tensor.shape[axis], -1)
 
 
-def _suffers(sample: _Channels, levels: int) -> bool:
+def _suffers(sample: Channels, levels: int) -> bool:
     """Whether the whole, or the typical channel, is far worse than its bits allow."""
     signal = sample.exact.square().sum(1)
     noise = sample.squared_errors().sum(1)
@@ -79,7 +85,7 @@ def _suffers(sample: _Channels, levels: int) -> bool:
     return bool(10 * ratio.log10() < least_db)
 
 
-def _clipping(role: Role, whole: _Channels, sample: _Channels, levels: int) -> str | None:
+def _clipping(role: Role, whole: Channels, sample: Channels, levels: int) -> str | None:
     low, high = map(float, whole.rounded.aminmax())
     step = (high - low) / levels
 
@@ -103,14 +109,14 @@ def _clipping(role: Role, whole: _Channels, sample: _Channels, levels: int) -> s
     return f"Its {role} is clipped: {share} values lie {where}, and they reach {reach:.3g}."
 
 
-def _outlier(role: Role, whole: _Channels, sample: _Channels, grid: Grid) -> str | None:
+def _outlier(role: Role, whole: Channels, sample: Channels, grid: Grid) -> str | None:
     """An outlier explains a loss only if it has taken most of the levels from the rest."""
     sizes = whole.exact.abs().amax(1).float()
     ratio = float(sizes.max() / sizes[sizes > 0].median())
     if math.isnan(ratio) or ratio < _OUTLIER:
         return None
     is_ordinary = sizes < sizes.max() / 4
-    rest = _Channels(sample.exact[is_ordinary], sample.rounded[is_ordinary])
+    rest = Channels(sample.exact[is_ordinary], sample.rounded[is_ordinary])
     used = len(torch.unique(rest.rounded)) if grid.has_one_scale else _levels_spanned(rest)
     if used > grid.levels / 2:
         return None
@@ -121,15 +127,16 @@ def _outlier(role: Role, whole: _Channels, sample: _Channels, grid: Grid) -> str
     )
 
 
-def _levels_spanned(channels: _Channels) -> float:
+def _levels_spanned(channels: Channels) -> float:
     """Values on several scales cannot be counted. But rounding errors tell the usual step."""
     step = (12 * channels.squared_errors().mean()).sqrt()
     low, high = channels.exact.aminmax()
     return float(((high - low) / step).nan_to_num(math.inf)) + 1
 
 
-def _wasted_range(role: Role, sample: _Channels, levels: int) -> str | None:
+def _wasted_range(role: Role, sample: Channels, levels: int) -> str | None:
     used = len(torch.unique(sample.rounded))
-    if used > levels / 4:
+    # A few values use few levels, whatever the scale.
+    if used > min(levels, sample.rounded.numel() * 2) / 4:
         return None
     return f"The scale of its {role} wastes the range: the values use {used} of {levels} levels."

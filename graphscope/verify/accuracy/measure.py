@@ -8,20 +8,19 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from graphscope.analysis.quant import quant_args
-from graphscope.execute.copies import WeightCopy
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs, copied
 from graphscope.execute.randomness import random_state
 from graphscope.execute.run import op_by_op
-from graphscope.execute.runnable import Op, RunnableGraph
+from graphscope.execute.runnable import RunnableGraph
 from graphscope.model import Graph, Layer
-from graphscope.verify.accuracy.causes import Grid, cause
+from graphscope.verify.accuracy.layer_causes import FirstCauses, PooledCauses
 from graphscope.verify.accuracy.layers import QuantizedLayer, in_float
-from graphscope.verify.accuracy.sqnr import Sqnr
+from graphscope.verify.accuracy.own_errors import OwnErrors
+from graphscope.verify.accuracy.sqnr import EXACT, Sqnr
 from graphscope.verify.accuracy.suspects import with_suspects
 
-_INT8_LEVELS = 256
+_MOST_CAUSES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +38,17 @@ def measure(
     layers: Sequence[QuantizedLayer],
     batches: Sequence[Inputs],
 ) -> Measurement:
-    own_errors = _OwnErrors(snapshot, layers)
+    causes = FirstCauses(snapshot)
+    own_errors = OwnErrors(layers, causes.look)
     errors: dict[str, Sqnr] = defaultdict(Sqnr)
     state = random_state()
     exact = tuple(_run_batch(graph, layers, batch, errors, own_errors) for batch in batches)
     if not torch.equal(state, random_state()):
         raise UnrunnableError("the model draws random numbers; call eval() before the export")
 
+    found = causes.found
+    if len(batches) > 1:
+        found = _over_all_batches(graph, snapshot, layers, batches, causes, own_errors)
     by_op = {name: ratio for name in errors if (ratio := errors[name].decibels) is not None}
     rows = {}
     for layer in sorted(layers, key=lambda layer: layer.ops[0]):
@@ -53,9 +56,33 @@ def measure(
         own = own_errors.sqnr[layer].decibels
         if total is not None and own is not None:
             names = tuple(graph.ops[index].name for index in layer.ops)
-            rows[layer] = Layer(names, total, own, own_errors.causes.get(layer))
+            rows[layer] = Layer(names, total, own, found.get(layer))
     confirmed = with_suspects(graph, layers, batches, exact, rows)
     return Measurement(by_op.get(graph.output.name), by_op, confirmed)
+
+
+def _over_all_batches(
+    graph: RunnableGraph,
+    snapshot: Graph,
+    layers: Sequence[QuantizedLayer],
+    batches: Sequence[Inputs],
+    causes: FirstCauses,
+    own_errors: OwnErrors,
+) -> dict[QuantizedLayer, str]:
+    """A cause that one batch shows may not hold for all. So the worst layers are run again."""
+
+    def own_sqnr(layer: QuantizedLayer) -> float:
+        ratio = own_errors.sqnr[layer].decibels
+        return EXACT if ratio is None else ratio
+
+    worst = sorted(causes.found, key=own_sqnr)[:_MOST_CAUSES]
+    if not worst:
+        return {}
+    pooled = PooledCauses(snapshot, worst, len(batches))
+    again = OwnErrors(layers, pooled.look)
+    for batch in batches:
+        _run_batch(graph, layers, batch, defaultdict(Sqnr), again)
+    return pooled.found()
 
 
 def _run_batch(
@@ -63,7 +90,7 @@ def _run_batch(
     layers: Sequence[QuantizedLayer],
     batch: Inputs,
     errors: Mapping[str, Sqnr],
-    own_errors: "_OwnErrors",
+    own_errors: OwnErrors,
 ) -> tuple[Any, ...]:
     """Adds to both kinds of errors, and gives the float model's outputs.
 
@@ -84,56 +111,3 @@ def _run_batch(
             varying.add(index)
             errors[op.name].add(exact, actual)
     return tuple(pytree.tree_leaves(copied(exact)))
-
-
-class _OwnErrors:
-    """Taps a run so that each layer starts again from the float model's values."""
-
-    def __init__(self, snapshot: Graph, layers: Sequence[QuantizedLayer]) -> None:
-        self.sqnr: dict[QuantizedLayer, Sqnr] = defaultdict(Sqnr)
-        self.causes: dict[QuantizedLayer, str | None] = {}
-        self._snapshot = snapshot
-        self._ending_at = {layer.result: layer for layer in layers}
-        self._rounding_at = {index: layer for layer in layers for index in layer.rounded}
-        self._last_use: dict[object, int] = {}
-        """For each op whose float value is rounded, the last dequantize that gives it back."""
-        for index, layer in sorted(self._rounding_at.items()):
-            self._last_use[layer.rounded[index].source] = index
-        self._unrounded: dict[object, Any] = {}
-        """The values of those ops, until then."""
-        self._index = 0
-        self._exact: Any = None
-
-    def expect(self, index: int, exact: Any) -> None:
-        """Says which op comes next, and what it gives in the float model."""
-        self._index, self._exact = index, exact
-
-    def tap(self, path: str, op: Op, value: Any) -> Any:
-        if path != op.name:  # It is inside a branch.
-            return value
-        index = self._index
-        if index in self._last_use:
-            self._unrounded[index] = value
-        ends_layer = index in self._ending_at
-        if ends_layer:
-            self.sqnr[self._ending_at[index]].add(self._exact, value)
-        if (layer := self._rounding_at.get(index)) is not None:
-            self._look_for_cause(layer, op, value)
-            ends_layer = ends_layer or layer.rounded[index].role == "output"
-        return self._exact if ends_layer else value
-
-    def _look_for_cause(self, layer: QuantizedLayer, op: Op, value: torch.Tensor) -> None:
-        rounded = layer.rounded[self._index]
-        source = rounded.source
-        if self.causes.get(layer) is None and not rounded.moved:
-            given = source.value if isinstance(source, WeightCopy) else self._unrounded[source]
-            self.causes[layer] = cause(rounded.role, given, value, self._grid(op))
-        if self._last_use[source] == self._index:
-            self._unrounded.pop(source, None)
-
-    def _grid(self, dequantize: Op) -> Grid:
-        args = quant_args(self._snapshot.by_name[dequantize.name])[0]
-        levels = _INT8_LEVELS
-        if args.quant_min is not None and args.quant_max is not None:
-            levels = max(args.quant_max - args.quant_min + 1, 2)
-        return Grid(levels, has_one_scale=args.granularity == "tensor")
