@@ -111,6 +111,8 @@ def _written_back(graph: RunnableGraph, worst: ValueDifference) -> Culprit | Non
         slot = graph.output.args[0][position]
         if isinstance(slot, Slot):
             value = producer(graph, graph.ops[slot.index].name)
+            if value == holder:
+                return Culprit((holder,), f"It writes nothing new to {holder}.")
             return Culprit((value, holder), f"It differs once {value} is written to {holder}.")
     return None
 
