@@ -39,7 +39,7 @@ def _title(timeline: Timeline, sections: Sequence[Section]) -> str:
     return next(iter(models), None) or timeline.recording.model or "The lowering"
 
 
-def _exported_models(timeline: Timeline) -> list[str]:
+def _exported_models(timeline: Timeline) -> list[str | None]:
     stages = (step.index for step in timeline.children(None))
     exports = (index for index in stages if EXPORTS in timeline.traits(index))
     models = (timeline.programs[timeline.program(index)].model for index in exports)
