@@ -23,20 +23,20 @@ def offline_page(analysis: Analysis) -> str:
 def without_source(recording: Recording) -> Recording:
     """The findings stay the same, though a rule may need a text that is left out to find one.
 
-    Their messages may quote any text, so the rules word them again from the redacted recording.
+    Message and advice may quote any text, so the rules word them again from what is left.
     """
     redacted = formats.without_source(recording)
     if redacted.summary is None or not redacted.summary.findings:
         return redacted
-    messages: dict[Finding, list[str]] = {}
+    reworded: dict[Finding, list[Finding]] = {}
     for finding in Analysis(replace(redacted, summary=None)).findings:
-        messages.setdefault(_without_message(finding), []).append(finding.message)
+        reworded.setdefault(_without_words(finding), []).append(finding)
     findings = []
-    for finding in redacted.summary.findings:
-        unused = messages.get(_without_message(finding))
-        findings.append(replace(finding, message=unused.pop(0) if unused else _NO_MESSAGE))
+    for finding in map(_without_words, redacted.summary.findings):
+        unused = reworded.get(finding)
+        findings.append(unused.pop(0) if unused else replace(finding, message=_NO_MESSAGE))
     return replace(redacted, summary=replace(redacted.summary, findings=tuple(findings)))
 
 
-def _without_message(finding: Finding) -> Finding:
-    return replace(finding, message="")
+def _without_words(finding: Finding) -> Finding:
+    return replace(finding, message="", advice=None)

@@ -8,6 +8,8 @@ VALUE, DATA_SIZE, CONTENTS = "value", "data size", "contents"
 """A line needs a number from a tensor, a size that depends on data, or a tensor's memory."""
 FIXED, NARROWED, SMALL_EXAMPLE = "fixed", "narrowed", "small example"
 """A dynamic size is left with one value or with a part of its range, or its example is 0 or 1."""
+OUTSIDE_RANGE = "outside range"
+"""The example has a size that its own Dim does not allow."""
 NO_FAKE_KERNEL, RAISED = "no fake kernel", "raised"
 """An op cannot say what shape it returns, or anything else went wrong."""
 
@@ -43,7 +45,7 @@ class DynamicSize:
 @dataclass(frozen=True, slots=True)
 class Blocker:
     kind: str
-    """One of the eight above. A reader takes a kind that it does not know for `raised`."""
+    """One of the nine above. A reader takes a kind that it does not know for `raised`."""
     needed: ModelLine = ModelLine()
     """The line that asked for what export cannot know, or that fixed or narrowed a size."""
     made: tuple[ModelLine, ...] = ()
@@ -53,6 +55,8 @@ class Blocker:
     size: DynamicSize | None = None
     demand: str = ""
     """What the line demands of that size, in the names of the Dims: `length <= 16`."""
+    equal_sizes: tuple[DynamicSize, ...] = ()
+    """Of other inputs: the size that it must equal, or if it is fixed the static ones that do."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,9 +68,13 @@ class Edit:
     code: str = ""
     before: Source | None = None
     """For a check, the statement that it goes before."""
+    ground: str = ""
+    """For a check, why it rules out no valid input. For shapes, whether sizes were made equal."""
 
 
 CHECK, SHAPES, EXAMPLE, FAKE_KERNEL = "check", "shapes", "example", "fake kernel"
+BY_RANGE, BY_REFUSAL, EQUAL_SIZES = "range", "refusal", "equal sizes"
+"""The value cannot fail a check, or the model raises if it does. Inputs now share a Dim."""
 
 
 @dataclass(frozen=True, slots=True)

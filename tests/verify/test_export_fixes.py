@@ -9,12 +9,21 @@ from torch import nn
 from torch.export import Dim
 
 from graphscope.execute.jobs import deadlines, launch
-from tests.capture.frontends.test_failed_export import X, codes, marked, refused, refused_case
+from tests.capture.frontends.test_failed_export import (
+    Added,
+    Scaled,
+    X,
+    codes,
+    marked,
+    refused,
+    refused_case,
+)
 from tests.cases import export_fixes, exports
 
 pytestmark = pytest.mark.slow
 
 UNTRIED = "graphscope has not tried this on your model."
+DROPS_AN_OUTCOME = "a run-time check would drop an outcome that real input may have."
 
 
 def advice_on(name, strict=False, verify=True):
@@ -82,7 +91,7 @@ def test_a_fix_that_agrees_with_eager_is_offered(name, strict, edit):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("count_may_be_zero", "that the model takes, first with all values set to 0."),
+        ("count_may_be_zero", DROPS_AN_OUTCOME),
         ("int_fixes_batch", "what torch suggests would make the size static."),
         ("branch_on_size", "that the model takes, first with batch = 9."),
     ],
@@ -108,16 +117,136 @@ def test_a_fake_kernel_is_offered_only_if_it_is_true_to_the_op(strict):
     assert finding.advice.endswith("the op's real result is not like its first argument.")
 
 
+@torch.library.custom_op("refused_exports::without_sentinel", mutates_args=())
+def without_sentinel(x: torch.Tensor) -> torch.Tensor:
+    return x[x[:, 0] != 12345]
+
+
+def test_the_users_own_input_can_rule_a_fix_out():
+    model = exports.Smoother(without_sentinel)
+    assert "graphscope tried this" in refused(model, (X,), verify=True).findings[0].advice
+    (finding,) = refused(model, (X,), verify=(X * 12345,)).findings
+    assert finding.advice.endswith("the op's real result is not like its first argument.")
+
+
+def advice_for(model, args, shapes=None, strict=False):
+    (finding,) = refused(model, args, shapes, strict, verify=True).findings
+    return finding.advice
+
+
 class Sentinel(nn.Module):
     def forward(self, x):
         hits = (x == 12345).sum().item()
         return x if hits > 0 else -x
 
 
-def test_the_users_own_input_can_rule_a_fix_out():
-    assert "torch._check(hits <= 0)" in refused(Sentinel(), (X,), verify=True).findings[0].advice
-    (finding,) = refused(Sentinel(), (X,), verify=(X * 12345,)).findings
-    assert finding.advice.endswith("first with your input 1.")
+class FirstSentinel(nn.Module):
+    """With a forced count the branch raises, but not with a real one."""
+
+    def forward(self, x):
+        hits = (x == 12345).sum().item()
+        if hits > 0:
+            if len((x == 12345).nonzero()) != hits:
+                raise ValueError("the count is wrong")
+            return x
+        return -x
+
+
+class ClampedOnce(nn.Module):
+    def forward(self, x):
+        others = (x != 12345).sum()
+        return self.divided(x, others.clamp(min=1).item()) + self.divided(x, (others + 0).item())
+
+    def divided(self, x, count):
+        return x / count if count > 0 else x
+
+
+class ClampedThenLowered(nn.Module):
+    def forward(self, x):
+        counts = (x > 0).sum(0).clamp(min=1)
+        counts[:1].sub_((x == 12345).sum())
+        count = counts[0].item()
+        return x / count if count > 0 else x
+
+
+@pytest.mark.parametrize(
+    ("model", "strict"),
+    [
+        (Scaled, False),
+        (Scaled, True),
+        (Sentinel, False),
+        (FirstSentinel, False),
+        (ClampedOnce, False),
+        (ClampedThenLowered, False),
+    ],
+)
+def test_a_check_that_drops_a_branch_is_not_offered_however_rare_its_input(model, strict):
+    assert advice_for(model(), (X,), strict=strict).endswith(DROPS_AN_OUTCOME)
+
+
+class FirstRows(nn.Module):
+    def forward(self, x, length):
+        rows = length.item()
+        if rows > x.shape[0]:
+            raise ValueError("there are not that many rows")
+        return x[:rows].sum(0)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_check_says_what_it_assumes_and_that_a_pte_does_not_enforce_it(strict):
+    advice = advice_for(FirstRows(), (X, torch.tensor(2)), strict=strict)
+    assert advice.startswith("Put `torch._check(rows <= 3)` before")
+    assert "assumes input that the eager model takes" in advice
+    assert "A .pte does not enforce a check" in advice
+
+
+class AddedAndScaled(nn.Module):
+    def forward(self, a, weights, b):
+        return torch.add(a, b, alpha=2 if self.training else 1) * weights.sum()
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("second", [None, {0: Dim("m")}], ids=["static", "another Dim"])
+def test_sizes_that_go_together_get_one_dim_and_one_that_is_equal_by_chance_does_not(
+    second, strict
+):
+    args = X, torch.ones(3), X + 1
+    advice = advice_for(AddedAndScaled(), args, ({0: Dim("n")}, None, second), strict)
+    assert advice.startswith("Export with `dynamic_shapes=({0: Dim('n')}, None, {0: Dim('n')})`.")
+    assert "They must then be equal" in advice
+
+
+class AddedIfAlike(nn.Module):
+    def forward(self, a, b):
+        return a + b if a.shape[0] == b.shape[0] else a
+
+
+def test_one_dim_is_not_offered_if_the_model_has_a_branch_for_unequal_sizes():
+    assert UNTRIED in advice_for(AddedIfAlike(), (X, X + 1), ({0: Dim("n")}, {0: Dim("m")}))
+
+
+class Pooled(nn.Module):
+    def forward(self, x):
+        return nn.functional.max_pool2d(x, 2).flatten(1) @ torch.ones(16, 2)
+
+
+class Shifted(nn.Module):
+    def forward(self, x, y):
+        return x + torch.ones(10)[: x.shape[1]] + y.sum()
+
+
+def test_an_advised_range_is_the_one_that_the_program_takes():
+    shapes = ({2: Dim("h", min=4, max=64)},)
+    assert "({2: Dim('h', min=8, max=9)},)" in advice_for(
+        Pooled(), (torch.ones(2, 1, 8, 8),), shapes
+    )
+    shapes = {1: Dim("t", max=50)}, {0: Dim.AUTO}
+    assert "({1: Dim('t', max=10)}, {0: Dim.AUTO})" in advice_for(Shifted(), (X, X + 1), shapes)
+
+
+def test_a_range_is_widened_to_its_example():
+    rows = {0: Dim("n", min=4, max=8)}
+    assert "({0: Dim('n', min=3, max=8)}, {0" in advice_for(Added(), (X, X + 1), (rows, rows))
 
 
 def test_a_model_that_cannot_run_is_told_so():

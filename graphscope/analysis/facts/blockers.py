@@ -1,6 +1,6 @@
 """The blockers of a failed export, in the words of the user's model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from graphscope.analysis.facts.modules import line_of
@@ -8,6 +8,7 @@ from graphscope.analysis.timeline import Timeline
 from graphscope.model import Blocker, DynamicSize, ModelLine, Retry, Step
 from graphscope.model import blocker as kinds
 
+_MOST_SIZES = 3
 _NEEDS = {
     kinds.VALUE: "needs it",
     kinds.DATA_SIZE: "needs it",
@@ -32,11 +33,19 @@ def retry_of(timeline: Timeline, step: Step) -> Retry | None:
 def all_blockers(timeline: Timeline, step: Step) -> list[Blocker]:
     """Those that the export met, and then those behind them. A line that runs often counts once."""
     retry = retry_of(timeline, step)
-    blockers: dict[object, Blocker] = {}
-    for blocker in (*step.blockers, *(retry.behind if retry else ())):
-        line = blocker.needed.source or (blocker.kind, blocker.needed.module)
-        blockers.setdefault((line, blocker.size and blocker.size.name), blocker)
-    return list(blockers.values())
+    if retry is None:
+        return list(step.blockers)
+    met = set(map(_identity, step.blockers))
+    behind: dict[object, Blocker] = {}
+    for blocker in retry.behind:
+        if _identity(blocker) not in met:
+            behind.setdefault(_identity(blocker), blocker)
+    return [*step.blockers, *behind.values()]
+
+
+def _identity(blocker: Blocker) -> object:
+    line = blocker.needed.source or (blocker.kind, blocker.needed.module)
+    return line, blocker.size and blocker.size.name
 
 
 def parts_of(blocker: Blocker) -> Iterator[Part]:
@@ -58,6 +67,7 @@ def nodes_of(blocker: Blocker) -> list[str]:
         nodes.append(blocker.needed.node)
     if blocker.size is not None:
         nodes.append(blocker.size.node)
+    nodes += [size.node for size in blocker.equal_sizes[:_MOST_SIZES]]
     return [node for node in dict.fromkeys(nodes) if node is not None]
 
 
@@ -80,10 +90,22 @@ def in_words(blocker: Blocker) -> str | None:
             return f"{place} needs {_made(blocker, 'size')}, which depends on the data"
         case kinds.CONTENTS:
             contents = _made(blocker, "contents")
-            return f"{place} takes {contents} out of torch, but a traced tensor has none"
+            return f"{place} leaves torch and needs {contents}, which a traced tensor does not have"
         case kinds.NO_FAKE_KERNEL:
             op = blocker.needed.operator
             return f"{place} calls {op}, which has no fake kernel to say what shape it returns"
+        case kinds.FIXED if size and blocker.equal_sizes:
+            return (
+                f"{place} fixes {_size(size)} at {size.example}, but it is declared dynamic, "
+                f"and a static input has that size too: {listed(blocker.equal_sizes)}"
+            )
+        case kinds.NARROWED if size and blocker.equal_sizes:
+            return (
+                f"{place} demands {blocker.demand}, but {_size(size)} and "
+                f"{listed(blocker.equal_sizes)} are declared as separate sizes"
+            )
+        case kinds.OUTSIDE_RANGE if size:
+            return f"{_size(size)} {_range(size)}, but is {size.example} in the example"
         case kinds.FIXED if size:
             return f"{place} fixes {_size(size)} at {size.example}, but it is declared dynamic"
         case kinds.NARROWED if size:
@@ -104,14 +126,22 @@ def _made(blocker: Blocker, what: str) -> str:
         return f"the {what} of {line.node or 'an input'}"
     name = line.node or line.operator.rpartition(".")[2]
     if line.source is not None and line.source == blocker.needed.source:
-        return f"the {what} of {name}, from that same line"
+        return f"the {what} of {name} from that same line"
+    if line.source is None and not line.module:
+        return f"the {what} of {name}"
     return f"the {what} of {name} from {place_of(line)}"
+
+
+def listed(sizes: Sequence[DynamicSize]) -> str:
+    names = ", ".join(map(_size, sizes[:_MOST_SIZES]))
+    more = len(sizes) - _MOST_SIZES
+    return f"{names} and {more} more" if more > 0 else names
 
 
 def _size(size: DynamicSize) -> str:
     if size.name.startswith(f"{size.input}.shape"):
         return size.name
-    return f"{size.name} (dimension {size.dimension} of {size.input})"
+    return f"the Dim {size.name} (dimension {size.dimension} of {size.input})"
 
 
 def _range(size: DynamicSize) -> str:

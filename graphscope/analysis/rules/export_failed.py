@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from graphscope.analysis.facts.blockers import (
     all_blockers,
     in_words,
+    listed,
     nodes_of,
     parts_of,
     place_of,
@@ -32,7 +33,28 @@ _ADVICE = {
     ),
     kinds.NARROWED: "Make that line treat all sizes alike, or declare only those that it takes.",
     kinds.SMALL_EXAMPLE: "Export with an example in which that size is 2 or more.",
+    kinds.OUTSIDE_RANGE: "Export with an example from that range, or declare a wider one.",
     kinds.NO_FAKE_KERNEL: "Give the op a fake kernel, with `torch.library.register_fake`.",
+}
+_RECURRENT = frozenset({"lstm", "gru", "rnn_tanh", "rnn_relu"})
+_RECURRENT_ADVICE = (
+    "export follows a recurrent layer step by step, which fixes the length. "
+    "Export at one length and pad to it, or export a single step and loop outside the model."
+)
+_NOT_ENFORCED = "A .pte does not enforce a check"
+_GROUNDS = {
+    kinds.BY_RANGE: (
+        "The check assumes only that no integer overflows: the ops that make the value leave it "
+        f"no other outcome. {_NOT_ENFORCED}."
+    ),
+    kinds.BY_REFUSAL: (
+        "The check assumes input that the eager model takes, which raises at the other outcome. "
+        f"{_NOT_ENFORCED}, and export may drop one on a float, so test such input yourself."
+    ),
+    kinds.EQUAL_SIZES: (
+        "That uses one Dim for sizes that go together. They must then be equal, "
+        "even where the eager model would broadcast or pad one."
+    ),
 }
 _ANY_ADVICE = "Mend what the exception names. `step.error.traceback` has the calls."
 
@@ -97,12 +119,13 @@ def _retried(retry: Retry | None) -> Iterator[str]:
 
 def _advice(blockers: list[Blocker], retry: Retry | None) -> str:
     if retry is not None and retry.fix:
-        edits = " ".join(map(_edit_in_words, retry.fix))
+        grounds = dict.fromkeys(_GROUNDS[one.ground] for one in retry.fix if one.ground in _GROUNDS)
+        edits = " ".join([*map(_edit_in_words, retry.fix), *grounds])
         return (
             f"{edits} graphscope tried this: the model exported, "
             f"and agreed with eager on {retry.agreed} inputs."
         )
-    general = dict.fromkeys(_ADVICE.get(blocker.kind, _ANY_ADVICE) for blocker in blockers)
+    general = dict.fromkeys(map(_general_advice, blockers))
     if retry is not None and retry.eager_error:
         general = {"Make the eager model run on the example first.": None}
     advice = f"{' '.join(general)} graphscope has not tried this on your model."
@@ -111,11 +134,26 @@ def _advice(blockers: list[Blocker], retry: Retry | None) -> str:
     return advice
 
 
+def _general_advice(blocker: Blocker) -> str:
+    if blocker.kind == kinds.FIXED and blocker.needed.operator.rpartition(".")[2] in _RECURRENT:
+        return _RECURRENT_ADVICE
+    advice = _ADVICE.get(blocker.kind, _ANY_ADVICE)
+    if blocker.size is None or not blocker.equal_sizes:
+        return advice
+    if blocker.kind == kinds.NARROWED:
+        return "Use one Dim for both sizes, if they are always equal."
+    return (
+        f"If {listed(blocker.equal_sizes)} goes with {blocker.size.name}, give it the same Dim. "
+        f"If not, {advice[0].lower()}{advice[1:]}"
+    )
+
+
 def _edit_in_words(edit: Edit) -> str:
-    """`source=False` leaves an edit's code out."""
+    """`source=False` leaves a check's code and line out."""
     code = edit.code or "<left out>"
     if edit.kind == kinds.CHECK:
-        return f"Put `{code}` before {line_of(edit.before) or 'that line'}."
+        check = f"`{edit.code}`" if edit.code else "a `torch._check` of its condition"
+        return f"Put {check} before {line_of(edit.before) or 'that line'}."
     if edit.kind == kinds.FAKE_KERNEL:
         return f"Call `{code}` first."
     if edit.kind == kinds.SHAPES:

@@ -21,7 +21,7 @@ KEPT: Fields = {
     model.Blocker: ("kind", "demand"),
     model.ModelLine: ("module", "node", "operator"),
     model.DynamicSize: ("input", "name", "node"),
-    model.Edit: ("kind",),
+    model.Edit: ("kind", "ground"),
     model.Retry: ("unseen", "eager_error", "no_fix"),
     model.Remark: ("topic", "effect"),
     PatternMatch: ("name", "nodes"),
@@ -62,7 +62,7 @@ SOURCE: Fields = {
     model.Finding: ("sources",),
     model.Blocker: ("question",),
     model.ModelLine: ("source",),
-    model.Edit: ("code", "before"),
+    model.Edit: ("before",),
 }
 """Lines of the user's code, and where they are. The field gets its default value."""
 
@@ -90,6 +90,7 @@ BY_NAME: Fields = {model.Graph: ("subgraphs", "partitions")}
 MIXED: Fields = {
     model.Step: ("name", "callee"),
     model.Failure: ("message",),
+    model.Edit: ("code",),
     model.Remark: ("reason",),
     model.Lowered: ("compile_specs", "info"),
     model.Node: ("args", "kwargs", "meta"),

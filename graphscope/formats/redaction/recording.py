@@ -7,6 +7,7 @@ from graphscope.formats.redaction import fields
 from graphscope.formats.redaction.placeholders import Placeholders
 from graphscope.formats.redaction.values import ValueRedaction, without_strings
 from graphscope.model import (
+    Edit,
     Failure,
     FrozenDict,
     Lowered,
@@ -17,6 +18,7 @@ from graphscope.model import (
     Remark,
     Step,
 )
+from graphscope.model.blocker import EXAMPLE, FAKE_KERNEL, SHAPES
 from graphscope.model.identity import stable_name
 from graphscope.model.metric import SAVED
 from graphscope.model.step import CACHE_HIT, RESTART
@@ -25,6 +27,8 @@ from graphscope.model.traits import COMPILES_FRAME
 
 _OWN_REMARKS = (CACHE_HIT, RESTART)
 """The topics whose reason is in graphscope's words, not in Dynamo's."""
+_EDITS_OF_NAMES = (SHAPES, EXAMPLE, FAKE_KERNEL)
+"""Their code has only the names of inputs, Dims and ops. A check's has the model's variables."""
 
 
 def without_source(recording: Recording) -> Recording:
@@ -106,6 +110,8 @@ class Redaction:
                 return record.message
             case Remark(), "reason" if record.topic in _OWN_REMARKS:
                 return record.reason
+            case Edit(), "code":
+                return record.code if record.kind in _EDITS_OF_NAMES else ""
             case Metric(), "notes":
                 return self._notes(record)
         return self._without_text(getattr(record, name), name)

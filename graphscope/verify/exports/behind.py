@@ -18,23 +18,17 @@ from graphscope.capture.frontends.failed_export.watch import Watch
 from graphscope.execute.isolation import isolated
 from graphscope.model import Blocker, Retry, Source
 from graphscope.model.blocker import CONTENTS, NO_FAKE_KERNEL
-from graphscope.verify.exports.attempt import attempt, note_progress
+from graphscope.verify.exports.attempt import Attempt, attempt, note_progress
 
 
 def look_behind(step: int, call: ExportCall) -> Retry:
     """Its `behind` has every blocker that was met, and so the first one too."""
     passed = _Passed(call)
-    uninteresting_files().add(__file__)  # torch looks for an `assert` in the first other frame.
-    # Only without `strict` does the model's own Python run, and take a real value for an answer.
-    lenient = replace(call, options={**call.options, "strict": False})
     with (
-        torch._functorch.config.patch(fake_tensor_propagate_real_tensors=True),
-        patch.object(FakeTensorMode, "_maybe_infer_fake", _keep_fake),
-        patch.object(ShapeEnv, "_log_real_tensor_propagation", passed.on_question()),
         patch.object(FakeTensor, "numpy", passed.on_reading("numpy")),
         patch.object(FakeTensor, "__array__", passed.on_reading("__array__")),
     ):
-        tried = attempt(lenient, passed.watch)
+        tried = with_real_values(call, passed.watch, passed.note_question)
 
     blockers = list(passed.blockers.values())
     for node in tried.graph.nodes:
@@ -47,6 +41,26 @@ def look_behind(step: int, call: ExportCall) -> Retry:
     if tried.program is None and not tried.graph.is_complete:
         unseen = f"with the example's values, export then raised {type(tried.errors[-1]).__name__}"
     return Retry(step, tuple(map(_without_nodes, blockers)), unseen)
+
+
+def with_real_values(
+    call: ExportCall, watch: Watch, on_question: Callable[[Any, Any], None]
+) -> Attempt:
+    """The example answers each question. `on_question` is first given the ShapeEnv and that."""
+
+    def asked(shape_env: Any, expression: Any, _answer: Any) -> None:
+        if not shape_env._is_python_assert():  # export turns that into a run-time check.
+            on_question(shape_env, expression)
+
+    uninteresting_files().add(__file__)  # torch looks for an `assert` in the first other frame.
+    # Only without `strict` does the model's own Python run, and take a real value for an answer.
+    lenient = replace(call, options={**call.options, "strict": False})
+    with (
+        torch._functorch.config.patch(fake_tensor_propagate_real_tensors=True),
+        patch.object(FakeTensorMode, "_maybe_infer_fake", _keep_fake),
+        patch.object(ShapeEnv, "_log_real_tensor_propagation", asked),
+    ):
+        return attempt(lenient, watch)
 
 
 class _Passed:
@@ -62,15 +76,10 @@ class _Passed:
         self.has_used_numpy = False
         self._call = call
 
-    def on_question(self) -> Callable[..., None]:
-        def note_question(shape_env: Any, expression: Any, _answer: Any) -> None:
-            if shape_env._is_python_assert():  # export turns that into a run-time check.
-                return
-            question = self.watch.question(expression)
-            if question.is_condition or not self.is_strict:
-                self._add(lambda graph: question_blocker(question, graph))
-
-        return note_question
+    def note_question(self, _shape_env: Any, expression: Any) -> None:
+        question = self.watch.question(expression)
+        if question.is_condition or not self.is_strict:
+            self._add(lambda graph: question_blocker(question, graph))
 
     def on_reading(self, method: str) -> Callable[..., Any]:
         def read_real_tensor(fake: Any, *args: Any, **kwargs: Any) -> Any:
@@ -107,4 +116,5 @@ def _without_nodes(blocker: Blocker) -> Blocker:
         needed=replace(blocker.needed, node=None),
         made=tuple(replace(line, node=None) for line in blocker.made),
         size=blocker.size and replace(blocker.size, node=None),
+        equal_sizes=tuple(replace(size, node=None) for size in blocker.equal_sizes),
     )

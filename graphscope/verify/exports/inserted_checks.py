@@ -7,9 +7,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from types import CodeType, FunctionType
+from typing import TypeGuard
 from unittest.mock import patch
 
 import torch
+
+from graphscope.capture.frontends.failed_export.stacks import call_in
+from graphscope.capture.frontends.failed_export.watch import Moment
+
+_BRANCHES = (ast.If, ast.IfExp, ast.While, ast.BoolOp, ast.comprehension)
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,8 @@ class InsertedCheck:
     line: int
     """The first of the statement that it goes before."""
     code: str
+    condition: str
+    ground: str = ""
 
 
 def check_before(file: str, line: int, condition: str) -> InsertedCheck | None:
@@ -27,9 +35,29 @@ def check_before(file: str, line: int, condition: str) -> InsertedCheck | None:
         statement.lineno
         for block in _blocks(_parsed(file))
         for statement in block
-        if statement.lineno <= line <= (statement.end_lineno or 0)
+        if holds_line(statement, line)
     ]
-    return InsertedCheck(file, max(starts), f"torch._check({condition})") if starts else None
+    if not starts:
+        return None
+    return InsertedCheck(file, max(starts), f"torch._check({condition})", condition)
+
+
+def statements_at(file: str, line: int) -> list[ast.stmt]:
+    """Those that hold that line, outer ones first."""
+    return [node for node in ast.walk(_parsed(file)) if holds_line(node, line)]
+
+
+def holds_line(node: ast.AST, line: int) -> TypeGuard[ast.stmt]:
+    return isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)
+
+
+def may_be_branch(moment: Moment) -> bool:
+    """Whether the model asked in order to pick what to run. Otherwise an op asked."""
+    place = call_in(moment.stack)
+    if place is None or moment.is_in_op:
+        return False
+    innermost = statements_at(place.file, place.line)[-1:]
+    return any(isinstance(part, _BRANCHES) for one in innermost for part in ast.walk(one))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from graphscope.capture.frontends.failed_export.call import Dimension, ExportCall
+from graphscope.verify.calls import made_up
 
 LARGEST_SIZE = 2**14
 _LARGEST_END = 512
@@ -26,6 +27,10 @@ class OtherInput:
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
     resized: Collection[Dimension] = field(default=())
+
+
+def example_of(call: ExportCall) -> OtherInput:
+    return OtherInput("the example", call.args, call.kwargs)
 
 
 def other_values(call: ExportCall) -> Iterator[OtherInput]:
@@ -52,14 +57,14 @@ def other_sizes(
 
 
 def resized(call: ExportCall, sizes: Mapping[Dimension, int]) -> OtherInput:
-    """Integers keep the example's values, repeated, since they are often indices."""
-    values: dict[int, torch.Tensor] = {}
+    examples = {id(one.input.value): one.input.value for one in sizes}
+    shapes = {key: list(example.shape) for key, example in examples.items()}
     for dimension, size in sizes.items():
-        example = dimension.input.value
-        tensor = values.get(id(example), example)
-        repeated = torch.arange(size) % tensor.shape[dimension.index]
-        tensor = tensor.detach().index_select(dimension.index, repeated)
-        values[id(example)] = _drawn(tensor) if tensor.is_floating_point() else tensor
+        shapes[id(dimension.input.value)][dimension.index] = size
+    values = {
+        key: made_up.resized(example.detach(), shapes[key], counts_on=False)
+        for key, example in examples.items()
+    }
     words = dict.fromkeys(f"{dimension.name} = {size}" for dimension, size in sizes.items())
     other = _with(call, values, ", ".join(words))
     return OtherInput(other.words, other.args, other.kwargs, tuple(sizes))
@@ -130,6 +135,20 @@ def _negated(tensor: torch.Tensor) -> torch.Tensor:
     return -tensor.detach() if tensor.is_floating_point() else tensor
 
 
+def _huge(tensor: torch.Tensor) -> torch.Tensor:
+    """It stays finite, since a loop that scales a value down would never end otherwise."""
+    if not tensor.is_floating_point():
+        return tensor
+    return _scaled(torch.finfo(tensor.dtype).max ** 0.25)(tensor)
+
+
+def _with_nan(tensor: torch.Tensor) -> torch.Tensor:
+    if not tensor.is_floating_point():
+        return tensor
+    is_first = torch.arange(tensor.numel()).reshape(tensor.shape) == 0
+    return tensor.detach().masked_fill(is_first, torch.nan)
+
+
 _CHANGES: tuple[tuple[str, Change], ...] = (
     *[("drawn at random", _drawn)] * _DRAWS,
     ("set to 0", torch.zeros_like),
@@ -142,4 +161,7 @@ _CHANGES: tuple[tuple[str, Change], ...] = (
     ("set to -100", _in_turn(torch.ones_like, _negated, _scaled(100))),
     *[("drawn at random, times 100", _in_turn(_drawn, _scaled(100)))] * _DRAWS,
     ("divided by 100", _scaled(0.01)),
+    ("made tiny", _scaled(1e-12)),
+    ("made huge", _huge),
+    ("with one NaN", _with_nan),
 )

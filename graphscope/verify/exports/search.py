@@ -6,37 +6,42 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import sympy
 from torch.export import ExportedProgram
 
 from graphscope.capture.frontends.failed_export.blockers import open_question
 from graphscope.capture.frontends.failed_export.call import Dimension, ExportCall
-from graphscope.capture.frontends.failed_export.sizes import LEAST_SYMBOLIC, numbers_in
-from graphscope.capture.frontends.failed_export.stacks import call_in
-from graphscope.capture.frontends.failed_export.variables import in_words
+from graphscope.capture.frontends.failed_export.sizes import (
+    LEAST_SYMBOLIC,
+    numbers_in,
+    range_around_example,
+)
 from graphscope.execute.inputs import Inputs
-from graphscope.model import Edit, Retry, Source
+from graphscope.model import Blocker, DynamicSize, Edit, Retry, Source
 from graphscope.model.blocker import (
     CHECK,
+    EQUAL_SIZES,
     EXAMPLE,
     FAKE_KERNEL,
     NO_FAKE_KERNEL,
+    OUTSIDE_RANGE,
     RAISED,
     SHAPES,
     SMALL_EXAMPLE,
 )
 from graphscope.model.notebook import cell_or_file
-from graphscope.verify.exports import fake_kernels, shapes
+from graphscope.verify.exports import fake_kernels, same_dim, shapes
 from graphscope.verify.exports.agreement import Model, NoFixError, agreeing
 from graphscope.verify.exports.attempt import Attempt, attempt
-from graphscope.verify.exports.inserted_checks import InsertedCheck, check_before, inserted
+from graphscope.verify.exports.inserted_checks import InsertedCheck, inserted
 from graphscope.verify.exports.other_inputs import (
     LARGEST_SIZE,
     OtherInput,
+    example_of,
     other_sizes,
     other_values,
     resized,
 )
+from graphscope.verify.exports.sound_checks import sound_check
 
 _MOST_EDITS = 8
 _KINDS = {
@@ -52,18 +57,20 @@ class _Edited:
     """The user's export, with the edits so far."""
 
     call: ExportCall
-    leaves_ranges_open: bool
-    """Whether a Dim that is in the way becomes `Dim.DYNAMIC`, or what torch suggests."""
+    declared: ExportCall
+    """What the user asked for, and what the program is therefore tried on."""
     checks: tuple[InsertedCheck, ...] = ()
     shapes: str = ""
+    has_same_dims: bool = False
     example: str = ""
     faked_ops: tuple[str, ...] = ()
 
     @property
     def edits(self) -> tuple[Edit, ...]:
-        edits = [Edit(CHECK, check.code, _source_of(check)) for check in self.checks]
+        edits = [Edit(CHECK, check.code, _source_of(check), check.ground) for check in self.checks]
         if self.shapes:
-            edits.append(Edit(SHAPES, self.shapes))
+            ground = EQUAL_SIZES if self.has_same_dims else ""
+            edits.append(Edit(SHAPES, self.shapes, ground=ground))
         if self.example:
             edits.append(Edit(EXAMPLE, self.example))
         edits += [Edit(FAKE_KERNEL, fake_kernels.fake_kernel_code(op)) for op in self.faked_ops]
@@ -83,7 +90,7 @@ class Searched(NamedTuple):
 def search_fix(step: int, call: ExportCall, batches: Sequence[Inputs]) -> Searched:
     model = Model(call.module)
     try:
-        model.eager(_example_of(call))
+        model.eager(example_of(call))
     except PermissionError:
         return Searched(Retry(step, no_fix="the model reaches outside its process, as to a file"))
     except Exception as error:  # noqa: BLE001
@@ -99,8 +106,8 @@ def _best_fix(
     step: int, call: ExportCall, model: Model, first: Attempt, batches: Sequence[Inputs]
 ) -> Retry:
     reasons = []
-    for leaves_ranges_open in (False, True):
-        search = _Search(model, _Edited(call, leaves_ranges_open), batches)
+    for follows_torch in (True, False):
+        search = _Search(model, call, batches, follows_torch)
         try:
             agreed = search.run(first)
         except NoFixError as error:
@@ -109,18 +116,24 @@ def _best_fix(
                 break
         else:
             return Retry(step, fix=search.edited.edits, agreed=agreed)
-    return Retry(step, no_fix=reasons[0])
+    return Retry(step, no_fix=next((reason for reason in reasons if reason), ""))
 
 
 class _Search:
-    def __init__(self, model: Model, start: _Edited, batches: Sequence[Inputs]) -> None:
-        self.edited = start
+    def __init__(
+        self, model: Model, call: ExportCall, batches: Sequence[Inputs], follows_torch: bool
+    ) -> None:
+        """`follows_torch`: a Dim becomes what torch suggests, and not what the guards allow."""
+        self.edited = _Edited(call, call)
         self.met_size = False
         self._model = model
-        self._original = start.call
         self._batches = batches
+        self._follows_torch = follows_torch
         self._numbers: set[int] = set()
         """Those in the guards, at which the model may do something else."""
+        self._narrowed: set[str] = set()
+        self._unequal: list[OtherInput] = []
+        """Inputs that one Dim rules out, and for which the model may have a branch."""
 
     def run(self, tried: Attempt) -> int:
         """Gives the number of inputs on which the edited export agrees with eager."""
@@ -146,9 +159,21 @@ class _Search:
         self._note_numbers(tried)
         if any(blocker.kind == SMALL_EXAMPLE for blocker in tried.blockers):
             return self._with_larger_example()
-        if names := {blocker.size.name for blocker in tried.blockers if blocker.size}:
+        sizes = [(blocker, blocker.size) for blocker in tried.blockers if blocker.size]
+        if tried.blockers[0].kind == OUTSIDE_RANGE:
+            return self._with_wider_ranges()
+        for blocker, size in sizes:
+            if blocker.equal_sizes and (edited := self._with_same_dim(tried, blocker, size)):
+                return edited
+        if sizes:
             self.met_size = True
-            return self._with_other_shapes(tried, names)
+            if self._follows_torch:
+                return self._with_suggested_shapes(tried)
+            return self._with_narrower_ranges(tried, {size.name for _blocker, size in sizes})
+        if self._narrowed and tried.graph.is_complete:
+            # Each guard holds in the whole range by now, but torch cannot prove that.
+            code = shapes.with_ranges_left_open(self.edited.call.declared_shapes, self._narrowed)
+            return self._with_shapes(code)
         if tried.blockers[0].kind == NO_FAKE_KERNEL:
             return self._with_fake_kernel(tried)
         return self._with_check(tried)
@@ -169,11 +194,51 @@ class _Search:
         call = replace(call, args=larger.args, kwargs=dict(larger.kwargs))
         return replace(self.edited, call=call, example=larger.words)
 
-    def _with_other_shapes(self, tried: Attempt, names: set[str]) -> _Edited | None:
+    def _with_shapes(self, code: str) -> _Edited:
+        call = replace(self.edited.call, dynamic_shapes=shapes.shapes_from(code))
+        return replace(self.edited, call=call, shapes=code)
+
+    def _with_same_dim(self, tried: Attempt, blocker: Blocker, size: DynamicSize) -> _Edited | None:
+        call, declared = self.edited.call, self.edited.declared
+        with inserted(self.edited.checks):
+            others = same_dim.sizes_to_join(call, blocker, size)
+        if not others:
+            return None
+        if same_dim.is_branch(blocker, tried):
+            self._unequal += other_sizes(declared, declared.dimensions(), self._numbers)
+        edited = self._with_shapes(shapes.with_same_dim(call, size, others))
+        return replace(edited, declared=same_dim.joined(declared, size, others), has_same_dims=True)
+
+    def _with_wider_ranges(self) -> _Edited:
+        call = self.edited.call
+        ranges = {}
+        for one in call.dimensions():
+            example = one.root_at(one.example)
+            most = None if one.most_root is None else max(one.most_root, example)
+            ranges[one.root] = min(one.least_root, example), most
+        edited = self._with_shapes(shapes.with_ranges(call.declared_shapes, ranges))
+        return replace(edited, declared=edited.call)
+
+    def _with_narrower_ranges(self, tried: Attempt, names: set[str]) -> _Edited | None:
+        dimensions = self.edited.call.dimensions()
+        ranges = {}
+        for one in dimensions:
+            if one.name in names:
+                least, most = range_around_example(one, tried.watch.guards, dimensions, tried.graph)
+                if least == most or one.hint is not None:
+                    return None
+                ranges[one.root] = least, most
+                found = {least, most} - {one.least_root, one.most_root}
+                self._numbers |= {one.size_at(end) for end in found if end is not None}
+                if found:
+                    self._narrowed.add(one.name)
+        if not self._narrowed:
+            return None
+        return self._with_shapes(shapes.with_ranges(self.edited.call.declared_shapes, ranges))
+
+    def _with_suggested_shapes(self, tried: Attempt) -> _Edited | None:
         call = self.edited.call
         code = shapes.as_torch_suggests(call.declared_shapes, tried.errors[0])
-        if self.edited.leaves_ranges_open:
-            code = shapes.with_ranges_left_open(call.declared_shapes, names)
         if code is None:
             return None
         changed = replace(call, dynamic_shapes=shapes.shapes_from(code))
@@ -182,33 +247,17 @@ class _Search:
         leasts = {}
         for old, new in zip(call.dimensions(), changed.dimensions(), strict=False):
             leasts[new.root] = new.root_at(old.size_at(old.least_root) + new.scale - 1)
-        code = shapes.no_lower_than(changed.dynamic_shapes, leasts)
-        changed = replace(call, dynamic_shapes=shapes.shapes_from(code))
-        return replace(self.edited, call=changed, shapes=code)
+        return self._with_shapes(shapes.no_lower_than(changed.dynamic_shapes, leasts))
 
     def _with_check(self, tried: Attempt) -> _Edited | None:
-        """Of the condition and its opposite, the one that holds for the example."""
         question = open_question(tried.errors, tried.watch)
-        if question is None or not question.is_condition or not question.words:
-            return None
-        place = call_in(question.moment.stack)
-        for condition in (question.expression, sympy.Not(question.expression)):
-            words = in_words(condition, question.names)
-            check = place and check_before(place.file, place.line, words)
-            if check and check not in self.edited.checks and self._holds(check):
-                return replace(self.edited, checks=(*self.edited.checks, check))
-        return None
-
-    def _holds(self, check: InsertedCheck) -> bool:
-        try:
-            with inserted((*self.edited.checks, check)):
-                self._model.eager(_example_of(self.edited.call))
-        except Exception:  # noqa: BLE001
-            return False
-        return True
+        check = question and sound_check(
+            question, self.edited.call, self._model, self.edited.checks
+        )
+        return replace(self.edited, checks=(*self.edited.checks, check)) if check else None
 
     def _agreeing(self, program: ExportedProgram) -> int:
-        declared = self._original.dimensions()
+        declared = self.edited.declared.dimensions()
         try:
             self._require_ends_in_reach(declared)
             self._require_true_fake_kernels(declared)
@@ -235,17 +284,15 @@ class _Search:
                     raise NoFixError(f"a size of {number + 1:,} is too large to try")
 
     def _inputs(self, declared: Sequence[Dimension]) -> Iterator[OtherInput]:
-        yield _example_of(self._original)
+        call = self.edited.declared
+        yield example_of(call)
         for number, batch in enumerate(self._batches, 1):
             given = OtherInput(f"your input {number}", batch.args, batch.kwargs)
-            if _is_within(given, self._original):
+            if _is_within(given, call):
                 yield given
-        yield from other_values(self._original)
-        yield from other_sizes(self._original, declared, self._numbers)
-
-
-def _example_of(call: ExportCall) -> OtherInput:
-    return OtherInput("the example", call.args, call.kwargs)
+        yield from other_values(call)
+        yield from other_sizes(call, declared, self._numbers)
+        yield from self._unequal
 
 
 def _is_within(given: OtherInput, call: ExportCall) -> bool:

@@ -13,7 +13,8 @@ from torch.export.dynamic_shapes import (
 )
 from torch.utils import _pytree as pytree
 
-from graphscope.capture.frontends.failed_export.call import bounds
+from graphscope.capture.frontends.failed_export.call import ExportCall, bounds, by_index
+from graphscope.model import DynamicSize
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +44,31 @@ def with_ranges_left_open(shapes: Any, names: Collection[str]) -> str:
         return dim
 
     return _code_of(pytree.tree_map(left_open, shapes))
+
+
+def with_ranges(shapes: Any, ranges: Mapping[str, tuple[int, int | None]]) -> str:
+    """`ranges` has the least and the most, by a Dim's name."""
+    shapes = shapes_from(_code_of(shapes))
+    for dim in pytree.tree_leaves(shapes):
+        root = getattr(dim, "root", dim)
+        if isinstance(root, Dim) and root.__name__ in ranges:
+            root.min, root.max = ranges[root.__name__]
+    return _code_of(shapes)
+
+
+def with_same_dim(call: ExportCall, leader: DynamicSize, others: Collection[DynamicSize]) -> str:
+    """Those sizes get the leader's Dim, and so do all that share a Dim with one of them."""
+    entries: dict[int, Any] = {}
+    call.map_shapes(lambda value, shape: entries.update({id(value): shape}))
+    values = {given.name: given.value for given in call.inputs()}
+    dim = by_index(entries[id(values[leader.input])])[leader.dimension]
+    names = {size.name for size in others}
+    places = {(size.input, size.dimension) for size in others}
+    places |= {(one.input.name, one.index) for one in call.dimensions() if one.name in names}
+    for name, index in sorted(places):
+        key = id(values[name])
+        entries[key] = by_index(entries[key]) | {index: dim}
+    return _code_of(call.map_shapes(lambda value, _shape: entries[id(value)]))
 
 
 def no_lower_than(shapes: Any, leasts: Mapping[str, int]) -> str:

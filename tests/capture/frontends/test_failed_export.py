@@ -89,10 +89,10 @@ def test_a_control_has_no_finding(name):
     [
         ("count_is_positive", "It asks for `count > 0`."),
         ("listed_lengths", "It asks for `first < 0`."),
-        ("int_fixes_batch", "fixes batch (dimension 0 of x) at 3, but it is declared dynamic."),
-        ("needs_divisibility", "demands (length % 4) == 0, but length (dimension 0 of x) is"),
-        ("branch_on_size", "demands batch <= 8, but batch (dimension 0 of x) is declared from 0"),
-        ("two_dims_are_one", "demands b == a"),
+        ("int_fixes_batch", "fixes the Dim batch (dimension 0 of x) at 3, but it is declared"),
+        ("needs_divisibility", "demands (length % 4) == 0, but the Dim length (dimension 0 of x)"),
+        ("branch_on_size", "demands batch <= 8, but the Dim batch (dimension 0 of x) is declared"),
+        ("two_dims_are_one", "a (dimension 0 of x) and the Dim b (dimension 0 of y) are declared"),
     ],
 )
 def test_it_speaks_in_the_models_own_names(name, words):
@@ -108,6 +108,53 @@ def test_an_example_of_size_one_is_blamed_on_the_input(strict):
     (finding,) = refused(model, args, shapes, strict).findings
     assert (finding.nodes, finding.sources) == (["input"], [])
     assert "batch (dimension 0 of input) is declared dynamic, but is 1 in the" in finding.message
+
+
+class Scaled(nn.Module):
+    def forward(self, x):
+        peak = x.abs().max().item()
+        return x / peak if peak > 255.0 else x
+
+
+class OneMore(nn.Module):
+    def forward(self, x):
+        positives = (x > 0).sum().item()
+        count = positives + 1
+        return x / count if count > 0 else x
+
+
+@pytest.mark.parametrize(("model", "asked"), [(Scaled, "peak > 255.0"), (OneMore, "count > 0")])
+def test_a_condition_reads_as_the_line_has_it(model, asked):
+    assert f"It asks for `{asked}`." in refused(model(), (X,)).findings[0].message
+
+
+class Added(nn.Module):
+    def forward(self, a, b):
+        return a + b
+
+
+@BOTH
+def test_a_static_input_of_the_same_size_is_named(strict):
+    (finding,) = refused(Added(), (X, X + 1), ({0: Dim("n")}, None), strict).findings
+    assert "a static input has that size too: b.shape[0]." in finding.message
+    assert finding.nodes[1:] == ["a", "b"]
+    assert finding.advice.startswith("If b.shape[0] goes with n, give it the same Dim.")
+
+
+@BOTH
+def test_an_example_outside_its_range_is_named(strict):
+    shapes = (None, {0: Dim("n", min=4, max=8)})
+    (finding,) = refused(Added(), (X, X + 1), shapes, strict).findings
+    assert finding.message == (
+        "export failed: the Dim n (dimension 0 of b) is declared from 4 to 8, "
+        "but is 3 in the example."
+    )
+
+
+@BOTH
+def test_a_recurrent_layer_has_advice_of_its_own(strict):
+    (finding,) = refused(nn.LSTM(4, 4), (X,), ({0: Dim("length")},), strict).findings
+    assert finding.advice.startswith("export follows a recurrent layer step by step")
 
 
 class TwoSizes(nn.Module):
@@ -265,8 +312,20 @@ def test_a_saved_trace_reads_the_same_and_without_source_has_no_code(tmp_path):
 
     (bare,) = gs.load(tmp_path / "bare.gscope").findings
     assert (bare.rule, bare.nodes, bare.sources) == ("export-failed", ["item"], [])
+    assert bare.message == (
+        "export failed: a line of the model needs the value of item, "
+        "which is known only when the model runs."
+    )
+    assert bare.advice.startswith("Put a `torch._check` of its condition before that line.")
     gs.load(tmp_path / "bare.gscope").to_html(tmp_path / "bare.html")
     with zipfile.ZipFile(tmp_path / "bare.gscope") as archive:
         stored = b"".join(map(archive.read, archive.namelist())).decode()
     assert "export_fixes.py" not in stored
     assert "count >" not in stored
+
+
+def test_without_source_the_advice_keeps_its_dims(tmp_path):
+    refused_case("table_too_short", verify=True).save(tmp_path / "bare.gscope", source=False)
+    (bare,) = gs.load(tmp_path / "bare.gscope").findings
+    assert "demands length <= 16" in bare.message
+    assert bare.advice.startswith("Export with `dynamic_shapes=({1: Dim('length', max=16)},)`.")

@@ -11,7 +11,7 @@ from torch._subclasses import fake_tensor
 from graphscope.capture.frontends.failed_export import stacks
 from graphscope.capture.frontends.failed_export.call import ExportCall
 from graphscope.capture.frontends.failed_export.graph_so_far import GraphSoFar, is_unfinished
-from graphscope.capture.frontends.failed_export.sizes import size_blockers
+from graphscope.capture.frontends.failed_export.sizes import examples_outside, size_blockers
 from graphscope.capture.frontends.failed_export.values import question_blocker, value_blocker
 from graphscope.capture.frontends.failed_export.watch import (
     Moment,
@@ -30,11 +30,16 @@ def blockers_of(
     errors: Sequence[BaseException], watch: Watch, call: ExportCall, graph: GraphSoFar
 ) -> list[Blocker]:
     """`errors` are the exception and its causes. There is always one blocker at least."""
+    from torch.fx.experimental.symbolic_shapes import ConstraintViolationError
+
     if question := open_question(errors, watch):
         return [question_blocker(question, graph)]
+    is_violation = any(isinstance(one, ConstraintViolationError) for one in errors)
+    if is_violation and (outside := examples_outside(call.dimensions(), graph)):
+        return outside
     needed = graph.line_at(_moment_of(errors, watch))
     if needed.source is None and graph.is_complete:
-        return size_blockers(watch.guards, call.dimensions(), graph) or [Blocker(RAISED)]
+        return size_blockers(watch.guards, call, graph) or [Blocker(RAISED)]
     if watch.tested in graph.copies:
         return [value_blocker(VALUE, needed, [watch.tested], graph)]
     if (tensor := _tensor_being_read(errors, watch)) in graph.copies:

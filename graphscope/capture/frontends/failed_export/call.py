@@ -1,7 +1,7 @@
 """What `export` was given: the model, its inputs by name, and their dynamic dimensions."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -81,21 +81,29 @@ class ExportCall:
         declared = self.declared_shapes
         if not declared:
             return []
-        by_name = shapes._combine_args(self.module, self.args, self.kwargs)
         dims: dict[int, dict[int, Any]] = {}
 
-        def note_dims(_path: Any, value: Any, shape: Any) -> None:
+        def note_dims(value: Any, shape: Any) -> None:
             dims.setdefault(id(value), {}).update(_dynamic_dims(value, shape))
 
-        if isinstance(declared, dict):
-            shapes._tree_map_with_path(note_dims, dict(by_name), declared)
-        else:
-            shapes._tree_map_with_path(note_dims, list(by_name.values()), list(declared))
+        self.map_shapes(note_dims)
         return [
             _dimension(given, index, dim)
             for given in self.inputs()
             for index, dim in dims.get(id(given.value), {}).items()
         ]
+
+    def map_shapes(self, change: Callable[[Any, Any], Any]) -> Any:
+        """`dynamic_shapes` with `change(input, entry)` in place of each input's entry."""
+        declared = self.declared_shapes
+        by_name = shapes._combine_args(self.module, self.args, self.kwargs)
+
+        def changed(_path: Any, value: Any, shape: Any) -> Any:
+            return change(value, shape)
+
+        if isinstance(declared, dict):
+            return shapes._tree_map_with_path(changed, dict(by_name), declared)
+        return tuple(shapes._tree_map_with_path(changed, list(by_name.values()), list(declared)))
 
 
 def export_call(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> ExportCall | None:
@@ -125,11 +133,15 @@ def bounds(dim: Any) -> tuple[int, int | None]:
     return int(dim.min or 0), int(dim.max) if has_most else None
 
 
+def by_index(shape: Any) -> dict[int, Any]:
+    """A tensor's entry in `dynamic_shapes` is None, a sequence or a dict."""
+    return dict(shape if isinstance(shape, dict) else enumerate(shape or ()))
+
+
 def _dynamic_dims(value: Any, shape: Any) -> dict[int, Any]:
-    if not isinstance(value, torch.Tensor) or shape is None:
+    if not isinstance(value, torch.Tensor):
         return {}
-    entries = shape.items() if isinstance(shape, dict) else enumerate(shape)
-    return {index: dim for index, dim in entries if is_dynamic(dim)}
+    return {index: dim for index, dim in by_index(shape).items() if is_dynamic(dim)}
 
 
 def _dimension(given: Input, index: int, dim: Any) -> Dimension:

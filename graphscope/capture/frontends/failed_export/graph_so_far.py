@@ -74,7 +74,8 @@ class GraphSoFar:
         last = moment.last_node
         if last in self.copies and source is not None and self.source_of(last) == source:
             return self.line_of(last)
-        if last in self.copies and is_unfinished(last) and self.source_of(last) is None:
+        is_running = last in self.copies and (moment.is_in_op or is_unfinished(last))
+        if last is not None and is_running and self.source_of(last) is None:
             return replace(self.line_of(last), source=source)  # Dynamo notes no line of a layer.
         return ModelLine(source, module_name(moment.module))
 

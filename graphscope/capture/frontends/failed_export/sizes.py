@@ -1,5 +1,6 @@
 """Finds the guards that a declared range does not satisfy, by trying sizes from that range."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,12 +8,12 @@ import sympy
 import torch
 from torch.utils._sympy.functions import Mod
 
-from graphscope.capture.frontends.failed_export.call import Dimension
+from graphscope.capture.frontends.failed_export.call import Dimension, ExportCall
 from graphscope.capture.frontends.failed_export.graph_so_far import GraphSoFar, value_of
 from graphscope.capture.frontends.failed_export.variables import in_words
 from graphscope.capture.frontends.failed_export.watch import Guard
 from graphscope.model import Blocker, DynamicSize
-from graphscope.model.blocker import FIXED, NARROWED, SMALL_EXAMPLE
+from graphscope.model.blocker import FIXED, NARROWED, OUTSIDE_RANGE, SMALL_EXAMPLE
 
 LEAST_SYMBOLIC = 2
 """export takes every dynamic size to be at least this."""
@@ -22,16 +23,12 @@ _DIVISORS = range(2, 257)
 _NEIGHBOURS = range(-3, 4)
 
 
-def size_blockers(
-    guards: Sequence[Guard], dimensions: Sequence[Dimension], graph: GraphSoFar
-) -> list[Blocker]:
+def size_blockers(guards: Sequence[Guard], call: ExportCall, graph: GraphSoFar) -> list[Blocker]:
     """One for each line and size, in the order in which the model ran."""
-    symbols = {}
-    for dimension in dimensions:
-        if (symbol := _symbol_of(dimension, graph)) is not None:
-            symbols[symbol] = dimension
+    dimensions = call.dimensions()
+    symbols = _symbols(dimensions, graph)
     known = [guard for guard in guards if guard.condition.free_symbols <= symbols.keys()]
-    names = {symbol: sympy.Symbol(dimension.name) for symbol, dimension in symbols.items()}
+    names = {symbol: sympy.Symbol(one.name, integer=True) for symbol, one in symbols.items()}
 
     blockers: dict[object, Blocker] = {}
     blamed: list[Any] = []
@@ -40,7 +37,12 @@ def size_blockers(
             blamed.append(guard.condition)
             line = graph.line_at(guard.moment)
             demand = in_words(_as_multiple(guard.condition), names)
-            blocker = Blocker(kind, line, size=_described(dimension, graph), demand=demand)
+            if kind == FIXED:
+                equal = tuple(_static_sizes_like(dimension, call, graph))
+            else:
+                equal = tuple(_sizes_set_equal(guard.condition, dimension, symbols, graph))
+            size = _described(dimension, graph)
+            blocker = Blocker(kind, line, size=size, demand=demand, equal_sizes=equal)
             blockers.setdefault((line.source, dimension.root), blocker)
             break
     for dimension in dimensions:
@@ -48,6 +50,65 @@ def size_blockers(
             blocker = Blocker(SMALL_EXAMPLE, size=_described(dimension, graph))
             blockers.setdefault(dimension.root, blocker)
     return list(blockers.values())
+
+
+def examples_outside(dimensions: Sequence[Dimension], graph: GraphSoFar) -> list[Blocker]:
+    outside = {
+        one.root: one for one in reversed(dimensions) if not one.allows(one.root_at(one.example))
+    }
+    return [Blocker(OUTSIDE_RANGE, size=_described(one, graph)) for one in outside.values()]
+
+
+def range_around_example(
+    varied: Dimension, guards: Sequence[Guard], dimensions: Sequence[Dimension], graph: GraphSoFar
+) -> tuple[int, int | None]:
+    """The least and the most of its Dim, as far as the guards on that Dim alone hold."""
+    own = _symbols([one for one in dimensions if one.root == varied.root], graph)
+    conditions = {one.condition for one in guards if one.condition.free_symbols <= own.keys()}
+
+    def fails(root: int) -> bool:
+        sizes = {symbol: sympy.Integer(one.size_at(root)) for symbol, one in own.items()}
+        return not all(_holds(condition, sizes) for condition in conditions)
+
+    roots = {root for condition in conditions for root in _telling_roots(varied, condition)}
+    failing = [root for root in roots if varied.size_at(root) >= LEAST_SYMBOLIC and fails(root)]
+    example = varied.root_at(varied.example)
+    least, most = varied.least_root, varied.most_root
+    if below := [root for root in failing if root < example]:
+        least = example - bisect_left(range(example - 1, max(below), -1), True, key=fails)
+    if above := [root for root in failing if root > example]:
+        most = example + bisect_left(range(example + 1, min(above)), True, key=fails)
+    return least, most
+
+
+def _symbols(dimensions: Sequence[Dimension], graph: GraphSoFar) -> dict[Any, Dimension]:
+    found = ((_symbol_of(dimension, graph), dimension) for dimension in dimensions)
+    return {symbol: dimension for symbol, dimension in found if symbol is not None}
+
+
+def _static_sizes_like(
+    dimension: Dimension, call: ExportCall, graph: GraphSoFar
+) -> Iterator[DynamicSize]:
+    """Of the other inputs. A guard shows only the number, so it may be equal by chance."""
+    dynamic = {(one.input.name, one.index) for one in call.dimensions()}
+    for given in call.inputs():
+        if not isinstance(given.value, torch.Tensor) or given.name == dimension.input.name:
+            continue
+        node = graph.node_of(given)
+        for index, size in enumerate(given.value.shape):
+            if size == dimension.example and (given.name, index) not in dynamic:
+                name = f"{given.name}.shape[{index}]"
+                path = None if node is None else graph.copies[node].name
+                yield DynamicSize(given.name, index, name, size, size, size, path)
+
+
+def _sizes_set_equal(
+    condition: Any, dimension: Dimension, symbols: dict[Any, Dimension], graph: GraphSoFar
+) -> Iterator[DynamicSize]:
+    if isinstance(condition, sympy.Eq) and set(condition.args) <= symbols.keys():
+        for symbol in condition.args:
+            if symbols[symbol].root != dimension.root:
+                yield _described(symbols[symbol], graph)
 
 
 def _telling_roots(dimension: Dimension, condition: Any) -> list[int]:

@@ -6,7 +6,7 @@ nothing which looks at the stack, since torch would quote a hook's frame in its 
 
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -20,14 +20,17 @@ from torch import fx
 from graphscope.capture.frontends.failed_export import stacks
 from graphscope.capture.frontends.failed_export.stacks import Stack
 from graphscope.capture.frontends.failed_export.variables import (
+    Variable,
     in_words,
     names_of_symbols,
     node_of_variable,
+    symbolic_variables,
 )
 from graphscope.capture.hooks.hook import NodeHook
 from graphscope.capture.hooks.listeners import THREAD
 from graphscope.capture.hooks.patching import Function, Wrap, hidden
 from graphscope.capture.steps.untraced import untraced
+from graphscope.model.provenance import Call
 
 _SHAPES = "torch.fx.experimental.symbolic_shapes"
 _DYNAMO = "torch._dynamo.output_graph"
@@ -43,6 +46,8 @@ class Moment:
     module: str = ""
     """As the tracer names it."""
     last_node: fx.Node | None = None
+    is_in_op: bool = False
+    """Whether that node's op was still running."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +64,13 @@ class Question:
 
     expression: Any
     moment: Moment
-    names: Mapping[Any, Any]
-    """What that code's variables call each symbol."""
+    variables: Sequence[Variable]
+    """Those of that code which hold a symbol."""
     error: BaseException | None
+
+    @property
+    def names(self) -> dict[Any, Any]:
+        return names_of_symbols(self.variables)
 
     @property
     def words(self) -> str:
@@ -106,7 +115,9 @@ class Watch:
         if self.dynamo is not None:
             stack += stacks.dynamo_stack(torch._guards.TracingContext.extract_stack())
             modules = modules or self.dynamo.current_tx.nn_module_stack
-        return Moment(stack, innermost_module(modules), self.last_node)
+        last = self.last_node
+        is_in_op = last is not None and not last.meta.keys() & {"val", "example_value"}
+        return Moment(stack, innermost_module(modules), last, is_in_op)
 
     def traced(self, node: fx.Node, tracer: Any, /, *_: Any, **__: Any) -> None:
         if self.tracer is None:
@@ -176,13 +187,11 @@ class Watch:
 
     def question(self, expression: Any, error: BaseException | None = None) -> Question:
         moment = self.now()
-        names = names_of_symbols(self._variables_at(moment))
-        return Question(expression, moment, names, error)
-
-    def _variables_at(self, moment: Moment) -> Mapping[str, Any]:
         call = stacks.call_in(moment.stack)
-        if call is None:
-            return {}
+        variables = symbolic_variables(self._variables_at(call), call.code) if call else []
+        return Question(expression, moment, variables, error)
+
+    def _variables_at(self, call: Call) -> Mapping[str, Any]:
         reader = self.dynamo.current_tx if self.dynamo else None
         while reader is not None:
             if (reader.f_code.co_filename, reader.lineno) == (call.file, call.line):
