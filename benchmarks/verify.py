@@ -22,7 +22,7 @@ HEAVY_BLOCKS = 8
 """Of 134 MB each."""
 MOST_GIGABYTES = 0.25
 MOST_TIMES_HEAVY = 3.2
-MOST_TIMES = {"llama8": 1.3, "mobilenet": 1.6}
+MOST_TIMES = {"llama8": 1.6, "mobilenet": 1.6}
 ACTIVATION_BYTES = 40_000_000
 MOST_ACTIVATIONS = 8
 

@@ -76,8 +76,8 @@ def every_field():
     source = m.Source("/project/net.py", 4, "if n > 4:")
     line = m.ModelLine(source, "block", "noise", "aten.rand")
     size = m.DynamicSize("x", 1, "length", 6, 2, 64, "x")
-    blocker = m.Blocker("narrowed", line, (line,), "n > 4", size, "length <= 16")
-    edit = m.Edit("check", "torch._check(n > 4)", source)
+    blocker = m.Blocker("narrowed", line, (line,), "n > 4", size, "length <= 16", (size,))
+    edit = m.Edit("check", "torch._check(n > 4)", source, "range")
     steps = (
         m.Step(
             0, "DemoPartitioner", "round", None, "forward", before, after, None, 0.25, program=0
