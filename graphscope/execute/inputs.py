@@ -19,6 +19,7 @@ _EXPECTED = (
     "a tuple of arguments, a dict of keyword arguments, or one tensor"
 )
 _MOST_NAMED = 8
+GIVEN = "the inputs given as verify="
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,12 @@ class Inputs:
     @property
     def leaves(self) -> list[Any]:
         return pytree.tree_leaves((self.args, self.kwargs))
+
+    @property
+    def has_keys(self) -> bool:
+        """Whether some values go by a name, so that their order says nothing."""
+        parts = pytree.tree_leaves(self.args, is_leaf=lambda part: isinstance(part, Mapping))
+        return bool(self.kwargs) or any(isinstance(part, Mapping) for part in parts)
 
     @property
     def bytes(self) -> int:
@@ -69,7 +76,7 @@ def given_inputs(verify: object) -> Inputs:
             own = checked_copy(verify)
     except UnrunnableError as error:
         raise GraphscopeError(f"{_EXPECTED}; but {error}") from None
-    return as_inputs(own, "the inputs given as verify=")
+    return as_inputs(own, GIVEN)
 
 
 def as_inputs(arguments: Sequence[Any] | dict[str, Any], name: str) -> Inputs:
@@ -124,6 +131,8 @@ def _assignments(wanted: Sequence[Op], inputs: Inputs) -> Iterator[dict[str, Any
     names = [op.name for op in wanted]
     if len(inputs.args) <= len(names) and set(inputs.kwargs) <= set(names):
         yield dict(inputs.kwargs) | dict(zip(names, inputs.args, strict=False))
+    if inputs.has_keys:
+        return
     leaves = inputs.leaves
     without_default = [op.name for op in wanted if op.target is None]
     for receivers in (names, without_default):
@@ -146,14 +155,26 @@ def _fits(op: Op, by_name: Mapping[str, Any]) -> bool:
 
 
 def described(inputs: Inputs) -> str:
-    """Their types: `float32[2, 8], int`."""
-    return ", ".join(_described(leaf) for leaf in inputs.leaves[:_MOST_NAMED])
+    """Their types: `float32[2, 8], {depth: float32[2]}, gain=int`."""
+    types = [_described(value) for value in inputs.args]
+    types += [f"{_shown(name)}={_described(value)}" for name, value in inputs.kwargs.items()]
+    return ", ".join(types[:_MOST_NAMED])
 
 
-def _described(leaf: Any) -> str:
-    if isinstance(leaf, torch.Tensor):
-        return f"{str(leaf.dtype).removeprefix('torch.')}{list(leaf.shape)}"
-    return type(leaf).__name__
+def _shown(key: Any) -> str:
+    """A key that is no name may be the user's data, which a recording does not hold."""
+    return key if isinstance(key, str) and key.isidentifier() else "?"
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, Mapping):
+        items = [f"{_shown(key)}: {_described(part)}" for key, part in value.items()]
+        return f"{{{', '.join(items[:_MOST_NAMED])}}}"
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(map(_described, value[:_MOST_NAMED]))}]"
+    if isinstance(value, torch.Tensor):
+        return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}"
+    return type(value).__name__
 
 
 def user_inputs(program: Any) -> list[torch.fx.Node]:

@@ -1,5 +1,8 @@
 """The calls beyond the example: other sizes, calls in a row, `data=` and the calibration."""
 
+import os
+import re
+
 import pytest
 import torch
 from torch import nn
@@ -228,3 +231,64 @@ def test_a_few_calibration_batches_are_kept_and_no_hook_is_left():
         export(convert_pt2e(observed), (X,)).run_decompositions()
 
     assert dict(checks(trace))["run_decompositions"].inputs == "the example and 4 other calls"
+
+
+class Tokens(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(9, 4).requires_grad_(False)
+        self.register_buffer("hidden", torch.zeros(1, 4))
+
+    def forward(self, token):
+        return self.hidden.add_(self.table(token).sum(0)) * (token.clamp(max=5) + 1).sum()
+
+
+def tokens(*ids):
+    return [(torch.tensor([token]),) for token in ids]
+
+
+@pytest.mark.parametrize(("ids", "bad", "shows"), [((1, 8, 3, 20, 2), 4, 2), ((20, 1, 8), 1, 3)])
+def test_one_bad_batch_leaves_the_others_in_their_row(ids, bad, shows):
+    with gs.record(data=tokens(*ids)) as trace:
+        program = export(Tokens(), (torch.tensor([0]),))
+        with_passes(program, lambda module: drop(calling(module, "aten.clamp")))
+
+    assert faults(trace) == [("wrong", "clamp")]
+    assert f"on batch {shows} of data=" in trace.findings[-1].message
+    assert notes(trace) == [
+        f"The steps were not checked on batch {bad} of data=: the eager model raises IndexError."
+    ]
+
+
+def test_so_it_does_through_a_second_export_and_in_the_runtime():
+    with gs.record(data=tokens(1, 20, 8, 2)) as trace:
+        module = export(Tokens(), (torch.tensor([0]),)).module()
+        ends.lower(export(module, (torch.tensor([0]),)), ["hidden"])
+
+    ((_, final),) = checks(trace, "final")
+    assert (final.outcome, final.inputs) == ("same", "the example and 5 other calls")
+    assert notes(trace) == [
+        "The steps were not checked on batch 2 of data=: the eager model raises IndexError."
+    ]
+
+
+def test_a_batch_that_ends_the_models_process_is_left_out_alone():
+    def fragile(x):
+        if not torch.compiler.is_exporting() and x.max() > 50:
+            os._exit(1)
+        return x.sin()
+
+    with gs.record(data=[(X + 1,), (X + 100,), (X + 2,)]) as trace:
+        export(Unary(fragile), (X,))
+
+    assert checks(trace, "eager")[0][1].inputs == "the example and 3 other calls"
+    (note,) = notes(trace)
+    assert re.findall(r"batch \d", note) == ["batch 2"]
+
+
+@pytest.mark.parametrize(
+    ("example", "later"),
+    [([8], [[7], [6]]), ([4], [[5], [6]]), ([3, 8, 1], [[2, 7, 8], [8, 6, 7]])],
+)
+def test_later_calls_have_other_tokens_of_the_vocabulary(calls_of, example, later):
+    assert [ids.tolist() for (ids,) in calls_of(Tokens(), torch.tensor(example))] == later

@@ -139,3 +139,60 @@ def test_without_a_fork_the_model_is_not_called(monkeypatch):
 
     assert first_end(trace).outcome == "not checked"
     assert model.total.tolist() == [0.0] * 4 and model.total.data_ptr() == memory
+
+
+class Smoothing(nn.Module):
+    def __init__(self, features=torch.sin):
+        super().__init__()
+        self.features, self.before = features, None
+
+    def forward(self, *inputs):
+        now = self.features(*inputs)
+        result = now if self.before is None else (now + self.before) / 2
+        self.before = now.detach()
+        return result
+
+
+@pytest.mark.parametrize(
+    "example",
+    [X, torch.zeros(3), torch.tensor([3, 1, 2, 6]), torch.tensor([6]), torch.tensor([0])],
+    ids=["floats", "zeros", "tokens", "one token", "token 0"],
+)
+def test_the_last_input_that_a_model_keeps_in_python_shows_on_the_second_call(example):
+    features = torch.sin if example.is_floating_point() else nn.EmbeddingBag(7, 2)
+    trace = exported(Smoothing(features), example[None])
+    assert (first_end(trace).outcome, first_end(trace).inputs) == ("differs", "a second call")
+
+
+def test_so_does_a_value_of_the_example_that_export_baked_in():
+    peak = float(X.abs().max())
+    model = Unary(lambda x: x / (peak if torch.compiler.is_exporting() else x.abs().max()))
+    assert faults(exported(model, X)) == [("export", "div")]
+
+
+def test_if_the_model_refuses_other_integers_the_floats_still_change():
+    model = Smoothing(lambda x, at: x[at[0], at[1]])
+    trace = exported(model, X, torch.tensor([[0, 1], [3, 2]]))
+    assert (first_end(trace).outcome, first_end(trace).inputs) == ("differs", "a second call")
+
+
+def test_if_the_graph_refuses_other_values_the_example_is_repeated():
+    def one_hot(x):
+        if torch.compiler.is_exporting():
+            torch._assert_async(x.sum() == 1)
+        return x.exp()
+
+    with gs.record(verify=True) as trace:
+        ends.lower(export(Unary(one_hot), (torch.tensor([0.0, 1.0]),)))
+
+    assert first_end(trace).inputs == "the example and a second call"
+    assert [each.rule for each in trace.findings if each.severity == "error"] == []
+
+
+def test_masks_and_positions_stay_as_the_model_expects_them():
+    class Shortcut(nn.Module):
+        def forward(self, x, mask, positions):
+            return x[positions] * mask if torch.compiler.is_exporting() else x * 1
+
+    trace = exported(Shortcut(), X[0], torch.ones(4, dtype=torch.int64), torch.arange(4))
+    assert first_end(trace).outcome == "same"

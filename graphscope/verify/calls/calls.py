@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 
 from graphscope.execute.copies import identical
-from graphscope.execute.inputs import Batches, Inputs
+from graphscope.execute.inputs import GIVEN, Batches, Inputs
 from graphscope.verify.calls.form import InputForm
 from graphscope.verify.calls.sizes import Guard
 
@@ -33,6 +33,8 @@ class Calls:
     ruled_out: tuple[RuledOut, ...] = ()
     as_given: Mapping[Inputs, Inputs] = field(default_factory=dict)
     """For each call of `data`, its batch with the user's own strides."""
+    repeats: Mapping[int, int] = field(default_factory=dict)
+    """For each input whose example was the very tensor of an earlier one, that one's position."""
 
     @property
     def others(self) -> tuple[Inputs, ...]:
@@ -61,9 +63,10 @@ class Calls:
 
     def for_accuracy(self, among: Collection[Inputs] | None = None) -> Batches:
         """The most real of the calls, or of those that are `among` these."""
+        calibration = () if self.example.name == GIVEN else self.calibration
         kinds = (
             (self.data, "batch of data=", "batches of data="),
-            (self.calibration, "calibration batch", "calibration batches"),
+            (calibration, "calibration batch", "calibration batches"),
         )
         for calls, one, several in kinds:
             batches = tuple(call for call in calls if among is None or call in among)
@@ -81,7 +84,7 @@ class Calls:
                 ruled_out.append(RuledOut(self.form.laid_out(fitted), guard))
             else:
                 allowed.append(fitted)
-        data = self._in_a_row(allowed)
+        data = self._in_a_row(map(self.form.laid_out, allowed))
         as_given = dict(zip(data, allowed, strict=True))
         return replace(self, data=data, ruled_out=tuple(ruled_out), as_given=as_given)
 
@@ -91,31 +94,34 @@ class Calls:
             return self
         allowed = []
         for batch in batches:
-            for candidate in (batch, self.form.first_rows(batch)):
-                fitted = self.form.fitted(candidate)
+            for fitted in (self.form.fitted(batch), self.form.fitted_first_rows(batch)):
                 if fitted is not None and self.form.broken_guard(fitted) is None:
                     allowed.append(fitted)
                     break
-        return replace(self, calibration=self._in_a_row(allowed))
+        return replace(self, calibration=self._in_a_row(map(self.form.laid_out, allowed)))
 
     def without(self, refused: Iterable[Inputs]) -> "Calls":
-        """Those that follow a refused call go with it."""
+        """A made-up call goes with the one that it follows. The user's batches close ranks."""
         gone: set[Inputs | None] = set(refused)
-        for call in self.others:
+        for call in self.made_up:
             if call.previous in gone:
                 gone.add(call)
+        kept = [call for call in self.data if call not in gone]
+        data = self._in_a_row(kept)
         return replace(
             self,
             made_up=tuple(call for call in self.made_up if call not in gone),
-            data=tuple(call for call in self.data if call not in gone),
-            calibration=tuple(call for call in self.calibration if call not in gone),
+            data=data,
+            as_given={new: self.as_given[old] for old, new in zip(kept, data, strict=True)},
+            calibration=self._in_a_row(call for call in self.calibration if call not in gone),
         )
 
     def _in_a_row(self, batches: Iterable[Inputs]) -> tuple[Inputs, ...]:
+        """A batch that follows another call than it did is another call."""
         calls: list[Inputs] = []
         for batch in batches:
             previous = calls[-1] if calls and self.has_state else None
-            calls.append(replace(self.form.laid_out(batch), previous=previous))
+            calls.append(batch if batch.previous is previous else replace(batch, previous=previous))
         return tuple(calls)
 
 

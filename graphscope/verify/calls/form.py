@@ -1,27 +1,32 @@
 """What one method takes: fits the user's batches to that, and makes other calls up."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from graphscope.capture.snapshot.targets import LiveGraph
 from graphscope.execute.inputs import Inputs, arguments, dense_like, dim_order, fit
+from graphscope.execute.parameters import Parameters
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.execute.weights import LiftedWeights
 from graphscope.verify.calls import made_up
 from graphscope.verify.calls.sizes import Guard, Point, Sizes
 
-_CALLS_IN_A_ROW = ("a second call", "a third call")
+SECOND_CALL = "a second call"
+_CALLS_IN_A_ROW = (SECOND_CALL, "a third call")
+_MOST_DOUBTED = 3
 _MOST_NAMED = 3
 
 
 class InputForm:
     """It keeps no weight, and no live graph."""
 
-    def __init__(self, graph: RunnableGraph, live: LiveGraph, example: Inputs) -> None:
+    def __init__(
+        self, graph: RunnableGraph, live: LiveGraph, parameters: Parameters, example: Inputs
+    ) -> None:
         """Raises UnrunnableError if the example does not fit."""
+        self._parameters = parameters
         self._inputs = RunnableGraph(graph.inputs, LiftedWeights({}, ()))
         self._example = arguments(graph, example)
         placeholders = {node.name: node for node in live.graph.find_nodes(op="placeholder")}
@@ -37,29 +42,19 @@ class InputForm:
 
     def fitted(self, batch: Inputs) -> Inputs | None:
         """With one value for each input, or None if the batch is not for this method."""
-        candidates = (batch, self._with_constants(batch))
-        fitting = next((inputs for inputs in candidates if fit(self._inputs, inputs)), None)
-        if fitting is None:
-            return None
-        values = arguments(self._inputs, fitting)
-        for position, constant in self._constants.items():
-            if torch.is_tensor(values[position]) or values[position] != constant:
-                return None
-        integers = (size.among(values) for size in self._sizes.dynamic)
-        if not all(isinstance(size, int) for size in integers):
-            return None
-        return Inputs(tuple(values), {}, batch.name)
+        bound = self._parameters.bound(batch)
+        return bound if bound is not None and self._keeps_constants(bound) else None
 
-    def first_rows(self, batch: Inputs) -> Inputs:
-        """A batch cut to the example's size, as a calibration's is often larger."""
-        leaves = batch.leaves
-        examples = pytree.tree_leaves(self._example)
-        if len(leaves) != len(examples):
-            return batch
-        for position, (leaf, example) in enumerate(zip(leaves, examples, strict=True)):
-            if _have_one_rank(leaf, example) and leaf.dim() > 0:
-                leaves[position] = leaf[: len(example)]
-        return Inputs(tuple(leaves), {}, batch.name)
+    def fitted_first_rows(self, batch: Inputs) -> Inputs | None:
+        """As `fitted`, for the batch cut to the example's size. A calibration's is often larger."""
+        for reading in self._parameters.readings(batch):
+            values = list(reading.args)
+            for position, example in enumerate(self._example):
+                if _have_one_rank(values[position], example) and example.dim() > 0:
+                    values[position] = values[position][: len(example)]
+            if fit(self._inputs, cut := Inputs(tuple(values), {}, batch.name)):
+                return cut if self._keeps_constants(cut) else None
+        return None
 
     def broken_guard(self, call: Inputs) -> Guard | None:
         return self._sizes.broken_by(arguments(self._inputs, call))
@@ -84,21 +79,40 @@ class InputForm:
             for point, guard in self._sizes.ruled_out():
                 yield self._at(point, counts_on=False), guard
 
-    def calls_after(self, first: Inputs) -> Iterator[Inputs]:
-        """At the smallest size, as decoding follows a prefill."""
-        smallest = self._example
-        if self._can_resize:
-            smallest = list(self._at(self._sizes.smallest(), counts_on=True).args)
-        previous = first
-        for seed, name in enumerate(_CALLS_IN_A_ROW, 1):
-            values = []
-            for before, now in zip(arguments(self._inputs, previous), smallest, strict=True):
-                is_plain = made_up.is_plain(before) and made_up.is_plain(now)
-                values.append(made_up.following(before, now, seed) if is_plain else now)
-            previous = Inputs(tuple(values), {}, name, previous)
-            yield previous
+    def second_calls(self, repeats: Mapping[int, int]) -> Iterator[Inputs]:
+        """For a graph without state: with other values, and failing that with other floats.
 
-    def distinct(self, repeats: Sequence[int]) -> Inputs:
+        Inputs that were one tensor stay equal, since another call tells of those.
+        """
+        changing = made_up.free_to_change(self._example)
+        floats = [position for position in changing if self._example[position].is_floating_point()]
+        for positions in dict.fromkeys(map(tuple, (changing, floats))):
+            values = list(self._example)
+            for position in positions:
+                values[position] = made_up.changed(values[position], times=1)
+            for later, earlier in repeats.items():
+                values[later] = values[earlier]
+            if positions:
+                yield Inputs(tuple(values), {}, SECOND_CALL)
+
+    def rows_after(self, first: Inputs) -> Iterator[list[Inputs]]:
+        """The second and the third call of a method with state, with ever fewer new integers.
+
+        What counts up may be tokens, and then counting on may leave the vocabulary.
+        """
+        changing = made_up.free_to_change(self._example)
+        counters = [at for at, value in enumerate(self._example) if made_up.counts_up(value)]
+        yield self._row_after(first, changing, counters)
+        for token in counters[:_MOST_DOUBTED]:
+            others = [position for position in counters if position != token]
+            yield self._row_after(first, [*changing, token], others)
+        floats = [position for position in changing if self._example[position].is_floating_point()]
+        if counters and floats != changing:
+            yield self._row_after(first, floats, counters)
+        if counters or floats != changing:
+            yield self._row_after(first, floats, ())
+
+    def distinct(self, repeats: Iterable[int]) -> Inputs:
         """The example, with other values for the inputs at these positions."""
         values = list(self._example)
         for position in repeats:
@@ -131,15 +145,30 @@ class InputForm:
             values[position] = made_up.resized(values[position], shape, counts_on)
         return Inputs(tuple(values), {}, " and ".join(list(changes.values())[:_MOST_NAMED]))
 
-    def _with_constants(self, batch: Inputs) -> Inputs:
-        """A batch may leave out the arguments that are no tensors."""
-        tensors = batch.leaves
-        if len(tensors) != sum(map(torch.is_tensor, self._example)):
-            return batch
-        values: list[Any] = []
-        for example in self._example:
-            values.append(tensors.pop(0) if torch.is_tensor(example) else example)
-        return Inputs(tuple(values), {}, batch.name)
+    def _row_after(
+        self, first: Inputs, changing: Collection[int], counting: Collection[int]
+    ) -> list[Inputs]:
+        """At the smallest size, as decoding follows a prefill."""
+        smallest = self._example
+        if self._can_resize:
+            smallest = list(self._at(self._sizes.smallest(), counts_on=True).args)
+        row = [first]
+        for times, name in enumerate(_CALLS_IN_A_ROW, 1):
+            values, before = list(smallest), arguments(self._inputs, row[-1])
+            for position, value in enumerate(smallest):
+                if position in counting and made_up.is_plain(value):
+                    values[position] = made_up.counted_on(before[position], value)
+                elif position in changing and made_up.is_plain(value):
+                    values[position] = made_up.changed(value, times)
+            row.append(Inputs(tuple(values), {}, name, row[-1]))
+        return row[1:]
+
+    def _keeps_constants(self, call: Inputs) -> bool:
+        """Whether its arguments that are no tensors are such as the export takes."""
+        for position, constant in self._constants.items():
+            if torch.is_tensor(call.args[position]) or call.args[position] != constant:
+                return False
+        return all(isinstance(size.among(call.args), int) for size in self._sizes.dynamic)
 
 
 def _have_one_rank(first: Any, second: Any) -> bool:

@@ -8,14 +8,12 @@ from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.run import RunResult
 from graphscope.model import Check
-from graphscope.verify.calls.calls import Calls, RuledOut, named
+from graphscope.verify.calls.calls import Calls, named
 from graphscope.verify.calls.given import Given
-from graphscope.verify.calls.sizes import Guard
 from graphscope.verify.eager.first_node import first_unknown_node
 from graphscope.verify.eager.model import EagerModel
-from graphscope.verify.eager.trials import Trial, try_row
-
-_ASSERTION = Guard("an assertion in its graph")
+from graphscope.verify.eager.rows import Rows
+from graphscope.verify.eager.trials import Trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,52 +29,27 @@ def check_export(
     step: int, model: EagerModel, first: RunResult, calls: Calls, given: Given
 ) -> FirstEnd:
     """`first` is the export's run on the example. `given` is told what the model refuses."""
-    rows = _rows(calls)
-    tried = [try_row(model, first, row) for row in rows]
-    if isinstance(tried[0][0].eager, UnrunnableError) and len(rows[0]) > 1:
-        # A later call may have crashed the child.
-        tried[0][:1] = try_row(model, first, rows[0][:1])
-    trials = {trial.inputs: trial for row in tried for trial in row}
-    on_example = trials[calls.example].eager
-    if isinstance(on_example, UnrunnableError):
-        check = Check(step, "eager", "not checked", on_example.reason, said=on_example.said)
+    tried = Rows(model, first, calls, given)
+    tried.make()
+    if isinstance(refusal := tried.trials[calls.example].eager, UnrunnableError):
+        check = Check(step, "eager", "not checked", refusal.reason, said=refusal.said)
         return FirstEnd(check, replace(calls, ruled_out=()))
 
-    results = {}
-    for call, trial in trials.items():
-        if isinstance(trial.eager, RunResult):
-            results[call] = trial.eager
-        else:
-            given.note_refused(call, trial.eager.reason)
-    set_aside = {ruled_out.inputs for ruled_out in calls.ruled_out}
-    asserted = [call for call in calls.others if trials[call].failure and not trials[call].node]
-    for call in asserted:
-        given.note_refused(call, f"it fails {_ASSERTION.text}")
-    ruled_out = [each for each in calls.ruled_out if trials[each.inputs].wrong]
-    ruled_out += [RuledOut(call, _ASSERTION) for call in asserted if call.previous is None]
-    proving = calls.without(call for call in trials if call not in results or call in asserted)
-
-    skipped = set_aside | (set(calls.others) - set(proving.others))
-    counted = [trial for call, trial in trials.items() if call in results and call not in skipped]
+    proving = tried.calls
+    set_aside = {each.inputs for each in proving.ruled_out}
+    rows = [[call for call in row if call not in set_aside] for row in tried.rows]
+    counted = [tried.trials[call] for row in rows for call in row]
     wrong = next((trial for trial in counted if trial.wrong), None)
     if wrong is None:
         check = _agreement(step, counted)
     else:
         row = next(row for row in rows if wrong.inputs in row)
         check = _fault(step, wrong, model, first, row)
-    kept = (*proving.all, *(each.inputs for each in ruled_out))
-    results = {call: results[call] for call in kept}
+    ruled_out = [each for each in proving.ruled_out if tried.trials[each.inputs].wrong]
+    ruled_out += tried.asserted
+    kept = (tried.trials[call] for call in (*proving.all, *(each.inputs for each in ruled_out)))
+    results = {trial.inputs: trial.eager for trial in kept if isinstance(trial.eager, RunResult)}
     return FirstEnd(check, replace(proving, ruled_out=tuple(ruled_out)), results)
-
-
-def _rows(calls: Calls) -> list[list[Inputs]]:
-    """A model may keep state in Python, so it gets a second call even if its graph keeps none."""
-    rows = calls.rows
-    ruled_out = [each.inputs for each in calls.ruled_out]
-    if calls.has_state:
-        return rows + [[call] for call in ruled_out]
-    example, *others = rows[0]
-    return [[example, replace(example, name="a second call"), *others, *ruled_out]]
 
 
 def _agreement(step: int, trials: Sequence[Trial]) -> Check:

@@ -1,9 +1,11 @@
 """Makes each call of a method in the eager model and in its export, side by side."""
 
+import copy
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from graphscope.execute.errors import UnrunnableError
+from graphscope.execute.errors import StoppedError, UnrunnableError
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.jobs import deadlines
 from graphscope.execute.jobs.launch import run_job
@@ -27,16 +29,48 @@ class Trial:
     node: str | None = None
     """Where it failed. None if that was one of its assertions, which are guards."""
 
+    @property
+    def fails_a_guard(self) -> bool:
+        return self.failure is not None and self.node is None
+
 
 def try_row(model: EagerModel, first: RunResult, row: Sequence[Inputs]) -> list[Trial]:
-    """A trial for each call, in one child. `first` is the graph's run on the example."""
+    """A trial for each call, or up to one that ends the child. `first` ran on the example."""
+    tried = {len(row): _in_one_child(model, first, row)}
 
+    def ends_the_child(count: int) -> bool:
+        tried[count] = _in_one_child(model, first, row[:count])
+        return isinstance(tried[count], UnrunnableError)
+
+    whole = tried[len(row)]
+    if isinstance(whole, list):
+        return whole
+    if isinstance(whole, StoppedError) and whole.timed_out:
+        # To seek the slow call would take as long again, several times over.
+        done = int(len(row) > 1 and not ends_the_child(1))
+        blamed = row[done:]
+    else:
+        done = bisect_left(range(1, len(row)), True, key=ends_the_child)
+        blamed = row[done : done + 1]
+    trials = tried.get(done, [])
+    assert isinstance(trials, list)
+    return trials + [Trial(call, UnrunnableError(whole.reason, whole.said)) for call in blamed]
+
+
+def _in_one_child(
+    model: EagerModel, first: RunResult, row: Sequence[Inputs]
+) -> list[Trial] | UnrunnableError:
     def work() -> list[Trial]:
         model.prepare()
         results = run_in_turn(first.graph, [call for call in row if not _repeats(call, first)])
         trials = []
+        failed: set[Inputs | None] = set()
         for call in row:
-            ran = first if _repeats(call, first) else next(results)
+            ran = None
+            if call.previous not in failed:
+                ran = first if _repeats(call, first) else next(results)
+            if not isinstance(ran, RunResult):
+                failed.add(call)
             trials.append(_trial(model, first, call, ran))
         return trials
 
@@ -45,7 +79,7 @@ def try_row(model: EagerModel, first: RunResult, row: Sequence[Inputs]) -> list[
     try:
         return run_job(work, [first.graph], row, time_limit)
     except UnrunnableError as error:
-        return [Trial(call, UnrunnableError(error.reason, error.said)) for call in row]
+        return copy.copy(error)
 
 
 def _repeats(call: Inputs, first: RunResult) -> bool:
@@ -55,13 +89,16 @@ def _repeats(call: Inputs, first: RunResult) -> bool:
 
 
 def _trial(
-    model: EagerModel, first: RunResult, call: Inputs, ran: RunResult | UnrunnableError
+    model: EagerModel, first: RunResult, call: Inputs, ran: RunResult | UnrunnableError | None
 ) -> Trial:
+    """`ran` is None if the graph has no state to go on from, as it failed on the call before."""
     try:
-        eager = model.call(call, like=first if isinstance(ran, UnrunnableError) else ran)
+        eager = model.call(call, like=ran if isinstance(ran, RunResult) else first)
     except UnrunnableError as error:
         return Trial(call, UnrunnableError(error.reason, error.said))
     seen = eager.as_the_caller_sees_it()
+    if ran is None:
+        return Trial(call, seen)
     if isinstance(ran, UnrunnableError):
         op = failing_op(first.graph, call)
         node = None if op is None or is_assertion(op) else op.name

@@ -8,6 +8,7 @@ from torch import nn
 
 from graphscope.capture.steps.instrument import Call, Live
 from graphscope.execute.inputs import Batches, Inputs
+from graphscope.execute.parameters import Parameters
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.model import Check
 from graphscope.model.traits import COMPILES_FRAME, CONVERTS, EMITS, EXPORTS, OBSERVES
@@ -63,7 +64,8 @@ class Ends:
         call, method = step.call, state.method
         if OBSERVES in call.traits and isinstance(result, nn.Module):
             method.calibration = ()
-            self._calibrations.watch(result, partial(_keep_batch, method))
+            parameters = None if side.live is None else state.parameters(side.live)
+            self._calibrations.watch(result, partial(_keep_batch, method, parameters))
         if not _is_link(call, state) or side.live is None:
             return
         model = _module(call)
@@ -182,7 +184,7 @@ def _module(call: Call) -> nn.Module | None:
     return next((value for value in values if isinstance(value, nn.Module)), None)
 
 
-def _keep_batch(method: CheckedMethod, batch: Inputs) -> None:
+def _keep_batch(method: CheckedMethod, parameters: Parameters | None, batch: Inputs) -> None:
     method.calibration += (batch,)
-    if isinstance(method.inputs, str):
-        method.inputs = batch
+    if isinstance(method.inputs, str) and parameters is not None:
+        method.inputs = parameters.bound(batch) or batch

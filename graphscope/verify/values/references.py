@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,12 +11,18 @@ from torch import fx, nn
 from graphscope.capture.snapshot.targets import LiveGraph
 from graphscope.capture.steps.instrument import Call
 from graphscope.execute.errors import UnrunnableError
-from graphscope.execute.inputs import Inputs, example_inputs, fit
+from graphscope.execute.inputs import GIVEN, Inputs, example_inputs, fit
+from graphscope.execute.parameters import Parameters
 from graphscope.execute.run import RunResult
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.model import Check, Lineage
 from graphscope.verify.calls.calls import Calls
-from graphscope.verify.calls.choice import choose_calls, repeated_examples, results_on
+from graphscope.verify.calls.choice import (
+    choose_calls,
+    failing_batches,
+    repeated_examples,
+    results_on,
+)
 from graphscope.verify.calls.form import InputForm
 from graphscope.verify.calls.given import Given
 from graphscope.verify.eager.check import FirstEnd, check_export
@@ -43,6 +50,8 @@ class References:
         assert live.program is not None
         eager = EagerModel(model, live.program.call_spec.in_spec)
         end = check_export(call.index, eager, first, calls, self._given)
+        if not end.results:
+            end = replace(end, calls=self._without_failing(first, end.calls))
         name = EAGER_MODEL if end.results else "the exported graph"
         reference = _beginning(state, first, end.calls, name)
         differs = end.check.outcome == "differs"
@@ -56,6 +65,7 @@ class References:
         method.reference = None
         with suppress(UnrunnableError):
             first, calls = self._calls(state, live)
+            calls = self._without_failing(first, calls)
             self._given.note_used(calls.all)
             if known is None or not fit(known.first, first.inputs):
                 method.reference = _beginning(state, first, calls, "the exported graph")
@@ -82,7 +92,7 @@ class References:
                 first, calls = state.result(), replace(own.calls, ruled_out=())
             else:
                 first, calls = self._calls(state, live)
-                calls = replace(calls, ruled_out=())
+                calls = replace(self._without_failing(first, calls), ruled_out=())
                 self._given.note_used(calls.all)
             calls = calls.with_calibration(method.calibration)
             method.reference = _beginning(
@@ -131,18 +141,28 @@ class References:
         """Also gives the run on the example."""
         method, batches = state.method, self._given.data
         if isinstance(method.inputs, str):
-            method.inputs = next((each for each in batches if _takes(state, each)), method.inputs)
+            bound = (state.bound(batch, live) for batch in batches)
+            method.inputs = next((each for each in bound if each is not None), method.inputs)
         graph, example = state.graph_and_inputs()
-        own = example_inputs(live.program) if example is self._given.inputs else None
-        if own and fit(graph, example) and InputForm(graph, live, own).broken_guard(example):
-            method.inputs, batches = own, (example, *batches)
+        form_of = partial(InputForm, graph, live, Parameters(graph, live, method.positional_names))
+        given = self._given.inputs
+        own = example_inputs(live.program) if example.name == GIVEN else None
+        if given and own and fit(graph, example) and form_of(own).broken_guard(example):
+            method.inputs, batches = own, (given, *batches)
         first = state.result()
-        form = InputForm(graph, live, first.inputs)
-        calls = choose_calls(form, first, list(_repeats(live.program))).with_data(batches)
+        calls = choose_calls(form_of(first.inputs), first, _repeats(live.program))
+        calls = calls.with_data(batches)
         for ruled_out in calls.ruled_out:
             reason = f"it fails the program's guard {ruled_out.guard.text}"
             self._given.note_refused(ruled_out.inputs, reason)
         return first, calls
+
+    def _without_failing(self, first: RunResult, calls: Calls) -> Calls:
+        """Where no eager model says which batches are bad, the graph does."""
+        failing = failing_batches(first, calls)
+        for batch, reason in failing.items():
+            self._given.note_refused(batch, reason)
+        return calls.without(failing)
 
 
 def _beginning(state: State, first: RunResult, calls: Calls, name: str) -> Reference:

@@ -6,12 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
+from graphscope.capture.snapshot.targets import LiveGraph
 from graphscope.execute import operators
 from graphscope.execute.errors import StoppedError, UnrunnableError
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.jobs import deadlines
 from graphscope.execute.jobs.launch import run_job
 from graphscope.execute.meta import carried_key, not_emulated
+from graphscope.execute.parameters import Parameters
 from graphscope.execute.run import RunResult, run
 from graphscope.execute.runnable import RunnableGraph, reweighted
 from graphscope.execute.weights import Weight
@@ -46,6 +48,8 @@ class CheckedMethod:
     """Or why there are none."""
     examples: Examples | None = None
     """In place of the inputs, for a graph that is being compiled."""
+    positional_names: tuple[str, ...] = ()
+    """Of the eager model's parameters."""
     latest: "State | None" = None
     last_sound: LastSound | None = None
     slowest_op: float | None = None
@@ -111,6 +115,17 @@ class State:
         if isinstance(graph, str):
             raise UnrunnableError(graph)
         return graph, inputs
+
+    def parameters(self, live: LiveGraph) -> Parameters | None:
+        """`live` is what this is a copy of."""
+        if isinstance(self.graph, str):
+            return None
+        return Parameters(self.graph, live, self.method.positional_names)
+
+    def bound(self, batch: Inputs, live: LiveGraph) -> Inputs | None:
+        """One of the user's batches as the graph's flat inputs, if it fits them."""
+        parameters = self.parameters(live)
+        return None if parameters is None else parameters.bound(batch)
 
     def computes_as(self, other: "State") -> bool:
         if isinstance(self.graph, str) or isinstance(other.graph, str):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from torch import fx
+from torch import fx, nn
 
 from graphscope.capture.snapshot.targets import LiveGraph
 from graphscope.capture.steps.instrument import Call, Live
@@ -14,6 +14,7 @@ from graphscope.execute.copies import Copies
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.freeze import freeze
 from graphscope.execute.inputs import Inputs, example_inputs, fit
+from graphscope.execute.parameters import positional_names
 from graphscope.execute.runnable import RunnableGraph, grafted
 from graphscope.execute.weights import LiftedWeights, weights_of
 from graphscope.model import Graph
@@ -91,7 +92,7 @@ class States:
         if last is not None and last.computes_as(state):
             state.last_run = last.last_run
         if needs_inputs and method.examples is None:
-            self._choose_inputs(state, side.live.program, programs)
+            self._choose_inputs(state, side.live, programs)
         if step.call.parent is None:
             self._left[side.live.graph] = state
             self.methods.used(method, side.live.graph)
@@ -132,7 +133,7 @@ class States:
                 sources.append(last.weights)
         return freeze(graph, module, sources, self._copies)
 
-    def _choose_inputs(self, state: State, own_program: Any, programs: list[Any]) -> None:
+    def _choose_inputs(self, state: State, live: LiveGraph, programs: list[Any]) -> None:
         method, call = state.method, self._steps[-1].call
         # A delegate is run on the values that reach it; random ones often give NaN.
         if call.kind == "preprocess" and self._take_boundary_inputs(state, call):
@@ -141,15 +142,21 @@ class States:
         is_inner_export = call.parent is not None and EXPORTS in call.traits
         if is_inner_export and _fits(state, method.inputs):
             return
-        holders = programs if isinstance(method.inputs, str) else [own_program]
+        if EXPORTS in call.traits and not self._steps[-1].was_given_a_graph:
+            given = (*call.args, *call.kwargs.values())
+            models = (value for value in given if isinstance(value, nn.Module))
+            method.positional_names = next(map(positional_names, models), ())
+        earlier = method.inputs
+        holders = programs if isinstance(earlier, str) else [live.program]
         for program in holders:
             if (inputs := example_inputs(program)) is not None:
                 method.inputs = inputs
                 break
         if self._given is None:
             return
-        if _fits(state, self._given):
-            method.inputs = self._given
+        if (bound := state.bound(self._given, live)) is not None:
+            # A method's other calls are kept for as long as its example is the same object.
+            method.inputs = earlier if _are_one(earlier, bound) else bound
             self.given_unused = False
         elif isinstance(method.inputs, str):
             method.inputs = self._given  # The check will say that they do not fit.
@@ -172,6 +179,12 @@ def _earlier_if_equal(graph: RunnableGraph, snapshot: Graph, last: State | None)
         return graph
     has_same_weights = last.graph.weights.placeholders == graph.weights.placeholders
     return last.graph if has_same_weights and last.graph.key == graph.key else graph
+
+
+def _are_one(earlier: Inputs | str, inputs: Inputs) -> bool:
+    if isinstance(earlier, str):
+        return False
+    return list(map(id, earlier.args)) == list(map(id, inputs.args))
 
 
 def _fits(state: State, inputs: Inputs | str) -> bool:
