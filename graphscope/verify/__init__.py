@@ -17,7 +17,7 @@ def instruments(verify: object, profile: bool = False, data: object = None) -> l
         given = Given(verify, data)
         runtime = RuntimeChecks()
         chosen += [ValueInstrument(given, runtime), runtime]
-        chosen += [CompiledChecks(given.data), ExportFixes(given.all)]
+        chosen += [CompiledChecks(given), ExportFixes(given.all)]
     if profile:
         chosen.append(TimeInstrument())
     return chosen

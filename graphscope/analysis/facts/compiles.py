@@ -14,6 +14,8 @@ from graphscope.model.traits import CHANGES_IO, COMPILES_FRAME, SPLITS
 ACTIVATION, VIEW = "activation", "view"
 RESULTS, GRADIENTS = "results and writes", "gradients"
 """The parts of a compiled function that are checked apart."""
+OTHER_VALUES = "other values than the example's"
+"""Made-up inputs, as `Check.inputs` names them."""
 
 
 class StepRemark(NamedTuple):

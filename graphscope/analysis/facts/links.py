@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from graphscope.analysis.facts.settled import settled
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Check, Graph, Step
 from graphscope.model.traits import COMPILES_FRAME, EMITS, SPLITS
@@ -23,7 +24,7 @@ def links(timeline: Timeline) -> list[Check]:
     for check in made:
         checked_steps[check.kind].add(check.step)
     found = [
-        *made,
+        *settled(timeline, made),
         *_missing_steps(timeline, Answers(timeline, made)),
         *_missing_delegates(timeline, checked_steps["runtime"]),
         *_missing_last_ends(timeline, checked_steps["final"]),

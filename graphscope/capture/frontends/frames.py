@@ -5,7 +5,7 @@ import linecache
 import re
 import sys
 import traceback
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import dropwhile, takewhile
 from types import CodeType
@@ -107,17 +107,22 @@ def _is_wrapper(code: CodeType) -> bool:
     return code.co_flags & _ANY_ARGUMENTS == _ANY_ARGUMENTS and code.co_argcount < 2
 
 
-def _enclosed_callable(code: CodeType, variables: dict[str, Any]) -> Any:
+def _enclosed_callable(code: CodeType, variables: Mapping[str, Any]) -> Any:
     for name in code.co_freevars:
         if callable(variables.get(name)):
             return variables[name]
     return None
 
 
+def wrapped_by(code: CodeType, variables: Mapping[str, Any]) -> Any:
+    """The function or module to which a wrapper hands its arguments, else None."""
+    return _enclosed_callable(code, variables) if _is_wrapper(code) else None
+
+
 def _users_code(code: CodeType, variables: dict[str, Any]) -> CodeType:
     """The code that a user would name, behind any wrapper."""
-    wrapped = _enclosed_callable(code, variables)
-    if wrapped is None or not _is_wrapper(code):
+    wrapped = wrapped_by(code, variables)
+    if wrapped is None:
         return code
     if isinstance(wrapped, torch.nn.Module):
         wrapped = type(wrapped).forward

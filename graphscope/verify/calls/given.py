@@ -10,10 +10,11 @@ from torch.utils import _pytree as pytree
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs, as_inputs, checked_copy, described, given_inputs
 from graphscope.execute.isolation import isolated
-from graphscope.model import GraphscopeError
+from graphscope.model import Check, GraphscopeError
 
 MOST_BATCHES = 32
 _MOST_BYTES = 256 << 20
+_MOST_NAMED = 4
 _EXPECTED = "data takes batches, each a tuple of the model's arguments: data=[(x1,), (x2,)]"
 
 
@@ -29,6 +30,7 @@ class Given:
             self.data, self._has_more = _read(data)
         self._used: set[str] = set()
         self._why_unused: dict[str, str] = {}
+        self._has_reported = False
 
     @property
     def all(self) -> tuple[Inputs, ...]:
@@ -40,7 +42,17 @@ class Given:
     def note_refused(self, call: Inputs, reason: str) -> None:
         self._why_unused.setdefault(call.name, reason)
 
-    def unused(self) -> list[str]:
+    def unused_check(self, step: int) -> list[Check]:
+        """The one check that names the inputs that were not run. Only the first to ask gets it."""
+        phrases = self._unused()
+        if self._has_reported or not phrases:
+            return []
+        self._has_reported = True
+        if len(phrases) > _MOST_NAMED + 1:
+            phrases[_MOST_NAMED:] = [f"and {len(phrases) - _MOST_NAMED} more"]
+        return [Check(step, "eager", "not checked", "; ".join(phrases), cause="unused")]
+
+    def _unused(self) -> list[str]:
         """A phrase for each of the inputs that no method was checked on."""
         phrases = []
         for given in self.all:

@@ -1,14 +1,13 @@
 """Follows a recording, and has each compiled frame and each joint graph checked."""
 
 from collections import ChainMap
-from collections.abc import Sequence
 from typing import Any
 
 from graphscope.capture.steps.instrument import Call, Live, Result
-from graphscope.execute.inputs import Inputs
 from graphscope.execute.isolation import isolated
 from graphscope.model import Check, Recording
 from graphscope.model.traits import CHANGES_IO, COMPILES_FRAME, GENERATES_KERNELS, SPLITS, TRACES
+from graphscope.verify.calls.given import Given
 from graphscope.verify.compiled.final import KERNELS
 from graphscope.verify.compiled.frame import FrameChecks
 from graphscope.verify.compiled.tracing import TracingChecks
@@ -19,9 +18,8 @@ _GRAVEST_FIRST = ("differs", "same", "not checked")
 
 
 class CompiledChecks:
-    def __init__(self, batches: Sequence[Inputs] = ()) -> None:
-        """`batches` came as `data=`."""
-        self._batches = batches
+    def __init__(self, given: Given) -> None:
+        self._given = given
         self._frames: dict[int, FrameChecks] = {}
         """By each step that is part of the frame."""
         self._examples: dict[int, dict[int, Any]] = {}
@@ -33,7 +31,7 @@ class CompiledChecks:
     def opened(self, call: Call, before: Live | None) -> None:
         self._examples[call.index] = dict(call.examples)
         if COMPILES_FRAME in call.traits:
-            self._frames[call.index] = FrameChecks(call, self._batches)
+            self._frames[call.index] = FrameChecks(call, self._given)
         elif call.parent in self._frames:
             self._frames[call.index] = self._frames[call.parent]
         if CHANGES_IO not in call.traits:
@@ -77,6 +75,8 @@ class CompiledChecks:
                     self._checks += frame.check_gradients(last_chance=True)
             for step in self._generating_steps:
                 self._checks.append(Check(step, "final", "not checked", _NOT_CALLED, part=KERNELS))
+            if ends := [check.step for check in self._checks if check.kind == "eager"]:
+                self._checks += self._given.unused_check(min(ends))
         others = [check for check in self._checks if check.step not in self._generating_steps]
         return [*others, *self._one_for_each_generating_step()]
 

@@ -24,10 +24,10 @@ from graphscope.execute.randomness import seeded
 from graphscope.model import Check
 from graphscope.verify.compiled import effects as runs
 from graphscope.verify.compiled.arguments import Arguments
+from graphscope.verify.compiled.dropout import judge_runs
 from graphscope.verify.compiled.effects import EVERY_OUTPUT, Effects, kept
 from graphscope.verify.compiled.graph_copy import GraphCopy
 from graphscope.verify.compiled.launch import run_confined
-from graphscope.verify.compiled.verdict import judge
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +50,13 @@ class EagerFrame:
         names = inspect.getargs(self.code)
         values = {name: self.locals[name] for name in names.args[self.code.co_argcount :]}
         return values | dict(self.locals.get(names.varkw or "", {}))
+
+    @property
+    def is_resumed(self) -> bool:
+        """Whether it is the rest of a function, after a graph break."""
+        return self.code.co_name.startswith(
+            torch._dynamo.resume_execution.TORCH_DYNAMO_RESUME_IN_PREFIX
+        )
 
     def call(self, code: CodeType) -> Any:
         return FunctionType(code, self.globals, closure=self.closure)(*self.args, **self.kwargs)
@@ -74,9 +81,8 @@ def check_frame(owed: Check, frame: EagerFrame, traced: Traced) -> Check:
     tensors = [value for value in traced.inputs if torch.is_tensor(value)]
     launch = partial(run_confined, tensors=tensors)
     reference = partial(_run, frame, traced, frame.code)
-    expected = launch(partial(reference, None))
-    actual = launch(partial(_run, frame, traced, traced.code, None))
-    verdict = judge(owed, expected, actual, reference, launch, traced.arguments.modes)
+    run = partial(_run, frame, traced, traced.code)
+    verdict = judge_runs(owed, reference, run, launch, traced.arguments.modes)
     if not verdict.wrong:
         return verdict.check
     # The frame's outputs are not the graph's, so any of those may be meant.

@@ -16,6 +16,7 @@ from graphscope.execute.randomness import seeded
 from graphscope.verify.compiled.arguments import Arguments, FreshInputs, Held
 from graphscope.verify.compiled.arithmetic import Widened
 from graphscope.verify.compiled.backward import pull_back
+from graphscope.verify.rounding.closeness import output_phrase
 
 
 class Effect(NamedTuple):
@@ -31,6 +32,10 @@ Run: TypeAlias = Callable[[TorchDispatchMode | None], Effects]
 
 EVERY_OUTPUT = range(sys.maxsize)
 _AFTER = "{}, after the call,"
+
+
+class NoGradientError(UnrunnableError):
+    """No result of a run requires a gradient."""
 
 
 def effects_of(
@@ -70,7 +75,7 @@ def as_state(tensors: Mapping[str, Any]) -> Effects:
 def outputs_as_effects(outputs: Sequence[Any]) -> Effects:
     effects: Effects = {}
     for position, value in enumerate(outputs):
-        phrase = "the output" if len(outputs) == 1 else f"output {position}"
+        phrase = output_phrase(position, len(outputs))
         effects[Effect("output", position, phrase)] = kept(value)
     return effects
 
@@ -121,7 +126,7 @@ def gradients_at(
         if position in differentiated and torch.is_tensor(output) and output.requires_grad
     }
     if not roots or not edges:
-        raise UnrunnableError("none of its results has a gradient")
+        raise NoGradientError("none of its results has a gradient")
     tangents = [tangent(position, root.shape, root.dtype) for position, root in roots.items()]
     return pull_back(list(roots.values()), tangents, edges)
 

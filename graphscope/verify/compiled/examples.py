@@ -7,6 +7,7 @@ from graphscope.execute.errors import UnrunnableError
 from graphscope.model import Graph, Node
 from graphscope.verify.compiled.arguments import Arguments, Modes, hold
 from graphscope.verify.compiled.graph_copy import GraphCopy
+from graphscope.verify.values.gradients import input_names
 
 
 def inputs_of(snapshot: Graph, examples: Mapping[int, Any]) -> list[Any]:
@@ -21,9 +22,13 @@ def inputs_of(snapshot: Graph, examples: Mapping[int, Any]) -> list[Any]:
 def arguments_of(
     graph: GraphCopy, snapshot: Graph, examples: Mapping[int, Any], modes: Modes
 ) -> Arguments:
+    values = hold(inputs_of(snapshot, examples))
+    return Arguments(input_names(snapshot), values, modes, graph.tensors)
+
+
+def weight_positions(snapshot: Graph) -> set[int]:
     nodes = _placeholders(snapshot).values()
-    names = [node.constant.name if node.constant else node.name for node in nodes]
-    return Arguments(names, hold(inputs_of(snapshot, examples)), modes, graph.tensors)
+    return {position for position, node in enumerate(nodes) if node.constant}
 
 
 def _placeholders(snapshot: Graph) -> dict[int, Node]:

@@ -6,24 +6,33 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import torch
 from torch import fx
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from graphscope.analysis.facts.compiles import GRADIENTS
+from graphscope.analysis.facts.compiles import GRADIENTS, OTHER_VALUES
 from graphscope.execute.errors import StoppedError, UnrunnableError
 from graphscope.execute.job import current_job
 from graphscope.execute.jobs import deadlines
 from graphscope.model import Check
 from graphscope.verify.compiled.arguments import Arguments
-from graphscope.verify.compiled.effects import EVERY_OUTPUT, Effect, Effects, effects_of
+from graphscope.verify.compiled.dropout import judge_runs
+from graphscope.verify.compiled.effects import (
+    EVERY_OUTPUT,
+    Effect,
+    Effects,
+    NoGradientError,
+    effects_of,
+)
 from graphscope.verify.compiled.graph_copy import GraphCopy, failure
 from graphscope.verify.compiled.kernels import Generated, calls_in, check_kernels
 from graphscope.verify.compiled.launch import run_confined
 from graphscope.verify.compiled.other_inputs import Trial
-from graphscope.verify.compiled.verdict import judge, not_checked
+from graphscope.verify.compiled.verdict import not_checked
 
 KERNELS = "its kernels"
 _COMPILED = "the compiled function"
+_NOT_A_NUMBER = "the eager results are NaN on these values, which were made up"
 
 
 @dataclass(eq=False)
@@ -80,16 +89,26 @@ def _for_kernels(check: Check, compiled: Compiled) -> Iterator[Check]:
 def _compare(owed: Check, compiled: Compiled, trial: Trial) -> list[Check]:
     arguments = trial.arguments()
     reference = partial(_run, compiled.graph, arguments, owed.part)
-    run = partial(_run, compiled, arguments, owed.part, None)
-    # The graph runs first: it raises on inputs that a kernel would read out of bounds with.
-    verdict = judge(owed, reference(None), run(), reference, modes=arguments.modes)
+    run = partial(_run, compiled, arguments, owed.part)
+    is_made_up = trial.words == OTHER_VALUES
+    if is_made_up:
+        # A function may keep what its first call gave.
+        _run(compiled, trial.example, owed.part, None)
+    try:
+        verdict = judge_runs(owed, reference, run, modes=arguments.modes)
+    except NoGradientError as error:
+        reference(None)  # It raises if the eager results have none either.
+        detached = compiled.graph.differentiable_results[0].name
+        return [replace(owed, outcome="differs", detail=error.reason, refused=True, first=detached)]
+    if is_made_up and verdict.wrong and _has_nan(reference(None)):
+        raise UnrunnableError(_NOT_A_NUMBER)
     check = verdict.check
     if check.outcome == "same":
         return [check, *_for_kernels(check, compiled)]
     if verdict.wrong:
         check = replace(check, first=_maker(compiled.graph, verdict.wrong[0]))
     checks = [check]
-    for called in calls_in(run, compiled.generated):
+    for called in calls_in(partial(run, None), compiled.generated):
         of_kernels = replace(owed, step=called.generated.step, part=KERNELS)
         try:
             checks.append(check_kernels(of_kernels, called))
@@ -105,6 +124,12 @@ def _run(
         return effects_of(function, arguments, mode)
     effects = effects_of(function, arguments, mode, differentiated=EVERY_OUTPUT)
     return {effect: value for effect, value in effects.items() if effect.kind == "gradient"}
+
+
+def _has_nan(effects: Effects) -> bool:
+    """Whether some result has one. An input that is not written to may hold anything."""
+    results = (value for effect, value in effects.items() if effect.kind != "write")
+    return any(torch.is_tensor(value) and bool(value.isnan().any()) for value in results)
 
 
 def _maker(graph: GraphCopy, effect: Effect) -> str | None:

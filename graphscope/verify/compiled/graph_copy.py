@@ -44,6 +44,16 @@ class GraphCopy:
         return list(returned) if isinstance(returned, list | tuple) else [returned]
 
     @property
+    def differentiable_results(self) -> list[fx.Node]:
+        """Of a graph of Dynamo's, those that it computes and that autograd follows."""
+        found = []
+        for node in self.results:
+            stated = node.meta.get("example_value") if isinstance(node, fx.Node) else None
+            if isinstance(stated, torch.Tensor) and stated.grad_fn is not None:
+                found.append(node)
+        return found
+
+    @property
     def tensors(self) -> dict[str, torch.Tensor]:
         """Its attributes of that type. They are the live ones."""
         return {name: value for name, value in self._attributes.items() if torch.is_tensor(value)}

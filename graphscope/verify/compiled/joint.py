@@ -1,7 +1,6 @@
 """Compares the graph that AOTAutograd traced with the one that it was given, under autograd."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,10 +17,16 @@ from graphscope.execute.errors import UnrunnableError
 from graphscope.model import Check
 from graphscope.verify.compiled import effects as runs
 from graphscope.verify.compiled.arguments import Arguments, Held
-from graphscope.verify.compiled.dropout import KeepAll, only_drops_out
+from graphscope.verify.compiled.dropout import (
+    FixedMasks,
+    KeepAll,
+    has_decomposed_dropouts,
+    judge_runs,
+    keeping_numbers,
+)
 from graphscope.verify.compiled.effects import Effects, effects_of, kept
 from graphscope.verify.compiled.graph_copy import GraphCopy
-from graphscope.verify.compiled.verdict import agrees, judge
+from graphscope.verify.compiled.verdict import Verdict, agrees
 
 _REARRANGED = "AOTAutograd rearranged its inputs or outputs, as it does for aliases and subclasses"
 _MOST_NODES = 3
@@ -115,18 +120,10 @@ def check_tracing(
     owed: Check, source: GraphCopy, joint: Joint, made_from: Mapping[str, Sequence[str]]
 ) -> Check:
     """`made_from` gives, for each node of `source`, the joint graph's nodes. It needs a job."""
-    with KeepAll() if only_drops_out(joint.graph) else nullcontext():
-        actual = joint.run(joint.graph)
-        reference = partial(effects_of, source, joint.given, differentiated=joint.differentiated)
-        expected = reference(None)
-        for effect in expected.keys() - actual.keys():
-            if effect.kind == "gradient":
-                actual[effect] = torch.zeros_like(expected[effect])
-        # A constant of the traced graph is no input of this one, and so is not written to.
-        actual = runs.as_state(joint.given.attributes) | actual
-        verdict = judge(owed, expected, actual, reference, modes=joint.given.modes)
-        if not verdict.wrong:
-            return verdict.check
+    verdict, masks = _judged(owed, source, joint)
+    if not verdict.wrong:
+        return verdict.check
+    with masks:
         search = _Search(source, joint, made_from)
         in_forward = any(effect.kind != "gradient" for effect in verdict.wrong)
         found = search.wrong_value() if in_forward else search.wrong_gradient()
@@ -135,6 +132,34 @@ def check_tracing(
     nodes = tuple(reversed(found.nodes[-_MOST_NODES:]))
     sentence = f"It begins at {nodes[0]}, which stands for {found.meaning}."
     return replace(verdict.check, nodes=nodes, node_detail=sentence)
+
+
+def _judged(owed: Check, source: GraphCopy, joint: Joint) -> tuple[Verdict, FixedMasks]:
+    """With the mode under which the dropouts of the two graphs agree."""
+    reference = partial(effects_of, source, joint.given, differentiated=joint.differentiated)
+    judged = partial(judge_runs, owed, reference, partial(_run, joint), modes=joint.given.modes)
+    if not has_decomposed_dropouts(joint.graph):
+        return judged(), FixedMasks()
+    tried = []
+    for masks in map(KeepAll, keeping_numbers(joint.graph)):
+        with masks:
+            verdict = judged()
+        if not verdict.wrong:
+            return verdict, masks
+        tried.append((verdict, masks))
+    return tried[0]
+
+
+def _run(joint: Joint, mode: TorchDispatchMode | None) -> Effects:
+    """With the effects that the traced graph has, and that this one leaves out as trivial."""
+    given = joint.given
+    # A constant of the traced graph is no input of this one, and so is not written to.
+    effects = runs.as_state(given.attributes) | joint.run(joint.graph, mode)
+    for position, value in enumerate(given.values):
+        gradient = runs.gradient_of(position, given.names)
+        if isinstance(value, Held) and value.requires_grad and gradient not in effects:
+            effects[gradient] = torch.zeros_like(value.data)
+    return effects
 
 
 class _Found(NamedTuple):

@@ -24,6 +24,7 @@ from graphscope.verify.compiled.arguments import Arguments, FreshInputs, hold
 from graphscope.verify.compiled.effects import Effect, Effects, effects_of, kept
 from graphscope.verify.compiled.graph_copy import GraphCopy
 from graphscope.verify.compiled.verdict import agrees, judge
+from graphscope.verify.values.gradients import gradient_phrases
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +39,14 @@ class Generated:
     buffers: Mapping[str, str]
     """For a buffer's name, that of the node whose value it holds. Inductor knows it for most."""
     is_backward: bool
+    gradients: Mapping[int, str]
+    """By its position, the phrase for each output that is a gradient."""
 
     @classmethod
-    def of(cls, step: int, lowering: Any, snapshot: Graph, code: Any) -> "Generated":
+    def of(
+        cls, step: int, lowering: Any, snapshot: Graph, code: Any, names: Sequence[str]
+    ) -> "Generated":
+        """`names` are those of the inputs of Dynamo's graph."""
         buffers = {}
         for buffer in lowering.buffers:
             node = buffer.origin_node
@@ -48,9 +54,9 @@ class Generated:
                 buffers[buffer.get_name()] = node.name
         wrapper, _kernels = code
         source = getattr(wrapper, "value", "")
-        return cls(
-            step, GraphCopy(lowering.module), snapshot, source, buffers, lowering.is_backward
-        )
+        graph = GraphCopy(lowering.module)
+        gradients = gradient_phrases(graph.graph, names)
+        return cls(step, graph, snapshot, source, buffers, lowering.is_backward, gradients)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,12 +123,11 @@ def check_kernels(owed: Check, called: Called) -> Check:
             return value
 
         effects = effects_of(partial(generated.graph, tap=tap), called.arguments, mode)
-        if not generated.is_backward:
-            return effects
-        # A backward graph may use the memory of what was saved for it.
-        return {effect: value for effect, value in effects.items() if effect.kind == "output"}
+        return _gradients(effects, generated) if generated.is_backward else effects
 
     values: dict[str, Any] = {}
+    if generated.is_backward:
+        actual = _gradients(actual, generated)
     verdict = judge(owed, reference(None, values), actual, reference)
     if not verdict.wrong:
         return verdict.check
@@ -132,6 +137,16 @@ def check_kernels(owed: Check, called: Called) -> Check:
     known_wrong = (node for node in trail if node in ends or node.name in agreement)
     first = next(known_wrong, generated.graph.graph.output_node())
     return _in_kernel(verdict.check, generated.snapshot, first.name, [n.name for n in trail])
+
+
+def _gradients(effects: Effects, backward: Generated) -> Effects:
+    """Its outputs. A backward graph may use the memory of what was saved for it."""
+    found = {}
+    for effect, value in effects.items():
+        if effect.kind == "output":
+            phrase = backward.gradients.get(effect.position, effect.phrase)
+            found[effect._replace(phrase=phrase)] = value
+    return found
 
 
 def _saved_draws(graph: GraphCopy, actual: Effects) -> dict[fx.Node, Any]:

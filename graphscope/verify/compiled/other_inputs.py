@@ -1,4 +1,4 @@
-"""Inputs beyond the example that a compiled graph takes: other sizes, and the user's data."""
+"""Inputs beyond the example that a compiled graph takes: other sizes, data and other values."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,8 +10,10 @@ import torch
 from torch import fx
 from torch._prims_common import is_non_overlapping_and_dense_or_false
 
+from graphscope.analysis.facts.compiles import OTHER_VALUES
 from graphscope.execute.copies import storage_of
 from graphscope.verify.compiled.arguments import Arguments, Held
+from graphscope.verify.compiled.other_values import can_change, with_other_values
 
 Sizes: TypeAlias = Mapping[Any, int]
 """A value for each of Dynamo's symbols."""
@@ -19,7 +21,6 @@ Sizes: TypeAlias = Mapping[Any, int]
 _MOST_GROWTH = 4
 _SMALL = 1 << 18
 """Inputs of this many elements may be any number of times the example."""
-_MOST_BATCHES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +37,13 @@ class Trial:
 def trials(
     example: Arguments,
     placeholders: Sequence[fx.Node],
-    batches: Sequence[Mapping[int, torch.Tensor]],
+    batches: Mapping[str, Mapping[int, torch.Tensor]],
+    passed: Sequence[int],
 ) -> list[Trial]:
-    """A batch has its tensors by the positions of the inputs that they stand for."""
+    """`batches` are by name, and have their tensors by the positions of the inputs.
+
+    `passed` are the positions of the tensors that the caller passed, which are no weights.
+    """
     found = [Trial("the example", example)]
     storages = [storage_of(tensor) for tensor in example.tensors]
     stated = [node.meta.get("example_value") for node in placeholders]
@@ -48,12 +53,12 @@ def trials(
     shapes = _Shapes(example, stated)
     for sizes in shapes.other_sizes():
         found.append(Trial(shapes.describe(sizes), example, partial(shapes.arguments, sizes, {})))
-    fitting = []
-    for number, batch in enumerate(batches, 1):
+    for name, batch in batches.items():
         if (own_sizes := shapes.sizes_of(batch)) is not None:
-            change = partial(shapes.arguments, own_sizes, batch)
-            fitting.append(Trial(f"batch {number} of data=", example, change))
-    return found + fitting[:_MOST_BATCHES]
+            found.append(Trial(name, example, partial(shapes.arguments, own_sizes, batch)))
+    if changed := [position for position in passed if can_change(example.values[position].data)]:
+        found.append(Trial(OTHER_VALUES, example, partial(with_other_values, example, changed)))
+    return found
 
 
 class _Shapes:
@@ -97,7 +102,9 @@ class _Shapes:
             stated = self._tensors[position]
             if tensor.dtype != stated.dtype or list(tensor.shape) != self._all(stated.shape, sizes):
                 return None
-        return sizes if batch and self._allows(sizes) else None
+            if 0 in self._all(stated.stride(), sizes):  # An expanded tensor cannot hold the batch.
+                return None
+        return sizes if self._allows(sizes) else None
 
     def describe(self, sizes: Sizes) -> str:
         for position, tensor in self._tensors.items():

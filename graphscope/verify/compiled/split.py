@@ -11,10 +11,11 @@ from torch._functorch._aot_autograd.descriptors import TangentAOTInput
 from graphscope.capture.frontends.aot_autograd import BACKWARD, FORWARD
 from graphscope.execute.errors import UnrunnableError
 from graphscope.model import Check
+from graphscope.verify.compiled.dropout import FixedMasks, judge_runs
 from graphscope.verify.compiled.effects import kept
 from graphscope.verify.compiled.graph_copy import GraphCopy, Tap
 from graphscope.verify.compiled.joint import Joint
-from graphscope.verify.compiled.verdict import agrees, judge
+from graphscope.verify.compiled.verdict import agrees
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ def check_split(owed: Check, split: Split) -> Check:
     """It needs a job."""
     joint = split.joint
     reference = partial(joint.run, joint.graph)
-    verdict = judge(owed, reference(None), joint.run(split), reference)
+    verdict = judge_runs(owed, reference, partial(joint.run, split))
     return replace(verdict.check, nodes=_first_node(split)) if verdict.wrong else verdict.check
 
 
@@ -63,6 +64,6 @@ def _first_node(split: Split) -> tuple[str, ...]:
             differing.append(f"{method}/{node.name}")
         return value
 
-    split.joint.run(partial(split.joint.graph, tap=keep))
-    split.joint.run(partial(split, tap=compare))
+    split.joint.run(partial(split.joint.graph, tap=keep), FixedMasks())
+    split.joint.run(partial(split, tap=compare), FixedMasks())
     return tuple(differing[:1]) or (f"{BACKWARD}/{split.backward.graph.output_node().name}",)

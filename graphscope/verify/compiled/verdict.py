@@ -30,7 +30,7 @@ class Launch(Protocol):
     def __call__(self, work: Callable[[], T], /) -> T: ...
 
 
-def _here(work: Callable[[], T], /) -> T:
+def here(work: Callable[[], T], /) -> T:
     return work()
 
 
@@ -46,7 +46,7 @@ def judge(
     expected: Effects,
     actual: Effects,
     again: Run,
-    launch: Launch = _here,
+    launch: Launch = here,
     modes: Modes | None = None,
 ) -> Verdict:
     """Fills in `owed`. `again` is the run that gave `expected`, and `launch` starts such a run."""
@@ -65,10 +65,11 @@ def judge(
         if wrong := [effect for effect in wrong if effect not in excuses]:
             worst = found[wrong[0]]
             return Verdict(_measured(owed, "differs", str(worst), worst), tuple(wrong))
-    for effect in apart:
-        if effect in excuses:
-            check = _measured(owed, "not checked", excuses[effect], found[effect])
-            return Verdict(replace(check, difference=str(found[effect])))
+    if excused := [effect for effect in apart if effect in excuses]:
+        # The lowest SQNR may be that of a result that is zero but for rounding.
+        effect = max(excused, key=lambda one: found[one].error or math.inf)
+        check = _measured(owed, "not checked", excuses[effect], found[effect])
+        return Verdict(replace(check, difference=str(found[effect])))
     worst = next(iter(found.values()))
     return Verdict(_measured(owed, "same", worst.as_rounding, worst))
 

@@ -24,7 +24,6 @@ from graphscope.verify.values.undone import UndoneFaults
 from graphscope.verify.values.waiting import OwedCheck
 
 _NOT_EAGER = "the graph is not compared with the eager model"
-_MOST_NAMED = 4
 
 
 class Ends:
@@ -164,12 +163,7 @@ class Ends:
             self._first_step = call.index
 
     def _unused(self) -> list[Check]:
-        phrases = self._given.unused()
-        if self._first_step is None or not phrases:
-            return []
-        if len(phrases) > _MOST_NAMED + 1:
-            phrases[_MOST_NAMED:] = [f"and {len(phrases) - _MOST_NAMED} more"]
-        return [Check(self._first_step, "eager", "not checked", "; ".join(phrases), cause="unused")]
+        return [] if self._first_step is None else self._given.unused_check(self._first_step)
 
 
 def _is_link(call: Call, state: State) -> bool:

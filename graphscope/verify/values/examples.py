@@ -16,6 +16,7 @@ from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.weights import LiftedWeights, Weight
 from graphscope.model import Graph, Lineage
+from graphscope.verify.values.gradients import gradient_phrases, input_names
 from graphscope.verify.values.kept_values import first_values
 from graphscope.verify.values.state import CheckedMethod, Examples, State
 
@@ -48,6 +49,10 @@ def find(
         found |= _carried_over(others, earlier, lineage)
     method.examples = found
     method.inputs = _NO_INPUTS
+    if earlier is not None and inputs:
+        method.traced_inputs = earlier.method.traced_inputs or input_names(earlier.snapshot)
+        graph = next(iter(inputs.values())).graph
+        method.gradients = gradient_phrases(graph, method.traced_inputs)
 
 
 def comparable(before: Graph, after: Graph) -> bool:

@@ -50,6 +50,10 @@ class CheckedMethod:
     """In place of the inputs, for a graph that is being compiled."""
     positional_names: tuple[str, ...] = ()
     """Of the eager model's parameters."""
+    traced_inputs: list[str] = field(default_factory=list)
+    """Likewise, the names of the inputs of the graph that it was traced from."""
+    gradients: dict[int, str] = field(default_factory=dict)
+    """Likewise, by its position, the phrase for each output that is a gradient."""
     latest: "State | None" = None
     last_sound: LastSound | None = None
     slowest_op: float | None = None

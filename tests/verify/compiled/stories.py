@@ -30,7 +30,18 @@ def message(trace):
 
 
 def outcomes(trace, kind):
-    return [row.outcome for row in trace.checks if row.kind == kind]
+    """Those on the example."""
+    rows = (row for row in trace.checks if row.inputs in ("the example", ""))
+    return [row.outcome for row in rows if row.kind == kind]
+
+
+def tried(trace):
+    """The inputs of the last end's rows, each with its outcome."""
+    return [(row.inputs, row.outcome) for row in trace.checks if row.kind == "final"]
+
+
+def notes(trace):
+    return [finding.message for finding in trace.findings if finding.severity == "note"]
 
 
 def details(trace, kind):

@@ -45,6 +45,13 @@ def test_code_that_does_otherwise_while_it_is_traced_is_an_error_on_dynamo(funct
     assert seen in message(trace)
 
 
+def test_a_dropout_hides_no_code_that_does_otherwise_while_it_is_traced():
+    def function(x):
+        return nn.functional.dropout(x) + (1 if torch.compiler.is_compiling() else 2)
+
+    assert [name for name, _ in faults(verified(function, X, backend="eager"))] == ["Dynamo"]
+
+
 def test_the_eager_run_changes_no_python_state():
     seen = []
 

@@ -19,6 +19,7 @@ from tests.verify.compiled.stories import (
     message,
     outcomes,
     returning,
+    tried,
     verified,
 )
 
@@ -66,9 +67,46 @@ def test_a_backend_whose_gradient_is_wrong_is_named():
     assert outcomes(trace, "final") == ["same", "differs"]
 
 
-def test_a_backend_for_inference_owes_no_gradient():
-    trace = verified(lambda x: x.cos(), leaf(4), backend=returning(lambda x: (x.cos().detach(),)))
-    assert outcomes(trace, "final") == ["same", "not checked"]
+def detaching(module, inputs):
+    return lambda *given: [result.detach() for result in module(*given)]
+
+
+def test_a_backend_that_detaches_its_results_is_named_unless_no_gradient_is_wanted():
+    trace = verified(lambda x: x.cos(), leaf(4), backend=detaching)
+    assert faults(trace) == [("detaching", ["cos"])]
+    assert "loses all gradients" in message(trace)
+    with torch.no_grad():
+        assert faults(verified(lambda x: x.cos(), leaf(4), backend=detaching)) == []
+
+
+def test_a_function_that_is_wrong_twice_has_one_finding_and_one_row_that_is_not_secondary():
+    trace = verified(lambda x: x.cos(), leaf(4), backend=returning(lambda x: (x.sin(),)))
+    assert [row.secondary for row in trace.checks if row.outcome == "differs"] == [False, True]
+    assert faults(trace) == [("my_backend", ["cos"])]
+
+
+def test_a_dropout_that_a_backend_leaves_to_pytorch_hides_no_fault():
+    def function(x):
+        return functional.dropout(x, 0.3).cos()
+
+    faulty = returning(lambda x: (torch.native_dropout(x, 0.3, True)[0].sin(),))
+    assert faults(verified(function, X, backend=faulty)) == [("my_backend", ["cos"])]
+
+
+def test_dropouts_in_another_order_or_with_masks_of_a_backends_own_are_no_fault():
+    def function(x):
+        return functional.dropout(x, 0.3), functional.dropout(x.cos(), 0.6)
+
+    def reordered(x):
+        second = functional.dropout(x.cos(), 0.6)
+        return functional.dropout(x, 0.3), second
+
+    trace = verified(function, X, backend=returning(reordered))
+    assert outcomes(trace, "final") == ["same"]
+    own = returning(
+        lambda x: (torch.where(X > 0, x / 0.7, 0), torch.where(X > 0, x.cos() / 0.4, 0))
+    )
+    assert outcomes(verified(function, X, backend=own), "final") == ["not checked"]
 
 
 def test_a_backward_that_never_runs_is_not_compiled_for_the_check():
@@ -117,8 +155,8 @@ def test_no_size_is_tried_that_the_guards_rule_out():
         return x + 1 if x.shape[0] % 3 == 0 and x.shape[0] > 4 else x
 
     trace = verified(function, torch.randn(6), backend="eager", dynamic=True)
-    tried = [row.inputs for row in trace.checks if row.kind == "final"]
-    assert tried == ["the example", "l_x_ of size [12]"]
+    inputs = [words for words, _ in tried(trace)]
+    assert inputs == ["the example", "l_x_ of size [12]", "other values than the example's"]
 
 
 def test_the_users_data_is_tried():

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from functorch.compile import default_partition, make_boxed_func, nop
+from torch import nn
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch.nn import functional
@@ -51,6 +52,52 @@ def test_a_dropout_that_is_decomposed_hides_no_wrong_decomposition(tanh, expecte
         table[aten.tanh.default] = tanh
     trace = verified(lambda x: functional.dropout(x).tanh(), leaf(4, 8), backend=decomposing(table))
     assert outcome_of(trace, "AOTAutograd") == expected
+
+
+@pytest.mark.parametrize("dropout", [nn.Dropout(0.1), nn.Dropout1d(0.1)], ids=["plain", "channels"])
+def test_a_dropout_hides_no_wrong_backward_decomposition(dropout):
+    backend = decomposing({aten.silu_backward.default: lambda grad, x: grad * x.sigmoid()})
+    model = nn.Sequential(dropout, nn.Linear(4, 8), nn.SiLU())
+    trace = verified(model, torch.randn(5, 4), backend=backend, backward=True)
+    ((name, nodes),) = faults(trace)
+    assert (name, "sigmoid" in nodes) == ("AOTAutograd", True)
+    wrong = [(row.kind, row.secondary) for row in trace.checks if row.outcome == "differs"]
+    assert wrong == [("final", True), ("values", False)]
+
+
+def test_a_dropouts_gradient_that_ignores_the_mask_is_found():
+    backend = decomposing({aten.native_dropout_backward.default: lambda grad, _, by: grad * by})
+    trace = verified(lambda x: functional.dropout(x), leaf(4, 8), backend=backend)
+    assert outcome_of(trace, "AOTAutograd") == "differs"
+
+
+@pytest.mark.parametrize(
+    ("keeps", "scale", "expected"),
+    [(torch.gt, 2, "same"), (torch.lt, 2, "same"), (torch.gt, 1, "differs")],
+)
+def test_a_users_decomposition_of_dropout_is_checked(keeps, scale, expected):
+    def dropout(x, share, trains):
+        mask = keeps(torch.rand_like(x), share)
+        return x * mask * scale, mask
+
+    backend = decomposing({aten.native_dropout.default: dropout})
+    trace = verified(lambda x: functional.dropout(x, 0.5), leaf(4, 8), backend=backend)
+    assert outcome_of(trace, "AOTAutograd") == expected
+
+
+def test_a_wrong_backward_pass_is_told_by_a_gradient_that_is_more_than_rounding():
+    def unscaling(module, inputs):
+        for node in module.graph.nodes:
+            if node.target is aten.native_dropout_backward.default:
+                node.update_arg(2, 1.0)
+        module.recompile()
+        return make_boxed_func(module)
+
+    # The gradient of a bias before a batch norm is zero.
+    model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8, affine=False), nn.Dropout(0.3))
+    backend = aot_autograd(fw_compiler=nop, bw_compiler=unscaling)
+    trace = verified(model, torch.randn(5, 4), backend=backend, backward=True)
+    assert "changed the results: the gradient of 0.weight differs" in message(trace)
 
 
 def test_tracing_under_autocast_is_checked():

@@ -29,6 +29,8 @@ def test_a_wrong_lowering_is_an_error_on_the_first_kernel_that_differs():
         trace = verified(nn.Sequential(*layers), torch.randn(4, 8))
     assert faults(trace) == [("codegen", ["tanh"])]
     assert "in kernel cpp_fused_tanh_1," in message(trace)
+    wrong = [(row.step.name, row.secondary) for row in trace.checks if row.outcome == "differs"]
+    assert wrong == [("inductor", True), ("codegen", False)]
 
 
 def test_a_wrong_lowering_in_the_backward_graph_is_found_in_spite_of_a_dropout():
@@ -39,6 +41,7 @@ def test_a_wrong_lowering_in_the_backward_graph_is_found_in_spite_of_a_dropout()
         trace = verified(function, leaf(4, 8), backward=True)
     ((name, nodes),) = faults(trace)
     assert (name, "cos" in nodes) == ("codegen", True)
+    assert "the gradient of l_x_ differs" in message(trace)
     kernels = [
         (row.method, row.outcome)
         for row in trace.checks

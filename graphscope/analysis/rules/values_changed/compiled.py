@@ -1,17 +1,17 @@
 """The findings on the two ends of `torch.compile`: Dynamo's graph, and the compiled function."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from graphscope.analysis.facts.compiles import GRADIENTS, is_of_compiler
+from graphscope.analysis.facts.compiles import GRADIENTS, OTHER_VALUES, is_of_compiler
+from graphscope.analysis.facts.settled import checks_in_backend, settled, steps_of_backend
 from graphscope.analysis.lineage import ids_of, names_by_id, origins
 from graphscope.analysis.rules.values_changed.words import error
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import listed, who
 from graphscope.model import Check, Finding, Step
 from graphscope.model.step import CACHE_HIT
-from graphscope.model.traits import CHANGES_IO, CHANGES_VALUES, GENERATES_KERNELS, SPLITS
+from graphscope.model.traits import CHANGES_IO, GENERATES_KERNELS, SPLITS
 
 _UNTRIED = "This was not tried."
 _FOR_DYNAMO = f"Look for code that does otherwise while it is being compiled. {_UNTRIED}"
@@ -21,28 +21,29 @@ _FOR_CACHE = (
     f"kernels. If the fault then goes, delete Inductor's cache. {_UNTRIED}"
 )
 _FOR_SIZES = f"Record a first call with those inputs, so that the passes run on them. {_UNTRIED}"
+_FOR_VALUES = (
+    f"Call the compiled and the eager function on a second input, and compare them. {_UNTRIED}"
+)
+_FOR_GRADIENT = (
+    "Make the backend with aot_autograd. If it is meant for inference alone, call the function "
+    f"under torch.no_grad(). {_UNTRIED}"
+)
 _FOR_BACKEND = (
     f"Call the compiled and the eager function on one input, and compare them. {_UNTRIED}"
 )
 
 
 def findings(timeline: Timeline, checks: Sequence[Check]) -> Iterator[Finding]:
-    by_backend: dict[int, list[Check]] = defaultdict(list)
-    for check in checks:
-        is_end = check.kind in ("eager", "final")
-        if not is_end or check.outcome != "differs" or not is_of_compiler(timeline, check.step):
+    for check in settled(timeline, checks):
+        is_wrong_end = check.kind in ("eager", "final") and check.outcome == "differs"
+        if not is_wrong_end or check.secondary or not is_of_compiler(timeline, check.step):
             continue
         if check.kind == "eager":
             yield _of_dynamo(check)
         elif GENERATES_KERNELS in timeline.traits(check.step):
             yield _of_kernels(timeline, check)
         else:
-            by_backend[check.step].append(check)
-    # Wrong results come first, and they are the cause of wrong gradients.
-    for index, (first, *_) in by_backend.items():
-        backend = _Backend(timeline, index, checks)
-        if not backend.is_answered():
-            yield backend.finding(first)
+            yield _Backend(timeline, check.step, checks).finding(check)
 
 
 def _of_dynamo(check: Check) -> Finding:
@@ -63,26 +64,17 @@ class _Backend:
     def __init__(self, timeline: Timeline, index: int, checks: Sequence[Check]) -> None:
         self._timeline = timeline
         self._step = timeline.steps[index]
-        self._steps = [step for step in timeline.steps if self._step in timeline.around(step.index)]
-        inside = {step.index for step in self._steps}
-        self._checks = [
-            check
-            for check in checks
-            if check.step in inside and (check.step != index or check.kind != "final")
-        ]
-
-    def is_answered(self) -> bool:
-        """Whether some step has a finding of its own, or is meant to change the values."""
-        if any(CHANGES_VALUES in step.traits for step in self._steps):
-            return True
-        return any(check.outcome in ("differs", "quantized") for check in self._checks)
+        self._steps = steps_of_backend(timeline, index)
+        self._checks = checks_in_backend(timeline, index, checks)
 
     def finding(self, check: Check) -> Finding:
         """No single step was seen to go wrong, so the fault is put on the span that holds it."""
+        if check.refused and check.part == GRADIENTS and not _on(check):
+            return self._without_gradients(check)
         seen = f"disagrees with the eager one{_on(check)}: {check.detail}."
         if check.refused:
             seen = f"gives no result{_on(check)}, where the eager one does: {check.detail}."
-        advice = _FOR_SIZES if _on(check) else _FOR_BACKEND
+        advice = _advice(check)
         hits = [step for step in self._steps if _is_cache_hit(step)]
         split = next((step for step in self._steps if _is_split(step)), None)
         if hits:
@@ -97,6 +89,14 @@ class _Backend:
             message = f"{who(self._timeline, step)} returned a function that {seen}"
             message += self._unchecked_steps()
         return replace(error(step.index, self._nodes(step, check), message), advice=advice)
+
+    def _without_gradients(self, check: Check) -> Finding:
+        step = self._step
+        message = (
+            f"{who(self._timeline, step)} returned a function that loses all gradients: "
+            "none of its results requires one, though the eager results do."
+        )
+        return replace(error(step.index, self._nodes(step, check), message), advice=_FOR_GRADIENT)
 
     def _of_backward(self, split: Step) -> Step:
         """The split, unless that was right and a compiler came after whose code is unknown."""
@@ -124,6 +124,12 @@ class _Backend:
             if made:
                 break
         return tuple(made[-1:])
+
+
+def _advice(check: Check) -> str:
+    if check.inputs == OTHER_VALUES:
+        return _FOR_VALUES
+    return _FOR_SIZES if _on(check) else _FOR_BACKEND
 
 
 def _is_cache_hit(step: Step) -> bool:
