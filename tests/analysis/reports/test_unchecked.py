@@ -76,8 +76,7 @@ def test_a_compiled_training_step_is_checked_at_both_ends():
     trace = recorded(lambda: compiled(torch.ones(2, requires_grad=True)).sum().backward())
     assert ends(trace) == [
         ("Dynamo", None, "eager", "same"),
-        ("aot_eager", None, "final", "same"),
-        ("aot_eager", None, "final", "same"),
+        *[("aot_eager", None, "final", "same")] * 4,  # Results and gradients, on two inputs.
     ]
     missed = [row.detail for row in trace.checks if row.outcome == "not checked"]
     assert missed == ["it only says where to split the graph"]
