@@ -4,6 +4,7 @@ import inspect
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import torch
@@ -29,10 +30,10 @@ def writes_in_place(graph: RunnableGraph) -> bool:
     """False only if no op can write to a weight or to another op's value."""
     if any(level.weights.mutates for level in (graph, *graph.subgraphs)):
         return True
-    return any(_may_write(op) for op in graph.by_path.values())
+    return any(may_write(op) for op in graph.by_path.values())
 
 
-def _may_write(op: Op) -> bool:
+def may_write(op: Op) -> bool:
     if op.kind != "function":
         return op.calls
     # The ops of a branch or a delegate are looked at on their own.
@@ -55,6 +56,8 @@ class Interpreter:
         self.weights = SharedWeights(self._in_place)
         self.untaken: list[tuple[Any, ...] | None] = []
         self.epsilon = 0.0
+        self.own_epsilons: list[float] = []
+        """For each op of the outermost graph, of the coarsest floating type that it met."""
         self.slowest_op = 0.0
 
     def run(self, inputs: Sequence[Any]) -> Any:
@@ -77,9 +80,11 @@ class Interpreter:
         for index, op in enumerate(graph.ops):
             path = prefix + op.name
             self._begin(path)
+            if not prefix:
+                self.own_epsilons.append(0.0)
             value = next(unread_inputs) if op.kind == "input" else self._run_op(op, live, prefix)
-            if op.reads and isinstance(value, torch.Tensor) and value.is_floating_point():
-                self.epsilon = max(self.epsilon, torch.finfo(value.dtype).eps)
+            if isinstance(value, torch.Tensor) and value.is_floating_point():
+                self._note_type(op, value.dtype)
             if self._tap is not None:
                 value = self._with_elements(value, self._tap(path, op, value))
             if op.kind == "output":
@@ -99,6 +104,12 @@ class Interpreter:
             now = time.monotonic()
             self.slowest_op = max(self.slowest_op, now - self._op_began)
             self._op_began = now
+
+    def _note_type(self, op: Op, dtype: torch.dtype) -> None:
+        epsilon = _epsilon_of(dtype)
+        self.own_epsilons[-1] = max(self.own_epsilons[-1], epsilon)
+        if op.reads:
+            self.epsilon = max(self.epsilon, epsilon)
 
     def _run_op(self, op: Op, live: dict[int, Any], prefix: str) -> Any:
         def fetch(argument: Any) -> Any:
@@ -228,6 +239,14 @@ class Interpreter:
             tensor.copy_(copied(value))
         except (RuntimeError, TypeError) as error:
             raise UnrunnableError(f"{name} cannot be written", str(error)) from None
+
+
+@cache
+def _epsilon_of(dtype: torch.dtype) -> float:
+    try:
+        return torch.finfo(dtype).eps
+    except RuntimeError:  # A packed type, such as two float4 in a byte.
+        return 0.5
 
 
 def _map_arguments(value: Any, function: Callable[[Any], Any]) -> Any:

@@ -49,6 +49,11 @@ class Parameters:
                 is_symbolic = isinstance(stated, SYMBOLIC)
                 self._defaults[position] = example_of(stated) if is_symbolic else stated
 
+    @property
+    def paths(self) -> list[tuple[Any, ...]]:
+        """For each flat input, its parameter's name and the keys that lead to it."""
+        return [path for name, spec in self._specs.items() for path in _paths(spec, (name,))]
+
     def bound(self, batch: Inputs) -> Inputs | None:
         """With one value for each input, or None if the batch does not fit them."""
         for reading in (*self.readings(batch), batch):
@@ -79,8 +84,7 @@ class Parameters:
 
     def _needed(self) -> list[str]:
         """The positional parameters that cannot be left out."""
-        owners = [name for name, spec in self._specs.items() for _ in range(spec.num_leaves)]
-        needed = {name for position, name in enumerate(owners) if position not in self._defaults}
+        needed = {path[0] for at, path in enumerate(self.paths) if at not in self._defaults}
         return [name for name in self._order if name in needed]
 
     def _with_defaults(self, values: Sequence[Any]) -> tuple[Any, ...]:
@@ -134,16 +138,32 @@ def _leaves(specs: Sequence[pytree.TreeSpec], values: Sequence[Any]) -> list[Any
 
 def _parts(spec: pytree.TreeSpec, value: Any) -> list[Any]:
     """One for each child of `spec`."""
-    if isinstance(value, Mapping) and inspect.isclass(spec.type) and issubclass(spec.type, Mapping):
-        keys = spec.context[1] if spec.type is defaultdict else spec.context
-        if isinstance(keys, list):
-            return _by_key(value, keys)
+    keys = _keys(spec)
+    if keys is not None and isinstance(value, Mapping):
+        return _by_key(value, keys)
     parts, own = pytree.tree_flatten(value, is_leaf=lambda part: part is not value)
     is_alike = own.type is spec.type and own.context == spec.context
     are_sequences = isinstance(value, tuple | list) and spec.type in (tuple, list)
     if len(parts) != spec.num_children or not (is_alike or are_sequences):
         raise _MismatchError
     return list(parts)
+
+
+def _keys(spec: pytree.TreeSpec) -> list[Any] | None:
+    """None unless it is of a mapping."""
+    if not inspect.isclass(spec.type) or not issubclass(spec.type, Mapping):
+        return None
+    keys = spec.context[1] if spec.type is defaultdict else spec.context
+    return keys if isinstance(keys, list) and len(keys) == spec.num_children else None
+
+
+def _paths(spec: pytree.TreeSpec, path: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    if spec.is_leaf():
+        yield path
+        return
+    keys = _keys(spec) or range(spec.num_children)
+    for key, child in zip(keys, spec.children(), strict=True):
+        yield from _paths(child, (*path, key))
 
 
 def _by_key(given: Mapping[Any, Any], keys: Sequence[Any]) -> list[Any]:

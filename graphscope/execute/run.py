@@ -48,6 +48,8 @@ class RunResult:
     """Of the coarsest floating type that was computed in."""
     slowest_op: float
     """The seconds that the slowest op took. A whole loop counts as one op."""
+    own_epsilons: tuple[float, ...] = ()
+    """For each op of the outermost graph. Empty if the types need not be told apart."""
 
     @property
     def bytes(self) -> int:
@@ -103,6 +105,7 @@ def run(
     outputs = []
     for leaf in pytree.tree_leaves(returned):
         outputs.append(copied(leaf) if interpreter.weights.is_shared(leaf) else leaf)
+    is_mixed = interpreter.epsilon > torch.finfo(torch.float32).eps
     return RunResult(
         graph,
         inputs,
@@ -111,6 +114,8 @@ def run(
         tuple(interpreter.untaken),
         interpreter.epsilon,
         interpreter.slowest_op,
+        # A buffer may bring along the rounding of any op of the call before.
+        tuple(interpreter.own_epsilons) if is_mixed and inputs.previous is None else (),
     )
 
 

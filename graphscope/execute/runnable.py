@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import torch
+from torch import fx
 
 from graphscope.execute.copies import WeightCopy
 from graphscope.execute.errors import UnrunnableError
@@ -155,6 +156,25 @@ def grafted(graph: RunnableGraph, branch: Sequence[str], new: RunnableGraph) -> 
             ops[index] = replace(op, target=inner, key=inner.key)
             return replace(graph, ops=tuple(ops))
     raise UnrunnableError(f"the graph around the branch {branch[0]} is unknown")
+
+
+def reordered(graph: RunnableGraph, order: Sequence[int]) -> RunnableGraph:
+    """The same graph, which takes as its i-th input the one that was at `order[i]`."""
+    places = [index for index, op in enumerate(graph.ops) if op.kind == "input"]
+    moved = {places[old]: new for old, new in zip(order, places, strict=True)}
+
+    def follow(value: Any) -> Any:
+        return Slot(moved.get(value.index, value.index)) if isinstance(value, Slot) else value
+
+    ops = list(graph.ops)
+    for index, op in enumerate(graph.ops):
+        reads = tuple(moved.get(read, read) for read in op.reads)
+        if reads != op.reads:
+            args, kwargs = fx.node.map_aggregate((op.args, op.kwargs), follow)
+            key = op.key._replace(arguments=repr((args, kwargs)))
+            op = replace(op, args=args, kwargs=kwargs, reads=reads, key=key)
+        ops[moved.get(index, index)] = op
+    return replace(graph, ops=tuple(ops))
 
 
 def reweighted(

@@ -99,10 +99,15 @@ def test_calibration_batches_are_bound_by_name_too():
     assert faults(trace, "quant-loss") == []
 
 
-def test_a_module_may_be_exported_again_with_its_keywords_in_another_order():
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_second_export_with_its_keywords_in_another_order_is_judged_by_name(strict):
+    """Without `strict`, torch 2.13 hands them to the module in their order, and so swaps them."""
     with gs.record(data=[{"a": LARGE, "b": ZERO}]) as trace:
         module = export(Keywords(), (), {"a": A, "b": B}).module()
-        ends.lower(export(module, (), {"b": B, "a": A}))
+        program = export(module, (), {"b": B, "a": A}, strict=strict)
+        ends.lower(program)
 
-    assert faults(trace) == []
-    assert [check.outcome for _, check in checks(trace, "final")] == ["same"]
+    is_right = torch.equal(program.module()(b=B, a=A), Keywords()(A, B))
+    assert [step for step, *_ in faults(trace)] == ([] if is_right else ["export"])
+    ((_, final),) = checks(trace, "final")
+    assert final.outcome == ("same" if is_right else "differs")

@@ -109,3 +109,30 @@ def test_a_fault_among_denormals_is_found(dtype):
         calling(module, "aten.mul").target = aten.div.Tensor
 
     assert outcome(lambda a, b, c: a * b * c, denormal(dtype), divide) == "differs"
+
+
+def scale_by(factor):
+    def edit(module):
+        product = calling(module, "aten.mul")
+        product.args = (product.args[0], factor)
+
+    return edit
+
+
+def written_through_a_view(x):
+    result = x.clone()
+    result[1:].copy_((x[1:].bfloat16() * 1.0).float())
+    return result, x.cos()
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: (x * 1.0, x.bfloat16()), "differs"),
+        (lambda x: (x.bfloat16(), (x * 1.0).bfloat16()), "same"),
+        (lambda x: (x.cos(), x.bfloat16().float() * 1.0), "same"),
+        (written_through_a_view, "same"),
+    ],
+)
+def test_an_output_has_the_tolerance_of_the_types_that_flow_into_it(function, expected):
+    assert outcome(function, [torch.linspace(1, 2, 64)], scale_by(1.01)) == expected

@@ -52,7 +52,8 @@ class InputForm:
             for position, example in enumerate(self._example):
                 if _have_one_rank(values[position], example) and example.dim() > 0:
                     values[position] = values[position][: len(example)]
-            if fit(self._inputs, cut := Inputs(tuple(values), {}, batch.name)):
+            cut = Inputs(tuple(values), {}, batch.name)
+            if fit(self._inputs, cut):
                 return cut if self._keeps_constants(cut) else None
         return None
 

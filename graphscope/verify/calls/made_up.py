@@ -98,7 +98,7 @@ def _is_masked(values: torch.Tensor) -> torch.Tensor:
 def _is_mask_or_sorted(tensor: torch.Tensor) -> bool:
     if tensor.is_floating_point() or tensor.is_complex():
         return False
-    values = torch.atleast_1d(tensor).long()
+    values = tensor.long() if tensor.dim() > 0 else tensor.long()[None]
     return bool(((values == 0) | (values == 1)).all() or (values.diff() >= 0).all())
 
 

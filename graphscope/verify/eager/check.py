@@ -31,7 +31,8 @@ def check_export(
     """`first` is the export's run on the example. `given` is told what the model refuses."""
     tried = Rows(model, first, calls, given)
     tried.make()
-    if isinstance(refusal := tried.trials[calls.example].eager, UnrunnableError):
+    refusal = tried.trials[calls.example].eager
+    if isinstance(refusal, UnrunnableError):
         check = Check(step, "eager", "not checked", refusal.reason, said=refusal.said)
         return FirstEnd(check, replace(calls, ruled_out=()))
 

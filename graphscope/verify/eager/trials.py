@@ -11,7 +11,7 @@ from graphscope.execute.jobs import deadlines
 from graphscope.execute.jobs.launch import run_job
 from graphscope.execute.run import RunResult, failing_op, is_assertion, node_values, run_in_turn
 from graphscope.verify.eager.model import EagerModel
-from graphscope.verify.rounding.closeness import ValueDifference, differences, tolerance
+from graphscope.verify.rounding.closeness import ValueDifference, differences, tolerances
 from graphscope.verify.rounding.wider import fault_among
 
 
@@ -103,7 +103,7 @@ def _trial(
         op = failing_op(first.graph, call)
         node = None if op is None or is_assertion(op) else op.name
         return Trial(call, seen, wrong=True, failure=ran, node=node)
-    relative = tolerance(ran.epsilon)
+    relative = tolerances(ran)
     found = differences(eager, ran, relative)
     if not found:
         return Trial(call, UnrunnableError("the model has no results to compare"))

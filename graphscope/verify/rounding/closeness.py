@@ -6,12 +6,14 @@ Tensors are widened to float64 a block at a time, so that a comparison needs lit
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
 from graphscope.execute.copies import identical
+from graphscope.execute.precision import flowing_epsilons, output_epsilons
 from graphscope.execute.run import RunResult
 
 _FLOAT32_TOLERANCE = 3e-5
@@ -64,6 +66,38 @@ def tolerance(epsilon: float) -> float:
     return max(_FLOAT32_TOLERANCE, 4 * epsilon)
 
 
+@dataclass(frozen=True, slots=True)
+class Tolerances:
+    """The relative ones of a run's results."""
+
+    whole: float
+    outputs: tuple[float, ...] = ()
+    """Those of the outputs, if some are finer."""
+
+
+def tolerances(ran: RunResult, at_least: float = 0.0) -> Tolerances:
+    """Each output has that of the coarsest type that flows into it."""
+    whole = max(at_least, tolerance(ran.epsilon))
+    if not ran.own_epsilons:
+        return Tolerances(whole)
+    epsilons = output_epsilons(ran.graph, flowing_epsilons(ran.graph, ran.own_epsilons))
+    if len(epsilons) != len(ran.outputs):
+        return Tolerances(whole)
+    outputs = (min(whole, max(at_least, tolerance(epsilon))) for epsilon in epsilons)
+    return Tolerances(whole, tuple(outputs))
+
+
+def node_tolerances(ran: RunResult) -> dict[str, float]:
+    """Likewise by the name of a node. One that is missing has the tolerance of the whole run."""
+    if not ran.own_epsilons:
+        return {}
+    pairs = zip(ran.graph.ops, flowing_epsilons(ran.graph, ran.own_epsilons), strict=True)
+    found = {op.name: tolerance(min(epsilon, ran.epsilon)) for op, epsilon in pairs}
+    # The output node holds all results, and a coarse one must not cover for the others.
+    allowed = tolerances(ran)
+    return found | {ran.graph.output.name: min(allowed.outputs, default=allowed.whole)}
+
+
 def close(expected: Any, actual: Any, relative: float) -> bool:
     old, new = pytree.tree_leaves(expected), pytree.tree_leaves(actual)
     if len(old) != len(new):
@@ -71,10 +105,20 @@ def close(expected: Any, actual: Any, relative: float) -> bool:
     return all(_leaf_close(a, b, relative) for a, b in zip(old, new, strict=True))
 
 
-def differences(expected: RunResult, actual: RunResult, relative: float) -> list[ValueDifference]:
+def differences(
+    expected: RunResult, actual: RunResult, relative: Tolerances | float
+) -> list[ValueDifference]:
     """One for each output, write and untaken branch: those beyond rounding first, worst first."""
-    found = [measure(what, old, new, relative) for what, old, new in _pairs(expected, actual)]
+    allowed = relative if isinstance(relative, Tolerances) else Tolerances(relative)
+    # The outputs come first.
+    limits = chain(allowed.outputs, repeat(allowed.whole))
+    pairs = zip(_pairs(expected, actual), limits, strict=False)
+    found = [measure(what, old, new, limit) for (what, old, new), limit in pairs]
     return sorted(found, key=gravity)
+
+
+def output_phrase(position: int, count: int) -> str:
+    return "the output" if count == 1 else f"output {position}"
 
 
 def gravity(difference: ValueDifference) -> tuple[bool, float]:
@@ -162,7 +206,7 @@ def denormal_step(dtype: torch.dtype) -> float:
 def _pairs(expected: RunResult, actual: RunResult) -> Iterator[tuple[str, Any, Any]]:
     """What to compare: a phrase that names it, the expected value and the actual one."""
     for position, (old, new) in enumerate(zip(expected.outputs, actual.outputs, strict=True)):
-        yield "the output" if len(actual.outputs) == 1 else f"output {position}", old, new
+        yield output_phrase(position, len(actual.outputs)), old, new
     yield from _write_pairs(expected, actual)
     if len(expected.untaken) != len(actual.untaken):
         return

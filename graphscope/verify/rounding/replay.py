@@ -25,6 +25,7 @@ from graphscope.verify.rounding.closeness import (
     furthest,
     gravity,
     largest,
+    node_tolerances,
     tolerance,
 )
 from graphscope.verify.rounding.unrounded import StoredError
@@ -64,7 +65,7 @@ def replay(
 
     A node in `restored` goes on with the value of that counterpart, however far off it is.
     """
-    follower = _Follower(node_values(before), counterparts, allowed, restored or {}, before.epsilon)
+    follower = _Follower(node_values(before), counterparts, allowed, restored or {}, before)
     result = run(after, before.inputs, follower.follow)
     expected = follower.expected
     redrawn: set[str] = set()
@@ -88,10 +89,11 @@ class _Follower:
         counterparts: Counterparts,
         allowed: Mapping[str, StoredError],
         restored: Mapping[str, str],
-        epsilon: float,
+        before: RunResult,
     ) -> None:
         self.expected = expected
-        self.relative = tolerance(epsilon)
+        self.relative = tolerance(before.epsilon)
+        self._finer = node_tolerances(before)
         self.agrees: dict[str, bool] = {}
         self.differences: dict[str, ValueDifference] = {}
         self.visits: Counter[str] = Counter()
@@ -121,7 +123,7 @@ class _Follower:
         if self.agrees.get(path, True):
             # In a loop, a node takes its place in the order when it first goes wrong.
             self.visits[path] = self.visits.pop(path)
-            measured = [furthest(path, old, value, self.relative) for old in candidates]
+            measured = [furthest(path, old, value, self._relative_at(path)) for old in candidates]
             self.differences[path] = max(measured, key=gravity)
         self.agrees[path] = False
         return value
@@ -130,11 +132,15 @@ class _Follower:
         runs = (self.expected.values.get(old_path, []) for old_path in old_paths)
         return [values[visit] for values in runs if visit < len(values)]
 
+    def _relative_at(self, path: str) -> float:
+        return max(self._finer.get(old, self.relative) for old in self._counterparts[path])
+
     def _is_rounded(self, path: str, op: Op, old: Any, new: Any) -> bool:
-        if close(old, new, self.relative) or one_step_off(op, old, new):
+        relative = self._relative_at(path)
+        if close(old, new, relative) or one_step_off(op, old, new):
             return True
         allowed = self._allowed.get(path)
-        return allowed is not None and _alike(old, new) and allowed.covers(old, new, self.relative)
+        return allowed is not None and _alike(old, new) and allowed.covers(old, new, relative)
 
 
 def _alike(old: Any, new: Any) -> bool:

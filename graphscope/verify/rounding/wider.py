@@ -12,7 +12,7 @@ from graphscope.execute.errors import StoppedError, UnrunnableError
 from graphscope.execute.inputs import Inputs, arguments
 from graphscope.execute.run import RunResult, run
 from graphscope.execute.runnable import Op, RunnableGraph
-from graphscope.verify.rounding.closeness import ValueDifference, differences
+from graphscope.verify.rounding.closeness import Tolerances, ValueDifference, differences
 from graphscope.verify.rounding.noise import beyond_rounding, is_quantized
 
 _MARGIN = 4.0
@@ -20,7 +20,9 @@ _MARGIN = 4.0
 _MOST_WEIGHT_BYTES = 1 << 30
 
 
-def fault_among(exact: RunResult, actual: RunResult, relative: float) -> ValueDifference | None:
+def fault_among(
+    exact: RunResult, actual: RunResult, relative: Tolerances
+) -> ValueDifference | None:
     """The worst difference of `actual` that rounding does not explain. It needs a job.
 
     Raises UnrunnableError if they differ only where both may hold anything.

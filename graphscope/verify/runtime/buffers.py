@@ -12,7 +12,7 @@ from graphscope.execute.run import RunResult
 from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.model import Check
 from graphscope.verify.calls.choice import results_on
-from graphscope.verify.rounding.closeness import ValueDifference, differences, tolerance
+from graphscope.verify.rounding.closeness import ValueDifference, differences, tolerances
 
 _MOST_TRIED_ALONE = 4
 
@@ -76,7 +76,7 @@ def _first_difference(
 ) -> tuple[Inputs, ValueDifference] | None:
     for result in empty.values():
         if result.inputs in full:
-            found = differences(full[result.inputs], result, tolerance(result.epsilon))
+            found = differences(full[result.inputs], result, tolerances(result))
             if found and not found[0].close:
                 return result.inputs, found[0]
     return None

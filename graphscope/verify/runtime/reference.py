@@ -1,11 +1,11 @@
 """What is known of the way from the eager model to a method's graph, for the check at its end."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.run import RunResult
-from graphscope.execute.runnable import RunnableGraph
+from graphscope.execute.runnable import RunnableGraph, reordered
 from graphscope.model import Graph
 from graphscope.verify.calls.calls import Calls
 
@@ -50,3 +50,12 @@ class Reference:
     meant: str = ""
     """Why some step on the way may change the results."""
     undone: Undone | None = None
+
+    def with_inputs_in(self, order: Sequence[int]) -> "Reference | None":
+        """For graphs whose inputs are in another order. Its calls have to be chosen anew."""
+        graphs = [self.first, self.checked, self.floats or self.first]
+        if any(len(graph.inputs) != len(order) for graph in graphs):
+            return None
+        first, checked, floats = (reordered(graph, order) for graph in graphs)
+        moved = replace(self, first=first, checked=checked, floats=self.floats and floats)
+        return replace(moved, eager={}, calls=replace(self.calls, ruled_out=()))

@@ -15,7 +15,7 @@ from graphscope.execute.runnable import RunnableGraph
 from graphscope.execute.runtime.delegate_program import DelegateCall
 from graphscope.execute.runtime.jobs import Answer, NoResult, Outputs, RunMethod, RunReferenceModel
 from graphscope.model import Check
-from graphscope.verify.rounding.closeness import differences, tolerance
+from graphscope.verify.rounding.closeness import Tolerances, differences, tolerance, tolerances
 from graphscope.verify.rounding.noise import is_quantized
 from graphscope.verify.rounding.wider import fault_among
 
@@ -104,9 +104,9 @@ def _compare_results(check: Check, ran: RunResult, actual: RunResult, accepted_d
     return replace(check, outcome="differs", detail=str(wrong), error=wrong.error, sqnr=wrong.sqnr)
 
 
-def tolerance_for(ran: RunResult) -> float:
-    of_depth = runtime_tolerance(ran.epsilon, max(depths(ran.graph).values()))
-    return max(of_depth, _longest_sum(ran) * _ERROR_OF_A_TERM)
+def tolerance_for(ran: RunResult) -> Tolerances:
+    of_depth = runtime_tolerance(0.0, max(depths(ran.graph).values()))
+    return tolerances(ran, at_least=max(of_depth, _longest_sum(ran) * _ERROR_OF_A_TERM))
 
 
 def _longest_sum(ran: RunResult) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.run import RunResult, run
 from graphscope.verify.rounding import unrounded
-from graphscope.verify.rounding.closeness import ValueDifference, differences, tolerance
+from graphscope.verify.rounding.closeness import ValueDifference, differences, tolerances
 from graphscope.verify.rounding.noise import beyond_rounding, is_quantized
 from graphscope.verify.rounding.replay import Replay, replay, suspects
 from graphscope.verify.values.compared import Compared
@@ -49,7 +49,7 @@ def _origin_without_rounding(compared: Compared) -> Origin | None:
     before, after = compared.before, compared.after
     before = run(unrounded.without_rounding(before.graph), before.inputs)
     after = run(unrounded.without_rounding(after.graph), after.inputs)
-    if differences(before, after, tolerance(before.epsilon))[0].close:
+    if differences(before, after, tolerances(before))[0].close:
         return None
     plain = replace(compared, before=before, after=after)
     new_paths = filter(compared.is_new_call, after.graph.by_path)
@@ -73,7 +73,7 @@ def _origin(compared: Compared, allowed: Mapping[str, unrounded.StoredError]) ->
 
 def _left_by(before: RunResult, replayed: Replay) -> ValueDifference | None:
     """The worst difference that a replay leaves at the results, unless it is float noise."""
-    left = differences(before, replayed.result, tolerance(before.epsilon))
+    left = differences(before, replayed.result, tolerances(before))
     if left[0].close or _is_float_noise(before, left, replayed.cancels):
         return None
     return left[0]
@@ -99,7 +99,7 @@ def _located(
 def _from_lost_weights(compared: Compared, overwritten: Sequence[str]) -> Origin | None:
     """The graph before cannot run again, so the difference is sought from its lost weights on."""
     before, after, lost = compared.before, compared.after, set(overwritten)
-    left = differences(before, after, tolerance(before.epsilon))
+    left = differences(before, after, tolerances(before))
     if _is_float_noise(after, left, cancels=False):
         return None
     edited: set[str] = set()

@@ -18,7 +18,7 @@ from graphscope.execute.jobs.launch import run_job
 from graphscope.execute.run import RunResult, failing_op, is_assertion, run_in_turn
 from graphscope.execute.runnable import Op, RunnableGraph
 from graphscope.model import Check
-from graphscope.verify.rounding.closeness import differences, tolerance
+from graphscope.verify.rounding.closeness import differences, tolerances
 from graphscope.verify.values.state import CheckedMethod, LastRun, State, run_together
 from graphscope.verify.values.verdict import judge
 from graphscope.verify.values.waiting import OwedCheck
@@ -137,7 +137,7 @@ def _most_apart(steps: _Steps, calls: Sequence[Inputs]) -> list[Inputs]:
 def _sqnr_if_apart(before: RunResult, after: RunResult | UnrunnableError) -> float | None:
     if isinstance(after, UnrunnableError) or len(before.outputs) != len(after.outputs):
         return -math.inf
-    found = differences(before, after, tolerance(before.epsilon))
+    found = differences(before, after, tolerances(before))
     if not found or found[0].close:
         return None
     return -math.inf if found[0].sqnr is None else found[0].sqnr

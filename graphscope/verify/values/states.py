@@ -15,7 +15,7 @@ from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.freeze import freeze
 from graphscope.execute.inputs import Inputs, example_inputs, fit
 from graphscope.execute.parameters import positional_names
-from graphscope.execute.runnable import RunnableGraph, grafted
+from graphscope.execute.runnable import RunnableGraph, grafted, reordered
 from graphscope.execute.weights import LiftedWeights, weights_of
 from graphscope.model import Graph
 from graphscope.model.collector import collector_paused
@@ -56,14 +56,20 @@ class States:
             return replace(last, method=method, last_run=replace(last.last_run))
         if call.examples or (is_new and method.examples is not None):
             self.find_examples(method, call, side, live, method.latest)
-        return self._copy(method, is_new, side, live)
+        state = self._copy(method, is_new, side, live)
+        if EXPORTS in call.traits and (parameters := state.parameters(side.live)):
+            self._steps[-1].input_paths = parameters.paths
+        return state
 
     def after(self, call: Call, side: Side, live: Live) -> State | None:
         method, is_new = self.method(call, side)
         if side.live is None:
             return method.latest
         # The same module may be exported again with other inputs.
-        return self._copy(method, is_new or EXPORTS in call.traits, side, live)
+        state = self._copy(method, is_new or EXPORTS in call.traits, side, live)
+        if self._steps[-1].input_paths and (parameters := state.parameters(side.live)):
+            _follow_order(self._steps[-1], method, parameters.paths)
+        return state
 
     def find_examples(
         self, method: CheckedMethod, call: Call, side: Side, live: Live, earlier: State | None
@@ -179,6 +185,18 @@ def _earlier_if_equal(graph: RunnableGraph, snapshot: Graph, last: State | None)
         return graph
     has_same_weights = last.graph.weights.placeholders == graph.weights.placeholders
     return last.graph if has_same_weights and last.graph.key == graph.key else graph
+
+
+def _follow_order(step: CheckedStep, method: CheckedMethod, paths: list[tuple[Any, ...]]) -> None:
+    """An export orders its inputs as its example's keywords and keys. The earlier graphs follow."""
+    if paths == step.input_paths or set(paths) != set(step.input_paths):
+        return
+    order = [step.input_paths.index(path) for path in paths]
+    for name, old in step.before.items():
+        if isinstance(old.graph, RunnableGraph):
+            step.before[name] = State(method, old.snapshot, reordered(old.graph, order))
+    if method.reference is not None:
+        method.reference = method.reference.with_inputs_in(order)
 
 
 def _are_one(earlier: Inputs | str, inputs: Inputs) -> bool:

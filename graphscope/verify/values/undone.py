@@ -8,7 +8,7 @@ from dataclasses import replace
 from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.run import RunResult
 from graphscope.model import Check
-from graphscope.verify.rounding.closeness import differences, tolerance
+from graphscope.verify.rounding.closeness import differences, tolerances
 from graphscope.verify.runtime.reference import Undone
 from graphscope.verify.values.state import State
 
@@ -59,4 +59,4 @@ class UndoneFaults:
 def _agree(first: RunResult, second: RunResult) -> bool:
     if first.inputs is not second.inputs or len(first.outputs) != len(second.outputs):
         return False
-    return all(each.close for each in differences(first, second, tolerance(first.epsilon)))
+    return all(each.close for each in differences(first, second, tolerances(first)))

@@ -15,9 +15,10 @@ from graphscope.execute.run import RunResult
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.model import Check, Lineage
 from graphscope.model.traits import CHANGES_VALUES, SWITCHES_TRAINING
-from graphscope.verify.rounding.closeness import differences, tolerance
+from graphscope.verify.rounding.closeness import differences, tolerances
 from graphscope.verify.rounding.unrounded import adds_rounding
 from graphscope.verify.values.compared import Compared, paired
+from graphscope.verify.values.headline import headline
 from graphscope.verify.values.layouts import turned_output, unturned_input
 from graphscope.verify.values.origin import origin_of_difference
 from graphscope.verify.values.state import State
@@ -55,10 +56,10 @@ def _judge(
         return _stopped(step, old, new, error, explained)
     before = old.result()
     _require_comparable(before, after)
-    found = differences(before, after, tolerance(before.epsilon))
+    found = differences(before, after, tolerances(before))
     if not found:
         raise UnrunnableError("the graph has no results to compare")
-    worst = found[0]
+    worst = headline(before, after, found, new.method.gradients)
     differs = Check(step, "values", "differs", str(worst), error=worst.error, sqnr=worst.sqnr)
     same = replace(differs, outcome="same", detail=worst.as_rounding)
     excused = replace(differs, outcome="not checked", difference=str(worst))
