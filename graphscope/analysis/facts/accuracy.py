@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from graphscope.analysis.facts.modules import innermost_module
 from graphscope.analysis.facts.results import Owner
+from graphscope.analysis.quant import quant_op
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Accuracy, Check, Layer
 
@@ -34,7 +35,8 @@ def last_accuracy(timeline: Timeline, owner: Owner) -> Accuracy | None:
 
 def finished_accuracy(timeline: Timeline, owner: Owner) -> Check | None:
     """The check that set a quantized method of a finished program against the float model."""
-    if not owner.result.kind.is_quantized and last_accuracy(timeline, owner) is None:
+    has_quant_ops = any(quant_op(node) for _, node in owner.graph.walk())
+    if not has_quant_ops and last_accuracy(timeline, owner) is None:
         return None
     for check in timeline.recording.checks:
         is_own = check.step == owner.result.step.index and check.method in (None, owner.method)

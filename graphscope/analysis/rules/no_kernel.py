@@ -13,6 +13,7 @@ from graphscope.analysis.wording import listed, who
 from graphscope.model import Finding, Severity, Step
 from graphscope.model.pte import KERNEL
 from graphscope.plugins.libraries import OLDEST_RELEASE, first_offer
+from graphscope.plugins.registry import backends
 
 _CORE_NAMESPACES = (
     "aten", "cortex_m", "dim_order_ops", "et_copy", "executorch_prim", "prims",
@@ -75,7 +76,7 @@ def _verdict(owner: Owner, row: OperatorRow) -> _Verdict | None:
             f"Build the runtime from ExecuTorch {offer.since} or later, or write that line with "
             "ops that have kernels.",
         )
-    if row.name.partition("::")[0] in _CORE_NAMESPACES:
+    if _is_core(row.name):
         outcome = "Loading fails with error 0x14."
         return _Verdict("error", f"{lack}, so the file will not load.", outcome)
     return _Verdict(
@@ -85,6 +86,14 @@ def _verdict(owner: Owner, row: OperatorRow) -> _Verdict | None:
         "Link the op's kernel into the app. If you also load that library into this process "
         "before to_executorch, this warning becomes a note.",
     )
+
+
+def _is_core(operator: str) -> bool:
+    """A backend may put ops of its own into ATen's namespace. Its vendor has their kernels."""
+    namespace = operator.partition("::")[0]
+    if namespace == "aten":
+        return not any(operator.startswith(backend.operators) for backend in backends())
+    return namespace in _CORE_NAMESPACES
 
 
 def _origin(timeline: Timeline, step: Step, nodes: list[Made]) -> str:
