@@ -10,6 +10,7 @@ from torch.export import export
 
 import graphscope as gs
 from graphscope.execute.inputs import Inputs
+from graphscope.execute.run import RunResult
 from tests.verify.stories import copy_last_input, outcomes
 
 LARGE = 5_000_000
@@ -55,3 +56,17 @@ def test_a_copy_of_a_dropped_graph_is_still_checked():
             copy_last_input(module)
 
     assert outcomes(trace)["right"] == "same"
+
+
+@pytest.mark.slow
+def test_the_large_results_of_an_export_are_worked_out_again_and_not_kept():
+    with gs.record(verify=True) as trace:
+        program = export(nn.ReLU(), (torch.ones(LARGE),))
+        gc.collect()
+        results = [value for value in gc.get_objects() if type(value) is RunResult]
+        held = sum(result.bytes >= 4 * LARGE for result in results)
+        module = program.module()
+        with gs.step("right", module):
+            copy_last_input(module)
+
+    assert (held, outcomes(trace)["right"]) == (0, "same")

@@ -1,5 +1,6 @@
 """Chooses a method's calls, by what its first graph takes and does."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -106,6 +107,6 @@ def repeated_examples(example_inputs: object) -> dict[int, int]:
 
 def _is_finite(result: RunResult) -> bool:
     tensors = (output for output in result.outputs if made_up.is_plain(output))
-    return all(
-        bool(tensor.float().isfinite().all()) for tensor in tensors if tensor.is_floating_point()
-    )
+    # The extremes tell, and take no memory. They are NaN if any element is.
+    extremes = (tensor.float().aminmax() for tensor in tensors if tensor.is_floating_point())
+    return all(math.isfinite(low) and math.isfinite(high) for low, high in extremes)

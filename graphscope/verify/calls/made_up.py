@@ -81,18 +81,21 @@ def _laid_out_like(tensor: torch.Tensor, example: torch.Tensor) -> torch.Tensor:
 
 
 def _scaled(tensor: torch.Tensor, seed: int) -> torch.Tensor:
+    """It works in place, since an input may be large."""
     draw = torch.rand(tensor.shape, generator=torch.Generator().manual_seed(seed))
-    factors = (0.5 + draw / 2).to(tensor.device)
-    if tensor.is_complex():
-        return torch.empty_like(tensor).copy_(tensor * factors)
-    wide = tensor.double()
-    return torch.empty_like(tensor).copy_(torch.where(_is_masked(wide), wide, wide * factors))
+    factors = draw.div_(2).add_(0.5).to(tensor.device)
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < factors.element_size()
+    scaled = tensor.float() if is_narrow else tensor.clone()
+    if _is_additive_mask(scaled):
+        return tensor.clone()
+    return scaled.mul_(factors).to(tensor.dtype)
 
 
-def _is_masked(values: torch.Tensor) -> torch.Tensor:
-    """Where an additive mask shuts a position out. Models compare it with its very value."""
-    masked = values <= _MASK
-    return masked & (masked | (values == 0)).all()
+def _is_additive_mask(values: torch.Tensor) -> bool:
+    """Models compare such a mask with the very value by which it shuts a position out."""
+    if values.is_complex() or values.numel() == 0 or values.min() > _MASK:
+        return False
+    return bool(((values <= _MASK) | (values == 0)).all())
 
 
 def _is_mask_or_sorted(tensor: torch.Tensor) -> bool:

@@ -1,5 +1,6 @@
 """Carries each method's Reference from one outermost step to the next."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -30,7 +31,7 @@ from graphscope.verify.eager.model import EagerModel
 from graphscope.verify.rounding.closeness import differences, tolerance
 from graphscope.verify.runtime.buffers import empty_buffers
 from graphscope.verify.runtime.reference import EAGER_MODEL, Reference
-from graphscope.verify.values.state import State
+from graphscope.verify.values.state import MOST_RESULT_BYTES, State
 from graphscope.verify.values.verdict import judge
 
 
@@ -55,8 +56,11 @@ class References:
         name = EAGER_MODEL if end.results else "the exported graph"
         reference = _beginning(state, first, end.calls, name)
         differs = end.check.outcome == "differs"
-        state.method.reference = replace(reference, eager=end.results, differs=differs)
+        state.method.reference = replace(
+            reference, eager=_worth_keeping(end, first.graph), differs=differs
+        )
         self._given.note_used(end.calls.all)
+        state.drop_large_result()
         return _with_shared_inputs(end, first, live)
 
     def exported_again(self, state: State, live: LiveGraph) -> None:
@@ -163,6 +167,15 @@ class References:
         for batch, reason in failing.items():
             self._given.note_refused(batch, reason)
         return calls.without(failing)
+
+
+def _worth_keeping(end: FirstEnd, graph: RunnableGraph) -> Mapping[Inputs, RunResult]:
+    """Where the graph agrees with the model, it can work large results out again."""
+    held_bytes = sum(result.bytes for result in end.results.values())
+    if end.check.outcome != "same" or held_bytes <= MOST_RESULT_BYTES or graph.borrows():
+        return end.results
+    ruled_out = {each.inputs for each in end.calls.ruled_out}
+    return {call: result for call, result in end.results.items() if call in ruled_out}
 
 
 def _beginning(state: State, first: RunResult, calls: Calls, name: str) -> Reference:

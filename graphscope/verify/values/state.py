@@ -24,7 +24,7 @@ Examples: TypeAlias = dict[int, Weight]
 """By the id of a placeholder."""
 
 _NO_INPUTS = "no inputs are known for this graph; pass them as verify=inputs"
-_MOST_RESULT_BYTES = 16 << 20
+MOST_RESULT_BYTES = 16 << 20
 
 
 class LastSound(NamedTuple):
@@ -109,6 +109,13 @@ class State:
         # It may have been handed on from a graph with other names.
         return replace(last.result, graph=graph)
 
+    def drop_large_result(self) -> None:
+        """It is run again if need be. That takes weights which no pass can overwrite."""
+        last = self.last_run
+        is_large = isinstance(last.result, RunResult) and last.result.bytes > MOST_RESULT_BYTES
+        if is_large and isinstance(self.graph, RunnableGraph) and not self.graph.borrows():
+            last.inputs = last.result = None
+
     def graph_and_inputs(self) -> tuple[RunnableGraph, Inputs]:
         """Raises UnrunnableError if it is plain, without a run, that there can be none."""
         inputs, graph = self.inputs, self.graph
@@ -192,7 +199,7 @@ def _first_results(runs: Iterable[_DueRun]) -> list[RunResult]:
         for _, graph, inputs in runs:
             results.append(run(graph, inputs))
             held_bytes += results[-1].bytes
-            if held_bytes > _MOST_RESULT_BYTES:
+            if held_bytes > MOST_RESULT_BYTES:
                 break
     return results
 
