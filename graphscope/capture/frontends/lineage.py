@@ -1,13 +1,14 @@
 """The hooks that observe lineage. They run for every node, so each does as little as it can."""
 
 from collections.abc import Callable
+from functools import partial
 from types import CodeType
 from typing import Any
 
 from torch import fx
 
 from graphscope.capture.hooks.listeners import THREAD, Process
-from graphscope.capture.hooks.patching import Function, Wrap, hidden, trim
+from graphscope.capture.hooks.patching import Function, Wrap, followed_by, hidden, trim
 from graphscope.capture.steps.lineage import LiveLineage, address
 from graphscope.capture.steps.untraced import untraced
 
@@ -24,17 +25,7 @@ def _notify(event: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
 
 def _after(event: Callable[..., object]) -> Wrap:
     """A hook that gives `event` the lineage, the call's result and the call's arguments."""
-
-    def wrap(original: Function) -> Function:
-        @hidden
-        def hooked(*args: Any, **kwargs: Any) -> Any:
-            result = original(*args, **kwargs)
-            _notify(event, result, *args, **kwargs)
-            return result
-
-        return hooked
-
-    return wrap
+    return followed_by(partial(_notify, event))
 
 
 @_after

@@ -256,3 +256,18 @@ class _ReportingLoader:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         self._watch.executed(module)
+
+
+def followed_by(notify: Callable[..., object]) -> Wrap:
+    """After each call that returns, `notify` gets its result and then its arguments."""
+
+    def wrap(original: Function) -> Function:
+        @hidden
+        def hooked(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            notify(result, *args, **kwargs)
+            return result
+
+        return hooked
+
+    return wrap

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from types import TracebackType
 from typing import Any
 
@@ -28,7 +29,7 @@ from graphscope.capture.frontends.failed_export.variables import (
 )
 from graphscope.capture.hooks.hook import NodeHook
 from graphscope.capture.hooks.listeners import THREAD
-from graphscope.capture.hooks.patching import Function, Wrap, hidden
+from graphscope.capture.hooks.patching import Function, Wrap, followed_by, hidden
 from graphscope.capture.steps.untraced import untraced
 from graphscope.model.provenance import Call
 
@@ -248,14 +249,4 @@ def _before(event: Callable[..., None]) -> Wrap:
 
 def _after(event: Callable[..., None]) -> Wrap:
     """The event is given the call's result first."""
-
-    def wrap(original: Function) -> Function:
-        @hidden
-        def hooked(*args: Any, **kwargs: Any) -> Any:
-            result = original(*args, **kwargs)
-            _notify(event, result, *args, **kwargs)
-            return result
-
-        return hooked
-
-    return wrap
+    return followed_by(partial(_notify, event))
