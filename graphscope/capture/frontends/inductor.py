@@ -46,8 +46,17 @@ def begin_observed_pass(tree: StepTree, call: HookedCall) -> Request | None:
     name = _observed_name(call["pass_fn"], label=observer.passname)
     # The pass may be hooked itself, and is then not to be a second step.
     callee_id = CalleeId(id(pass_))
+    given = observer.gm.graph if call.name == "apply_graph_pass" else observer.gm
     return request_pass(
-        tree, call, name, observer.gm, callee_id=callee_id, callee=import_path(pass_)
+        tree,
+        call,
+        name,
+        observer.gm,
+        callee_id=callee_id,
+        callee=import_path(pass_),
+        function=call["pass_fn"],
+        args=(given,),
+        kwargs={},
     )
 
 

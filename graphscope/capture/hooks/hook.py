@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from graphscope.capture.hooks.patching import Wrap
+from graphscope.capture.hooks.patching import Function, Wrap
 from graphscope.capture.snapshot.targets import live_graphs_of
 from graphscope.capture.steps.requests import CalleeId, Request, StepRequest
 from graphscope.capture.steps.tree import StepTree
@@ -72,6 +72,8 @@ class HookedFunction:
     is_method: bool = False
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     """Those that the hook reads. An override may rename them, so the base class's count."""
+    original: Function | None = None
+    """The function as it is without the hook."""
 
 
 class HookedCall:
@@ -135,7 +137,10 @@ class HookedCall:
         fields.setdefault("callee_id", self.callee_id)
         fields.setdefault("traits", self.traits)
         fields.setdefault("callee", self.function.callee)
-        return StepRequest(name, kind, args=self.args, kwargs=self.kwargs, **fields)
+        fields.setdefault("function", self.function.original)
+        fields.setdefault("args", self.args)
+        fields.setdefault("kwargs", self.kwargs)
+        return StepRequest(name, kind, **fields)
 
 
 def import_path(callee: Any) -> str:

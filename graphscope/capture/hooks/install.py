@@ -137,7 +137,8 @@ def _redirect(
         elif definer is not None:
             name = name.rpartition(".")[2]
             is_method = True
-        return _recorded(original, HookedFunction(hook, name, path, is_method, parameters))
+        function = HookedFunction(hook, name, path, is_method, parameters, original)
+        return _recorded(original, function)
 
     with _lock:
         if Process.listeners:

@@ -1,6 +1,6 @@
 """What the recorder shows of each live step to the checks that need more than a snapshot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
@@ -53,6 +53,9 @@ class Call:
     """All so far; it goes on growing."""
     examples: Mapping[int, Any] = field(default_factory=dict)
     """By the id of a placeholder, the real value that it stands for."""
+    function: Callable[..., Any] | None = None
+    """What does the step's work when it is given `args` and `kwargs`. A `gs.step` has none."""
+    callee: str = ""
 
 
 class Instrument(Protocol):

@@ -43,6 +43,8 @@ class StepRequest:
     """The program that holds the constants, if the target is a bare graph."""
 
     # What instruments are shown.
+    function: Callable[..., Any] | None = None
+    """What does the step's work when it is given `args` and `kwargs`. A `gs.step` has none."""
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     examples: Mapping[int, Any] = field(default_factory=dict)

@@ -250,6 +250,8 @@ class StepTree:
             traits=step.traits,
             programs=self.draft.programs.all,
             examples=request.examples,
+            function=request.function,
+            callee=step.callee,
         )
         self._instruments.opened(call, before)
 
