@@ -13,8 +13,8 @@ from benchmarks.workloads import Workloads
 
 PARTS = (
     "recording", "findings", "growth", "verify", "accuracy", "answers", "coverage", "healthy",
-    "pretrained_checks", "planted", "exports", "shrinking", "compiling", "drawing", "files",
-    "browser", "page",
+    "pretrained_checks", "planted", "exports", "shrinking", "rerunning", "pass_tests",
+    "compiling", "drawing", "files", "browser", "page",
 )  # fmt: skip
 VERDICTS = {True: "met", False: "**missed**", None: ""}
 

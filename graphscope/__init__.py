@@ -1,4 +1,7 @@
-"""A JupyterLab explorer for the lowering of PyTorch programs."""
+"""A JupyterLab explorer for the lowering of PyTorch programs.
+
+PYTEST_DONT_REWRITE keeps pytest from warning that a plugin's package was imported before it.
+"""
 
 import sys
 from typing import TYPE_CHECKING, Any

@@ -8,6 +8,7 @@ from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.facts.finding_sources import source_lines
 from graphscope.analysis.reports import tables
 from graphscope.analysis.rules import advice_on
+from graphscope.analysis.rules.keep import keep_advice, pass_to_keep
 from graphscope.analysis.rules.keys import finding_keys
 from graphscope.api.display import Rows
 from graphscope.api.step import Step
@@ -29,6 +30,8 @@ class Finding:
     """What to do about it. A note has none."""
     sources: list[str]
     """The source lines that it is about, as `model.py:12`."""
+    keep: str | None
+    """What to give as `keep=` in order to rerun the pass at fault. None if it is on no pass."""
 
     def __repr__(self) -> str:
         place = f"{self.severity} {self.rule} at step {self.step.index}"
@@ -51,9 +54,15 @@ def finding_rows(
             nodes=list(finding.nodes),
             message=finding.message,
             key=key,
-            advice=advice_on(finding) if built_in else None,
+            advice=_advice(analysis, finding) if built_in else None,
             sources=source_lines(analysis, finding),
+            keep=pass_to_keep(analysis, finding),
         )
         for finding, key in zip(findings, finding_keys(analysis, findings), strict=True)
     ]
     return Rows(rows, lambda: tables.findings_table(analysis, findings))
+
+
+def _advice(analysis: Analysis, finding: model.Finding) -> str | None:
+    sentences = (advice_on(finding), keep_advice(analysis, finding))
+    return " ".join(sentence for sentence in sentences if sentence) or None

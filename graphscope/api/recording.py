@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from graphscope import formats
 from graphscope.analysis import rules
 from graphscope.analysis.wording import NO_STEPS
+from graphscope.api.keeping import Keep, Kept, unmatched, wanted_steps
 from graphscope.api.saving import Saved, save_trace
 from graphscope.api.trace import Trace
 from graphscope.formats.gscope.output import Output
@@ -18,6 +20,9 @@ from graphscope.formats.paths import StrPath, expanded, for_rank
 from graphscope.model import Recording
 from graphscope.model.collector import collector_paused
 from graphscope.model.notebook import in_notebook
+
+if TYPE_CHECKING:
+    from graphscope.capture.steps.instrument import Instrument
 
 _ITERATOR = (
     "data= is an iterator, so the batches that are taken from it are gone for your own code. "
@@ -35,7 +40,11 @@ class Record(AbstractContextManager[Trace, None]):
         file: Path | None = None,
         source: bool = True,
         data: object = None,
+        keep: frozenset[str | int] = frozenset(),
+        warns: bool = True,
     ) -> None:
+        self._keep = keep
+        self._warns = warns
         self._verify = verify
         self._data = data
         self._profile = profile
@@ -48,14 +57,14 @@ class Record(AbstractContextManager[Trace, None]):
 
     def __enter__(self) -> Trace:
         from graphscope.capture.recorder import Recorder
-        from graphscope.verify import instruments
 
-        chosen = instruments(self._verify, self._profile, self._data)
+        chosen, kept = self._instruments()
         self._process = os.getpid()
         self._output = Output(self._file, self._source) if self._file else None
         try:
-            self._recorder = Recorder(chosen, self._output.journal if self._output else None)
-            self._trace = Trace(self._recorder.recording)
+            journal = self._output.journal if self._output else None
+            self._recorder = Recorder(chosen, journal, warns=self._warns)
+            self._trace = Trace(self._recorder.recording, kept)
             self._recorder.__enter__()
         except BaseException:
             if self._output:
@@ -63,6 +72,18 @@ class Record(AbstractContextManager[Trace, None]):
                 self._output.roll_back()
             raise
         return self._trace
+
+    def _instruments(self) -> tuple[list["Instrument"], Kept]:
+        from graphscope.experiments.rerun.keeper import Keeper
+        from graphscope.verify import instruments
+
+        if not self._keep:
+            return instruments(self._verify, self._profile, self._data), Kept(is_from_a_file=False)
+        # The value checks know the inputs that reach a step.
+        verify = True if self._verify is False or self._verify is None else self._verify
+        chosen = instruments(verify, self._profile, self._data)
+        keeper = Keeper(self._keep, chosen)
+        return [*chosen, keeper], Kept(self._keep, keeper.steps, is_from_a_file=False)
 
     def __exit__(
         self,
@@ -131,6 +152,8 @@ class _UsersRecord(Record):
             messages = [*self.faults, *self.saved.messages]
             if error is None and not trace._source().steps:
                 messages.insert(0, f"the trace has {NO_STEPS}.")
+            elif error is None:
+                messages += unmatched(self._keep, trace._source())
             for message in messages:
                 _warn(f"graphscope: {message}")
 
@@ -156,6 +179,7 @@ def record(
     profile: bool = False,
     save: StrPath | None = None,
     data: Iterable[object] | None = None,
+    keep: Keep = (),
 ) -> AbstractContextManager[Trace, None]:
     """Records every stage, pass and partitioner round inside the `with` block.
 
@@ -165,13 +189,15 @@ def record(
     `save` is a `.gscope` file that opens however the process ends; under `torchrun`, one a rank.
     `data` is batches of inputs, each a tuple, in the order in which an app would call the model.
     It implies `verify`, which then also runs on them.
+    `keep` names the steps whose live input is kept for `step.rerun`. It implies `verify` too.
     """
+    wanted = wanted_steps(keep)
     if save is None:
-        return _UsersRecord(verify, profile, data=data)
+        return _UsersRecord(verify, profile, data=data, keep=wanted)
     path = for_rank(save)
     formats.check_writable(path)
     # The block may change the working folder.
-    return _UsersRecord(verify, profile, expanded(path).absolute(), data=data)
+    return _UsersRecord(verify, profile, expanded(path).absolute(), data=data, keep=wanted)
 
 
 def step(

@@ -1,23 +1,30 @@
 """The public Step."""
 
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from graphscope import model
 from graphscope.analysis.reports.tables import round_name
 from graphscope.api.diff import Diff
 from graphscope.api.display import Explorable
+from graphscope.api.keeping import Kept
 from graphscope.api.naming import signs
-from graphscope.api.snapshot import Recorded, Snapshot
+from graphscope.api.snapshot import Node, Recorded, Snapshot
+from graphscope.api.values import value_readers, values_of
 from graphscope.model.text import visible
 
 if TYPE_CHECKING:
+    from graphscope.experiments.rerun.kept import KeptStep
     from graphscope.explorer.content import Content
 
 
 class Steps(Recorded, Protocol):
     """What a Step needs of its Trace."""
 
+    _kept: Kept
+
     def _step(self, index: int) -> "Step": ...
+
+    def _rerun(self, index: int, new_pass: object) -> Any: ...
 
 
 class Step(Explorable):
@@ -83,6 +90,33 @@ class Step(Explorable):
         return self._data.seconds
 
     @property
+    def kept(self) -> bool:
+        """Whether `keep=` has kept it, as `live`, `rerun`, `values` and `save_test` need."""
+        return self.index in self._trace._kept.steps
+
+    def live(self) -> tuple[Any, tuple[Any, ...]]:
+        """`(program, inputs)`: a fresh copy of what it was given, and the inputs that reach it.
+
+        The program is an ExportedProgram, or a GraphModule where none held the graph.
+        """
+        return self._kept.live()
+
+    def rerun(self, new_pass: object = None) -> Any:
+        """A verified Trace of this pass alone, or of `new_pass` in its place, on a fresh copy.
+
+        `new_pass` is a pass, its class or a function. What it raises is a finding.
+        """
+        return self._trace._rerun(self.index, new_pass)
+
+    def values(self, path: str | Node) -> tuple[Any, Any]:
+        """`(before, after)`: that node's tensors on either side. None for a side that lacks it."""
+        return values_of(self._kept, self._trace._analysis, self.index, path)
+
+    @property
+    def _kept(self) -> "KeptStep":
+        return self._trace._kept.step(self._trace._analysis, self.index)
+
+    @property
     def _data(self) -> model.Step:
         return self._trace._analysis.steps[self._index]
 
@@ -96,7 +130,8 @@ class Step(Explorable):
     def _content(self) -> "Content":
         from graphscope.explorer.content import Content
 
-        return Content(self._trace._analysis, start=self.index)
+        values = value_readers(self._trace._kept.steps)
+        return Content(self._trace._analysis, start=self.index, values=values)
 
     def __repr__(self) -> str:
         outcome = signs(self._trace._analysis.counts(self.index))

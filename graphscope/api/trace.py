@@ -1,6 +1,7 @@
 """The public Trace."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -20,26 +21,30 @@ from graphscope.api import answers, compiles, loading
 from graphscope.api.checks import CheckRow, check_rows
 from graphscope.api.display import Explorable, Rows
 from graphscope.api.findings import Finding, finding_rows
+from graphscope.api.keeping import Kept
 from graphscope.api.naming import not_found
 from graphscope.api.rows import Delegate, Event, History, NotDelegated
 from graphscope.api.sharing import offline_page, without_source
 from graphscope.api.snapshot import Node, Snapshot
 from graphscope.api.step import Step
 from graphscope.api.summary import Summary
+from graphscope.api.values import value_readers
 from graphscope.formats.paths import StrPath
 from graphscope.model.step import GRAPH_BREAK, RECOMPILE
 from graphscope.model.text import visible
 
 if TYPE_CHECKING:
+    from graphscope.experiments.rerun.kept import KeptStep
     from graphscope.explorer.content import Content
 
 
 class Trace(Explorable):
     """A recorded lowering: every stage, pass and partitioner round, as a tree of steps."""
 
-    def __init__(self, source: Callable[[], model.Recording]) -> None:
+    def __init__(self, source: Callable[[], model.Recording], kept: Kept | None = None) -> None:
         """`source` gives the recording so far, which grows while the `with` block runs."""
         self._source = source
+        self._kept = kept or Kept()
         self._latest: Analysis | None = None
         self._handles: dict[int, Step] = {}
 
@@ -274,6 +279,14 @@ class Trace(Explorable):
             self._handles[index] = Step(self, index)
         return self._handles[index]
 
+    @property
+    def _kept_steps(self) -> Mapping[int, "KeptStep"]:
+        return self._kept.steps
+
+    def _rerun(self, index: int, new_pass: object) -> "Trace":
+        recording, kept = self._kept.rerun(self._analysis, index, new_pass)
+        return _Rerun(lambda: recording, kept)
+
     def _delegate(self, placed: PlacedDelegate) -> Delegate:
         lowered = placed.lowered
         return Delegate(
@@ -304,7 +317,7 @@ class Trace(Explorable):
     def _content(self) -> "Content":
         from graphscope.explorer.content import Content
 
-        return Content(self._analysis)
+        return Content(self._analysis, values=value_readers(self._kept_steps))
 
     def __repr__(self) -> str:
         analysis = self._analysis
@@ -317,6 +330,13 @@ class Trace(Explorable):
             sentence, _ = first_sentence(gaps[0])
             remarks.append(f"{counted(len(gaps), 'gap')}: {sentence}")
         return visible(f"<Trace {'; '.join(remarks)}>")
+
+
+class _Rerun(Trace):
+    """The trace of one pass. It opens on that pass's diff, and not on an overview."""
+
+    def _content(self) -> "Content":
+        return replace(super()._content(), start=0 if self._analysis.steps else None)
 
 
 def analysis_of(trace: Trace) -> Analysis:

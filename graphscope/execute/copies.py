@@ -46,11 +46,15 @@ class WeightCopy:
             return False
         return not readable(self.value) or not torch.equal(self.sums, _sums(self.value))
 
+    def own(self, value: torch.Tensor) -> None:
+        """`value` is a private copy of what was borrowed."""
+        self.value = value
+        self.sums = None
+
     def mark_written(self) -> None:
         """The user's own runs write to it too, so it can no longer be borrowed."""
         if self.borrowed:
-            self.value = self.value.clone()
-            self.sums = None
+            self.own(self.value.clone())
         self.written = True
 
 

@@ -136,7 +136,7 @@ def furthest(what: str, expected: Any, actual: Any, relative: float) -> ValueDif
 
 def measure(what: str, expected: Any, actual: Any, relative: float) -> ValueDifference:
     no_difference = ValueDifference(what, True, 0.0, math.inf)
-    old, new = _numbers(expected), _numbers(actual)
+    old, new = as_numbers(expected), as_numbers(actual)
     if old is None or new is None:
         if _leaf_close(expected, actual, relative):
             return no_difference
@@ -176,7 +176,7 @@ def largest(value: Any) -> float:
     """The size of the largest float in `value`, masks and infinities aside."""
     size = 0.0
     for leaf in pytree.tree_leaves(value):
-        tensor = _numbers(leaf) if torch.is_tensor(leaf) else None
+        tensor = as_numbers(leaf) if torch.is_tensor(leaf) else None
         if tensor is not None and tensor.is_floating_point() and tensor.numel() > 0:
             size = max(size, _largest_ordinary(tensor))
     return size
@@ -234,7 +234,7 @@ def _write_pairs(expected: RunResult, actual: RunResult) -> Iterator[tuple[str, 
 def _leaf_close(expected: Any, actual: Any, relative: float) -> bool:
     if expected is actual:
         return True
-    old, new = _numbers(expected), _numbers(actual)
+    old, new = as_numbers(expected), as_numbers(actual)
     if old is None or new is None:
         plain = str | torch.dtype | torch.device
         return isinstance(expected, plain) and isinstance(actual, plain) and expected == actual
@@ -299,7 +299,7 @@ def _block_pairs(
     return zip(_blocks(old, dtype), _blocks(new, dtype), strict=True)
 
 
-def _numbers(value: Any) -> torch.Tensor | None:
+def as_numbers(value: Any) -> torch.Tensor | None:
     """A number or any kind of tensor, as a dense tensor of real numbers."""
     if isinstance(value, float):
         return torch.tensor(value, dtype=torch.float64)

@@ -30,6 +30,9 @@ class TypeInstrument:
                 self._typer.trust(after.snapshot)
             self._infer(after)
 
+    def has_stale_types(self, graph: Graph) -> bool:
+        return any(self._typer.stale.get(level) for _, level in graph.graphs())
+
     def finish(self, recording: Recording, interrupted: bool) -> list[Check]:
         typer, self._typer = self._typer, Typer()
         timeline = Timeline(recording)

@@ -15,6 +15,8 @@ class CheckedStep:
     was_given_a_graph: bool
     before: dict[str | None, State] = field(default_factory=dict)
     """By the name of the method."""
+    after: dict[str | None, State] = field(default_factory=dict)
+    """Likewise, once it has ended, for each method that it was given."""
     input_paths: list[tuple[Any, ...]] = field(default_factory=list)
     """For an export of a graph, what each of that graph's inputs is in a call."""
     values: dict[State, dict[str, Any]] = field(default_factory=dict)

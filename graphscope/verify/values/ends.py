@@ -28,6 +28,8 @@ _NOT_EAGER = "the graph is not compared with the eager model"
 
 class Ends:
     def __init__(self, given: Given) -> None:
+        self.wrong_calls: dict[int, Inputs | str] = {}
+        """For each step that is right on the example, the call on which it is wrong."""
         self._given = given
         self._references = References(given)
         self._calibrations = Calibrations()
@@ -106,6 +108,7 @@ class Ends:
         for fault in faults_on_other_calls(judged):
             wrong = fault.owed.placed(fault.check)
             faults[fault.new.method] = self._replaced[wrong.step, wrong.method] = wrong
+            self.wrong_calls[wrong.step] = fault.old.inputs
             self._undone.note(wrong, fault.old, fault.new)
         links = {each.owed.new.method: each for each in judged if each.check.step == call.index}
         for side, state in states:

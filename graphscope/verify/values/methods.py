@@ -33,6 +33,10 @@ class Methods:
         self._programs.setdefault(number, {})[name] = method
         return method, known is None
 
+    def begin_with(self, method: CheckedMethod) -> None:
+        """It is the first program's."""
+        self._programs[0] = {None: method}
+
     def split(self, number: int, names: Iterable[str]) -> None:
         """A program's only method has become several."""
         self._programs[number] = {name: CheckedMethod() for name in names}

@@ -34,6 +34,15 @@ class CheckResults:
         """Whether some step inside `step` did not come out the same."""
         return any(check.outcome != "same" for check in self._inside(step, method))
 
+    def differs_from(self, step: int) -> bool:
+        """Whether `step` or a later one changed the results of any method."""
+        for method, checks in self._checks.items():
+            if any(
+                check.outcome == "differs" for check in checks[self._first_from(step, method) :]
+            ):
+                return True
+        return False
+
     def add(self, check: Check, method: object) -> None:
         cause = self.explanation(check.step, method)
         if check.outcome == "same":

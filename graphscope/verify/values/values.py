@@ -1,5 +1,6 @@
 """Follows a recording, and compares each graph's results before and after every changing step."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +20,7 @@ from graphscope.verify.values import examples
 from graphscope.verify.values.checked_step import CheckedStep
 from graphscope.verify.values.ends import Ends
 from graphscope.verify.values.results import CheckResults
-from graphscope.verify.values.state import LastSound, State, as_trained
+from graphscope.verify.values.state import CheckedMethod, LastSound, State, as_trained
 from graphscope.verify.values.states import States
 from graphscope.verify.values.verdict import judge
 from graphscope.verify.values.waiting import OwedCheck, WaitingChecks, lets_checks_wait
@@ -29,7 +30,9 @@ _OTHER_IO = "its graph has other inputs or outputs by design"
 
 
 class ValueInstrument:
-    def __init__(self, given: Given, runtime: RuntimeChecks) -> None:
+    def __init__(
+        self, given: Given, runtime: RuntimeChecks, first_inputs: Inputs | str | None = None
+    ) -> None:
         """`runtime` is handed each finished program, and is an instrument of its own."""
         copies = Copies()
         self._steps: list[CheckedStep] = []
@@ -39,6 +42,23 @@ class ValueInstrument:
         self._runtime = runtime
         self._accuracies = Accuracies(copies)
         self._ends = Ends(given)
+        if first_inputs is not None:
+            self._states.methods.begin_with(CheckedMethod(first_inputs))
+
+    @property
+    def running(self) -> Sequence[CheckedStep]:
+        """The innermost last."""
+        return self._steps
+
+    @property
+    def faults_on_other_calls(self) -> Mapping[int, Inputs | str]:
+        """For each step that is right on the example, the call on which it is wrong."""
+        return self._ends.wrong_calls
+
+    def differs(self, index: int) -> bool:
+        """Whether the step that has just ended, or one inside it, changed the results."""
+        self._make_waiting_checks()
+        return self._results.differs_from(index)
 
     def opened(self, call: Call, before: Live | None) -> None:
         owner = call.args[0] if call.args else None
@@ -95,7 +115,7 @@ class ValueInstrument:
             self._follow_io(step, after)
         traits = frozenset(trait for running in self._steps for trait in running.call.traits)
         made: list[tuple[Side, State]] = []
-        left: dict[str | None, State] = {}
+        left = step.after
         for side in sides:
             new = self._states.after(call, side, after)
             if new is None:

@@ -1,0 +1,1 @@
+"""Keeps what a step was given, and runs its pass on that again."""

@@ -1,0 +1,77 @@
+"""A step that `keep=` named: its call, and both of its graphs as the value checks froze them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import fx
+from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
+
+from graphscope.execute.inputs import copied
+from graphscope.experiments.rerun.pass_call import PassCall
+from graphscope.model import GraphscopeError
+from graphscope.verify.values.state import State
+
+
+@dataclass(frozen=True, eq=False)
+class KeptStep:
+    call: PassCall
+    """It is never run or edited: `fresh` gives a copy for that."""
+    before: State | None
+    after: State | None
+    """None if the step raised. Both own their weights, and are None for several methods."""
+    failed_checks: frozenset[str] = frozenset()
+    """The rules on values and types that it broke, even if a later step has mended that."""
+    origin: "KeptStep | None" = None
+    """For the step of a rerun, the step of the lowering that it repeats."""
+
+    def fresh(self) -> PassCall:
+        return self.call.copy()
+
+    def live(self) -> tuple[Any, tuple[Any, ...]]:
+        """A copy of what the step was given, and the arguments to call that with."""
+        inputs = self.call.inputs
+        if isinstance(inputs, str):
+            raise GraphscopeError(f"the inputs of {self.call.name} are not known: {inputs}")
+        given = whole_graph(self.fresh())
+        args, kwargs = _as_called(given, copied(inputs.args))
+        if isinstance(given, ExportedProgram):
+            given._example_inputs = args, kwargs
+        return given, (*args, *kwargs.values())
+
+
+def whole_graph(call: PassCall) -> Any:
+    """The program, with the graph that the pass was given. If there is none, the GraphModule."""
+    program = call.program
+    if program is None:
+        return call.live.module or call.target
+    if program.graph_module is not call.module:
+        program._graph_module = call.module
+        _follow_names(program, call.module.graph)
+    return program
+
+
+def _follow_names(program: ExportedProgram, graph: fx.Graph) -> None:
+    """A pass on the bare graph may rename nodes. ExecuTorch then goes by position too."""
+    signature = program.graph_signature
+    placeholders = graph.find_nodes(op="placeholder")
+    outputs = pytree.tree_leaves(graph.output_node().args)
+    for specs, nodes in ((signature.input_specs, placeholders), (signature.output_specs, outputs)):
+        if len(specs) == len(nodes):
+            for spec, node in zip(specs, nodes, strict=True):
+                if isinstance(node, fx.Node):
+                    spec.arg = replace(spec.arg, name=node.name)
+
+
+def _as_called(given: Any, flat: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments and keywords that the model's own `forward` would take."""
+    if isinstance(given, ExportedProgram):
+        structure = given.call_spec.in_spec
+    else:
+        structure = getattr(given, "_in_spec", None)
+    if structure is None or structure.num_leaves != len(flat):
+        return flat, {}
+    whole = pytree.tree_unflatten(flat, structure)
+    if len(whole) == 2 and isinstance(whole[0], tuple) and isinstance(whole[1], dict):
+        return whole[0], whole[1]
+    return tuple(whole), {}
