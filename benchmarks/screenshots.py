@@ -19,6 +19,10 @@ from tests.cases import lowerings
 with gs.record(verify=True) as trace:
     lowerings.backend_xnnpack()
 """
+KEPT = """
+from tests.experiments.rerun.value_passes import folded
+trace = folded()
+"""
 PRETRAINED = """
 from benchmarks.pretrained import lower, pretrained, quantized
 model, inputs = pretrained("minilm")
@@ -41,6 +45,16 @@ class StepShot:
     shows_table: bool
 
 
+VALUES = StepShot(
+    image="values.png",
+    theme="Light",
+    code=KEPT,
+    step="FoldBatchNorm",
+    query="relu",
+    shows_table=True,
+)
+
+
 def main(workloads: Workloads) -> None:
     llama = workloads.trace_file("llama32").resolve()
     shots = [
@@ -52,6 +66,7 @@ def main(workloads: Workloads) -> None:
             query="convolution",
             shows_table=True,
         ),
+        VALUES,
         StepShot(
             image="llama.png",
             theme="Dark",
@@ -94,6 +109,7 @@ def _shoot_step(notebook: lab.Notebook, shot: StepShot) -> None:
     search.fill("")
     search.blur()
     inspector(explorer).get_by_text("History").wait_for()
+    inspector(explorer).locator("[aria-busy=true]").wait_for(state="detached")
     notebook.page.mouse.move(0, 0)
     explorer.screenshot(path=IMAGES / shot.image)
 

@@ -1,11 +1,12 @@
 """What an explorer or a standalone page shows."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from typing import TypeVar
 
 from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.diff.counterparts import Pair
 from graphscope.analysis.facts.compiles import SavedTensor
 from graphscope.analysis.facts.delegation import LeftOut, PlacedDelegate
 from graphscope.analysis.reports.overlays import Overlay
@@ -13,6 +14,7 @@ from graphscope.analysis.reports.parts import Overview
 from graphscope.analysis.reports.tables import Table, round_name
 from graphscope.explorer.step_graphs import StepGraphs, located_in
 from graphscope.model import Check, Finding, Graph, Layer, Step
+from graphscope.model.node_values import NodeValues
 from graphscope.model.traits import SPLITS
 
 OfStep = TypeVar("OfStep", Check, Finding, SavedTensor)
@@ -44,6 +46,8 @@ class Content:
     """The overview of a comparison."""
     on_overview: bool = False
     """Opens on the overview even if there is an error."""
+    values: Mapping[int, Callable[[Pair], NodeValues]] = field(default_factory=dict)
+    """For each kept step, what runs its two graphs as far as a node. A page is given none."""
 
     @property
     def overview(self) -> Overview | None:

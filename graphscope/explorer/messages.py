@@ -10,6 +10,7 @@ from graphscope.explorer.search import search
 from graphscope.explorer.spans import Json
 from graphscope.explorer.step_graphs import Located, StepGraphs, touching_steps
 from graphscope.explorer.tables import other_tables
+from graphscope.explorer.values_panel import values_offer, values_panel
 from graphscope.model import GraphscopeError, NotFoundError
 
 
@@ -48,7 +49,14 @@ def _report(content: Content, question: Json) -> str:
 
 def _node(content: Content, question: Json) -> Json:
     graphs = _graphs(content, question)
-    return node_panel(content, graphs, _locate(graphs, question).seen_in(question["mode"]))
+    found = _locate(graphs, question)
+    panel = node_panel(content, graphs, found.seen_in(question["mode"]))
+    return panel | {"values": values_offer(content, graphs, found)}
+
+
+def _values(content: Content, question: Json) -> Json:
+    graphs = _graphs(content, question)
+    return values_panel(content, graphs, _locate(graphs, question))
 
 
 def _follow(content: Content, question: Json) -> Json | None:
@@ -67,6 +75,7 @@ ANSWERS: dict[str, Callable[[Content, Json], object]] = {
     "picture": _picture,
     "text": _text,
     "node": _node,
+    "values": _values,
     "follow": _follow,
     "search": _search,
     "locate": lambda content, question: logs.locate(content, question["log"]),

@@ -51,6 +51,28 @@ export interface Panel {
   change?: Change;
   sections: Section[];
   selection?: Selection;
+  /** True if the node's values can be asked for; else, where that helps, how to get them. */
+  values?: boolean | string;
+}
+
+/** One of a node's results, before and after a kept step. */
+export interface ComparedTensors {
+  /** Null for a node's only result. */
+  title: string | null;
+  verdict: Span | null;
+  /** Those that have this result. The table has a column for each. */
+  sides: Side[];
+  histogram: { chart: Span; ends: [low: string, high: string] } | null;
+  table: [label: string, cells: string[]][];
+  rows: Section["rows"];
+  notes: string[];
+}
+
+export interface Values {
+  /** Which nodes are compared, and why a side has no value. */
+  lead: Span[][];
+  results: ComparedTensors[];
+  notes: string[];
 }
 
 export interface Table {
@@ -137,6 +159,10 @@ export interface Step {
   /** The gravest finding; a step that raised is an error. */
   mark?: Severity;
   gap?: true;
+  /** `keep=` holds its input, so the inspector has its values. */
+  kept?: true;
+  /** `gs.skip` left it out. */
+  skipped?: true;
   /** An offline page does not hold it, so nothing leads there. */
   absent?: true;
   /** It has one graph only, so there is no Before and After to choose from. */
@@ -200,6 +226,8 @@ export interface Overview {
   /** A row for each section, which begins with its name. Null if there is only one. */
   figures: Figures | null;
   sections: OverviewSection[];
+  /** Where the whole recording's own time goes. Null if it has no pass, and in a comparison. */
+  passes: Card | null;
   /** For each topic that has an overlay, the steps on which it was measured. */
   measured: Record<string, number[]>;
   markdown: string;
@@ -211,6 +239,8 @@ interface Questions {
   text: [Place & { mode: Mode; method?: string }, Line[]];
   /** With the mode "before", the node as the Before graph has it. */
   node: [Place & { node: Selection; mode: Mode }, Panel];
+  /** It runs both graphs of a kept step, and so may take a while. */
+  values: [Place & { node: Selection }, Values];
   follow: [Place & { node: Selection; to: Place }, Selection | null];
   /** The first 50 hits, unless `all` is set. */
   search: [Place & { mode: Mode; method?: string; query: string; all?: boolean }, Hits];

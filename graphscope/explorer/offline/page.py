@@ -137,6 +137,6 @@ def _worth_holding(content: Content, start: int) -> list[int]:
 def _shows_something(content: Content, step: Step) -> bool:
     if content.findings_of(step.index) or step.index in content.overlays:
         return True
-    if step.error or step.gaps or step.refusals:
+    if step.error or step.gaps or step.refusals or step.skipped:
         return True
     return step.parent is None or is_plain(step) or content.analysis.changed(step.index)

@@ -104,6 +104,10 @@ export class OfflineSource implements protocol.Source {
     return nodes.panel(located(nodes, node), mode, this.contents);
   }
 
+  async values(): Promise<protocol.Values> {
+    throw new Error("A page holds no values.");
+  }
+
   async follow({ step, node, to }: Question<"follow">): Promise<Selection | null> {
     const entry = (await this.nodes(step)).find(node);
     if (!entry) return null;

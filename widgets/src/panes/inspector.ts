@@ -1,35 +1,43 @@
 /** The inspector: all about the selected node, or about the step while none is selected. */
 
 import { button, element, fill, icon } from "../dom";
-import type { Panel, Section } from "../protocol";
+import type { Panel, Section, Selection } from "../protocol";
 import { OVERDUE_MS, type Session } from "../state/session";
-import { spans } from "./spans";
+import { rowList } from "./spans";
+import { ValuesPane } from "./values";
 
 const SIGNS = { added: "+", removed: "−", changed: "~" };
-const LONG_LABEL = 12;
+const VALUES = "Values";
 
 export function inspector(session: Session): HTMLElement {
   const pane = element("aside.x-inspector", { "aria-label": "Inspector", tabindex: 0 });
   /** The sections that the user opened or closed stay so from node to node. */
   const opened = new Map<string, boolean>();
+  const valuesPane = new ValuesPane(session);
 
-  function section({ title, rows, folded }: Section): HTMLElement {
-    const list = element("dl");
-    for (const [label, value] of rows) {
-      if (label) {
-        list.append(element(label.length > LONG_LABEL ? "dt.x-long" : "dt", {}, label));
-        list.append(element("dd", {}, ...spans(session, value)));
-      } else {
-        list.append(element("dd.x-wide", {}, ...spans(session, value)));
-      }
-    }
-    if (!title) return list;
-    const caption = folded ? `${title} (${rows.length})` : title;
+  function foldable(title: string, caption: string, body: HTMLElement, open: boolean) {
     const summary = element("summary", {}, icon("caret"), caption);
-    const details = element("details", {}, summary, list);
-    details.open = opened.get(title) ?? !folded;
+    const details = element("details", {}, summary, body);
+    details.open = opened.get(title) ?? open;
     summary.addEventListener("click", () => opened.set(title, !details.open));
     return details;
+  }
+
+  function section({ title, rows, folded }: Section): HTMLElement {
+    const list = rowList(session, rows);
+    if (!title) return list;
+    return foldable(title, folded ? `${title} (${rows.length})` : title, list, !folded);
+  }
+
+  /** The values come later than the rest, and not at all while their section is closed. */
+  function valuesSection(node: Selection): HTMLElement {
+    const made = foldable(VALUES, VALUES, valuesPane.element, true);
+    const { place } = session;
+    const isWanted = () => made.isConnected && made.open;
+    // Opening it counts as a toggle, and so does making it open.
+    made.addEventListener("toggle", () => void valuesPane.show(place, node, isWanted));
+    valuesPane.clear();
+    return made;
   }
 
   async function listTouching(): Promise<void> {
@@ -51,11 +59,13 @@ export function inspector(session: Session): HTMLElement {
   }
 
   let shownTitle = "";
-  function show({ title, subtitle, change, sections, selection }: Panel): void {
+  function show({ title, subtitle, change, sections, selection, values }: Panel): void {
     const heading = element("h3", {}, title);
     if (change) heading.append(element(`small.x-${change}`, {}, ` ${SIGNS[change]} ${change}`));
     const parts: HTMLElement[] = [heading, element("div.x-subtitle", {}, subtitle)];
     if (selection) parts.push(actions());
+    if (selection && values === true) parts.push(valuesSection(selection));
+    if (typeof values === "string") parts.push(element("p.x-remark", {}, values));
     const shownSide = session.mode === "before" ? "before" : "after";
     parts.push(...sections.filter(({ side = shownSide }) => side === shownSide).map(section));
     if (!selection) parts.push(element("p.x-muted", {}, "Click a node to inspect it."));

@@ -13,6 +13,9 @@ export function overviewPane(session: Session, overview: Overview): HTMLElement 
   );
   if (overview.figures) pane.append(chooser(session, overview.figures));
   const chosen = pane.appendChild(element("div.x-section"));
+  if (overview.passes) {
+    pane.append(element("div.x-cards.x-whole", {}, cardBox(session, overview.passes, false)));
+  }
   if (overview.firstDiff) pane.append(excerpt(session, overview.firstDiff));
   const draw = () => {
     if (session.section) fill(chosen, ...sectionParts(session, session.section));

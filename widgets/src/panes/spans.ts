@@ -1,12 +1,13 @@
 /** Runs of text with links to steps and nodes, as the inspector, banners and tables show them. */
 
 import { assign, button, element, icon } from "../dom";
-import type { Selection, Span, Step } from "../protocol";
+import type { Section, Selection, Span, Step } from "../protocol";
 import type { Session } from "../state/session";
 import { copyButton } from "./copy";
 
 /** After `_`, `.` or `/`, and before a capital in camel case. */
 const BETWEEN_WORDS = /(?<=[a-z0-9][_./])(?=[A-Za-z])|(?<=[a-z]{2})(?=[A-Z])/;
+const LONG_LABEL = 12;
 
 /** Lets a long name break between its words rather than anywhere. */
 export function breakable(text: string): (Node | string)[] {
@@ -48,6 +49,20 @@ export function spans(
     if (step !== undefined && session.opening.steps[step]?.absent) return breakable(text);
     return link(text, () => visit(step, node));
   });
+}
+
+/** Labels and their values. A row with no label takes the whole width. */
+export function rowList(session: Session, rows: Section["rows"]): HTMLElement {
+  const list = element("dl");
+  for (const [label, value] of rows) {
+    if (label) {
+      list.append(element(label.length > LONG_LABEL ? "dt.x-long" : "dt", {}, label));
+      list.append(element("dd", {}, ...spans(session, value)));
+    } else {
+      list.append(element("dd.x-wide", {}, ...spans(session, value)));
+    }
+  }
+  return list;
 }
 
 function chart(label: string, svg: string): HTMLElement {

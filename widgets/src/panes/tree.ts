@@ -13,6 +13,8 @@ const FITTING_ROWS = 24;
 const PAGE = 20;
 /** The id of the overview's row. */
 const OVERVIEW = -1;
+const KEPT = "Its input is kept: select a node to see its values";
+const SKIPPED = "Left out by gs.skip";
 
 export class Tree {
   /** Called when the user has clicked a step that has none inside it. */
@@ -186,6 +188,8 @@ export class Tree {
       );
     }
     if (entry.gap) row.append(element("span.x-gap", { title: "Not wholly recorded" }, "gap"));
+    if (entry.kept) row.append(element("span.x-kept", { title: KEPT }, "kept"));
+    if (entry.skipped) row.append(element("span.x-skipped", { title: SKIPPED }, "skipped"));
     row.append(counts(entry));
     row.addEventListener("click", (event) => {
       this.click(id, caret.contains(event.target as Node), event.shiftKey);

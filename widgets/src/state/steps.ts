@@ -106,7 +106,8 @@ export class StepList {
     this.marks = [];
     for (const index of candidates) {
       const entry = this.entries[index] as Step;
-      if (!hasContent(entry) && !entry.mark && !entry.gap) continue;
+      const isMarked = entry.mark || entry.gap || entry.kept || entry.skipped;
+      if (!hasContent(entry) && !isMarked) continue;
       for (const id of this.withAncestors(index)) {
         worthListing.add(id);
         if (GRAVITY.indexOf(entry.mark) > GRAVITY.indexOf(this.marks[id]))
