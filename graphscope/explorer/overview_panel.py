@@ -25,6 +25,7 @@ def overview_panel(content: Content, overview: Overview) -> Json:
         "firstDiff": _excerpt(overview.first_diff) if overview.first_diff else None,
         "figures": _figures(overview.figures) if overview.figures else None,
         "sections": [_section(content, section) for section in overview.sections],
+        "passes": _card(content, overview.passes) if overview.passes else None,
         "measured": _measured_steps(content),
         "markdown": markdown(overview),
         "svg": paint_overview(overview),

@@ -65,6 +65,7 @@ class StepPanels:
             *self._troubles,
             *section("Value checks", [("", _check(check)) for check in checks]),
             *self._gaps,
+            *self._kept,
             *graph_sections,
             *self._patterns,
             *self._saved,
@@ -74,6 +75,8 @@ class StepPanels:
             *self._versions,
         ]
         kind = KINDS.get(step.kind, step.kind)
+        if step.skipped and content.has_history:
+            kind = f"skipped {kind}"
         subtitle = f"{kind} · step {step.index}" if content.has_history else ""
         return {"title": step.name, "subtitle": subtitle, "sections": sections}
 
@@ -102,6 +105,12 @@ class StepPanels:
     @cached_property
     def _gaps(self) -> list[Json]:
         return section("Not recorded", [("", [gap]) for gap in self._step.gaps])
+
+    @cached_property
+    def _kept(self) -> list[Json]:
+        if self._step.index not in self._content.values:
+            return []
+        return section("Kept", [("", ["Select a node to see its values before and after."])])
 
     @cached_property
     def _patterns(self) -> list[Json]:
@@ -155,6 +164,9 @@ def banners(content: Content, graphs: StepGraphs, method: str | None) -> Iterato
     elif step.error:
         first_line, _, _ = str(step.error.root).strip().partition("\n")
         yield Banner("error", [styled("● Raised ", "error"), first_line[:300]])
+    if step.skipped and content.has_history:
+        left_out = "gs.skip left this pass out, so the graph is as it was."
+        yield Banner("plain", [styled("Skipped: ", "note"), left_out])
     if step.after is None:
         what = "the graph that it was given" if step.before else "no graph"
         yield Banner("plain", [f"This step left no graph behind; there is {what} to show."])

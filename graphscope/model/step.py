@@ -7,7 +7,7 @@ from graphscope.model.blocker import Blocker
 from graphscope.model.graph import Graph
 from graphscope.model.node import Source
 from graphscope.model.text import visible_lines
-from graphscope.model.traits import SPLITS
+from graphscope.model.traits import SKIPPED, SPLITS
 
 Kind: TypeAlias = Literal[
     "stage", "pass", "round", "tagging", "preprocess", "query", "unattributed"
@@ -130,6 +130,12 @@ class Step:
     """On an export that raised: what stood in its way."""
     patterns: tuple[PatternMatch, ...] = ()
     """On a pass of Inductor's: the patterns that it applied, in order."""
+    cpu_seconds: float | None = None
+    """Of its thread, the steps inside it included. None if that was not measured."""
+
+    @property
+    def skipped(self) -> bool:
+        return SKIPPED in self.traits
 
     @property
     def delegates(self) -> bool:

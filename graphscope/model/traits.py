@@ -43,6 +43,8 @@ DISCARDED = "discarded"
 """This is seen, and not declared: what came after the pass got the graph that it was given."""
 SAYS_UNMODIFIED = "says_unmodified"
 """This is seen too, of a pass whose result was discarded: it returned `modified=False`."""
+SKIPPED = "skipped"
+"""This is seen too: `gs.skip` left the pass out. The step then has no other trait."""
 
 ALL = (
     TRACES, EXPORTS, UNLIFTS, REWRITES_PATTERNS, NARROWS_TYPES, KEEPS_STATE, QUANTIZES_IO,

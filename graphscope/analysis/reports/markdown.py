@@ -30,6 +30,10 @@ def markdown(overview: Overview) -> str:
         if has_several:
             blocks.append(f"## {literal(section.name)}")
         blocks += _section(section)
+    if overview.passes:
+        if has_several:
+            blocks.append("## The whole recording")
+        blocks += _card(overview.passes)
     if overview.first_diff:
         title, lines = overview.first_diff
         blocks += [f"## {literal(title.text)}", fenced("diff", "\n".join(map(visible, lines)))]

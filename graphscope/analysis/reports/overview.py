@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from graphscope.analysis.facts.compiles import remarks
+from graphscope.analysis.facts.passes import skipped_names
 from graphscope.analysis.operators import delegates_in
 from graphscope.analysis.reports.parts import Alert, Overview, Section, dotted, first_alerts
+from graphscope.analysis.reports.passes import passes_card
 from graphscope.analysis.reports.sections import figures_table
 from graphscope.analysis.reports.tables import Cell
 from graphscope.analysis.reports.unchecked import unchecked
 from graphscope.analysis.timeline import Timeline
-from graphscope.analysis.wording import EMPTY_TRACE, counted, first_sentence
+from graphscope.analysis.wording import EMPTY_TRACE, counted, first_sentence, listed
 from graphscope.model import Finding, Step
 from graphscope.model.step import CACHE_HIT
 from graphscope.model.traits import EXPORTS
@@ -27,13 +29,19 @@ def overview(
         _alert(finding, timeline.steps[finding.step], model_of(finding.step)) for finding in grave
     ]
     alerts = [*first_alerts(found, "more finding"), *_notes(timeline)]
-    title, facts = _title(timeline, sections), _facts(timeline)
-    return Overview(title, facts, tuple(alerts), tuple(sections), figures_table(sections))
-
-
-def _title(timeline: Timeline, sections: Sequence[Section]) -> str:
     models = list(dict.fromkeys(section.model for section in sections if section.figures))
     models = models or _exported_models(timeline)
+    return Overview(
+        title=_title(timeline, models),
+        facts=_facts(timeline),
+        alerts=tuple(alerts),
+        sections=tuple(sections),
+        figures=figures_table(sections),
+        passes=passes_card(timeline, len(models)),
+    )
+
+
+def _title(timeline: Timeline, models: Sequence[str | None]) -> str:
     if len(models) > 1:
         return counted(len(models), "model")
     return next(iter(models), None) or timeline.recording.model or "The lowering"
@@ -77,6 +85,11 @@ def _notes(timeline: Timeline) -> Iterator[Alert]:
     """What limits the findings."""
     if not timeline.steps:
         yield Alert("note", Cell(EMPTY_TRACE))
+    if skipped := [step for step in timeline.steps if step.skipped]:
+        first = skipped[0]
+        sentence = f"gs.skip left out {listed(skipped_names(skipped))}."
+        detail = f"It skipped {counted(len(skipped), 'step')}, so this is not the usual lowering."
+        yield Alert("note", Cell(sentence, first.index), detail, Cell(first.name, first.index))
     if hits := remarks(timeline, CACHE_HIT):
         step, remark = hits[0]
         sentence = f"{counted(len(hits), 'graph')} came from the cache, without running every pass."

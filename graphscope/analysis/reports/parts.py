@@ -132,6 +132,8 @@ class Overview:
     """A row for each section, if there are several."""
     first_diff: Excerpt | None = None
     """In a comparison, of the step where the graphs first differ."""
+    passes: Card | None = None
+    """Of the whole recording. A comparison has none, since no two runs take the same time."""
 
 
 def first_alerts(alerts: Sequence[Alert], noun: str) -> list[Alert]:

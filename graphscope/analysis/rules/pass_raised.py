@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from graphscope.analysis.blame.search import culprit
+from graphscope.analysis.facts.passes import skipped_names
 from graphscope.analysis.lineage import all_ids, ids_of
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
-from graphscope.analysis.wording import who
+from graphscope.analysis.wording import listed, who
 from graphscope.model import Failure, Finding, Graph, Severity, Step
 from graphscope.model.step import CRASHED
 
@@ -56,11 +57,22 @@ def _finding(timeline: Timeline, step: Step, error: Failure) -> Finding:
     message = f"{subject} raised {quoted(error.root)}."
     if path:
         message += f" {_node_in_hand(timeline, step, path)}."
+    if skipped := _skipped_before(timeline, step):
+        message += f" gs.skip had skipped {listed(skipped)} before that."
     severity: Severity = "error"
     if catcher := catcher_of(timeline, step):
         message += f" {catcher.name} caught it."
         severity = "note"
     return Finding(PASS_RAISED.name, severity, step.index, nodes, message)
+
+
+def _skipped_before(timeline: Timeline, failed: Step) -> list[str]:
+    """The passes that were left out of its own lowering before it raised."""
+    end = timeline.boundary(failed.index, "after")
+    earlier = (step for step, _ in timeline.boundaries[:end] if step.skipped)
+    return skipped_names(
+        step for step in earlier if timeline.same_lowering(failed.index, step.index)
+    )
 
 
 def _node_in_hand(timeline: Timeline, step: Step, path: str) -> str:

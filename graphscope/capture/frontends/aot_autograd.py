@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,11 +10,11 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import fx
 
-from graphscope.capture.frontends import lineage
+from graphscope.capture.frontends import lineage, unchanged
 from graphscope.capture.frontends.compilers import Cache, Compiler, begin_compiler, branch_of
 from graphscope.capture.frontends.partitioners import add_tagging
 from graphscope.capture.frontends.passes import follow_pass, is_users, name_of, unwrapped
-from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, NodeHook
+from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, NodeHook, Role, Runner
 from graphscope.capture.hooks.install import follow
 from graphscope.capture.snapshot.targets import LiveGraph
 from graphscope.capture.snapshot.value_types import example_of
@@ -104,6 +105,11 @@ def follow_users_functions(tree: StepTree, call: HookedCall) -> None:
     partitioner = unwrapped(call["partition_fn"])
     if is_users(partitioner):
         follow(partitioner, begin_split_function, name_of(partitioner), _SPLIT_TRAITS)
+
+
+def _joint_role(call: HookedCall, running: Sequence[Role]) -> Role:
+    follow_pass(torch._functorch.config.joint_custom_pass)
+    return Runner(unchanged.same_graph)
 
 
 def begin_split_function(tree: StepTree, call: HookedCall) -> Request | None:
@@ -217,6 +223,11 @@ def begin_late_backward(tree: StepTree, call: HookedCall) -> Request:
     )
 
 
+def _compiling_role(compiler: Any) -> Role:
+    _follow_compiler(compiler)
+    return Runner(unchanged.eager_function)
+
+
 @untraced
 def _has_yet_to_compile(backward_compiler: Any) -> bool:
     return backward_compiler.compiled_bw is None
@@ -260,6 +271,7 @@ def hooks() -> list[AnyHook]:
             "_partition_joint_graph_into_fw_bw",
             follow_users_functions,
             reads=("partition_fn",),
+            role=_joint_role,
         ),
         *splits,
         Hook(
@@ -279,17 +291,20 @@ def hooks() -> list[AnyHook]:
             "_aot_stage2b_compile_forward_or_inference",
             begin_forward,
             reads=("compiler", "is_inference"),
+            role=lambda call, running: _compiling_role(call["compiler"]),
         ),
         Hook(
             _COMPILE,
             "_aot_stage2b_bw_compile",
             begin_backward,
             reads=("aot_config", "num_symints_saved_for_bw", "bw_compiler"),
+            role=lambda call, running: _compiling_role(call["bw_compiler"]),
         ),
         Hook(
             f"{_INTERNALS}.runtime_wrappers",
             "_AutogradBackwardCompiler.get_or_compile",
             begin_late_backward,
             compiles_backward=_has_yet_to_compile,
+            role=lambda call, running: _compiling_role(call.instance.bw_compiler),
         ),
     ]

@@ -15,6 +15,7 @@ from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, import_path
 from graphscope.capture.hooks.install import follow, follow_method
 from graphscope.capture.snapshot.constants import Role
 from graphscope.capture.snapshot.targets import LiveGraph
+from graphscope.capture.steps.cpu_clock import CPU_CLOCK
 from graphscope.capture.steps.programs import TrackedGraph
 from graphscope.capture.steps.requests import HIDE, Request, StepRequest
 from graphscope.capture.steps.tree import StepTree
@@ -108,6 +109,7 @@ def _returns_to_dynamo(frame: Frame, backend: str, error: BaseException) -> bool
     """A backend raises to have the frame traced again, or run eagerly."""
     errors = torch._dynamo.exc
     frame.tracing_since = frame.tree.clock
+    frame.cpu_at_begin = CPU_CLOCK.now()
     if isinstance(error, errors.RestartAnalysis):
         reason = f"{backend} had Dynamo trace it again ({type(error).__name__})"
         frame.add_remark(Remark(RESTART, reason, frame.source))
@@ -128,7 +130,8 @@ def _add_dynamo_step(tree: StepTree, frame: Frame, module: Any, inputs: list[Any
     frame.step.graphs = [graph]
     request = StepRequest("Dynamo", "stage", traits=(TRACES, CHANGES_IO), examples=examples)
     step = tree.add_ended_step(request, graph.for_inner_step(), before=None)
-    tree.draft.amend(step.index, seconds=tree.clock - frame.tracing_since)
+    cpu_seconds = CPU_CLOCK.now() - frame.cpu_at_begin
+    tree.draft.amend(step.index, seconds=tree.clock - frame.tracing_since, cpu_seconds=cpu_seconds)
 
 
 def _role_in_model(placeholder: fx.Node, value: object) -> Role | None:

@@ -248,6 +248,8 @@ class _Emission(Handler):
             placed.append((method, places))
             plans.append(plan_of(method, flow_of(method, emitted.views), places, layout))
         parts = parts_of(layout, data_files, placed, self.holders)
+        for gap in layout.gaps.values():
+            self.tree.add_gap(gap)
         return Pte(
             self.step.index,
             parts,

@@ -2,6 +2,12 @@
 
 from graphscope.capture.frontends import emission, passes, queries, refusals, rounds
 from graphscope.capture.frontends.passes import begin_stage, functions, methods
+from graphscope.capture.frontends.unchanged import (
+    module_and_signature,
+    nothing,
+    pass_result,
+    same_graph,
+)
 from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall
 from graphscope.capture.steps.requests import Request
 from graphscope.capture.steps.tree import StepTree
@@ -39,7 +45,13 @@ def _stages() -> list[Hook]:
         Hook(_PROGRAM, "to_edge_transform_and_lower", begin_edge_stage),
         Hook(_PROGRAM, "EdgeProgramManager.transform", begin_stage),
         Hook(_PROGRAM, "EdgeProgramManager.to_backend", begin_outer_stage),
-        Hook(_PROGRAM, "EdgeProgramManager.to_executorch", emission.begin_to_executorch, (EMITS,)),
+        Hook(
+            _PROGRAM,
+            "EdgeProgramManager.to_executorch",
+            emission.begin_to_executorch,
+            (EMITS,),
+            role=passes.runner_role(pass_result),
+        ),
         Hook(
             "executorch.exir.emit._emitter", "_Emitter.run_node", emission.begin_node, reads=("n",)
         ),
@@ -53,29 +65,48 @@ def _passes() -> list[Hook]:
     return [
         *methods(_PASS_BASE, "ExportedProgramPassBase.__call__", "ExportedProgramPassBase.call"),
         *methods(f"{_PASSES}.memory_planning_pass", "MemoryPlanningPass.run"),
-        Hook(_PROGRAM, "edge_to_executorch_passes", passes.begin_pass_list),
+        Hook(
+            _PROGRAM,
+            "edge_to_executorch_passes",
+            passes.begin_pass_list,
+            role=passes.pass_list_role,
+        ),
         *functions(
             _PROGRAM,
             "lift_constant_tensor_pass",
             "remove_unused_parameters_pass",
             "weights_to_outputs_pass",
             "unsafe_remove_auto_functionalized_pass",
-            "insert_write_back_for_buffers_pass",
             "quant_fusion_and_const_prop_pass",
             "reinplace_pass",
+            skipped=same_graph,
+        ),
+        *functions(_PROGRAM, "insert_write_back_for_buffers_pass", skipped=module_and_signature),
+        *functions(
+            _PROGRAM,
             "external_constants_pass",
             "external_mutable_weights_pass",
+            skipped=pass_result,
         ),
-        *functions(_PASSES, "dead_code_elimination_pass", "to_scratch_op_pass"),
-        *functions(f"{_PASSES}.constant_prop_pass", "constant_prop_pass"),
-        *functions(f"{_PASSES}.convert_constant_dim_order_pass", "convert_constant_dim_order_pass"),
         *functions(
-            f"{_PASSES}.external_constants_pass", "delegate_external_constants_pass_unlifted"
+            _PASSES, "dead_code_elimination_pass", "to_scratch_op_pass", skipped=pass_result
+        ),
+        *functions(f"{_PASSES}.constant_prop_pass", "constant_prop_pass", skipped=same_graph),
+        *functions(
+            f"{_PASSES}.convert_constant_dim_order_pass",
+            "convert_constant_dim_order_pass",
+            skipped=same_graph,
+        ),
+        *functions(
+            f"{_PASSES}.external_constants_pass",
+            "delegate_external_constants_pass_unlifted",
+            skipped=pass_result,
         ),
         *functions(
             f"{_PASSES}.quantize_io_pass",
             "quantize_input",
             "quantize_output",
+            skipped=None,  # Their callers need the quant args that they take out.
             traits=(QUANTIZES_IO,),
         ),
     ]
@@ -94,8 +125,8 @@ def _rounds() -> list[Hook]:
             rounds.begin_batch,
             of_class=True,
         ),
-        *functions(_BACKEND_UTILS, "tag_constant_data"),
-        *functions(_BACKEND_UTILS, "tag_mutated_buffer", traits=(KEEPS_STATE,)),
+        *functions(_BACKEND_UTILS, "tag_constant_data", skipped=nothing),
+        *functions(_BACKEND_UTILS, "tag_mutated_buffer", skipped=nothing, traits=(KEEPS_STATE,)),
     ]
 
 

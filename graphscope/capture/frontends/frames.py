@@ -16,6 +16,7 @@ import torch
 from graphscope.analysis.facts.modules import line_of
 from graphscope.capture.snapshot.constants import Role
 from graphscope.capture.snapshot.sources import calls_of, source_among, source_at
+from graphscope.capture.steps.cpu_clock import CPU_CLOCK
 from graphscope.capture.steps.handlers import Handler
 from graphscope.capture.steps.tree import StepTree
 from graphscope.model import Remark, Source
@@ -38,6 +39,7 @@ class Frame(Handler):
         self.tree = tree
         self.tracing_since = tree.clock
         """The time at which Dynamo began, or began again."""
+        self.cpu_at_begin = CPU_CLOCK.now()
         self._code = _users_code(code, variables)
         self._module = _module_of(code, variables)
         file, line = self._code.co_filename, self._code.co_firstlineno

@@ -1,6 +1,6 @@
 """The hooks on torch.fx: the making of nodes, passes and pass managers."""
 
-from graphscope.capture.frontends import lineage, passes
+from graphscope.capture.frontends import lineage, passes, unchanged
 from graphscope.capture.hooks.hook import AnyHook, Hook, NodeHook
 from graphscope.model.traits import REWRITES_PATTERNS
 
@@ -26,13 +26,29 @@ def hooks() -> list[AnyHook]:
         NodeHook(f"{_PASSES}.utils.fuser_utils", "fuse_as_graphmodule", lineage.fused_partition),
         # Passes
         *passes.methods(f"{_PASSES}.infra.pass_base", "PassBase.__call__", "PassBase.call"),
-        Hook(f"{_PASSES}.infra.pass_manager", "PassManager.__call__", passes.begin_pass_manager),
-        Hook(f"{_PASSES}.pass_manager", "PassManager.__call__", passes.begin_pass_manager),
-        Hook(_INTERPRETER, "Transformer.transform", passes.begin_transformer),
+        Hook(
+            f"{_PASSES}.infra.pass_manager",
+            "PassManager.__call__",
+            passes.begin_pass_manager,
+            role=passes.runner_role(unchanged.pass_result),
+        ),
+        Hook(
+            f"{_PASSES}.pass_manager",
+            "PassManager.__call__",
+            passes.begin_pass_manager,
+            role=passes.runner_role(unchanged.same_graph),
+        ),
+        Hook(
+            _INTERPRETER,
+            "Transformer.transform",
+            passes.begin_transformer,
+            role=passes.transformer_role,
+        ),
         *passes.functions(
             _REWRITER,
             "replace_pattern",
             "replace_pattern_with_filters",
+            skipped=unchanged.no_matches,
             traits=(REWRITES_PATTERNS,),
         ),
     ]

@@ -1,18 +1,21 @@
 """The hooks on Inductor: its passes, and the kernels that it generates."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from graphscope.capture.frontends import kernels, patterns, serialized
+from graphscope.capture.frontends import compile_caches, kernels, patterns, serialized, unchanged
 from graphscope.capture.frontends.compilers import Cache, Compiler, begin_compiler
 from graphscope.capture.frontends.passes import (
+    as_pass,
     begin_helper,
+    function_role,
     is_lambda,
     is_users,
     name_of,
     pass_behind,
     request_pass,
 )
-from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, import_path
+from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, Pass, Role, import_path
 from graphscope.capture.steps.requests import CalleeId, Request
 from graphscope.capture.steps.tree import StepTree
 from graphscope.model.traits import CHANGES_IO, GENERATES_KERNELS, UNLIFTS
@@ -60,6 +63,12 @@ def begin_observed_pass(tree: StepTree, call: HookedCall) -> Request | None:
     )
 
 
+def _observed_role(call: HookedCall, running: Sequence[Role]) -> Role:
+    """The observer also returns None for a pass that Inductor's own settings turn off."""
+    name = _observed_name(call["pass_fn"], label=call.instance.passname)
+    return Pass(name, CalleeId(id(pass_behind(call["pass_fn"]))), lambda: None)
+
+
 def _observed_name(function: Any, label: str) -> str:
     """Inductor's label, unless that only says where a pass with a name of its own was run."""
     pass_ = pass_behind(function)
@@ -70,14 +79,24 @@ def _observed_name(function: Any, label: str) -> str:
 
 
 def begin_patterns(tree: StepTree, call: HookedCall) -> Request | None:
-    """Patterns that have no name are a part of the pass that applies them."""
     matcher = call.instance
     outer_step = tree.calls.innermost
-    is_inside_pass = outer_step is not None and outer_step.kind == "pass"
+    name = _matcher_name(matcher, outer_step is not None and outer_step.kind == "pass")
+    if name is None:
+        return None
+    return request_pass(tree, call, name, call.find_target(), callee=import_path(matcher))
+
+
+def _patterns_role(call: HookedCall, running: Sequence[Role]) -> Role | None:
+    name = _matcher_name(call.instance, any(isinstance(outer, Pass) for outer in running))
+    return None if name is None else as_pass(call, name, unchanged.zero_matches)
+
+
+def _matcher_name(matcher: Any, is_inside_pass: bool) -> str | None:
+    """None for patterns that have no name, which are a part of the pass that applies them."""
     if not matcher.patterns or (is_inside_pass and not matcher.pass_name):
         return None
-    name = matcher.pass_name or "pattern_matcher"
-    return request_pass(tree, call, name, call.find_target(), callee=import_path(matcher))
+    return str(matcher.pass_name or "pattern_matcher")
 
 
 def _is_cache_hit(result: Any) -> bool:
@@ -93,7 +112,7 @@ _CACHE = Cache("Inductor", _is_cache_hit)
 
 
 def hooks() -> list[AnyHook]:
-    return [*_stages(), *_passes(), *_kernels(), *serialized.hooks()]
+    return [*_stages(), *_passes(), *_kernels(), *serialized.hooks(), *compile_caches.hooks()]
 
 
 def _stages() -> list[Hook]:
@@ -110,17 +129,25 @@ def _stages() -> list[Hook]:
 
 def _passes() -> list[Hook]:
     own_passes = [
-        Hook(f"{_PASSES}.{module}", name, begin_own_pass, reads=("gm",))
-        for module, name in (
-            ("pre_grad", "fuse_fx"),
-            ("joint_graph", "canonicalize_aten_ir_passes"),
-            ("replace_random", "replace_random_passes"),
-            ("post_grad", "view_to_reshape"),
-            ("freezing_patterns", "freezing_passes"),
+        Hook(
+            f"{_PASSES}.{module}", name, begin_own_pass, reads=("gm",), role=function_role(skipped)
+        )
+        for module, name, skipped in (
+            ("pre_grad", "fuse_fx", unchanged.same_graph),
+            ("joint_graph", "canonicalize_aten_ir_passes", unchanged.nothing),
+            ("replace_random", "replace_random_passes", unchanged.zero_matches),
+            ("post_grad", "view_to_reshape", unchanged.nothing),
+            ("freezing_patterns", "freezing_passes", unchanged.nothing),
         )
     ]
     observed_passes = [
-        Hook(_OBSERVER, f"GraphTransformObserver.{name}", begin_observed_pass, reads=("pass_fn",))
+        Hook(
+            _OBSERVER,
+            f"GraphTransformObserver.{name}",
+            begin_observed_pass,
+            reads=("pass_fn",),
+            role=_observed_role,
+        )
         for name in ("apply_gm_pass", "apply_graph_pass")
     ]
     return [
@@ -140,9 +167,22 @@ def _passes() -> list[Hook]:
             begin_freezing,
             (CHANGES_IO,),
             reads=("aot_autograd_gm",),
+            role=function_role(unchanged.module_and_all_inputs),
         ),
-        Hook(_PATTERNS, "PatternMatcherPass.apply", begin_patterns, whole_object=True),
-        Hook(_PATTERNS, "PatternEntry.apply", patterns.begin_match, reads=("graph", "node")),
+        Hook(
+            _PATTERNS,
+            "PatternMatcherPass.apply",
+            begin_patterns,
+            whole_object=True,
+            role=_patterns_role,
+        ),
+        Hook(
+            _PATTERNS,
+            "PatternEntry.apply",
+            patterns.begin_match,
+            reads=("graph", "node"),
+            role=patterns.match_role,
+        ),
         Hook(_PATTERNS, "fwd_only", begin_helper),
         Hook(_PATTERNS, "joint_fwd_bwd", begin_helper),
     ]

@@ -1,8 +1,8 @@
-"""Records stages, passes and pass managers."""
+"""Records stages, passes and pass managers, and tells `gs.skip` which calls are passes."""
 
 import functools
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,27 +11,40 @@ from torch.export import ExportedProgram
 from torch.fx.passes.infra.pass_base import PassBase
 from torch.fx.passes.infra.pass_manager import pass_result_wrapper
 
+from graphscope.capture.frontends import unchanged
 from graphscope.capture.frontends.rounds import imply_preprocess
-from graphscope.capture.hooks.hook import Hook, HookedCall, import_path
+from graphscope.capture.hooks.hook import (
+    FindRole,
+    Hook,
+    HookedCall,
+    Pass,
+    Role,
+    Runner,
+    Unchanged,
+    import_path,
+)
 from graphscope.capture.hooks.install import follow, follow_method
 from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of, target_of
 from graphscope.capture.steps.handlers import Handler
 from graphscope.capture.steps.requests import HIDE, CallRequest, Request
 from graphscope.capture.steps.tree import StepTree
 from graphscope.model.traits import ADAPTS_PASS
-from graphscope.plugins.registry import backends
+from graphscope.plugins.pass_traits import declared_traits
 
 _RESULT_WRAPPER = pass_result_wrapper(lambda module: None).__code__
 
 
-def functions(module: str, *names: str, traits: tuple[str, ...] = ()) -> list[Hook]:
-    """The rows for functions that are passes."""
-    return [Hook(module, name, begin_function, traits) for name in names]
+def functions(
+    module: str, *names: str, skipped: Unchanged | None, traits: tuple[str, ...] = ()
+) -> list[Hook]:
+    """The rows for functions that are passes. `skipped` gives their result, if they can be."""
+    role = None if skipped is None else function_role(skipped)
+    return [Hook(module, name, begin_function, traits, role=role) for name in names]
 
 
 def methods(module: str, *paths: str) -> list[Hook]:
     """The rows for the methods through which an object that is a pass may be called."""
-    return [Hook(module, path, begin_pass, whole_object=True) for path in paths]
+    return [Hook(module, path, begin_pass, whole_object=True, role=_object_role) for path in paths]
 
 
 def begin_stage(tree: StepTree, call: HookedCall) -> Request:
@@ -45,17 +58,17 @@ def begin_helper(tree: StepTree, call: HookedCall) -> Request:
 
 def begin_function(tree: StepTree, call: HookedCall) -> Request | None:
     weights = _program_among(call.values)
-    return request_pass(tree, call, call.name, call.find_target(), weights=weights)
+    traits = (*call.traits, *declared_traits(call.function.original))
+    return request_pass(tree, call, call.name, call.find_target(), weights=weights, traits=traits)
 
 
 def begin_pass(tree: StepTree, call: HookedCall) -> Request | None:
     """For a pass that is an object."""
     pass_class = type(call.instance)
-    fields = list(getattr(call.instance, "__dict__", {}).values())
-    traits = (*call.traits, *tree.state(_PassTraits).of(pass_class))
+    fields = _fields_of(call.instance)
+    traits = (*call.traits, *declared_traits(pass_class))
     if ADAPTS_PASS in traits:
-        for value in fields:
-            follow_pass(value)
+        _follow_passes(fields)
         return _lend_program(call)
     return request_pass(
         tree,
@@ -68,10 +81,16 @@ def begin_pass(tree: StepTree, call: HookedCall) -> Request | None:
     )
 
 
+def _fields_of(pass_: Any) -> list[Any]:
+    return list(getattr(pass_, "__dict__", {}).values())
+
+
 def begin_transformer(tree: StepTree, call: HookedCall) -> Request | None:
     transformer = call.instance
     name = type(transformer).__name__
-    return request_pass(tree, call, name, transformer.module, callee=import_path(transformer))
+    traits = tuple(declared_traits(type(transformer)))
+    callee = import_path(transformer)
+    return request_pass(tree, call, name, transformer.module, callee=callee, traits=traits)
 
 
 def request_pass(
@@ -89,8 +108,7 @@ def begin_pass_manager(tree: StepTree, call: HookedCall) -> Request:
     manager = call.instance
     target = call.find_target()
     passes = getattr(manager, "passes", ())
-    for callee in passes:
-        follow_pass(callee)
+    _follow_passes(passes)
     # Backends wrap each single pass in a manager of its own, to update the program's signature.
     wraps_one_pass = len(passes) == 1 and isinstance(target, ExportedProgram)
     if target is None or tree.calls.innermost is not None or wraps_one_pass:
@@ -131,24 +149,7 @@ def begin_pass_list(tree: StepTree, call: HookedCall) -> Request:
 
 class _PassList(Handler):
     def returned(self, result: Any) -> None:
-        for callee in result:
-            follow_pass(callee)
-
-
-class _PassTraits:
-    """The traits that the Backend records give to pass classes, as of this recording."""
-
-    def __init__(self) -> None:
-        self._by_path: dict[str, tuple[str, ...]] = {}
-        for backend in backends():
-            self._by_path.update(backend.pass_traits)
-
-    def of(self, pass_class: type) -> list[str]:
-        """A class has the traits of its bases too."""
-        traits: list[str] = []
-        for cls in pass_class.__mro__:
-            traits += self._by_path.get(f"{cls.__module__}.{cls.__name__}", ())
-        return traits
+        _follow_passes(result)
 
 
 def _program_among(values: Iterable[Any]) -> ExportedProgram | None:
@@ -161,17 +162,75 @@ def _lend_program(call: HookedCall) -> CallRequest:
     return CallRequest(callee_id=call.callee_id, weights=live.program if live else None)
 
 
+# What a call is to `gs.skip`
+
+
+def as_pass(call: HookedCall, name: str, result: Unchanged) -> Pass | None:
+    """A pass that is given no graph is no step, and so is not skipped."""
+    if call.find_target() is None:
+        return None
+    return Pass(name, call.callee_id, functools.partial(result, call))
+
+
+def function_role(result: Unchanged) -> FindRole:
+    return lambda call, running: as_pass(call, call.name, result)
+
+
+def _object_role(call: HookedCall, running: Sequence[Role]) -> Role | None:
+    pass_class = type(call.instance)
+    if ADAPTS_PASS in declared_traits(pass_class):
+        _follow_passes(_fields_of(call.instance))
+        return Runner(unchanged.pass_result)
+    result = unchanged.pass_result if PassBase in pass_class.__mro__ else unchanged.program_result
+    return as_pass(call, pass_class.__name__, result)
+
+
+def _followed_role(call: HookedCall, running: Sequence[Role]) -> Role | None:
+    """A user's function or object has no base class that says what it returns. Its caller does."""
+    name = type(call.instance).__name__ if call.function.is_method else call.name
+    caller = running[-1] if running else None
+    expected = caller.expects if isinstance(caller, Runner) else None
+    return as_pass(call, name, expected or unchanged.as_written)
+
+
+def transformer_role(call: HookedCall, running: Sequence[Role]) -> Role:
+    result = functools.partial(unchanged.copied_module, call)
+    return Pass(type(call.instance).__name__, call.callee_id, result)
+
+
+def runner_role(expects: Unchanged) -> FindRole:
+    """For a pass manager, and for a stage that calls passes in a loop of its own."""
+
+    def role(call: HookedCall, running: Sequence[Role]) -> Role:
+        _follow_passes(getattr(call.instance, "passes", ()))
+        return Runner(expects)
+
+    return role
+
+
+def pass_list_role(call: HookedCall, running: Sequence[Role]) -> Role:
+    return Runner(returned=_follow_passes)
+
+
+# Passes that are found at run time
+
+
+def _follow_passes(callees: Iterable[Any]) -> None:
+    for callee in callees:
+        follow_pass(callee)
+
+
 def follow_pass(callee: Any) -> None:
     """Hooks whatever a tool is about to call, if it is not hooked already."""
     callee = unwrapped(callee)
     if PassBase in type(callee).__mro__ or _only_calls_a_pass(callee):
         return
     if inspect.isroutine(callee):
-        follow(callee, begin_function, callee.__name__)
+        follow(callee, begin_function, callee.__name__, role=_followed_role)
     elif isinstance(callee, torch.nn.Module):
-        follow_method(type(callee), "forward", begin_pass)
+        follow_method(type(callee), "forward", begin_pass, _followed_role)
     elif callable(callee):
-        follow_method(type(callee), "__call__", begin_pass)
+        follow_method(type(callee), "__call__", begin_pass, _followed_role)
 
 
 def _only_calls_a_pass(callee: Any) -> bool:

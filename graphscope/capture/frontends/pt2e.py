@@ -1,7 +1,10 @@
 """The hooks on torchao's quantization."""
 
-from graphscope.capture.frontends.passes import begin_stage, functions, request_pass
-from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall
+from collections.abc import Sequence
+
+from graphscope.capture.frontends.passes import as_pass, begin_stage, functions, request_pass
+from graphscope.capture.frontends.unchanged import nothing, same_graph
+from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, Role, Unchanged
 from graphscope.capture.steps.requests import Request
 from graphscope.capture.steps.tree import StepTree
 from graphscope.model.traits import (
@@ -18,8 +21,18 @@ _QUANTIZER = "torchao.quantization.pt2e.quantizer.quantizer"
 
 
 def begin_phase(tree: StepTree, call: HookedCall) -> Request | None:
-    name = f"{type(call.instance).__name__}.{call.name}"
-    return request_pass(tree, call, name, call.find_target())
+    return request_pass(tree, call, _phase_name(call), call.find_target())
+
+
+def _phase_name(call: HookedCall) -> str:
+    return f"{type(call.instance).__name__}.{call.name}"
+
+
+def _phase(method: str, skipped: Unchanged) -> Hook:
+    def role(call: HookedCall, running: Sequence[Role]) -> Role | None:
+        return as_pass(call, _phase_name(call), skipped)
+
+    return Hook(_QUANTIZER, f"Quantizer.{method}", begin_phase, role=role)
 
 
 def begin_eager(tree: StepTree, call: HookedCall) -> Request:
@@ -34,17 +47,29 @@ def hooks() -> list[AnyHook]:
         Hook(_FLOW, "prepare_pt2e", begin_stage, (NARROWS_TYPES, OBSERVES)),
         Hook(_FLOW, "prepare_qat_pt2e", begin_stage, (NARROWS_TYPES, OBSERVES)),
         Hook(_FLOW, "convert_pt2e", begin_stage, (CONVERTS,)),
-        Hook(_QUANTIZER, "Quantizer.transform_for_annotation", begin_phase),
-        Hook(_QUANTIZER, "Quantizer.annotate", begin_phase),
-        Hook(_QUANTIZER, "Quantizer.validate", begin_phase),
-        *functions(_FLOW, "_fuse_conv_bn_", "_fuse_linear_bn_", "prepare"),
-        *functions(_FLOW, "_fuse_conv_bn_qat", "_fold_conv_bn_qat", traits=(SWITCHES_TRAINING,)),
+        _phase("transform_for_annotation", same_graph),
+        _phase("annotate", same_graph),
+        _phase("validate", nothing),
+        *functions(_FLOW, "_fuse_conv_bn_", "_fuse_linear_bn_", "constant_fold", skipped=nothing),
+        *functions(
+            _FLOW,
+            "_fuse_conv_bn_qat",
+            "_fold_conv_bn_qat",
+            skipped=same_graph,
+            traits=(SWITCHES_TRAINING,),
+        ),
         *functions(
             _MODES,
             "_move_exported_model_to_eval",
             "_move_exported_model_to_train",
+            skipped=same_graph,
             traits=(SWITCHES_TRAINING,),
         ),
-        *functions(_FLOW, "_convert_to_reference_decomposed_fx"),
-        *functions(_FLOW, "constant_fold", "reference_representation_rewrite"),
+        *functions(
+            _FLOW,
+            "prepare",
+            "_convert_to_reference_decomposed_fx",
+            "reference_representation_rewrite",
+            skipped=same_graph,
+        ),
     ]

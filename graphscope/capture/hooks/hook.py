@@ -1,7 +1,7 @@
 """The rows of a front end's table, and one call of a function that a row names."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,9 +11,33 @@ from graphscope.capture.steps.requests import CalleeId, Request, StepRequest
 from graphscope.capture.steps.tree import StepTree
 from graphscope.capture.steps.untraced import untraced
 from graphscope.model import Kind
+from graphscope.model.traits import SKIPPED
 
 Begin: TypeAlias = "Callable[[StepTree, HookedCall], Request | None]"
 """Runs before the hooked function, and says what to record of the call. None is nothing."""
+Unchanged: TypeAlias = Callable[["HookedCall"], Any]
+"""Gives what a call would return if it left its graph as it is."""
+
+
+class Pass(NamedTuple):
+    """A call that `gs.skip` can leave out."""
+
+    name: str
+    callee_id: CalleeId
+    unchanged: Callable[[], Any]
+
+
+class Runner(NamedTuple):
+    """A call that runs passes, or that gives a list of them."""
+
+    expects: Unchanged | None = None
+    """What it wants back from a user's function that does nothing."""
+    returned: Callable[[Any], None] | None = None
+
+
+Role: TypeAlias = Pass | Runner
+FindRole: TypeAlias = Callable[["HookedCall", Sequence[Role]], Role | None]
+"""Says what a call is to `gs.skip`, given the roles of the calls around it, outermost first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +62,16 @@ class Hook:
     """For a function that every backward calls, in any thread: whether this call compiles."""
     optional_package: str = ""
     """A package around `module` that an installation may lack altogether, as it may a backend."""
+    role: FindRole | None = None
+    """Without one, its calls cannot be skipped."""
 
 
 @dataclass(frozen=True, slots=True)
 class NodeHook:
-    """A function that makes or edits single nodes. If it has moved, the trace has a gap."""
+    """A function that gets a wrapper of its own, as those that make or edit single nodes do.
+
+    If it has moved, the trace has a gap.
+    """
 
     module: str
     path: str
@@ -77,7 +106,7 @@ class HookedFunction:
 
 
 class HookedCall:
-    __slots__ = ("args", "function", "kwargs")
+    __slots__ = ("args", "function", "is_skipped", "kwargs")
 
     @untraced
     def __init__(
@@ -86,6 +115,7 @@ class HookedCall:
         self.function = function
         self.args = args
         self.kwargs = kwargs
+        self.is_skipped = False
 
     def __getitem__(self, name: str) -> Any:
         """The argument for a parameter that the hook `reads`."""
@@ -134,6 +164,8 @@ class HookedCall:
         """Asks for a step. What `fields` leaves out is taken from the call."""
         if "target" not in fields:
             fields["target"] = self.find_target()
+        if self.is_skipped:
+            fields["traits"] = (SKIPPED,)
         fields.setdefault("callee_id", self.callee_id)
         fields.setdefault("traits", self.traits)
         fields.setdefault("callee", self.function.callee)

@@ -1,15 +1,16 @@
-"""Puts the hooks in place for the first recording, and removes them after the last."""
+"""Keeps the hooks in place for as long as there is a recording or a `gs.skip` block."""
 
 import os
 import threading
 from collections.abc import Mapping, Sequence
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from graphscope.capture.hooks.hook import (
     AnyHook,
     Begin,
+    FindRole,
     Hook,
     HookedCall,
     HookedFunction,
@@ -26,6 +27,9 @@ from graphscope.capture.hooks.listeners import (
 )
 from graphscope.capture.hooks.patching import Function, Patches, definer_of, function_of, hidden
 from graphscope.capture.hooks.resolve import HookMovedError, module_has_moved, not_there, resolve
+from graphscope.capture.hooks.skipping import Skip
+
+T = TypeVar("T")
 
 _lock = threading.RLock()
 _patches = Patches()
@@ -45,12 +49,12 @@ if hasattr(os, "register_at_fork"):  # Windows has no fork.
 
 def attach(listener: Listener, hooks: Sequence[AnyHook]) -> None:
     with _lock:
+        was_needed = _are_hooks_needed()
         Process.listeners += (listener,)
         for text in _moved:
             listener.hook_has_moved(text)
-        if len(Process.listeners) == 1:
-            modules = list(dict.fromkeys(hook.module for hook in hooks))
-            _patches.each_module(modules, partial(_hook_module, hooks=hooks))
+        if not was_needed:
+            _place_all(hooks)
     THREAD.listeners.set((*THREAD.listeners.get(), listener))
 
 
@@ -58,9 +62,39 @@ def detach(listener: Listener) -> None:
     THREAD.listeners.set(_without(THREAD.listeners.get(), listener))
     with _lock:
         Process.listeners = _without(Process.listeners, listener)
-        if not Process.listeners:
-            _moved.clear()
-            _patches.undo()
+        _undo_if_unneeded()
+
+
+def attach_skip(skip: Skip, hooks: Sequence[AnyHook]) -> None:
+    with _lock:
+        was_needed = _are_hooks_needed()
+        Process.skips += (skip,)
+        if not was_needed:
+            _place_all(hooks)
+    THREAD.skips.set((*THREAD.skips.get(), skip))
+
+
+def detach_skip(skip: Skip) -> None:
+    skip.has_ended = True
+    THREAD.skips.set(_without(THREAD.skips.get(), skip))
+    with _lock:
+        Process.skips = _without(Process.skips, skip)
+        _undo_if_unneeded()
+
+
+def _are_hooks_needed() -> bool:
+    return bool(Process.listeners or Process.skips)
+
+
+def _place_all(hooks: Sequence[AnyHook]) -> None:
+    modules = list(dict.fromkeys(hook.module for hook in hooks))
+    _patches.each_module(modules, partial(_hook_module, hooks=hooks))
+
+
+def _undo_if_unneeded() -> None:
+    if not _are_hooks_needed():
+        _moved.clear()
+        _patches.undo()
 
 
 def report_moved_modules(listener: Listener, hooks: Sequence[AnyHook]) -> None:
@@ -69,24 +103,26 @@ def report_moved_modules(listener: Listener, hooks: Sequence[AnyHook]) -> None:
             listener.hook_has_moved(f"the module {hook.module} is not there to be hooked")
 
 
-def follow(callee: Any, begin: Begin, name: str, traits: tuple[str, ...] = ()) -> None:
+def follow(
+    callee: Any, begin: Begin, name: str, traits: tuple[str, ...] = (), role: FindRole | None = None
+) -> None:
     """Hooks a function that was found at run time, such as a user's pass."""
-    _redirect(callee, Hook("", name, begin, traits), None, {})
+    _redirect(callee, Hook("", name, begin, traits, role=role), None, {})
 
 
-def follow_method(cls: type, name: str, begin: Begin) -> None:
+def follow_method(cls: type, name: str, begin: Begin, role: FindRole | None = None) -> None:
     """Hooks the method through which an object that was found at run time is called."""
-    _redirect_method(cls, name, Hook("", name, begin, whole_object=True), {})
+    _redirect_method(cls, name, Hook("", name, begin, whole_object=True, role=role), {})
 
 
-def _without(listeners: tuple[Listener, ...], listener: Listener) -> tuple[Listener, ...]:
-    return tuple(other for other in listeners if other is not listener)
+def _without(blocks: tuple[T, ...], block: T) -> tuple[T, ...]:
+    return tuple(other for other in blocks if other is not block)
 
 
 def _hook_module(module: ModuleType, hooks: Sequence[AnyHook]) -> None:
     with _lock:
         for hook in hooks:
-            if hook.module == module.__name__ and Process.listeners:
+            if hook.module == module.__name__ and _are_hooks_needed():
                 try:
                     _place(hook, module)
                 except HookMovedError as error:
@@ -141,7 +177,7 @@ def _redirect(
         return _recorded(original, function)
 
     with _lock:
-        if Process.listeners:
+        if _are_hooks_needed():
             _patches.redirect(function_of(callee), wrap)
 
 
@@ -154,9 +190,14 @@ def _recorded(original: Function, function: HookedFunction) -> Function:
             if not THREAD.is_suspended:
                 for listener in Process.listeners:
                     listener.ran_elsewhere()
-            return original(*args, **kwargs)
-        with Listening(HookedCall(function, args, kwargs)) as listening:
-            listening.result = original(*args, **kwargs)
+            if not THREAD.skips.get():
+                return original(*args, **kwargs)
+        call = HookedCall(function, args, kwargs)
+        with Listening(call) as listening:
+            if call.is_skipped:
+                listening.result = listening.stand_in()
+            else:
+                listening.result = original(*args, **kwargs)
         return listening.result
 
     compiles_backward = function.hook.compiles_backward

@@ -20,6 +20,7 @@ class RunningStep(OpenStep):
     request: StepRequest
     given: list[LiveGraph]
     began_at: float
+    cpu_at_begin: float
     handled: BaseException | None = None
     """The exception in whose `except` block it began."""
     inner_error: BaseException | None = None

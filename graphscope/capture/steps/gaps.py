@@ -18,6 +18,8 @@ class Gaps:
         self._unplaced: dict[str, None] = {}
         self._warned_causes: set[str] = set()
         self._users_file, self._users_line = _users_place()
+        self.warns = True
+        """False for a recording that the user's code did not ask for, and so must not notice."""
 
     def add(self, text: str, *, warn: bool = True) -> None:
         """Adds a gap of the whole trace."""
@@ -54,7 +56,7 @@ class Gaps:
         return texts
 
     def _warn(self, text: str, causes: set[str]) -> None:
-        if causes & self._warned_causes:
+        if not self.warns or causes & self._warned_causes:
             return
         self._warned_causes |= causes
         message = f"graphscope: {text}. The lowering is not affected; the trace has a gap."

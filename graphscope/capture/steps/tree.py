@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from graphscope.capture.snapshot.reader import SnapshotReader
 from graphscope.capture.snapshot.targets import LiveGraph, live_graphs_of
 from graphscope.capture.steps.calls import CallStack, RunningCall, RunningStep
+from graphscope.capture.steps.cpu_clock import CPU_CLOCK
 from graphscope.capture.steps.discards import Discards
 from graphscope.capture.steps.draft import Draft
 from graphscope.capture.steps.edit_detector import differs
@@ -83,7 +84,9 @@ class StepTree:
                 step = self.draft.steps[running.index]
                 if step.after is None:
                     failure = failure_of(interrupt, None, None)
-                    self.draft.amend(step.index, after=step.before, error=failure)
+                    self.draft.amend(
+                        step.index, after=step.before, error=failure, cpu_seconds=_cpu_of(running)
+                    )
                 self.draft.add_gap(step.index, CUT_SHORT)
             self._pop()
 
@@ -192,6 +195,7 @@ class StepTree:
             request=request,
             given=given,
             began_at=self.clock,
+            cpu_at_begin=CPU_CLOCK.now(),
             handled=sys.exc_info()[1],
         )
         call = RunningCall(token, request, running)
@@ -269,7 +273,7 @@ class StepTree:
         target = self._read_result(running, result, error)
         after = self.tracker.snapshot_of(running.graphs)
         seconds = max(0.0, self.clock - running.began_at)
-        self.draft.amend(running.index, after=after, seconds=seconds)
+        self.draft.amend(running.index, after=after, seconds=seconds, cpu_seconds=_cpu_of(running))
         if error is not None:
             self._note_failure(running, error)
         else:
@@ -325,6 +329,8 @@ class StepTree:
             if step.after is not None and late.method in step.after.methods:
                 after = with_part(step.after, (late.method,), late.after)
                 self.draft.amend(index, after=after, seconds=step.seconds + late.seconds)
+            if step.cpu_seconds is not None and late.cpu_seconds is not None:
+                self.draft.amend(index, cpu_seconds=step.cpu_seconds + late.cpu_seconds)
             index = step.parent
 
     def _pop(self) -> None:
@@ -349,6 +355,10 @@ class StepTree:
 def _program_of(step: Step) -> int:
     assert step.program is not None
     return step.program
+
+
+def _cpu_of(running: RunningStep) -> float:
+    return max(0.0, CPU_CLOCK.now() - running.cpu_at_begin)
 
 
 def _came_from_inside(running: RunningStep, error: BaseException) -> bool:

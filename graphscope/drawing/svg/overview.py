@@ -13,7 +13,6 @@ from graphscope.drawing.svg.theme import stylesheet
 
 _CARD, _GAP, _LINE = 500, 14, 18
 _WIDTH = 2 * _CARD + 3 * _GAP
-_INNER = _CARD - 2 * _GAP
 _NAME_COLUMN = 196
 _BASELINE = 13
 _LONGEST_TEXT = 4000
@@ -49,6 +48,8 @@ def paint_overview(overview: Overview) -> str:
             page.bottom += 8
             page.write(section.name, _GAP, _WIDTH * 3 // 4, "g-t")
         _paint_section(page, section)
+    if overview.passes:
+        _paint_side_by_side(page, [overview.passes], _WIDTH - 2 * _GAP)
     if overview.first_diff:
         _paint_excerpt(page, overview.first_diff)
     height = page.bottom
@@ -128,49 +129,52 @@ def _paint_section(page: _Column, section: Section) -> None:
     if section.changes:
         _paint_table(page, section.changes)
     for start in range(0, len(section.cards), 2):
-        _paint_side_by_side(page, section.cards[start : start + 2])
+        _paint_side_by_side(page, section.cards[start : start + 2], _CARD)
 
 
-def _paint_side_by_side(page: _Column, cards: Sequence[Card]) -> None:
-    columns = [_card(card) for card in cards]
+def _paint_side_by_side(page: _Column, cards: Sequence[Card], card_width: int) -> None:
+    columns = [_card(card, card_width - 2 * _GAP) for card in cards]
     height = max(column.bottom for column in columns)
-    box = rect(Rect(0, 0, _CARD, height), "g-box", 8)
+    box = rect(Rect(0, 0, card_width, height), "g-box", 8)
     for number, column in enumerate(columns):
-        place = f"{_GAP + number * (_CARD + _GAP)} {page.bottom}"
+        place = f"{_GAP + number * (card_width + _GAP)} {page.bottom}"
         page.parts.append(f'<g transform="translate({place})">{box}{"".join(column.parts)}</g>')
     page.bottom += height + _GAP
 
 
-def _card(card: Card) -> _Column:
+def _card(card: Card, inner: int) -> _Column:
     column = _Column(50 if card.headline else 26)
     column.parts.append(text(_GAP, 22, "g-h g-note", f"{card.topic.upper()} {card.side}"))
     column.parts.append(text(_GAP, 46, "g-t g-large", card.headline))
-    column.write(card.caption, _GAP, _INNER)
+    column.write(card.caption, _GAP, inner)
     if card.chart:
         height = charts.height(card.chart)
-        place = f'x="{_GAP}" y="{column.bottom + 4}" width="{_INNER}" height="{height}"'
+        place = f'x="{_GAP}" y="{column.bottom + 4}" width="{inner}" height="{height}"'
         column.parts.append(f"<svg {place}>{charts.paint_chart(card.chart, links=False)}</svg>")
         column.bottom += height + 10
     for row in card.first_rows:
-        _paint_row(column, row)
-    column.write(card.more_rows, _GAP, _INNER)
-    column.write(card.note, _GAP, _INNER)
+        _paint_row(column, row, inner)
+    column.write(card.more_rows, _GAP, inner)
+    column.write(card.note, _GAP, inner)
     column.bottom += 10
     return column
 
 
-def _paint_row(column: _Column, row: Row) -> None:
+def _paint_row(column: _Column, row: Row, inner: int) -> None:
     name, *others = (cell.text for cell in row.cells)
     words = " — ".join(others)
-    left = _GAP + _NAME_COLUMN
+    name_room = _NAME_COLUMN * inner // (_CARD - 2 * _GAP)
+    left = _GAP + name_room
     beside = _Column(column.bottom)
     if row.share is None:
-        beside.write(words, left, _INNER - _NAME_COLUMN)
+        beside.write(words, left, inner - name_room)
     else:
-        room = _INNER - _NAME_COLUMN - width("000.0 MB · stored twice", PLAIN)
+        room = (
+            inner - name_room - width("000.0 MB · stored twice", PLAIN) * name_room // _NAME_COLUMN
+        )
         bar = Rect(left, beside.bottom + 4, max(round(row.share * room), 2), 10)
         beside.parts.append(rect(bar, "g-hot" if row.hot else "g-cool", 2))
-        beside.write(words, _CARD - _GAP, _INNER, "g-p g-end")
-    column.write(name, _GAP, _NAME_COLUMN - 8, "g-p g-blue")
+        beside.write(words, _GAP + inner, inner, "g-p g-end")
+    column.write(name, _GAP, name_room - 8, "g-p g-blue")
     column.parts += beside.parts
     column.bottom = max(column.bottom, beside.bottom)

@@ -1,0 +1,99 @@
+"""`skip`: the context manager that leaves passes out."""
+
+import inspect
+from contextlib import AbstractContextManager
+from types import TracebackType
+from typing import TYPE_CHECKING
+
+from graphscope.analysis.facts.passes import skip_note
+from graphscope.api.naming import not_found
+from graphscope.model import GraphscopeError
+from graphscope.model.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from graphscope.capture.hooks.skipping import Skip
+
+
+class _SkipBlock(AbstractContextManager[None, None]):
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._names = names
+        self._entered: list[Skip] = []
+
+    def __enter__(self) -> None:
+        from graphscope.capture.hooks import install
+        from graphscope.capture.hooks.skipping import Skip
+        from graphscope.capture.recorder import all_hooks
+
+        block = Skip(self._names)
+        try:
+            install.attach_skip(block, all_hooks())
+        except BaseException:
+            install.detach_skip(block)
+            raise
+        self._entered.append(block)
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        from graphscope.capture.frontends import compile_caches
+        from graphscope.capture.hooks import install
+
+        block = self._entered.pop()
+        install.detach_skip(block)
+        compile_caches.forget(block.compiled)
+        if error is None:
+            _require_all_skipped(block)
+        elif isinstance(error, Exception):
+            note_skipped(error, list(block.skipped))
+
+
+def note_skipped(error: Exception, names: list[str]) -> None:
+    """An exception that leaves both a block and a recording gets the note once."""
+    if names and not isinstance(error, GraphscopeError):
+        notes = vars(error).setdefault("__notes__", [])
+        if (note := skip_note(names)) not in notes:
+            notes.append(note)
+
+
+def _require_all_skipped(block: "Skip") -> None:
+    complaints = [_complaint(block, name) for name in block.unused_names]
+    if complaints:
+        raise NotFoundError("\n".join(complaints))
+
+
+def _complaint(block: "Skip", name: str) -> str:
+    if name in block.others:
+        return (
+            f"gs.skip cannot leave out {name!r}, which ran as usual: it is no pass, or what "
+            "follows needs its result. Name a pass that runs inside it; `trace.passes` lists them."
+        )
+    if not block.passes:
+        return f"gs.skip found no pass named {name!r}: no pass ran inside the block, in its thread."
+    return f"gs.skip found {not_found('pass', name, sorted(block.passes))}"
+
+
+def skip(*names: str) -> AbstractContextManager[None]:
+    """Inside the `with` block, the passes of these names leave the graph as it is.
+
+    A name is that of a step, as `trace.find` takes it. This works with or without a recording.
+    As the block ends, it raises if one of the names was that of no pass that ran.
+    """
+    if not names:
+        raise GraphscopeError('gs.skip needs the name of a pass, as in gs.skip("MyPass")')
+    for name in names:
+        if not isinstance(name, str) or not name:
+            raise GraphscopeError(
+                f"gs.skip takes each name as a non-empty string, not {name!r}{_advice_on(name)}"
+            )
+    return _SkipBlock(tuple(dict.fromkeys(names)))
+
+
+def _advice_on(given: object) -> str:
+    if inspect.isclass(given) or inspect.isfunction(given):
+        return f"; pass {given.__name__!r}"
+    if isinstance(given, list | tuple | set):
+        return "; write gs.skip(*names)"
+    return ""
