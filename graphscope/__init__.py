@@ -10,6 +10,7 @@ from graphscope.api.comparison import Comparison
 from graphscope.api.diff import Diff
 from graphscope.api.findings import Finding
 from graphscope.api.functions import compare, diff, load, show, snapshot
+from graphscope.api.own_rules import rule
 from graphscope.api.recording import record, step
 from graphscope.api.repro import Repro, shrink
 from graphscope.api.rows import Delegate, History
@@ -18,12 +19,16 @@ from graphscope.api.step import Step
 from graphscope.api.summary import Summary
 from graphscope.api.trace import Trace
 from graphscope.model import GraphscopeError
+from graphscope.plugins.backend import Backend, QuantMeta, ReasonTable
+from graphscope.plugins.blob import BlobContents
 
 # In a notebook the explorer is about to be shown, and its first picture should not wait for this.
 if TYPE_CHECKING or "ipykernel" in sys.modules:
     from graphscope.explorer.widget import Explorer
 
 __all__ = [
+    "Backend",
+    "BlobContents",
     "Comparison",
     "Delegate",
     "Diff",
@@ -32,6 +37,8 @@ __all__ = [
     "GraphscopeError",
     "History",
     "Node",
+    "QuantMeta",
+    "ReasonTable",
     "Repro",
     "Snapshot",
     "Step",
@@ -41,6 +48,7 @@ __all__ = [
     "diff",
     "load",
     "record",
+    "rule",
     "show",
     "shrink",
     "snapshot",

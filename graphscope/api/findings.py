@@ -42,10 +42,7 @@ def finding_rows(
     analysis: Analysis,
     findings: Sequence[model.Finding],
     step_at: Callable[[int], Step],
-    *,
-    built_in: bool = True,
 ) -> list[Finding]:
-    """A user's own rule is not `built_in`, and has no advice even if it has such a rule's name."""
     rows = [
         Finding(
             rule=finding.rule,
@@ -54,7 +51,7 @@ def finding_rows(
             nodes=list(finding.nodes),
             message=finding.message,
             key=key,
-            advice=_advice(analysis, finding) if built_in else None,
+            advice=_advice(analysis, finding),
             sources=source_lines(analysis, finding),
             keep=pass_to_keep(analysis, finding),
         )

@@ -9,6 +9,7 @@ from graphscope.analysis.rules.keep import keep_argument
 from graphscope.analysis.timeline import Timeline
 from graphscope.api.naming import not_found
 from graphscope.model import GraphscopeError, Recording, Step
+from graphscope.model.traits import GENERATES_KERNELS
 
 if TYPE_CHECKING:
     from graphscope.experiments.rerun.kept import KeptStep
@@ -51,6 +52,8 @@ class Kept:
         subject = f"step {step.index} ({step.name})"
         if step.before is None or step.kind in ("unattributed", "query"):
             return f"{subject} is no call that was given a graph, so it cannot be kept"
+        if GENERATES_KERNELS in step.traits:
+            return f"{subject} works on Inductor's own IR and not on a graph, so it cannot be kept"
         again = f"run the lowering inside gs.record({keep_argument(step.name)})"
         if self.is_from_a_file:
             return f"{subject} is not kept, since a file holds no live graphs; {again}"

@@ -8,8 +8,10 @@ from graphscope.api.diff import Diff
 from graphscope.api.display import Explorable
 from graphscope.api.keeping import Kept
 from graphscope.api.naming import signs
+from graphscope.api.pass_test import SavedTest, save_test
 from graphscope.api.snapshot import Node, Recorded, Snapshot
 from graphscope.api.values import value_readers, values_of
+from graphscope.formats.paths import StrPath
 from graphscope.model.text import visible
 
 if TYPE_CHECKING:
@@ -111,6 +113,10 @@ class Step(Explorable):
     def values(self, path: str | Node) -> tuple[Any, Any]:
         """`(before, after)`: that node's tensors on either side. None for a side that lacks it."""
         return values_of(self._kept, self._trace._analysis, self.index, path)
+
+    def save_test(self, path: StrPath) -> SavedTest:
+        """Writes a pytest file for this pass alone, on a small graph with random tensors."""
+        return save_test(self._kept, self._trace._analysis, self.index, path)
 
     @property
     def _kept(self) -> "KeptStep":

@@ -15,7 +15,6 @@ from graphscope.analysis.facts.runtime_log import Subject
 from graphscope.analysis.facts.timing import TimingRow
 from graphscope.analysis.figures import Figures
 from graphscope.analysis.reports import tables
-from graphscope.analysis.rules.own_rule import own_rule
 from graphscope.analysis.wording import NO_STEPS, counted, first_sentence
 from graphscope.api import answers, compiles, loading
 from graphscope.api.checks import CheckRow, check_rows
@@ -23,6 +22,7 @@ from graphscope.api.display import Explorable, Rows
 from graphscope.api.findings import Finding, finding_rows
 from graphscope.api.keeping import Kept
 from graphscope.api.naming import not_found
+from graphscope.api.own_rules import analysis_with_rules, checked
 from graphscope.api.rows import Delegate, Event, History, NotDelegated
 from graphscope.api.sharing import offline_page, without_source
 from graphscope.api.snapshot import Node, Snapshot
@@ -107,21 +107,7 @@ class Trace(Explorable):
 
         Each is on the innermost step after which the fault lasts, as for the built-in rules.
         """
-        name = getattr(rule, "__name__", type(rule).__name__)
-
-        def breaking(graph: model.Graph) -> list[str]:
-            given = rule(Snapshot(graph, "snapshot", self))
-            if given is None:
-                return []
-            nodes = list(given) if isinstance(given, Iterable) else [given]
-            for node in nodes:
-                if not isinstance(node, Node):
-                    raise model.GraphscopeError(f"the rule {name} must give Nodes, not {node!r}")
-            return [node.path for node in nodes]
-
-        found = own_rule(self._analysis, name, breaking)
-        in_order = sorted(found, key=lambda finding: finding.step)
-        return finding_rows(self._analysis, in_order, self._step, built_in=False)
+        return finding_rows(self._analysis, checked(self, rule), self._step)
 
     @property
     def gaps(self) -> list[str]:
@@ -267,7 +253,7 @@ class Trace(Explorable):
     def _analysis(self) -> Analysis:
         recording = self._source()
         if self._latest is None or self._latest.recording is not recording:
-            self._latest = Analysis(recording)
+            self._latest = analysis_with_rules(recording)
         return self._latest
 
     def _shareable(self, source: bool) -> model.Recording:

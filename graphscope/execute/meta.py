@@ -40,7 +40,9 @@ def fused_activation(node: fx.Node, keys: Iterable[str]) -> tuple[float, float] 
     for key in keys:
         limits = node.meta.get(key)
         if limits is not None and _is_arithmetic(node):
-            return float(limits.output_min), float(limits.output_max)
+            is_pair = isinstance(limits, tuple | list)
+            low, high = limits if is_pair else (limits.output_min, limits.output_max)
+            return float(low), float(high)
     return None
 
 

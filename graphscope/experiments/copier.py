@@ -54,13 +54,15 @@ class Copier:
 
     def copy(self, value: T) -> T:
         """What leads to no graph is shared, unless it is a container, a tensor or a module."""
-        return self._finished(self._if_needed, value)
+        with isolated():
+            twin: T = self._if_needed(value)
+            while self._new_modules:
+                _recompile(self._new_modules.pop())
+        return twin
 
-    def copy_of_object(self, value: T) -> T:
-        """As `copy`, but `value` itself has a copy in any case: a pass may keep state."""
-        if isinstance(value, nn.Module | types.FunctionType | types.MethodType | functools.partial):
-            return self.copy(value)
-        return self._finished(lambda whole: self._object(whole, self._if_needed), value)
+    def include(self, pass_: object) -> None:
+        """A pass that is an object may keep state. So it has a copy, whatever it leads to."""
+        self._holders.pass_ = pass_
 
     def known(self, value: T) -> T:
         """The copy that `value` has got as a part of something else, or else `value` itself."""
@@ -70,13 +72,6 @@ class Copier:
     def stand_in(self, original: Any, twin: Any) -> None:
         """From now on, whatever refers to `original` refers to `twin` in its copy."""
         self._enter(original, twin)
-
-    def _finished(self, copy_value: Copy, value: T) -> T:
-        with isolated():
-            twin: T = self._memo[id(value)] if id(value) in self._memo else copy_value(value)
-            while self._new_modules:
-                _recompile(self._new_modules.pop())
-        return twin
 
     def _enter(self, original: Any, twin: T) -> T:
         self._originals.append(original)
@@ -184,6 +179,7 @@ class Copier:
         for name, field in list(fields.items()):
             own_fields[name] = inner(field)
         if isinstance(twin, fx.GraphModule):
+            type(twin).__name__ = kind.__name__
             self._new_modules.append(twin)
         return twin
 

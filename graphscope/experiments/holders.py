@@ -32,6 +32,8 @@ _MOST_HOPS = 6
 
 class Holders:
     def __init__(self) -> None:
+        self.pass_: Any = None
+        """It has a copy in any case, so what refers to it needs one too."""
         self._harmless: dict[int, Any] = {}
         """By their ids, the objects from which no graph was reached."""
 
@@ -39,7 +41,7 @@ class Holders:
         seen = {id(value): value}
         reached = [value]
         for _ in range(_MOST_HOPS):
-            if any(issubclass(type(part), _OF_A_GRAPH) for part in reached):
+            if any(map(self._has_a_copy, reached)):
                 return True
             further = {id(inner): inner for part in reached for inner in _parts(part)}
             new = further.keys() - seen.keys() - self._harmless.keys()
@@ -48,6 +50,9 @@ class Holders:
         if not reached:
             self._harmless |= seen
         return False
+
+    def _has_a_copy(self, value: Any) -> bool:
+        return issubclass(type(value), _OF_A_GRAPH) or (value is self.pass_ and value is not None)
 
 
 def attributes(value: Any) -> dict[str, Any] | None:

@@ -51,6 +51,8 @@ def _entry(content: Content, step: Step) -> Json:
         "seconds": round(step.seconds, 6) if content.has_history else None,
         **_result(step, counts, _severities(content.findings_of(step.index))),
         "gap": bool(step.gaps),
+        "kept": step.index in content.values,
+        "skipped": step.skipped,
         "plain": is_plain(step),
         "remarked": bool(step.remarks),
         "sides": content.sides_of(step) if step.index in content.one_sided else None,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from graphscope import model as m
 from graphscope.model import FrozenDict, Ref, Text, pte
+from graphscope.model.backend import BackendFacts, QuantMeta
 from graphscope.model.metric import Runs
 from graphscope.model.step import PatternMatch
 
@@ -20,6 +21,7 @@ AWKWARD = FrozenDict(
     strings=("x", Ref("x"), Text("x"), "", "\ud800", "модель\n\x1b[2J"),
     by_node=FrozenDict({Ref("x"): (), "weight": FrozenDict()}),
 )
+FOLDED = QuantMeta("by_node", "input", True, FrozenDict(zero_point=("zp",)), True)
 
 
 def call(name, operator, /, *args, **fields):
@@ -48,6 +50,7 @@ def every_field():
         ),
         type=m.TupleType((MATRIX, None, m.OtherType("int"))),
         meta=AWKWARD,
+        quant_meta=(FOLDED,),
         tag="tag0",
         module=("block", "block.noise"),
         source=m.Source("/project/net.py", 12, "return x.normal_(std=self.table)"),
@@ -151,6 +154,8 @@ def every_field():
                 0, 4.5, (m.Layer(("run",), 4.5, 5.0, "It clips.", 3.0, 40.0),), "no", "2 batches"
             ),
         ),
+        backends=(BackendFacts(("Demo",), ("bad type",), (FOLDED,), ("a::",), ("a.nop",), True),),
+        rule_packages=("demo",),
         crashed=True,
         interrupted=True,
         incomplete=True,
@@ -162,10 +167,18 @@ def every_field():
             (m.Counts(2, 1, 3, 4), m.Counts()),
             (
                 m.Finding(
-                    "pass-raised", "error", 1, ("noise",), "Demo raised.", (source,), "Mend it."
+                    "pass-raised",
+                    "error",
+                    1,
+                    ("noise",),
+                    "Demo raised.",
+                    (source,),
+                    "Mend it.",
+                    True,
                 ),
             ),
             ("a rule failed",),
+            ("demo:no_noise",),
         ),
         programs=(m.Program(model="Net"), m.Program((m.Parent(0, 0, "forward"),))),
     )

@@ -4,6 +4,7 @@ import json
 
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Finding
+from graphscope.model.traits import GENERATES_KERNELS
 
 
 def pass_to_keep(timeline: Timeline, finding: Finding) -> str | None:
@@ -11,7 +12,7 @@ def pass_to_keep(timeline: Timeline, finding: Finding) -> str | None:
     step = timeline.steps[finding.step]
     if finding.severity == "note" or step.kind != "pass" or step.before is None:
         return None
-    return step.name
+    return None if GENERATES_KERNELS in step.traits else step.name
 
 
 def keep_argument(name: str) -> str:

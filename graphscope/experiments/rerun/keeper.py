@@ -23,9 +23,8 @@ from graphscope.experiments.rerun.pass_call import PassCall
 from graphscope.experiments.rerun.reaching import inputs_reaching
 from graphscope.experiments.rerun.worth import Worth, worth_of
 from graphscope.experiments.stored_weights import StoredWeights, view_like
-from graphscope.model import Graph, Recording
+from graphscope.model import Graph, Recording, traits
 from graphscope.model.collector import collector_paused
-from graphscope.model.traits import CHANGES_VALUES, NARROWS_TYPES, QUANTIZES, SWITCHES_TRAINING
 from graphscope.verify.types.stale_types import TypeInstrument
 from graphscope.verify.values.checked_step import CheckedStep
 from graphscope.verify.values.state import CheckedMethod, State
@@ -33,8 +32,15 @@ from graphscope.verify.values.values import ValueInstrument
 
 MOST_RUNS = 16
 """Of one name. A backend's pass runs once in each delegate, and there may be hundreds."""
-_INHERITED = (NARROWS_TYPES, QUANTIZES, CHANGES_VALUES, SWITCHES_TRAINING)
-"""The traits that a step shares with those inside it."""
+_INHERITED = {
+    traits.NARROWS_TYPES: traits.NARROWS_TYPES,
+    traits.CHANGES_VALUES: traits.CHANGES_VALUES,
+    traits.SWITCHES_TRAINING: traits.SWITCHES_TRAINING,
+    traits.QUANTIZES: traits.QUANTIZES,
+    traits.OBSERVES: traits.QUANTIZES,
+    traits.CONVERTS: traits.QUANTIZES,
+}
+"""By a step's trait, the one that it gives the steps inside it."""
 
 
 @dataclass(eq=False)
@@ -71,7 +77,7 @@ class Keeper:
         context = current_context(self._at_start)
         step = self._values.running[-1]
         around = (trait for outer in self._values.running[:-1] for trait in outer.call.traits)
-        inherited = (trait for trait in around if trait in _INHERITED)
+        inherited = (_INHERITED[trait] for trait in around if trait in _INHERITED)
         with isolated(), collector_paused():
             state = self._own_state(step.before)
             program = _program_of(call, before)
@@ -113,6 +119,8 @@ class Keeper:
         return []
 
     def _wants(self, call: Call) -> bool:
+        if traits.GENERATES_KERNELS in call.traits:
+            return False
         names = call.index, call.name, call.name.rpartition(".")[2]
         return any(name in self._wanted for name in names)
 

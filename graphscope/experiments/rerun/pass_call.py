@@ -1,5 +1,6 @@
 """One call of a pass, with private copies of all that it reads."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from graphscope.capture.frontends.passes import pass_behind
 from graphscope.capture.snapshot.targets import LiveGraph, live_graph_of
 from graphscope.execute.inputs import Inputs
 from graphscope.execute.weights import programs_held_by
@@ -59,14 +61,19 @@ class PassCall:
         name = getattr(self.function, "__name__", "")
         return self.args[0] if hasattr(type(self.args[0]), name) else None
 
+    @property
+    def pass_(self) -> Any:
+        """The object or the function that is the pass."""
+        return pass_behind(self.function) if self.owner is None else self.owner
+
     def copy(self, copier: Copier | None = None) -> "PassCall":
         copier = copier or Copier()
+        if not inspect.isroutine(self.pass_):
+            copier.include(self.pass_)
         target, program = copier.copy((self.target, self.program))
-        if self.owner is not None:
-            copier.copy_of_object(self.owner)
         return replace(
             self,
-            function=self.function and copier.copy_of_object(self.function),
+            function=copier.copy(self.function),
             args=copier.copy(self.args),
             kwargs=copier.copy(self.kwargs),
             target=target,

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from graphscope.capture.frontends.passes import pass_behind
 from graphscope.capture.hooks.hook import Hook, HookedCall, HookedFunction
 from graphscope.capture.hooks.listeners import Listening, run_suspended
 from graphscope.capture.recorder import Recorder
@@ -72,13 +71,12 @@ def _as_step(call: PassCall) -> HookedCall:
     """Many passes are hooked only through the tool that calls them, so the step is made here."""
 
     def begin(tree: StepTree, hooked: HookedCall) -> StepRequest:
-        pass_ = call.owner if call.owner is not None else pass_behind(call.function)
         return hooked.step(
             call.name,
             "pass",
             target=call.target,
             weights=call.program,
-            callee_id=CalleeId(id(pass_)),
+            callee_id=CalleeId(id(call.pass_)),
         )
 
     hook = Hook("", call.name, begin, call.traits)

@@ -7,10 +7,11 @@ from itertools import permutations
 
 import torch
 
+from graphscope.execute.copies import identical
 from graphscope.model.node_values import Channels, Position, TensorDifference
 from graphscope.verify.rounding.closeness import close, measure, tolerance
 
-_BLOCK_ELEMENTS = 1 << 20
+_BLOCK_ELEMENTS = 1 << 17
 _MOST_PERMUTED_DIMS = 5
 _SAMPLES = 1024
 _MOST_RUNS = 64
@@ -21,6 +22,8 @@ def difference(before: torch.Tensor, after: torch.Tensor) -> TensorDifference | 
     """Or why their elements cannot be paired."""
     if before.numel() != after.numel():
         return "they have other shapes"
+    if identical(before, after):
+        return TensorDifference(0)
     one_is_float = before.is_floating_point() != after.is_floating_point()
     rearranged, after = _aligned(before, after)
     found = _elementwise(before, after)
@@ -85,12 +88,14 @@ def _distance(before: torch.Tensor, after: torch.Tensor) -> float:
 
 def _errors(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
     """Zero where two elements are equal or both NaN, and infinite where else one is not finite."""
-    are_equal = (old == new) | (old.isnan() & new.isnan())
-    errors = (old.double() - new.double()).abs().nan_to_num(nan=math.inf, posinf=math.inf)
+    errors = (old.double() - new.double()).abs()
     if not old.is_floating_point() and not new.is_floating_point():
         # A float64 cannot tell all large integers apart.
-        errors = errors.clamp(min=1)
-    return errors.masked_fill(are_equal, 0)
+        return errors.clamp(min=1).masked_fill(old == new, 0)
+    if errors.sum().isfinite():
+        return errors
+    are_equal = (old == new) | (old.isnan() & new.isnan())
+    return errors.nan_to_num(nan=math.inf, posinf=math.inf).masked_fill(are_equal, 0)
 
 
 def _error_blocks(before: torch.Tensor, after: torch.Tensor) -> Iterator[torch.Tensor]:

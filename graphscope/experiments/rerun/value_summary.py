@@ -94,9 +94,17 @@ def _notes(found: NodeValue, node: Node) -> Iterator[str]:
 def result_of(value: Any, quant: Sequence[QuantArgs] = ()) -> Result:
     is_complex = torch.is_tensor(value) and value.is_complex()
     remark = "the real and imaginary parts are a last dimension" if is_complex else ""
-    is_nested = torch.is_tensor(value) and value.is_nested
-    numbers = None if is_nested else as_numbers(value)
-    return Result(with_dim_order(type_of(value)), numbers, quant, remark)
+    return Result(with_dim_order(type_of(value)), _readable_numbers(value), quant, remark)
+
+
+def _readable_numbers(value: Any) -> torch.Tensor | None:
+    try:
+        numbers = as_numbers(value)
+        if numbers is not None:
+            next(blocks(numbers), None)
+    except RuntimeError:  # A nested tensor, or a packed type such as two float4 in a byte.
+        return None
+    return numbers
 
 
 def compare(before: Result | None, after: Result | None) -> ComparedTensors:
@@ -136,7 +144,8 @@ def _summary(result: Result) -> TensorSummary:
     share_of_mean = 0.0
     for block in blocks(result.numbers):
         finite = _finite(block)
-        nans += int(block.isnan().sum())
+        if len(finite) < block.numel():
+            nans += int(block.isnan().sum())
         finite_count += len(finite)
         if len(finite) > 0:
             extremes += [bound.item() for bound in finite.aminmax()]
@@ -154,8 +163,8 @@ def _summary(result: Result) -> TensorSummary:
 
 
 def _finite(block: torch.Tensor) -> torch.Tensor:
-    is_finite = block.isfinite()
-    return block.flatten() if is_finite.all() else block[is_finite]
+    # A sum takes a fraction of the time of a mask.
+    return block.flatten() if block.sum().isfinite() else block[block.isfinite()]
 
 
 def _histogram(
@@ -198,9 +207,17 @@ def _above_mask(tensors: Sequence[torch.Tensor], low: float, high: float) -> flo
 
 def _counts(numbers: torch.Tensor, edges: Sequence[float]) -> list[int]:
     """First of the elements below all bins, and then of each bin."""
-    lower_edges = torch.tensor([float(edge) for edge in edges[:-1]], dtype=torch.float64)
     counts = torch.zeros(len(edges), dtype=torch.int64)
     for block in blocks(numbers):
-        bins = torch.bucketize(_finite(block).double(), lower_edges, right=True)
-        counts += torch.bincount(bins, minlength=len(edges))
+        counts += torch.bincount(_bins(_finite(block), edges), minlength=len(edges))
     return counts.tolist()
+
+
+def _bins(values: torch.Tensor, edges: Sequence[float]) -> torch.Tensor:
+    """For each value, how many bins begin at or below it."""
+    if isinstance(edges, range):
+        return torch.bucketize(values, torch.tensor(edges[:-1], dtype=values.dtype), right=True)
+    # The range of the largest floats is itself out of range, and half of it is not.
+    low, high = edges[0] / 2, edges[-1] / 2
+    shares = (values.double() / 2 - low) / max(high - low, math.ulp(0))
+    return (shares * BINS + 1).clamp(0, BINS).long()

@@ -12,7 +12,8 @@ from graphscope.model.step import PatternMatch
 Fields = Mapping[type, tuple[str, ...]]
 
 KEPT: Fields = {
-    model.Recording: ("lineage", "versions", "model"),
+    model.Recording: ("lineage", "versions", "backends", "rule_packages", "model"),
+    model.Summary: ("own_rules",),
     model.Program: ("model",),
     model.Parent: ("method",),
     model.Step: ("kind", "method", "tag", "delegate", "traits", "verdicts"),
@@ -29,7 +30,7 @@ KEPT: Fields = {
     model.Partition: ("backend",),
     model.Kernel: ("name", "nodes"),
     model.Lowered: ("backend", "tag"),
-    model.Node: ("name", "op", "target", "type", "tag", "constant", "module"),
+    model.Node: ("name", "op", "target", "type", "tag", "constant", "module", "quant_meta"),
     model.Operator: ("name", "dialect", "parameters", "writes", "aliases"),
     model.Check: (
         "kind",

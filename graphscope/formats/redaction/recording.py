@@ -95,7 +95,7 @@ class Redaction:
             case Node(), "kwargs":
                 return self._values.kwargs(record)
             case Node(), "meta":
-                return self._meta(record.meta)
+                return self._meta(record)
             case Operator(), "defaults":
                 return without_strings(record.defaults)
             case Lowered(), "compile_specs":
@@ -116,10 +116,10 @@ class Redaction:
                 return self._notes(record)
         return self._without_text(getattr(record, name), name)
 
-    def _meta(self, meta: FrozenDict[Any]) -> Any:
-        if id(meta) not in self._copies:
-            self._remember(meta, self._values.meta(meta))
-        return self._copies[id(meta)]
+    def _meta(self, node: Node) -> Any:
+        if id(node.meta) not in self._copies:
+            self._remember(node.meta, self._values.meta(node))
+        return self._copies[id(node.meta)]
 
     def _compile_spec(self, key: str, text: str) -> tuple[str, str]:
         return self._values.key(key), self._placeholders.of(text, f"compile spec {key}")

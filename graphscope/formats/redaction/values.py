@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from graphscope.formats.redaction.placeholders import Placeholders
 from graphscope.model import FrozenDict, Node, Plain, Ref, Text
-from graphscope.plugins.registry import backends
+from graphscope.plugins.registry import built_in_backends
 
 _NAMES_IN_META: dict[str, type | tuple[type, ...]] = {
     "val": Text,
@@ -62,7 +62,7 @@ _TORCH_VALUE = re.compile(
 class ValueRedaction:
     def __init__(self, placeholders: Placeholders) -> None:
         self._placeholders = placeholders
-        quant_keys = (meta.key for backend in backends() for meta in backend.quant_meta)
+        quant_keys = (meta.key for backend in built_in_backends() for meta in backend.quant_meta)
         self._names_in_meta = _NAMES_IN_META | dict.fromkeys(quant_keys, dict)
 
     def args(self, node: Node) -> Plain:
@@ -73,12 +73,13 @@ class ValueRedaction:
     def kwargs(self, node: Node) -> Plain:
         return FrozenDict({key: self.value(item, "arguments") for key, item in node.kwargs.items()})
 
-    def meta(self, meta: Mapping[str, Plain]) -> FrozenDict[Plain]:
+    def meta(self, node: Node) -> FrozenDict[Plain]:
+        names_in_meta = self._names_in_meta | {quant.key: dict for quant in node.quant_meta}
         redacted = {}
-        for key, item in meta.items():
+        for key, item in node.meta.items():
             if key in _SOURCE_IN_META:
                 continue
-            if isinstance(item, self._names_in_meta.get(key, ())):
+            if isinstance(item, names_in_meta.get(key, ())):
                 redacted[key] = item
             else:
                 redacted[self.key(key)] = self.value(item, f"meta {key}")

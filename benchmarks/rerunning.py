@@ -1,0 +1,141 @@
+"""The pass author's loop: how quick a rerun is, and whether it gives the recorded graph."""
+
+import statistics
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import torch
+
+import graphscope as gs
+from benchmarks.workloads import Figure, Workloads, alarms
+from tests.cases import arm, compiles, lowerings, models
+
+SPEEDUP = 30
+SAME_SHARE = 0.98
+TURNS = 3
+
+
+def _llama_to_tosa() -> Callable[[], object]:
+    model, inputs = models.llama(1)
+    return lambda: arm.lower_to_tosa(model, inputs, "FP")
+
+
+def _compile(dynamic: bool, training: bool) -> Callable[[], object]:
+    def run() -> None:
+        layer = torch.nn.TransformerEncoderLayer(16, 2, 32, dropout=0.0, batch_first=True)
+        with compiles.compiling_afresh(), torch.set_grad_enabled(training):
+            result = torch.compile(layer, dynamic=dynamic)(torch.randn(2, 5, 16))
+            if training:
+                result.sum().backward()
+
+    return run
+
+
+HEALTHY = {
+    "XNNPACK": (
+        lowerings.backend_xnnpack,
+        lowerings.backend_xnnpack_float,
+        lowerings.multi_method,
+        lambda: models.lower_llama(1),
+    ),
+    "Arm": (
+        lowerings.arm_div_healthy,
+        lowerings.backend_ethos_u,
+        lambda: arm.lower_to_tosa(*arm.small_mobilenet()),
+    ),
+    "Inductor": (
+        compiles.compiled_bad_pass_control,
+        _compile(dynamic=False, training=True),
+        _compile(dynamic=True, training=False),
+    ),
+}
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def _turn(step: gs.Step) -> None:
+    trace = step.rerun()
+    trace.steps[0].diff.added, trace.checks, trace.findings  # noqa: B018 - they are worked out
+
+
+def _middle_pass(trace: gs.Trace) -> gs.Step:
+    """Of the passes that change the graph of the largest delegate."""
+    backends = [step for step in trace.steps if step.kind == "preprocess"]
+    largest = max(backends, key=lambda step: len(step.before))
+    changing = [step for step in largest.children if step.kind == "pass" and step.changed]
+    return changing[len(changing) // 2]
+
+
+def _one_turn() -> Iterator[Figure]:
+    lower = _llama_to_tosa()
+    lower()  # Imports and caches count for neither side.
+    bare = _seconds(lower)
+
+    start = time.perf_counter()
+    with gs.record(verify=True) as trace:
+        lower()
+    trace.findings  # noqa: B018 - they are worked out
+    verified = time.perf_counter() - start
+
+    index = _middle_pass(trace).index
+    with gs.record(keep=index) as trace:
+        lower()
+    step = trace.steps[index]
+    turn = statistics.median(_seconds(lambda: _turn(step)) for _ in range(TURNS))
+    yield Figure(
+        f"one turn of the loop: {step.name}, in Arm's pipeline on a 1-layer Llama",
+        f"{turn:.2f} s, {verified / turn:.0f}× faster than lowering with verify ({verified:.0f} s)"
+        f" and {bare / turn:.0f}× faster than a bare lowering ({bare:.0f} s)",
+        f"{SPEEDUP}× faster",
+        verified / turn >= SPEEDUP,
+    )
+
+
+def _reruns(lower: Callable[[], object]) -> Iterator[tuple[gs.Step, gs.Trace | None]]:
+    lower()  # A first lowering may have more steps, for what it sets up.
+    with gs.record() as trace:
+        lower()
+    with gs.record(keep=[step.index for step in trace.steps if step.kind == "pass"]) as trace:
+        lower()
+    for step in trace.steps:
+        if step.kind == "pass":
+            yield step, step.rerun() if step.kept else None
+
+
+def _gives_the_same(step: gs.Step, rerun: gs.Trace | None) -> bool:
+    if rerun is None or rerun.steps[0].error or rerun.gaps:
+        return False
+    return not gs.diff(step.after, rerun.steps[0].after)
+
+
+def _fidelity(family: str) -> Figure:
+    runs = false_alarms = 0
+    others = Counter[str]()
+    for lower in HEALTHY[family]:
+        for step, rerun in _reruns(lower):
+            runs += 1
+            if not _gives_the_same(step, rerun):
+                others[step.name] += 1
+            elif alarms(rerun.findings):
+                false_alarms += 1
+    same = runs - others.total()
+    measured = f"{same} of {runs} ({same / runs:.1%}); {false_alarms} with a false alarm"
+    if others:
+        measured += f"; not {', '.join(others)}"
+    return Figure(
+        f"{family}: passes that give the recorded graph when they are rerun",
+        measured,
+        f"{SAME_SHARE:.0%}",
+        same / runs >= SAME_SHARE,
+    )
+
+
+def run(workloads: Workloads) -> Iterator[Figure]:
+    yield from _one_turn()
+    for family in HEALTHY:
+        yield _fidelity(family)
