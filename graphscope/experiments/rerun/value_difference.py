@@ -36,16 +36,17 @@ def blocks(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
     """Slices along the longest dimension, widened one at a time to spare memory."""
     if tensor.numel() == 0:
         return
-    tensor = torch.atleast_1d(tensor)
+    if tensor.dim() == 0:
+        tensor = tensor.unsqueeze(0)
     dim = _longest_dim(tensor)
     length = max(1, _BLOCK_ELEMENTS * tensor.shape[dim] // tensor.numel())
     is_integer = not tensor.is_floating_point() and tensor.dtype != torch.uint64
-    for block in tensor.split(length, dim):
+    for block in torch.split(tensor, length, dim):
         yield block.cpu().to(torch.int64 if is_integer else torch.float64)
 
 
 def _longest_dim(tensor: torch.Tensor) -> int:
-    return tensor.shape.index(max(tensor.shape))
+    return max(range(tensor.dim()), key=tensor.size, default=0)
 
 
 def _relative(before: torch.Tensor, after: torch.Tensor) -> float:
@@ -106,8 +107,8 @@ def _elementwise(before: torch.Tensor, after: torch.Tensor) -> TensorDifference:
     unequal = not_finite = offset = 0
     largest = 0.0
     index: list[int] = []
+    dim = _longest_dim(before)
     for errors in _error_blocks(before, after):
-        dim = _longest_dim(torch.atleast_1d(before))
         unequal += int(errors.count_nonzero())
         not_finite += int(errors.isinf().sum())
         if (block_largest := float(errors.max())) > largest:

@@ -110,10 +110,8 @@ def _readable_numbers(value: Any) -> torch.Tensor | None:
 def compare(before: Result | None, after: Result | None) -> ComparedTensors:
     found: TensorDifference | str | None = None
     if before and after and before.numbers is not None and after.numbers is not None:
-        if before.numbers.is_floating_point():
-            after = _dequantized(after)
-        elif after.numbers.is_floating_point():
-            before = _dequantized(before)
+        if before.numbers.is_floating_point() != after.numbers.is_floating_point():
+            before, after = _dequantized(before), _dequantized(after)
         assert before.numbers is not None
         assert after.numbers is not None
         found = difference(before.numbers, after.numbers)
@@ -125,6 +123,8 @@ def compare(before: Result | None, after: Result | None) -> ComparedTensors:
 def _dequantized(result: Result) -> Result:
     """As the real numbers that it stands for, if its node states one scale for its type."""
     assert result.numbers is not None
+    if result.numbers.is_floating_point():
+        return result
     for args in result.quant:
         scale, zero_point = args.scale, args.zero_point
         is_of_its_type = args.dtype == short_dtype(str(result.numbers.dtype))

@@ -72,7 +72,15 @@ def test_bools_are_counted_and_have_no_sqnr():
 def test_large_integers_are_told_apart():
     found = compared(torch.tensor([2**60]), torch.tensor([2**60 + 1]))
     assert found.after.greatest == 2**60 + 1
+    assert (found.histogram.before, found.histogram.after) == ((1, 0), (0, 1))
     assert (found.difference.unequal, found.difference.is_rounding) == (1, False)
+
+
+def test_a_packed_tensor_has_only_its_type():
+    packed = torch.zeros(2, dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    found = compared(packed, torch.zeros(2))
+    assert (found.before.type, found.before.count) == ("f4_e2m1fn_x2[2]", None)
+    assert found.difference is None
 
 
 def test_each_bin_of_integers_holds_as_many_of_them():

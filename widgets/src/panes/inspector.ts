@@ -1,13 +1,13 @@
 /** The inspector: all about the selected node, or about the step while none is selected. */
 
 import { button, element, fill, icon } from "../dom";
-import type { Panel, Section, Selection } from "../protocol";
+import type { Panel, Place, Section, Selection } from "../protocol";
 import { OVERDUE_MS, type Session } from "../state/session";
 import { rowList } from "./spans";
 import { ValuesPane } from "./values";
 
 const SIGNS = { added: "+", removed: "−", changed: "~" };
-const VALUES = "Values";
+const VALUES = "Values before and after";
 
 export function inspector(session: Session): HTMLElement {
   const pane = element("aside.x-inspector", { "aria-label": "Inspector", tabindex: 0 });
@@ -30,9 +30,8 @@ export function inspector(session: Session): HTMLElement {
   }
 
   /** The values come later than the rest, and not at all while their section is closed. */
-  function valuesSection(node: Selection): HTMLElement {
+  function valuesSection(place: Place, node: Selection): HTMLElement {
     const made = foldable(VALUES, VALUES, valuesPane.element, true);
-    const { place } = session;
     const isWanted = () => made.isConnected && made.open;
     // Opening it counts as a toggle, and so does making it open.
     made.addEventListener("toggle", () => void valuesPane.show(place, node, isWanted));
@@ -59,15 +58,20 @@ export function inspector(session: Session): HTMLElement {
   }
 
   let shownTitle = "";
-  function show({ title, subtitle, change, sections, selection, values }: Panel): void {
+  function show(panel: Panel, place: Place): void {
+    const { title, subtitle, change, sections, selection, values } = panel;
     const heading = element("h3", {}, title);
     if (change) heading.append(element(`small.x-${change}`, {}, ` ${SIGNS[change]} ${change}`));
     const parts: HTMLElement[] = [heading, element("div.x-subtitle", {}, subtitle)];
     if (selection) parts.push(actions());
-    if (selection && values === true) parts.push(valuesSection(selection));
-    if (typeof values === "string") parts.push(element("p.x-remark", {}, values));
     const shownSide = session.mode === "before" ? "before" : "after";
-    parts.push(...sections.filter(({ side = shownSide }) => side === shownSide).map(section));
+    const shown = sections.filter(({ side = shownSide }) => side === shownSide);
+    // The values are the evidence for the findings, so they follow those.
+    const findings = shown[0]?.title === "Findings" ? shown.splice(0, 1) : [];
+    parts.push(...findings.map(section));
+    if (selection && values === true) parts.push(valuesSection(place, selection));
+    if (typeof values === "string") parts.push(element("p.x-remark", {}, values));
+    parts.push(...shown.map(section));
     if (!selection) parts.push(element("p.x-muted", {}, "Click a node to inspect it."));
     fill(pane, ...parts);
     if (shownTitle !== title) pane.scrollTop = 0;
@@ -81,7 +85,7 @@ export function inspector(session: Session): HTMLElement {
     const isLatest = () => request === latestRequest;
     const { selection: node, place, mode, source, scene, selectedPath } = session;
     if (!node) {
-      if (scene) show(scene.picture.about);
+      if (scene) show(scene.picture.about, place);
       else fill(pane);
       return;
     }
@@ -92,7 +96,7 @@ export function inspector(session: Session): HTMLElement {
     const timer = setTimeout(() => say(source.delay()), OVERDUE_MS);
     try {
       const panel = await source.ask("node", { ...place, node, mode }, isLatest);
-      if (isLatest()) show(panel);
+      if (isLatest()) show(panel, place);
     } catch (error) {
       say((error as Error).message);
     } finally {

@@ -72,11 +72,16 @@ export class ValuesPane {
 function table({ sides, table: rows }: ComparedTensors): HTMLElement {
   const heads = sides.map((side) => element("th", {}, element(`i.x-of-${side}`), side));
   const lines = rows.map(([label, cells]) => {
-    const differs = new Set(cells).size > 1;
-    const values = cells.map((cell) => element(differs ? "td.x-unequal" : "td", {}, cell));
+    const kind = new Set(cells).size > 1 ? "td.x-unequal" : "td";
+    const values = cells.map((cell) => element(kind, {}, ...breakableType(cell)));
     return element("tr", {}, element("th", { scope: "row" }, label), ...values);
   });
   return element("table", {}, element("tr", {}, element("td"), ...heads), ...lines);
+}
+
+/** Lets a type break before its shape and between its sizes. */
+function breakableType(text: string): Child[] {
+  return text.split(/(?=\[)|(?<=\[.*,)/).flatMap((part) => [part, element("wbr")]);
 }
 
 function remark(text: string): HTMLElement {
