@@ -1,7 +1,7 @@
 """Everything that is worked out about one recording, each part once and only when asked for."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -27,9 +27,19 @@ _SIDES: tuple[Side, ...] = ("after", "before")
 
 
 class Analysis(Timeline):
+    def __init__(
+        self,
+        recording: Recording,
+        same_weights: bool = False,
+        installed_rules: Callable[[], rules.InstalledRules] | None = None,
+    ) -> None:
+        """Without `installed_rules`, only the built-in rules are applied."""
+        super().__init__(recording, same_weights)
+        self._installed_rules = installed_rules
+
     @cached_property
     def _rule_results(self) -> rules.RuleResults:
-        return rules.results(self)
+        return rules.results(self, self._installed_rules() if self._installed_rules else None)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -48,7 +58,7 @@ class Analysis(Timeline):
 
     @property
     def internal_errors(self) -> tuple[str, ...]:
-        """The gaps where a rule, an instrument, a hook or a reader of graphscope's own raised."""
+        """The gaps where a rule, an instrument, a hook or a reader raised."""
         return (*self.recording.internal_errors, *self._rule_results.gaps)
 
     @cached_property
@@ -126,7 +136,8 @@ class Analysis(Timeline):
         """The recording together with its counts and findings, as a file keeps it."""
         with collector_paused():
             counts = tuple(self.counts(step.index) for step in self.steps)
-            summary = Summary(counts, self.findings, self._rule_results.gaps)
+            results = self._rule_results
+            summary = Summary(counts, results.findings, results.gaps, results.own_rules)
             return replace(self.recording, summary=summary)
 
     def history(self, index: int, path: str, side: Side | None = None) -> History:

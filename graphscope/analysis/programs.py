@@ -18,7 +18,7 @@ from graphscope.model.traits import (
     TRACES,
     UNLIFTS,
 )
-from graphscope.plugins.registry import backends
+from graphscope.plugins.registry import built_in_backends
 
 _TRAITS_BY_NAME = {
     "export": (TRACES, EXPORTS),
@@ -41,10 +41,10 @@ def traits(recording: Recording, step: Step) -> tuple[str, ...]:
     """A file that was saved without programs has no traits either, and only names are left."""
     if recording.programs:
         return step.traits
-    for backend in backends():
+    for backend in built_in_backends():
         for callee, pass_traits in backend.pass_traits.items():
             if callee.endswith(f".{step.name}"):
-                return pass_traits
+                return tuple(pass_traits)
     return _TRAITS_BY_NAME.get(step.name, ())
 
 

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from graphscope.analysis.operators import family, op_name, source
 from graphscope.model import Graph, Node, Plain, Ref, TensorType, printed, short_dtype
-from graphscope.plugins.backend import QuantMeta
-from graphscope.plugins.registry import backends
+from graphscope.model.backend import QuantMeta
+from graphscope.plugins.registry import built_in_backends
 
 Granularity: TypeAlias = Literal["tensor", "channel", "group", "token"]
 Origin: TypeAlias = Literal[
@@ -59,14 +59,17 @@ def quant_op(node: Node) -> Literal["quantize", "dequantize"] | None:
     return None
 
 
-def is_quant_key(key: str) -> bool:
-    """Whether a quantizer or a backend keeps quant args under this meta key."""
-    return key == "quantization_annotation" or any(meta.key == key for meta in _quant_meta())
+def is_quant_key(key: str, node: Node) -> bool:
+    """Whether a quantizer or a backend keeps quant args under this key of the node's meta."""
+    return key == "quantization_annotation" or key in _quant_meta(node)
 
 
-def _quant_meta() -> Iterator[QuantMeta]:
-    for backend in backends():
-        yield from backend.quant_meta
+def _quant_meta(node: Node) -> dict[str, QuantMeta]:
+    """By key. Those of installed packages are on the node, since the package may be absent now."""
+    known = {meta.key: meta for backend in built_in_backends() for meta in backend.quant_meta}
+    for meta in node.quant_meta:
+        known.setdefault(meta.key, meta)
+    return known
 
 
 def _from_operands(node: Node, graph: Graph | None) -> Iterator[QuantArgs]:
@@ -274,7 +277,7 @@ def _of_settings(role: str, origin: Origin, settings: Mapping[str, Plain]) -> Qu
 
 def _folded(node: Node) -> Iterator[QuantArgs]:
     """Some backends' passes move the operands of the quantize and dequantize ops into meta."""
-    for meta in _quant_meta():
+    for meta in _quant_meta(node).values():
         folded = node.meta.get(meta.key)
         if not isinstance(folded, dict):
             continue

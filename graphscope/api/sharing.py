@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from graphscope import formats
 from graphscope.analysis.analysis import Analysis
+from graphscope.api.own_rules import analysis_with_rules
 from graphscope.model import Finding, Recording
 
 _NO_MESSAGE = "The message of this finding is left out, since the trace was saved without source."
@@ -29,7 +30,7 @@ def without_source(recording: Recording) -> Recording:
     if redacted.summary is None or not redacted.summary.findings:
         return redacted
     reworded: dict[Finding, list[Finding]] = {}
-    for finding in Analysis(replace(redacted, summary=None)).findings:
+    for finding in analysis_with_rules(replace(redacted, summary=None)).findings:
         reworded.setdefault(_without_words(finding), []).append(finding)
     findings = []
     for finding in map(_without_words, redacted.summary.findings):

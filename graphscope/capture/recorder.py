@@ -23,6 +23,10 @@ from graphscope.capture.steps.versions import too_old, versions
 from graphscope.formats.gscope.journal import Journal
 from graphscope.model import Accuracy, Check, GraphscopeError, Metric, Recording, Retry
 from graphscope.model import traits as known_traits
+from graphscope.model.backend import BackendFacts
+from graphscope.plugins import entry_points
+from graphscope.plugins.installed import facts_of, load_backends
+from graphscope.plugins.pass_traits import missing_passes
 from graphscope.plugins.registry import frontends
 
 ELSEWHERE = (
@@ -47,13 +51,19 @@ class Recorder:
     """Records the thread or asyncio task that enters it, once. Recordings may be nested."""
 
     def __init__(
-        self, instruments: Iterable[Instrument] = (), journal: Journal | None = None
+        self,
+        instruments: Iterable[Instrument] = (),
+        journal: Journal | None = None,
+        warns: bool = True,
     ) -> None:
         self.lineage = LiveLineage()
         self._gaps = Gaps()
+        self._gaps.warns = warns
         self._instruments = Instruments(instruments, self._gaps.add_internal_error)
         self._journal = journal
         self._hooks: list[AnyHook] = []
+        self._backends: tuple[BackendFacts, ...] = ()
+        self._rule_packages: tuple[str, ...] = ()
         self._was_entered = False
         self._tree: StepTree | None = None
         """None outside the block."""
@@ -70,6 +80,7 @@ class Recorder:
                 "this recording has been used; call gs.record() again for another"
             )
         self._was_entered = True
+        run_suspended(self._load_packages)  # Their imports are no part of a recording around this.
         self._tree = StepTree(self.lineage, self._instruments, self._gaps)
         if self._journal is not None:
             self._saving = Saving(self._journal, self._tree)
@@ -140,9 +151,18 @@ class Recorder:
         self._journal = None
         self.lineage = LiveLineage()
 
+    def _load_packages(self) -> None:
+        loaded = load_backends()
+        for gap in loaded.gaps:
+            self._gaps.add(gap)
+        self._backends = facts_of(loaded)
+        self._rule_packages = entry_points.packages_with(entry_points.RULES)
+
     def _check_installation(self) -> None:
         self._check_versions()
         install.report_moved_modules(self, self._hooks)
+        for sentence in missing_passes():
+            self._gaps.add(sentence)
 
     def _check_versions(self) -> None:
         for sentence in too_old():
@@ -184,6 +204,8 @@ class Recorder:
             gaps=tuple(self._gaps.of_trace),
             internal_errors=tuple(self._gaps.internal_errors),
             model=tree.draft.model,
+            backends=self._backends,
+            rule_packages=self._rule_packages,
         )
 
     # What the hooks tell it. Another thread may have ended the block by then.

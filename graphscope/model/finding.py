@@ -22,3 +22,5 @@ class Finding:
     """The lines that it is about. If there are none, those of its nodes are meant."""
     advice: str | None = None
     """In place of its rule's advice. It says whether it was tried."""
+    own_rule: bool = False
+    """Its rule is a user's or a package's, even if a built-in rule has the same name."""

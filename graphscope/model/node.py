@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from graphscope.model.backend import QuantMeta
 from graphscope.model.value_types import TensorType, ValueType
 from graphscope.model.values import FrozenDict, Plain, Ref, refs
 
@@ -99,6 +100,8 @@ class Node:
     module: tuple[str, ...] = ()
     """The modules around it, outermost first, without the root: ("layers.0", "layers.0.mlp")."""
     source: Source | None = None
+    quant_meta: tuple[QuantMeta, ...] = ()
+    """The keys of its meta that an installed package declared to hold quant args."""
     operands: tuple[str, ...] = field(init=False)
     """The nodes named in args and kwargs, in order, repeats included."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from graphscope.model.accuracy import Accuracy
+from graphscope.model.backend import BackendFacts
 from graphscope.model.blocker import Retry
 from graphscope.model.check import Check
 from graphscope.model.finding import Finding
@@ -31,6 +32,8 @@ class Summary:
     findings: tuple[Finding, ...]
     gaps: tuple[str, ...] = ()
     """One for each rule that raised. They are internal errors too."""
+    own_rules: tuple[str, ...] = ()
+    """The rules of installed packages that were applied, each as `package:rule`."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,3 +68,7 @@ class Recording:
     """It was saved with `source=False`, so placeholders stand for its outside text."""
     retries: tuple[Retry, ...] = ()
     """Under `verify`, one for each export that raised."""
+    backends: tuple[BackendFacts, ...] = ()
+    """Of the Backend records that installed packages had registered."""
+    rule_packages: tuple[str, ...] = ()
+    """The installed packages that had registered rules."""

@@ -1,24 +1,18 @@
 """The record of what is known of one backend."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
+from graphscope.model.backend import BackendFacts
+from graphscope.model.backend import QuantMeta as QuantMeta
+from graphscope.plugins import checking
 from graphscope.plugins.blob import BlobContents
 
-
-@dataclass(frozen=True, slots=True)
-class QuantMeta:
-    """A meta key in which a backend keeps the quant args of a node's inputs or of its output."""
-
-    key: str
-    side: Literal["input", "output"] = "output"
-    by_position: bool = False
-    """It holds the args of several tensors, by their positions."""
-    names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The backend's names for a field of QuantArgs, where it has names of its own."""
-    emulated: bool = False
-    """A value check applies these args. Else it cannot run an op that carries them."""
+_LISTS_OF_STRINGS = (
+    "ids", "logs_refusals_in", "type_refusals", "meaningful_meta", "layout_meta",
+    "activation_meta", "reference_kernels", "stand_in_kernels", "operators", "nop_operators",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,34 +32,43 @@ class ReasonTable:
     """Where a support check holds its reason for each node that it refused."""
 
     attribute: str
-    reason: Callable[[Any, Any], str | None]
-    """Is given that attribute's value and a node."""
+    reason: Callable[[Any, Any], str | None] = dict.get
+    """Is given that attribute's value and a node. Unless told, the value is a dict by node."""
 
 
 @dataclass(frozen=True, slots=True)
 class Backend:
-    ids: tuple[str, ...] = ()
+    """What graphscope should know of a backend. Each field may be left out.
+
+    A package names its record in the entry point group `graphscope.backends`.
+    """
+
+    ids: Sequence[str] = ()
     """The `backend_id`s of its delegates."""
-    refusal_hooks: tuple[tuple[str, str], ...] = ()
-    """The module and path of each method with which its partitioner says why it refuses a node."""
-    logs_refusals_in: tuple[str, ...] = ()
+    _: KW_ONLY
+    refusal_hooks: Sequence[Any] = ()
+    """The functions with which its partitioner says why it refuses a node.
+
+    Each is given as itself, as `module:Class.method` or as a pair of the two, and kept as a pair.
+    """
+    logs_refusals_in: Sequence[str] = ()
     """Modules whose `is_node_supported` prints or logs its reason."""
-    keeps_refusals_at: Mapping[str, tuple[ReasonTable, ...]] = field(default_factory=dict)
+    keeps_refusals_at: Mapping[str, Sequence[ReasonTable]] = field(default_factory=dict)
     """By the module of a support check. Versions differ, so the first table that it has counts."""
-    type_refusals: tuple[str, ...] = ()
+    type_refusals: Sequence[str] = ()
     """Reasons that blame the dtype for whatever is wrong with an operand."""
-    pass_traits: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By the import path of a pass class. Subclasses have them too."""
-    meaningful_meta: tuple[str, ...] = ()
+    pass_traits: Mapping[Any, Sequence[str]] = field(default_factory=dict)
+    """By a pass's class or function, or by the import path of that. Subclasses have them too."""
+    meaningful_meta: Sequence[str] = ()
     """Meta keys that change what their node computes, and so explain a difference there."""
-    layout_meta: tuple[str, ...] = ()
+    layout_meta: Sequence[str] = ()
     """Meta keys that mark channels-last nodes. With them, a result's memory format must be kept."""
-    activation_meta: tuple[str, ...] = ()
+    activation_meta: Sequence[str] = ()
     """Meta keys that hold the range to which a node's result is clamped."""
-    quant_meta: tuple[QuantMeta, ...] = ()
-    reference_kernels: tuple[str, ...] = ()
+    quant_meta: Sequence[QuantMeta] = ()
+    reference_kernels: Sequence[str] = ()
     """The namespaces of its operators whose PyTorch kernels compute what the device does."""
-    stand_in_kernels: tuple[str, ...] = ()
+    stand_in_kernels: Sequence[str] = ()
     """How the names of its operators begin whose PyTorch kernels compute something else."""
     kernels: Mapping[str, str] = field(default_factory=dict)
     """By a namespace of its operators, a module whose `KERNELS` are run in place of its own."""
@@ -78,9 +81,65 @@ class Backend:
     """One for the keys of named data that is code, and no weight."""
     read_blob: Callable[[bytes], BlobContents] | None = None
     """It takes any bytes at all, and says nothing of those that it does not understand."""
-    operators: tuple[str, ...] = ()
+    operators: Sequence[str] = ()
     """How the names of its kernels begin in a `.pte`: `cortex_m::`."""
     counts_ticks: bool = False
     """It runs on microcontrollers or DSPs, whose runners time ops in ticks and not nanoseconds."""
-    nop_operators: tuple[str, ...] = ()
+    nop_operators: Sequence[str] = ()
     """Operators that copy nothing, since its planner puts their results on their inputs' bytes."""
+    package: str = ""
+    """The installed package that registered it, which graphscope fills in."""
+
+    def __post_init__(self) -> None:
+        """A wrong value is an error here, and not later in the middle of a lowering."""
+        for name in ("runs_on_host", "counts_ticks"):
+            checking.of_type(name, getattr(self, name), bool, "True or False")
+        if self.read_blob is not None:
+            checking.function("read_blob", self.read_blob)
+        if self.reference_model is not None:
+            checking.of_type(
+                "reference_model", self.reference_model, ReferenceModel, "a ReferenceModel"
+            )
+        checked: dict[str, object] = {
+            "refusal_hooks": checking.refusal_hooks(self.refusal_hooks),
+            "keeps_refusals_at": checking.mapping(
+                "keeps_refusals_at", self.keeps_refusals_at, _reason_tables
+            ),
+            "pass_traits": checking.mapping(
+                "pass_traits", self.pass_traits, checking.traits_of_pass
+            ),
+            "quant_meta": checking.quant_meta(self.quant_meta),
+            "kernels": checking.mapping("kernels", self.kernels, _kernel_module),
+        }
+        for name in _LISTS_OF_STRINGS:
+            checked[name] = checking.strings(name, getattr(self, name))
+        for name in ("weight_key", "code_key"):
+            if getattr(self, name) is not None:
+                checked[name] = checking.pattern(name, getattr(self, name))
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    def facts(self) -> BackendFacts:
+        return BackendFacts(
+            ids=tuple(self.ids),
+            type_refusals=tuple(self.type_refusals),
+            quant_meta=tuple(self.quant_meta),
+            operators=tuple(self.operators),
+            nop_operators=tuple(self.nop_operators),
+            counts_ticks=self.counts_ticks,
+        )
+
+
+def _reason_tables(module: object, given: object) -> tuple[ReasonTable, ...]:
+    name = "keeps_refusals_at"
+    checking.of_type(name, module, str, "the name of a module as a key")
+    tables = checking.listed(given)
+    for table in tables:
+        checking.of_type(name, table, ReasonTable, "a gs.ReasonTable for each module")
+        checking.of_type(name, table.attribute, str, "the name of an attribute in a ReasonTable")
+        checking.function(name, table.reason)
+    return tables
+
+
+def _kernel_module(_namespace: object, module: object) -> str:
+    return checking.of_type("kernels", module, str, "the name of a module for each namespace")

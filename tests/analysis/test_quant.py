@@ -5,9 +5,7 @@ from torch import fx
 from torch.ao.quantization.fx import _decomposed  # noqa: F401 - registers the q/dq ops
 
 import graphscope as gs
-from graphscope.analysis import quant
 from graphscope.analysis.quant import QuantArgs
-from graphscope.plugins.backend import Backend, QuantMeta
 
 decomposed = torch.ops.quantized_decomposed
 
@@ -135,13 +133,3 @@ def test_a_backends_meta_gives_the_quant_args_of_the_output(key, fields, expecte
     (q,) = gs.snapshot(module)["relu"].quant
     assert (q.role, q.dtype, q.zero_point, q.quant_min) == ("output", "i8", 3, -128)
     assert (q.granularity, q.scale) == expected
-
-
-def test_a_backend_that_is_registered_later_has_its_meta_read(monkeypatch):
-    late = Backend(quant_meta=(QuantMeta("my_qparams"),))
-    monkeypatch.setattr(quant, "backends", lambda: (late,))
-    module = fx.symbolic_trace(lambda x: torch.relu(x))
-    before = gs.snapshot(module)
-    list(module.graph.nodes)[1].meta["my_qparams"] = {"scale": 0.5}
-    assert [args.scale for args in gs.snapshot(module)["relu"].quant] == [0.5]
-    assert [list(change.fields) for change in gs.diff(before, module).changed] == [["quant"]]

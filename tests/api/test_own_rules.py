@@ -25,3 +25,13 @@ def test_an_own_rule_is_blamed_on_the_step_after_which_it_lasts():
     assert old.step.name == "export"
     with pytest.raises(gs.GraphscopeError, match="must give Nodes, not True"):
         trace.check(lambda graph: True)
+
+
+def test_each_model_that_breaks_a_rule_has_one_finding():
+    with gs.record() as trace:
+        for model in (nn.Tanh(), nn.ReLU(), nn.Tanh()):
+            program = export(model, (torch.ones(2),)).run_decompositions()
+            export(program.module(), (torch.ones(2),))
+    found = trace.check(lambda graph: [node for node in graph if "tanh" in node.target])
+    exports = [step for step in trace.steps if step.name == "export"]
+    assert [finding.step for finding in found] == [exports[0], exports[4]]

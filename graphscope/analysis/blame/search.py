@@ -191,23 +191,40 @@ def _new_faults(
     return new
 
 
-def inherited(timeline: Timeline, scan: Scan) -> Iterator[tuple[Step, list[Fault]]]:
-    """Yields the faults that a graph already had when it entered the recording."""
-    known: set[Hashable] = set()
+def inherited(
+    timeline: Timeline, scan: Scan, *, each_lowering: bool = False
+) -> Iterator[tuple[Step, list[Fault]]]:
+    """Yields the faults that a graph already had when it entered the recording.
+
+    With `each_lowering`, a fault counts again in another model, though its key is the same.
+    """
+    seen_in: dict[Hashable, list[int]] = defaultdict(list)
+
+    def is_known(key: Hashable, top: Step) -> bool:
+        if not each_lowering or not timeline.recording.programs:
+            return bool(seen_in[key])
+        return any(timeline.follows(top.index, earlier) for earlier in reversed(seen_in[key]))
+
     for top in timeline.children(None):
         children = timeline.children(top.index)
         step = children[0] if top.before is None and children else top
         first_graph = step.before or step.after
         faults = []
         for prefix, graph in methods(first_graph):
+            new_keys = {key for key in _keys(scan(graph)) if not is_known(key, top)}
             for fault in scan(graph):
-                if fault.severity is not None and fault.key not in known:
+                if fault.severity is not None and fault.key in new_keys:
                     faults.append(fault.under(prefix))
         if faults:
             yield step, faults
         for seen in (first_graph, top.after):
             if seen:
-                known.update(fault.key for fault in scan(seen))
+                for key in _keys(scan(seen)):
+                    seen_in[key].append(top.index)
+
+
+def _keys(faults: Iterable[Fault]) -> set[Hashable]:
+    return {fault.key for fault in faults}
 
 
 def by_step(blames: Iterable[Blame]) -> list[BlameGroup]:

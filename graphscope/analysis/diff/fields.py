@@ -64,7 +64,7 @@ def changed_fields(
     if old.constant is not new.constant:
         changes += _constant(old.constant, new.constant, same_weights, signed)
     if old.meta is not new.meta:
-        changes += _meta(old.meta, new.meta, matches)
+        changes += _meta(old, new, matches)
     return tuple(changes)
 
 
@@ -206,15 +206,15 @@ def _contents(old: Constant, new: Constant, same_weights: bool) -> Iterator[Fiel
         yield FieldChange("contents", "as before", "other values", "constant")
 
 
-def _meta(
-    old: Mapping[str, Plain], new: Mapping[str, Plain], matches: Mapping[str, str]
-) -> Iterator[FieldChange]:
+def _meta(old_node: Node, new_node: Node, matches: Mapping[str, str]) -> Iterator[FieldChange]:
+    old, new = old_node.meta, new_node.meta
     for key in sorted((old.keys() | new.keys()) - BOOKKEEPING):
         before, after = old.get(key), new.get(key)
         if before is after or key.startswith("observed_") or (_blank(before) and _blank(after)):
             continue
         if not _same_meta(before, after, matches):
-            field = "quant" if is_quant_key(key) else "meta"
+            is_quant = is_quant_key(key, old_node) or is_quant_key(key, new_node)
+            field = "quant" if is_quant else "meta"
             yield FieldChange(key, _printed_entry(old, key), _printed_entry(new, key), field)
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from graphscope.analysis.lineage import ids_of, names_by_id, origins
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Graph, Node, Step, TensorType, ValueType
-from graphscope.plugins.registry import backends
+from graphscope.plugins.registry import backends_in
 
 NO_REASON = "no reason given"
 NOT_THERE = "not in the graph in this round"
@@ -71,7 +71,8 @@ class RoundReasons:
 
     @cached_property
     def _type_refusals(self) -> set[str]:
-        return {words for backend in backends() for words in backend.type_refusals}
+        backends = backends_in(self._timeline.recording)
+        return {words for backend in backends for words in backend.type_refusals}
 
 
 def _shape_fault(type_: ValueType | None) -> str | None:

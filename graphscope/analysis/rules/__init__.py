@@ -19,11 +19,12 @@ from graphscope.analysis.rules.lost_mutation import LOST_MUTATION
 from graphscope.analysis.rules.memory_overlap import MEMORY_OVERLAP
 from graphscope.analysis.rules.no_kernel import NO_KERNEL
 from graphscope.analysis.rules.not_delegated import NOT_DELEGATED
+from graphscope.analysis.rules.own_rule import OwnRule, own_findings
 from graphscope.analysis.rules.partition_cycle import PARTITION_CYCLE
 from graphscope.analysis.rules.pass_raised import PASS_RAISED
 from graphscope.analysis.rules.quant_loss import QUANT_LOSS
 from graphscope.analysis.rules.quant_mismatch import QUANT_MISMATCH
-from graphscope.analysis.rules.rule import Rule
+from graphscope.analysis.rules.rule import UNTRIED, Rule
 from graphscope.analysis.rules.signature_mismatch import SIGNATURE_MISMATCH
 from graphscope.analysis.rules.stale_tag import STALE_TAG
 from graphscope.analysis.rules.stale_val import STALE_VAL
@@ -33,6 +34,7 @@ from graphscope.analysis.rules.values_changed import VALUES_CHANGED
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import SEVERITIES, Finding
 from graphscope.model.text import visible
+from graphscope.plugins.guard import PackageError, code_of
 
 RULES = (
     PASS_RAISED,
@@ -63,23 +65,29 @@ RULES = (
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>,;])")
 """In an object's repr, where it differs from run to run."""
+_SAW_PLACEHOLDERS = "The trace was saved without source, so the rule saw placeholders for strings."
 
 
 def rule_named(name: str) -> Rule | None:
-    """None for a user's own rule, and for one of a newer graphscope that saved the trace."""
+    """None for one of a newer graphscope that saved the trace."""
     for rule in RULES:
         if rule.name == name:
             return rule
     return None
 
 
+def rule_of(finding: Finding) -> Rule | None:
+    """None for a finding of a user's or a package's rule, whatever its name."""
+    return None if finding.own_rule else rule_named(finding.rule)
+
+
 def advice_on(finding: Finding) -> str | None:
     if finding.advice is not None:
         return finding.advice
-    rule = rule_named(finding.rule)
+    rule = rule_of(finding)
     if rule is None or rule.advice is None or finding.severity == "note":
         return None
-    return f"{rule.advice} graphscope has not tried this on your model."
+    return f"{rule.advice} {UNTRIED}"
 
 
 def rank(rule_name: str, severity: str) -> tuple[int, bool]:
@@ -94,19 +102,42 @@ class RuleResults:
     """In step order, and the gravest first within a step."""
     gaps: tuple[str, ...] = ()
     """One for each rule that failed."""
+    own_rules: tuple[str, ...] = ()
+    """The full names of the packages' rules that were applied."""
 
 
-def results(timeline: Timeline) -> RuleResults:
-    """Those that a saved trace holds, or else those of applying every rule."""
-    if summary := timeline.recording.summary:
-        return RuleResults(summary.findings, summary.gaps)
-    if not timeline.steps:
+@dataclass(frozen=True, slots=True)
+class InstalledRules:
+    """What packages have registered in the entry point group `graphscope.rules`."""
+
+    rules: tuple[OwnRule, ...] = ()
+    gaps: tuple[str, ...] = ()
+    """One for each that could not be loaded."""
+    packages: tuple[str, ...] = ()
+
+
+def results(timeline: Timeline, installed: InstalledRules | None = None) -> RuleResults:
+    """Those that a saved trace holds, and those of applying each rule that it has not had."""
+    summary = timeline.recording.summary
+    if summary:
+        known = RuleResults(summary.findings, summary.gaps, summary.own_rules)
+    elif timeline.steps:
+        known = apply_rules(timeline)
+    else:
         return RuleResults()
-    return apply_rules(timeline)
+    added = RuleResults()
+    if installed is not None:
+        added = _apply_installed(timeline, installed, known.own_rules)
+    findings = [*known.findings, *added.findings]
+    if not summary:
+        findings = _with_causes(timeline, findings)
+    findings.sort(key=lambda finding: (finding.step, SEVERITIES.index(finding.severity)))
+    gaps = tuple(dict.fromkeys((*known.gaps, *added.gaps)))
+    return RuleResults(tuple(findings), gaps, (*known.own_rules, *added.own_rules))
 
 
 def apply_rules(timeline: Timeline) -> RuleResults:
-    """A rule that raises keeps what it had found, and leaves a gap."""
+    """The built-in ones, in their order. One that raises keeps what it found, and leaves a gap."""
     findings: list[Finding] = []
     gaps: list[str] = []
     for rule in RULES:
@@ -115,12 +146,40 @@ def apply_rules(timeline: Timeline) -> RuleResults:
                 findings.append(replace(finding, message=_ADDRESS.sub("", finding.message)))
         except Exception as error:  # noqa: BLE001 - the other rules still apply
             gaps.append(f"the rule {rule.name} failed: {type(error).__name__}: {error}")
-    causes = _possible_causes(findings)
-    for position, finding in enumerate(findings):
-        if _is_exception(finding):
-            findings[position] = with_cause(timeline, finding, causes)
-    findings.sort(key=lambda finding: (finding.step, SEVERITIES.index(finding.severity)))
     return RuleResults(tuple(findings), tuple(gaps))
+
+
+def _apply_installed(
+    timeline: Timeline, installed: InstalledRules, applied: Sequence[str]
+) -> RuleResults:
+    recording = timeline.recording
+    findings: list[Finding] = []
+    gaps = list(installed.gaps)
+    rules = [rule for rule in installed.rules if rule.full_name not in applied]
+    for rule in rules:
+        if recording.redacted and recording.summary:
+            rule = replace(rule, message=f"{rule.message} {_SAW_PLACEHOLDERS}".strip())
+        try:
+            with code_of(rule.package, f"the rule {rule.name}"):
+                for finding in own_findings(timeline, rule):
+                    findings.append(finding)
+        except PackageError as error:
+            gaps.append(str(error))
+    # A run that crashed never got as far as its rules.
+    if not recording.summary:
+        for package in recording.rule_packages:
+            if package not in installed.packages:
+                gaps.append(f"the package {package} is absent, so its rules were not applied")
+    names = dict.fromkeys(rule.full_name for rule in rules)
+    return RuleResults(tuple(findings), tuple(gaps), tuple(names))
+
+
+def _with_causes(timeline: Timeline, findings: Sequence[Finding]) -> list[Finding]:
+    causes = _possible_causes(findings)
+    return [
+        with_cause(timeline, finding, causes) if _is_exception(finding) else finding
+        for finding in findings
+    ]
 
 
 def exception_note(timeline: Timeline, findings: Sequence[Finding]) -> str | None:
@@ -141,7 +200,7 @@ def exception_note(timeline: Timeline, findings: Sequence[Finding]) -> str | Non
 
 
 def _is_exception(finding: Finding) -> bool:
-    rule = rule_named(finding.rule)
+    rule = rule_of(finding)
     return rule is not None and rule.reports_exceptions
 
 
@@ -149,7 +208,7 @@ def _possible_causes(findings: Iterable[Finding]) -> list[Finding]:
     """The faults that can make a later step raise."""
     causes = []
     for finding in findings:
-        rule = rule_named(finding.rule)
+        rule = rule_of(finding)
         if finding.severity != "note" and (rule is None or rule.can_cause_exception):
             causes.append(finding)
     return causes

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from graphscope.analysis.rules import rule_named
+from graphscope.analysis.rules import rule_of
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Finding, Graph, Node, TensorType
 from graphscope.model.identity import stable_name
@@ -41,7 +41,7 @@ def _description(
 ) -> str:
     step = timeline.steps[finding.step]
     backend = timeline.backend_of(finding.step)
-    rule = rule_named(finding.rule)
+    rule = rule_of(finding)
     graphs = [graph for graph in (step.after, step.before) if graph]
 
     def role_of(path: str) -> str:

@@ -5,7 +5,7 @@ The planner's own lifetimes are not trusted. They are worked out again from who 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import TypeAlias
 
@@ -16,7 +16,7 @@ from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import counted, who
 from graphscope.model import Finding, Graph, Node
-from graphscope.plugins.registry import backends
+from graphscope.plugins.registry import backends_in
 
 _VIEWS = ("view", "et_view")
 _FOR_EVER = 2**62
@@ -64,7 +64,9 @@ _Value: TypeAlias = list[list[_Tensor]]
 
 
 def memory_overlap(timeline: Timeline) -> Iterator[Finding]:
-    for group in by_step(blame(timeline, appearing(timeline, cache(_overlaps)))):
+    nops = {name for backend in backends_in(timeline.recording) for name in backend.nop_operators}
+    scan = cache(partial(_overlaps, nops))
+    for group in by_step(blame(timeline, appearing(timeline, scan))):
         message = (
             f"{who(timeline, group.step)} planned two live tensors on the same bytes. "
             f"{group.texts[0]}"
@@ -74,10 +76,10 @@ def memory_overlap(timeline: Timeline) -> Iterator[Finding]:
         yield Finding(MEMORY_OVERLAP.name, "error", group.step.index, group.nodes, message)
 
 
-def _overlaps(graph: Graph) -> list[Fault]:
+def _overlaps(nops: set[str], graph: Graph) -> list[Fault]:
     if not has_specs(graph):
         return []
-    walk = _Walk()
+    walk = _Walk(nops)
     walk.results(graph, "", {})
     faults = []
     live: list[_Tensor] = []
@@ -103,10 +105,10 @@ def _fault(old: _Tensor, new: _Tensor) -> Fault:
 class _Walk:
     """Goes through a method in running order, with each branch and loop body in its place."""
 
-    def __init__(self) -> None:
+    def __init__(self, nops: set[str]) -> None:
         self.tensors: list[_Tensor] = []
         self._now = 0
-        self._nops = {name for backend in backends() for name in backend.nop_operators}
+        self._nops = nops
 
     def results(self, graph: Graph, prefix: str, branches: dict[str, str]) -> _Value:
         """Walks one graph, and gives what it returns."""

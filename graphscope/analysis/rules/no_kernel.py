@@ -7,20 +7,19 @@ from graphscope.analysis.blame.makers import Made, Makers
 from graphscope.analysis.facts.loading import OperatorRow, executorch_version, operators
 from graphscope.analysis.facts.modules import source_of
 from graphscope.analysis.facts.results import Owner, owners
-from graphscope.analysis.rules.rule import Rule
+from graphscope.analysis.rules.rule import UNTRIED, Rule
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import listed, who
 from graphscope.model import Finding, Severity, Step
 from graphscope.model.pte import KERNEL
 from graphscope.plugins.libraries import OLDEST_RELEASE, first_offer
-from graphscope.plugins.registry import backends
+from graphscope.plugins.registry import backends_in
 
 _CORE_NAMESPACES = (
     "aten", "cortex_m", "dim_order_ops", "et_copy", "executorch_prim", "prims",
     "quantized_decomposed",
 )  # fmt: skip
 """Only ExecuTorch is expected to bring their kernels."""
-_UNTRIED = "graphscope has not tried this on your model."
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +40,7 @@ def no_kernel(timeline: Timeline) -> Iterator[Finding]:
     faults: dict[tuple[Step, _Verdict], dict[str, Made]] = {}
     for owner in owners(timeline):
         for row in operators(owner):
-            verdict = _verdict(owner, row) if row.kind == KERNEL else None
+            verdict = _verdict(timeline, owner, row) if row.kind == KERNEL else None
             if verdict is None:
                 continue
             for path in row.nodes:
@@ -50,13 +49,13 @@ def no_kernel(timeline: Timeline) -> Iterator[Finding]:
     for (step, verdict), by_path in faults.items():
         origin = _origin(timeline, step, list(by_path.values()))
         message = f"{verdict.lack} {origin} {verdict.outcome}"
-        advice = f"{verdict.advice} {_UNTRIED}" if verdict.advice else None
+        advice = f"{verdict.advice} {UNTRIED}" if verdict.advice else None
         yield Finding(
             NO_KERNEL.name, verdict.severity, step.index, tuple(by_path), message, advice=advice
         )
 
 
-def _verdict(owner: Owner, row: OperatorRow) -> _Verdict | None:
+def _verdict(timeline: Timeline, owner: Owner, row: OperatorRow) -> _Verdict | None:
     version, offer = executorch_version(owner), first_offer(row.name)
     if row.library is not None:
         if version or offer is None or offer.since == OLDEST_RELEASE:
@@ -76,7 +75,7 @@ def _verdict(owner: Owner, row: OperatorRow) -> _Verdict | None:
             f"Build the runtime from ExecuTorch {offer.since} or later, or write that line with "
             "ops that have kernels.",
         )
-    if _is_core(row.name):
+    if _is_core(timeline, row.name):
         outcome = "Loading fails with error 0x14."
         return _Verdict("error", f"{lack}, so the file will not load.", outcome)
     return _Verdict(
@@ -88,11 +87,12 @@ def _verdict(owner: Owner, row: OperatorRow) -> _Verdict | None:
     )
 
 
-def _is_core(operator: str) -> bool:
+def _is_core(timeline: Timeline, operator: str) -> bool:
     """A backend may put ops of its own into ATen's namespace. Its vendor has their kernels."""
     namespace = operator.partition("::")[0]
     if namespace == "aten":
-        return not any(operator.startswith(backend.operators) for backend in backends())
+        backends = backends_in(timeline.recording)
+        return not any(operator.startswith(backend.operators) for backend in backends)
     return namespace in _CORE_NAMESPACES
 
 

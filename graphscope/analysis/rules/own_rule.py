@@ -1,33 +1,56 @@
-"""Gives a user's own test of a graph the blame that the built-in rules have."""
+"""Gives a user's or a package's own test of a graph the blame that the built-in rules have."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache
 
 from graphscope.analysis.blame.search import Fault, appearing, blame, by_step, inherited, nodes_of
 from graphscope.analysis.blame.segments import segments
 from graphscope.analysis.lineage import ids_of
+from graphscope.analysis.rules.rule import UNTRIED
 from graphscope.analysis.timeline import Timeline
 from graphscope.analysis.wording import listed, who
-from graphscope.model import Finding, Graph
+from graphscope.model import Finding, Graph, Severity, Step
 
 
-def own_rule(
-    timeline: Timeline, name: str, breaking: Callable[[Graph], Iterable[str]]
-) -> Iterator[Finding]:
-    """`breaking` gives the paths of the nodes of one method that break the rule."""
+@dataclass(frozen=True, slots=True)
+class OwnRule:
+    name: str
+    breaking: Callable[[Graph], Iterable[str]]
+    """Gives the paths of the nodes of one method that break the rule."""
+    severity: Severity = "error"
+    message: str = ""
+    """It follows the sentence that names the step and the nodes."""
+    advice: str | None = None
+    package: str = ""
+    """Empty unless an installed package registered it."""
 
+    @property
+    def full_name(self) -> str:
+        """As a summary lists it."""
+        return f"{self.package}:{self.name}"
+
+
+def own_findings(timeline: Timeline, rule: OwnRule) -> Iterator[Finding]:
     @cache
     def scan(graph: Graph) -> list[Fault]:
         if graph.methods:
             return [fault for method in graph.subgraphs.values() for fault in scan(method)]
-        return [Fault(name, (path,), ids=ids_of(graph, (path,))) for path in breaking(graph)]
+        paths = rule.breaking(graph)
+        return [Fault(rule.name, (path,), ids=ids_of(graph, (path,))) for path in paths]
 
-    for step, faults in inherited(timeline, scan):
-        nodes = nodes_of(faults)
-        made = "was given a graph" if step.before else "made a graph"
-        message = f"{who(timeline, step)} {made} that breaks {name}, at {listed(nodes)}."
-        yield Finding(name, "error", step.index, nodes, message)
+    def finding(step: Step, deed: str, nodes: tuple[str, ...]) -> Finding:
+        message = f"{who(timeline, step)} {deed} {rule.name}, at {listed(nodes)}. {rule.message}"
+        advice = None
+        if rule.advice and rule.severity != "note":
+            advice = f"{rule.advice} {UNTRIED}"
+        return Finding(
+            rule.name, rule.severity, step.index, nodes, message.strip(), (), advice, own_rule=True
+        )
+
+    for step, faults in inherited(timeline, scan, each_lowering=True):
+        made = "was given" if step.before else "made"
+        yield finding(step, f"{made} a graph that breaks", nodes_of(faults))
     judged = segments(timeline, across_io=True)
     for group in by_step(blame(timeline, appearing(timeline, scan), within=judged)):
-        message = f"{who(timeline, group.step)} broke {name}, at {listed(group.nodes)}."
-        yield Finding(name, "error", group.step.index, group.nodes, message)
+        yield finding(group.step, "broke", group.nodes)

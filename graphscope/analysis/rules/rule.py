@@ -9,6 +9,7 @@ from graphscope.model import Finding
 
 Need: TypeAlias = Literal["verify", "to_executorch", "save"]
 """An option of `gs.record`, or the stage that makes a `.pte`."""
+UNTRIED = "graphscope has not tried this on your model."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

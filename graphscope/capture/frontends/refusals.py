@@ -4,7 +4,7 @@ import logging
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,8 @@ from graphscope.capture.steps.requests import CallRequest, Request
 from graphscope.capture.steps.tree import StepTree
 from graphscope.model import Graph, Refusal
 from graphscope.model.text import shortened
-from graphscope.plugins.backend import ReasonTable
+from graphscope.plugins.backend import Backend
+from graphscope.plugins.guard import PackageError, code_of
 from graphscope.plugins.registry import backends
 
 NO_CONFIG = "the partitioner has no config for this operator"
@@ -92,7 +93,22 @@ def note_own_refusal(tree: StepTree, call: HookedCall) -> None:
     if node is None and (check := tree.calls.around(_Check)):
         node = check.node
     if tagging is not None and node is not None:
-        tagging.add_reason(node, str(call.kwargs.get("reason", call.values[-1])))
+        hook = call.function.hook
+        places = tree.state(_ReasonPlaces)
+        with places.reading(tree, places.hooks.get((hook.module, hook.path), "")):
+            tagging.add_reason(node, str(_reason_among_arguments(call)))
+
+
+def _reason_among_arguments(call: HookedCall) -> object:
+    """It may stand before or after the node, and need not be a string."""
+    if "reason" in call.kwargs:
+        return call.kwargs["reason"]
+    values = call.values[1:] if call.function.is_method else call.values
+    others = [value for value in values if not isinstance(value, fx.Node)]
+    strings = [value for value in others if isinstance(value, str)]
+    if not others:
+        raise TypeError(f"{call.function.hook.path} was given no reason")
+    return (strings or others)[-1]
 
 
 def node_among_arguments(call: HookedCall) -> fx.Node | None:
@@ -128,11 +144,26 @@ class _ReasonPlaces:
 
     def __init__(self) -> None:
         self.logging_modules: set[str] = set()
-        self.tables: dict[str, tuple[ReasonTable, ...]] = {}
-        """By the module of a support check."""
+        self.tables: dict[str, Backend] = {}
+        """By the module of a support check, the record that has its tables."""
+        self.hooks: dict[tuple[str, str], str] = {}
+        """The package of each refusal hook."""
+        self._failed: set[str] = set()
         for backend in backends():
             self.logging_modules.update(backend.logs_refusals_in)
-            self.tables.update(backend.keeps_refusals_at)
+            self.tables.update(dict.fromkeys(backend.keeps_refusals_at, backend))
+            self.hooks.update(dict.fromkeys(backend.refusal_hooks, backend.package))
+
+    @contextmanager
+    def reading(self, tree: StepTree, package: str) -> Iterator[None]:
+        """A package's first failure is a gap. It would fail again for each node."""
+        try:
+            with code_of(package, "reading a refusal"):
+                yield
+        except PackageError as error:
+            if package not in self._failed:
+                self._failed.add(package)
+                tree.add_gap(str(error))
 
 
 class _Check(Handler):
@@ -146,6 +177,8 @@ class _Check(Handler):
         self._module = type(checker).__module__
         self._places = tagging.tree.state(_ReasonPlaces)
         self._said: list[str] = []
+        self._below_level: list[str] = []
+        """What a logger's level kept quiet. It counts only if nothing else was said."""
         self._undo = ExitStack()
 
     def began(self) -> None:
@@ -158,7 +191,7 @@ class _Check(Handler):
             self._tagging.verdicts[id_] = DROPPED  # It counts only if the node stays outside.
             return
         self._tagging.verdicts[id_] = self._verdict_if_no
-        for reason in (*self._said, self._kept_reason()):
+        for reason in (*(self._said or self._below_level), self._kept_reason()):
             if reason:
                 self._tagging.add_reason(self.node, " ".join(reason.split()))
 
@@ -166,13 +199,17 @@ class _Check(Handler):
         self._undo.close()
 
     def _kept_reason(self) -> str | None:
-        tables = self._places.tables.get(self._module)
-        if tables is None:
+        backend = self._places.tables.get(self._module)
+        if backend is None:
             return None
-        for table in tables:
-            if hasattr(self._checker, table.attribute):
-                return table.reason(getattr(self._checker, table.attribute), self.node)
-        raise AttributeError(f"{type(self._checker).__name__} keeps its reasons in another place")
+        with self._places.reading(self._tagging.tree, backend.package):
+            for table in backend.keeps_refusals_at[self._module]:
+                if hasattr(self._checker, table.attribute):
+                    reason = table.reason(getattr(self._checker, table.attribute), self.node)
+                    return None if reason is None else str(reason)
+            name = type(self._checker).__name__
+            raise AttributeError(f"{name} keeps its reasons in another place")
+        return None
 
     def _listen_to(self, module_globals: dict[str, Any]) -> None:
         """Hears what the module prints or logs, and lets all of it through."""
@@ -181,14 +218,31 @@ class _Check(Handler):
             self._said.append(" ".join(map(str, words)))
             print(*words, **options)
 
-        def logged(record: logging.LogRecord) -> bool:
-            self._said.append(record.getMessage())
-            return True
-
         if "print" not in module_globals:
             module_globals["print"] = printing
             self._undo.callback(module_globals.pop, "print")
-        logger = module_globals.get("logger")
-        if isinstance(logger, logging.Logger):
-            logger.addFilter(logged)
-            self._undo.callback(logger.removeFilter, logged)
+        loggers = {value for value in module_globals.values() if _is_logger(value)}
+        for logger in loggers:
+            self._listen_to_logger(logger)
+
+    def _listen_to_logger(self, logger: logging.Logger) -> None:
+        """A logger makes no record below its level. Such a record is made here, and dropped."""
+        is_enabled_for = logger.isEnabledFor
+
+        def logged(record: logging.LogRecord) -> bool:
+            is_enabled = is_enabled_for(record.levelno)
+            with suppress(Exception):  # logging raises nothing for a bad format either.
+                heard = self._said if is_enabled else self._below_level
+                heard.append(record.getMessage())
+            return is_enabled
+
+        logger.filters.insert(0, logged)
+        self._undo.callback(logger.removeFilter, logged)
+        if "isEnabledFor" not in vars(logger):
+            vars(logger)["isEnabledFor"] = lambda level: True
+            self._undo.callback(vars(logger).pop, "isEnabledFor")
+
+
+def _is_logger(value: object) -> bool:
+    # `isinstance` would read `__class__`, which wakes a lazy module.
+    return issubclass(type(value), logging.Logger)

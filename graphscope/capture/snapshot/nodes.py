@@ -9,6 +9,8 @@ from graphscope.capture.snapshot.meta import Meta
 from graphscope.capture.snapshot.operators import describe, describe_method
 from graphscope.capture.snapshot.plain import plain_argument
 from graphscope.model import EMPTY, Constant, FrozenDict, Node, Operator, Plain
+from graphscope.model.backend import quant_meta_in
+from graphscope.plugins.installed import installed_quant_meta
 
 
 class Outside(NamedTuple):
@@ -27,6 +29,7 @@ class NodeReader:
         self._nodes: dict[Hashable, Node] = {}
         self._arguments: dict[str, tuple[Plain, ...]] = {}
         """By their printed form."""
+        self._quant_meta = installed_quant_meta()
 
     def read(
         self, nodes: Iterable[fx.Node], metas: Iterable[Meta], outsides: Iterable[Outside]
@@ -70,6 +73,7 @@ class NodeReader:
             constant=outside.constant,
             module=meta.module,
             source=meta.source,
+            quant_meta=quant_meta_in(meta.values, self._quant_meta),
         )
 
     def _shared_args(self, args: tuple[Any, ...], printed: str) -> tuple[Plain, ...]:

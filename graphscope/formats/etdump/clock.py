@@ -8,7 +8,7 @@ from graphscope.formats.errors import quoted
 from graphscope.model import FrozenDict, GraphscopeError, Metric, Pte, Recording
 from graphscope.model.metric import SECONDS, TICKS
 from graphscope.model.pte import DELEGATE, ETDUMP
-from graphscope.plugins.registry import backends
+from graphscope.plugins.registry import backends_in
 
 _NANOSECONDS_HZ = 1e9
 """That of ExecuTorch's own clock, which a runner has unless it brings another."""
@@ -26,11 +26,11 @@ def checked_rate(clock_hz: object) -> float:
     )
 
 
-def counts_ticks(pte: Pte) -> bool:
+def counts_ticks(recording: Recording, pte: Pte) -> bool:
     """Whether the program has a delegate or a kernel that is made for a microcontroller."""
     delegates = {part.name for part in pte.parts if part.kind == DELEGATE}
     kernels = {instruction.operator for plan in pte.plans for instruction in plan.instructions}
-    for backend in backends():
+    for backend in backends_in(recording):
         has_kernel = any(kernel.startswith(backend.operators) for kernel in kernels)
         if backend.counts_ticks and (has_kernel or delegates.intersection(backend.ids)):
             return True

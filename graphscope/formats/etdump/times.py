@@ -25,7 +25,7 @@ def with_times(recording: Recording, clock_hz: float | None, path: Path) -> Reco
         )
     *others, fit = best_fits(recording.ptes, list(dict.fromkeys(run.route for run in runs)))
     new = _in_ticks(fit, runs, _doubts(fit, fits_others=bool(others)))
-    if clock_hz is not None or not counts_ticks(fit.pte):
+    if clock_hz is not None or not counts_ticks(recording, fit.pte):
         new = [in_seconds(metric, clock_hz) for metric in new]
     replaced = {(metric.step, metric.name) for metric in new}
     kept = [metric for metric in recording.metrics if (metric.step, metric.name) not in replaced]

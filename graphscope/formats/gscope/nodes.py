@@ -11,6 +11,7 @@ from graphscope.formats.codecs import DELTAS, member
 from graphscope.formats.errors import DamagedError, expected, quoted, reading
 from graphscope.formats.gscope.tables import RowTable, ValueTable
 from graphscope.model import FrozenDict, Node
+from graphscope.model.backend import QuantMeta, quant_meta_in
 
 _NONE = -1
 
@@ -68,6 +69,8 @@ class NodeTable(RowTable):
         }
         """In the order of Node's fields."""
         self.tally = Tally(limits.NODES, b",", len(self._columns))
+        self.quant_meta: Sequence[QuantMeta] = ()
+        """That of the recording's backends. A node's share follows from its meta's keys."""
 
     def columns(self) -> dict[str, list[int]]:
         return {
@@ -80,17 +83,19 @@ class NodeTable(RowTable):
         if len(set(map(len, numbers.values()))) > 1:
             raise DamagedError("the columns differ in length")
         limits.NODES.check(len(numbers["name"]))
-        fields = []
+        fields = {}
         for name, column in self._columns.items():
             with reading(name):
-                fields.append(column.read(name, numbers[name]))
+                fields[name] = column.read(name, numbers[name])
         for number in set(numbers["module"]):
             modules = self._values.objects[number]
             if not all(isinstance(name, str) for name in modules):
                 raise expected("module names", modules).within("module")
         arguments = numbers["args"] + numbers["kwargs"]
         limits.ARGUMENTS_SIZE.check(sum(self._values.sizes[number] for number in arguments))
-        self.objects.update(enumerate(map(Node, *fields)))
+        if self.quant_meta:
+            fields["quant_meta"] = [quant_meta_in(meta, self.quant_meta) for meta in fields["meta"]]
+        self.objects.update(enumerate(map(Node, *fields.values())))
 
     def _write(self, value: Node) -> list[int]:
         return [column.number(getattr(value, name)) for name, column in self._columns.items()]

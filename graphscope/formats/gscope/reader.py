@@ -29,6 +29,9 @@ def read(archive: Archive, folder: str) -> Recording:
     with reading("recording.json"):
         step_count = len(member(content, "steps", as_array))
         limits.STEPS.check(step_count)
+        if "backends" in content:
+            backends = member(content, "backends", schema.backends.read)
+            schema.nodes.quant_meta = [meta for backend in backends for meta in backend.quant_meta]
     tables = archive.json(folder + "tables.json")
     with reading("tables.json"):
         for name, table in schema.shared.items():

@@ -9,6 +9,7 @@ from graphscope.formats.codecs import DELTAS, Codec, CodecsByType, as_array, mem
 from graphscope.formats.errors import DamagedError, expected
 from graphscope.formats.gscope.nodes import NodeTable
 from graphscope.formats.gscope.tables import RowTable, ValueTable
+from graphscope.model.backend import BackendFacts, QuantMeta
 
 FORMAT = "graphscope"
 VERSION = 1
@@ -98,5 +99,8 @@ class Schema:
         # A graph's row refers to other graphs, so its codec is made after its table.
         codecs[model.Graph] = self.graphs.reference
         self.graphs.row = codecs.record(model.Graph, nodes=_rows_of(self.nodes), ids=DELTAS)
+        names = codecs[model.FrozenDict[tuple[str, ...]]]
+        codecs[QuantMeta] = codecs.record(QuantMeta, names=names)
+        self.backends = codecs[tuple[BackendFacts, ...]]
         lineage = optional(Codec(_write_lineage, _read_lineage))
         self.recording = codecs.record(model.Recording, lineage=lineage)

@@ -10,7 +10,8 @@ from graphscope.formats.flatbuffer import FlatTable
 from graphscope.formats.pte import fields
 from graphscope.formats.pte.files import File, Span
 from graphscope.formats.pte.program import PteDelegate, Tensor, item
-from graphscope.plugins.blob import BlobContents
+from graphscope.plugins.blob import BlobContents, check_contents
+from graphscope.plugins.guard import PackageError, code_of
 from graphscope.plugins.registry import backend_of
 
 _SEARCHED = 16 << 20
@@ -48,6 +49,8 @@ class Layout:
         self._contents: dict[Span, BlobContents] = {}
         self._blobs_read: set[Span] = set()
         self._bytes_in_blobs = 0
+        self.gaps: dict[str, str] = {}
+        """By the id of a backend whose package could not read its blob."""
 
     def of_delegate(self, delegate: PteDelegate) -> Span:
         spans = self._inline_delegates if delegate.inline else self.pte.segments
@@ -64,12 +67,20 @@ class Layout:
 
     def contents_of(self, delegate: PteDelegate) -> BlobContents:
         """What its bytes state, if its backend's format is known."""
-        read_blob = backend_of(delegate.backend).read_blob
-        if read_blob is None:
+        backend = backend_of(delegate.backend)
+        if backend.read_blob is None:
             return BlobContents()
         span = self.of_delegate(delegate)
         if span not in self._contents:
-            self._contents[span] = read_blob(self._blob(span, span.size))
+            blob = self._blob(span, span.size)
+            try:
+                with code_of(backend.package, "read_blob"):
+                    contents = backend.read_blob(blob)
+                    check_contents(contents, len(blob))
+            except PackageError as error:
+                contents = BlobContents()
+                self.gaps.setdefault(delegate.backend, str(error))
+            self._contents[span] = contents
         return self._contents[span]
 
     def strings_in(self, delegate: PteDelegate) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +21,7 @@ from graphscope.formats.pte.parts import parts_of
 from graphscope.formats.pte.plans import plan_of
 from graphscope.formats.pte.program import PteDelegate, PteMethod, Tensor, read_methods
 from graphscope.model import Lowered, Pte, Recording
+from graphscope.plugins.installed import facts_of, load_backends
 from graphscope.plugins.registry import backend_of
 
 MARKER = rb"....ET\d\d"
@@ -78,8 +79,11 @@ def read(path: Path) -> Recording:
     with ExitStack() as open_files:
         layout = Layout(open_pte(OnDisk(open_files.enter_context(path.open("rb")))))
         methods = read_methods(layout.pte.root)
+        packages = load_backends()
         choice = _data_files(path, layout, methods, open_files)
-        return _recording(layout, methods, choice)
+        recording = _recording(layout, methods, choice)
+    gaps = (*recording.gaps, *packages.gaps, *layout.gaps.values())
+    return replace(recording, gaps=gaps, backends=facts_of(packages))
 
 
 def _recording(layout: Layout, methods: Sequence[PteMethod], choice: Choice) -> Recording:

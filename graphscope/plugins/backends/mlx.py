@@ -15,7 +15,7 @@ MLX = Backend(
     keeps_refusals_at={
         "executorch.backends.mlx.partitioner": (
             ReasonTable("_builder", _reason_in_builder),  # ExecuTorch 1.4
-            ReasonTable("_unsupported_reason", dict.get),  # ExecuTorch 1.6
+            ReasonTable("_unsupported_reason"),  # ExecuTorch 1.6
         )
     },
 )
