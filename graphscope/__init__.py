@@ -14,6 +14,7 @@ from graphscope.api.own_rules import rule
 from graphscope.api.recording import record, step
 from graphscope.api.repro import Repro, shrink
 from graphscope.api.rows import Delegate, History
+from graphscope.api.skip import skip
 from graphscope.api.snapshot import Node, Snapshot
 from graphscope.api.step import Step
 from graphscope.api.summary import Summary
@@ -51,6 +52,7 @@ __all__ = [
     "rule",
     "show",
     "shrink",
+    "skip",
     "snapshot",
     "step",
 ]

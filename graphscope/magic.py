@@ -11,7 +11,7 @@ from IPython.display import display
 
 from graphscope.api.recording import record
 
-_USAGE = "%%graphscope [--verify] [--profile] [NAME]"
+_USAGE = "%%graphscope [--verify] [--profile] [--keep PASS] [NAME]"
 
 
 class _Options(argparse.ArgumentParser):
@@ -19,6 +19,7 @@ class _Options(argparse.ArgumentParser):
         super().__init__(add_help=False)
         self.add_argument("--verify", action="store_true")
         self.add_argument("--profile", action="store_true")
+        self.add_argument("--keep", action="append", default=[])
         self.add_argument("name", nargs="?")
 
     def error(self, message: str) -> NoReturn:
@@ -60,7 +61,7 @@ def load_ipython_extension(ipython: Any) -> None:
         """Records the cell and shows the explorer, also when the cell raises.
 
         `%%graphscope NAME` keeps the trace in the variable NAME. `--verify` also checks values,
-        and `--profile` times the final program.
+        `--profile` times the final program, and `--keep PASS` keeps what that pass is given.
         """
         __tracebackhide__ = True
         options = _options(line)
@@ -69,7 +70,7 @@ def load_ipython_extension(ipython: Any) -> None:
         trace = None
         value = None
         try:
-            with record(options.verify, options.profile) as trace:
+            with record(options.verify, options.profile, keep=options.keep) as trace:
                 exec(compiled.statements, *namespaces)
                 if compiled.last_expression:
                     value = eval(compiled.last_expression, *namespaces)

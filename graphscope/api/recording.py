@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING
 
 from graphscope import formats
 from graphscope.analysis import rules
+from graphscope.analysis.facts.passes import skipped_names
 from graphscope.analysis.wording import NO_STEPS
 from graphscope.api.keeping import Keep, Kept, unmatched, wanted_steps
 from graphscope.api.saving import Saved, save_trace
+from graphscope.api.skip import note_skipped
 from graphscope.api.trace import Trace
 from graphscope.formats.gscope.output import Output
 from graphscope.formats.paths import StrPath, expanded, for_rank
@@ -124,6 +126,7 @@ class Record(AbstractContextManager[Trace, None]):
                     _add_note(
                         error, rules.exception_note(trace._analysis, trace._analysis.findings)
                     )
+                    note_skipped(error, skipped_names(trace._analysis.steps))
         except Exception as fault:  # noqa: BLE001 - recording never raises into the user's code
             self.faults.append(f"could not analyse the trace: {fault!r}")
             return

@@ -92,14 +92,25 @@ class Step(Explorable):
         return self._data.seconds
 
     @property
+    def cpu_seconds(self) -> float | None:
+        """Without graphscope's own work. None for a file that does not have it."""
+        return self._data.cpu_seconds
+
+    @property
+    def skipped(self) -> bool:
+        """Whether `gs.skip` left it out."""
+        return self._data.skipped
+
+    @property
     def kept(self) -> bool:
         """Whether `keep=` has kept it, as `live`, `rerun`, `values` and `save_test` need."""
         return self.index in self._trace._kept.steps
 
-    def live(self) -> tuple[Any, tuple[Any, ...]]:
+    def live(self) -> tuple[Any, tuple[Any, ...] | None]:
         """`(program, inputs)`: a fresh copy of what it was given, and the inputs that reach it.
 
-        The program is an ExportedProgram, or a GraphModule where none held the graph.
+        The program is an ExportedProgram, or a GraphModule where none held the graph. The
+        inputs are None if none are known.
         """
         return self._kept.live()
 
@@ -140,6 +151,6 @@ class Step(Explorable):
         return Content(self._trace._analysis, start=self.index, values=values)
 
     def __repr__(self) -> str:
-        outcome = signs(self._trace._analysis.counts(self.index))
+        outcome = "skipped" if self.skipped else signs(self._trace._analysis.counts(self.index))
         raised = f", raised {self.error.type}" if self.error else ""
         return visible(f"<Step {self.index} {self.kind} {self.name}: {outcome}{raised}>")

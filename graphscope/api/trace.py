@@ -11,6 +11,7 @@ from graphscope.analysis.facts.by_source import DelegationRow
 from graphscope.analysis.facts.constants import ConstantRow
 from graphscope.analysis.facts.delegation import PlacedDelegate
 from graphscope.analysis.facts.loading import InputRow, OperatorRow
+from graphscope.analysis.facts.passes import PassRow
 from graphscope.analysis.facts.runtime_log import Subject
 from graphscope.analysis.facts.timing import TimingRow
 from graphscope.analysis.figures import Figures
@@ -23,6 +24,7 @@ from graphscope.api.findings import Finding, finding_rows
 from graphscope.api.keeping import Kept
 from graphscope.api.naming import not_found
 from graphscope.api.own_rules import analysis_with_rules, checked
+from graphscope.api.passes import passes
 from graphscope.api.rows import Delegate, Event, History, NotDelegated
 from graphscope.api.sharing import offline_page, without_source
 from graphscope.api.snapshot import Node, Snapshot
@@ -123,6 +125,11 @@ class Trace(Explorable):
     def figures(self) -> list[Figures]:
         """The numbers of each method of each program's result. None is unknown."""
         return answers.figures(self._analysis)
+
+    @property
+    def passes(self) -> list[PassRow]:
+        """Each distinct pass: how often it ran, how often it changed the graph, its CPU time."""
+        return passes(self._analysis)
 
     @property
     def delegates(self) -> list[Delegate]:

@@ -18,6 +18,7 @@ from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from graphscope.capture.hooks.patching import unhooked
 from graphscope.capture.snapshot.constants import is_real
 from graphscope.capture.snapshot.tensor_bytes import readable
 from graphscope.capture.snapshot.value_types import SYMBOLIC
@@ -149,7 +150,7 @@ class Copier:
             parts = self._if_needed((value.func, value.args, value.keywords))
             return functools.partial(parts[0], *parts[1], **parts[2])
         if type(value) is types.FunctionType:
-            return self._function(value)
+            return self._enter(value, self._function(unhooked(value)))
         return self._object(value, inner)
 
     def _function(self, function: types.FunctionType) -> types.FunctionType:

@@ -93,6 +93,7 @@ def every_field():
             before=before,
             after=before,
             error=failure,
+            cpu_seconds=0.125,
             round=1,
             tag="tag0",
             delegate="lowered_module_0",

@@ -10,6 +10,7 @@ from torch import fx
 
 from graphscope.analysis.rules.stale_val import STALE_VAL
 from graphscope.analysis.rules.values_changed import VALUES_CHANGED
+from graphscope.analysis.timeline import Timeline
 from graphscope.capture.snapshot.targets import live_graph_of
 from graphscope.capture.steps.instrument import Call, Instrument, Live, Result
 from graphscope.execute.inputs import Inputs
@@ -112,8 +113,10 @@ class Keeper:
 
     def finish(self, recording: Recording, interrupted: bool) -> list[Result]:
         for index, inputs in self._values.faults_on_other_calls.items():
-            if index in self.steps:
-                self.steps[index] = _on_call(inputs, self.steps[index])
+            wrong = recording.steps[index]
+            for step in Timeline(recording).around(index):
+                if step.index in self.steps and step.program == wrong.program:
+                    self.steps[step.index] = _on_call(inputs, self.steps[step.index])
         self._running.clear()
         del self._values, self._types, self._weights, self._at_start
         return []
@@ -167,7 +170,7 @@ def _program_of(call: Call, before: Live) -> Any:
 
 
 def _on_call(inputs: Inputs | str, kept: KeptStep) -> KeptStep:
-    """The step was right on the example, and wrong on these inputs."""
+    """The step, or one inside it, was right on the example, and wrong on these inputs."""
     if kept.before is None or kept.after is None:
         return kept
     kept.before.method.inputs = kept.after.method.inputs = inputs

@@ -7,9 +7,9 @@ from torch import fx
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from graphscope.capture.snapshot.targets import live_graph_of
 from graphscope.execute.inputs import copied
 from graphscope.experiments.rerun.pass_call import PassCall
-from graphscope.model import GraphscopeError
 from graphscope.verify.values.state import State
 
 
@@ -28,12 +28,12 @@ class KeptStep:
     def fresh(self) -> PassCall:
         return self.call.copy()
 
-    def live(self) -> tuple[Any, tuple[Any, ...]]:
-        """A copy of what the step was given, and the arguments to call that with."""
+    def live(self) -> tuple[Any, tuple[Any, ...] | None]:
+        """A copy of what the step was given, and the arguments to call that with, if known."""
         inputs = self.call.inputs
-        if isinstance(inputs, str):
-            raise GraphscopeError(f"the inputs of {self.call.name} are not known: {inputs}")
         given = whole_graph(self.fresh())
+        if isinstance(inputs, str):
+            return given, None
         args, kwargs = _as_called(given, copied(inputs.args))
         if isinstance(given, ExportedProgram):
             given._example_inputs = args, kwargs
@@ -44,7 +44,8 @@ def whole_graph(call: PassCall) -> Any:
     """The program, with the graph that the pass was given. If there is none, the GraphModule."""
     program = call.program
     if program is None:
-        return call.live.module or call.target
+        live = live_graph_of(call.target)
+        return call.target if live is None or live.module is None else live.module
     if program.graph_module is not call.module:
         program._graph_module = call.module
         _follow_names(program, call.module.graph)
