@@ -16,7 +16,8 @@ from graphscope.model.text import visible
 if TYPE_CHECKING:
     from graphscope.experiments.script.script import ScriptWriter
     from graphscope.experiments.shrink.fault import Fault
-    from graphscope.experiments.shrink.search import Shrunk, Stop
+    from graphscope.experiments.shrink.limits import Stop
+    from graphscope.experiments.shrink.search import Shrunk
 
 _FEWEST_TRIALS = 2
 """To find the fault may take one trial without `verify` and one with it."""

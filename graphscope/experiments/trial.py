@@ -1,8 +1,8 @@
 """One recorded run of the user's lowering, on a copy of a program."""
 
 import gc
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import torch
@@ -11,6 +11,8 @@ from torch.export import ExportedProgram
 from graphscope.analysis.analysis import Analysis
 from graphscope.capture.recorder import Recorder
 from graphscope.experiments.program_copy import program_copy
+from graphscope.experiments.rerun.keeper import Keeper
+from graphscope.experiments.rerun.kept import KeptStep
 from graphscope.verify import instruments
 
 Lower: TypeAlias = Callable[[Any], object]
@@ -24,20 +26,29 @@ class Trial:
     analysis: Analysis
     error: Exception | None
     """What the lowering raised."""
+    kept: Mapping[int, KeptStep] = field(default_factory=dict)
+    """By index."""
 
 
-def run_trial(lower: Lower, program: ExportedProgram, verify: bool) -> Trial:
-    """`program` is left as it is, whatever `lower` does to its argument."""
+def run_trial(
+    lower: Lower, program: ExportedProgram, verify: bool, keep: str | None = None
+) -> Trial:
+    """`program` is left as it is, whatever `lower` does to its argument. `keep` names a step."""
     if _weight_bytes(program) > _BYTES_WORTH_COLLECTING:
         gc.collect()  # Graphs are cyclic, so the copies of earlier trials would pile up.
     twin = program_copy(program)
-    recorder = Recorder(instruments(verify))
+    chosen = instruments(verify or keep is not None)
+    kept: Mapping[int, KeptStep] = {}
+    if keep is not None:
+        keeper = Keeper({keep}, chosen)
+        chosen, kept = [*chosen, keeper], keeper.steps
+    recorder = Recorder(chosen)
     try:
         with recorder:
             lower(twin)
     except Exception as error:  # noqa: BLE001 - the exception is the trial's result
-        return Trial(Analysis(recorder.recording()), error)
-    return Trial(Analysis(recorder.recording()), None)
+        return Trial(Analysis(recorder.recording()), error, kept)
+    return Trial(Analysis(recorder.recording()), None, kept)
 
 
 def _weight_bytes(program: ExportedProgram) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from graphscope.analysis.programs import methods
-from graphscope.analysis.rules import rank, rule_named
+from graphscope.analysis.rules import rank, rule_of
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Finding
 from graphscope.model.traits import COMPILES_FRAME
@@ -11,7 +11,7 @@ from graphscope.model.traits import COMPILES_FRAME
 
 def shrinkable(timeline: Timeline, finding: Finding, findings: Sequence[Finding]) -> bool:
     """`findings` are all of the recording, sorted by `urgency`."""
-    rule = rule_named(finding.rule)
+    rule = rule_of(finding)
     if rule is None or not rule.shrinkable or finding.severity == "note":
         return False
     recording = timeline.recording
@@ -36,7 +36,7 @@ def _is_gravest(timeline: Timeline, finding: Finding, findings: Sequence[Finding
 
 def urgency(finding: Finding) -> tuple[bool, tuple[int, bool]]:
     """A sort key. `shrink` takes the exception, or else the first of the gravest findings."""
-    rule = rule_named(finding.rule)
+    rule = rule_of(finding)
     ended_it = rule is not None and rule.reports_exceptions and finding.severity == "error"
     return not ended_it, rank(finding.rule, finding.severity)
 

@@ -1,7 +1,6 @@
 """Some of a program's ops as a program of their own. Each cut edge becomes an input."""
 
 import enum
-import operator
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +10,10 @@ from torch import fx, nn
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from graphscope.execute.inputs import Inputs
 from graphscope.experiments.shrink import source
-from graphscope.experiments.shrink.edge_values import EdgeValues, made_up
+from graphscope.experiments.shrink.edge_values import made_up, values_of
+from graphscope.experiments.shrink.ops import Ops
 from graphscope.experiments.shrink.provenance import Provenance, provenances
 from graphscope.experiments.shrink.source import identifier, literal
 
@@ -60,27 +61,16 @@ class Cutter:
         module = program.module(check_guards=False)
         placeholders = module.graph.find_nodes(op="placeholder")
         inputs = dict(zip(placeholders, pytree.tree_leaves(program.example_inputs), strict=True))
-        self._nodes = list(module.graph.nodes)
-        self._values = EdgeValues(module, inputs)
+        self._inputs = inputs
+        self._values = values_of(module, Inputs(tuple(inputs.values()), {}))
         self._provenances = provenances(module, inputs)
         self._buffers = {name for name, _ in module.named_buffers(remove_duplicate=False)}
-        self.ops = [node for node in self._nodes if _is_op(node)]
-        """In running order. A getitem goes with the op whose result it takes."""
-
-    def around(self, names: Collection[str], radius: int) -> list[fx.Node]:
-        """The ops of these names, and those that are at most `radius` ops away."""
-        near = {_op_of(node) for node in self._nodes if node.name in names}
-        for _ in range(radius):
-            for node in self._with_getitems(near):
-                near.update(_op_of(given) for given in node.all_input_nodes)
-                near.update(_op_of(user) for user in node.users)
-            near.intersection_update(self.ops)
-        return [op for op in self.ops if op in near]
+        self.ops = Ops(module.graph)
 
     def cut(self, ops: Collection[fx.Node], keep: Keep) -> Cut:
-        calls = self._with_getitems(set(ops))
-        edges = self._read_by(calls)
-        real = self._values.real(edges)
+        calls = self.ops.with_getitems(ops)
+        edges = self.ops.read_by(calls)
+        real = self._real(edges)
         writer = _CutWriter(self._buffers)
         holds = Provenance.CODE
         for node in edges:
@@ -94,14 +84,13 @@ class Cutter:
                 holds |= provenance
         return Cut(writer.lines(calls), writer.saved, holds)
 
-    def _with_getitems(self, ops: set[fx.Node]) -> list[fx.Node]:
-        return [node for node in self._nodes if _op_of(node) in ops]
-
-    def _read_by(self, calls: list[fx.Node]) -> list[fx.Node]:
-        """The other nodes whose values `calls` read."""
-        read = {given for node in calls for given in node.all_input_nodes}
-        read.difference_update(calls)
-        return [node for node in self._nodes if node in read]
+    def _real(self, nodes: list[fx.Node]) -> dict[fx.Node, Any]:
+        values = {node: self._inputs[node] for node in nodes if node.op == "placeholder"}
+        values |= {node: source.attribute(node) for node in nodes if node.op == "get_attr"}
+        calls = {node.name: node for node in nodes if node.op == "call_function"}
+        for name, value in self._values.real(calls).items():
+            values[calls[name]] = value
+        return values
 
 
 class _CutWriter:
@@ -188,16 +177,6 @@ def _gives_tensor(node: fx.Node) -> bool:
         return isinstance(node.meta["val"], torch.Tensor)
     schema = getattr(node.target, "_schema", None)
     return schema is not None and [str(result.type) for result in schema.returns] == ["Tensor"]
-
-
-def _op_of(node: fx.Node) -> fx.Node:
-    while node.target is operator.getitem:
-        node = node.all_input_nodes[0]
-    return node
-
-
-def _is_op(node: fx.Node) -> bool:
-    return node.op == "call_function" and node.target is not operator.getitem
 
 
 def _dynamic_axes(node: fx.Node) -> list[int]:

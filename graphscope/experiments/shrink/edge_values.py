@@ -1,10 +1,11 @@
 """The values that a graph's nodes have on its example inputs, for the edges that a cut severs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import torch
 from torch import fx
+from torch.export import ExportedProgram
 
 from graphscope.execute.copies import Copies
 from graphscope.execute.errors import UnrunnableError
@@ -14,40 +15,38 @@ from graphscope.execute.isolation import isolated
 from graphscope.execute.jobs.launch import run_job
 from graphscope.execute.run import op_by_op
 from graphscope.execute.runnable import RunnableGraph
-from graphscope.experiments.shrink.source import attribute
+from graphscope.execute.weights import weights_of
 
 
 class EdgeValues:
     """The graph may be the very thing that is broken. Once it has failed, it is not run again."""
 
-    def __init__(self, module: fx.GraphModule, inputs: Mapping[fx.Node, Any]) -> None:
+    def __init__(self, graph: RunnableGraph | None, inputs: Inputs) -> None:
+        self._graph = graph
         self._inputs = inputs
-        self._graph: RunnableGraph | None
-        try:
-            with isolated():
-                self._graph = freeze(module.graph, module, (), Copies())
-        except UnrunnableError:
-            self._graph = None
 
-    def real(self, nodes: Collection[fx.Node]) -> dict[fx.Node, Any]:
-        """The value of each of `nodes` that can be had, as it was when the node made it."""
-        values = {node: self._inputs[node] for node in nodes if node.op == "placeholder"}
-        values |= {node: attribute(node) for node in nodes if node.op == "get_attr"}
-        calls = {node.name: node for node in nodes if node.op == "call_function"}
-        for name, value in self._results(calls).items():
-            values[calls[name]] = value
-        return values
-
-    def _results(self, names: Collection[str]) -> dict[str, Any]:
-        graph = self._graph
+    def real(self, names: Collection[str]) -> dict[str, Any]:
+        """The value of each of these nodes that can be had, as it was when the node made it."""
+        graph, inputs = self._graph, self._inputs
         if graph is None or not names:
             return {}
-        inputs = Inputs(tuple(self._inputs.values()), {})
         try:
             return run_job(lambda: _run_as_far_as(names, graph, inputs), [graph], [inputs])
         except UnrunnableError:
             self._graph = None
             return {}
+
+
+def values_of(
+    module: fx.GraphModule, inputs: Inputs, program: ExportedProgram | None = None
+) -> EdgeValues:
+    """`program` holds the module's lifted weights."""
+    sources = [] if program is None else [weights_of(program)]
+    try:
+        with isolated():
+            return EdgeValues(freeze(module.graph, module, sources, Copies()), inputs)
+    except UnrunnableError:
+        return EdgeValues(None, inputs)
 
 
 def _run_as_far_as(names: Collection[str], graph: RunnableGraph, inputs: Inputs) -> dict[str, Any]:
@@ -62,7 +61,7 @@ def _run_as_far_as(names: Collection[str], graph: RunnableGraph, inputs: Inputs)
 
 def made_up(node: fx.Node) -> Any:
     """A value of the type that the node's meta states, at the example's sizes."""
-    stated = node.meta["val"]
+    stated = node.meta["val" if "val" in node.meta else "example_value"]
     if not isinstance(stated, torch.Tensor):
         return _in_example(stated)
     sizes = [_in_example(size) for size in stated.shape]

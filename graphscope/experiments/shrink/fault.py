@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 
 from graphscope.analysis import rules
 from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.timeline import Side
 from graphscope.capture.steps.failures import chain
 from graphscope.experiments.trial import Trial
 from graphscope.model import Finding, NotFoundError
@@ -50,6 +51,25 @@ class Fault:
         return self.finding is None or self.finding.severity == "error"
 
     @property
+    def rule(self) -> str | None:
+        return None if self.finding is None else self.finding.rule
+
+    @property
+    def needs_verify(self) -> bool:
+        if self.cause is not None or self.finding is None:
+            return False
+        rule = rules.rule_of(self.finding)
+        return rule is None or "verify" in rule.needs
+
+    @property
+    def pass_name(self) -> str | None:
+        """The name of the step at fault, if that is a pass which can be called again."""
+        if self.finding is None:
+            return None
+        step = self.analysis.steps[self.finding.step]
+        return step.name if step.kind == "pass" and step.callee else None
+
+    @property
     def message(self) -> str:
         if self.cause is not None:
             return f"{self.cause.type_name}: {self.cause.message}"
@@ -75,22 +95,27 @@ class Fault:
         """The names, in the program that was lowered, of the ops that its first node came from."""
         if self.finding is None or not self.finding.nodes:
             return set()
-        try:
-            history = self.analysis.history(self.finding.step, self.finding.nodes[0])
-        except NotFoundError:
-            return set()
-        return {place.path.rpartition("/")[2] for place in history.origins}
+        return origins(self.analysis, self.finding.step, self.finding.nodes[0])
 
     def _step(self) -> StepIdentity:
         assert self.finding is not None
         return self.analysis.identity(self.finding.step)
 
 
+def origins(analysis: Analysis, index: int, path: str, side: Side | None = None) -> set[str]:
+    """The names, in the program that was lowered, of the ops that a step's node came from."""
+    try:
+        history = analysis.history(index, path, side)
+    except NotFoundError:
+        return set()
+    return {place.path.rpartition("/")[2] for place in history.origins}
+
+
 def faults_of(trial: Trial) -> list[Fault]:
     """The trial's exception if it has one. Else its errors and warnings, the gravest first."""
     analysis = trial.analysis
     if trial.error is not None:
-        return [Fault(analysis, _finding_on_exception(analysis), _root_cause(trial.error))]
+        return [Fault(analysis, _finding_on_exception(analysis), root_cause(trial.error))]
     findings = [finding for finding in analysis.findings if finding.severity != "note"]
     findings.sort(key=lambda finding: rules.rank(finding.rule, finding.severity))
     return [Fault(analysis, finding) for finding in findings]
@@ -98,13 +123,13 @@ def faults_of(trial: Trial) -> list[Fault]:
 
 def _finding_on_exception(analysis: Analysis) -> Finding | None:
     for finding in analysis.findings:
-        rule = rules.rule_named(finding.rule)
+        rule = rules.rule_of(finding)
         if rule is not None and rule.reports_exceptions and finding.severity == "error":
             return finding
     return None
 
 
-def _root_cause(error: Exception) -> RootCause:
+def root_cause(error: Exception) -> RootCause:
     root = chain(error)[-1]
     # FX's interpreter appends the node that it was running, and its graph.
     message = str(root).partition("While executing")[0].rstrip()

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
 
 from torch import fx
 from torch.export import ExportedProgram
@@ -11,18 +10,15 @@ from torch.export import ExportedProgram
 from graphscope.analysis.wording import counted
 from graphscope.capture.steps.progress import Progress
 from graphscope.experiments.program_copy import program_copy
+from graphscope.experiments.rerun.kept import KeptStep
 from graphscope.experiments.shrink.cut import Cut, Cutter, Keep
 from graphscope.experiments.shrink.fault import Fault, faults_of
+from graphscope.experiments.shrink.limits import RADII, OutOfTrialsError, Stop
 from graphscope.experiments.shrink.minimize import minimized
-from graphscope.experiments.trial import Lower, run_trial
+from graphscope.experiments.shrink.short_cut import needed_by_pass
+from graphscope.experiments.trial import Lower, Trial, run_trial
 from graphscope.model import GraphscopeError
 
-Stop: TypeAlias = Literal[
-    "smallest found", "trial limit", "interrupted", "no cut shows the fault", "nothing can be cut"
-]
-
-_RADII = (1, 2, 4, 8)
-"""How far around the ops of the fault the first cuts reach."""
 _LESS_DATA = (Keep.NOTHING, Keep.INPUTS, Keep.ACTIVATIONS)
 """What the smallest cut is tried with, the most private first."""
 
@@ -60,16 +56,15 @@ def smallest_cut(program: object, lower: Lower, max_trials: int) -> Shrunk:
     return search.result(stopped)
 
 
-class _OutOfTrialsError(Exception):
-    """Leaves the search from wherever it is."""
-
-
 @dataclass(frozen=True, slots=True)
 class _Best:
     program: ExportedProgram
     cut: Cut | None
     ops: list[fx.Node]
     fault: Fault
+    keep: Keep = Keep.EVERYTHING
+    kept: KeptStep | None = None
+    """The step at fault, if its trial kept that."""
 
 
 class _Search:
@@ -87,22 +82,23 @@ class _Search:
         self._trials = 0
         self._cuts_tried = 0
         self._cut_error: str | None = None
-        self._failed_ops: set[tuple[fx.Node, ...]] = set()
+        self._failed: set[tuple[str, ...]] = set()
+        """The lines of the cuts that did not show the fault."""
         self._needs_its_values = False
         self._needs_verify = False
         self._wanted = self._gravest_fault(program)
-        self._best = _Best(program, None, self._cutter.ops, self._wanted)
+        self._best = _Best(program, None, self._cutter.ops.all, self._wanted)
 
     def run(self) -> Stop:
         stopped: Stop
         try:
             stopped = self._cut_ops()
-        except _OutOfTrialsError:
+        except OutOfTrialsError:
             stopped = "trial limit"
         if self._best.cut is not None:
             try:
                 self._drop_values()
-            except _OutOfTrialsError:
+            except OutOfTrialsError:
                 stopped = "trial limit"
         return stopped
 
@@ -123,11 +119,11 @@ class _Search:
 
     def _gravest_fault(self, program: ExportedProgram) -> Fault:
         """The fault of the whole program. Values are checked only if no error shows without."""
-        ops = len(self._cutter.ops)
-        plain = self._faults(program, ops, verify=False)
+        ops = len(self._cutter.ops.all)
+        plain = faults_of(self._trial(program, ops, verify=False))
         if plain and plain[0].is_error:
             return plain[0]
-        verified = self._faults(program, ops, verify=True)
+        verified = faults_of(self._trial(program, ops, verify=True))
         if not verified:
             raise GraphscopeError(
                 "the fault does not reproduce: lower(program) raised nothing, and its trace has no "
@@ -138,49 +134,67 @@ class _Search:
         return gravest
 
     def _cut_ops(self) -> Stop:
+        suspects = self._cutter.ops.around(self._wanted.origins(), 0)
+        if len(suspects) == 1 and self._ops_show_fault(suspects, Keep.NOTHING):
+            return "smallest found"
         for ops in self._first_cuts():
-            if ops and self._ops_show_fault(ops):
-                minimized(ops, self._ops_show_fault)
+            keep_step = self._wanted.pass_name if len(ops) > 1 else None
+            if ops and self._ops_show_fault(ops, keep_step=keep_step):
+                if not self._cut_as_the_pass_needs():
+                    minimized(self._best.ops, self._ops_show_fault)
                 return "smallest found"
         return "no cut shows the fault" if self._cuts_tried else "nothing can be cut"
 
     def _first_cuts(self) -> Iterator[list[fx.Node]]:
         """The ops that the fault's node came from, with their neighbours, are the likeliest."""
         origins = self._wanted.origins()
-        for radius in _RADII:
-            yield self._cutter.around(origins, radius)
-        yield self._cutter.ops
+        for radius in RADII:
+            yield self._cutter.ops.around(origins, radius)
+        yield self._cutter.ops.all
 
-    def _ops_show_fault(self, ops: list[fx.Node]) -> bool:
-        if tuple(ops) in self._failed_ops:
+    def _cut_as_the_pass_needs(self) -> bool:
+        """Runs the pass alone to find the ops, and the lowering only to confirm them.
+
+        Gives whether that has left no op to take away.
+        """
+        best = self._best
+        if best.kept is None:
             return False
+        needed = needed_by_pass(best.kept, best.fault, best.program, best.ops)
+        if needed is None:
+            return False
+        if self._ops_show_fault(needed.ops, Keep.NOTHING) or self._ops_show_fault(needed.ops):
+            return needed.are_all_needed
+        # An earlier step may need their neighbours, as a partitioner needs an op's quantizes.
+        near = self._cutter.ops.around({op.name for op in needed.ops}, 1)
+        self._ops_show_fault([op for op in near if op in best.ops])
+        return False
+
+    def _ops_show_fault(
+        self, ops: list[fx.Node], keep: Keep = Keep.EVERYTHING, keep_step: str | None = None
+    ) -> bool:
+        if ops == self._best.ops and self._best.cut is not None and keep is Keep.EVERYTHING:
+            return True
         # The last trials are saved for taking the user's values out of the cut.
         saved_trials = 0 if self._best.cut is None else len(_LESS_DATA)
         self._require_trials(1 + saved_trials)
-        cut = self._cut(ops, Keep.EVERYTHING)
-        if cut is not None and self._shows_fault(cut, ops):
-            return True
-        self._failed_ops.add(tuple(ops))
-        return False
+        return self._shows_fault(ops, keep, keep_step)
 
     def _drop_values(self) -> None:
         """Puts random values in place of as many of the user's as the fault allows."""
         full = self._best.cut
         assert full is not None
-        tried = {full.lines}
         for keep in _LESS_DATA:
-            cut = self._cut(self._best.ops, keep)
-            if cut is None or cut.lines in tried:
-                continue
-            tried.add(cut.lines)
-            self._require_trials(1)
-            if self._shows_fault(cut, self._best.ops):
+            if self._best.keep is not Keep.EVERYTHING:
                 break
+            cut = self._cut(self._best.ops, keep)
+            if cut is not None and cut.lines != full.lines:
+                self._shows_fault(self._best.ops, keep)
         self._needs_its_values = True
 
     def _require_trials(self, count: int) -> None:
         if self._trials + count > self._max_trials:
-            raise _OutOfTrialsError
+            raise OutOfTrialsError
 
     def _cut(self, ops: list[fx.Node], keep: Keep) -> Cut | None:
         try:
@@ -189,21 +203,33 @@ class _Search:
             self._cut_error = f"{type(error).__name__}: {error}"
             return None
 
-    def _shows_fault(self, cut: Cut, ops: list[fx.Node]) -> bool:
+    def _shows_fault(self, ops: list[fx.Node], keep: Keep, keep_step: str | None = None) -> bool:
         """If it does, the cut becomes the best."""
-        try:
-            program = cut.export()
-        except Exception as error:  # noqa: BLE001 - not every set of ops is a program
-            self._cut_error = f"{type(error).__name__}: {error}"
+        cut = self._cut(ops, keep)
+        if cut is None or cut.lines in self._failed:
             return False
-        self._cuts_tried += 1
-        for fault in self._faults(program, len(self._best.ops), self._needs_verify):
-            if self._wanted.is_same(fault):
-                self._best = _Best(program, cut, ops, fault)
-                return True
+        self._require_trials(1)
+        if (program := self._exported(cut)) is not None:
+            self._cuts_tried += 1
+            trial = self._trial(program, len(self._best.ops), self._needs_verify, keep_step)
+            for fault in faults_of(trial):
+                if self._wanted.is_same(fault):
+                    kept = trial.kept.get(fault.finding.step) if fault.finding else None
+                    self._best = _Best(program, cut, ops, fault, keep, kept)
+                    return True
+        self._failed.add(cut.lines)
         return False
 
-    def _faults(self, program: ExportedProgram, ops_left: int, verify: bool) -> list[Fault]:
+    def _exported(self, cut: Cut) -> ExportedProgram | None:
+        try:
+            return cut.export()
+        except Exception as error:  # noqa: BLE001 - not every set of ops is a program
+            self._cut_error = f"{type(error).__name__}: {error}"
+            return None
+
+    def _trial(
+        self, program: ExportedProgram, ops_left: int, verify: bool, keep_step: str | None = None
+    ) -> Trial:
         self._trials += 1
         self._show_progress(self._trials, f"{counted(ops_left, 'op')} left")
-        return faults_of(run_trial(self._lower, program, verify))
+        return run_trial(self._lower, program, verify, keep_step)
