@@ -6,7 +6,16 @@ from torch import nn
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 
 import graphscope as gs
-from tests.experiments.rerun.value_passes import Function, append, aten, drop, kept, named, retarget
+from tests.experiments.rerun.value_passes import (
+    Edit,
+    Function,
+    append,
+    aten,
+    drop,
+    kept,
+    named,
+    retarget,
+)
 
 X = torch.tensor([-1.0, 2.0])
 
@@ -38,6 +47,11 @@ def test_the_tensors_are_the_callers_own(dropped_relu):
     for tensor in dropped_relu.values("x"):
         tensor.zero_()
     assert listed(dropped_relu.values("x")) == [[-1, 2], [-1, 2]]
+
+
+def test_a_rerun_has_values_too(dropped_relu):
+    again = dropped_relu.rerun(Edit(retarget("relu", aten.abs.default)))
+    assert listed(again.steps[0].values("mul")) == [[0, 6], [3, 6]]
 
 
 def test_an_unknown_path_is_an_error_with_near_names(dropped_relu):
