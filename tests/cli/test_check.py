@@ -16,6 +16,8 @@ GRAPH = Graph((Node("x", "placeholder", "x"),))
 STEPS = (Step(0, "to_edge", "stage", after=GRAPH), Step(1, "Demo", "pass", 0, None, GRAPH, GRAPH))
 FAILED = "the check Values failed: KeyError: 'odd'"
 
+KEEP_HINT = 'With gs.record(keep="Demo"), step.rerun() tries a fix on this pass alone.'
+
 
 def saved(*findings, **fields):
     summary = Summary((Counts(), Counts()), findings)
@@ -38,7 +40,7 @@ def test_check_fails_on_an_error_alone(severity, status, run):
             "sources": [],
             "message": "It broke.",
             "key": gs.load("run.gscope").findings[0].key,
-            "advice": None,
+            "advice": None if severity == "note" else KEEP_HINT,
         }
     ]
 
@@ -137,5 +139,5 @@ def test_check_does_not_pass_a_recording_that_was_interrupted(run):
 def test_check_and_report_print_the_advice_that_was_tried(run):
     advice = "Export with a maximum. graphscope tried this."
     file = saved(Finding("a-rule", "error", 1, ("x",), "It broke.", advice=advice))
-    assert f"  It broke.\n  {advice}\n" in run("check", file)[1]
+    assert f"  It broke.\n  {advice} {KEEP_HINT}\n" in run("check", file)[1]
     assert f"It broke. {advice}" in run("report", file)[1]

@@ -51,7 +51,8 @@ def test_an_error_has_advice_that_says_it_was_not_tried():
     (finding,) = p.record(p.under_pass_manager, two_results(), [drop_output]).findings
     assert finding.advice == (
         "Keep the model's inputs and outputs, and convert types inside the graph. "
-        "graphscope has not tried this on your model."
+        "graphscope has not tried this on your model. "
+        'With gs.record(keep="drop_output"), step.rerun() tries a fix on this pass alone.'
     )
 
 
