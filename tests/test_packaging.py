@@ -59,3 +59,6 @@ def test_an_installed_copy_does_the_main_job(source, tmp_path):
     assert 'data-node="addmm"' in (tmp_path / "diff.svg").read_text(encoding="utf-8")
     assert "Content-Security-Policy" in (tmp_path / "trace.html").read_text(encoding="utf-8")
     assert (site / "bin" / "graphscope").exists()
+    assert (site / "pytest_graphscope.py").exists()
+    (entry_points,) = site.glob("*.dist-info/entry_points.txt")
+    assert "[pytest11]\ngraphscope = pytest_graphscope\n" in entry_points.read_text()

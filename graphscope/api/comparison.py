@@ -105,3 +105,8 @@ class Comparison(Explorable):
             return f"<Comparison: {verdict(self._alignment, self._disparities)}>"
         name = self._alignment.analysis.steps[position].name
         return visible(f"<Comparison: first differs at {name}>")
+
+
+def alignment_of(comparison: Comparison) -> Alignment:
+    """The paired steps of a comparison, for graphscope's own command line."""
+    return comparison._alignment

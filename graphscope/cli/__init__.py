@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from graphscope.cli import check, reports, script
+from graphscope.cli import check, compare, reports, script
 from graphscope.cli.arguments import parser
 from graphscope.cli.terminal import BAD_INPUT, tell
 from graphscope.model import GraphscopeError
@@ -16,7 +16,7 @@ _READERS = {
     "steps": reports.steps,
     "diff": reports.diff,
     "html": reports.html,
-    "compare": reports.compare,
+    "compare": compare.compare,
     "report": reports.report,
     "check": check.check,
 }

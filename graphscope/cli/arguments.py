@@ -88,9 +88,15 @@ def _add_readers(commands: Any) -> None:
     html = _add_command(commands, "html", "write the explorer as one page that works offline")
     html.add_argument("-o", "--output", metavar="HTML", help="default: FILE, ending in .html")
 
-    compare = _add_command(commands, "compare", "find the first step at which two lowerings differ")
-    compare.add_argument("a", metavar="A", help=_FILE)
-    compare.add_argument("b", metavar="B", help="another")
+    compare = _add_command(
+        commands,
+        "compare",
+        "find the first step at which two lowerings differ",
+        "For several models or methods it prints Markdown for a review.",
+    )
+    compare.add_argument("a", metavar="A", help=f"the old run: {_FILE}, or a folder of traces")
+    compare.add_argument("b", metavar="B", help="the new run")
+    compare.add_argument("--markdown", action="store_true", help="print Markdown for one model too")
 
     check = _add_command(
         commands,

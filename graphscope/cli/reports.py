@@ -1,32 +1,26 @@
-"""The commands that read a file: steps, diff, html, compare and report."""
+"""The commands that read a file: steps, diff, html and report."""
 
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from graphscope.analysis.analysis import Analysis
-from graphscope.analysis.comparison.alignment import Aligned, Alignment
-from graphscope.analysis.comparison.placement import placement_rows, placement_table
-from graphscope.analysis.differences.findings import LoneFinding, lone_findings
-from graphscope.analysis.differences.overview import verdict
-from graphscope.analysis.differences.search import disparities
 from graphscope.analysis.reports.parts import Overview
 from graphscope.analysis.reports.text import Line, diff_lines
 from graphscope.analysis.reports.unanswered import ADVICE
-from graphscope.api.naming import signs
 from graphscope.api.trace import Trace, analysis_of
 from graphscope.cli.check import findings_data
 from graphscope.cli.inputs import load_trace, tell_gaps
 from graphscope.cli.operators import say_operators
 from graphscope.cli.outputs import output_path
+from graphscope.cli.step_words import outcome_of, step_data
 from graphscope.cli.terminal import say, say_json, say_table, tell
 from graphscope.model import NotFoundError, Step
 
 _CONTEXT = 2
 _REPORTED_LISTS = (
     *("figures", "delegation", "accuracy", "size", "memory", "timing", "operators", "inputs"),
-    *("graph_breaks", "recompiles", "saved_for_backward", "kernels"),
+    *("graph_breaks", "recompiles", "saved_for_backward", "kernels", "passes"),
 )
 
 
@@ -35,7 +29,7 @@ def steps(options: Namespace) -> int:
     analysis = analysis_of(trace)
     listed = _telling_steps(analysis) if options.changed else list(analysis.steps)
     if options.json:
-        say_json([_step_data(analysis, step) for step in listed])
+        say_json([step_data(analysis, step) for step in listed])
     elif analysis.steps:
         listed.sort(key=lambda step: analysis.boundary(step.index, "before"))
         rows = (_step_row(analysis, step) for step in listed)
@@ -45,10 +39,10 @@ def steps(options: Namespace) -> int:
 
 
 def _telling_steps(analysis: Analysis) -> list[Step]:
-    """Those that changed the graph, raised or have a remark, with the steps around them."""
+    """Those that changed the graph, raised, have a remark or were skipped, and those around."""
     kept: set[Step] = set()
     for step in analysis.steps:
-        if analysis.changed(step.index) or step.error or step.remarks:
+        if analysis.changed(step.index) or step.error or step.remarks or step.skipped:
             kept.update(analysis.around(step.index))
     return [step for step in analysis.steps if step in kept]
 
@@ -56,7 +50,7 @@ def _telling_steps(analysis: Analysis) -> list[Step]:
 def _step_row(analysis: Analysis, step: Step) -> tuple[str, ...]:
     indent = "  " * (len(analysis.around(step.index)) - 1)
     seconds = f"{step.seconds:.2f}" if step.seconds else ""
-    outcome = _outcome(analysis, step)
+    outcome = outcome_of(analysis, step)
     return str(step.index), indent + step.name, step.kind, step.method or "", seconds, outcome
 
 
@@ -65,7 +59,7 @@ def diff(options: Namespace) -> int:
     analysis = analysis_of(trace)
     step = analysis.steps[_step_index(trace, options.step)]
     result = trace.steps[step.index].diff
-    outcome = _outcome(analysis, step) or "no change"
+    outcome = outcome_of(analysis, step) or "no change"
     if options.output is not None:
         result.to_svg(output_path(options.output, options.file), expand=options.expand)
         tell(f"drew step {step.index}, {step.name} ({outcome})")
@@ -73,7 +67,7 @@ def diff(options: Namespace) -> int:
         changed = [{"path": edit.after.path, "fields": edit.fields} for edit in result.changed]
         say_json(
             {
-                "step": _step_data(analysis, step),
+                "step": step_data(analysis, step),
                 "added": [{"path": node.path, "target": node.target} for node in result.added],
                 "removed": [{"path": node.path, "target": node.target} for node in result.removed],
                 "changed": changed,
@@ -127,73 +121,6 @@ def html(options: Namespace) -> int:
     return 0
 
 
-def compare(options: Namespace) -> int:
-    alignment = Alignment(analysis_of(load_trace(options.a)), analysis_of(load_trace(options.b)))
-    if options.json:
-        say_json(_comparison_data(alignment))
-        return 0
-    found = disparities(alignment)
-    if alignment.first_difference is None:
-        say("no recorded step differs" if found else verdict(alignment, found))
-    else:
-        _say_first_difference(alignment, alignment.first_difference, options.a, options.b)
-    if found:
-        say()
-        say("what differs, largest first:")
-        for disparity in found:
-            say(f"  {disparity.message}")
-    if on_one_side := lone_findings(alignment):
-        say()
-        for lone in on_one_side:
-            say(f"{lone.finding.severity}: {lone.message}")
-    table = placement_table(alignment.results)
-    if table.rows:
-        say()
-        say("delegated differently:")
-        say_table(table.columns, ([cell.text for cell in row.cells] for row in table.rows))
-    return 0
-
-
-def _say_first_difference(alignment: Alignment, position: int, file_a: str, file_b: str) -> None:
-    pair, counts = alignment.pairs[position], alignment.analysis.counts(position)
-    if pair.a and pair.b and counts:
-        say(f"first difference ({signs(counts)} from A to B):")
-    else:
-        say("first difference:")
-    say(f"  A {file_a}: {_located(alignment.a, pair.a)}")
-    say(f"  B {file_b}: {_located(alignment.b, pair.b)}")
-
-
-def _comparison_data(alignment: Alignment) -> dict[str, Any]:
-    position = alignment.first_difference
-    moved = [asdict(row) for row in placement_rows(alignment.results)]
-    fields = ("model", "method", "topic", "module", "message")
-    differences = [{name: getattr(row, name) for name in fields} for row in disparities(alignment)]
-    first = None if position is None else _pair_data(alignment, alignment.pairs[position])
-    return {
-        "first_difference": first,
-        "delegated_differently": moved,
-        "differences": differences,
-        "findings_on_one_side": [_lone_data(lone) for lone in lone_findings(alignment)],
-    }
-
-
-def _lone_data(lone: LoneFinding) -> dict[str, Any]:
-    return {
-        "side": lone.side,
-        "rule": lone.finding.rule,
-        "severity": lone.finding.severity,
-        "message": lone.message,
-    }
-
-
-def _pair_data(alignment: Alignment, pair: Aligned) -> dict[str, Any]:
-    return {
-        "a": _step_data(alignment.a, pair.a) if pair.a else None,
-        "b": _step_data(alignment.b, pair.b) if pair.b else None,
-    }
-
-
 def report(options: Namespace) -> int:
     trace = load_trace(options.file, options.etdump, options.clock_hz)
     if options.operators:
@@ -220,34 +147,6 @@ def _headlines(overview: Overview) -> dict[str, str]:
     for prefix, section in zip(prefixes, overview.sections, strict=True):
         for card in section.cards:
             headlines[prefix + card.topic] = f"{card.headline} {card.caption}".strip()
+    if passes := overview.passes:
+        headlines[passes.topic] = f"{passes.headline} {passes.caption}"
     return headlines
-
-
-def _located(analysis: Analysis, step: Step | None) -> str:
-    if step is None:
-        return "no such step"
-    names = " > ".join(outer.name for outer in reversed(analysis.around(step.index)))
-    return f"step {step.index}, {names} ({_outcome(analysis, step) or 'no change'})"
-
-
-def _outcome(analysis: Analysis, step: Step) -> str:
-    words = []
-    if counts := analysis.counts(step.index):
-        words.append(signs(counts))
-    if step.error:
-        words.append(f"raised {step.error.type}")
-    return ", ".join(words)
-
-
-def _step_data(analysis: Analysis, step: Step) -> dict[str, Any]:
-    return {
-        "index": step.index,
-        "name": step.name,
-        "kind": step.kind,
-        "parent": step.parent,
-        "method": step.method,
-        "seconds": step.seconds,
-        "changed": analysis.changed(step.index),
-        "counts": asdict(analysis.counts(step.index)),
-        "error": str(step.error) if step.error else None,
-    }

@@ -12,11 +12,16 @@ BAD_INPUT = 2
 """The exit status that goes with a line on what was wrong."""
 
 _WIDEST_PADDING = 60
-_IN_ASCII = str.maketrans({"−": "-", "–": "-", "→": "->", "…": "...", "·": "-", "×": "x"})
+_IN_ASCII = str.maketrans({"−": "-", "–": "-", "→": "->", "…": "...", "·": "-", "×": "x", "›": ">"})
 
 
 def say(text: str = "") -> None:
     _write(text, sys.stdout)
+
+
+def say_lines(text: str) -> None:
+    for line in text.split("\n"):
+        say(line)
 
 
 def tell(text: str) -> None:

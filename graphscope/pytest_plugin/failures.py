@@ -72,7 +72,5 @@ def add_to_report(report: pytest.TestReport, lines: Iterable[str]) -> None:
     add_section = getattr(report.longrepr, "addsection", None)
     if add_section is not None:
         add_section(_TITLE, text)
-    elif isinstance(report.longrepr, str):
-        report.longrepr += f"\n\n{_TITLE}:\n{text}"
     else:
         report.sections.append((_TITLE, text))

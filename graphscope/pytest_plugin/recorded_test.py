@@ -100,6 +100,8 @@ class RecordedTest:
             lines += finding_lines(self._trace, self._trace.findings)
             lines += keep(self._trace, self._files)
             kept += 1
+        elif self._trace is not None:
+            lines += [f"gap: {gap}" for gap in self._trace.gaps]
         for first_test in dict.fromkeys(fixture.first_test for fixture in fixtures):
             together = [fixture for fixture in fixtures if fixture.first_test == first_test]
             lines += _keep_shared_trace(together, self._files.nth(kept))

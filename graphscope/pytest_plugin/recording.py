@@ -88,7 +88,8 @@ class RecordTests:
             return report
         if report.when == "teardown" or (report.when == "setup" and not report.passed):
             self._end_recording()
-        shared = [self._shared[used] for used in _fixtures_of(item) if used in self._shared]
+        used = set(_fixtures_of(item))
+        shared = [steps for fixture, steps in self._shared.items() if fixture in used]
         self._test.note_report(report, shared)
         if report.when == "teardown":
             self._share_fixtures(item, self._test)
@@ -110,6 +111,8 @@ class RecordTests:
 def _fixtures_of(item: pytest.Item) -> Iterator[Fixture]:
     """Only the private request tells namesakes apart, and knows of `getfixturevalue`."""
     request = getattr(item, "_request", None)
+    yield from getattr(request, "_fixture_defs", {}).values()
+    # Those lack a fixture that raised, and one that another overrides and uses.
     for name, namesakes in getattr(request, "_arg2fixturedefs", {}).items():
         for fixture in reversed(namesakes):
             yield fixture

@@ -24,6 +24,8 @@ def test_steps_are_a_tree_with_their_counts(run):
         "parent": 0,
         "method": "forward",
         "seconds": 0.0,
+        "cpu_seconds": None,
+        "skipped": False,
         "changed": True,
         "counts": {"added": 1, "removed": 1, "changed": 0, "edges": 4},
         "error": None,

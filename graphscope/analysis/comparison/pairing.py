@@ -3,8 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from typing import TypeAlias
 
+from graphscope.analysis.comparison.beginnings import Beginning, beginning_of
 from graphscope.analysis.facts.results import Result
 from graphscope.analysis.figures import MethodFacts
 from graphscope.analysis.operators import placeholders
@@ -37,12 +40,22 @@ def _inputs(result: Result) -> Hashable:
 _LIKENESSES: tuple[Likeness, ...] = (
     lambda result: (result.kind, tuple(map(stable_name, result.stages))),
     lambda result: result.kind,
-    lambda result: (result.kind.name, result.kind.has_pte, result.kind.is_quantized),
-    lambda result: (result.kind.name, result.kind.has_pte, result.kind.backends),
-    lambda result: (result.kind.name, result.kind.has_pte),
-    lambda result: result.kind.name,
+    lambda result: (result.kind.classes, result.kind.has_pte, result.kind.is_quantized),
+    lambda result: (result.kind.classes, result.kind.has_pte, result.kind.backends),
+    lambda result: (result.kind.classes, result.kind.has_pte),
+    lambda result: result.kind.classes,
 )
 """What two results may have in common, the most telling first."""
+
+Aspect: TypeAlias = Callable[[Beginning], Hashable]
+_SHAPES: tuple[Aspect, ...] = (
+    lambda beginning: beginning.ops,
+    lambda beginning: beginning.weight_types,
+    lambda beginning: None,
+)
+"""What tells models of one class apart, the most telling first."""
+_WEIGHTS: tuple[Aspect, ...] = (lambda beginning: beginning.digests, lambda beginning: None)
+"""They tell least, since a seed gives its weights to whichever model comes first."""
 
 _LIKENESSES_WITHOUT_NAME: tuple[Likeness, ...] = (
     _length_and_inputs,
@@ -71,13 +84,22 @@ class MethodPair:
     def method(self) -> str:
         return " | ".join(dict.fromkeys(facts.owner.method for facts in self.sides))
 
+    @cached_property
+    def has_other_weights(self) -> bool:
+        """Whether the two began with different ones."""
+        return len({beginning_of(facts.owner).digests for facts in self.sides}) > 1
+
     @property
     def is_one_of_several(self) -> bool:
         return any(facts.owner.prefix for facts in self.sides)
 
     @property
+    def name_among_several(self) -> str | None:
+        return self.method if self.is_one_of_several else None
+
+    @property
     def name(self) -> str:
-        return dotted(self.model, self.method if self.is_one_of_several else None)
+        return dotted(self.model, self.name_among_several)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,14 +139,29 @@ def _partners(in_a: Sequence[Methods], in_b: Sequence[Methods]) -> dict[Result, 
     main_a, main_b = _with_answers(in_a), _with_answers(in_b)
     if len(main_a) == len(main_b) == 1:
         matching.pair([_result(main_a[0])], [_result(main_b[0])])
-    for likeness in _LIKENESSES:
-        for a, b in matching.alike(likeness):
+    beginnings = {
+        _result(methods): [beginning_of(facts.owner) for facts in methods]
+        for methods in (*in_a, *in_b)
+    }
+    for shape, likeness, weights in product(_SHAPES, _LIKENESSES, _WEIGHTS):
+        for a, b in matching.alike(_with_beginnings(likeness, (shape, weights), beginnings)):
             matching.pair(_named(a), _named(b))
+    matching.pair_by_shared_class()
     for likeness in _LIKENESSES_WITHOUT_NAME:
         for a, b in matching.alike(likeness):
             matching.pair_unnamed(a, b)
     methods_in_b = {_result(methods): methods for methods in in_b}
     return {a: methods_in_b[b] for a, b in matching.partners.items()}
+
+
+def _with_beginnings(
+    likeness: Likeness, aspects: Sequence[Aspect], beginnings: dict[Result, list[Beginning]]
+) -> Likeness:
+    def narrowed(result: Result) -> Hashable:
+        seen = [frozenset(map(aspect, beginnings[result])) for aspect in aspects]
+        return likeness(result), *seen
+
+    return narrowed
 
 
 class _Matching:
@@ -147,6 +184,11 @@ class _Matching:
         for a, b in zip(in_a, in_b, strict=False):
             self.partners[a] = b
             del self._free_a[a], self._free_b[b]
+
+    def pair_by_shared_class(self) -> None:
+        """A program that has gained or lost the method of another class is still that program."""
+        for a in list(self._free_a):
+            self.pair([a], [b for b in self._free_b if a.kind.classes & b.kind.classes])
 
     def pair_unnamed(self, in_a: Sequence[Result], in_b: Sequence[Result]) -> None:
         """In order, where one of the two has no name."""

@@ -1,16 +1,30 @@
 """The table at the head of a comparison: for each topic, A beside B with the change."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from graphscope.analysis.comparison.pairing import MethodPair
+from graphscope.analysis.comparison.pairing import MethodPair, ResultPair
+from graphscope.analysis.differences.search import TIME_NOISE
 from graphscope.analysis.facts.loading import operators
 from graphscope.analysis.figures import Figures, MethodFacts
-from graphscope.analysis.reports.parts import Card
+from graphscope.analysis.reports.parts import Card, dotted
 from graphscope.analysis.reports.questions.accuracy import seems_float
 from graphscope.analysis.reports.tables import UNKNOWN, Cell, Table, TableRow, some
 from graphscope.analysis.wording import byte_size, counted, decibels, duration
 
 _SAME = "same"
+_SIZE = "size"
+"""It is that of the files, which all methods share."""
+_FIGURES: dict[str, tuple[str, Callable[[float], str], float]] = {
+    "delegates": ("delegates", "{:,}".format, 0),
+    "ops_delegated": ("ops delegated", "{:,}".format, 0),
+    "ops_outside": ("ops outside", "{:,}".format, 0),
+    "bytes": (_SIZE, byte_size, 0),
+    "arena_bytes": ("arena", byte_size, 0),
+    "scratch_bytes": ("scratch", byte_size, 0),
+    "seconds": ("time", duration, TIME_NOISE),
+    "ticks": ("ticks", "{:,}".format, TIME_NOISE),
+}
+"""For each field of Figures: its name, how it is written, and the share of it that is noise."""
 
 
 def changes_table(cards: Sequence[Card], pair: MethodPair | None = None) -> Table:
@@ -23,6 +37,30 @@ def changes_table(cards: Sequence[Card], pair: MethodPair | None = None) -> Tabl
             texts = _answer(a, pair.a), _answer(b, pair.b), _change(a.topic, pair)
         rows.append(TableRow(tuple(map(Cell, (a.topic, *texts)))))
     return Table("Changes", ("topic", "A", "B", "change"), tuple(rows))
+
+
+def moved_figures(results: ResultPair) -> list[tuple[str, ...]]:
+    """The name, A, B and the change of each figure that both sides know, and that has moved."""
+    rows: list[tuple[str, ...]] = []
+    for pair in results.methods:
+        if pair.a is None or pair.b is None:
+            continue
+        for figure, *cells in _moved(pair.a, pair.b):
+            method = None if figure == _SIZE else pair.name_among_several
+            rows.append((dotted(method, figure), *cells))
+    return list(dict.fromkeys(rows))
+
+
+def _moved(in_a: MethodFacts, in_b: MethodFacts) -> Iterator[tuple[str, str, str, str]]:
+    for field, (name, write, noise) in _FIGURES.items():
+        a, b = getattr(in_a.figures, field), getattr(in_b.figures, field)
+        if a is not None and b is not None and abs(a - b) > noise * max(a, b):
+            yield name, write(a), write(b), _with_share(a, b, write)
+    ratios = in_a.figures.sqnr, in_b.figures.sqnr
+    change = _accuracy(in_a, in_b)
+    if ratios[0] != ratios[1] and change not in (_SAME, UNKNOWN):
+        a, b = ("not quantized" if sqnr is None else decibels(sqnr) for sqnr in ratios)
+        yield "SQNR", a, b, change
 
 
 def _change_of_headline(a: Card, b: Card) -> str:

@@ -1,15 +1,14 @@
 """Finds the errors and warnings that only one side of a comparison has."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.comparison.alignment import Alignment
-from graphscope.analysis.facts.delegation import keeps_no_passes
-from graphscope.analysis.rules import rank, rule_named
+from graphscope.analysis.comparison.pairing import ResultPair
+from graphscope.analysis.rules import rank, rule_of
 from graphscope.analysis.rules.keys import finding_keys
-from graphscope.model import Finding
+from graphscope.model import Finding, Step
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,26 +29,62 @@ class LoneFinding:
 
 
 def lone_findings(alignment: Alignment) -> list[LoneFinding]:
-    """The gravest first. A file without passes is not judged against a recording."""
-    a, b = alignment.a, alignment.b
-    if keeps_no_passes(a) != keeps_no_passes(b):
+    """The gravest first. Each model's are set against those of its like, and of no other."""
+    found: dict[LoneFinding, None] = {}
+    for results in (*alignment.results, None):
+        found |= dict.fromkeys(lone_findings_of(alignment, results))
+    return sorted(found, key=_gravity)
+
+
+def lone_findings_of(alignment: Alignment, results: ResultPair | None) -> list[LoneFinding]:
+    """Of one model, or for None of the steps that led to no result.
+
+    A file without passes is not judged against a recording.
+    """
+    if alignment.file_side is not None:
         return []
-    found = [*_only_in("B", b, "A", a), *_only_in("A", a, "B", b)]
-    return sorted(found, key=lambda lone: rank(lone.finding.rule, lone.finding.severity))
+    a, b = (_findings_in(alignment, side, results) for side in "AB")
+    return sorted([*_only_in(alignment, "B", b, a), *_only_in(alignment, "A", a, b)], key=_gravity)
 
 
-def _only_in(side: str, own: Analysis, other_side: str, other: Analysis) -> Iterator[LoneFinding]:
-    keys_there = Counter(finding_keys(other, other.findings))
-    messages_there = Counter(finding.message for finding in other.findings)
+def _gravity(lone: LoneFinding) -> tuple[int, bool]:
+    return rank(lone.finding.rule, lone.finding.severity)
+
+
+def _findings_in(alignment: Alignment, side: str, results: ResultPair | None) -> list[Finding]:
+    analysis = alignment.side(side)
+    stages = set(_stages(alignment, side, results))
+    return [found for found in analysis.findings if analysis.around(found.step)[-1] in stages]
+
+
+def _stages(alignment: Alignment, side: str, results: ResultPair | None) -> list[Step | None]:
+    """One side's. It may have some of a model's steps even if they left it no result."""
+    positions = alignment.other_stages if results is None else alignment.stages_of(results)
+    pairs = [alignment.pairs[position] for position in positions]
+    steps = [pair.a if side == "A" else pair.b for pair in pairs]
+    owned = [pair.a if side == "A" else pair.b for pair in alignment.results]
+    own = None if results is None else owned[alignment.results.index(results)]
+    # A step that led to another model alone is that model's.
+    others = {stage for result in owned if result and result is not own for stage in result.stages}
+    return [step for step in steps if step not in others or (own and step in own.stages)]
+
+
+def _only_in(
+    alignment: Alignment, side: str, here: Sequence[Finding], there: Sequence[Finding]
+) -> Iterator[LoneFinding]:
+    other_side = "B" if side == "A" else "A"
+    own, other = alignment.side(side), alignment.side(other_side)
+    keys_there = Counter(finding_keys(other, there))
+    messages_there = Counter(finding.message for finding in there)
     is_verified = any(check.kind == "values" for check in other.recording.checks)
-    for finding, key in zip(own.findings, finding_keys(own, own.findings), strict=True):
+    for finding, key in zip(here, finding_keys(own, here), strict=True):
         # Its key changes with the dtype of its nodes, and its message with their names.
         if keys_there[key] > 0 or messages_there[finding.message] > 0:
             keys_there[key] -= 1
             messages_there[finding.message] -= 1
         elif finding.severity != "note":
-            rule = rule_named(finding.rule)
+            rule = rule_of(finding)
             caveat = ""
-            if rule and "verify" in rule.needs and not is_verified:
+            if rule and "verify" in rule.needs and other.steps and not is_verified:
                 caveat = f"The values of {other_side} were not checked."
             yield LoneFinding(side, finding, own.model_of(finding.step), caveat)

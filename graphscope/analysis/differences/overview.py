@@ -10,12 +10,13 @@ from graphscope.analysis.differences.changes import changes_table
 from graphscope.analysis.differences.findings import LoneFinding, lone_findings
 from graphscope.analysis.differences.search import Disparity, shown_results
 from graphscope.analysis.facts.model_names import UNNAMED
+from graphscope.analysis.facts.passes import skipped_names
 from graphscope.analysis.reports.parts import Alert, Card, Excerpt, Overview, Section, first_alerts
 from graphscope.analysis.reports.questions import question_cards
 from graphscope.analysis.reports.sections import figures_table
 from graphscope.analysis.reports.tables import Cell
 from graphscope.analysis.reports.text import diff_lines
-from graphscope.analysis.wording import counted, first_sentence
+from graphscope.analysis.wording import counted, first_sentence, listed
 
 _MOST_DIFF_LINES = 12
 
@@ -27,10 +28,11 @@ def compared_overview(alignment: Alignment, found: Sequence[Disparity]) -> Overv
     alerts = first_alerts(findings, "more finding") + first_alerts(
         differences, "smaller difference"
     )
+    alerts += [Alert("note", Cell(sentence)) for sentence in skipped_passes(alignment)]
     sections = []
     for results in shown_results(alignment):
         sections += [_method_section(alignment, results, pair) for pair in results.methods]
-    sections += _other_sections(alignment)
+    sections += other_sections(alignment)
     sections = [section for section in sections if section.cards] or [Section("", (), ())]
     return Overview(
         title="A against B",
@@ -51,6 +53,26 @@ def verdict(alignment: Alignment, found: Sequence[Disparity]) -> str:
     if alignment.file_side is not None:
         return f"no difference in what the file {alignment.file_side} tells"
     return "no difference"
+
+
+def skipped_passes(alignment: Alignment) -> list[str]:
+    """A sentence for each side that left passes out, even if they would have changed nothing."""
+    skipped = {side: skipped_names(alignment.side(side).steps) for side in "AB"}
+    return [f"{side} skipped {listed(names)}." for side, names in skipped.items() if names]
+
+
+def remarks_on_sides(alignment: Alignment) -> list[str]:
+    """What a reader must know before taking a missing difference or finding for good news."""
+    remarks = skipped_passes(alignment)
+    if alignment.file_side is not None:
+        remarks.append(f"{alignment.file_side} keeps no passes, so no finding was compared.")
+    for side in "AB":
+        analysis = alignment.side(side)
+        if analysis.recording.interrupted:
+            remarks.append(f"The recording of {side} was interrupted.")
+        for error in analysis.internal_errors[:1]:
+            remarks.append(f"{side} was not checked whole: {error}")
+    return remarks
 
 
 def _step_link(alignment: Alignment, position: int | None) -> Cell:
@@ -95,14 +117,14 @@ def _method_section(alignment: Alignment, results: ResultPair, pair: MethodPair)
         stages=(),
         cards=cards,
         model=pair.model,
-        method=pair.method if pair.is_one_of_several else None,
+        method=pair.name_among_several,
         steps=tuple(alignment.stages_of(results)),
         figures=tuple(facts.figures for facts in pair.sides),
         changes=changes_table(cards, pair),
     )
 
 
-def _other_sections(alignment: Alignment) -> list[Section]:
+def other_sections(alignment: Alignment) -> list[Section]:
     """Those of `torch.compile` and the FX partitioners, which pair up by their names."""
     a, b = _cards_by_name(alignment.a), _cards_by_name(alignment.b)
     if len(a) == len(b) == 1:

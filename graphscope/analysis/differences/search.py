@@ -20,7 +20,7 @@ from graphscope.analysis.wording import byte_size, counted, decibels, duration
 from graphscope.model import Graph
 from graphscope.model.pte import WEIGHT
 
-_SIZE_NOISE, _TIME_NOISE = 0.005, 0.2
+_SIZE_NOISE, TIME_NOISE = 0.005, 0.2
 """A change of less than this share of the whole is not reported."""
 _LEAST_DB = 1.0
 Feature = Callable[[Graph], object]
@@ -61,6 +61,16 @@ def disparities(alignment: Alignment) -> list[Disparity]:
     return sorted(found, key=lambda disparity: -disparity.share)
 
 
+def disparities_by_layer(alignment: Alignment, results: ResultPair) -> list[Disparity]:
+    """Those of one model that name a module or an op, the largest first."""
+    search = _Search(alignment, results)
+    found = list(search.of_results())
+    for pair in results.methods:
+        name = pair.name_among_several
+        found += [_owned(row, None, pair.method, name) for row in search.moved_ops(pair)]
+    return sorted(found, key=lambda disparity: -disparity.share)
+
+
 def shown_results(alignment: Alignment) -> list[ResultPair]:
     """Those of which something is known; or else all that both sides have."""
     answered = [results for results in alignment.results if _has_answer(results)]
@@ -82,7 +92,7 @@ class _Search:
     def __init__(self, alignment: Alignment, results: ResultPair) -> None:
         self._alignment = alignment
         self._results = results
-        self._boundaries = alignment.boundaries_of(results)
+        self._boundaries = alignment.boundaries_in(alignment.stages_of(results))
         self._weights = cache(largest_weights)
 
     def of_results(self) -> Iterator[Disparity]:
@@ -166,15 +176,20 @@ class _Search:
 
     def _delegation(self, pair: MethodPair, a: MethodFacts, b: MethodFacts) -> Iterator[Disparity]:
         count_a, count_b = a.figures.delegates, b.figures.delegates
-        if count_a is None or count_b is None or count_a == count_b == 0:
+        if count_a is not None and count_b is not None and count_a != count_b:
+            message = f"{counted(count_a, 'delegate')} against {count_b}."
+            position = self._since(cache(partial(_tags, a.owner.method)))
+            yield Disparity("delegation", message, _change(count_a, count_b), position)
+        yield from self.moved_ops(pair)
+
+    def moved_ops(self, pair: MethodPair) -> Iterator[Disparity]:
+        counts = [facts.figures.delegates for facts in pair.sides]
+        if None in counts or not any(counts):
             return
         moved = [row for row in moved_operators(pair) if row.in_a.outside or row.in_b.outside]
-        if count_a == count_b and not moved:
+        if not moved:
             return
-        position = self._since(cache(partial(_tags, a.owner.method)))
-        if count_a != count_b:
-            message = f"{counted(count_a, 'delegate')} against {count_b}."
-            yield Disparity("delegation", message, _change(count_a, count_b), position)
+        position = self._since(cache(partial(_tags, pair.sides[0].owner.method)))
         for row in moved:
             message = f"{row.operator}: {row.in_a} in A, and {row.in_b} in B."
             yield Disparity("delegation", message, 0.0, position)
@@ -186,11 +201,11 @@ class _Search:
             message = f"The memory is {byte_size(ram_a)} in A, and {byte_size(ram_b)} in B."
             yield Disparity("memory", message, _change(ram_a, ram_b), self._first_difference)
         ticks_a, ticks_b = a.figures.ticks, b.figures.ticks
-        if ticks_a is not None and ticks_b is not None and _change(ticks_a, ticks_b) > _TIME_NOISE:
+        if ticks_a is not None and ticks_b is not None and _change(ticks_a, ticks_b) > TIME_NOISE:
             message = f"A run takes {ticks_a:,} ticks in A, and {ticks_b:,} ticks in B."
             yield Disparity("time", message, _change(ticks_a, ticks_b), self._first_difference)
         time_a, time_b = a.figures.seconds, b.figures.seconds
-        if time_a is not None and time_b is not None and _change(time_a, time_b) > _TIME_NOISE:
+        if time_a is not None and time_b is not None and _change(time_a, time_b) > TIME_NOISE:
             message = f"A run takes {duration(time_a)} in A, and {duration(time_b)} in B."
             yield Disparity("time", message, _change(time_a, time_b), self._first_difference)
 

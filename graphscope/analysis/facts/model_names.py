@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from graphscope.analysis.operators import delegates_in
 from graphscope.analysis.quant import quant_op
@@ -16,8 +16,10 @@ _MOST_CLASSES = 3
 class ModelKind:
     """What tells one result from another, within a recording and between two."""
 
-    name: str | None
+    name: str | None = field(compare=False)
     """The class or function that it began as: `Net`, or `Encoder + Decoder` for two methods."""
+    classes: frozenset[str]
+    """Those of the name, in no order."""
     is_quantized: bool
     backends: tuple[str, ...]
     has_pte: bool
@@ -29,6 +31,7 @@ def model_kind(classes: Sequence[str], graph: Graph, has_pte: bool) -> ModelKind
         shown.append(f"{len(classes) - _MOST_CLASSES} more")
     return ModelKind(
         name=" + ".join(shown) or None,
+        classes=frozenset(classes),
         is_quantized=any(quant_op(node) for _, node in graph.walk()),
         backends=tuple(dict.fromkeys(lowered.backend for lowered in delegates_in(graph))),
         has_pte=has_pte,
