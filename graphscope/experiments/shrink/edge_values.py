@@ -59,9 +59,14 @@ def _run_as_far_as(names: Collection[str], graph: RunnableGraph, inputs: Inputs)
     return results
 
 
+def stated_value(node: fx.Node) -> Any:
+    """Dynamo has a key of its own for it, and a symbolically traced graph has none."""
+    return node.meta.get("val", node.meta.get("example_value"))
+
+
 def made_up(node: fx.Node) -> Any:
     """A value of the type that the node's meta states, at the example's sizes."""
-    stated = node.meta["val" if "val" in node.meta else "example_value"]
+    stated = stated_value(node)
     if not isinstance(stated, torch.Tensor):
         return _in_example(stated)
     sizes = [_in_example(size) for size in stated.shape]

@@ -22,12 +22,15 @@ from graphscope.execute.inputs import Inputs
 from graphscope.execute.isolation import isolated
 from graphscope.experiments.rerun.pass_call import PassCall
 from graphscope.experiments.shrink import signature
-from graphscope.experiments.shrink.edge_values import made_up, values_of
+from graphscope.experiments.shrink.edge_values import made_up, stated_value, values_of
 from graphscope.experiments.shrink.ops import Ops
 from graphscope.experiments.shrink.source import attribute
 
 _FEW_OPS = 64
 """The values inside a cut of up to this size are kept, since smaller cuts will need them."""
+_GATHERED_BY_THE_OUTPUT = ("val", "spec")
+"""The keys of meta under which the output node lists the values of its operands."""
+_UNKNOWN = object()
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +85,10 @@ class GraphCutter:
             lifted = [replace(self._lifted[node], value=values[node]) for node in weights]
             mutations = [write.spec for write in writes]
             target = signature.program_of(self._program, module, lifted, mutations, given)
-        return GraphCut(self._call.on(target, given), builder.tensors, builder.has_other_tensors)
+        call = self._call.on(target, given)
+        if any(value is _UNKNOWN for value in given):
+            call = replace(call, inputs="the graph did not run, and its meta states no types")
+        return GraphCut(call, builder.tensors, builder.has_other_tensors)
 
     def _written_to(self, writes: list[signature.Write]) -> list[fx.Node]:
         """The placeholders of the buffers and inputs that these writes go to."""
@@ -118,7 +124,9 @@ class GraphCutter:
             self._known |= self._values.real(missing)
 
     def _value(self, node: fx.Node) -> Any:
-        return self._known[node.name] if node.name in self._known else made_up(node)
+        if node.name in self._known:
+            return self._known[node.name]
+        return _UNKNOWN if stated_value(node) is None else made_up(node)
 
 
 class _Builder:
@@ -155,10 +163,9 @@ class _Builder:
         whole_output = whole.graph.output_node()
         is_bare = len(twins) == 1 and isinstance(whole_output.args[0], fx.Node)
         output = self._graph.output(twins[0] if is_bare else twins)
-        # An output's meta gathers that of its operands, as for `val` and ExecuTorch's `spec`.
-        for key, value in whole_output.meta.items():
-            if isinstance(value, list | tuple) and all(key in twin.meta for twin in twins):
-                output.meta[key] = [twin.meta[key] for twin in twins]
+        for key in _GATHERED_BY_THE_OUTPUT:
+            if key in whole_output.meta:
+                output.meta[key] = [twin.meta.get(key) for twin in twins]
         module = fx.GraphModule(self._attributes, self._graph)
         module.meta.update(whole.meta)
         module.training = whole.training

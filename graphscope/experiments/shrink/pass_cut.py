@@ -13,6 +13,7 @@ from graphscope.experiments.rerun.kept import KeptStep
 from graphscope.experiments.rerun.pass_call import PassCall
 from graphscope.experiments.rerun.rerun import rerun
 from graphscope.experiments.shrink import random_tensors, suspects
+from graphscope.experiments.shrink.branch import on_branch_at_fault
 from graphscope.experiments.shrink.companions import Companions
 from graphscope.experiments.shrink.fault import Fault, faults_of
 from graphscope.experiments.shrink.graph_cut import GraphCut, GraphCutter
@@ -55,6 +56,7 @@ def smallest_pass_cut(
     with closing(Progress("trials", outermost=True)) as progress:
         search = PassSearch(kept.call, max_trials, rules, progress.show)
         try:
+            search = search.inside_branch(kept) or search
             stopped = search.cut_ops()
             search.drop_values()
         except KeyboardInterrupt:
@@ -99,6 +101,14 @@ class PassSearch:
     def ops(self) -> list[fx.Node]:
         """Those of the best cut so far."""
         return self._best.ops
+
+    def inside_branch(self, kept: KeptStep) -> "PassSearch | None":
+        """A search of the branch at fault alone, if that shows the fault as a graph of its own."""
+        if self.wanted is None or (call := on_branch_at_fault(kept, self.wanted)) is None:
+            return None
+        inner = PassSearch(call, self._max_trials, {self.wanted.rule or ""}, self._show_progress)
+        self._trials = inner._trials = self._trials + inner._trials
+        return inner if inner.wanted is not None and inner.wanted.is_same(self.wanted) else None
 
     def cut_ops(self) -> Stop:
         try:
@@ -173,11 +183,13 @@ class PassSearch:
             return None
 
     def _is_wanted(self, fault: Fault) -> bool:
-        """The same fault at other nodes may be one that the cut itself has made."""
+        """The same fault at another kind of node may be one that the cut itself has made."""
         if self.wanted is None or not self.wanted.is_same(fault):
             return False
-        names = suspects.at_fault(fault)
-        return not names or not self._at_fault or not set(names).isdisjoint(self._at_fault)
+        targets = {node.name: node.target for node in self._call.module.graph.nodes}
+        found = {targets.get(name) for name in suspects.at_fault(fault)}
+        expected = {targets.get(name) for name in self._at_fault}
+        return not found or not expected or not found.isdisjoint(expected)
 
     def _is_like_whole(self, trial: Trial, faults: list[Fault]) -> bool:
         """Whether a pass without a fault makes one of its edits on a cut, and gains no fault."""

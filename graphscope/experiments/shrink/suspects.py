@@ -7,18 +7,21 @@ from graphscope.experiments.shrink.fault import Fault
 from graphscope.model import NotFoundError
 
 
-def at_fault(fault: Fault) -> list[str]:
-    """The names, in the graph that the pass was given, of the nodes of the fault's finding."""
+def paths_at_fault(fault: Fault) -> list[str]:
+    """The paths, in the graph that the pass was given, of the nodes of the fault's finding."""
     if fault.finding is None:
         return []
-    names = []
+    paths = []
     for path in fault.finding.nodes:
         with suppress(NotFoundError):
-            for place in fault.analysis.history(fault.finding.step, path).origins:
-                if place.side == "before":
-                    # A node of a branch is cut with the whole branch.
-                    names.append(place.path.partition("/")[0])
-    return list(dict.fromkeys(names))
+            origins = fault.analysis.history(fault.finding.step, path).origins
+            paths += [place.path for place in origins if place.side == "before"]
+    return paths
+
+
+def at_fault(fault: Fault) -> list[str]:
+    """Their names in the outermost graph, where a branch stands for all its nodes."""
+    return list(dict.fromkeys(path.partition("/")[0] for path in paths_at_fault(fault)))
 
 
 def edited(rerun: Analysis) -> list[str]:

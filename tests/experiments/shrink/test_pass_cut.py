@@ -192,6 +192,44 @@ def test_an_op_keeps_all_the_quantizes_that_arms_pass_folds_into_it(monkeypatch)
     assert [check.outcome for check in fixed.recording.checks if check.kind == "values"] == ["same"]
 
 
+@pytest.mark.slow
+def test_a_fault_in_a_branch_is_cut_out_of_that_branch():
+    def in_every_branch(graph):
+        for module in graph.owning_module.modules():
+            if isinstance(module, fx.GraphModule):
+                tanh_to_sigmoid(module.graph)
+
+    def forward(_, x):
+        return torch.cond(x.sum() > 0, lambda v: v.sin().tanh().exp(), torch.cos, (x,)).relu()
+
+    shrunk = smallest_pass_cut(kept_edit_of(Calls(forward), (torch.ones(4),), in_every_branch))
+    assert (ops_in(shrunk), shrunk.tensors) == (["tanh"], {"sin": "torch.rand(4) + 0.5"})
+
+
+def test_a_graph_without_inputs_or_types_is_still_cut():
+    def refuse_tanh(graph):
+        if graph.find_nodes(op="call_method", target="tanh"):
+            raise ValueError("no tanh")
+
+    with pytest.raises(ValueError, match="no tanh"), gs.record(keep="Edit") as trace:
+        Edit(refuse_tanh)(fx.symbolic_trace(lambda x: x.sin().tanh().cos()))
+    assert ops_in(smallest_pass_cut(trace.find("Edit")._kept)) == ["tanh"]
+
+
+def test_the_search_does_not_slide_to_a_fault_that_only_a_cut_has():
+    def edit(graph):
+        """It is wrong on a tanh of a sine, and on a cosine of an input, which the model lacks."""
+        for node in graph.nodes:
+            source = node.all_input_nodes[0] if node.all_input_nodes else node
+            if node.target is aten.tanh.default and source.target is aten.sin.default:
+                node.target = aten.sigmoid.default
+            if node.target is aten.cos.default and source.op == "placeholder":
+                node.target = aten.exp.default
+
+    model = Calls(lambda _, x: x.sin().tanh().cos())
+    assert ops_in(smallest_pass_cut(kept_edit_of(model, (torch.ones(2),), edit))) == ["sin", "tanh"]
+
+
 def test_a_correct_pass_gets_a_cut_that_it_still_changes():
     def relu_to_clamp(graph):
         for node in graph.find_nodes(op="call_function", target=aten.relu.default):

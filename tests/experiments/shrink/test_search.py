@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch import nn
 from torch.export import Dim, export
+from torch.fx.passes.infra.pass_base import PassBase
 
 import graphscope as gs
 from graphscope.execute.jobs import deadlines, launch
@@ -37,7 +38,7 @@ def test_a_crash_is_cut_to_two_ops_and_a_script_shows_it(tmp_path):
         program, lambda p: questions.fold_relu_into_clamp(p.module(), p.example_inputs[0])
     )
     assert ops_of(repro.program) == ["aten.relu.default", "aten.clamp.default"]
-    assert repro.trials < 12 and repro.stopped == "smallest found"
+    assert (repro.trials, repro.stopped) == (4, "smallest found")
     assert (repro.finding.rule, repro.finding.step.name) == ("pass-raised", "FoldReluIntoClamp")
 
     path = tmp_path / "repro.py"
@@ -45,6 +46,40 @@ def test_a_crash_is_cut_to_two_ops_and_a_script_shows_it(tmp_path):
     run = run_in_new_process(path)
     assert run.returncode == 1 and "'>' not supported" in run.stderr
     assert "are random" in path.read_text() and len(path.read_text()) < 1500
+
+
+class RefusesTanhOfSine(PassBase):
+    def call(self, module):
+        for node in module.graph.find_nodes(op="call_function", target=aten.tanh.default):
+            if node.args[0].target is aten.sin.default:
+                raise ValueError("a tanh of a sine")
+
+
+def long_chain():
+    model = Calls(lambda _, x: x.exp().tanh().cos().sin().tanh().abs().relu())
+    return export(model, (torch.ones(2),))
+
+
+def test_once_the_pass_is_known_the_lowering_only_confirms_its_cut():
+    lowered = []
+
+    def lower(program):
+        lowered.append(len(ops_of(program)))
+        RefusesTanhOfSine()(program.graph_module)
+
+    repro = gs.shrink(long_chain(), lower)
+    assert ops_of(repro.program) == ["aten.sin.default", "aten.tanh.default"]
+    assert (lowered, repro.trials) == ([7, 1, 3, 2], 4)
+
+
+def test_a_cut_that_only_the_pass_alone_accepts_is_not_believed():
+    def lower(program):
+        if "aten.abs.default" in ops_of(program):
+            RefusesTanhOfSine()(program.graph_module)
+
+    repro = gs.shrink(long_chain(), lower)
+    assert ops_of(repro.program) == ["aten.sin.default", "aten.tanh.default", "aten.abs.default"]
+    assert repro.stopped == "smallest found"
 
 
 def test_a_pass_that_edits_in_place_is_cut_down_and_edits_no_program_of_the_user(tmp_path):
