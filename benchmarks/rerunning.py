@@ -66,7 +66,7 @@ def _turn(step: gs.Step) -> None:
 def _middle_pass(trace: gs.Trace) -> gs.Step:
     """Of the passes that change the graph of the largest delegate."""
     backends = [step for step in trace.steps if step.kind == "preprocess"]
-    largest = max(backends, key=lambda step: len(step.before))
+    largest = max(backends, key=lambda step: len(step.before.nodes))
     changing = [step for step in largest.children if step.kind == "pass" and step.changed]
     return changing[len(changing) // 2]
 

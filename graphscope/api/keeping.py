@@ -12,6 +12,7 @@ from graphscope.model import GraphscopeError, Recording, Step
 from graphscope.model.traits import GENERATES_KERNELS
 
 if TYPE_CHECKING:
+    from graphscope.experiments.rerun.excuses import Excuses
     from graphscope.experiments.rerun.kept import KeptStep
 
 Keep: TypeAlias = str | int | type | Iterable[str | int | type] | None
@@ -27,8 +28,8 @@ class Kept:
     steps: Mapping[int, "KeptStep"] = field(default_factory=dict)
     """By index. It grows while the `with` block runs."""
     is_from_a_file: bool = True
-    harmless: dict[int, frozenset[str]] = field(default_factory=dict)
-    """For each step that was rerun, the rules that it may break alone."""
+    excuses: dict[int, "Excuses"] = field(default_factory=dict)
+    """For each step that has been rerun. The step of a rerun has those of the recorded one."""
 
     def step(self, timeline: Timeline, index: int) -> "KeptStep":
         if index not in self.steps:
@@ -37,16 +38,16 @@ class Kept:
 
     def rerun(self, analysis: Analysis, index: int, new_pass: object) -> tuple[Recording, "Kept"]:
         step = self.step(analysis, index)
-        from graphscope.experiments.rerun.excuses import harmless_rules, with_excuses
+        from graphscope.experiments.rerun.excuses import excuses_of, with_excuses
         from graphscope.experiments.rerun.rerun import rerun
 
-        if index not in self.harmless:
-            self.harmless[index] = harmless_rules(analysis, index, step)
+        if index not in self.excuses:
+            self.excuses[index] = excuses_of(analysis, index, step)
+        excuses = self.excuses[index]
         again = rerun(step.call, new_pass, keep=True)
-        steps = {new: replace(kept, origin=step.origin or step) for new, kept in again.kept.items()}
-        harmless = self.harmless[index]
-        recording = with_excuses(again.recording, harmless)
-        return recording, Kept(frozenset(steps), steps, False, dict.fromkeys(steps, harmless))
+        steps = {0: replace(again.kept[0], origin=step.origin or step)} if again.kept else {}
+        kept = Kept(frozenset(steps), steps, is_from_a_file=False, excuses={0: excuses})
+        return with_excuses(again.recording, excuses), kept
 
     def _why_not(self, timeline: Timeline, step: Step) -> str:
         subject = f"step {step.index} ({step.name})"

@@ -123,6 +123,7 @@ class Copier:
 
     def _container(self, value: Any, inner: Copy) -> Any:
         kind = type(value)
+        twin: Any
         if issubclass(kind, tuple):
             items = [inner(item) for item in value]
             if all(new is old for new, old in zip(items, value, strict=True)):
@@ -130,10 +131,9 @@ class Copier:
             return kind(*items) if hasattr(kind, "_fields") else kind(items)
         if issubclass(kind, list):
             twin = self._enter(value, list.__new__(kind))
-            list.extend(twin, [inner(item) for item in value])
+            list.extend(twin, [inner(item) for item in value])  # FX's own lists refuse `extend`.
         elif issubclass(kind, set):
-            twin = self._enter(value, set.__new__(kind))
-            set.update(twin, [inner(item) for item in value])
+            twin = self._enter(value, kind(inner(item) for item in value))
         elif kind is fx.immutable_collections.immutable_dict:
             return kind({key: inner(item) for key, item in value.items()})
         else:
@@ -164,7 +164,8 @@ class Copier:
         return twin
 
     def _object(self, value: Any, inner: Copy) -> Any:
-        kind, fields = type(value), attributes(value)
+        kind: Any = type(value)
+        fields = attributes(value)
         # A copy of an object with a finalizer would close what the original still uses.
         if fields is None or hasattr(kind, "__del__") or _has_slots(kind):
             return value

@@ -1,13 +1,11 @@
 """Judges a pass apart from its lowering, as a rerun shows it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 from graphscope.analysis.rules import apply_rules
 from graphscope.analysis.timeline import Timeline
 from graphscope.model import Finding, Lineage, Program, Recording, Step
-
-_HARMLESS = "The recorded pass does the same, and in the whole lowering that was not its fault."
 
 
 def timeline_of(step: Step, lineage: Lineage | None) -> Timeline:
@@ -23,14 +21,3 @@ def broken_rules(timeline: Timeline) -> set[str]:
 def rules_of(findings: Iterable[Finding]) -> set[str]:
     """Those of the errors and warnings."""
     return {finding.rule for finding in findings if finding.severity != "note"}
-
-
-def excused(findings: Iterable[Finding], harmless: Collection[str]) -> tuple[Finding, ...]:
-    """A pass may break a rule that a later one mends, or that does not hold inside a backend."""
-    judged = []
-    for finding in findings:
-        if finding.rule in harmless and finding.severity != "note":
-            message = f"{finding.message} {_HARMLESS}"
-            finding = replace(finding, severity="note", message=message, advice=None)
-        judged.append(finding)
-    return tuple(judged)

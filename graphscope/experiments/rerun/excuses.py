@@ -1,28 +1,57 @@
-"""Finds the rules that a kept pass breaks alone, although its lowering is none the worse."""
+"""Sets right the findings of a rerun, which sees a pass without the steps that came after it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.rules import alone
+from graphscope.analysis.rules.pass_raised import PASS_RAISED
+from graphscope.analysis.rules.values_changed import VALUES_CHANGED
 from graphscope.experiments.rerun.kept import KeptStep
-from graphscope.model import Recording
+from graphscope.model import Finding, Recording
+
+_HARMLESS = "The recorded pass does the same, and in the whole lowering that was not its fault."
+_UNSEEN = (
+    "A rerun cannot tell whether the recorded {rule} is mended, since that shows only in later "
+    "steps. Lower the model again to see."
+)
+_ALWAYS_SEEN = frozenset({PASS_RAISED.name, VALUES_CHANGED.name})
 
 
-def harmless_rules(analysis: Analysis, index: int, kept: KeptStep) -> frozenset[str]:
+@dataclass(frozen=True, slots=True)
+class Excuses:
+    """Names of rules."""
+
+    harmless: frozenset[str]
+    """The recorded pass breaks them alone, but a later one mends that, or a backend allows it."""
+    unseen: frozenset[str]
+    """It was blamed for them, but does not break them alone."""
+
+
+def excuses_of(analysis: Analysis, index: int, kept: KeptStep) -> Excuses:
     """It goes by what was recorded, since the pass's code may have been edited since."""
     step = analysis.steps[index]
-    broken = set(kept.failed_checks)
-    if step.kind == "pass":
-        broken |= alone.broken_rules(alone.timeline_of(step, analysis.recording.lineage))
-    its_own = (found for found in analysis.findings if step in analysis.around(found.step))
-    return frozenset(broken - alone.rules_of(its_own))
+    inside = (found for found in analysis.findings if step in analysis.around(found.step))
+    blamed = alone.rules_of(found for found in inside if not found.own_rule)
+    if step.kind != "pass":
+        return Excuses(kept.failed_checks - blamed, frozenset())
+    timeline = alone.timeline_of(step, analysis.recording.lineage)
+    broken = kept.failed_checks | alone.broken_rules(timeline)
+    return Excuses(broken - blamed, frozenset(blamed - broken - _ALWAYS_SEEN))
 
 
-def with_excuses(recording: Recording, harmless: frozenset[str]) -> Recording:
-    """A rerun, in which the findings of those rules are notes."""
-    if not harmless:
-        return recording
-    summary = Analysis(recording).with_summary().summary
+def with_excuses(rerun: Recording, excuses: Excuses) -> Recording:
+    if not (excuses.harmless or excuses.unseen) or not rerun.steps:
+        return rerun
+    summary = Analysis(rerun).with_summary().summary
     assert summary is not None
-    findings = alone.excused(summary.findings, harmless)
-    return replace(recording, summary=replace(summary, findings=findings))
+    findings = [_excused(finding, excuses) for finding in summary.findings]
+    for rule in sorted(excuses.unseen - alone.rules_of(findings)):
+        findings.append(Finding(rule, "note", 0, (), _UNSEEN.format(rule=rule)))
+    findings.sort(key=lambda finding: finding.step)
+    return replace(rerun, summary=replace(summary, findings=tuple(findings)))
+
+
+def _excused(finding: Finding, excuses: Excuses) -> Finding:
+    if finding.rule not in excuses.harmless or finding.severity == "note":
+        return finding
+    return replace(finding, severity="note", message=f"{finding.message} {_HARMLESS}", advice=None)

@@ -91,6 +91,10 @@ class PassCall:
         if program is not None:
             for held in filter(None, (self.program, *programs_held_by(self.owner))):
                 copier.stand_in(held, program)
+                # Some passes are given a part of the program on its own.
+                copier.stand_in(held.graph_signature, program.graph_signature)
+                copier.stand_in(held.state_dict, program.state_dict)
+                copier.stand_in(held.constants, program.constants)
         if (fake_mode := _fake_mode_of(self.module)) is not None:
             copier.stand_in(fake_mode, _fake_mode_of(module) or fake_mode)
         return replace(self.copy(copier), program=program, inputs=Inputs(tuple(inputs), {}))

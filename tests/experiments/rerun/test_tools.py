@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import graphscope as gs
-from tests.cases import compiles, lowerings
+from tests.cases import compiles, faults, lowerings
 from tests.experiments.rerun.passes import errors
 
 pytestmark = pytest.mark.slow
@@ -59,3 +59,11 @@ def test_inductor():
     assert module(*inputs)[0].shape == (4, 8)
     with pytest.raises(gs.GraphscopeError, match="Inductor's own IR"):
         trace.find("codegen").rerun()
+
+
+def test_a_fault_that_shows_only_in_later_steps_is_not_taken_for_mended():
+    with gs.record(keep="annotate") as trace:
+        faults.quant_mismatch()
+    (note,) = trace.find("annotate").rerun().findings
+    assert (note.rule, note.severity) == ("quant-mismatch", "note")
+    assert "cannot tell whether" in note.message
