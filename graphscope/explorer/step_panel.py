@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 from graphscope.analysis.facts.modules import line_of
+from graphscope.analysis.rules.keep import keep_advice
 from graphscope.analysis.timeline import Side
 from graphscope.analysis.wording import byte_size
 from graphscope.explorer.blocker_panel import blocker_banners, blocker_sections
@@ -108,9 +109,15 @@ class StepPanels:
 
     @cached_property
     def _kept(self) -> list[Json]:
-        if self._step.index not in self._content.values:
-            return []
-        return section("Kept", [("", ["Select a node to see its values before and after."])])
+        """What a kept step offers, or how to keep a pass that is at fault."""
+        content, index = self._content, self._step.index
+        if index in content.values:
+            return section("Kept", [("", ["Select a node to see its values before and after."])])
+        if content.has_history:
+            for finding in content.findings_of(index):
+                if advice := keep_advice(content.analysis, finding):
+                    return section("To try a fix", [("", [clipped(advice)])])
+        return []
 
     @cached_property
     def _patterns(self) -> list[Json]:

@@ -6,6 +6,7 @@ import functools
 import gzip
 import json
 import re
+import time
 from collections import Counter
 from dataclasses import asdict, replace
 from operator import attrgetter
@@ -66,10 +67,12 @@ class Company:
 
     def __init__(self, name):
         self.programs, self.managers = [], []
+        start = time.thread_time()
         with gs.record(**MEASURED.get(name, {})) as self.trace:
             with self.standing_in(), contextlib.suppress(Exception):  # A faulty case may raise.
                 CASES[name]()
             exir.to_edge(self.neighbour).to_executorch()
+        self.cpu_seconds = time.thread_time() - start
 
     @functools.cached_property
     def neighbour(self):
@@ -206,6 +209,9 @@ def check_links(shown):
     for section in overview["sections"]:
         for card in section["cards"]:
             check_card(browser, section, card)
+    if overview["passes"]:
+        for cells, _, _ in overview["passes"]["rows"]:
+            assert text(cells[:1]).startswith(shown.steps[cells[0]["step"]].name)
     for table in (browser.opening["findings"], *browser.ask("tables")):
         check_table(browser, table)
 
@@ -251,7 +257,8 @@ def test_a_file_gives_the_figures_of_its_recording_or_unknown(name, in_company, 
     """Law 3: a `.pte`, an ETRecord and a saved trace."""
     company = in_company(name)
     company.trace.save(tmp_path / "run.gscope")
-    assert gs.load(tmp_path / "run.gscope").figures == company.trace.figures
+    saved = gs.load(tmp_path / "run.gscope")
+    assert (saved.figures, saved.passes) == (company.trace.figures, company.trace.passes)
     models = dict.fromkeys(row.model for row in company.trace.figures if row.bytes)
     del models["Neighbour"]
     for model, manager in zip(models, company.managers, strict=True):
@@ -271,6 +278,7 @@ def test_a_file_gives_the_figures_of_its_recording_or_unknown(name, in_company, 
             if file.suffix == ".pte":
                 own = (row for row in company.trace.operators if row.model == model)
                 assert linked(opened.operators) == linked(own)
+            assert opened.passes == []
             assert "No partitioner ran" not in str(opened.summary)
             for title, count in counts_of_tables(opened).items():
                 assert count == counts.get(title, count), (file.name, title)
@@ -354,6 +362,13 @@ def test_every_report_prints_the_same_numbers_and_whole_names(name, alone, tmp_p
     assert overview_of_page(trace, tmp_path / "run.html") == overview
     svg = without_spaces("".join(ElementTree.fromstring(overview["svg"]).itertext()))
     markdown, comparison = rendered(trace.summary), rendered(gs.compare(trace, saved).summary)
+    assert report["passes"] == [asdict(row) for row in trace.passes]
+    if card := overview["passes"]:
+        assert report["headlines"]["passes"] == next(card_texts(card))
+        for words in map(without_spaces, (*card_texts(card), card["note"])):
+            assert words in markdown and words in svg
+        for row, (cells, _, _) in zip(trace.passes, card["rows"], strict=True):
+            assert cells[1].endswith(f"changed {row.changed} of {row.runs}")
     sections = overview["sections"]
     for section in sections:
         cards = {card["topic"]: card for card in section["cards"] if card["headline"]}
@@ -374,6 +389,24 @@ def test_every_report_prints_the_same_numbers_and_whole_names(name, alone, tmp_p
             )
             (card,) = (card for card in section["cards"] if card["topic"] == topic)
             assert next(card_texts(card)).startswith(headline)
+
+
+def is_in_a_pass(step):
+    return step.parent is not None and (step.parent.kind == "pass" or is_in_a_pass(step.parent))
+
+
+@pytest.mark.parametrize("name", DISTINCT)
+def test_the_rows_of_the_passes_add_up_to_their_steps(name, in_company):
+    """Law 6: each run and each second counts once, and none of them is more than the block's."""
+    company = in_company(name)
+    rows = company.trace.passes
+    steps = [step for step in company.trace.steps if step.kind == "pass"]
+    assert sum(row.runs for row in rows) == len(steps)
+    assert sum(row.changed for row in rows) == sum(step.changed for step in steps)
+    outermost = sum(step.cpu_seconds for step in steps if not is_in_a_pass(step))
+    assert sum(row.seconds for row in rows) == pytest.approx(outermost)
+    stages = sum(step.cpu_seconds or 0 for step in company.trace.steps if step.parent is None)
+    assert 0 < outermost < stages < company.cpu_seconds
 
 
 def tensors_of(program):

@@ -4,6 +4,9 @@ import time
 from dataclasses import replace
 
 import pytest
+import torch
+from torch import nn
+from torch.export import export
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 from torch.fx.passes.infra.pass_manager import PassManager
 
@@ -66,8 +69,8 @@ def test_the_time_of_a_pass_inside_another_counts_once(trace):
 def test_the_card_says_where_the_time_goes_and_which_passes_did_nothing(trace):
     assert str(with_times(trace, TIMES).summary).endswith(
         "### Passes\n\n"
-        "**10.0 s** of CPU time in the lowering itself; passes take 65%, "
-        "and their runs that changed nothing 45%\n\n"
+        "**10.0 s** of CPU time in the whole lowering; 65% of it goes to passes, "
+        "and 45% to runs of them that changed nothing\n\n"
         "- Idle: 4.0 s · changed 0 of 2\n"
         "- Both: 1.5 s · changed 1 of 1\n"
         "- ReluToTanh: 1.0 s · changed 1 of 2\n\n"
@@ -117,7 +120,16 @@ def test_a_skipped_pass_has_not_run_and_so_is_not_called_idle():
     with gs.record() as trace, gs.skip("ReluToTanh"):
         ReluToTanh()(traced())
     assert counts(trace) == [("ReluToTanh", 0, 0, 1)]
+    assert trace.passes[0].seconds == 0
     assert "never changed" not in str(trace.summary)
+
+
+def test_the_card_says_that_it_covers_both_models():
+    with gs.record() as trace:
+        for module in (nn.ReLU(), nn.Tanh()):
+            Idle()(export(module, (torch.ones(2),)).graph_module)
+    assert counts(trace) == [("Idle", 2, 0, 0)]
+    assert "of CPU time in lowering all 2 models" in str(trace.summary)
 
 
 def test_no_diff_is_needed_where_the_graph_is_untouched_or_has_other_operators(trace, monkeypatch):

@@ -14,6 +14,7 @@ from torch.fx.passes.infra.pass_base import PassBase, PassResult
 from torch.fx.passes.infra.pass_manager import PassManager, pass_result_wrapper
 
 import graphscope as gs
+from graphscope.capture.recorder import Recorder
 from graphscope.explorer.step_graphs import StepGraphs
 from graphscope.explorer.step_panel import StepPanels, banners
 from tests.capture.small import Apply, ReluToTanh, retarget, traced
@@ -151,6 +152,24 @@ def test_skipping_a_wrong_pass_clears_its_finding():
 
     assert findings(contextlib.nullcontext()) == ["values-changed"]
     assert findings(gs.skip("ReluToSine")) == []
+
+
+def test_what_a_check_runs_is_not_skipped():
+    seen = []
+
+    class RunsThePass:
+        def opened(self, *_):
+            seen.append(both(traced()))
+
+        def closed(self, *_, **__):
+            pass
+
+        def finish(self, recording, interrupted):
+            return []
+
+    with gs.skip("ReluToTanh"), Recorder([RunsThePass()]):
+        ReluToTanh()(traced())
+    assert seen == [["tanh", "sub"]]
 
 
 NOTE = "graphscope: gs.skip had skipped ReluToTanh, which may be the cause."

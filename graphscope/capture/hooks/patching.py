@@ -186,6 +186,14 @@ def function_of(callee: Any) -> Any:
     return getattr(callee, "__func__", callee)
 
 
+def unhooked(function: types.FunctionType) -> types.FunctionType:
+    """A redirected function as it is without its hook, and any other function as it is."""
+    for constant in function.__code__.co_consts:
+        if isinstance(constant, _Constant) and isinstance(constant.unhooked, types.FunctionType):
+            return constant.unhooked
+    return function
+
+
 def can_redirect(function: object) -> TypeGuard[types.FunctionType]:
     """Only a plain Python function can be given other code. A generator cannot."""
     return isinstance(function, types.FunctionType) and not function.__code__.co_flags & _SUSPENDS

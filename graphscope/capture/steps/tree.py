@@ -21,6 +21,7 @@ from graphscope.capture.steps.progress import Progress
 from graphscope.capture.steps.requests import HIDE, CallRequest, Request, StepRequest
 from graphscope.capture.steps.tracker import GraphTracker
 from graphscope.model import Graph, Parent, Step
+from graphscope.model.traits import SKIPPED
 
 State = TypeVar("State")
 
@@ -358,6 +359,8 @@ def _program_of(step: Step) -> int:
 
 
 def _cpu_of(running: RunningStep) -> float:
+    if SKIPPED in running.request.traits:
+        return 0.0
     return max(0.0, CPU_CLOCK.now() - running.cpu_at_begin)
 
 
