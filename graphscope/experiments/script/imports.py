@@ -55,7 +55,7 @@ class Imports:
             return found
         if isinstance(value, tuple | frozenset):
             return None  # Python shares equal ones between modules that have nothing in common.
-        if isinstance(value, FunctionType | type) and not _is_importable(value.__module__):
+        if isinstance(value, FunctionType | type) and not is_importable(value.__module__):
             return None
         # A decorator's wrapper, or an instance, does not know the name that it has in its module.
         return self._members.get(id(value))
@@ -65,7 +65,7 @@ class Imports:
         """By id. Of several modules that have an object, the one with the shortest name wins."""
         members: dict[int, Import] = {}
         for module in sorted(sys.modules.copy(), key=len):
-            if _is_importable(module) and module != "builtins":
+            if is_importable(module) and module != "builtins":
                 for name, member in list(vars(sys.modules[module]).items()):
                     if id(member) not in members and name.isidentifier():
                         members[id(member)] = Import(module, name)
@@ -79,14 +79,14 @@ def _by_own_name(value: object) -> Import | None:
         return Import(value.__name__) if is_loaded else None
     module = getattr(value, "__module__", None)
     name = getattr(value, "__name__", None)
-    if not isinstance(module, str) or not isinstance(name, str) or not _is_importable(module):
+    if not isinstance(module, str) or not isinstance(name, str) or not is_importable(module):
         return None
     return Import(module, name) if vars(sys.modules[module]).get(name) is value else None
 
 
 def has_importable_name(value: FunctionType | type) -> bool:
     """Whether its qualified name leads to it, in a module that can be imported."""
-    if not _is_importable(value.__module__):
+    if not is_importable(value.__module__):
         return False
     found: object = sys.modules[value.__module__]
     for name in value.__qualname__.split("."):
@@ -94,7 +94,7 @@ def has_importable_name(value: FunctionType | type) -> bool:
     return found is value
 
 
-def _is_importable(module: str) -> bool:
+def is_importable(module: str) -> bool:
     members = getattr(sys.modules.get(module), "__dict__", {})
     return module != "__main__" and members.get("__spec__") is not None
 

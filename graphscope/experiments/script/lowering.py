@@ -34,6 +34,7 @@ MODULES = ("base64", "io", "math", "operator", "pickle", "re", "sys", "torch", "
 _MOST_TYPED_FLOATS = 2
 """How many floats with many digits, such as an epsilon, one object may have as its settings."""
 
+_DIALECTS = "executorch.exir.dialects._ops"
 _CONTAINERS = (dict, list, tuple, set, frozenset)
 _SCALARS = (str, bytes, int, float, complex, bool, type(None), type(...))
 _TORCH_SCALARS = (torch.dtype, torch.layout, torch.memory_format, torch.device)
@@ -63,6 +64,9 @@ class LoweringSource:
     data: tuple[Data, ...]
     owners_of_numbers: tuple[str, ...]
     """The user's variables that have computed floats outside any list. `lines` hold those."""
+    has_pickles: bool
+    variables: frozenset[str]
+    """All that `imports` and `lines` define."""
 
 
 def lowering_source(lower: Callable[..., object], reserved: Collection[str]) -> LoweringSource:
@@ -102,6 +106,8 @@ class _Writer:
             lines=(*UNPICKLE, *lines) if self._unpickles else lines,
             data=tuple(self._data),
             owners_of_numbers=tuple(owners),
+            has_pickles=self._unpickles,
+            variables=self._variables.names,
         )
 
     def variable(self, name: str, value: object) -> str:
@@ -124,14 +130,25 @@ class _Writer:
             self._owner = outer_owner
         return variable
 
+    def _exir_ops(self) -> str:
+        return self.variable("exir_ops", sys.modules[_DIALECTS].ops)
+
     def _alias(self, variable: str, first: str) -> None:
         # An object may hold a function that refers back to it. Nothing calls that until the end.
         lines = self._last_lines if first in self._unwritten else self._lines
         lines.append(f"{variable} = {first}")
 
     def _define(self, variable: str, value: Any) -> None:
-        source = self._imports.source_of(value)
-        if source is not None:
+        module_name = value.__name__ if isinstance(value, ModuleType) else ""
+        # Many modules have a namespace of operators as a variable, and it is at home in none.
+        if module_name.startswith("torch.ops."):
+            self._lines.append(f"{variable} = {module_name}")
+        elif module_name == "exir.ops":
+            self._imports.add(Import(_DIALECTS, "ops"), variable)
+        elif module_name.startswith("exir.ops."):
+            path = module_name.removeprefix("exir.ops.")
+            self._lines.append(f"{variable} = {self._exir_ops()}.{path}")
+        elif (source := self._imports.source_of(value)) is not None:
             self._imports.add(source, variable)
         elif isinstance(value, type):
             self._copy_class(variable, value)
@@ -265,8 +282,7 @@ class _Writer:
         if isinstance(value, MethodType):
             return f"getattr({self._expression(value.__self__)}, {value.__name__!r})"
         if _is_edge_operator(value):
-            ops = self.variable("exir_ops", sys.modules["executorch.exir.dialects._ops"].ops)
-            return f"{ops}.edge.{value.__name__}"
+            return f"{self._exir_ops()}.edge.{value.__name__}"
         return self._pickled(value)
 
     def _set_aside(self, value: Any) -> str:

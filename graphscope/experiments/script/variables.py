@@ -14,6 +14,10 @@ class Variables:
         self._values: list[object] = []
         """Keeps them alive, so that no other object gets their ids."""
 
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset(self._by_name.values())
+
     def standing_for(self, name: str, value: object) -> str | None:
         """The variable for the user's variable with this name and value, if there is one yet."""
         return self._by_name.get((name, id(value)))

@@ -1,0 +1,1 @@
+"""Writes a pytest file for one pass, which needs nothing of graphscope."""

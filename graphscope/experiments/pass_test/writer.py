@@ -1,0 +1,182 @@
+"""From a kept step to the text of its test, with an account of what was tried."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from torch.fx.passes.infra.pass_base import PassBase
+
+from graphscope.analysis.rules import RULES
+from graphscope.analysis.rules.pass_raised import PASS_RAISED
+from graphscope.analysis.rules.values_changed import VALUES_CHANGED
+from graphscope.execute.errors import StoppedError, UnrunnableError
+from graphscope.experiments.pass_test.attempt import attempt, confined
+from graphscope.experiments.pass_test.draft import Draft, Subject
+from graphscope.experiments.pass_test.forms.builder import PROGRAM_BUILDER
+from graphscope.experiments.pass_test.header import UnwritableError
+from graphscope.experiments.pass_test.pass_lines import PassToCall, Returns, what_it_returns
+from graphscope.experiments.pass_test.reference import meant_keys, reference_class
+from graphscope.experiments.pass_test.search import Found, Search
+from graphscope.experiments.pass_test.small_graph import SmallGraph
+from graphscope.experiments.rerun.excuses import Excuses
+from graphscope.experiments.rerun.kept import KeptStep
+from graphscope.experiments.rerun.pass_call import PassCall
+from graphscope.experiments.shrink.pass_cut import ShrunkPass, smallest_pass_cut
+from graphscope.model import GraphscopeError
+
+_SEEN_ALONE = (PASS_RAISED.name, VALUES_CHANGED.name)
+"""If a rerun does not break these, the pass has been fixed since it was recorded."""
+_MOST_OPS = 30
+"""A test of more is of no use to a reader."""
+
+
+@dataclass(frozen=True, slots=True)
+class WrittenTest:
+    text: str
+    ops: int
+    fails: bool | None
+    """With the pass as it is now. None if the test could not be run."""
+    notes: tuple[str, ...]
+    """Sentences on what was tried, and on what was not."""
+
+
+def written_test(kept: KeptStep, rules: Sequence[str], excuses: Excuses | None) -> WrittenTest:
+    """`rules` are those of the step's errors and warnings, the gravest first.
+
+    `excuses` are those of a rerun's step.
+    """
+    if not rules and (regression := _test_of_an_earlier_fault(kept, excuses)):
+        return regression
+    shrunk = smallest_pass_cut(kept, rules=rules)
+    # Some findings need the steps after the pass. A test can assert those all the same.
+    unseen = [rule for rule in rules if rule not in _SEEN_ALONE]
+    rule = _rule_of(shrunk) or next(iter(unseen), None)
+    subject = _subject(shrunk)
+    if len(subject.small.ops) > _MOST_OPS:
+        count = len(subject.small.ops)
+        raise _no_test(kept, f"its graph could not be cut below {count} ops ({shrunk.stopped})")
+    search = Search(subject, shrunk, rule)
+    try:
+        found = search.find()
+    except UnrunnableError as error:
+        return _untried(kept, subject, search, error)
+    if found is None and rule is not None and shrunk.fault is None:
+        raise _no_test(kept, f"its {rule} finding does not show when the pass runs alone")
+    if found is None:
+        raise _no_test(kept, search.objection)
+    return _as_found(found, subject, had_a_fault=bool(rules))
+
+
+def _rule_of(shrunk: ShrunkPass) -> str | None:
+    if shrunk.fault is None:
+        return None
+    return shrunk.fault.rule if shrunk.fault.cause is None else PASS_RAISED.name
+
+
+def _subject(shrunk: ShrunkPass) -> Subject:
+    small = SmallGraph(shrunk.call)
+    if small.is_in_a_dialect:
+        with suppress(ImportError):  # Each child would import it again.
+            importlib.import_module(PROGRAM_BUILDER)
+    the_pass = _to_call(shrunk.call)
+    reference = reference_class(small, shrunk.analysis.steps[0], the_pass.pass_)
+    return Subject(small, the_pass, meant_keys(small, the_pass.pass_), reference)
+
+
+def _to_call(call: PassCall) -> PassToCall:
+    """A pass that raises is taken to return what its class promises."""
+    is_pass_base = isinstance(call.owner, PassBase)
+    promised = Returns.RESULT_WITH_MODULE if is_pass_base else Returns.NOTHING
+
+    def returns() -> Returns:
+        try:
+            return what_it_returns(call.run())
+        except Exception:  # noqa: BLE001 - that is the fault
+            return promised
+
+    try:
+        return PassToCall(call, confined(returns))
+    except StoppedError:
+        return PassToCall(call, promised)
+    except UnrunnableError:  # There is no child. The pass has run in this process before.
+        call = call.copy()
+        return PassToCall(call.copy(), returns())
+
+
+def _as_found(found: Found, subject: Subject, had_a_fault: bool) -> WrittenTest:
+    draft, outcome = found.plan.draft(subject), found.outcome
+    fails = not outcome.passed
+    if outcome.passed and had_a_fault:
+        notes = [
+            "It was run, and passes.",
+            "The recorded fault shows no more, so whether the test would catch it is unknown.",
+        ]
+    elif outcome.passed:
+        notes = ["It was run, and passes. The pass showed no fault."]
+    elif _was_reloaded(draft) and attempt(draft, as_imported=True).passed:
+        fails = False
+        notes = [
+            f"It was run, and fails with the pass as it was recorded ({outcome.message}).",
+            "It passes with the pass as it is now.",
+        ]
+    else:
+        notes = [f"It was run, and fails ({outcome.message}).", "No fix has been tried."]
+    return _written(draft, subject, fails, notes)
+
+
+def _was_reloaded(draft: Draft) -> bool:
+    for value in draft.header.objects.values():
+        if getattr(sys.modules[value.__module__], value.__qualname__, value) is not value:
+            return True
+    return False
+
+
+def _test_of_an_earlier_fault(kept: KeptStep, excuses: Excuses | None) -> WrittenTest | None:
+    """For the rerun of a fixed pass: the graph that showed the fault, given to the new pass."""
+    if kept.origin is None or kept.origin.call.function is None:
+        return None
+    excuses = excuses or Excuses(frozenset(), frozenset())
+    rules = {rule.name for rule in RULES} - excuses.harmless
+    shrunk = smallest_pass_cut(kept.origin, rules=rules)
+    rule = _rule_of(shrunk) or min(excuses.unseen, default=None)
+    if rule is not None:
+        with suppress(UnrunnableError, UnwritableError):
+            return _for_new_pass(kept, shrunk, rule)
+    return None
+
+
+def _for_new_pass(kept: KeptStep, shrunk: ShrunkPass, rule: str) -> WrittenTest | None:
+    old = _subject(shrunk)
+    found = Search(old, shrunk, rule).find()
+    if found is None:
+        return None
+    new = replace(old, the_pass=_to_call(kept.fresh()))
+    draft = found.plan.draft(new)
+    if not attempt(draft).passed:
+        return None
+    notes = [
+        "It was run, and passes.",
+        f"It fails with the recorded pass ({found.outcome.message}).",
+    ]
+    return _written(draft, new, False, notes)
+
+
+def _untried(kept: KeptStep, subject: Subject, search: Search, error: Exception) -> WrittenTest:
+    for plan in search.plans():
+        with suppress(UnwritableError):
+            return _written(plan.draft(subject), subject, None, [f"It was not run: {error}."])
+    raise _no_test(kept, search.objection)
+
+
+def _written(draft: Draft, subject: Subject, fails: bool | None, notes: list[str]) -> WrittenTest:
+    for name in draft.header.copied:
+        notes.append(f"No module has {name}, so the test holds a copy, which a fix does not reach.")
+    if draft.holds_exact_numbers:
+        notes.append("It holds numbers of the graph, such as scales, with all their digits.")
+    return WrittenTest(draft.text, len(subject.small.ops), fails, tuple(notes))
+
+
+def _no_test(kept: KeptStep, cause: str) -> GraphscopeError:
+    return GraphscopeError(f"no test of {kept.call.name} was written: {cause}")
