@@ -25,6 +25,7 @@ ENDINGS = {
     ],
     "10-compile": ["values-changed", "divide_to_multiply", "mul_tensor"],
     "11-export-to-device": ["portable_ops_lib", "to_executorch against the eager model: same"],
+    "12-fix-a-pass": ["Value check: same", "1 passed"],
 }
 
 

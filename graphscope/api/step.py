@@ -127,7 +127,8 @@ class Step(Explorable):
 
     def save_test(self, path: StrPath) -> SavedTest:
         """Writes a pytest file for this pass alone, on a small graph with random tensors."""
-        return save_test(self._kept, self._trace._analysis, self.index, path)
+        excuses = self._trace._kept.excuses.get(self.index)
+        return save_test(self._kept, self._trace._analysis, self.index, path, excuses)
 
     @property
     def _kept(self) -> "KeptStep":
