@@ -9,6 +9,7 @@ from typing import Any
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.comparison.alignment import Aligned, Alignment
+from graphscope.analysis.comparison.pairing import MethodPair
 from graphscope.analysis.comparison.placement import placement_rows, placement_table
 from graphscope.analysis.differences.findings import LoneFinding, lone_findings
 from graphscope.analysis.differences.overview import skipped_passes, verdict
@@ -18,7 +19,7 @@ from graphscope.api.comparison import alignment_of
 from graphscope.api.naming import signs
 from graphscope.api.trace import Trace, analysis_of
 from graphscope.cli.inputs import load_trace
-from graphscope.cli.review import diff_blocks, review_markdown, review_of
+from graphscope.cli.review import OTHER_WEIGHTS, diff_blocks, review_markdown, review_of
 from graphscope.cli.step_words import outcome_of, step_data
 from graphscope.cli.terminal import say, say_json, say_lines, say_table
 from graphscope.formats.paths import expanded
@@ -30,10 +31,9 @@ def compare(options: Namespace) -> int:
         _compare_folders(options)
         return 0
     alignment = _aligned(load_trace(options.a), load_trace(options.b))
-    methods = [method for results in alignment.results for method in results.methods]
     if options.json:
         say_json(_comparison_data(alignment))
-    elif options.markdown or len(methods) > 1:
+    elif options.markdown or len(_methods(alignment)) > 1:
         say_lines(review_markdown(options.a, options.b, [review_of(alignment)]))
     else:
         _say_comparison(alignment, options)
@@ -42,6 +42,10 @@ def compare(options: Namespace) -> int:
 
 def _aligned(a: Trace, b: Trace) -> Alignment:
     return alignment_of(functions.compare(a, b))
+
+
+def _methods(alignment: Alignment) -> list[MethodPair]:
+    return [method for results in alignment.results for method in results.methods]
 
 
 def _compare_folders(options: Namespace) -> None:
@@ -85,6 +89,8 @@ def _say_comparison(alignment: Alignment, options: Namespace) -> None:
         say("no recorded step differs" if found else verdict(alignment, found))
     else:
         _say_first_difference(alignment, alignment.first_difference, options.a, options.b)
+    if any(method.has_other_weights for method in _methods(alignment)):
+        say(OTHER_WEIGHTS)
     for sentence in skipped_passes(alignment):
         say(sentence)
     if found:

@@ -18,6 +18,8 @@ from graphscope.cli.step_words import outcome_of
 from graphscope.model import Step
 from graphscope.model.text import shortened
 
+OTHER_WEIGHTS = "The runs began with other weights, so weights and scales were not compared."
+
 _MOST_DIFF_LINES = 24
 _LONGEST_DIFF_LINE = 240
 _MOST_ITEMS = 8
@@ -92,7 +94,7 @@ def _model_review(alignment: Alignment, change: ModelChange, file: str | None) -
     for step in change.steps:
         blocks += [_step_sentences(alignment, step), *diff_blocks(step.diff)]
     if change.has_other_weights:
-        blocks.append("It began with other weights, so weights and scales were not compared.")
+        blocks.append(OTHER_WEIGHTS)
     blocks.append(_listing([_finding_item(alignment, lone) for lone in change.findings]))
     blocks.append(_table(("figure", "A", "B", "change"), change.figures))
     blocks.append(_listing([literal(detail) for detail in change.details]))

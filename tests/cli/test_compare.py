@@ -188,7 +188,10 @@ def test_scales_that_come_from_other_weights_blame_no_pass(run):
         torch.manual_seed(seed)
         with gs.record(save=file):
             quantized(export(Net(), X))
-    assert compared(run) == "no difference\n"
+    assert compared(run) == (
+        "no difference\n"
+        "The runs began with other weights, so weights and scales were not compared.\n"
+    )
 
 
 @pytest.mark.slow
@@ -205,7 +208,9 @@ def test_compiled_functions_pair_up_whatever_their_order(run):
     functions = [lambda x: x.cos(), lambda x: torch.tanh(x)]
     compile_all("a.gscope", retarget(None, None, "swap"), functions)
     compile_all("b.gscope", retarget(torch.tanh, torch.sigmoid, "swap"), functions[::-1])
-    assert [row[1] for row in rows(compared(run))] == ["no difference", "swap"]
+    cos, tanh = rows(compared(run))
+    assert (cos[1], tanh[1]) == ("no difference", "swap")
+    assert "(test_compare.py:" in tanh[0]
 
 
 @pytest.mark.slow

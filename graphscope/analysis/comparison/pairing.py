@@ -86,8 +86,9 @@ class MethodPair:
 
     @cached_property
     def has_other_weights(self) -> bool:
-        """Whether the two began with different ones."""
-        return len({beginning_of(facts.owner).digests for facts in self.sides}) > 1
+        """Whether the two were seen to begin with different ones. Most files keep no digests."""
+        digests = {beginning_of(facts.owner).digests for facts in self.sides}
+        return len(digests) > 1 and all(any(of_side) for of_side in digests)
 
     @property
     def is_one_of_several(self) -> bool:

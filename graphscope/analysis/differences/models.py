@@ -10,6 +10,8 @@ from graphscope.analysis.differences.changes import moved_figures
 from graphscope.analysis.differences.findings import LoneFinding, lone_findings_of
 from graphscope.analysis.differences.search import disparities_by_layer
 from graphscope.analysis.facts.model_names import UNNAMED
+from graphscope.analysis.facts.results import Result
+from graphscope.model.traits import COMPILES_FRAME
 
 _OTHER_STEPS = "other steps"
 
@@ -57,8 +59,8 @@ def model_changes(alignment: Alignment) -> list[ModelChange]:
 
 
 def _model_change(alignment: Alignment, results: ResultPair) -> ModelChange:
-    names = (result.model for result in (results.a, results.b) if result and result.model)
-    name = " → ".join(dict.fromkeys(names)) or UNNAMED
+    names = (_name(result) for result in (results.a, results.b) if result)
+    name = " → ".join(dict.fromkeys(name for name in names if name)) or UNNAMED
     findings = tuple(lone_findings_of(alignment, results))
     if results.a is None or results.b is None:
         only_in = "A" if results.a else "B"
@@ -76,6 +78,11 @@ def _model_change(alignment: Alignment, results: ResultPair) -> ModelChange:
         details=tuple(details),
         has_other_weights=any(method.has_other_weights for method in results.methods),
     )
+
+
+def _name(result: Result) -> str | None:
+    """Most compiled functions are called `forward`, and their frames also say where they are."""
+    return result.step.name if COMPILES_FRAME in result.step.traits else result.model
 
 
 def _differing_steps(alignment: Alignment, results: ResultPair) -> tuple[DifferingStep, ...]:
