@@ -26,13 +26,13 @@ def markdown(overview: Overview) -> str:
     if overview.figures:
         blocks.append(_table(overview.figures))
     has_several = len(overview.sections) > 1
+    if overview.passes and has_several:  # At the end, it would read as the last section's.
+        blocks += _card(overview.passes)
     for section in overview.sections:
         if has_several:
             blocks.append(f"## {literal(section.name)}")
         blocks += _section(section)
-    if overview.passes:
-        if has_several:
-            blocks.append("## The whole recording")
+    if overview.passes and not has_several:
         blocks += _card(overview.passes)
     if overview.first_diff:
         title, lines = overview.first_diff
