@@ -17,6 +17,7 @@ from graphscope.experiments.shrink.fault import RootCause, root_cause
 T = TypeVar("T")
 
 _FILE = "<the test>"
+_MOST_LETTERS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,8 @@ class Outcome:
     def message(self) -> str:
         if self.cause is None:
             return "it passed"
-        return " ".join(f"{self.cause.type_name}: {self.cause.message}".split())[:300]
+        lines = [line for line in self.cause.message.splitlines() if line.strip()]
+        return f"{self.cause.type_name}: {' '.join(lines[:2])}"[:_MOST_LETTERS]
 
 
 def confined(work: Callable[[], T]) -> T:

@@ -97,10 +97,11 @@ def _is_own_method(member: Any, owner: Any) -> bool:
 def _assigned_from(parameter: str, constructor: FunctionType) -> Iterator[str]:
     """The attributes in which a constructor keeps this parameter as it is."""
     syntax = syntax_of_function(constructor)
-    for statement in ast.walk(syntax.tree) if syntax else ():
+    if syntax is None:
+        return
+    for statement in ast.walk(syntax.tree):
         if isinstance(statement, ast.Assign | ast.AnnAssign) and _is(statement.value, parameter):
-            is_plain = isinstance(statement, ast.Assign)
-            target = statement.targets[0] if is_plain else statement.target  # type: ignore[union-attr]
+            target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
             if isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name):
                 yield target.attr
 

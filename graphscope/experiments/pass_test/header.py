@@ -91,10 +91,12 @@ class Header:
             if re.search(rf"(?<![\w.]){module}\.", text):
                 self.module(module)
         self._statements += source.imports
+        # The copy is laid out as the formatters would: `ast.unparse` has other blank lines.
+        text = re.sub(r"\n\n+(?=\S)", "\n\n\n", text.replace(":\n\n", ":\n"))
         self._taken.update(source.variables)
         self.copied.append(name)
         note = _COPY_NOTE.format(name=source.function)
-        self.definitions.append([note, *re.sub(r"\n\n+(?=\S)", "\n\n\n", text).split("\n")])
+        self.definitions.append([note, *text.split("\n")])
         self._copies[id(value)] = source.function
         return source.function
 
@@ -104,13 +106,16 @@ class Header:
 
     def import_lines(self) -> list[str]:
         """Those of Python's own library, and then the others."""
-        names = defaultdict(list)
-        for source, variable in self._members.items():
-            names[source.module].append(source.statement(variable).partition(" import ")[2])
         lines = {f"import {module}{comment}" for module, comment in self._modules.items()}
-        for module, members in names.items():
-            lines.add(f"from {module} import {', '.join(sorted(members))}")
-        lines.update(self._statements)
+        own = [source.statement(variable) for source, variable in self._members.items()]
+        names = defaultdict(set)
+        for statement in [*own, *self._statements]:
+            start, _, name = statement.partition(" import ")
+            if name:
+                names[start].add(name)
+            else:
+                lines.add(statement)
+        lines.update(f"{start} import {', '.join(sorted(names[start]))}" for start in names)
         ordered = sorted(lines, key=lambda line: (line.startswith("from"), line))
         standard = [line for line in ordered if _package_of(line) in sys.stdlib_module_names]
         others = [line for line in ordered if line not in standard]

@@ -39,9 +39,9 @@ def is_dialect_op(target: Any) -> bool:
 def operator_name(target: Any, header: Header) -> str | None:
     """None if it is no operator, and nothing else that torch or Python has under a public name."""
     if isinstance(target, HigherOrderOperator):
-        return f"torch.ops.higher_order.{_checked(target.name())}"
+        return f"torch.ops.higher_order.{_checked(target.__name__)}"
     if isinstance(target, OpOverloadPacket):
-        _import_library(getattr(target, target.overloads()[0]), header, is_in_exir=False)
+        _import_library(getattr(target, next(iter(target))), header, is_in_exir=False)
         return f"torch.ops.{_checked(str(target))}"
     if isinstance(target, OpOverload):
         _import_library(target, header, is_in_exir=False)

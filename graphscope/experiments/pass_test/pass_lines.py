@@ -187,7 +187,7 @@ class PassWriter:
         made = spell.instance(owner)
         given = arguments_of(owner, spell.by_annotation).attributes
         settings = [name for name in self._variant.named(ATTRIBUTE) if name not in given]
-        if not settings:
+        if not settings and len(made) <= WIDTH // 2:
             return made
         self._setup = [f"the_pass = {made}"]
         self._setup += [f"the_pass.{name} = {spell(getattr(owner, name))}" for name in settings]

@@ -64,8 +64,9 @@ def _with_body(body: str) -> list[str]:
 
 def _keys_in(step: Step) -> set[str]:
     keys: set[str] = set()
-    for graph in (step.before, step.after):
-        for _, node in graph.walk() if graph else ():
+    graphs = [graph for graph in (step.before, step.after) if graph is not None]
+    for graph in graphs:
+        for _, node in graph.walk():
             if node.op.startswith("call_"):
                 keys.update(key for key, value in node.meta.items() if value)
     return keys

@@ -52,7 +52,7 @@ class Search:
         self._subject = subject
         self._small = subject.small
         self._shrunk = shrunk
-        self._rule = rule
+        self.rule = rule
         self._cause: RootCause | None = shrunk.fault.cause if shrunk.fault else None
         self._tried: dict[str, Found | None] = {}
         self.objection = "graphscope has no assertion for this kind of fault"
@@ -61,9 +61,9 @@ class Search:
 
     def plans(self) -> Iterator[Plan]:
         """In the order in which they are tried."""
-        assertions = assertions_for(self._rule, self._small)
+        assertions = assertions_for(self.rule, self._small)
         # A fault must show at any price. Without one, a weaker assertion is the last resort.
-        for group in [assertions] if self._rule else [[one] for one in assertions]:
+        for group in [assertions] if self.rule else [[one] for one in assertions]:
             for variant in self._variants():
                 for assertion in group:
                     yield Plan(variant, assertion)
@@ -102,7 +102,9 @@ class Search:
         for details in choices:
             for form in forms_for(self._small):
                 yield Variant(form, first, details)
-        for form in forms_for(self._small) if self._rule and self._cause is None else ():
+        if self.rule is None or self._cause is not None:
+            return
+        for form in forms_for(self._small):
             yield from (Variant(form, tensors) for tensors in others)
             yield from (Variant(form, first, seed=seed) for seed in _OTHER_SEEDS)
 
@@ -152,6 +154,10 @@ class Search:
     def _tolerances(self, plan: Plan, draft: Draft) -> list[str]:
         if not plan.assertion.compares_values:
             return [""]
+        inputs = self._small.call.inputs
+        if isinstance(inputs, str) and not self._small.has_meta("val"):
+            self._object(1, inputs)
+            return []
         line = f"observe({draft.setting.graph.runnable}, expected)"
         outcome = attempt(replace(draft, call=[], after=[line]), observers.results_of)
         if not outcome.passed:
@@ -164,7 +170,7 @@ class Search:
         return results.tolerances(is_quantized or any("quantize_" in name for name in names))
 
     def _is_wanted(self, outcome: Outcome, assertion: Assertion) -> bool:
-        if self._rule is None:
+        if self.rule is None:
             return outcome.passed
         if self._cause is not None:
             is_same = outcome.cause is not None and self._cause.is_same(outcome.cause)
@@ -172,7 +178,7 @@ class Search:
         return outcome.part is Part.ASSERTION and (outcome.is_assertion or assertion.may_raise)
 
     def _is_sound(self, draft: Draft, assertion: Assertion, outcome: Outcome) -> bool:
-        if self._rule is None and not self._pass_edits(draft):
+        if self.rule is None and not self._pass_edits(draft):
             self._object(3, "the pass leaves the test's graph as it is")
             return False
         if assertion is DOES_NOT_RAISE or assertion.reads_the_result:

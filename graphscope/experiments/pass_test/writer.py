@@ -50,23 +50,31 @@ def written_test(kept: KeptStep, rules: Sequence[str], excuses: Excuses | None) 
     if not rules and (regression := _test_of_an_earlier_fault(kept, excuses)):
         return regression
     shrunk = smallest_pass_cut(kept, rules=rules)
-    # Some findings need the steps after the pass. A test can assert those all the same.
-    unseen = [rule for rule in rules if rule not in _SEEN_ALONE]
-    rule = _rule_of(shrunk) or next(iter(unseen), None)
     subject = _subject(shrunk)
     if len(subject.small.ops) > _MOST_OPS:
         count = len(subject.small.ops)
         raise _no_test(kept, f"its graph could not be cut below {count} ops ({shrunk.stopped})")
-    search = Search(subject, shrunk, rule)
+    searches = [Search(subject, shrunk, rule) for rule in _rules_to_try(shrunk, rules)]
     try:
-        found = search.find()
+        for search in searches:
+            if found := search.find():
+                return _as_found(found, subject, search, had_a_fault=bool(rules))
     except UnrunnableError as error:
-        return _untried(kept, subject, search, error)
-    if found is None and rule is not None and shrunk.fault is None:
-        raise _no_test(kept, f"its {rule} finding does not show when the pass runs alone")
-    if found is None:
-        raise _no_test(kept, search.objection)
-    return _as_found(found, subject, had_a_fault=bool(rules))
+        return _untried(kept, subject, searches[0], error)
+    if shrunk.fault is None and searches[0].rule is not None:
+        raise _no_test(kept, f"its {searches[0].rule} finding does not show in the pass alone")
+    raise _no_test(kept, searches[0].objection)
+
+
+def _rules_to_try(shrunk: ShrunkPass, recorded: Sequence[str]) -> list[str | None]:
+    """Some findings need the steps after the pass. A test can assert those all the same."""
+    shown = _rule_of(shrunk)
+    if shown == PASS_RAISED.name:
+        return [shown]
+    rules: list[str | None] = [
+        rule for rule in recorded if rule == shown or rule not in _SEEN_ALONE
+    ]
+    return rules or [shown]
 
 
 def _rule_of(shrunk: ShrunkPass) -> str | None:
@@ -86,44 +94,39 @@ def _subject(shrunk: ShrunkPass) -> Subject:
 
 
 def _to_call(call: PassCall) -> PassToCall:
-    """A pass that raises is taken to return what its class promises."""
-    is_pass_base = isinstance(call.owner, PassBase)
-    promised = Returns.RESULT_WITH_MODULE if is_pass_base else Returns.NOTHING
-
-    def returns() -> Returns:
-        try:
-            return what_it_returns(call.run())
-        except Exception:  # noqa: BLE001 - that is the fault
-            return promised
-
     try:
-        return PassToCall(call, confined(returns))
+        return PassToCall(call, confined(lambda: _returns(call)))
     except StoppedError:
-        return PassToCall(call, promised)
+        return PassToCall(call, Returns.NOTHING)
     except UnrunnableError:  # There is no child. The pass has run in this process before.
-        call = call.copy()
-        return PassToCall(call.copy(), returns())
+        return PassToCall(call, _returns(call.copy()))
 
 
-def _as_found(found: Found, subject: Subject, had_a_fault: bool) -> WrittenTest:
+def _returns(call: PassCall) -> Returns:
+    """A pass that raises is taken to return what its class promises."""
+    try:
+        return what_it_returns(call.run())
+    except Exception:  # noqa: BLE001 - that is the fault
+        return Returns.RESULT_WITH_MODULE if isinstance(call.owner, PassBase) else Returns.NOTHING
+
+
+def _as_found(found: Found, subject: Subject, search: Search, had_a_fault: bool) -> WrittenTest:
     draft, outcome = found.plan.draft(subject), found.outcome
-    fails = not outcome.passed
-    if outcome.passed and had_a_fault:
-        notes = [
-            "It was run, and passes.",
-            "The recorded fault shows no more, so whether the test would catch it is unknown.",
-        ]
-    elif outcome.passed:
-        notes = ["It was run, and passes. The pass showed no fault."]
-    elif _was_reloaded(draft) and attempt(draft, as_imported=True).passed:
-        fails = False
+    if outcome.passed:
+        notes = ["It was run, and passes."]
+        if not found.plan.assertion.compares_values:
+            notes.append(f"It does not compare values, since {search.objection}.")
+        if had_a_fault:
+            notes.append("The recorded fault shows no more, so whether it catches that is unknown.")
+        return _written(draft, subject, False, notes)
+    if _was_reloaded(draft) and attempt(draft, as_imported=True).passed:
         notes = [
             f"It was run, and fails with the pass as it was recorded ({outcome.message}).",
             "It passes with the pass as it is now.",
         ]
-    else:
-        notes = [f"It was run, and fails ({outcome.message}).", "No fix has been tried."]
-    return _written(draft, subject, fails, notes)
+        return _written(draft, subject, False, notes)
+    notes = [f"It was run, and fails ({outcome.message}).", "No fix has been tried."]
+    return _written(draft, subject, True, notes)
 
 
 def _was_reloaded(draft: Draft) -> bool:
@@ -179,4 +182,6 @@ def _written(draft: Draft, subject: Subject, fails: bool | None, notes: list[str
 
 
 def _no_test(kept: KeptStep, cause: str) -> GraphscopeError:
+    if kept.call.kind != "pass":
+        cause += f". It is a {kept.call.kind}; keep a pass inside it"
     return GraphscopeError(f"no test of {kept.call.name} was written: {cause}")

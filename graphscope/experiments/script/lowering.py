@@ -131,7 +131,8 @@ class _Writer:
         return variable
 
     def _exir_ops(self) -> str:
-        return self.variable("exir_ops", sys.modules[_DIALECTS].ops)
+        ops = sys.modules[_DIALECTS].ops
+        return self._variables.first_with(ops) or self.variable("exir_ops", ops)
 
     def _alias(self, variable: str, first: str) -> None:
         # An object may hold a function that refers back to it. Nothing calls that until the end.

@@ -28,7 +28,11 @@ def traced(parts: Parts) -> Built:
 
 def exported_module(parts: Parts) -> Built:
     built = _model(parts)
-    built.lines.append(f"module = {_export(parts)}.module(check_guards=False)")
+    program = _export(parts)
+    if DYNAMIC_SIZES in parts.variant.details:
+        built.lines.append(f"program = {program}")
+        program = "program"
+    built.lines.append(f"module = {program}.module(check_guards=False)")
     return built
 
 
@@ -93,18 +97,20 @@ class _ModelWriter:
         self._spell = parts.spell
 
     def function(self, name: str, nodes: list[fx.Node], parameters: list[str]) -> list[str]:
-        parts, body = self._parts, []
+        parts = self._parts
+        body: list[str] = []
         for node in nodes:
             if node.op == "output":
                 body += self._ending(node, body)
                 continue
             variable = parts.name(node)
             if node.op.startswith("call_"):
-                body.append(f"{variable} = {self._call(node)}")
+                body.append(f"{variable} = {self._call(node)}" if node.users else self._call(node))
             elif node.op == "placeholder" and node not in parts.small.weights:
                 parameters.append(variable)
-            elif isinstance(branch := parts.held_by(node), fx.GraphModule):
-                body += [*self.function(variable, list(branch.graph.nodes), []), ""]
+            elif isinstance(parts.held_by(node), fx.GraphModule):
+                branch = parts.held_by(node).graph
+                body += [*self.function(variable, list(branch.nodes), []), ""]
             else:
                 self._spell.nodes[node] = self._member(node)
         return [f"def {name}({', '.join(parameters)}):", *indented(body)]

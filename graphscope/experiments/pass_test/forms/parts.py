@@ -110,9 +110,9 @@ class Parts:
     def meta_lines(self, nodes: list[fx.Node], suffix: str = "") -> Iterator[str]:
         for node in nodes:
             wanted = {*self.meant_meta(node), *self.variant.named(META)}.difference(INFERRED_META)
-            for key, value in node.meta.items() if node in self.spell.nodes else ():
-                with suppress(UnwritableError):
-                    if key in wanted:
+            for key, value in node.meta.items():
+                if key in wanted and node.op != "output":
+                    with suppress(UnwritableError):
                         self.spell.check(value)
                         place = f"{self.spell.nodes[node]}{suffix}.meta[{self.spell(key)}]"
                         yield from self._assignments(place, value)
