@@ -7,6 +7,7 @@ from torch import fx
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.quant import quant_op
 from graphscope.experiments.shrink.ops import Ops, op_of
+from graphscope.experiments.shrink.source import attribute
 
 
 class Companions:
@@ -58,8 +59,7 @@ def _writes(op: fx.Node) -> bool:
     if schema := getattr(op.target, "_schema", None):
         return bool(schema.is_mutable)
     if op.op == "call_module":
-        module = op.graph.owning_module.get_submodule(op.target)
-        return getattr(module, "inplace", False) is True
+        return getattr(attribute(op), "inplace", False) is True
     name = getattr(op.target, "__name__", str(op.target))
     return op.kwargs.get("inplace") is True or (name.endswith("_") and not name.endswith("__"))
 

@@ -125,7 +125,7 @@ def statements(nodes: Iterable[fx.Node], spell: Spell) -> Iterator[str]:
 
 
 def attribute(node: fx.Node) -> Any:
-    """The value of a `get_attr` node."""
+    """The value of a `get_attr` node, or the module that a node calls."""
     return operator.attrgetter(str(node.target))(node.graph.owning_module)
 
 
