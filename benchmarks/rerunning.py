@@ -1,9 +1,11 @@
 """The pass author's loop: how quick a rerun is, and whether it gives the recorded graph."""
 
 import statistics
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 
 import torch
 
@@ -103,7 +105,8 @@ def _reruns(lower: Callable[[], object]) -> Iterator[tuple[gs.Step, gs.Trace | N
     with gs.record(keep=[step.index for step in trace.steps if step.kind == "pass"]) as trace:
         lower()
     for step in trace.steps:
-        if step.kind == "pass":
+        # Inductor's code generation is listed as a pass, but works on its own IR.
+        if step.kind == "pass" and step.name != "codegen":
             yield step, step.rerun() if step.kept else None
 
 
@@ -138,4 +141,6 @@ def _fidelity(family: str) -> Figure:
 def run(workloads: Workloads) -> Iterator[Figure]:
     yield from _one_turn()
     for family in HEALTHY:
-        yield _fidelity(family)
+        with redirect_stdout(sys.stderr):  # Arm's compiler prints a report.
+            figure = _fidelity(family)
+        yield figure

@@ -1,5 +1,6 @@
 """Runs the Python examples of the README and of every page of the manual."""
 
+import linecache
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -51,8 +52,11 @@ def test_the_examples_of_a_page_run(page, trace, tmp_path, monkeypatch, capsys):
     given = {"gs": gs, "torch": torch, "model": model, "inputs": inputs, "trace": trace}
     # The README's example must stand alone.
     names = {"__name__": "example", **({} if page.name == "README.md" else given)}
-    for example in examples(page):
-        exec(compile(example, str(page), "exec"), names)
+    for number, example in enumerate(examples(page)):
+        # As in a notebook, the source of an example's classes can be read.
+        name = f"<{page.name} {number}>"
+        monkeypatch.setitem(linecache.cache, name, (0, None, example.splitlines(True), name))
+        exec(compile(example, name, "exec"), names)
     code, printed = "".join(examples(page)), capsys.readouterr().out
     for said in re.findall(r"^print\(.*\n# (.*)", code, re.M):
         assert said in printed

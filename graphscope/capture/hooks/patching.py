@@ -80,8 +80,8 @@ class _Constant(partial[Any]):
 
 class _Redirected(NamedTuple):
     code: types.CodeType
-    was_wrapper: bool
-    """Whether the function had `__wrapped__` before it was patched."""
+    added: tuple[str, ...]
+    """The attributes that the function has only while it is patched."""
 
 
 class _Replaced(NamedTuple):
@@ -112,9 +112,15 @@ class Patches:
         constants: dict[object, Any] = {"hook": hook, "trim": _Constant(trim)}
         template = _redirect_code(len(code.co_freevars))
 
-        self._functions[function] = _Redirected(code, "__wrapped__" in vars(function))
-        # `inspect.signature` and `inspect.getsource` follow this to the real code.
-        vars(function).setdefault("__wrapped__", original)
+        wanted = {
+            # `inspect.signature` and `inspect.getsource` follow this to the real code.
+            "__wrapped__": original,
+            # Dynamo fails on the new code if it inlines it. With this it breaks its graph instead.
+            "_torchdynamo_disable": True,
+        }
+        added = {name: value for name, value in wanted.items() if name not in vars(function)}
+        self._functions[function] = _Redirected(code, tuple(added))
+        vars(function).update(added)
         function.__code__ = template.replace(
             co_consts=tuple(constants.get(value, value) for value in template.co_consts),
             co_freevars=code.co_freevars,
@@ -172,10 +178,10 @@ class Patches:
                 delattr(cls, name)
             else:
                 setattr(cls, name, original)
-        for function, (code, was_wrapper) in list(self._functions.items()):
+        for function, (code, added) in list(self._functions.items()):
             function.__code__ = code
-            if not was_wrapper:
-                vars(function).pop("__wrapped__", None)
+            for name in added:
+                vars(function).pop(name, None)
         self._finder = None
         self._attributes.clear()
         self._functions.clear()

@@ -11,6 +11,7 @@ from logging.handlers import BufferingHandler
 
 import cloudpickle
 import pytest
+import torch
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 from torch.fx.passes.infra.pass_manager import PassManager
 
@@ -111,3 +112,21 @@ def test_a_lowering_in_a_worker_thread_is_a_warning():
             pool.submit(ReluToTanh(), traced()).result()
         asyncio.run(asyncio.to_thread(ReluToTanh(), traced()))
     assert len(trace.steps) == 0
+
+
+def test_a_compiled_function_may_call_a_pass():
+    class Idle(PassBase):
+        def call(self, graph_module):
+            return PassResult(graph_module, False)
+
+    module = torch.fx.symbolic_trace(lambda x: x + 1)
+
+    def doubled(x):
+        Idle()(module)
+        return x * 2
+
+    with gs.record() as trace:
+        result = torch.compile(doubled, backend="eager")(torch.ones(2))
+    assert result.tolist() == [2.0, 2.0]
+    assert trace.find("Idle").kind == "pass"
+    assert vars(Idle.call) == {}
