@@ -3,9 +3,9 @@
 import statistics
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
+from dataclasses import dataclass, field
 
 import torch
 
@@ -105,8 +105,7 @@ def _reruns(lower: Callable[[], object]) -> Iterator[tuple[gs.Step, gs.Trace | N
     with gs.record(keep=[step.index for step in trace.steps if step.kind == "pass"]) as trace:
         lower()
     for step in trace.steps:
-        # Inductor's code generation is listed as a pass, but works on its own IR.
-        if step.kind == "pass" and step.name != "codegen":
+        if step.kind == "pass":
             yield step, step.rerun() if step.kept else None
 
 
@@ -116,31 +115,41 @@ def _gives_the_same(step: gs.Step, rerun: gs.Trace | None) -> bool:
     return not gs.diff(step.after, rerun.steps[0].after)
 
 
-def _fidelity(family: str) -> Figure:
-    runs = false_alarms = 0
-    others = Counter[str]()
-    for lower in HEALTHY[family]:
-        for step, rerun in _reruns(lower):
-            runs += 1
-            if not _gives_the_same(step, rerun):
-                others[step.name] += 1
-            elif alarms(rerun.findings):
-                false_alarms += 1
-    same = runs - others.total()
-    measured = f"{same} of {runs} ({same / runs:.1%}); {false_alarms} with a false alarm"
-    if others:
-        measured += f"; not {', '.join(others)}"
-    return Figure(
-        f"{family}: passes that give the recorded graph when they are rerun",
-        measured,
-        f"{SAME_SHARE:.0%}",
-        same / runs >= SAME_SHARE,
-    )
+@dataclass
+class Tally:
+    same: int = 0
+    false_alarms: int = 0
+    others: list[str] = field(default_factory=list)
+    """The name of each pass that was not kept, or that gave another graph."""
+
+    @property
+    def share(self) -> float:
+        return self.same / (self.same + len(self.others))
+
+    def add(self, step: gs.Step, rerun: gs.Trace | None) -> None:
+        if _gives_the_same(step, rerun):
+            self.same += 1
+            self.false_alarms += bool(alarms(rerun.findings))
+        else:
+            self.others.append(step.name)
+
+    def __str__(self) -> str:
+        text = f"{self.same} of {self.same + len(self.others)} ({self.share:.1%})"
+        if self.others:
+            text += f", all but {', '.join(dict.fromkeys(self.others))}"
+        return f"{text}; {self.false_alarms} with a false alarm"
 
 
 def run(workloads: Workloads) -> Iterator[Figure]:
     yield from _one_turn()
-    for family in HEALTHY:
+    work = "passes that give the recorded graph when they are rerun"
+    total = Tally()
+    for family, lowers in HEALTHY.items():
+        tally = Tally()
         with redirect_stdout(sys.stderr):  # Arm's compiler prints a report.
-            figure = _fidelity(family)
-        yield figure
+            for lower in lowers:
+                for step, rerun in _reruns(lower):
+                    tally.add(step, rerun)
+                    total.add(step, rerun)
+        yield Figure(f"{family}: {work}", str(tally))
+    yield Figure(f"all {work}", str(total), f"{SAME_SHARE:.0%}", total.share >= SAME_SHARE)
