@@ -22,7 +22,7 @@ from torch.export import export
 
 import graphscope as gs
 from benchmarks import source_faults
-from benchmarks.planted_lowerings import _without_kernels
+from benchmarks.planted_lowerings import _without_kernels, xnnpack_int8
 from benchmarks.workloads import Figure, Workloads
 from graphscope.analysis.wording import counted
 from tests.cases import arm
@@ -113,18 +113,20 @@ def _fx() -> None:
 @dataclass(frozen=True)
 class Case:
     step: str
-    lower: Callable[[], None]
+    lower: Callable[[], object]
 
 
 CASES = {
     "xnnpack_activation_limit": Case("FuseActivationPass", _xnnpack),
     "xnnpack_activation_lost": Case("FuseActivationPass", _xnnpack),
+    "xnnpack_int8_activation": Case("FuseActivationPass", xnnpack_int8),
     "xnnpack_batch_norm": Case("FuseBatchNormPass", _xnnpack),
     "xnnpack_cat": Case("DecomposeConcatenate", _xnnpack),
     "arm_softmax": Case("DecomposeSoftmaxPass", partial(_tosa, Net, "FP")),
     "arm_alpha_raises": Case("DecomposeAddSubAlphaPass", partial(_tosa, Floats, "FP")),
     "arm_ranks": Case("MatchArgRanksPass", partial(_tosa, Floats, "FP")),
     "arm_int8_rescale": Case("InsertRescaleInt32Pass", partial(_tosa, Net, "INT")),
+    "arm_int8_table": Case("InsertTableOpsPass", partial(_tosa, Net, "INT")),
     "arm_quantizer_div": Case("DecomposeDivPass", partial(_tosa, Net, "INT")),
     "executorch_mixed_types": Case("RemoveMixedTypeOperators", _edge),
     "executorch_constants": Case("constant_prop_pass", _edge),

@@ -42,6 +42,12 @@ EDITS = {
         "preceding_op.meta[self.FUSED_ACTIVATION_TAG] = output_min_max",
         "pass",
     ),
+    "xnnpack_int8_activation": Edit(
+        f"{_XNNPACK}._passes.fuse_activation_pass",
+        "FuseActivationPass.get_output_min_max_from_activation",
+        "output_min = 0",
+        "output_min = 1",
+    ),
     "xnnpack_batch_norm": Edit(
         f"{_XNNPACK}._passes.fuse_batch_norm",
         "FuseBatchNormPass._fuse_ops",
@@ -77,6 +83,12 @@ EDITS = {
         "InsertRescaleInt32Pass._rescale_inputs",
         "/ rescale_qargs[i].get_scale_per_tensor()",
         "/ rescale_qargs[i].get_scale_per_tensor() / 2",
+    ),
+    "arm_int8_table": Edit(
+        f"{_ARM}.insert_table_ops",
+        "InsertTableOpsPass.generate_8bit_table_values",
+        "x = torch_op(x)",
+        "x = torch_op(-x)",
     ),
     "arm_quantizer_div": Edit(
         f"{_ARM}.decompose_div_pass",

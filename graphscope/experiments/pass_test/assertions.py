@@ -16,7 +16,7 @@ from graphscope.analysis.rules.stale_val import STALE_VAL
 from graphscope.analysis.rules.values_changed import VALUES_CHANGED
 from graphscope.experiments.pass_test.forms.inference import fake_mode, propagation
 from graphscope.experiments.pass_test.forms.parts import Built
-from graphscope.experiments.pass_test.header import Header, UnwritableError
+from graphscope.experiments.pass_test.header import Header, UnfitFormError, UnwritableError
 from graphscope.experiments.pass_test.pass_lines import Returns
 from graphscope.experiments.pass_test.small_graph import SmallGraph
 from graphscope.experiments.pass_test.spelling import quoted
@@ -40,7 +40,7 @@ class Setting:
 
     def require_program(self) -> None:
         if self.graph.module == "module":
-            raise UnwritableError("the graph is no part of a program")
+            raise UnfitFormError("the graph is no part of a program")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +69,9 @@ def _runs(setting: Setting) -> Lines:
 
 def _same_values(setting: Setting) -> Lines:
     call = setting.call(setting.graph.runnable)
-    after = [f"torch.testing.assert_close({call}, expected{setting.tolerance})"]
+    after = [f"actual = {call}", f"torch.testing.assert_close(actual, expected{setting.tolerance})"]
+    if not setting.reference:
+        after = [f"torch.testing.assert_close({call}, expected{setting.tolerance})"]
     return Lines([f"expected = {call}"], after, [setting.reference], not setting.reference)
 
 

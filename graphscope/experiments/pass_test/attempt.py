@@ -60,7 +60,7 @@ def attempt(
     try:
         return confined(lambda: _run(draft, objects, observer))
     except StoppedError as error:
-        return Outcome(Part.SETUP, RootCause("Stopped", None, None, str(error)))
+        return Outcome(Part.BEFORE, RootCause("Stopped", None, None, str(error)))
 
 
 def _run(draft: Draft, objects: Mapping[str, Any], observer: Callable[..., Any] | None) -> Outcome:
@@ -84,7 +84,7 @@ def _run(draft: Draft, objects: Mapping[str, Any], observer: Callable[..., Any] 
     except Exception as error:  # noqa: BLE001 - the exception is the outcome
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == _FILE]
-        part = draft.part_at(lines[0]) if lines and lines[0] else Part.SETUP
+        part = draft.part_at(lines[0]) if lines and lines[0] else Part.BEFORE
         # An assertion of torch's own, deep inside a graph's run, is an exception like any other.
         is_own = frames[-1].filename == _FILE or frames[-1].name == "assert_close"
         is_assertion = isinstance(error, AssertionError) and is_own

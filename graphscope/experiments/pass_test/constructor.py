@@ -33,6 +33,8 @@ def arguments_of(value: Any, by_annotation: dict[str, Any]) -> Arguments:
     for parameter, is_own in _parameters(cls, constructors):
         is_required = is_own and parameter.default is parameter.empty
         attribute = _attribute_for(parameter.name, value, constructors)
+        if attribute is None and is_required:
+            attribute = _one_of_its_alternatives(parameter.name, value)
         annotation = getattr(parameter.annotation, "__name__", str(parameter.annotation))
         if attribute is not None:
             arguments.attributes.add(attribute)
@@ -88,6 +90,13 @@ def _attribute_for(parameter: str, value: Any, constructors: list[FunctionType])
         if hasattr(value, name) and not _is_own_method(getattr(value, name), value):
             return name
     return None
+
+
+def _one_of_its_alternatives(parameter: str, value: Any) -> str | None:
+    """For a parameter such as `compile_spec_or_tosa_spec`."""
+    names = parameter.split("_or_")
+    kept = [name for name in names if len(names) > 1 and getattr(value, name, None) is not None]
+    return kept[-1] if kept else None
 
 
 def _is_own_method(member: Any, owner: Any) -> bool:

@@ -17,7 +17,8 @@ from graphscope.experiments.pass_test.wrapping import INDENT, WIDTH, wrapped
 
 
 class Part(enum.Enum):
-    SETUP = enum.auto()
+    BUILDING = enum.auto()
+    BEFORE = enum.auto()
     PASS = enum.auto()
     ASSERTION = enum.auto()
 
@@ -56,7 +57,8 @@ class Draft:
         top += ["", "", f"def {self.name}():", *_all_wrapped(self.opening, INDENT)]
         margin = INDENT * (2 if self.opening[-1].endswith(":") else 1)
         parts = {
-            Part.SETUP: [*top, *_all_wrapped([*self.setup, *self.before], margin)],
+            Part.BUILDING: [*top, *_all_wrapped(self.setup, margin)],
+            Part.BEFORE: _all_wrapped(self.before, margin),
             Part.PASS: ["", *_all_wrapped(self.call, margin)],
             Part.ASSERTION: _all_wrapped(self.after, margin),
         }

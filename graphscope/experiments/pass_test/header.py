@@ -23,6 +23,10 @@ class UnwritableError(GraphscopeError):
     """Something that the test needs has no form in source."""
 
 
+class UnfitFormError(UnwritableError):
+    """Another way to build the graph may do."""
+
+
 class Header:
     def __init__(self) -> None:
         self.objects: dict[str, Any] = {}

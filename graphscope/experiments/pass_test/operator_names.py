@@ -41,7 +41,8 @@ def operator_name(target: Any, header: Header) -> str | None:
     if isinstance(target, HigherOrderOperator):
         return f"torch.ops.higher_order.{_checked(target.__name__)}"
     if isinstance(target, OpOverloadPacket):
-        _import_library(getattr(target, next(iter(target))), header, is_in_exir=False)
+        overload = target.overloads()[0]  # type: ignore[no-untyped-call]
+        _import_library(getattr(target, overload), header, is_in_exir=False)
         return f"torch.ops.{_checked(str(target))}"
     if isinstance(target, OpOverload):
         _import_library(target, header, is_in_exir=False)

@@ -10,14 +10,26 @@ from graphscope.analysis.diff.fields import BOOKKEEPING
 from graphscope.execute import meta
 from graphscope.experiments.pass_test.small_graph import SmallGraph
 from graphscope.experiments.pass_test.spelling import quoted
-from graphscope.model import Step
+from graphscope.experiments.shrink.source import indented
+from graphscope.model import Node, Step
 from graphscope.plugins.registry import backends
 
-_CLASS = ["class Reference(torch.fx.Interpreter):", "    def run_node(self, node):"]
+_CLASS = "class Reference(torch.fx.Interpreter):"
+_KERNELS = {
+    "tosa.ADD.default": "torch.add",
+    "tosa.CONCAT.default": "lambda tensors, axis: torch.cat(tensors, axis)",
+    "tosa.CONST_SHAPE.default": "list",
+    "tosa.RESHAPE.default": "torch.reshape",
+    "tosa.SUB.default": "torch.sub",
+    "tosa.TABLE.default": "lambda x, table: table[x.long() + 128]",
+    "tosa.TILE.default": "torch.tile",
+    "tosa.TRANSPOSE.default": "torch.permute",
+}
+"""For ops that a backend gives no kernel, and that fit in a line. The table is that of int8."""
 _WITH_ACTIVATIONS = """\
 value = super().run_node(node)
 limits = node.meta.get({key})
-return value.clamp(limits.output_min, limits.output_max) if limits else value"""
+return value.clamp(float(limits.output_min), float(limits.output_max)) if limits else value"""
 _WITH_QUANT_ARGS = """\
 given, made = node.meta.get({input}), node.meta.get({output})
 if not given or not made or "aten." not in str(node.target) or "_copy" in str(node.target):
@@ -44,32 +56,41 @@ def reference_class(small: SmallGraph, step: Step, pass_: Any) -> list[str]:
     A wrong pass may fail to set the very key that the right one sets. So a key also counts if the
     source of the pass has it.
     """
-    carried, source = _keys_in(step), _source_of(pass_)
+    body = _body_of_run_node(small, _keys_in(step), _source_of(pass_))
+    methods = [["def run_node(self, node):", *indented(body.split("\n"))]] if body else []
+    targets = sorted({node.target for node in _calls_in(step)}.intersection(_KERNELS))
+    if targets:
+        entries = ", ".join(f"{quoted(target)}: {_KERNELS[target]}" for target in targets)
+        lines = [f"kernels = {{{entries}}}"]
+        lines.append("return kernels.get(target.__name__, target)(*args, **kwargs)")
+        methods.append(["def call_function(self, target, args, kwargs):", *indented(lines)])
+    if not methods:
+        return []
+    lines = [line for method in methods for line in (*method, "")]
+    return [_CLASS, *indented(lines[:-1])]
+
+
+def _body_of_run_node(small: SmallGraph, carried: set[str], source: str) -> str | None:
     for backend in backends():
         keys = {record.side: record.key for record in backend.quant_meta if record.emulated}
         if len(keys) == 2:
             may_fold = small.quantizes and _has(source, keys["input"])
             if may_fold or not carried.isdisjoint(keys.values()):
                 names = {side: quoted(key) for side, key in keys.items()}
-                return _with_body(_WITH_QUANT_ARGS.format(**names))
+                return _WITH_QUANT_ARGS.format(**names)
     for key in meta.activation_keys():
         if key in carried or _has(source, key):
-            return _with_body(_WITH_ACTIVATIONS.format(key=quoted(key)))
-    return []
+            return _WITH_ACTIVATIONS.format(key=quoted(key))
+    return None
 
 
-def _with_body(body: str) -> list[str]:
-    return [*_CLASS, *(f"        {line}" for line in body.split("\n"))]
+def _calls_in(step: Step) -> list[Node]:
+    graphs = [graph for graph in (step.before, step.after) if graph is not None]
+    return [node for graph in graphs for _, node in graph.walk() if node.op.startswith("call_")]
 
 
 def _keys_in(step: Step) -> set[str]:
-    keys: set[str] = set()
-    graphs = [graph for graph in (step.before, step.after) if graph is not None]
-    for graph in graphs:
-        for _, node in graph.walk():
-            if node.op.startswith("call_"):
-                keys.update(key for key, value in node.meta.items() if value)
-    return keys
+    return {key for node in _calls_in(step) for key, value in node.meta.items() if value}
 
 
 def _has(source: str, key: str) -> bool:

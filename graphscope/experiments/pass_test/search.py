@@ -1,5 +1,6 @@
 """The search for the plainest draft that fails on the fault, and on nothing else."""
 
+import enum
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,13 +12,14 @@ from graphscope.experiments.pass_test.assertions import DOES_NOT_RAISE, Assertio
 from graphscope.experiments.pass_test.attempt import Outcome, attempt
 from graphscope.experiments.pass_test.draft import Draft, Part, Subject, draft_of
 from graphscope.experiments.pass_test.forms.choice import forms_for
-from graphscope.experiments.pass_test.header import UnwritableError
+from graphscope.experiments.pass_test.header import UnfitFormError, UnwritableError
 from graphscope.experiments.pass_test.variant import (
     DYNAMIC_SIZES,
     EXACT_NUMBERS,
     META,
     NODE_NAMES,
     Detail,
+    Form,
     Variant,
 )
 from graphscope.experiments.shrink.fault import RootCause
@@ -28,6 +30,18 @@ from graphscope.experiments.shrink.random_tensors import stand_ins
 SHORT = 40
 """The most lines that a test should have."""
 _OTHER_SEEDS = (1, 2)
+
+
+class _Got(enum.IntEnum):
+    """How far a draft came. The objection to the furthest tells the most."""
+
+    NOWHERE = enum.auto()
+    NO_FORM = enum.auto()
+    NO_GRAPH = enum.auto()
+    NO_TEXT = enum.auto()
+    OTHER_FAILURE = enum.auto()
+    NO_FAULT = enum.auto()
+    UNSOUND = enum.auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +71,11 @@ class Search:
         self._tried: dict[str, Found | None] = {}
         self.objection = "graphscope has no assertion for this kind of fault"
         """Why the draft that came furthest would not do."""
-        self._progress = -1
+        self.why_no_values: str | None = None
+        """The objection at the time when the search went on to other assertions."""
+        self._progress = _Got.NOWHERE
+        self._unbuildable: set[Form] = set()
+        """The plainest draft of each failed to build its graph."""
 
     def plans(self) -> Iterator[Plan]:
         """In the order in which they are tried."""
@@ -70,6 +88,8 @@ class Search:
 
     def find(self) -> Found | None:
         for plan in self.plans():
+            if self.why_no_values is None and not plan.assertion.compares_values:
+                self.why_no_values = self.objection
             if found := self._try(plan):
                 return self._in_fewest_lines(self._with_fewest_details(found))
         return None
@@ -95,6 +115,7 @@ class Search:
         with suppress(NotImplementedError, RuntimeError):  # Sparse tensors have no stand-ins.
             ways += stand_ins(self._small.tensors)
         first, *others = ways or [{}]
+        first = {**ways[-1], **first} if ways else first  # The cut leaves out what nothing reads.
         every_detail = frozenset(self._details())
         choices = [frozenset[Detail](), every_detail]
         if self._small.has_dynamic_sizes:
@@ -127,10 +148,14 @@ class Search:
         return min(best, key=lambda one: len(one.plan.variant.details))
 
     def _try(self, plan: Plan) -> Found | None:
+        if plan.variant.form in self._unbuildable:
+            return None
         try:
             draft = plan.draft(self._subject)
         except UnwritableError as error:
-            self._object(0, str(error))
+            self._object(
+                _Got.NO_FORM if isinstance(error, UnfitFormError) else _Got.NO_TEXT, str(error)
+            )
             return None
         if draft.text not in self._tried:
             self._tried[draft.text] = self._run(plan, draft)
@@ -141,14 +166,17 @@ class Search:
         for tolerance in self._tolerances(plan, draft):
             tolerant = replace(plan, tolerance=tolerance)
             whole = tolerant.draft(self._subject)
-            outcome = attempt(whole)
+            outcome = self._noted(plan, attempt(whole))
             if self._is_wanted(outcome, plan.assertion):
                 is_sound = self._is_sound(whole, plan.assertion, outcome)
                 return Found(tolerant, outcome) if is_sound else None
             if not outcome.passed:
-                self._object(2, f"the test fails for another reason ({outcome.message})")
+                self._object(
+                    _Got.NO_GRAPH if outcome.part is Part.BUILDING else _Got.OTHER_FAILURE,
+                    f"the test fails for another reason ({outcome.message})",
+                )
                 return None
-            self._object(3, self._why_it_may_pass())
+            self._object(_Got.NO_FAULT, self._why_it_may_pass())
         return None
 
     def _tolerances(self, plan: Plan, draft: Draft) -> list[str]:
@@ -156,18 +184,24 @@ class Search:
             return [""]
         inputs = self._small.call.inputs
         if isinstance(inputs, str) and not self._small.has_meta("val"):
-            self._object(1, inputs)
+            self._object(_Got.NO_GRAPH, inputs)
             return []
         line = f"observe({draft.setting.graph.runnable}, expected)"
         outcome = attempt(replace(draft, call=[], after=[line]), observers.results_of)
-        if not outcome.passed:
-            self._object(1, f"the graph does not run in PyTorch ({outcome.message})")
+        if not self._noted(plan, outcome).passed:
+            self._object(_Got.NO_GRAPH, f"the graph does not run in PyTorch ({outcome.message})")
             return []
         results: observers.Results = outcome.observed[0]
         step = self._shrunk.analysis.steps[0]
         names = [node.target for node in step.after.nodes] if step.after else []
         is_quantized = self._small.quantizes or self._small.has_quant_meta
         return results.tolerances(is_quantized or any("quantize_" in name for name in names))
+
+    def _noted(self, plan: Plan, outcome: Outcome) -> Outcome:
+        # A graph may need exact numbers or other tensors to run, but not to be built.
+        if outcome.part is Part.BUILDING and not plan.variant.details:
+            self._unbuildable.add(plan.variant.form)
+        return outcome
 
     def _is_wanted(self, outcome: Outcome, assertion: Assertion) -> bool:
         if self.rule is None:
@@ -179,17 +213,19 @@ class Search:
 
     def _is_sound(self, draft: Draft, assertion: Assertion, outcome: Outcome) -> bool:
         if self.rule is None and not self._pass_edits(draft):
-            self._object(3, "the pass leaves the test's graph as it is")
+            self._object(_Got.NO_FAULT, "the pass leaves the test's graph as it is")
             return False
         if assertion is DOES_NOT_RAISE or assertion.reads_the_result:
             return True
         control = attempt(replace(draft, call=[]))
         if not control.passed:
-            self._object(4, f"the test fails without the pass too ({control.message})")
+            self._object(_Got.UNSOUND, f"the test fails without the pass too ({control.message})")
             return False
         runs_the_graph = bool(draft.before) and assertion.may_raise
         if runs_the_graph and self._may_run_wrongly(outcome) and not self._runs_as_meant(draft):
-            self._object(4, "PyTorch alone does not compute the backend's ops as they are meant")
+            self._object(
+                _Got.UNSOUND, "PyTorch alone does not compute the backend's ops as they are meant"
+            )
             return False
         return True
 
@@ -232,6 +268,6 @@ class Search:
             "or on a setting of the process"
         )
 
-    def _object(self, progress: int, objection: str) -> None:
+    def _object(self, progress: _Got, objection: str) -> None:
         if progress > self._progress:
             self._progress, self.objection = progress, objection

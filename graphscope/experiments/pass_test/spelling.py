@@ -17,7 +17,7 @@ from torch.export import ExportedProgram
 
 from graphscope.capture.snapshot.constants import is_real
 from graphscope.experiments.pass_test.constructor import arguments_of
-from graphscope.experiments.pass_test.header import Header, UnwritableError
+from graphscope.experiments.pass_test.header import Header, UnfitFormError, UnwritableError
 from graphscope.experiments.pass_test.operator_names import operator_name
 from graphscope.experiments.script import user_data
 from graphscope.experiments.shrink.random_tensors import stand_ins
@@ -101,8 +101,8 @@ class Spelling:
             if not value.name.isidentifier():
                 return f"{self(type(value))}({self(value.value)})"
             return f"{self(type(value))}.{value.name}"
-        if value is ...:
-            return "..."
+        if value is ... or value is type(None):
+            return "..." if value is ... else "type(None)"
         if type(value) in _WRITTEN_BY_REPR or isinstance(value, torch.qscheme):
             return repr(value)
         if isinstance(value, float):
@@ -150,7 +150,7 @@ class Spelling:
             if isinstance(value, cls):
                 return variable
         if isinstance(value, ExportedProgram):
-            raise UnwritableError("the pass needs a program, and the graph is no part of one")
+            raise UnfitFormError("the pass needs a program, and the graph is no part of one")
         if isinstance(value, torch.Tensor) and is_real(value):
             return next(stand_ins({"tensor": value}))["tensor"]
         if (name := operator_name(value, self.header)) is not None:

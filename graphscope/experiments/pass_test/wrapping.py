@@ -1,10 +1,13 @@
 """Breaks a long statement at its brackets, as the common formatters do."""
 
 import ast
+import re
+import textwrap
 
 WIDTH = 100
 INDENT = "    "
 
+_NUMBER = re.compile(r"-?\d[\d.e+-]*")
 _BRACKETS = {ast.Tuple: "()", ast.List: "[]", ast.Set: "{}", ast.Dict: "{}"}
 
 
@@ -51,8 +54,14 @@ class _Wrapper:
             brackets = _BRACKETS[type(value)]
             opening, closing = brackets[0], brackets[1]
         lines = [f"{margin}{start}{opening}"]
-        for label, item in items:
-            lines += self.lines(inner, label, item, ",")
+        texts = [label + self._text(item) for label, item in items]
+        if isinstance(value, ast.List) and all(_NUMBER.fullmatch(text) for text in texts):
+            row = f"{', '.join(texts)},"
+            rows = textwrap.wrap(row, WIDTH - len(inner), break_on_hyphens=False)
+            lines += [inner + numbers for numbers in rows]
+        else:
+            for label, item in items:
+                lines += self.lines(inner, label, item, ",")
         return [*lines, f"{margin}{closing}{end}"]
 
     def _items(self, value: ast.expr) -> list[tuple[str, ast.expr]]:

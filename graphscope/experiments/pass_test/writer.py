@@ -115,7 +115,7 @@ def _as_found(found: Found, subject: Subject, search: Search, had_a_fault: bool)
     if outcome.passed:
         notes = ["It was run, and passes."]
         if not found.plan.assertion.compares_values:
-            notes.append(f"It does not compare values, since {search.objection}.")
+            notes.append(f"It does not compare values, since {search.why_no_values}.")
         if had_a_fault:
             notes.append("The recorded fault shows no more, so whether it catches that is unknown.")
         return _written(draft, subject, False, notes)

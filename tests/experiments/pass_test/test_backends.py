@@ -1,4 +1,4 @@
-"""Tests of faults in real passes, run by pytest in a process that cannot import graphscope."""
+"""The tests that are written for faults in the passes of backends and of Inductor."""
 
 from functools import partial
 
@@ -9,20 +9,22 @@ from torch._inductor import compile_fx
 import graphscope as gs
 from benchmarks import pass_tests
 from benchmarks.planted_lowerings import _without_kernels
+from benchmarks.source_faults import EDITS, planted
 from tests.cases.compiles import compiling_afresh
 from tests.experiments.pass_test import passes
-from tests.experiments.pass_test.test_writer import assert_red_then_green
+from tests.experiments.pass_test.test_writer import assert_red_then_green, run_file
 
 pytestmark = pytest.mark.slow
 
 
-def test_passes_whose_meaning_is_in_meta(tmp_path):
-    names = ["arm_int8_rescale", "xnnpack_activation_lost"]
-    for name in names:
-        written = pass_tests.write_test(name, tmp_path)
-        assert written.lines <= 40
-    assert pass_tests.outcomes(tmp_path, with_faults=True) == dict.fromkeys(names, "failure")
-    assert pass_tests.outcomes(tmp_path, with_faults=False) == dict.fromkeys(names, "passed")
+@pytest.mark.parametrize(
+    "name", ["arm_int8_table", "xnnpack_activation_lost", "xnnpack_int8_activation"]
+)
+def test_a_pass_whose_meaning_is_in_meta(name, tmp_path):
+    assert pass_tests.write_test(name, tmp_path).lines <= 40
+    with planted(EDITS[name]), pytest.raises(AssertionError, match="not close"):
+        run_file(tmp_path / f"test_{name}.py")
+    run_file(tmp_path / f"test_{name}.py")
 
 
 def test_a_pattern_of_inductor_is_imported_with_its_matcher(tmp_path):

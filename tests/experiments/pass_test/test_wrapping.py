@@ -36,3 +36,8 @@ def test_an_import():
 
 def test_a_line_that_is_no_whole_statement_stays():
     assert wrapped(f"if f({LONG}, {LONG}, {LONG}):") == [f"if f({LONG}, {LONG}, {LONG}):"]
+
+
+def test_a_long_list_of_numbers_fills_its_lines():
+    lines = wrapped(f"scales = {[-1e-05] * 14}")
+    assert lines == ["scales = [", "   " + " -1e-05," * 12, "    -1e-05, -1e-05,", "]"]

@@ -18,6 +18,7 @@ from graphscope.execute.jobs import launch
 from tests.experiments.pass_test import passes
 from tests.experiments.pass_test.passes import Apply, Net
 
+pytestmark = pytest.mark.slow
 aten = torch.ops.aten
 
 

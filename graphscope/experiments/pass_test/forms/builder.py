@@ -9,7 +9,7 @@ from torch.export.graph_signature import OutputKind
 
 from graphscope.experiments.pass_test.forms.inference import fake_mode, shape_env
 from graphscope.experiments.pass_test.forms.parts import Built, Parts
-from graphscope.experiments.pass_test.header import UnwritableError
+from graphscope.experiments.pass_test.header import UnfitFormError
 from graphscope.experiments.pass_test.spelling import quoted
 from graphscope.experiments.pass_test.variant import DYNAMIC_SIZES
 
@@ -19,7 +19,7 @@ PROGRAM_BUILDER = "executorch.backends.test.program_builder"
 def with_builder(parts: Parts) -> Built:
     small, header = parts.small, parts.header
     if not all(torch.is_tensor(value) for value in small.values.values()):
-        raise UnwritableError("ProgramBuilder takes only tensors as inputs")
+        raise UnfitFormError("ProgramBuilder takes only tensors as inputs")
     mode = ""
     if DYNAMIC_SIZES in parts.variant.details:
         made = fake_mode(header, shape_env=shape_env(header), allow_non_fake_inputs="True")
@@ -45,7 +45,7 @@ def _call(parts: Parts, node: fx.Node) -> str:
         kwargs = [dict(node.kwargs)] if node.kwargs else []
         return spell.call("builder.call_operator", [node.target, node.args, *kwargs], {})
     if node.op != "placeholder":
-        raise UnwritableError(f"ProgramBuilder has no {node.op}")
+        raise UnfitFormError(f"ProgramBuilder has no {node.op}")
     label = quoted(parts.label(node))
     if node in small.inputs:
         return f"builder.placeholder({label}, inputs[{small.inputs.index(node)}])"

@@ -11,7 +11,7 @@ from torch._ops import OpOverload
 from graphscope.execute import operators
 from graphscope.experiments.pass_test.forms.inference import inference_lines
 from graphscope.experiments.pass_test.forms.parts import Built, Parts
-from graphscope.experiments.pass_test.header import UnwritableError
+from graphscope.experiments.pass_test.header import UnfitFormError, UnwritableError
 from graphscope.experiments.pass_test.spelling import Code, quoted
 from graphscope.experiments.pass_test.variant import DYNAMIC_SIZES
 from graphscope.experiments.shrink.source import indented
@@ -77,7 +77,7 @@ def _dynamic_axes(node: fx.Node) -> dict[int, Code] | None:
 def _model(parts: Parts) -> Built:
     small = parts.small
     if any(parts.meant_meta(node) for node in small.nodes):
-        raise UnwritableError("a model has no place for the meta of its nodes")
+        raise UnfitFormError("a model has no place for the meta of its nodes")
     writer = _ModelWriter(parts)
     forward = writer.function("forward", small.nodes, ["self"])
     lines = ["class Model(torch.nn.Module):"]
