@@ -163,11 +163,10 @@ class _Search:
         needed = needed_by_pass(best.kept, best.fault, best.program, best.ops)
         if needed is None:
             return False
-        if self._ops_show_fault(needed.ops, Keep.NOTHING) or self._ops_show_fault(needed.ops):
-            return needed.are_all_needed
-        # An earlier step may need their neighbours, as a partitioner needs an op's quantizes.
-        near = self._cutter.ops.around({op.name for op in needed.ops}, 1)
-        self._ops_show_fault([op for op in near if op in best.ops])
+        for keep in (Keep.NOTHING, Keep.EVERYTHING):
+            for ops in (needed.ops, needed.with_quantization):
+                if self._ops_show_fault(ops, keep):
+                    return needed.are_all_needed
         return False
 
     def _ops_show_fault(

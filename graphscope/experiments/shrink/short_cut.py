@@ -15,6 +15,8 @@ from graphscope.experiments.shrink.pass_cut import MOST_RERUNS, PassSearch
 @dataclass(frozen=True, slots=True)
 class Needed:
     ops: list[fx.Node]
+    with_quantization: list[fx.Node]
+    """With their dequantizes and quantizes, without which a partitioner may not take them."""
     are_all_needed: bool
     """Whether the pass needs an op from each. An earlier step may have made one out of several."""
 
@@ -35,7 +37,22 @@ def needed_by_pass(
     exported = Ops(program.graph)
     twins = _twins(exported.all, ops)
     needed = [twins[op] for op in exported.around(set().union(*sources), 0) if op in twins]
-    return Needed(needed, len(needed) <= len(search.ops)) if needed else None
+    if not needed:
+        return None
+    computing = [op for op in needed if not _is_named(op, "quantize_", "dequantize_")]
+    quantized = {*needed, *(other for op in computing for other in _quantization_of(op))}
+    are_all_needed = len(computing) <= len(search.ops)
+    return Needed(needed, [op for op in ops if op in quantized], are_all_needed)
+
+
+def _quantization_of(op: fx.Node) -> list[fx.Node]:
+    dequantizes = [node for node in op.all_input_nodes if _is_named(node, "dequantize_")]
+    return [*dequantizes, *(node for node in op.users if _is_named(node, "quantize_"))]
+
+
+def _is_named(node: fx.Node, *starts: str) -> bool:
+    """Whether the name of its operator has one of these starts."""
+    return getattr(node.target, "__name__", "").startswith(starts)
 
 
 def _twins(exported: list[fx.Node], ops: list[fx.Node]) -> dict[fx.Node, fx.Node]:

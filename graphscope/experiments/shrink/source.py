@@ -7,6 +7,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import torch
@@ -121,7 +122,22 @@ def statements(nodes: Iterable[fx.Node], spell: Spell) -> Iterator[str]:
             arguments = [literal(value, spell) for value in node.args]
             for name, value in node.kwargs.items():
                 arguments.append(f"{identifier(name)}={literal(value, spell)}")
-            yield f"{spell(node)} = {operator_name(node.target)}({', '.join(arguments)})"
+            call = f"{spell(node)} = {operator_name(node.target)}({', '.join(arguments)})"
+            yield from _annotated(call, node)
+
+
+def _annotated(statement: str, node: fx.Node) -> list[str]:
+    """Export keeps `meta["custom"]`, by which Arm's partitioner knows that an op is quantized."""
+    entries = []
+    for key, value in node.meta.get("custom", {}).items():
+        with suppress(GraphscopeError):
+            entries.append(f"{literal(key)}: {literal(value)}")
+    if not entries:
+        return [statement]
+    annotation = "{" + ", ".join(entries) + "}"
+    # An annotation reaches the node only while meta is preserved.
+    managers = f"torch.fx.traceback.preserve_node_meta(), torch.fx.traceback.annotate({annotation})"
+    return [f"with {managers}:", *indented([statement])]
 
 
 def attribute(node: fx.Node) -> Any:

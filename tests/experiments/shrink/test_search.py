@@ -82,6 +82,31 @@ def test_a_cut_that_only_the_pass_alone_accepts_is_not_believed():
     assert repro.stopped == "smallest found"
 
 
+@pytest.mark.slow
+def test_a_quantized_op_is_cut_out_with_what_arms_partitioner_needs_to_take_it(monkeypatch):
+    from executorch.backends.arm._passes import RewriteConvPass
+    from executorch.backends.arm.quantizer import TOSAQuantizer, get_symmetric_quantization_config
+    from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
+    from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
+    from executorch.exir import to_edge_transform_and_lower
+
+    def refuse_sub(self, module):
+        for node in module.graph.nodes:
+            if node.op == "call_function" and "sub" in node.name:
+                raise ValueError("no sub")
+
+    spec, inputs = TosaCompileSpec("TOSA-1.0+INT"), (torch.randn(4, 8),)
+    quantizer = TOSAQuantizer(spec).set_global(get_symmetric_quantization_config())
+    model = questions._quantize(Calls(lambda _, x: (x.tanh() - x).abs()), inputs, quantizer)
+    monkeypatch.setattr(RewriteConvPass, "call", refuse_sub)
+    repro = gs.shrink(
+        export(model, inputs),
+        lambda program: to_edge_transform_and_lower(program, partitioner=[TOSAPartitioner(spec)]),
+    )
+    kinds = [op.split(".")[1].partition("_")[0] for op in ops_of(repro.program)]
+    assert (kinds, repro.trials) == (["dequantize", "dequantize", "sub", "quantize"], 4)
+
+
 def test_a_pass_that_edits_in_place_is_cut_down_and_edits_no_program_of_the_user(tmp_path):
     program = four_layer_program()
     before = str(program)
@@ -163,6 +188,17 @@ def test_a_cut_keeps_a_size_dynamic():
             refuse(program, "relu")
 
     assert ops_of(gs.shrink(program, lower).program) == ["aten.relu.default"]
+
+
+def test_a_cut_keeps_the_custom_meta_by_which_a_partitioner_knows_a_quantized_op():
+    def lower(program):
+        if any("npu" in node.meta.get("custom", {}) for node in program.graph.nodes):
+            raise ValueError("a marked op")
+
+    program = four_layer_program()
+    (tanh,) = program.graph.find_nodes(op="call_function", target=aten.tanh.default)
+    tanh.meta["custom"] = {"npu": {"int8": True}}
+    assert ops_of(gs.shrink(program, lower).program) == ["aten.tanh.default"]
 
 
 def test_the_search_does_not_slide_to_another_fault_of_the_same_line():
