@@ -62,7 +62,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def _turn(step: gs.Step) -> None:
     trace = step.rerun()
-    trace.steps[0].diff.added, trace.checks, trace.findings  # noqa: B018 - they are worked out
+    _ = trace.steps[0].diff.added, trace.checks, trace.findings
 
 
 def _middle_pass(trace: gs.Trace) -> gs.Step:
@@ -81,7 +81,7 @@ def _one_turn() -> Iterator[Figure]:
     start = time.perf_counter()
     with gs.record(verify=True) as trace:
         lower()
-    trace.findings  # noqa: B018 - they are worked out
+    _ = trace.findings
     verified = time.perf_counter() - start
 
     index = _middle_pass(trace).index
