@@ -44,8 +44,8 @@ class Kept:
         if index not in self.excuses:
             self.excuses[index] = excuses_of(analysis, index, step)
         excuses = self.excuses[index]
-        again = rerun(step.call, new_pass, keep=True)
-        steps = {0: replace(again.kept[0], origin=step.origin or step)} if again.kept else {}
+        again = rerun(step.call, new_pass, keep=True, as_program=excuses.needs_program)
+        steps = {0: replace(again.kept, origin=step.origin or step)} if again.kept else {}
         kept = Kept(frozenset(steps), steps, is_from_a_file=False, excuses={0: excuses})
         return with_excuses(again.recording, excuses), kept
 
@@ -105,3 +105,13 @@ def unmatched(wanted: frozenset[str | int], recording: Recording) -> Iterator[st
             yield f"keep= found no step {name}; the trace has {len(recording.steps)}"
         else:
             yield f"keep= found {not_found('step', name, (step.name for step in recording.steps))}"
+
+
+def steps_at_fault(analysis: Analysis, steps: list[Step]) -> list[Step]:
+    """Those with an error on them or inside them; else those with a warning."""
+    for severity in ("error", "warning"):
+        found = (finding for finding in analysis.findings if finding.severity == severity)
+        blamed = {outer.index for finding in found for outer in analysis.around(finding.step)}
+        if at_fault := [step for step in steps if step.index in blamed]:
+            return at_fault
+    return []

@@ -21,7 +21,7 @@ from graphscope.api import answers, compiles, loading
 from graphscope.api.checks import CheckRow, check_rows
 from graphscope.api.display import Explorable, Rows
 from graphscope.api.findings import Finding, finding_rows
-from graphscope.api.keeping import Kept
+from graphscope.api.keeping import Kept, steps_at_fault
 from graphscope.api.naming import not_found
 from graphscope.api.own_rules import analysis_with_rules, checked
 from graphscope.api.passes import passes
@@ -59,6 +59,7 @@ class Trace(Explorable):
         """The first step of that name that changed the graph or raised, else the first.
 
         A method's step, such as `XNNPACKQuantizer.annotate`, is also found by its last part.
+        Of the runs that `keep=` has kept, one with an error or a warning comes first.
         """
         analysis = self._analysis
         if not analysis.steps:
@@ -67,6 +68,8 @@ class Trace(Explorable):
         named = named or [step for step in analysis.steps if step.name.rpartition(".")[2] == name]
         if not named:
             raise not_found("step", name, (step.name for step in analysis.steps))
+        if kept := [step for step in named if step.index in self._kept.steps]:
+            named = steps_at_fault(analysis, kept) or kept
         telling = (step for step in named if step.error or analysis.changed(step.index))
         return self._step(next(telling, named[0]).index)
 

@@ -21,7 +21,7 @@ from graphscope.experiments.copier import Copier
 from graphscope.experiments.rerun.context import current_context
 from graphscope.experiments.rerun.kept import KeptStep
 from graphscope.experiments.rerun.pass_call import PassCall
-from graphscope.experiments.rerun.reaching import inputs_reaching
+from graphscope.experiments.rerun.reaching import inputs_reaching, other_inputs
 from graphscope.experiments.rerun.worth import Worth, worth_of
 from graphscope.experiments.stored_weights import StoredWeights, view_like
 from graphscope.model import Graph, Recording, traits
@@ -94,6 +94,7 @@ class Keeper:
                 program=program,
                 inputs=inputs_reaching(state, before.branch, lifted=program is not None),
                 context=context,
+                other_inputs=other_inputs(step.before, before.branch, lifted=program is not None),
             )
             kept = KeptStep(given.copy(Copier(self._weights.of)), state, None)
         self._running[call.index] = _Run(step, before.snapshot, kept)
@@ -175,4 +176,9 @@ def _on_call(inputs: Inputs | str, kept: KeptStep) -> KeptStep:
         return kept
     kept.before.method.inputs = kept.after.method.inputs = inputs
     flat = inputs_reaching(kept.before, (), lifted=kept.call.program is not None)
-    return replace(kept, call=replace(kept.call, inputs=flat))
+    if isinstance(flat, str) or isinstance(kept.call.inputs, str):
+        return kept
+    others = (
+        call for call in (kept.call.inputs, *kept.call.other_inputs) if call.name != flat.name
+    )
+    return replace(kept, call=replace(kept.call, inputs=flat, other_inputs=tuple(others)))

@@ -1,5 +1,6 @@
 """A step that `keep=` named: its call, and both of its graphs as the value checks froze them."""
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,9 +36,12 @@ class KeptStep:
         if isinstance(inputs, str):
             return given, None
         args, kwargs = _as_called(given, copied(inputs.args))
+        args = (*args, *kwargs.values())
+        if kwargs:
+            _take_by_position(given, args)
         if isinstance(given, ExportedProgram):
-            given._example_inputs = args, kwargs
-        return given, (*args, *kwargs.values())
+            given._example_inputs = args, {}
+        return given, args
 
 
 def whole_graph(call: PassCall) -> Any:
@@ -50,6 +54,15 @@ def whole_graph(call: PassCall) -> Any:
         program._graph_module = call.module
         _follow_names(program, call.module.graph)
     return program
+
+
+def program_around(module: fx.GraphModule, program: ExportedProgram) -> ExportedProgram:
+    """As a pass manager would build it. It shares the weights of `program`, and edits nothing."""
+    built = copy.copy(program)
+    built._graph_module = module
+    built._graph_signature = copy.deepcopy(program.graph_signature)
+    _follow_names(built, module.graph)
+    return built
 
 
 def _follow_names(program: ExportedProgram, graph: fx.Graph) -> None:
@@ -76,3 +89,16 @@ def _as_called(given: Any, flat: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict
     if len(whole) == 2 and isinstance(whole[0], tuple) and isinstance(whole[1], dict):
         return whole[0], whole[1]
     return tuple(whole), {}
+
+
+def _take_by_position(given: Any, args: tuple[Any, ...]) -> None:
+    """An export insists on the keywords of its example, and a tuple of inputs has none."""
+    structure = pytree.tree_structure((args, {}))
+    if isinstance(given, ExportedProgram):
+        signature = given.module_call_graph[0].signature
+        assert signature is not None
+        signature.in_spec = structure
+    else:
+        codegen = given.graph._codegen
+        codegen.pytree_info = codegen.pytree_info._replace(in_spec=structure)
+        given.recompile()

@@ -15,17 +15,16 @@ from graphscope.capture.frontends.passes import name_of, pass_behind
 from graphscope.capture.hooks.hook import import_path
 from graphscope.experiments.holders import attributes
 from graphscope.experiments.rerun.pass_call import PassCall
+from graphscope.experiments.rerun.pass_class import PROGRAM, pass_of_class
 from graphscope.model import GraphscopeError
 
-_PROGRAM = "exported_program"
-"""ExecuTorch's pass managers give a pass its program as the parameter or attribute of this name."""
 _PLAIN_CALLS = ("__call__", "forward")
 
 
 def with_new_pass(call: PassCall, new_pass: Any) -> PassCall:
     """`call` is a fresh copy, which `new_pass` is about to work on."""
     if isinstance(new_pass, type):
-        new_pass = _instance(new_pass, call)
+        new_pass = pass_of_class(new_pass, call)
     elif isinstance(new_pass, fx.Transformer):
         new_pass = _on_the_copy(new_pass, call)
     else:
@@ -68,26 +67,6 @@ def _takes(new_pass: Callable[..., Any], call: PassCall) -> bool:
     return True
 
 
-def _instance(pass_class: type, call: PassCall) -> Any:
-    """Its arguments are the attributes of the kept pass that have their names."""
-    known = {name.lstrip("_"): value for name, value in (attributes(call.owner) or {}).items()}
-    if call.program is not None:
-        known[_PROGRAM] = call.program
-    if issubclass(pass_class, fx.Transformer):
-        known[next(iter(inspect.signature(pass_class).parameters))] = call.module
-    arguments = {}
-    for name, parameter in inspect.signature(pass_class).parameters.items():
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            continue
-        if name in known:
-            arguments[name] = known[name]
-        elif parameter.default is parameter.empty:
-            raise GraphscopeError(
-                f"{pass_class.__name__} needs the argument {name!r}; give rerun() an instance"
-            )
-    return pass_class(**arguments)
-
-
 def _with_program(new_pass: Any, program: ExportedProgram | None) -> Any:
     """A pass reads and adds weights through the program that it holds. That must be the copy."""
     if program is None:
@@ -102,7 +81,7 @@ def _with_program(new_pass: Any, program: ExportedProgram | None) -> Any:
     names = [
         name
         for name, value in (attributes(new_pass) or {}).items()
-        if isinstance(value, ExportedProgram) or (name.lstrip("_") == _PROGRAM and value is None)
+        if isinstance(value, ExportedProgram) or (name.lstrip("_") == PROGRAM and value is None)
     ]
     if not names:
         return new_pass

@@ -38,6 +38,8 @@ class PassCall:
     inputs: Inputs | str
     """Or why they are unknown. If there is no `program`, a value for every placeholder."""
     context: Context
+    other_inputs: tuple[Inputs, ...] = ()
+    """The other calls that the step was checked on, likewise."""
 
     @property
     def live(self) -> LiveGraph:
@@ -97,7 +99,8 @@ class PassCall:
                 copier.stand_in(held.constants, program.constants)
         if (fake_mode := _fake_mode_of(self.module)) is not None:
             copier.stand_in(fake_mode, _fake_mode_of(module) or fake_mode)
-        return replace(self.copy(copier), program=program, inputs=Inputs(tuple(inputs), {}))
+        flat = Inputs(tuple(inputs), {})
+        return replace(self.copy(copier), program=program, inputs=flat, other_inputs=())
 
     def run(self) -> Any:
         """Calls the pass, which may edit these copies. Nothing is recorded."""

@@ -1,5 +1,6 @@
 """Finds the values that really reach the graph of a kept step."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from graphscope.execute.errors import UnrunnableError
@@ -24,6 +25,18 @@ def inputs_reaching(state: State | None, branch: tuple[str, ...], lifted: bool) 
         return _flat(graph, inputs, lifted)
     except UnrunnableError as error:
         return error.reason
+
+
+def other_inputs(
+    states: Mapping[str | None, State], branch: tuple[str, ...], lifted: bool
+) -> tuple[Inputs, ...]:
+    """Likewise, the batches of `data=` and the other sizes of a whole method."""
+    if branch or len(states) != 1:
+        return ()
+    (state,) = states.values()
+    calls = (replace(state, call=call) for call in state.method.other_calls)
+    found = (inputs_reaching(on_call, (), lifted) for on_call in calls)
+    return tuple(inputs for inputs in found if isinstance(inputs, Inputs))
 
 
 def _flat(graph: RunnableGraph, inputs: Inputs, lifted: bool) -> Inputs:

@@ -87,6 +87,8 @@ def _read(data: object) -> tuple[tuple[Inputs, ...], bool]:
 
 
 def _batch(number: int, batch: object) -> Inputs:
+    if isinstance(batch, Inputs):  # A kept step's, which has its name already.
+        return batch
     if isinstance(batch, Mapping) and all(isinstance(key, str) for key in batch):
         batch = dict(batch)
     elif not isinstance(batch, tuple | list):

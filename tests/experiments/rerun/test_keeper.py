@@ -28,6 +28,7 @@ def test_of_many_runs_those_at_fault_are_kept_and_the_rest_say_how_to_keep_them(
     with gs.record(verify=(X,), keep="Swap") as trace:
         lower()
     assert [step.index for step in trace.steps if step.kept] == [*range(14), 20, 21]
+    assert trace.find("Swap").index in (20, 21)
     assert errors(trace.steps[20].rerun()) == [("values-changed", "Swap")]
     with pytest.raises(gs.GraphscopeError, match=r"such as steps 0, 1.*gs.record\(keep=17\)"):
         trace.steps[17].rerun()

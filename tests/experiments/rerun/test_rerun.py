@@ -6,6 +6,7 @@ import operator
 
 import pytest
 import torch
+from executorch.exir import to_edge
 from torch import fx
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 from torch.fx.passes.infra.pass_manager import PassManager
@@ -198,6 +199,18 @@ def test_a_pass_that_is_wrong_only_on_a_later_batch_is_rerun_on_that_batch():
     assert torch.equal(step.live()[1][0], X)
     assert "on batch 2 of data=" in step.rerun().findings[0].message
 
+    def right_on_that_batch_alone(module):
+        (relu,) = module.graph.find_nodes(op="call_function", target=torch.ops.aten.relu.default)
+        relu.target = torch.ops.aten.threshold.default
+        relu.args = (*relu.args, 0.0, 0.0)
+        with module.graph.inserting_before(relu):
+            mask = module.graph.call_function(torch.ops.aten.ne.Scalar, (relu.args[0], 2.0))
+            masked = module.graph.call_function(torch.ops.aten.mul.Tensor, (relu.args[0], mask))
+        relu.update_arg(0, masked)
+
+    (finding,) = step.rerun(right_on_that_batch_alone).findings
+    assert (finding.severity, finding.rule) == ("error", "values-changed")
+
 
 def test_a_fault_that_a_later_pass_undoes_is_only_a_note_in_a_rerun():
     class Undo(Swap): ...
@@ -226,3 +239,63 @@ def test_a_pass_that_fixes_a_dynamic_size_does_not_fix_it_for_the_next_try():
     reading_the_size(program.graph_module)
     assert len(set(sizes)) == 1
     assert sizes[0].startswith("s")
+
+
+def test_a_class_is_set_up_as_the_recorded_pass_was():
+    class Optional(SubToAdd):
+        def __init__(self, fast=False):
+            super().__init__(1 if fast else -1)
+
+    with gs.record(keep=Optional) as trace:
+        to_edge_program(X).transform([Optional(fast=True)])
+    assert errors(trace.find("Optional").rerun(Optional)) == [("values-changed", "Optional")]
+
+
+def test_a_fix_that_leaves_the_graph_alone_is_the_same(wrong):
+    again = wrong.find("SubToAdd").rerun(lambda module: None)
+    assert [(check.outcome, check.detail) for check in again.checks] == [
+        ("same", "the graph and its weights are unchanged")
+    ]
+
+
+def test_the_copy_of_a_model_with_keywords_takes_its_inputs():
+    class Keywords(torch.nn.Module):
+        def forward(self, x, *, gain):
+            return x * gain["a"]
+
+    with gs.record(keep="Swap") as trace:
+        program = torch.export.export(Keywords(), (X,), {"gain": {"a": X + 1}})
+        Swap(torch.sin, torch.cos)(program.graph_module)
+        Swap(torch.sin, torch.cos)(program.module())
+    lifted, unlifted = [step for step in trace.steps if step.kept]
+    copy, inputs = lifted.live()
+    assert torch.equal(copy.module()(*inputs), X * (X + 1))
+    copy, inputs = unlifted.live()
+    assert torch.equal(copy(*inputs), X * (X + 1))
+
+
+def test_a_fault_that_needs_a_signature_to_show_is_rerun_with_one():
+    class Counter(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.ones(1, 4))
+
+        def forward(self, x):
+            self.total.add_(x)
+            return x * 2
+
+    class DropWrite(PassBase):
+        def call(self, graph_module):
+            output = graph_module.graph.output_node()
+            written, result = output.args[0]
+            output.args = ((written.args[0], result),)
+            graph_module.graph.eliminate_dead_code()
+            return PassResult(graph_module, True)
+
+    with gs.record(keep=DropWrite) as trace:
+        to_edge(torch.export.export(Counter(), (X,))).transform([DropWrite()])
+    step = trace.find("DropWrite")
+    assert ("lost-mutation", "DropWrite") in errors(trace)
+    assert errors(step.rerun()) == errors(trace)
+    assert errors(step.rerun().steps[0].rerun()) == errors(trace)
+    assert step.rerun(Swap(torch.sin, torch.cos)).findings == []
