@@ -20,6 +20,7 @@ from graphscope.experiments.pass_test.header import Header, UnfitFormError, Unwr
 from graphscope.experiments.pass_test.pass_lines import Returns
 from graphscope.experiments.pass_test.small_graph import SmallGraph
 from graphscope.experiments.pass_test.spelling import quoted
+from graphscope.experiments.pass_test.wrapping import INDENT, WIDTH
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,11 +68,16 @@ def _runs(setting: Setting) -> Lines:
     return Lines(after=[f"{setting.graph.module}.graph.lint()"])
 
 
+def _comparison(call: str, setting: Setting) -> list[str]:
+    line = f"torch.testing.assert_close({call}, expected{setting.tolerance})"
+    if len(2 * INDENT + line) <= WIDTH:
+        return [line]
+    return [f"actual = {call}", f"torch.testing.assert_close(actual, expected{setting.tolerance})"]
+
+
 def _same_values(setting: Setting) -> Lines:
     call = setting.call(setting.graph.runnable)
-    after = [f"actual = {call}", f"torch.testing.assert_close(actual, expected{setting.tolerance})"]
-    if not setting.reference:
-        after = [f"torch.testing.assert_close({call}, expected{setting.tolerance})"]
+    after = _comparison(call, setting)
     return Lines([f"expected = {call}"], after, [setting.reference], not setting.reference)
 
 
@@ -87,8 +93,7 @@ def _same_values_and_writes(setting: Setting) -> Lines:
     run.append(f"    module, inputs = {setting.header.module('copy')}.deepcopy((module, inputs))")
     run.append(f"    return ({', '.join(parts)})")
     call = f"run({graph.runnable}, inputs)"
-    after = [f"torch.testing.assert_close({call}, expected{setting.tolerance})"]
-    return Lines([f"expected = {call}"], after, [setting.reference, run])
+    return Lines([f"expected = {call}"], _comparison(call, setting), [setting.reference, run])
 
 
 def _right_types(setting: Setting) -> Lines:

@@ -182,9 +182,8 @@ class Search:
     def _tolerances(self, plan: Plan, draft: Draft) -> list[str]:
         if not plan.assertion.compares_values:
             return [""]
-        inputs = self._small.call.inputs
-        if isinstance(inputs, str) and not self._small.has_meta("val"):
-            self._object(_Got.NO_GRAPH, inputs)
+        if isinstance(self._small.call.inputs, str) and not self._small.has_meta("val"):
+            self._object(_Got.NO_GRAPH, "no inputs are known; record with verify=inputs")
             return []
         line = f"observe({draft.setting.graph.runnable}, expected)"
         outcome = attempt(replace(draft, call=[], after=[line]), observers.results_of)

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
     "name", ["arm_int8_table", "xnnpack_activation_lost", "xnnpack_int8_activation"]
 )
 def test_a_pass_whose_meaning_is_in_meta(name, tmp_path):
-    assert pass_tests.write_test(name, tmp_path).lines <= 40
+    assert pass_tests.write_test(name, tmp_path).ops <= 2
     with planted(EDITS[name]), pytest.raises(AssertionError, match="not close"):
         run_file(tmp_path / f"test_{name}.py")
     run_file(tmp_path / f"test_{name}.py")
