@@ -12,6 +12,7 @@ from graphscope.capture.hooks import install
 from graphscope.capture.hooks.hook import AnyHook, Hook, HookedCall, HookedFunction
 from graphscope.capture.hooks.listeners import Listening, run_suspended
 from graphscope.capture.snapshot.targets import require_graphs, target_of
+from graphscope.capture.steps.cpu_clock import CPU_CLOCK
 from graphscope.capture.steps.gaps import Gaps
 from graphscope.capture.steps.instrument import Instrument
 from graphscope.capture.steps.instruments import Instruments
@@ -91,6 +92,8 @@ class Recorder:
         except BaseException:
             install.detach(self)
             raise
+        self._collections = CPU_CLOCK.collections  # Another thread may end the block.
+        self._collections.watch()
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
@@ -105,6 +108,7 @@ class Recorder:
             self._finish_at_once(tree, interrupt)
             raise
         finally:
+            self._collections.unwatch()
             self._keep_results(tree)
 
     def _finish(self, tree: StepTree, error: BaseException | None) -> None:

@@ -1,5 +1,6 @@
 """`trace.passes` and its card: each distinct pass, what it did and the CPU time that it took."""
 
+import gc
 import time
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ import graphscope as gs
 from graphscope import model
 from graphscope.analysis import timeline
 from graphscope.capture.recorder import Recorder
+from graphscope.model.collector import collector_paused
 from tests.capture.small import ReluToTanh, traced
 
 
@@ -103,7 +105,7 @@ def test_the_time_is_that_of_the_cpu_and_leaves_out_every_recording(monkeypatch)
         def finish(self, recording, interrupted):
             return []
 
-    with gs.record() as trace, Recorder([SlowCheck()]):
+    with collector_paused(), gs.record() as trace, Recorder([SlowCheck()]):
         Works()(traced())
     assert [row.seconds for row in trace.passes] == pytest.approx([2, 0], abs=1e-9)
 
@@ -129,7 +131,7 @@ def test_the_card_says_that_it_covers_both_models():
         for module in (nn.ReLU(), nn.Tanh()):
             Idle()(export(module, (torch.ones(2),)).graph_module)
     assert counts(trace) == [("Idle", 2, 0, 0)]
-    assert "of CPU time in lowering all 2 models" in str(trace.summary)
+    assert "of CPU time in the lowering of 2 models" in str(trace.summary)
 
 
 def test_no_diff_is_needed_where_the_graph_is_untouched_or_has_other_operators(trace, monkeypatch):
@@ -143,3 +145,19 @@ def test_a_trace_without_passes_has_no_card():
     assert trace.passes == []
     assert "No pass is known to have run" in trace.passes._repr_html_()
     assert "Passes" not in str(trace.summary)
+
+
+def test_a_garbage_collection_is_not_the_time_of_the_pass_that_it_falls_on():
+    spent = []
+
+    def collects(module):
+        start = time.thread_time()
+        gc.collect()
+        spent.append(time.thread_time() - start)
+        return PassResult(module, False)
+
+    callbacks = list(gc.callbacks)
+    with gs.record() as trace, gs.record():
+        PassManager([collects])(traced())
+    assert trace.passes[0].seconds < spent[0] / 2
+    assert gc.callbacks == callbacks

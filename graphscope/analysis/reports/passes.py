@@ -66,7 +66,7 @@ def _shares(timeline: Timeline, own: Mapping[Step, float], models: int) -> str:
     runs = [step for step in own if is_pass(step)]
     in_passes = sum(own[step] for step in runs)
     in_vain = sum(own[step] for step in runs if not timeline.changed(step.index))
-    what = f"lowering all {models:,} models" if models > 1 else "the whole lowering"
+    what = f"the lowering of {models:,} models" if models > 1 else "the whole lowering"
     return (
         f"of CPU time in {what}; {share_of(in_passes, whole):.0%} of it goes to "
         f"passes, and {share_of(in_vain, whole):.0%} to runs of them that changed nothing"
