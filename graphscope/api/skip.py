@@ -1,17 +1,21 @@
 """`skip`: the context manager that leaves passes out."""
 
 import inspect
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from types import TracebackType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from graphscope.analysis.facts.passes import skip_note
+from graphscope.analysis.wording import listed
 from graphscope.api.naming import not_found
 from graphscope.model import GraphscopeError
 from graphscope.model.errors import NotFoundError
 
 if TYPE_CHECKING:
     from graphscope.capture.hooks.skipping import Skip
+
+Name: TypeAlias = str | Callable[..., object]
 
 
 class _SkipBlock(AbstractContextManager[None, None]):
@@ -66,34 +70,43 @@ def _require_all_skipped(block: "Skip") -> None:
 
 def _complaint(block: "Skip", name: str) -> str:
     if name in block.others:
-        return (
+        refusal = (
             f"gs.skip cannot leave out {name!r}, which ran as usual: it is no pass, or what "
-            "follows needs its result. Name a pass that runs inside it; `trace.passes` lists them."
+            "follows needs its result."
         )
+        if inside := list(block.others[name]):
+            return f"{refusal} You can skip a pass that ran inside it: {listed(inside)}."
+        return f"{refusal} No pass ran inside it either, so take that name out."
     if not block.passes:
         return f"gs.skip found no pass named {name!r}: no pass ran inside the block, in its thread."
     return f"gs.skip found {not_found('pass', name, sorted(block.passes))}"
 
 
-def skip(*names: str) -> AbstractContextManager[None]:
+def skip(*names: Name | Iterable[Name]) -> AbstractContextManager[None]:
     """Inside the `with` block, the passes of these names leave the graph as it is.
 
-    A name is that of a step, as `trace.find` takes it. This works with or without a recording.
+    A name is that of a step, as `trace.find` takes it, or the `callee` of a row of `trace.passes`.
+    A class or a function stands for its name, and a list for the names in it.
+    This works with or without a recording.
     As the block ends, it raises if one of the names was that of no pass that ran.
     """
     if not names:
         raise GraphscopeError('gs.skip needs the name of a pass, as in gs.skip("MyPass")')
+    given: list[object] = []
     for name in names:
-        if not isinstance(name, str) or not name:
-            raise GraphscopeError(
-                f"gs.skip takes each name as a non-empty string, not {name!r}{_advice_on(name)}"
-            )
-    return _SkipBlock(tuple(dict.fromkeys(names)))
+        if isinstance(name, Iterable) and not isinstance(name, str | bytes):
+            given += name
+        else:
+            given.append(name)
+    return _SkipBlock(tuple(dict.fromkeys(map(_name_of, given))))
 
 
-def _advice_on(given: object) -> str:
+def _name_of(given: object) -> str:
     if inspect.isclass(given) or inspect.isfunction(given):
-        return f"; pass {given.__name__!r}"
-    if isinstance(given, list | tuple | set):
-        return "; write gs.skip(*names)"
-    return ""
+        return given.__name__
+    if isinstance(given, str) and given:
+        return given
+    advice = f"; pass its class, {type(given).__name__}" if callable(given) else ""
+    raise GraphscopeError(
+        f"gs.skip takes a pass's class, or its name as a non-empty string, not {given!r}{advice}"
+    )

@@ -222,13 +222,40 @@ def test_a_stage_or_a_named_block_cannot_be_skipped(name):
         ((), "needs the name of a pass"),
         (("",), "non-empty string, not ''"),
         (("AddToSub", 3), "non-empty string, not 3"),
-        ((ReluToTanh,), "pass 'ReluToTanh'"),
-        ((["AddToSub"],), r"write gs.skip\(\*names\)"),
+        ((ReluToTanh(),), "pass its class, ReluToTanh"),
+        ((["AddToSub", None],), "non-empty string, not None"),
     ],
 )
 def test_what_is_no_name_is_refused_at_once(names, message):
     with pytest.raises(gs.GraphscopeError, match=message):
         gs.skip(*names)
+
+
+@pytest.mark.parametrize("names", [(ReluToTanh, AddToSub), ([ReluToTanh, "AddToSub"],)])
+def test_classes_and_lists_stand_for_names(names):
+    with gs.skip(*names):
+        assert both(traced()) == AS_TRACED
+
+
+def test_the_callee_of_a_row_names_one_of_two_passes_of_a_name():
+    namesake = type("ReluToTanh", (AddToSub,), {"__module__": "other"})
+    passes = [ReluToTanh(), namesake(), CallablePass(), gives_result]
+    with gs.record() as trace:
+        PassManager(passes)(traced())
+    callees = [row.callee for row in trace.passes if row.callee != "other.ReluToTanh"]
+    with gs.skip(callees):
+        assert ops(PassManager(passes)(traced()).graph_module) == ["relu", "sub"]
+
+
+def test_what_cannot_be_skipped_names_the_passes_inside_it_if_there_are_any():
+    module = traced()
+    with pytest.raises(gs.GraphscopeError) as raised, gs.skip("PassManager", "by hand"):
+        PassManager([AddToSub()])(module)
+        with gs.step("by hand", module):
+            pass
+    manager, block = str(raised.value).splitlines()
+    assert manager.endswith("You can skip a pass that ran inside it: AddToSub.")
+    assert block.endswith("No pass ran inside it either, so take that name out.")
 
 
 def test_nothing_stays_patched():

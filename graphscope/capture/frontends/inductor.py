@@ -66,7 +66,8 @@ def begin_observed_pass(tree: StepTree, call: HookedCall) -> Request | None:
 def _observed_role(call: HookedCall, running: Sequence[Role]) -> Role:
     """The observer also returns None for a pass that Inductor's own settings turn off."""
     name = _observed_name(call["pass_fn"], label=call.instance.passname)
-    return Pass(name, CalleeId(id(pass_behind(call["pass_fn"]))), lambda: None)
+    pass_ = pass_behind(call["pass_fn"])
+    return Pass(name, import_path(pass_), CalleeId(id(pass_)), lambda: None)
 
 
 def _observed_name(function: Any, label: str) -> str:
@@ -89,7 +90,9 @@ def begin_patterns(tree: StepTree, call: HookedCall) -> Request | None:
 
 def _patterns_role(call: HookedCall, running: Sequence[Role]) -> Role | None:
     name = _matcher_name(call.instance, any(isinstance(outer, Pass) for outer in running))
-    return None if name is None else as_pass(call, name, unchanged.zero_matches)
+    if name is None:
+        return None
+    return as_pass(call, name, unchanged.zero_matches, import_path(call.instance))
 
 
 def _matcher_name(matcher: Any, is_inside_pass: bool) -> str | None:

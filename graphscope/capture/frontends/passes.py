@@ -165,11 +165,12 @@ def _lend_program(call: HookedCall) -> CallRequest:
 # What a call is to `gs.skip`
 
 
-def as_pass(call: HookedCall, name: str, result: Unchanged) -> Pass | None:
+def as_pass(call: HookedCall, name: str, result: Unchanged, callee: str = "") -> Pass | None:
     """A pass that is given no graph is no step, and so is not skipped."""
     if call.find_target() is None:
         return None
-    return Pass(name, call.callee_id, functools.partial(result, call))
+    callee = callee or call.function.callee
+    return Pass(name, callee, call.callee_id, functools.partial(result, call))
 
 
 def function_role(result: Unchanged) -> FindRole:
@@ -182,20 +183,22 @@ def _object_role(call: HookedCall, running: Sequence[Role]) -> Role | None:
         _follow_passes(_fields_of(call.instance))
         return Runner(unchanged.pass_result)
     result = unchanged.pass_result if PassBase in pass_class.__mro__ else unchanged.program_result
-    return as_pass(call, pass_class.__name__, result)
+    return as_pass(call, pass_class.__name__, result, import_path(pass_class))
 
 
 def _followed_role(call: HookedCall, running: Sequence[Role]) -> Role | None:
     """A user's function or object has no base class that says what it returns. Its caller does."""
-    name = type(call.instance).__name__ if call.function.is_method else call.name
     caller = running[-1] if running else None
     expected = caller.expects if isinstance(caller, Runner) else None
-    return as_pass(call, name, expected or unchanged.as_written)
+    result = expected or unchanged.as_written
+    if call.function.is_method:
+        return as_pass(call, type(call.instance).__name__, result, import_path(call.instance))
+    return as_pass(call, call.name, result)
 
 
 def transformer_role(call: HookedCall, running: Sequence[Role]) -> Role:
     result = functools.partial(unchanged.copied_module, call)
-    return Pass(type(call.instance).__name__, call.callee_id, result)
+    return Pass(type(call.instance).__name__, import_path(call.instance), call.callee_id, result)
 
 
 def runner_role(expects: Unchanged) -> FindRole:

@@ -30,7 +30,7 @@ def begin_match(tree: StepTree, call: HookedCall) -> Request | None:
 
 
 def match_role(call: HookedCall, running: Sequence[Role]) -> Role:
-    return Pass(_name_of(call.instance), call.callee_id, lambda: None)
+    return Pass(_name_of(call.instance), import_path(call.instance), call.callee_id, lambda: None)
 
 
 def _add_skipped(tree: StepTree, outer: OpenStep, entry: Any) -> None:

@@ -23,6 +23,8 @@ class Pass(NamedTuple):
     """A call that `gs.skip` can leave out."""
 
     name: str
+    callee: str
+    """Its import path, as its step has it."""
     callee_id: CalleeId
     unchanged: Callable[[], Any]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Protocol
 
-from graphscope.capture.hooks.hook import HookedCall, Role
+from graphscope.capture.hooks.hook import HookedCall, Pass, Role
 from graphscope.capture.hooks.skipping import Skip, role_of, show_result, stand_in_for
 from graphscope.capture.steps.cpu_clock import CPU_CLOCK
 from graphscope.capture.steps.lineage import LiveLineage
@@ -117,7 +117,8 @@ class Listening:
         self._listeners = THREAD.listeners.get()
         self._outer_roles = THREAD.roles
         skips = open_skips()
-        self._role = role_of(call, skips, self._outer_roles) if skips else None
+        self._role = role_of(call, self._outer_roles) if skips else None
+        self._earlier_runs = {skip: skip.runs for skip in skips}
         self._unchanged = stand_in_for(self._role, skips)
         call.is_skipped = self._unchanged is not None
 
@@ -143,6 +144,9 @@ class Listening:
         if self._role is not None:
             THREAD.roles = self._outer_roles
         try:
+            if not isinstance(self._role, Pass):
+                for skip, runs in self._earlier_runs.items():
+                    skip.note_other(self._call, runs)
             if error is None:
                 show_result(self._role, self.result)
             for listener in reversed(self._listeners):
