@@ -1,10 +1,11 @@
 """Turns SIGTERM, which is how a CI job's time limit arrives, into time to save the trace."""
 
-import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from graphscope.model.process import process_id
 
 
 class Terminated(BaseException):
@@ -14,13 +15,13 @@ class Terminated(BaseException):
 @contextmanager
 def termination_raises() -> Iterator[None]:
     """SIGTERM raises Terminated inside the block, and ends the process once the block is left."""
-    process = os.getpid()
+    process = process_id()
     has_arrived = False
 
     def on_signal(*_: object) -> None:
         nonlocal has_arrived
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        if os.getpid() != process:  # A forked child has no trace to save.
+        if process_id() != process:  # A forked child has no trace to save.
             signal.raise_signal(signal.SIGTERM)
         has_arrived = True
         raise Terminated

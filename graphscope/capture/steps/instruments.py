@@ -1,12 +1,12 @@
 """Calls a recording's instruments, and keeps a fault in one from the others and from the user."""
 
-import os
 from collections.abc import Iterable
 from typing import Any
 
 from graphscope.capture.snapshot.meta import ReportGap
 from graphscope.capture.steps.instrument import Call, Instrument, Live, Result
 from graphscope.model import Recording
+from graphscope.model.process import process_id
 
 
 class Instruments:
@@ -16,13 +16,13 @@ class Instruments:
         self.results: list[Result] = []
         self._unfinished = list(instruments)
         self._report_gap = report_gap
-        self._process = os.getpid()
+        self._process = process_id()
         self._open: dict[int, tuple[Call, list[Instrument]]] = {}
         """For each running step, its call and the instruments that wait for its end."""
 
     @property
     def are_in_forked_child(self) -> bool:
-        return os.getpid() != self._process
+        return process_id() != self._process
 
     def opened(self, call: Call, before: Live | None) -> None:
         if self.are_in_forked_child:

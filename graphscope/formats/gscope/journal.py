@@ -10,6 +10,7 @@ from graphscope.formats.gscope.schema import Schema
 from graphscope.formats.redaction import Redaction
 from graphscope.formats.writing import write_atomically
 from graphscope.model import GraphscopeError, Recording
+from graphscope.model.process import process_id
 
 FORMAT = "graphscope journal"
 VERSION = 1
@@ -28,13 +29,13 @@ class Journal:
         self._redaction = None if source else Redaction()
         self._rows_written = dict.fromkeys(self._schema.tables, 0)
         self._header: dict[str, Any] = {"format": FORMAT, "version": VERSION}
-        self._process = os.getpid()
+        self._process = process_id()
         write_atomically(path, self._header_line())
         self._file = path.open("r+b", buffering=0)
 
     def add(self, new: Recording, running: list[int]) -> None:
         """`new` has the steps that began or changed, and whatever else is new."""
-        if os.getpid() != self._process:  # A forked child shares the file.
+        if process_id() != self._process:  # A forked child shares the file.
             return
         try:
             self._append(self._line(new, running))
