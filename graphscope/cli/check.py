@@ -24,7 +24,7 @@ def check(options: Namespace) -> int:
     if errors := trace.internal_errors:
         tell(
             f"{options.file} was not checked whole, so a fault may have been missed: "
-            f"graphscope had {counted(len(errors), 'internal error')}. The first: {errors[0]}"
+            f"{counted(len(errors), 'part')} of the check failed. The first: {errors[0]}"
         )
     interrupted = analysis_of(trace).recording.interrupted
     if interrupted:

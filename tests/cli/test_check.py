@@ -61,7 +61,7 @@ def test_check_does_not_pass_a_trace_in_which_an_instrument_failed(run):
     assert (status, printed) == (2, "no findings in 2 steps\n")
     assert errors.splitlines()[-1] == (
         "graphscope: run.gscope was not checked whole, so a fault may have been missed: "
-        f"graphscope had 1 internal error. The first: {FAILED}"
+        f"1 part of the check failed. The first: {FAILED}"
     )
 
 
