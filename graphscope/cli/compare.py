@@ -143,6 +143,7 @@ def _lone_data(lone: LoneFinding) -> dict[str, Any]:
         "rule": lone.finding.rule,
         "severity": lone.finding.severity,
         "message": lone.message,
+        "checked_on_other_side": not lone.caveat,
     }
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.comparison.alignment import Alignment
@@ -10,9 +11,10 @@ from graphscope.analysis.diff.diff import Diff
 from graphscope.analysis.differences.findings import LoneFinding
 from graphscope.analysis.differences.models import DifferingStep, ModelChange, model_changes
 from graphscope.analysis.differences.overview import other_sections, remarks_on_sides
+from graphscope.analysis.reports.long_lines import shortened_pair
 from graphscope.analysis.reports.markdown import fenced, literal
 from graphscope.analysis.reports.parts import dotted
-from graphscope.analysis.reports.text import diff_lines
+from graphscope.analysis.reports.text import Line, diff_lines
 from graphscope.analysis.wording import counted
 from graphscope.cli.step_words import outcome_of
 from graphscope.model import Step
@@ -25,7 +27,7 @@ _LONGEST_DIFF_LINE = 240
 _MOST_ITEMS = 8
 _LONGEST_ITEM = 600
 _EVENTS = {"A": "went", "B": "came"}
-"""What became of a finding that only this side has."""
+"""What became of a finding that only this side has, if the other could have shown it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,14 +73,24 @@ def review_markdown(name_a: str, name_b: str, files: Sequence[FileReview]) -> st
 def diff_blocks(diff: Diff) -> list[str]:
     """The first changed lines in a fence, and a sentence on the rest."""
     lines = diff_lines(diff, rewired=True)
-    edits = [line.sign + line.text for line in lines if line.sign != " "]
+    edits = [line for line in lines if line.sign != " "]
     if not edits:
         return []
-    shown = [shortened(edit, _LONGEST_DIFF_LINE) for edit in edits[:_MOST_DIFF_LINES]]
+    shown = list(islice(_short_lines(edits), _MOST_DIFF_LINES))
     blocks = [fenced("diff", "\n".join(shown))]
     if len(edits) > len(shown):
         blocks.append(f"These are {len(shown)} of {counted(len(edits), 'changed line')}.")
     return blocks
+
+
+def _short_lines(edits: Iterable[Line]) -> Iterator[str]:
+    remaining = iter(edits)
+    for line in remaining:
+        if line.change == "changed":
+            old, new = shortened_pair(line.text, next(remaining).text, _LONGEST_DIFF_LINE)
+            yield from (f"-{old}", f"+{new}")
+        else:
+            yield shortened(line.sign + line.text, _LONGEST_DIFF_LINE)
 
 
 def _model_review(alignment: Alignment, change: ModelChange, file: str | None) -> ModelReview:
@@ -112,10 +124,16 @@ def _first_difference(alignment: Alignment, change: ModelChange) -> str:
 
 
 def _tally(findings: Iterable[LoneFinding]) -> str:
-    tally = Counter((lone.side, lone.finding.severity) for lone in findings)
+    tally = Counter((lone.finding.severity, _event(lone)) for lone in findings)
     return ", ".join(
-        f"{counted(count, severity)} {_EVENTS[side]}" for (side, severity), count in tally.items()
+        f"{counted(count, severity)} {event}" for (severity, event), count in tally.items()
     )
+
+
+def _event(lone: LoneFinding) -> str:
+    if lone.caveat:
+        return f"in {lone.side}, not checked in {'B' if lone.side == 'A' else 'A'}"
+    return _EVENTS[lone.side]
 
 
 def _step_sentences(alignment: Alignment, differing: DifferingStep) -> str:
@@ -143,7 +161,7 @@ def _finding_item(alignment: Alignment, lone: LoneFinding) -> str:
     step = alignment.side(lone.side).steps[finding.step]
     message = shortened(finding.message, _LONGEST_ITEM)
     text = f"{finding.rule} at step {step.index} of {lone.side}. {message} {lone.caveat}"
-    return f"**{finding.severity} {_EVENTS[lone.side]}**: {literal(text.strip())}"
+    return f"**{finding.severity} {_event(lone)}**: {literal(text.strip())}"
 
 
 def _other_figures(alignment: Alignment, file: str | None) -> Iterator[str]:

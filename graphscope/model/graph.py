@@ -1,5 +1,6 @@
 """A snapshot's data: the nodes of one graph, with its signature and its subgraphs."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -65,12 +66,18 @@ class Lowered:
     """The index of that round's step."""
     weights: int | None = None
     """The bytes of its named data, which `size` does not count."""
+    digest: str | None = None
+    """Of the bytes that `size` counts."""
 
     @property
     def total_size(self) -> int | None:
         if self.size is None or self.weights is None:
             return self.size
         return self.size + self.weights
+
+
+def delegate_digest(blob: bytes | bytearray) -> str:
+    return hashlib.sha1(blob, usedforsecurity=False).hexdigest()[:16]
 
 
 @dataclass(frozen=True, eq=False)

@@ -223,3 +223,69 @@ def test_a_model_whose_export_now_raises_differs_there(run):
     with suppress(ValueError):
         record("b.gscope", (net(name="Idle"), RIGHT), (broken, RIGHT))
     assert rows(compared(run)) == [("Idle", "no difference", ""), ("Net", "export", "1 error came")]
+
+
+def test_an_error_that_the_other_run_could_not_have_shown_did_not_go(run):
+    def fails(module):
+        raise ValueError("no")
+
+    def findings_cell(reason):
+        text = compared(run, "a.gscope", "b.gscope", "--markdown")
+        assert reason in text and "went" not in text
+        return rows(text)[0][2]
+
+    unchecked = "1 error in A, not checked in B"
+    record("a.gscope", (net(), WRONG), verify=True)
+    record("b.gscope", (net(name="Other"), RIGHT), (net(name="Third"), RIGHT), verify=True)
+    assert findings_cell("B did not lower this model.") == unchecked
+    record("b.gscope", (net(), WRONG))
+    assert findings_cell("The values of B were not checked.") == unchecked
+    with gs.record(save="b.gscope", verify=True):
+        export(net(), X)
+    assert findings_cell("B stopped before this step.") == unchecked
+    with suppress(Exception):
+        record("b.gscope", (net(), fails, WRONG), verify=True)
+    assert findings_cell("B stopped before this step.") == f"1 error came, {unchecked}"
+    record("b.gscope", (net(), RIGHT), verify=True)
+    assert rows(compared(run, "a.gscope", "b.gscope", "--markdown"))[0][2] == "1 error went"
+
+
+def test_two_long_lines_keep_what_differs(run):
+    def annotate(scheme):
+        def annotate(module):
+            (node,) = module.graph.find_nodes(op="call_function", target=aten.tanh.default)
+            node.meta["spec"] = {"first": "x" * 300, "scheme": scheme, "last": "y" * 300}
+            return PassResult(module, True)
+
+        return annotate
+
+    record("a.gscope", (net(), annotate("per_tensor")))
+    record("b.gscope", (net(), annotate("per_channel")))
+    old, new = re.search("```diff\n(.*)\n```", compared(run), re.S)[1].splitlines()
+    assert "scheme: 'per_tensor'" in old and "scheme: 'per_channel'" in new
+    assert old.startswith("-    tanh: f32[2,4] = aten.tanh") and len(old) < 240
+
+
+@pytest.mark.slow
+def test_other_bytes_of_the_same_graph_and_weights_are_the_backends(run, folder):
+    from executorch.backends.xnnpack.operators import op_tanh
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.backends.xnnpack.serialization.xnnpack_graph_schema import XNNSigmoid
+    from executorch.exir import to_edge_transform_and_lower
+
+    def lower(name, seed=0):
+        with gs.record(save=f"{name}.gscope"):
+            program = export(net(seed=seed), X)
+            edge = to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
+            (folder / f"{name}.pte").write_bytes(edge.to_executorch().buffer)
+
+    lower("a")
+    lower("unseeded", seed=1)
+    with mock.patch.object(op_tanh, "XNNTanh", XNNSigmoid):
+        lower("b")
+    text = compared(run, "a.gscope", "b.gscope", "--markdown")
+    assert rows(text) == [("Net", "XnnpackBackend", "")]
+    assert "differ: XnnpackBackend was given the same graph and weights" in text
+    assert "The bytes of lowered_module_0 differ." in compared(run, "a.pte", "b.pte")
+    assert "bytes" not in compared(run, "a.gscope", "a.pte")
+    assert compared(run, "a.gscope", "unseeded.gscope").startswith("no difference\n")

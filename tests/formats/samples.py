@@ -64,7 +64,9 @@ def every_field():
         ),
         partitions=FrozenDict(tag0=m.Partition(1, "Demo", m.Kernel("fused", "void f();", ("x",)))),
     )
-    lowered = m.Lowered("Demo", 64, (("target", "u55"),), FrozenDict(cycles=3), "tag0", 1, 0, 16)
+    lowered = m.Lowered(
+        "Demo", 64, (("target", "u55"),), FrozenDict(cycles=3), "tag0", 1, 0, 16, "00ff"
+    )
     delegate = m.Graph(before.nodes, ids=(5, 6, 3, 7), lowered=lowered)
     attribute = m.Node("lowered_module_0", "get_attr", "lowered_module_0")
     run = call("run", "delegate", Ref("lowered_module_0"), Ref("x"))

@@ -2,9 +2,10 @@
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.comparison import delegates
 from graphscope.analysis.comparison.pairing import MethodPair, ResultPair, paired_results
 from graphscope.analysis.comparison.scales import without_scales
 from graphscope.analysis.comparison.steps import StepPair, paired_children, paired_stages
@@ -177,6 +178,22 @@ class Alignment:
         a, b = self.pairs[position].a, self.pairs[position].b
         return bool(a and b and self._between(position, a.before, b.before, method))
 
+    def made_other_bytes(self, position: int) -> bool:
+        """Whether it is a backend's step whose bytes differ, although its graphs do not."""
+        a, b = self.pairs[position].a, self.pairs[position].b
+        if a is None or b is None or a.before is None or b.before is None:
+            return False
+        made = delegates.made_by(self.a, a), delegates.made_by(self.b, b)
+        if not delegates.have_other_bytes(*made):
+            return False
+        if self.analysis.has_other_weights(position) and not delegates.knows_weights(a.before):
+            return False
+        if delegates.unseen_by_diff(a.before) != delegates.unseen_by_diff(b.before):
+            return False
+        # Unlike `diff`, these keep the scales, which are part of the bytes.
+        between = partial(self.analysis.between_at, position)
+        return not (between(a.before, b.before) or between(a.after, b.after))
+
     @cached_property
     def file_side(self) -> str | None:
         """The side that is a file without passes, if the other is a recording."""
@@ -196,7 +213,9 @@ class Alignment:
         if method and not (_is_on(pair.a, method.a) and _is_on(pair.b, method.b)):
             return False
         if pair.a and pair.b:
-            return _error_type(pair.a) != _error_type(pair.b) or bool(self.diff(position, method))
+            if _error_type(pair.a) != _error_type(pair.b) or self.diff(position, method):
+                return True
+            return self.made_other_bytes(position)
         timeline, step = (self.a, pair.a) if pair.a else (self.b, pair.b)
         assert step is not None
         if step.error is not None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from graphscope.analysis.comparison.alignment import Alignment
 from graphscope.analysis.comparison.pairing import ResultPair
-from graphscope.analysis.rules import rank, rule_of
+from graphscope.analysis.differences.unchecked import OtherSide
+from graphscope.analysis.rules import rank
 from graphscope.analysis.rules.keys import finding_keys
 from graphscope.model import Finding, Step
 
@@ -44,7 +45,8 @@ def lone_findings_of(alignment: Alignment, results: ResultPair | None) -> list[L
     if alignment.file_side is not None:
         return []
     a, b = (_findings_in(alignment, side, results) for side in "AB")
-    return sorted([*_only_in(alignment, "B", b, a), *_only_in(alignment, "A", a, b)], key=_gravity)
+    found = [*_only_in(alignment, "B", results, b, a), *_only_in(alignment, "A", results, a, b)]
+    return sorted(found, key=_gravity)
 
 
 def _gravity(lone: LoneFinding) -> tuple[int, bool]:
@@ -70,21 +72,23 @@ def _stages(alignment: Alignment, side: str, results: ResultPair | None) -> list
 
 
 def _only_in(
-    alignment: Alignment, side: str, here: Sequence[Finding], there: Sequence[Finding]
+    alignment: Alignment,
+    side: str,
+    results: ResultPair | None,
+    here: Sequence[Finding],
+    there: Sequence[Finding],
 ) -> Iterator[LoneFinding]:
     other_side = "B" if side == "A" else "A"
     own, other = alignment.side(side), alignment.side(other_side)
     keys_there = Counter(finding_keys(other, there))
     messages_there = Counter(finding.message for finding in there)
-    is_verified = any(check.kind == "values" for check in other.recording.checks)
+    stages = [step for step in _stages(alignment, other_side, results) if step is not None]
+    lacking = OtherSide(alignment, other_side, results, sorted(stages, key=lambda step: step.index))
     for finding, key in zip(here, finding_keys(own, here), strict=True):
         # Its key changes with the dtype of its nodes, and its message with their names.
         if keys_there[key] > 0 or messages_there[finding.message] > 0:
             keys_there[key] -= 1
             messages_there[finding.message] -= 1
         elif finding.severity != "note":
-            rule = rule_of(finding)
-            caveat = ""
-            if rule and "verify" in rule.needs and other.steps and not is_verified:
-                caveat = f"The values of {other_side} were not checked."
+            caveat = lacking.why_unchecked(finding)
             yield LoneFinding(side, finding, own.model_of(finding.step), caveat)

@@ -47,6 +47,8 @@ def compared_overview(alignment: Alignment, found: Sequence[Disparity]) -> Overv
 def verdict(alignment: Alignment, found: Sequence[Disparity]) -> str:
     if alignment.first_difference is not None:
         step = alignment.analysis.steps[alignment.first_difference]
+        if alignment.made_other_bytes(step.index):
+            return f"the bytes of a delegate first differ at {step.name}"
         return f"the graphs first differ at {step.name}"
     if found:
         return "the results differ, in no step that was recorded"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 from graphscope.analysis.comparison.alignment import Aligned, Alignment
+from graphscope.analysis.comparison.delegates import have_other_bytes, made_by
 from graphscope.analysis.comparison.pairing import MethodPair, ResultPair
 from graphscope.analysis.comparison.placement import moved_operators
 from graphscope.analysis.differences.weights import Weight, largest_weights
@@ -16,13 +17,17 @@ from graphscope.analysis.programs import part
 from graphscope.analysis.reports.parts import dotted
 from graphscope.analysis.reports.questions.accuracy import seems_float
 from graphscope.analysis.reports.sections import has_answer
-from graphscope.analysis.wording import byte_size, counted, decibels, duration
+from graphscope.analysis.wording import byte_size, counted, decibels, duration, listed
 from graphscope.model import Graph
 from graphscope.model.pte import WEIGHT
 
 _SIZE_NOISE, TIME_NOISE = 0.005, 0.2
 """A change of less than this share of the whole is not reported."""
 _LEAST_DB = 1.0
+_SAME_SPECS = (
+    "was given the same graph and weights, so it has changed or its bytes vary from run to run."
+)
+_OTHER_SPECS = "was given the same graph and weights, but other compile specs."
 Feature = Callable[[Graph], object]
 
 
@@ -100,7 +105,11 @@ class _Search:
         b = next((pair.b for pair in self._results.methods if pair.b), None)
         if a and b:
             yield from self._dtypes(a.owner.result.graph, b.owner.result.graph)
-            yield from self._sizes(a.shared, b.shared)
+            sizes = list(self._sizes(a.shared, b.shared))
+            yield from sizes
+            yield from self._bytes_by_backends()
+            if not sizes and (a.owner.result.is_bare_file or b.owner.result.is_bare_file):
+                yield from _bytes_in_files(a.owner.result.graph, b.owner.result.graph)
 
     def of_method(self, pair: MethodPair, a: MethodFacts, b: MethodFacts) -> Iterator[Disparity]:
         yield from self._delegation(pair, a, b)
@@ -174,6 +183,18 @@ class _Search:
                 position = self._since(partial(self._storage_of, modules[0]))
                 yield Disparity("size", message, abs(change) / whole, position, _one_name(modules))
 
+    def _bytes_by_backends(self) -> Iterator[Disparity]:
+        alignment = self._alignment
+        for step, side in self._boundaries:
+            if side == "after" and alignment.made_other_bytes(step.index):
+                pair = alignment.pairs[step.index]
+                assert pair.a is not None and pair.b is not None
+                a, b = made_by(alignment.a, pair.a), made_by(alignment.b, pair.b)
+                assert a is not None and b is not None
+                cause = _SAME_SPECS if a.compile_specs == b.compile_specs else _OTHER_SPECS
+                message = f"The bytes of {step.delegate or 'the delegate'} differ: {a.backend}"
+                yield Disparity("bytes", f"{message} {cause}", 0.0, step.index)
+
     def _delegation(self, pair: MethodPair, a: MethodFacts, b: MethodFacts) -> Iterator[Disparity]:
         count_a, count_b = a.figures.delegates, b.figures.delegates
         if count_a is not None and count_b is not None and count_a != count_b:
@@ -225,6 +246,24 @@ class _Search:
         if gap >= _LEAST_DB:
             culprit = next((row.module for row in (*a.layers, *b.layers) if row.is_culprit), None)
             yield Disparity("accuracy", message, 1 - 0.9**gap, self._first_difference, culprit)
+
+
+def _bytes_in_files(a: Graph, b: Graph) -> Iterator[Disparity]:
+    """A `.pte` hides what its delegates were made of, so no backend is blamed."""
+    in_b = [graph.lowered for _, graph in b.graphs() if graph.lowered]
+    digests = {lowered.digest for lowered in in_b}
+    if None in digests:
+        return
+    paths = []
+    for prefix, graph in a.graphs():
+        # A file numbers its delegates in its own order, so each is looked for among all.
+        if graph.lowered is None or graph.lowered.digest in digests:
+            continue
+        if any(have_other_bytes(graph.lowered, other) for other in in_b):
+            paths.append(prefix.removesuffix("/") or "the delegate")
+    if paths:
+        message = f"The bytes of {listed(paths)} differ. A .pte does not tell why."
+        yield Disparity("bytes", message, 0.0, None)
 
 
 def _differs_in(pair: Aligned, feature: Feature) -> bool:

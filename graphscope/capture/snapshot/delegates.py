@@ -1,9 +1,11 @@
 """Reads what a backend made of a partition."""
 
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from graphscope.capture.snapshot.plain import plain
 from graphscope.model import Lowered, spec_text
+from graphscope.model.graph import delegate_digest
 from graphscope.model.text import shortened
 
 
@@ -20,6 +22,15 @@ class StoredBuffer(NamedTuple):
     size: int
 
 
+class _Hashed(NamedTuple):
+    blob: bytes
+    digest: str
+
+
+_hashed: WeakKeyDictionary[Any, _Hashed] = WeakKeyDictionary()
+"""By lowered module. A delegate is read anew for each stage, and its blob may hold all weights."""
+
+
 def read_lowered(module: Any, origin: DelegateOrigin) -> Lowered:
     """`module` is a LoweredBackendModule."""
     meta = getattr(module, "meta", None) or {}
@@ -33,7 +44,18 @@ def read_lowered(module: Any, origin: DelegateOrigin) -> Lowered:
         round=origin.round,
         round_step=origin.round_step,
         weights=sum(buffer.size for buffer in buffers),
+        digest=_digest(module),
     )
+
+
+def _digest(module: Any) -> str | None:
+    """A user's backend may return anything. ExecuTorch will complain of that itself."""
+    blob = module.processed_bytes
+    if not isinstance(blob, bytes):
+        return delegate_digest(blob) if isinstance(blob, bytearray) else None
+    if module not in _hashed or _hashed[module].blob is not blob:
+        _hashed[module] = _Hashed(blob, delegate_digest(blob))
+    return _hashed[module].digest
 
 
 def named_data(module: Any) -> dict[str, StoredBuffer]:

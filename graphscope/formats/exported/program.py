@@ -37,6 +37,7 @@ from graphscope.model import (
     spec_text,
     with_dim_order,
 )
+from graphscope.model.graph import delegate_digest
 
 NEWEST_SCHEMA = 8
 CALL_DELEGATE = "higher_order.executorch_call_delegate"
@@ -87,8 +88,9 @@ class ProgramReader:
             (member(spec, "key", STRING.read), spec_text(member(spec, "value", _decoded)))
             for spec in member(data, "compile_specs", as_array)
         )
-        size = len(member(data, "processed_bytes", _decoded))
-        lowered = Lowered(member(data, "backend_id", STRING.read), size, tuple(specs))
+        blob = member(data, "processed_bytes", _decoded)
+        backend = member(data, "backend_id", STRING.read)
+        lowered = Lowered(backend, len(blob), tuple(specs), digest=delegate_digest(blob))
         return replace(self.program(member(data, "original_module", as_object)), lowered=lowered)
 
     def _checked(self, nodes: list[Node], subgraphs: dict[str, Graph]) -> Graph:

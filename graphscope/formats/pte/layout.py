@@ -10,12 +10,14 @@ from graphscope.formats.flatbuffer import FlatTable
 from graphscope.formats.pte import fields
 from graphscope.formats.pte.files import File, Span
 from graphscope.formats.pte.program import PteDelegate, Tensor, item
+from graphscope.model.graph import delegate_digest
 from graphscope.plugins.blob import BlobContents, check_contents
 from graphscope.plugins.guard import PackageError, code_of
 from graphscope.plugins.registry import backend_of
 
 _SEARCHED = 16 << 20
 """A delegate names its keys in its graph, which comes before any bulk data."""
+_MOST_HASHED = 16 << 20
 _STRING = re.compile(rb'(?:\A|(?<=\0\0)|(?<=[\n"]))[\w.:/-]{4,}')
 """A string after the high bytes of its length, on a line of its own, or in JSON."""
 
@@ -46,6 +48,7 @@ class Layout:
         self._mutables = list(map(self._tensor_segment, root.tables(program.MUTABLE_DATA_SEGMENTS)))
         self._strings: dict[Span, tuple[str, ...]] = {}
         self._strings_given = 0
+        self._digests: dict[Span, str] = {}
         self._contents: dict[Span, BlobContents] = {}
         self._blobs_read: set[Span] = set()
         self._bytes_in_blobs = 0
@@ -82,6 +85,13 @@ class Layout:
                 self.gaps.setdefault(delegate.backend, str(error))
             self._contents[span] = contents
         return self._contents[span]
+
+    def digest_of(self, delegate: PteDelegate) -> str | None:
+        """None for a large one, which would make the file slow to open."""
+        span = self.of_delegate(delegate)
+        if span.size <= _MOST_HASHED and span not in self._digests:
+            self._digests[span] = delegate_digest(self._blob(span, span.size))
+        return self._digests.get(span)
 
     def strings_in(self, delegate: PteDelegate) -> tuple[str, ...]:
         """Among them is the key of all named data that the delegate asks for."""

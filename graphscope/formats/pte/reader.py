@@ -72,7 +72,9 @@ class _NamedData:
         spans = {self.spans[key] for key in self.keys_of(delegate)}
         weights = None if self.missing_keys_of(delegate) else sum(span.size for span in spans)
         size = self._layout.of_delegate(delegate).size
-        return Lowered(delegate.backend, size, delegate.compile_specs, weights=weights)
+        digest = self._layout.digest_of(delegate)
+        specs = delegate.compile_specs
+        return Lowered(delegate.backend, size, specs, weights=weights, digest=digest)
 
 
 def read(path: Path) -> Recording:

@@ -29,7 +29,7 @@ KEPT: Fields = {
     model.Graph: ("ids", "signature"),
     model.Partition: ("backend",),
     model.Kernel: ("name", "nodes"),
-    model.Lowered: ("backend", "tag"),
+    model.Lowered: ("backend", "tag", "digest"),
     model.Node: ("name", "op", "target", "type", "tag", "constant", "module", "quant_meta"),
     model.Operator: ("name", "dialect", "parameters", "writes", "aliases"),
     model.Check: (
