@@ -46,12 +46,16 @@ def save_test(
     excuses: "Excuses | None" = None,
 ) -> SavedTest:
     """If this raises, nothing is written."""
+    from graphscope.experiments.pass_test.overwriting import check_replaceable
     from graphscope.experiments.pass_test.writer import written_test
 
     check_writable(path)
-    test = written_test(kept, _broken_rules(analysis, index), excuses)
+    check_replaceable(expanded(path), kept)
+    broken = _broken_rules(analysis, index)
+    test = written_test(kept, broken, excuses)
+    notes = test.notes if broken else (*test.notes, *_runs_at_fault(analysis, index))
     formats.write_atomically(path, test.text.encode())
-    return SavedTest(expanded(path), test.text, test.ops, test.fails, test.notes)
+    return SavedTest(expanded(path), test.text, test.ops, test.fails, notes)
 
 
 def _broken_rules(analysis: Analysis, index: int) -> list[str]:
@@ -63,3 +67,12 @@ def _broken_rules(analysis: Analysis, index: int) -> list[str]:
             findings.append(finding)
     findings.sort(key=lambda finding: rules.rank(finding.rule, finding.severity))
     return list(dict.fromkeys(finding.rule for finding in findings))
+
+
+def _runs_at_fault(analysis: Analysis, index: int) -> list[str]:
+    """`trace.find` gives the first run of a pass, and the fault may be in a later one."""
+    name = analysis.steps[index].name
+    for step in analysis.steps:
+        if step.name == name and _broken_rules(analysis, step.index):
+            return [f"This run has no finding, but step {step.index}, another run of it, has."]
+    return []

@@ -97,6 +97,8 @@ def _same_values_and_writes(setting: Setting) -> Lines:
 
 
 def _right_types(setting: Setting) -> Lines:
+    if not setting.small.has_meta("val"):
+        raise UnwritableError('the graph has no meta["val"]')
     types = [
         "def types(module):",
         '    values = {node.name: node.meta.get("val") for node in module.graph.nodes}',
@@ -235,3 +237,6 @@ def assertions_for(rule: str | None, small: SmallGraph) -> list[Assertion]:
         # A first call would change what the second one starts from.
         assertions = tuple(SAME_WRITES if one is SAME_VALUES else one for one in assertions)
     return list(dict.fromkeys(assertions))
+
+
+CLAIMS = frozenset(one.claim for assertions in _BY_RULE.values() for one in assertions)

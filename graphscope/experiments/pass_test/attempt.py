@@ -1,6 +1,7 @@
 """Runs a draft as pytest would, in a child that can reach nothing outside it."""
 
 import contextvars
+import re
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ class Outcome:
     is_assertion: bool = False
     observed: tuple[Any, ...] = ()
     """What the observer gave, each time that the draft called `observe`."""
+    line: str = ""
+    """The line of the test at which it failed."""
 
     @property
     def passed(self) -> bool:
@@ -37,8 +40,12 @@ class Outcome:
     def message(self) -> str:
         if self.cause is None:
             return "it passed"
-        lines = [line for line in self.cause.message.splitlines() if line.strip()]
-        return f"{self.cause.type_name}: {' '.join(lines[:2])}"[:_MOST_LETTERS]
+        # A KeyError gives its text in quotes, with its line breaks escaped.
+        first = re.split(r"\n|\\n", self.cause.message.strip())[0].strip()
+        if first.startswith("'") and first.count("'") == 1:
+            first = first.removeprefix("'")
+        said = first or self.line
+        return f"{self.cause.type_name}: {said}"[:_MOST_LETTERS] if said else self.cause.type_name
 
 
 def confined(work: Callable[[], T]) -> T:
@@ -88,5 +95,6 @@ def _run(draft: Draft, objects: Mapping[str, Any], observer: Callable[..., Any] 
         # An assertion of torch's own, deep inside a graph's run, is an exception like any other.
         is_own = frames[-1].filename == _FILE or frames[-1].name == "assert_close"
         is_assertion = isinstance(error, AssertionError) and is_own
-        return Outcome(part, root_cause(error), is_assertion, tuple(observed))
+        line = draft.text.split("\n")[lines[0] - 1].strip() if lines and lines[0] else ""
+        return Outcome(part, root_cause(error), is_assertion, tuple(observed), line)
     return Outcome(observed=tuple(observed))

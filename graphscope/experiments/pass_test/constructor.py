@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from graphscope.experiments.pass_test.header import UnwritableError
+from graphscope.experiments.pass_test.inverse import argument_for
 from graphscope.experiments.script.syntax import syntax_of_function
 
 _KEEP_THE_VALUE = ("dict", "float", "frozenset", "int", "list", "set", "tuple", "bool", "str")
@@ -23,6 +24,15 @@ class Arguments:
     """Only those that differ from their defaults."""
     attributes: set[str] = field(default_factory=set)
     """Those that the constructor sets from an argument."""
+    afterwards: set[str] = field(default_factory=set)
+    """Those that it works out from an argument that is not known. They have to be set again."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Kept:
+    argument: Any
+    attribute: str | None
+    is_exact: bool = True
 
 
 def arguments_of(value: Any, by_annotation: dict[str, Any]) -> Arguments:
@@ -32,22 +42,14 @@ def arguments_of(value: Any, by_annotation: dict[str, Any]) -> Arguments:
     arguments = Arguments()
     for parameter, is_own in _parameters(cls, constructors):
         is_required = is_own and parameter.default is parameter.empty
-        attribute = _attribute_for(parameter.name, value, constructors)
-        if attribute is None and is_required:
-            attribute = _one_of_its_alternatives(parameter.name, value)
-        annotation = getattr(parameter.annotation, "__name__", str(parameter.annotation))
-        if attribute is not None:
-            arguments.attributes.add(attribute)
-            given = _as_given(getattr(value, attribute), parameter)
-        elif not is_required:
+        kept = _kept(parameter, value, constructors)
+        if kept is None and is_required:
+            kept = _stand_in(parameter, value, constructors, by_annotation)
+        if kept is None:
             continue
-        elif annotation.rpartition(".")[2] in by_annotation:
-            given = by_annotation[annotation.rpartition(".")[2]]
-        else:
-            raise UnwritableError(
-                f"{cls.__name__} takes the argument {parameter.name!r}, and none of its attributes "
-                f"tells what that was; keep it as self.{parameter.name}"
-            )
+        given = kept.argument
+        if kept.attribute is not None:
+            (arguments.attributes if kept.is_exact else arguments.afterwards).add(kept.attribute)
         if is_required and parameter.kind is not parameter.KEYWORD_ONLY:
             arguments.positional.append(given)
         elif is_required or not _is_default(given, parameter):
@@ -84,35 +86,57 @@ def _parameters(
             return
 
 
-def _attribute_for(parameter: str, value: Any, constructors: list[FunctionType]) -> str | None:
-    assigned = [name for function in constructors for name in _assigned_from(parameter, function)]
-    for name in (*assigned, parameter, f"_{parameter}"):
-        if hasattr(value, name) and not _is_own_method(getattr(value, name), value):
-            return name
+def _kept(
+    parameter: inspect.Parameter, value: Any, constructors: list[FunctionType]
+) -> _Kept | None:
+    name, assignments = parameter.name, list(_assignments(value, constructors))
+    as_it_is = [attribute for attribute, expression in assignments if _is(expression, name)]
+    for attribute, expression in assignments:
+        solved = argument_for(getattr(value, attribute), expression, name)
+        if solved is not None and not as_it_is:
+            return _Kept(solved, attribute)
+    for attribute in (*as_it_is, name, f"_{name}"):
+        if hasattr(value, attribute) and not _is_own_method(getattr(value, attribute), value):
+            return _Kept(_as_given(getattr(value, attribute), parameter), attribute)
     return None
 
 
-def _one_of_its_alternatives(parameter: str, value: Any) -> str | None:
-    """For a parameter such as `compile_spec_or_tosa_spec`."""
-    names = parameter.split("_or_")
-    kept = [name for name in names if len(names) > 1 and getattr(value, name, None) is not None]
-    return kept[-1] if kept else None
+def _stand_in(
+    parameter: inspect.Parameter,
+    value: Any,
+    constructors: list[FunctionType],
+    by_annotation: dict[str, Any],
+) -> _Kept:
+    """For an argument that must be given, and that no attribute gives back."""
+    name = parameter.name
+    annotation = getattr(parameter.annotation, "__name__", str(parameter.annotation))
+    if annotation.rpartition(".")[2] in by_annotation:
+        return _Kept(by_annotation[annotation.rpartition(".")[2]], None)
+    for alternative in reversed(name.split("_or_")):  # As in `compile_spec_or_tosa_spec`.
+        if getattr(value, alternative, None) is not None:
+            return _Kept(getattr(value, alternative), alternative)
+    for attribute, expression in _assignments(value, constructors):
+        names = [part.id for part in ast.walk(expression) if isinstance(part, ast.Name)]
+        if name in names and isinstance(getattr(value, attribute), _SCALARS):
+            return _Kept(getattr(value, attribute), attribute, is_exact=False)
+    raise UnwritableError(
+        f"{type(value).__name__} takes the argument {name!r}, and none of its attributes "
+        f"tells what that was; keep it as self.{name}"
+    )
 
 
 def _is_own_method(member: Any, owner: Any) -> bool:
     return inspect.ismethod(member) and member.__self__ is owner
 
 
-def _assigned_from(parameter: str, constructor: FunctionType) -> Iterator[str]:
-    """The attributes in which a constructor keeps this parameter as it is."""
-    syntax = syntax_of_function(constructor)
-    if syntax is None:
-        return
-    for statement in ast.walk(syntax.tree):
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and _is(statement.value, parameter):
+def _assignments(value: Any, constructors: list[FunctionType]) -> Iterator[tuple[str, ast.expr]]:
+    """Each attribute of `value` that a constructor sets, with what it sets it to."""
+    syntaxes = [syntax for syntax in map(syntax_of_function, constructors) if syntax is not None]
+    for statement in (part for syntax in syntaxes for part in ast.walk(syntax.tree)):
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value is not None:
             target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
-            if isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name):
-                yield target.attr
+            if isinstance(target, ast.Attribute) and hasattr(value, target.attr):
+                yield target.attr, statement.value
 
 
 def _is(expression: ast.expr | None, parameter: str) -> bool:

@@ -97,7 +97,7 @@ def draft_of(subject: Subject, variant: Variant, assertion: Assertion, tolerance
     if graph.runnable == "module" and lines.calls_the_module:
         call.append("module.recompile()")
     return Draft(
-        name=_test_name(subject.the_pass.call.name, assertion.claim),
+        name=name_of_test(subject.the_pass.call.name, assertion.claim),
         setting=setting,
         definitions=[graph.definition, *lines.definitions],
         opening=[f"torch.manual_seed({variant.seed})", *context],
@@ -114,7 +114,7 @@ def _without_unread_inputs(setup: list[str], others: list[str]) -> list[str]:
     return setup if any(re.search(r"\binputs\b", line) for line in [*rest, *others]) else rest
 
 
-def _test_name(step: str, claim: str) -> str:
+def name_of_test(step: str, claim: str) -> str:
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", step)
     room = WIDTH - len(f"def test__{claim}():")
     name = "_".join(re.findall(r"[a-z0-9]+", spaced.lower()))[:room].rstrip("_") or "pass"

@@ -12,9 +12,10 @@ from graphscope.experiments.script.lowering import MODULES, lowering_source
 from graphscope.model import GraphscopeError
 
 _OWN_VARIABLES = (
-    "actual", "before", "builder", "copy", "expected", "exir_ops", "graph", "inputs", "interface",
-    "math", "mode", "module", "node", "operator", "program", "result", "run", "shape_env", "stated",
-    "the_pass", "torch", "types", "Model", "Reference", "config", "self", "signature", "weights",
+    "Model", "Reference", "actual", "before", "builder", "config", "copy", "examples", "exir_ops",
+    "expected", "graph", "inputs", "interface", "math", "mode", "module", "node", "operator",
+    "program", "result", "run", "self", "shape_env", "signature", "stated", "the_pass", "torch",
+    "types", "weights",
 )  # fmt: skip
 _COPY_NOTE = "# {name} is a copy. Once it lives in a module, import it from there instead."
 

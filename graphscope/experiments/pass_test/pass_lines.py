@@ -5,7 +5,8 @@ import functools
 import inspect
 import sys
 from collections.abc import Iterator, Sized
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from graphscope.capture.frontends.passes import pass_behind, unwrapped
 from graphscope.experiments.pass_test.constructor import arguments_of
 from graphscope.experiments.pass_test.forms.inference import shape_env
 from graphscope.experiments.pass_test.header import UnwritableError
+from graphscope.experiments.pass_test.quantizers import GLOBAL_CONFIG, set_global_call
 from graphscope.experiments.pass_test.spelling import Code, Spelling
 from graphscope.experiments.pass_test.variant import (
     ATTRIBUTE,
@@ -78,7 +80,8 @@ class PassToCall:
         details = [Detail(INDUCTOR_OPTION, name) for name in _inductor_options(self.call)]
         if not inspect.isroutine(self.pass_):
             for name, value in getattr(self.pass_, "__dict__", {}).items():
-                if isinstance(value, _SETTINGS) and name.isidentifier():
+                is_plain = isinstance(value, (*_SETTINGS, dict, list, set, tuple))
+                if (is_plain or is_dataclass(value)) and name.isidentifier():
                     details.append(Detail(ATTRIBUTE, name))
             details.append(SHARED_INSTANCE)
         return details
@@ -184,14 +187,25 @@ class PassWriter:
         if SHARED_INSTANCE in self._variant.details:
             for module, name, index in _instances_like(owner):
                 return spell.header.member(module, name) + index
-        made = spell.instance(owner)
-        given = arguments_of(owner, spell.by_annotation).attributes
-        settings = [name for name in self._variant.named(ATTRIBUTE) if name not in given]
-        if not settings and len(made) <= WIDTH // 2:
+        made = spell.instance(owner, is_mended=True)
+        lines = list(self._settings(owner))
+        if not lines and len(made) <= WIDTH // 2:
             return made
-        self._setup = [f"the_pass = {made}"]
-        self._setup += [f"the_pass.{name} = {spell(getattr(owner, name))}" for name in settings]
+        self._setup = [f"the_pass = {made}", *lines]
         return "the_pass"
+
+    def _settings(self, owner: Any) -> Iterator[str]:
+        """What was done to the pass after it had been made."""
+        spell = self._spell
+        arguments = arguments_of(owner, spell.by_annotation)
+        names = {*self._variant.named(ATTRIBUTE), *arguments.afterwards} - arguments.attributes
+        if set_global := set_global_call(owner, spell):
+            names.discard(GLOBAL_CONFIG)
+            yield f"the_pass.{set_global}"
+        for name in sorted(names.intersection(getattr(owner, "__dict__", {}))):
+            with suppress(UnwritableError):
+                spell.check(getattr(owner, name))
+                yield f"the_pass.{name} = {spell(getattr(owner, name))}"
 
     def _in_context(self, lines: list[str]) -> list[str]:
         header, context = self._spell.header, self._call.context

@@ -29,6 +29,7 @@ from graphscope.experiments.shrink.random_tensors import stand_ins
 
 SHORT = 40
 """The most lines that a test should have."""
+_NO_INPUTS = "no inputs are known; record with verify=inputs"
 _OTHER_SEEDS = (1, 2)
 
 
@@ -74,6 +75,8 @@ class Search:
         self.why_no_values: str | None = None
         """The objection at the time when the search went on to other assertions."""
         self._progress = _Got.NOWHERE
+        self._ran: list[Form] = []
+        """Those in which a draft passed. Other tensors are tried in the first alone."""
         self._unbuildable: set[Form] = set()
         """The plainest draft of each failed to build its graph."""
 
@@ -120,14 +123,17 @@ class Search:
         choices = [frozenset[Detail](), every_detail]
         if self._small.has_dynamic_sizes:
             choices[1:] = [frozenset({DYNAMIC_SIZES}), every_detail, every_detail | {DYNAMIC_SIZES}]
+        if self._small.examples and self._small.has_dynamic_sizes:
+            # The fault showed at another size than that of the example.
+            choices = [details for details in choices if DYNAMIC_SIZES in details]
         for details in choices:
             for form in forms_for(self._small):
                 yield Variant(form, first, details)
         if self.rule is None or self._cause is not None:
             return
-        for form in forms_for(self._small):
-            yield from (Variant(form, tensors) for tensors in others)
-            yield from (Variant(form, first, seed=seed) for seed in _OTHER_SEEDS)
+        for form in self._ran[:1]:
+            yield from (Variant(form, tensors, choices[0]) for tensors in others)
+            yield from (Variant(form, first, choices[0], seed) for seed in _OTHER_SEEDS)
 
     def _details(self) -> Iterator[Detail]:
         yield from (EXACT_NUMBERS, NODE_NAMES, *self._subject.the_pass.details)
@@ -176,14 +182,15 @@ class Search:
                     f"the test fails for another reason ({outcome.message})",
                 )
                 return None
+            self._ran.append(plan.variant.form)
             self._object(_Got.NO_FAULT, self._why_it_may_pass())
         return None
 
     def _tolerances(self, plan: Plan, draft: Draft) -> list[str]:
         if not plan.assertion.compares_values:
             return [""]
-        if isinstance(self._small.call.inputs, str) and not self._small.has_meta("val"):
-            self._object(_Got.NO_GRAPH, "no inputs are known; record with verify=inputs")
+        if isinstance(self._small.call.inputs, str):
+            self._object(_Got.NO_GRAPH, _NO_INPUTS)
             return []
         line = f"observe({draft.setting.graph.runnable}, expected)"
         outcome = attempt(replace(draft, call=[], after=[line]), observers.results_of)
@@ -260,11 +267,13 @@ class Search:
         return attempt(replace(draft, before=lines, after=lines), observer).observed
 
     def _why_it_may_pass(self) -> str:
+        if isinstance(self._small.call.inputs, str):
+            return _NO_INPUTS
         if self._shrunk.needs_real_values:
             return "the fault shows only with your own weights or data, and a test holds none"
         return (
-            "the fault does not show in a test. It may depend on state that the pass had, "
-            "or on a setting of the process"
+            "the fault shows when the pass is rerun, but in no test that was tried. A test cannot "
+            "have all that the pass, the meta and the process held"
         )
 
     def _object(self, progress: _Got, objection: str) -> None:

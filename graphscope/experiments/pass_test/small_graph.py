@@ -1,6 +1,7 @@
 """The graph that a test is to build, and what must be known of it to write that."""
 
 import operator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from graphscope.execute.meta import quant_keys
 from graphscope.experiments.pass_test.operator_names import is_dialect_op
 from graphscope.experiments.rerun.pass_call import PassCall
 from graphscope.experiments.shrink import signature
-from graphscope.experiments.shrink.edge_values import made_up
+from graphscope.experiments.shrink.edge_values import made_up, stated_value
 from graphscope.experiments.shrink.source import attribute
 
 
@@ -112,6 +113,17 @@ class SmallGraph:
             if any(isinstance(size, torch.SymInt) for size in sizes):
                 return True
         return False
+
+    @cached_property
+    def examples(self) -> dict[fx.Node, torch.Tensor]:
+        """For the inputs on which the fault shows at another size than the graph was traced at."""
+        examples = {}
+        for node in self.inputs:
+            value = self.values[node]
+            if torch.is_tensor(value) and torch.is_tensor(stated_value(node)):
+                with suppress(ValueError):  # Its size depends on data.
+                    examples[node] = made_up(node)
+        return {node: x for node, x in examples.items() if x.shape != self.values[node].shape}
 
     @property
     def is_random(self) -> bool:

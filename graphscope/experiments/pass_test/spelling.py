@@ -164,8 +164,8 @@ class Spelling:
             return self.header.definition(value)
         return self.instance(value)
 
-    def instance(self, value: Any) -> str:
-        """The call of its class that makes such an object."""
+    def instance(self, value: Any, is_mended: bool = False) -> str:
+        """The call that makes such an object. The caller may mend its attributes afterwards."""
         for base in reversed(type(value).__mro__):
             if _FROM_TEXT in vars(base):
                 return self.call(f"{self(base)}.{_FROM_TEXT}", (str(value),), {})
@@ -174,4 +174,6 @@ class Spelling:
         if not is_made_in_python or user_data.is_data(value):
             raise UnwritableError(f"a {type(value).__name__} cannot be written into a test")
         arguments = arguments_of(value, self.by_annotation)
+        if arguments.afterwards and not is_mended:
+            raise UnwritableError(f"the arguments of a {type(value).__name__} are not known")
         return self.call(self(type(value)), arguments.positional, arguments.keywords)

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import torch
 from torch.fx.passes.infra.pass_base import PassBase
 
 from graphscope.analysis.rules import RULES
 from graphscope.analysis.rules.pass_raised import PASS_RAISED
 from graphscope.analysis.rules.values_changed import VALUES_CHANGED
 from graphscope.execute.errors import StoppedError, UnrunnableError
+from graphscope.execute.inputs import Inputs
+from graphscope.execute.isolation import isolated
 from graphscope.experiments.pass_test.attempt import attempt, confined
 from graphscope.experiments.pass_test.draft import Draft, Subject
 from graphscope.experiments.pass_test.forms.builder import PROGRAM_BUILDER
@@ -23,6 +26,7 @@ from graphscope.experiments.pass_test.small_graph import SmallGraph
 from graphscope.experiments.rerun.excuses import Excuses
 from graphscope.experiments.rerun.kept import KeptStep
 from graphscope.experiments.rerun.pass_call import PassCall
+from graphscope.experiments.shrink.edge_values import made_up, stated_value
 from graphscope.experiments.shrink.pass_cut import ShrunkPass, smallest_pass_cut
 from graphscope.model import GraphscopeError
 
@@ -47,9 +51,23 @@ def written_test(kept: KeptStep, rules: Sequence[str], excuses: Excuses | None) 
 
     `excuses` are those of a rerun's step.
     """
-    if not rules and (regression := _test_of_an_earlier_fault(kept, excuses)):
-        return regression
-    shrunk = smallest_pass_cut(kept, rules=rules)
+    earlier = None if rules else _test_of_an_earlier_fault(kept, excuses)
+    if isinstance(earlier, WrittenTest):
+        return earlier
+    test = _test_of_this_run(kept, rules)
+    if earlier is None and kept.origin is not None and not rules:
+        earlier = "no fault shows when the recorded pass is rerun alone"
+    if earlier is None:
+        return test
+    return replace(test, notes=(f"It is no test of a recorded fault: {earlier}.", *test.notes))
+
+
+def _test_of_this_run(kept: KeptStep, rules: Sequence[str]) -> WrittenTest:
+    if isinstance(kept.call.inputs, str):
+        # Its values were never checked, so the test may be the first to show a fault in them.
+        shrunk = smallest_pass_cut(_with_random_inputs(kept), rules=[*rules, VALUES_CHANGED.name])
+    else:
+        shrunk = smallest_pass_cut(kept, rules=rules)
     subject = _subject(shrunk)
     if len(subject.small.ops) > _MOST_OPS:
         count = len(subject.small.ops)
@@ -64,6 +82,20 @@ def written_test(kept: KeptStep, rules: Sequence[str], excuses: Excuses | None) 
     if shrunk.fault is None and searches[0].rule is not None:
         raise _no_test(kept, f"its {searches[0].rule} finding does not show in the pass alone")
     raise _no_test(kept, searches[0].objection)
+
+
+def _with_random_inputs(kept: KeptStep) -> KeptStep:
+    """As it is, unless the meta of each input states its type."""
+    nodes = SmallGraph(kept.call).inputs
+    if any(stated_value(node) is None for node in nodes):
+        return kept
+    generator = torch.Generator().manual_seed(0)
+    with isolated():
+        values = [made_up(node) for node in nodes]
+        for value in values:
+            if torch.is_tensor(value) and value.is_floating_point():
+                value.normal_(generator=generator)
+    return replace(kept, call=replace(kept.call, inputs=Inputs(tuple(values), {})))
 
 
 def _rules_to_try(shrunk: ShrunkPass, recorded: Sequence[str]) -> list[str | None]:
@@ -136,29 +168,36 @@ def _was_reloaded(draft: Draft) -> bool:
     return False
 
 
-def _test_of_an_earlier_fault(kept: KeptStep, excuses: Excuses | None) -> WrittenTest | None:
-    """For the rerun of a fixed pass: the graph that showed the fault, given to the new pass."""
+def _test_of_an_earlier_fault(kept: KeptStep, excuses: Excuses | None) -> WrittenTest | str | None:
+    """For the rerun of a fixed pass: the graph that showed the fault, given to the new pass.
+
+    A text says why there is none, though there was a fault.
+    """
     if kept.origin is None or kept.origin.call.function is None:
         return None
     excuses = excuses or Excuses(frozenset(), frozenset())
     rules = {rule.name for rule in RULES} - excuses.harmless
     shrunk = smallest_pass_cut(kept.origin, rules=rules)
     rule = _rule_of(shrunk) or min(excuses.unseen, default=None)
-    if rule is not None:
-        with suppress(UnrunnableError, UnwritableError):
-            return _for_new_pass(kept, shrunk, rule)
-    return None
-
-
-def _for_new_pass(kept: KeptStep, shrunk: ShrunkPass, rule: str) -> WrittenTest | None:
-    old = _subject(shrunk)
-    found = Search(old, shrunk, rule).find()
-    if found is None:
+    if rule is None:
         return None
+    try:
+        return _for_new_pass(kept, shrunk, rule)
+    except (UnrunnableError, UnwritableError) as error:
+        return str(error)
+
+
+def _for_new_pass(kept: KeptStep, shrunk: ShrunkPass, rule: str) -> WrittenTest | str:
+    old = _subject(shrunk)
+    search = Search(old, shrunk, rule)
+    found = search.find()
+    if found is None:
+        return search.objection
     new = replace(old, the_pass=_to_call(kept.fresh()))
     draft = found.plan.draft(new)
-    if not attempt(draft).passed:
-        return None
+    outcome = attempt(draft)
+    if not outcome.passed:
+        return f"the new pass fails that test too ({outcome.message})"
     notes = [
         "It was run, and passes.",
         f"It fails with the recorded pass ({found.outcome.message}).",

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch.export import ExportedProgram
+from torch.fx.passes.shape_prop import TensorMetadata
 
 from graphscope.execute.copies import Copies
 from graphscope.execute.errors import UnrunnableError
@@ -60,8 +61,12 @@ def _run_as_far_as(names: Collection[str], graph: RunnableGraph, inputs: Inputs)
 
 
 def stated_value(node: fx.Node) -> Any:
-    """Dynamo has a key of its own for it, and a symbolically traced graph has none."""
-    return node.meta.get("val", node.meta.get("example_value"))
+    """Dynamo has a key of its own for it. A traced graph has at most what ShapeProp noted."""
+    stated = node.meta.get("val", node.meta.get("example_value"))
+    noted = node.meta.get("tensor_meta")
+    if stated is None and isinstance(noted, TensorMetadata):
+        return torch.empty(noted.shape, dtype=noted.dtype)
+    return stated
 
 
 def made_up(node: fx.Node) -> Any:

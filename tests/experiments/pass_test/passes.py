@@ -1,6 +1,7 @@
 """Small passes with one fault each. `FIXED` mends them all, as an edit of this file would."""
 
 import torch
+from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import XNNPACKQuantizer
 from executorch.exir.dialects._ops import ops
 from executorch.exir.pass_base import ExportPass
 from torch import fx, nn
@@ -116,9 +117,38 @@ class ReadsAnAttribute(Edit):
             node.target = aten.tanh.default
 
 
+class WorksOnItsArguments(Edit):
+    def __init__(self, percent, name, exact=True):
+        self.share = percent / 100
+        self.label = name.upper()
+        self.is_fast = not exact
+
+    def edit(self, node):
+        if self.is_fast:
+            node.target = aten.tanh.default
+
+
+class BakesTheSize(Edit):
+    target = aten.mean.dim
+
+    def edit(self, node):
+        size = node.args[0].meta["val"].shape[0].node.hint
+        with node.graph.inserting_before(node):
+            total = node.graph.call_function(aten.sum.dim_IntList, node.args)
+        node.target, node.args = aten.div.Tensor, (total, size)
+
+
+class NeedsABias(XNNPACKQuantizer):
+    def annotate(self, model):
+        for node in calls(model, aten.linear.default):
+            if self.global_config is not None and not FIXED:
+                node.args[2].meta["is_bias"] = True
+        return super().annotate(model)
+
+
 class ForgetsItsArgument(Edit):
     def __init__(self, percent):
-        self.share = percent / 100
+        assert percent > 0
 
     def edit(self, node):
         node.target = aten.tanh.default

@@ -8,10 +8,12 @@ from unittest import mock
 
 import pytest
 import torch
+from executorch.backends.xnnpack.quantizer import xnnpack_quantizer
 from executorch.exir import to_edge
 from torch.export import Dim, export
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 from torch.fx.passes.infra.pass_manager import PassManager
+from torch.fx.passes.shape_prop import ShapeProp
 
 import graphscope as gs
 from graphscope.execute.jobs import launch
@@ -75,7 +77,10 @@ def test_a_pass_of_executorch_that_changes_the_values(wrong_sub, path):
     test = wrong_sub.save_test(path)
     assert_red_then_green(test)
     assert test.text == EXPECTED
-    assert repr(test).startswith(f"{path}: 20 lines, 1 op. It was run, and fails (AssertionError")
+    assert repr(test) == (
+        f"{path}: 20 lines, 1 op. It was run, and fails (AssertionError: Tensor-likes are not "
+        "close!). No fix has been tried."
+    )
 
 
 EXPECTED = r"""import torch
@@ -145,7 +150,7 @@ def test_a_signature_that_is_left_behind(path):
 
 def test_a_result_that_is_discarded(path):
     test = on_edge(lambda _: passes.SaysUnmodified(), "SaysUnmodified").save_test(path)
-    assert "assert result.modified or actual == before" in test.text
+    assert "(AssertionError: assert result.modified or actual == before)" in test.notes[0]
     assert_red_then_green(test)
 
 
@@ -271,3 +276,55 @@ def test_a_test_says_when_it_cannot_compare_values(path):
         PassManager([passes.drop_norms])(passes.traced_layers())
     test = trace.find("drop_norms").save_test(path)
     assert test.notes[1].startswith("It does not compare values, since no inputs are known")
+
+
+def test_arguments_that_the_constructor_works_on(path):
+    test = on_module(passes.WorksOnItsArguments(5, "npu", exact=False)).save_test(path)
+    assert 'the_pass = WorksOnItsArguments(5, "NPU", exact=False)' in test.text
+    assert 'the_pass.label = "NPU"' in test.text
+    assert_red_then_green(test)
+
+
+def test_a_fault_at_another_size_than_that_of_the_example(path):
+    with gs.record(keep=passes.BakesTheSize) as trace:
+        program = program_of(Apply(lambda x: x.mean(0)), dynamic_shapes=({0: Dim("n", max=9)},))
+        passes.BakesTheSize()(program.graph_module)
+    test = trace.find("BakesTheSize").save_test(path)
+    assert "examples = (inputs[0].new_ones((2, 4)),)" in test.text
+    assert_red_then_green(test)
+
+
+def test_a_quantizer_with_its_config(path):
+    config = xnnpack_quantizer.get_symmetric_quantization_config(is_per_channel=True)
+    with suppress(IndexError), gs.record(keep="annotate") as trace:
+        module = program_of(torch.nn.Linear(4, 4, bias=False)).module()
+        passes.NeedsABias().set_global(config).annotate(module)
+    test = trace.find("annotate").save_test(path)
+    assert ".set_global(get_symmetric_quantization_config(is_per_channel=True))" in test.text
+    assert_red_then_green(test, IndexError)
+
+
+def test_inputs_are_made_from_what_shape_prop_noted(path):
+    module = passes.traced_layers()
+    ShapeProp(module).propagate(torch.randn(1, 2, 3, 3))
+    with gs.record(keep="drop_norms") as trace:
+        PassManager([passes.drop_norms])(module)
+    assert_red_then_green(trace.find("drop_norms").save_test(path))
+
+
+def test_only_a_saved_test_of_the_same_pass_is_replaced(wrong_sub, path):
+    path.write_text(EXPECTED)
+    wrong_sub.save_test(path)
+    path.write_text(EXPECTED + "def test_mine(): pass")
+    with pytest.raises(gs.GraphscopeError, match="would be lost"):
+        wrong_sub.save_test(path)
+    assert "test_mine" in path.read_text()
+
+
+def test_a_healthy_run_names_the_run_at_fault(path):
+    with gs.record(keep=passes.DropsTheClamp) as trace:
+        for limit in (1e6, 0.0):
+            model = Apply(lambda x, limit=limit: x.clamp(max=limit))
+            passes.DropsTheClamp()(program_of(model).module())
+    healthy, wrong = (step for step in trace.steps if step.name == "DropsTheClamp")
+    assert f"but step {wrong.index}, another run of it, has" in repr(healthy.save_test(path))

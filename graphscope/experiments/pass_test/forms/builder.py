@@ -25,7 +25,7 @@ def with_builder(parts: Parts) -> Built:
         made = fake_mode(header, shape_env=shape_env(header), allow_non_fake_inputs="True")
         mode = f"fake_tensor_mode={made}"
     lines = [
-        parts.inputs_line(small.inputs),
+        *parts.input_lines(small.inputs),
         f"builder = {header.member(PROGRAM_BUILDER, 'ProgramBuilder')}({mode})",
     ]
     for node in small.nodes:
@@ -48,7 +48,7 @@ def _call(parts: Parts, node: fx.Node) -> str:
         raise UnfitFormError(f"ProgramBuilder has no {node.op}")
     label = quoted(parts.label(node))
     if node in small.inputs:
-        return f"builder.placeholder({label}, inputs[{small.inputs.index(node)}])"
+        return f"builder.placeholder({label}, {parts.examples}[{small.inputs.index(node)}])"
     kind = small.weights[node].spec.kind
     return f"builder.placeholder({label}, {parts.weight(node)}, {spell(kind)})"
 

@@ -16,9 +16,9 @@ def shape_env(header: Header) -> str:
     return f"{header.member('torch.fx.experimental.symbolic_shapes', 'ShapeEnv')}()"
 
 
-def propagation(header: Header, *arguments: str) -> str:
+def propagation(header: Header, *arguments: str, inputs: str = "inputs") -> str:
     prop = header.member("torch.fx.passes.fake_tensor_prop", "FakeTensorProp")
-    return f"{prop}({', '.join(arguments)}).propagate(*inputs)"
+    return f"{prop}({', '.join(arguments)}).propagate(*{inputs})"
 
 
 def inference_lines(parts: Parts, has_attributes: bool) -> list[str]:
@@ -34,11 +34,15 @@ def inference_lines(parts: Parts, has_attributes: bool) -> list[str]:
     if has_attributes or options:
         options["allow_non_fake_inputs"] = "True"
     lines = []
-    if "tensor_meta" in parts.variant.named(META):
+    has_values = small.has_meta("val") or small.has_meta("example_value")
+    if not has_values or "tensor_meta" in parts.variant.named(META):
         shape_prop = header.member("torch.fx.passes.shape_prop", "ShapeProp")
         lines.append(f"{shape_prop}(module).propagate(*inputs)")
+    if not has_values:
+        return lines
     if options:
-        lines += [f"mode = {fake_mode(header, **options)}", propagation(header, "module", "mode")]
+        lines.append(f"mode = {fake_mode(header, **options)}")
+        lines.append(propagation(header, "module", "mode", inputs=parts.examples))
         parts.spell.by_class[FakeTensorMode] = "mode"
     else:
         lines.append(propagation(header, "module"))

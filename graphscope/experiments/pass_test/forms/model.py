@@ -65,7 +65,7 @@ def _export(parts: Parts) -> str:
     if DYNAMIC_SIZES not in parts.variant.details:
         return "torch.export.export(Model(), inputs)"
     shapes = parts.spell(tuple(_dynamic_axes(node) for node in parts.small.inputs))
-    return f"torch.export.export(Model(), inputs, dynamic_shapes={shapes})"
+    return f"torch.export.export(Model(), {parts.examples}, dynamic_shapes={shapes})"
 
 
 def _dynamic_axes(node: fx.Node) -> dict[int, Code] | None:
@@ -85,7 +85,7 @@ def _model(parts: Parts) -> Built:
         body = ["super().__init__()", *writer.members]
         lines += indented(["def __init__(self):", *indented(body), ""])
     lines += indented(forward)
-    return Built([parts.inputs_line(small.inputs)], lines, attributes=writer.attributes)
+    return Built(parts.input_lines(small.inputs), lines, attributes=writer.attributes)
 
 
 class _ModelWriter:

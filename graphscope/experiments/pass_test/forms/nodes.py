@@ -11,7 +11,7 @@ from graphscope.experiments.pass_test.spelling import Code, quoted
 
 def node_by_node(parts: Parts) -> Built:
     """A program's weights are inputs like any other."""
-    built = Built([parts.inputs_line(parts.small.placeholders)])
+    built = Built(parts.input_lines(parts.small.placeholders))
     _add_module(parts, built, parts.small.nodes, "graph", "module")
     built.lines += inference_lines(parts, parts.small.has_attributes)
     return built

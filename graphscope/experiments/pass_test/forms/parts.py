@@ -13,7 +13,7 @@ from graphscope.execute import operators
 from graphscope.experiments.pass_test.header import UnwritableError
 from graphscope.experiments.pass_test.small_graph import SmallGraph
 from graphscope.experiments.pass_test.spelling import Spelling
-from graphscope.experiments.pass_test.variant import META, NODE_NAMES, Variant
+from graphscope.experiments.pass_test.variant import DYNAMIC_SIZES, META, NODE_NAMES, Variant
 from graphscope.experiments.pass_test.wrapping import INDENT, WIDTH
 from graphscope.experiments.shrink.source import attribute, tuple_of
 
@@ -47,8 +47,23 @@ class Parts:
         self.keeps_names = NODE_NAMES in variant.details
         self._meant_keys = meant_keys
 
-    def inputs_line(self, inputs: list[fx.Node]) -> str:
-        return f"inputs = {tuple_of([self._value(node) for node in inputs])}"
+    @property
+    def examples(self) -> str:
+        """The variable with the inputs that the graph is traced on."""
+        has_other_sizes = DYNAMIC_SIZES in self.variant.details and self.small.examples
+        return "examples" if has_other_sizes else "inputs"
+
+    def input_lines(self, inputs: list[fx.Node]) -> list[str]:
+        lines = [f"inputs = {tuple_of([self._value(node) for node in inputs])}"]
+        if self.examples != "inputs":
+            examples = [self._example(node, f"inputs[{i}]") for i, node in enumerate(inputs)]
+            lines.append(f"examples = {tuple_of(examples)}")
+        return lines
+
+    def _example(self, node: fx.Node, given: str) -> str:
+        if node not in self.small.examples:
+            return given
+        return f"{given}.new_ones({tuple(self.small.examples[node].shape)})"
 
     def weight(self, node: fx.Node) -> str:
         value = self.held_by(node)
