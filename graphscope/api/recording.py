@@ -1,6 +1,5 @@
 """`record` and `step`: the two context managers."""
 
-import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -22,6 +21,7 @@ from graphscope.formats.paths import StrPath, expanded, for_rank
 from graphscope.model import Recording
 from graphscope.model.collector import collector_paused
 from graphscope.model.notebook import in_notebook
+from graphscope.model.process import process_id
 
 if TYPE_CHECKING:
     from graphscope.capture.steps.instrument import Instrument
@@ -61,7 +61,7 @@ class Record(AbstractContextManager[Trace, None]):
         from graphscope.capture.recorder import Recorder
 
         chosen, kept = self._instruments()
-        self._process = os.getpid()
+        self._process = process_id()
         self._output = Output(self._file, self._source) if self._file else None
         try:
             journal = self._output.journal if self._output else None
@@ -105,7 +105,7 @@ class Record(AbstractContextManager[Trace, None]):
     def _finish(self, trace: Trace, recording: Recording, error: BaseException | None) -> None:
         trace._source = lambda: recording
         # A child that was forked in the block ends here too, and must leave its parent's file.
-        output = self._output if os.getpid() == self._process else None
+        output = self._output if process_id() == self._process else None
         if output:
             output.end()
         interrupted = error is not None and not isinstance(error, Exception | SystemExit)

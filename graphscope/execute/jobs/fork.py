@@ -25,6 +25,7 @@ from graphscope.execute.job import current_job
 from graphscope.execute.jobs import transfer
 from graphscope.execute.jobs.child import crashed, ends_in_time, how_it_ended, prepare_child
 from graphscope.execute.jobs.confinement import confine
+from graphscope.model.process import process_id
 
 T = TypeVar("T")
 
@@ -165,7 +166,7 @@ class _Child:
             self.ended.set()
 
     def _fork(self) -> int:
-        parent = os.getpid()
+        parent = process_id()
         # This waits until no other thread holds the generator's lock, which the child will need.
         torch.default_generator.get_state()
         try:
@@ -176,7 +177,7 @@ class _Child:
                 self._main()
             return pid
         finally:
-            if os.getpid() != parent:
+            if process_id() != parent:
                 os._exit(0)
 
     def _kill(self) -> None:

@@ -17,6 +17,7 @@ from graphscope.execute.jobs import child, transfer
 from graphscope.execute.runtime import log
 from graphscope.execute.runtime.job_file import JobFile
 from graphscope.execute.runtime.jobs import Answer, NoResult, RuntimeJob
+from graphscope.model.process import process_id
 
 TIME_LIMIT = 120.0
 """The seconds for which the runtime may finish no run."""
@@ -69,7 +70,7 @@ def _run_worker(
     job_file: JobFile, jobs_offset: int, answer_file: IO[bytes], log_file: IO[bytes]
 ) -> int | None:
     """Gives its exit status, or None if it was stopped at the deadline."""
-    arguments = [child.__file__, os.getpid(), jobs_offset, TIME_LIMIT, *sys.path]
+    arguments = [child.__file__, process_id(), jobs_offset, TIME_LIMIT, *sys.path]
     command = [sys.executable, "-c", _START, *map(str, arguments)]
     worker = subprocess.Popen(
         command,
