@@ -53,4 +53,5 @@ def test_verify_checks_values(shell):
 def test_a_wrong_first_line_runs_nothing(line, shell, capsys):
     shell.run_cell(f"%%graphscope {line}\nran = True")
     assert "ran" not in shell.user_ns
-    assert "write %%graphscope [--verify] [--profile] [NAME]" in capsys.readouterr().err
+    usage = "write %%graphscope [--verify] [--profile] [--keep PASS] [NAME]"
+    assert usage in capsys.readouterr().err

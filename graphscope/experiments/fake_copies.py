@@ -14,10 +14,7 @@ Memo: TypeAlias = dict[int, Any]
 def fake_copy(fake: FakeTensor, memo: Memo) -> torch.Tensor:
     """Views of one fake storage stay so: Inductor's passes tell aliases by that."""
     mode = mode_copy(fake.fake_mode, memo)
-    if mode is fake.fake_mode:
-        twin = fake.detach()
-    else:
-        twin = _in_mode(fake, mode, memo)
+    twin = fake.detach() if mode is fake.fake_mode else _in_mode(fake, mode, memo)
     for name in ("constant", "_is_param"):
         if hasattr(fake, name):
             setattr(twin, name, copy.deepcopy(getattr(fake, name), memo))

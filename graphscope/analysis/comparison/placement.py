@@ -8,7 +8,6 @@ from graphscope.analysis.comparison.pairing import MethodPair, ResultPair
 from graphscope.analysis.facts.delegation import is_op
 from graphscope.analysis.figures import MethodFacts
 from graphscope.analysis.programs import part
-from graphscope.analysis.reports.sections import has_answer
 from graphscope.analysis.reports.tables import UNKNOWN, Cell, Table, TableRow, owned_table
 from graphscope.model import Graph
 
@@ -86,8 +85,7 @@ def placement_rows(results: Iterable[ResultPair]) -> list[PlacementRow]:
     rows: list[PlacementRow] = []
     for result in results:
         for pair in result.methods:
-            if any(map(has_answer, pair.sides)):
-                rows += _rows_of(pair)
+            rows += _rows_of(pair)
     return rows
 
 
