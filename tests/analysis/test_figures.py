@@ -365,15 +365,3 @@ def test_a_method_that_one_file_lacks_is_named_and_marked(tmp_path):
     comparison = gs.compare(one, reopened(lower(methods).to_executorch(), tmp_path))
     assert "forward is only in A." in [row.message for row in comparison.differences]
     assert "| decode (only in B) |" in str(comparison.summary).replace("\\", "")
-
-
-@pytest.mark.slow
-def test_a_pass_on_one_method_of_several_adds_no_model():
-    from executorch.exir import to_edge
-    from executorch.exir.passes.constant_prop_pass import constant_prop_pass
-
-    with gs.record() as trace:
-        edge = to_edge({name: export(nn.Linear(2, 2), (torch.ones(1, 2),)) for name in "ab"})
-        for name in "aba":
-            constant_prop_pass(edge.exported_program(name))
-    assert [(row.model, row.method) for row in trace.figures] == [("Linear", "a"), ("Linear", "b")]

@@ -217,7 +217,6 @@ def _possible_ends(timeline: Timeline, finished: set[int]) -> list[Step]:
     around_file = {outer for index in finished for outer in timeline.ancestors(index)}
     finishing = _by_program(timeline, (timeline.steps[index] for index in finished))
     with_round = {outer for step in timeline.rounds for outer in timeline.around(step.index)}
-    outermost = _by_program(timeline, timeline.children(None))
 
     def may_end(step: Step) -> bool:
         if step.index in finished:
@@ -228,24 +227,11 @@ def _possible_ends(timeline: Timeline, finished: set[int]) -> list[Step]:
             return True
         if step.parent is not None:
             return False
-        ancestry = Ancestry(timeline, step, step.method)
         # A pass on the graph of a finished program changes no file.
-        return not (ancestry.among(finishing) or _edits_one_method(step, ancestry, outermost))
+        return not Ancestry(timeline, step, step.method).among(finishing)
 
     ended = (step for step, side in timeline.boundaries if side == "after" and step.after)
     return [step for step in ended if may_end(step)]
-
-
-def _edits_one_method(step: Step, ancestry: Ancestry, outermost: StepsByProgram) -> bool:
-    """Passes on one method of a program of several make no model of their own."""
-    if step.method is None or _after(step).methods:
-        return False
-    for earlier in reversed(ancestry.among(outermost)):
-        if earlier.after is not None and earlier.after.methods:
-            return True
-        if earlier.kind not in ("pass", "unattributed"):
-            return False
-    return False
 
 
 def _after(step: Step) -> Graph:
