@@ -12,6 +12,7 @@ from graphscope import formats
 from graphscope.analysis import rules
 from graphscope.analysis.facts.passes import skipped_names
 from graphscope.analysis.wording import NO_STEPS
+from graphscope.api.exception_notes import add_note
 from graphscope.api.keeping import Keep, Kept, unmatched, wanted_steps
 from graphscope.api.saving import Saved, save_trace
 from graphscope.api.skip import note_skipped
@@ -123,9 +124,7 @@ class Record(AbstractContextManager[Trace, None]):
             with collector_paused():
                 summarized = trace._analysis.with_summary()
                 if isinstance(error, Exception):
-                    _add_note(
-                        error, rules.exception_note(trace._analysis, trace._analysis.findings)
-                    )
+                    add_note(error, rules.exception_note(trace._analysis, trace._analysis.findings))
                     note_skipped(error, skipped_names(trace._analysis.steps))
         except Exception as fault:  # noqa: BLE001 - recording never raises into the user's code
             self.faults.append(f"could not analyse the trace: {fault!r}")
@@ -159,14 +158,6 @@ class _UsersRecord(Record):
                 messages += unmatched(self._keep, trace._source())
             for message in messages:
                 _warn(f"graphscope: {message}")
-
-
-def _add_note(error: Exception, note: str | None) -> None:
-    """An exception that leaves several nested recordings gets the note once."""
-    if note is not None:
-        notes = vars(error).setdefault("__notes__", [])
-        if note not in notes:
-            notes.append(note)
 
 
 def _warn(message: str) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from graphscope.analysis.facts.passes import skip_note
 from graphscope.analysis.wording import listed
+from graphscope.api.exception_notes import add_note
 from graphscope.api.naming import not_found
 from graphscope.model import GraphscopeError
 from graphscope.model.errors import NotFoundError
@@ -55,11 +56,8 @@ class _SkipBlock(AbstractContextManager[None, None]):
 
 
 def note_skipped(error: Exception, names: list[str]) -> None:
-    """An exception that leaves both a block and a recording gets the note once."""
     if names and not isinstance(error, GraphscopeError):
-        notes = vars(error).setdefault("__notes__", [])
-        if (note := skip_note(names)) not in notes:
-            notes.append(note)
+        add_note(error, skip_note(names))
 
 
 def _require_all_skipped(block: "Skip") -> None:

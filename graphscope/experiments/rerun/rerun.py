@@ -20,7 +20,7 @@ from graphscope.experiments.stored_weights import StoredWeights
 from graphscope.model import Check, Recording
 from graphscope.verify import instruments
 
-_UNCHANGED = "the graph and its weights are unchanged"
+_UNCHANGED = "the graph is unchanged, so it was not run"
 
 
 @dataclass(frozen=True, slots=True)

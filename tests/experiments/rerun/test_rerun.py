@@ -254,7 +254,7 @@ def test_a_class_is_set_up_as_the_recorded_pass_was():
 def test_a_fix_that_leaves_the_graph_alone_is_the_same(wrong):
     again = wrong.find("SubToAdd").rerun(lambda module: None)
     assert [(check.outcome, check.detail) for check in again.checks] == [
-        ("same", "the graph and its weights are unchanged")
+        ("same", "the graph is unchanged, so it was not run")
     ]
 
 
