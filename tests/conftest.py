@@ -1,6 +1,7 @@
 """What every test shares: seeded properties, the recorded cases, and the watch for gaps."""
 
 import functools
+import gc
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,6 +26,22 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "recorded" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """By now torch is imported. Each full collection would spend half a second on its objects."""
+    gc.collect()
+    gc.freeze()
+    # At Python's own threshold, a tenth of the suite's time goes to collecting.
+    gc.set_threshold(50_000)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _survivors_frozen():
+    """What outlives a file's tests is an import or a recorded case, and stays to the end."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
