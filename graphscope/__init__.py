@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 from graphscope.api.comparison import Comparison
 from graphscope.api.diff import Diff
 from graphscope.api.findings import Finding
+from graphscope.api.fix import Fix, Fixes
 from graphscope.api.functions import compare, diff, load, show, snapshot
+from graphscope.api.improve import improve
 from graphscope.api.own_rules import rule
 from graphscope.api.recording import record, step
 from graphscope.api.repro import Repro, shrink
@@ -35,6 +37,8 @@ __all__ = [
     "Diff",
     "Explorer",
     "Finding",
+    "Fix",
+    "Fixes",
     "GraphscopeError",
     "History",
     "Node",
@@ -47,6 +51,7 @@ __all__ = [
     "Trace",
     "compare",
     "diff",
+    "improve",
     "load",
     "record",
     "rule",

@@ -1,4 +1,4 @@
-"""Runs the Python examples of the README and of every page of the manual."""
+"""Runs the Python examples of the README and the manual, and follows their links."""
 
 import linecache
 import re
@@ -14,7 +14,9 @@ import graphscope as gs
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [README, *MANUAL]
 READERS = {
     "svg": ElementTree.parse,
     "gscope": gs.load,
@@ -51,7 +53,7 @@ def test_the_examples_of_a_page_run(page, trace, tmp_path, monkeypatch, capsys):
     model, inputs = conv_net()
     given = {"gs": gs, "torch": torch, "model": model, "inputs": inputs, "trace": trace}
     # The README's example must stand alone.
-    names = {"__name__": "example", **({} if page.name == "README.md" else given)}
+    names = {"__name__": "example", **({} if page == README else given)}
     for number, example in enumerate(examples(page)):
         # As in a notebook, the source of an example's classes can be read.
         name = f"<{page.name} {number}>"
@@ -64,7 +66,33 @@ def test_the_examples_of_a_page_run(page, trace, tmp_path, monkeypatch, capsys):
         READERS[suffix](tmp_path / name)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.S | re.M)
+
+
+def anchors(page):
+    """The names that GitHub gives to the headings of a page."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    return re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page))
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    if not target.exists():
+        return False
+    return not anchor or anchor in anchors(target)
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_the_links_of_a_page_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert [link for link in links(page) if not leads_somewhere(page, link)] == []
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {ROOT / link.partition("#")[0] for link in links(README)}
+    assert [page.name for page in MANUAL if page not in linked] == []

@@ -26,6 +26,7 @@ ENDINGS = {
     "10-compile": ["values-changed", "divide_to_multiply", "mul_tensor"],
     "11-export-to-device": ["portable_ops_lib", "to_executorch against the eager model: same"],
     "12-fix-a-pass": ["Value check: same", "1 passed"],
+    "13-int8-within-budget": ["fixed.gscope: passed", "Exit status: 0"],
 }
 
 

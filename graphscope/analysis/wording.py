@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from graphscope.analysis.timeline import Timeline
-from graphscope.model import Layer, Step
+from graphscope.model import Accuracy, Layer, Step
 
 NAMED = 4
 NO_STEPS = (
@@ -84,5 +84,15 @@ def decibels(ratio: float) -> str:
     return f"{ratio:.1f} dB"
 
 
+def ranked_on(accuracy: Accuracy) -> str:
+    """Ends a sentence on what a layer costs the output. Empty if that is of all batches."""
+    if accuracy.ranked_on is None:
+        return ""
+    if accuracy.ranked_on == 1:
+        return " on the worst batch"
+    return f" on the {accuracy.ranked_on} worst batches"
+
+
 def layer_ratios(layer: Layer) -> str:
-    return f"{decibels(layer.own_sqnr)} alone, {decibels(layer.sqnr)} accumulated"
+    own = f"{decibels(layer.own_sqnr)} alone, {decibels(layer.sqnr)} accumulated"
+    return own if layer.alone is None else f"{decibels(layer.alone)} at the output; {own}"

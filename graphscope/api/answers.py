@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from graphscope.analysis.analysis import Analysis
+from graphscope.analysis.facts.accuracy import costliest_first
 from graphscope.analysis.facts.by_source import DelegationRow
 from graphscope.analysis.facts.memory import Scratch
 from graphscope.analysis.facts.results import Owner
@@ -29,6 +30,10 @@ class AccuracyRow:
     sqnr: float
     own_sqnr: float
     cause: str | None
+    output_sqnr: float | None
+    """With only this layer quantized. None if that was not tried."""
+    rank: int
+    """1 for the layer that costs the output most."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +81,7 @@ def delegation(analysis: Analysis) -> list[DelegationRow]:
 def accuracy(analysis: Analysis) -> list[AccuracyRow]:
     rows = []
     for facts in analysis.methods:
+        ranks = {named: rank for rank, named in enumerate(costliest_first(facts.layers), 1)}
         for named in facts.layers:
             row = AccuracyRow(
                 model=facts.owner.model,
@@ -85,6 +91,8 @@ def accuracy(analysis: Analysis) -> list[AccuracyRow]:
                 sqnr=named.layer.sqnr,
                 own_sqnr=named.layer.own_sqnr,
                 cause=named.layer.cause,
+                output_sqnr=named.layer.alone,
+                rank=ranks[named],
             )
             rows.append(row)
     return _answer(analysis, "accuracy", rows)

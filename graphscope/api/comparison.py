@@ -85,19 +85,8 @@ class Comparison(Explorable):
         return compared_overview(self._alignment, self._disparities)
 
     def _content(self) -> "Content":
-        from graphscope.explorer.content import Content
-
-        alignment = self._alignment
-        numbered = enumerate(alignment.pairs)
-        return Content(
-            alignment.analysis,
-            alignment.first_difference,
-            sides=("A", "B"),
-            tables=(placement_table(alignment.results),),
-            on_overview=bool(self._overview.alerts) or alignment.file_side is not None,
-            compared=self._overview,
-            one_sided=frozenset(position for position, pair in numbered if not (pair.a and pair.b)),
-        )
+        on_overview = bool(self._overview.alerts) or self._alignment.file_side is not None
+        return compared_content(self._alignment, self._overview, on_overview)
 
     def __repr__(self) -> str:
         position = self._alignment.first_difference
@@ -105,6 +94,22 @@ class Comparison(Explorable):
             return f"<Comparison: {verdict(self._alignment, self._disparities)}>"
         name = self._alignment.analysis.steps[position].name
         return visible(f"<Comparison: first differs at {name}>")
+
+
+def compared_content(alignment: Alignment, overview: Overview, on_overview: bool) -> "Content":
+    from graphscope.explorer.content import Content
+
+    numbered = enumerate(alignment.pairs)
+    first, second = (name.capitalize() for name in alignment.sides.names)
+    return Content(
+        alignment.analysis,
+        alignment.first_difference,
+        sides=(first, second),
+        tables=(placement_table(alignment.results, alignment.sides),),
+        on_overview=on_overview,
+        compared=overview,
+        one_sided=frozenset(position for position, pair in numbered if not (pair.a and pair.b)),
+    )
 
 
 def alignment_of(comparison: Comparison) -> Alignment:

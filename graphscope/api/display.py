@@ -19,6 +19,8 @@ Expand: TypeAlias = Literal["auto", "all"]
 Row = TypeVar("Row")
 
 MOST_ROWS_SHOWN = 200
+PLAIN_TEXT = "tex2jax_ignore mathjax_ignore"
+"""These classes keep MathJax from reading dollar signs in users' text as formulas."""
 
 
 class Explorable(ABC):
@@ -46,22 +48,21 @@ class Rows(list[Row], Generic[Row]):
         self._table = table
 
     def _repr_html_(self) -> str:
-        table = self._table()
-        if not table.rows:
-            return f"<p>{escape(table.advice or table.unknown or f'{table.title}: none.')}</p>"
-        head = _html_row("th", table.columns)
-        shown = table.rows[:MOST_ROWS_SHOWN]
-        body = "".join(_html_row("td", (cell.text for cell in row.cells)) for row in shown)
-        # The class keeps MathJax from reading dollar signs in users' text as formulas.
-        html = (
-            '<table class="tex2jax_ignore mathjax_ignore">'
-            f"<thead>{head}</thead><tbody>{body}</tbody></table>"
-        )
-        if more := len(table.rows) - len(shown):
-            html += f"<p>… and {more} more.</p>"
-        if table.unknown:
-            html += f"<p>{escape(table.unknown)}</p>"
-        return html
+        return html_table(self._table())
+
+
+def html_table(table: Table) -> str:
+    if not table.rows:
+        return f"<p>{escape(table.advice or table.unknown or f'{table.title}: none.')}</p>"
+    head = _html_row("th", table.columns)
+    shown = table.rows[:MOST_ROWS_SHOWN]
+    body = "".join(_html_row("td", (cell.text for cell in row.cells)) for row in shown)
+    html = f'<table class="{PLAIN_TEXT}"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    if more := len(table.rows) - len(shown):
+        html += f"<p>… and {more} more.</p>"
+    if table.unknown:
+        html += f"<p>{escape(table.unknown)}</p>"
+    return html
 
 
 def tabulated(title: str, rows: list[Row], advice: str = "") -> list[Row]:

@@ -2,23 +2,25 @@
 
 from contextlib import closing
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from graphscope import formats
-from graphscope.analysis.analysis import Analysis
 from graphscope.api.own_rules import analysis_with_rules
 from graphscope.model import Finding, Recording
+
+if TYPE_CHECKING:
+    from graphscope.explorer.content import Content
 
 _NO_MESSAGE = "The message of this finding is left out, since the trace was saved without source."
 
 
-def offline_page(analysis: Analysis) -> str:
+def offline_page(content: "Content") -> str:
     """Shows a progress bar once it has taken a while."""
     from graphscope.capture.steps.progress import Progress
-    from graphscope.explorer.content import Content
     from graphscope.explorer.offline.page import page
 
     with closing(Progress(total=100)) as progress:
-        return page(Content(analysis), lambda percent: progress.show(percent, "writing the page"))
+        return page(content, lambda percent: progress.show(percent, "writing the page"))
 
 
 def without_source(recording: Recording) -> Recording:

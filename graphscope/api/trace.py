@@ -256,8 +256,10 @@ class Trace(Explorable):
 
     def to_html(self, path: StrPath, *, source: bool = True) -> None:
         """Writes one page that shows the trace offline. `source` is as for `save`."""
-        analysis = self._analysis if source else Analysis(self._shareable(source))
-        formats.write_atomically(path, offline_page(analysis).encode())
+        from graphscope.explorer.content import Content
+
+        page = offline_page(Content(shared_analysis(self, source)))
+        formats.write_atomically(path, page.encode())
 
     @property
     def _analysis(self) -> Analysis:
@@ -338,6 +340,11 @@ class _Rerun(Trace):
 def analysis_of(trace: Trace) -> Analysis:
     """What has been worked out about a trace, for graphscope's own command line and reports."""
     return trace._analysis
+
+
+def shared_analysis(trace: Trace, source: bool) -> Analysis:
+    """What a page for others shows of a trace."""
+    return trace._analysis if source else Analysis(trace._shareable(source))
 
 
 def _stage_names(analysis: Analysis) -> str:

@@ -1,11 +1,20 @@
 """The commands and their options."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any, NoReturn
 
+from graphscope.analysis.budgets.gates import BYTES, DELEGATES, RAM, SQNR, Gate
+from graphscope.model import GraphscopeError
 from graphscope.model.text import visible
 
 _FILE = "a .gscope, .pte, .pt2 or ETRecord file"
+_BUDGETS = (
+    ("--max-bytes", BYTES, "SIZE", "for each program's .pte and .ptd files, such as 2MB"),
+    ("--max-ram", RAM, "SIZE", "for each method's arenas and its delegates' scratch"),
+    ("--max-delegates", DELEGATES, "N", "for each method"),
+    ("--min-sqnr", SQNR, "DB", "for each method's output; it needs a trace with --verify"),
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,6 +44,13 @@ def _add_command(commands: Any, name: str, summary: str, more: str = "") -> argp
         name, help=summary, description=description
     )
     return command
+
+
+def _file_name(text: str) -> str:
+    """A shell gives an empty one for a variable that is not set."""
+    if not text:
+        raise argparse.ArgumentTypeError("the name of the file is empty")
+    return text
 
 
 def _add_no_source(command: argparse.ArgumentParser) -> None:
@@ -71,6 +87,46 @@ def _add_record(commands: Any) -> None:
     )
 
 
+def _add_check(commands: Any) -> argparse.ArgumentParser:
+    check = _add_command(
+        commands,
+        "check",
+        "print the findings, or hold the file to budgets and to a baseline",
+        "With a budget or a baseline it prints Markdown for a pull request. The exit status is 1 "
+        "for an error, a broken budget, a figure that is worse than the baseline's, or a new "
+        "warning. Failing those, it is 2 if something could not be checked.",
+    )
+    check.add_argument(
+        "--baseline", type=_file_name, metavar="OLD", help="the file of an earlier run"
+    )
+    for option, gate, metavar, words in _BUDGETS:
+        check.add_argument(option, dest=gate.key, type=_type_of(gate), metavar=metavar, help=words)
+    check.add_argument(
+        "--rule",
+        dest="rules",
+        action="append",
+        default=[],
+        metavar="MODULE:FUNCTION",
+        help="apply a rule of your own too; may be given several times",
+    )
+    return check
+
+
+def _type_of(gate: Gate) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            return gate.unit.parse(text)
+        except GraphscopeError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return parse
+
+
+def budgets_in(options: argparse.Namespace) -> dict[Gate, float]:
+    given = {gate: getattr(options, gate.key) for _, gate, _, _ in _BUDGETS}
+    return {gate: budget for gate, budget in given.items() if budget is not None}
+
+
 def _add_readers(commands: Any) -> None:
     """The commands that read a file."""
     steps = _add_command(
@@ -98,12 +154,7 @@ def _add_readers(commands: Any) -> None:
     compare.add_argument("b", metavar="B", help="the new run")
     compare.add_argument("--markdown", action="store_true", help="print Markdown for one model too")
 
-    check = _add_command(
-        commands,
-        "check",
-        "print the findings",
-        "The exit status is 1 if one is an error, and 2 if the trace was not checked whole.",
-    )
+    check = _add_check(commands)
 
     report = _add_command(commands, "report", "print the overview as Markdown")
     report.add_argument(
@@ -117,7 +168,7 @@ def _add_readers(commands: Any) -> None:
     )
 
     for reader in (steps, diff, html, check, report):
-        reader.add_argument("file", metavar="FILE", help=_FILE)
+        reader.add_argument("file", type=_file_name, metavar="FILE", help=_FILE)
     for printer in (steps, diff, compare, check, report):
         printer.add_argument("--json", action="store_true", help="print JSON")
     _add_no_source(html)

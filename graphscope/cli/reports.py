@@ -9,7 +9,7 @@ from graphscope.analysis.reports.parts import Overview
 from graphscope.analysis.reports.text import Line, diff_lines
 from graphscope.analysis.reports.unanswered import ADVICE
 from graphscope.api.trace import Trace, analysis_of
-from graphscope.cli.check import findings_data
+from graphscope.cli.findings import findings_data
 from graphscope.cli.inputs import load_trace, tell_gaps
 from graphscope.cli.operators import say_operators
 from graphscope.cli.outputs import output_path

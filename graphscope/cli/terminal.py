@@ -8,6 +8,8 @@ from typing import TextIO
 
 from graphscope.model.text import visible
 
+FAILED = 1
+"""The exit status of a check that found a fault."""
 BAD_INPUT = 2
 """The exit status that goes with a line on what was wrong."""
 

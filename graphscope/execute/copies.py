@@ -133,7 +133,7 @@ def identical(first: torch.Tensor, second: torch.Tensor) -> bool:
     """Whether two tensors hold the very same elements, NaN included."""
     if first.dtype != second.dtype or first.shape != second.shape:
         return False
-    if is_traceable_wrapper_subclass(first):
+    if is_traceable_wrapper_subclass(first) or is_traceable_wrapper_subclass(second):
         if type(first) is not type(second):
             return False
         inner_names, _ = first.__tensor_flatten__()

@@ -57,6 +57,11 @@ class Batches:
     """`3 batches of data=`, `4 calibration batches`, `the example`."""
 
 
+def holds_nan(value: Any) -> bool:
+    tensors = (leaf for leaf in pytree.tree_leaves(value) if torch.is_tensor(leaf))
+    return any(bool(tensor.isnan().any()) for tensor in tensors)
+
+
 def copied(value: Any) -> Any:
     return pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), value)
 

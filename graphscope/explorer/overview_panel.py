@@ -2,10 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 from graphscope.analysis.reports.markdown import markdown
 from graphscope.analysis.reports.overlays import TOPICS
-from graphscope.analysis.reports.parts import Alert, Card, Chart, Excerpt, Overview, Section
+from graphscope.analysis.reports.parts import (
+    Alert,
+    Card,
+    Chart,
+    Excerpt,
+    FixHead,
+    Overview,
+    Plot,
+    Section,
+)
 from graphscope.analysis.reports.tables import Cell, Table
 from graphscope.drawing.svg import charts
 from graphscope.drawing.svg.overview import paint_overview
@@ -13,14 +23,12 @@ from graphscope.explorer.content import Content
 from graphscope.explorer.spans import Json, Span, clipped
 from graphscope.explorer.tables import cell_span
 
-_SIDES = {"A": "before", "B": "after"}
-"""In a comparison, each step leads from A's graph to B's."""
-
 
 def overview_panel(content: Content, overview: Overview) -> Json:
     return {
         "title": overview.title,
         "facts": overview.facts,
+        "fix": _fix_head(content, overview.fix) if overview.fix else None,
         "alerts": [_alert(alert) for alert in overview.alerts],
         "firstDiff": _excerpt(overview.first_diff) if overview.first_diff else None,
         "figures": _figures(overview.figures) if overview.figures else None,
@@ -29,6 +37,20 @@ def overview_panel(content: Content, overview: Overview) -> Json:
         "measured": _measured_steps(content),
         "markdown": markdown(overview),
         "svg": paint_overview(overview),
+    }
+
+
+def _fix_head(content: Content, head: FixHead) -> Json:
+    return {
+        "sentence": head.sentence,
+        "detail": head.detail,
+        "changes": _figures(head.table),
+        "outcomes": [change.outcome for change in head.changes],
+        "note": head.note,
+        "links": [(label, cell_span(step)) for label, step in head.links],
+        "code": head.code,
+        # Each point tells of itself on hover, so the rows stay folded.
+        "search": _card(content, replace(head.search, shown=0)) if head.search else None,
     }
 
 
@@ -76,8 +98,9 @@ def _section(content: Content, section: Section) -> Json:
 def _card(content: Content, card: Card) -> Json:
     def span(cell: Cell) -> Span:
         """A step that one side lacks shows its own edit, and so has the result as its After."""
-        is_own_edit = cell.step in content.one_sided
-        return cell_span(cell, "after" if is_own_edit else _SIDES.get(card.side))
+        if card.side is None:
+            return cell_span(cell)
+        return cell_span(cell, "after" if cell.step in content.one_sided else card.side.graph)
 
     rows = []
     for row in card.rows:
@@ -85,21 +108,24 @@ def _card(content: Content, card: Card) -> Json:
         rows.append((cells, row.share, row.hot))
     return {
         "topic": card.topic,
-        "side": card.side,
+        "title": card.title,
+        "side": card.side.name if card.side else "",
         "headline": card.headline,
         "caption": card.caption,
         "chart": _chart(card.chart, span) if card.chart else None,
         "rows": rows,
         "shown": len(card.first_rows),
         "note": card.note,
+        "hint": card.hint,
     }
 
 
-def _chart(chart: Chart, span: Callable[[Cell], Span]) -> Json:
+def _chart(chart: Chart | Plot, span: Callable[[Cell], Span]) -> Json:
+    marks = chart.marks if isinstance(chart, Chart) else ()
     return {
         "name": chart.name,
         "height": charts.height(chart),
         "svg": charts.paint_chart(chart, links=True),
         # A mark's words are in its tooltip already.
-        "links": [span(mark.about._replace(text="·")) for mark in chart.marks],
+        "links": [span(mark.about._replace(text="·")) for mark in marks],
     }

@@ -1,8 +1,11 @@
 """The static picture that stands for an explorer in a reopened or exported notebook."""
 
 from base64 import b64encode
+from dataclasses import replace
 from html import escape
 
+from graphscope.analysis.reports.parts import Overview
+from graphscope.drawing.svg.overview import paint_overview
 from graphscope.drawing.view import View
 from graphscope.explorer import pictures
 from graphscope.explorer.content import Content
@@ -23,10 +26,18 @@ def static_picture(content: Content, step: int, picture: Json, model_id: str) ->
     svg = _svg(picture)
     if len(svg) > MOST_BYTES:
         svg = _svg(pictures.picture(content, graphs, "diff", View(expand="none")))
-    return static_html(svg, content.label(graphs.step), model_id)
+    return _static_html(svg, content.label(graphs.step), model_id)
 
 
-def static_html(svg: bytes, name: str, model_id: str) -> str:
+def static_overview(overview: Overview, model_id: str) -> str:
+    """If the cards of a Fix make it too large, its table, its plot and its code are enough."""
+    svg = paint_overview(overview).encode()
+    if len(svg) > MOST_BYTES and overview.fix:
+        svg = paint_overview(replace(overview, sections=())).encode()
+    return _static_html(svg, "Overview", model_id)
+
+
+def _static_html(svg: bytes, name: str, model_id: str) -> str:
     """An `img` shows in an untrusted notebook too, unlike an SVG output."""
     label = escape(name)
     image = (

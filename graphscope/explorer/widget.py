@@ -14,7 +14,6 @@ import traitlets
 from graphscope.analysis.reports.overlays import TOPICS
 from graphscope.analysis.wording import EMPTY_TRACE
 from graphscope.drawing.draw import warm
-from graphscope.drawing.svg.overview import paint_overview
 from graphscope.drawing.view import View
 from graphscope.explorer import lifetime
 from graphscope.explorer.content import Content
@@ -22,7 +21,7 @@ from graphscope.explorer.messages import encode, reply
 from graphscope.explorer.opening import first_node, first_step, opening, opens_on_overview
 from graphscope.explorer.pictures import picture
 from graphscope.explorer.spans import Json
-from graphscope.explorer.static_picture import static_html, static_picture
+from graphscope.explorer.static_picture import static_overview, static_picture
 from graphscope.explorer.step_graphs import Mode, Selection, StepGraphs, either
 from graphscope.model import GraphscopeError
 
@@ -136,7 +135,7 @@ class Explorer(anywidget.AnyWidget):  # type: ignore[misc]
             publish(*self._repr_mimebundle_())
         # A reopened notebook shows none of a widget's fallbacks, so this is an output of its own.
         if overview:
-            html = static_html(paint_overview(overview).encode(), "Overview", self._id)
+            html = static_overview(overview, self._id)
         elif self._prepared is not None:
             html = static_picture(self._content, self.step, self._prepared.picture, self._id)
         else:

@@ -18,9 +18,11 @@ class Layer:
     """The same, with it alone quantized and float inputs."""
     cause: str | None = None
     alone: float | None = None
-    """Of the model's output, with it alone quantized. Measured only for a suspect."""
+    """Of the model's output, with it alone quantized. None if that was not tried."""
     without: float | None = None
-    """Of the model's output, with it and every worse suspect left in float."""
+    """Of the model's output, with it and every layer of a lower `alone` left in float."""
+    group: int | None = None
+    """Equal for costly layers that round one tensor, so that only all of them in float help."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,3 +36,5 @@ class Accuracy:
     why_not: str = ""
     inputs: str = ""
     """What it was measured on, in graphscope's own words: `3 calibration batches`."""
+    ranked_on: int | None = None
+    """On how many of the worst batches `alone` was measured. None for all."""

@@ -59,6 +59,8 @@ class Check:
     """
     in_pytorch: bool = False
     """For `final`: the last graph that runs in PyTorch stood in for the program."""
+    example_sqnr: float | None = None
+    """For a `final` check that is `quantized`: as `sqnr`, but on the export's example alone."""
 
     @property
     def description(self) -> str:

@@ -21,10 +21,10 @@ def code_of(package: str, what: str) -> Iterator[None]:
     except BaseException as error:
         if not package or isinstance(error, KeyboardInterrupt):
             raise
-        raise PackageError(f"{what} of the package {package} failed: {_reason(error)}") from error
+        raise PackageError(f"{what} of the package {package} failed: {reason_of(error)}") from error
 
 
-def _reason(error: BaseException) -> str:
+def reason_of(error: BaseException) -> str:
     with suppress(Exception, SystemExit):  # Printing an exception runs its author's code.
         return f"{type(error).__name__}: {str(error)[:_MAX_MESSAGE]}"
     return type(error).__name__

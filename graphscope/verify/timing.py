@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import torch
 
 from graphscope.capture.steps.instrument import Call, Live
+from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs, example_inputs, laid_out, user_inputs
 from graphscope.execute.isolation import isolated
-from graphscope.execute.runtime.app_memory import why_it_needs_the_app
 from graphscope.execute.runtime.instructions import with_leading_jumps
 from graphscope.execute.runtime.job_file import JobFile, StoredProgram
 from graphscope.execute.runtime.jobs import (
@@ -22,6 +22,7 @@ from graphscope.execute.runtime.jobs import (
     Times,
 )
 from graphscope.execute.runtime.process import run_in_runtime
+from graphscope.execute.runtime.runnable import only_ptd, why_it_needs_the_app
 from graphscope.model import FrozenDict, Metric, Pte, Recording
 from graphscope.model.metric import SECONDS, Runs, Sizes, within
 from graphscope.model.pte import HOST, RUN_TIME, TIME
@@ -87,13 +88,14 @@ class TimeInstrument:
             self._methods.used(method, side.live.graph)
 
     def _add_program(self, call: Call, manager: Any) -> None:
-        program = self._store(manager)
+        try:
+            program = self._store(manager)
+        except UnrunnableError as error:
+            for name in manager.methods:
+                self._not_tried[_Timed(call.index, name)] = NoResult(error.reason)
+            return
         for name in sorted(manager.methods):
             timed = _Timed(call.index, name)
-            if program is None:
-                reason = "its weights are spread over several external files"
-                self._not_tried[timed] = NoResult(reason)
-                continue
             if needed := why_it_needs_the_app(manager, name):
                 self._not_tried[timed] = NoResult(needed)
                 continue
@@ -104,8 +106,7 @@ class TimeInstrument:
             inputs = self._file.add_value(laid_out(values, nodes))
             self._jobs[timed] = TimeMethod(RunMethod(program, name, inputs))
 
-    def _store(self, manager: Any) -> StoredProgram | None:
-        """None if it needs more files of weights than the runtime's bindings take."""
+    def _store(self, manager: Any) -> StoredProgram:
         from executorch.exir import ExecutorchBackendConfig
         from executorch.exir._serialize._serialize import serialize_for_executorch
 
@@ -114,10 +115,9 @@ class TimeInstrument:
         pte, ptds = serialize_for_executorch(
             emitted, ExecutorchBackendConfig(), manager._data_serializer, manager._named_data
         )
-        if len(ptds) > 1:
-            return None
-        stored = [self._file.add_serialized(file) for file in (pte, *ptds.values())]
-        return StoredProgram(*stored)
+        ptd = only_ptd(ptds)
+        stored_ptd = None if ptd is None else self._file.add_serialized(ptd)
+        return StoredProgram(self._file.add_serialized(pte), stored_ptd)
 
 
 def _may_bring_inputs(call: Call) -> bool:

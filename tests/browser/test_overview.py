@@ -1,5 +1,6 @@
 """The overview and its overlays, in JupyterLab and on the offline page."""
 
+from contextlib import nullcontext
 from xml.etree import ElementTree
 
 import pytest
@@ -9,9 +10,11 @@ from playwright.sync_api import expect
 from torch import nn
 
 import graphscope as gs
+from graphscope.api.fix import Fix
+from tests.api.fix_facts import WITH_A_SEARCH
 from tests.browser import lab
 from tests.browser.controls import button, current_step, go_to, graph, inspector, node
-from tests.cases import questions
+from tests.cases import fixes, questions
 
 pytestmark = pytest.mark.slow
 
@@ -37,14 +40,25 @@ def several():
 
 
 @pytest.fixture(scope="module")
-def session(browser, tmp_path_factory, trace, several):
+def fix():
+    return Fix(WITH_A_SEARCH, *fixes.with_and_without_idle_copies(), nullcontext)
+
+
+@pytest.fixture(scope="module")
+def session(browser, tmp_path_factory, trace, several, fix):
     folder, permissions = tmp_path_factory.mktemp("lab"), ["clipboard-read", "clipboard-write"]
     with lab.open_notebook(browser, folder, permissions=permissions) as notebook:
         notebook.execute("import graphscope as gs")
-        for name, recorded in (("trace", trace), ("several", several)):
+        traces = {"trace": trace, "several": several, "before": fix.before, "after": fix.after}
+        for name, recorded in traces.items():
             path = folder / f"{name}.gscope"
             recorded.save(path)
             notebook.execute(f"{name} = gs.load({str(path)!r})")
+        notebook.execute(
+            "from graphscope.api.fix import Fix\n"
+            "from tests.api.fix_facts import WITH_A_SEARCH\n"
+            "fix = Fix(WITH_A_SEARCH, before, after, None)"
+        )
         yield notebook
         assert [error for error in notebook.errors if "blob:" in error] == []
 
@@ -190,7 +204,7 @@ def test_a_card_unfolds_all_its_rows_with_their_links(explorer, trace):
     expect(accuracy.get_by_role("row")).to_have_count(3)
     button(accuracy, "Show 3 more rows").click()
     expect(accuracy.get_by_role("row")).to_have_count(len(trace.accuracy))
-    best = max(trace.accuracy, key=lambda row: row.own_sqnr)
+    best = max(trace.accuracy, key=lambda row: row.rank)
     accuracy.get_by_role("link").last.click()
     expect(inspector(explorer)).to_contain_text(f"{best.own_sqnr:.1f} dB alone")
 
@@ -269,6 +283,27 @@ def test_a_comparison_has_a_row_for_each_topic(session):
     card(explorer, "accuracy of B").get_by_role("link", name="blocks.0.down").click()
     expect(node(explorer, "linear_2")).to_be_visible()
     expect(inspector(explorer).locator(".x-subtitle")).to_have_text("linear_2")
+
+
+def test_a_fix_shows_its_figures_its_search_and_its_code_and_leads_to_the_diff(show, request):
+    explorer = show("fix")
+    expect(card(explorer, "Changes").get_by_role("row").nth(4)).to_have_text("delegates51−4")
+    plot = card(explorer, "search").get_by_role("img")
+    expect(plot).to_contain_text("target 20.0 dB")
+    trial = plot.locator("circle").nth(2)
+    trial.hover()
+    expect(trial).to_have_text("1 layer in float: 8.0 dB in a trial + layers.1")
+    assert "2 layers in float: 24.3 dB in a real lowering" in exported_text(explorer)
+    if request.node.callspec.params["show"] == "notebook":
+        button(explorer, "Copy the code").click()
+        expect(button(explorer, "Copied")).to_be_visible()
+        assert explorer.page.evaluate("navigator.clipboard.readText()") == WITH_A_SEARCH.code
+    card(explorer, "delegation before").get_by_role("link").click()
+    expect(button(explorer, "Before")).to_have_attribute("aria-pressed", "true")
+    go_to(explorer, "Overview")
+    card(explorer, "Overview").get_by_role("link", name="DropIdleExpand (only after)").click()
+    expect(button(explorer, "Diff")).to_have_attribute("aria-pressed", "true")
+    expect(graph(explorer).locator("[data-change=removed]").first).to_be_visible()
 
 
 def test_picking_the_method_of_another_model_goes_to_that_model(show):

@@ -1,8 +1,11 @@
 """A small recording that sets every field of the model, and ways to compare and edit files."""
 
+import base64
 import dataclasses
+import gzip
 import json
 import math
+import re
 import zipfile
 from array import array
 from pathlib import Path
@@ -141,7 +144,7 @@ def every_field():
             m.Check(0, "runtime", "not checked", part="a method", said="no", difference="by 3"),
             m.Check(0, "values", "same", method="decode", inputs="the example"),
             m.Check(1, "final", "differs", node_detail="x is even", since=0, cause="guard"),
-            m.Check(1, "final", "same", in_pytorch=True),
+            m.Check(1, "final", "same", in_pytorch=True, example_sqnr=3.8),
             m.Check(0, "types", "same", outputs=(MATRIX, None)),
         ),
         model="Net",
@@ -154,7 +157,12 @@ def every_field():
         retries=(m.Retry(1, (blocker,), "it took too long", "ValueError", (edit,), 7, "no fix"),),
         accuracies=(
             m.Accuracy(
-                0, 4.5, (m.Layer(("run",), 4.5, 5.0, "It clips.", 3.0, 40.0),), "no", "2 batches"
+                0,
+                4.5,
+                (m.Layer(("run",), 4.5, 5.0, "It clips.", 3.0, 40.0, 1),),
+                "no",
+                "2 batches",
+                1,
             ),
         ),
         backends=(BackendFacts(("Demo",), ("bad type",), (FOLDED,), ("a::",), ("a.nop",), True),),
@@ -226,3 +234,12 @@ def edited(path, name, edit):
     content = json.loads(files[name])
     edit(content)
     return write_zip(path, files | {name: json.dumps(content)})
+
+
+def text_of_page(path):
+    """All that an offline page holds, apart from graphscope's own script."""
+    page = path.read_text()
+    blocks = re.findall(r'type="application/gzip"[^>]*>([^<]*)', page)
+    unpacked = [gzip.decompress(base64.b64decode(block)).decode() for block in blocks]
+    assert unpacked
+    return "".join((page.partition("<script")[0], *unpacked))

@@ -1,8 +1,6 @@
 """`source=False` leaves the graphs and their names, and no source, path or text from outside."""
 
-import base64
 import dataclasses
-import gzip
 import os
 import re
 import runpy
@@ -24,6 +22,7 @@ from tests.formats.samples import (
     every_field,
     members,
     one_step,
+    text_of_page,
 )
 
 SECRET = "qqsecret"
@@ -176,11 +175,7 @@ def shared_text(trace, folder):
     """All that the file and the page hold."""
     trace.save(folder / "public.gscope", source=False)
     trace.to_html(folder / "public.html", source=False)
-    page = (folder / "public.html").read_text()
-    blocks = re.findall(r'type="application/gzip"[^>]*>([^<]*)', page)
-    unpacked = [gzip.decompress(base64.b64decode(block)).decode() for block in blocks]
-    assert unpacked
-    return "".join((text_of(folder / "public.gscope"), page.partition("<script")[0], *unpacked))
+    return text_of(folder / "public.gscope") + text_of_page(folder / "public.html")
 
 
 def test_a_diff_still_shows_that_a_text_changed(tmp_path):

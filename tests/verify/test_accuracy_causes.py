@@ -102,4 +102,4 @@ def test_a_cause_is_of_all_batches_together_and_not_of_the_worst():
     (row,) = trace.accuracy
     assert row.cause.startswith("Its input is clipped: 25.0% of the values lie outside the range")
     (finding,) = [finding for finding in trace.findings if finding.rule == "quant-loss"]
-    assert row.cause in finding.message
+    assert f"In linear, its {row.cause.removeprefix('Its ')}" in finding.message

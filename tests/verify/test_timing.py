@@ -10,7 +10,7 @@ from torch.export import export
 import graphscope as gs
 from graphscope.execute.runtime.jobs import Times
 from graphscope.verify import timing
-from tests.verify.stories import Total
+from tests.verify.stories import Total, checks
 
 pytestmark = pytest.mark.slow
 
@@ -96,3 +96,14 @@ def test_a_program_whose_buffers_the_app_supplies_is_not_run():
 
     assert trace.timing == []
     assert "the app" in str(trace.summary).partition("### Time")[2]
+
+
+def test_weights_in_several_files_are_the_reason_for_no_time_and_no_run():
+    one_file_each = ExecutorchBackendConfig(external_constants=lambda node: node.name)
+    with gs.record(verify=True, profile=True) as trace:
+        to_edge(export(nn.Linear(4, 4), (torch.ones(1, 4),))).to_executorch(one_file_each)
+
+    reason = "its weights are spread over several external files"
+    assert [row.seconds for row in trace.figures] == [None]
+    assert [check.detail for _, check in checks(trace, "runtime")] == [reason]
+    assert str(trace.summary).count(reason) == 2

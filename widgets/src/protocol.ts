@@ -174,7 +174,8 @@ export interface Step {
 
 export interface Card {
   topic: string;
-  /** In a comparison, A or B. */
+  title: string;
+  /** In a comparison, the name of its side. */
   side: string;
   /** Empty if nothing was measured; the caption then says what to do. */
   headline: string;
@@ -185,6 +186,8 @@ export interface Card {
   /** How many rows are in view until the user asks for the rest. */
   shown: number;
   note: string;
+  /** What `gs.improve` could try against its trouble. */
+  hint: string;
 }
 
 /** The cards of one method of one model. The overview shows one at a time. */
@@ -217,9 +220,24 @@ export interface Figures {
   rows: string[][];
 }
 
+/** What the overview of a Fix begins with. */
+export interface FixHead {
+  sentence: string;
+  detail: string;
+  changes: Figures;
+  /** For each row of `changes`. */
+  outcomes: ("better" | "worse" | null)[];
+  note: string;
+  /** The pairs of steps that show the changed nodes. */
+  links: [label: string, step: Span][];
+  code: string;
+  search: Card | null;
+}
+
 export interface Overview {
   title: string;
   facts: string;
+  fix: FixHead | null;
   alerts: Alert[];
   /** In a comparison, the first changed lines of the step where the graphs first differ. */
   firstDiff: { title: Span; lines: string[] } | null;

@@ -1,6 +1,6 @@
 """Aligns the steps of two recordings, and finds where their graphs first differ."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -8,6 +8,7 @@ from graphscope.analysis.analysis import Analysis
 from graphscope.analysis.comparison import delegates
 from graphscope.analysis.comparison.pairing import MethodPair, ResultPair, paired_results
 from graphscope.analysis.comparison.scales import without_scales
+from graphscope.analysis.comparison.sides import A_AND_B, Sides
 from graphscope.analysis.comparison.steps import StepPair, paired_children, paired_stages
 from graphscope.analysis.diff.diff import Diff
 from graphscope.analysis.facts.delegation import keeps_no_passes
@@ -29,10 +30,17 @@ class Aligned:
 class _PairedSteps(Analysis):
     """A model that began with the same weights in both runs is expected to keep them the same."""
 
-    def __init__(self, steps: tuple[Step, ...], with_other_weights: Container[int]) -> None:
+    def __init__(
+        self,
+        steps: tuple[Step, ...],
+        with_other_weights: Container[int],
+        one_sided: Mapping[int, Timeline],
+    ) -> None:
+        """`one_sided` gives, for a step that only one run has, that run: it knows the lineage."""
         # Rules judge a lowering, which these steps are not.
         super().__init__(Recording(steps, summary=Summary((), ())))
         self._with_other_weights = with_other_weights
+        self._one_sided = one_sided
         self._with_weights = Timeline(self.recording, same_weights=True)
 
     def has_other_weights(self, index: int) -> bool:
@@ -44,14 +52,17 @@ class _PairedSteps(Analysis):
 
     def diff(self, index: int) -> Diff:
         step = self.steps[index]
+        if index in self._one_sided:
+            return self._one_sided[index].between(step.before, step.after or step.before)
         return self.between_at(index, step.before, step.after or step.before)
 
 
 class Alignment:
     """Its methods that take a `method` look at that method's share of each step alone."""
 
-    def __init__(self, a: Analysis, b: Analysis) -> None:
+    def __init__(self, a: Analysis, b: Analysis, sides: Sides = A_AND_B) -> None:
         self.a, self.b = a, b
+        self.sides = sides
         self.results = paired_results(a.methods, b.methods)
         self.pairs: list[Aligned] = []
         self._add(paired_stages(a, b, self.results), None)
@@ -69,13 +80,19 @@ class Alignment:
     @cached_property
     def analysis(self) -> _PairedSteps:
         """A step for each pair, from A's result to B's; a step of one side shows its own edit."""
-        steps = tuple(_as_step(position, pair) for position, pair in enumerate(self.pairs))
+        numbered = enumerate(self.pairs)
+        steps = tuple(_as_step(position, pair, self.sides) for position, pair in numbered)
         with_other_weights: set[int] = set()
         for results in self.results:
             for method in results.methods:
                 if method.has_other_weights:
                     with_other_weights.update(self.stages_of_method(method))
-        return _PairedSteps(steps, with_other_weights)
+        one_sided = {
+            position: self.a if pair.a else self.b
+            for position, pair in enumerate(self.pairs)
+            if not (pair.a and pair.b)
+        }
+        return _PairedSteps(steps, with_other_weights, one_sided)
 
     @cached_property
     def positions(self) -> dict[str, dict[int, int]]:
@@ -242,15 +259,15 @@ def _error_type(step: Step) -> str | None:
     return step.error.root.type if step.error else None
 
 
-def _as_step(position: int, pair: Aligned) -> Step:
+def _as_step(position: int, pair: Aligned, sides: Sides) -> Step:
     a, b = pair.a, pair.b
     if a and b:
         name = a.name if a.name == b.name else f"{a.name} | {b.name}"
         if a.skipped != b.skipped:
-            name += f" (skipped in {'A' if a.skipped else 'B'})"
+            name += f" (skipped {sides.place(a.skipped)})"
         step = replace(b, name=name, before=a.after, after=b.after, error=b.error or a.error)
     else:
         only = a or b
         assert only is not None
-        step = replace(only, name=f"{only.name} (only in {'A' if a else 'B'})")
+        step = replace(only, name=f"{only.name} (only {sides.place(a is not None)})")
     return replace(step, index=position, parent=pair.parent, refusals=())

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from graphscope.analysis.comparison.pairing import MethodPair, ResultPair
+from graphscope.analysis.comparison.sides import A_AND_B, Sides
 from graphscope.analysis.facts.delegation import is_op
 from graphscope.analysis.figures import MethodFacts
 from graphscope.analysis.programs import part
@@ -99,12 +100,12 @@ def _rows_of(pair: MethodPair) -> Iterator[PlacementRow]:
         yield PlacementRow(pair.model, pair.method, moved.operator, a, b)
 
 
-def placement_table(results: Iterable[ResultPair]) -> Table:
+def placement_table(results: Iterable[ResultPair], sides: Sides = A_AND_B) -> Table:
     rows = []
     for row in placement_rows(results):
         cells = Cell(row.operator), Cell(row.a), Cell(row.b)
         rows.append(TableRow(cells, row.model, row.method))
-    return owned_table("Delegated differently", ("operator", "A", "B"), rows)
+    return owned_table("Delegated differently", ("operator", *sides.names), rows)
 
 
 def _placement(facts: MethodFacts) -> dict[str, Counter[str | None]]:

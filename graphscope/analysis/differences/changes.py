@@ -11,7 +11,7 @@ from graphscope.analysis.reports.questions.accuracy import seems_float
 from graphscope.analysis.reports.tables import UNKNOWN, Cell, Table, TableRow, some
 from graphscope.analysis.wording import byte_size, counted, decibels, duration
 
-_SAME = "same"
+SAME = "same"
 _SIZE = "size"
 """It is that of the files, which all methods share."""
 _FIGURES: dict[str, tuple[str, Callable[[float], str], float]] = {
@@ -55,10 +55,10 @@ def _moved(in_a: MethodFacts, in_b: MethodFacts) -> Iterator[tuple[str, str, str
     for field, (name, write, noise) in _FIGURES.items():
         a, b = getattr(in_a.figures, field), getattr(in_b.figures, field)
         if a is not None and b is not None and abs(a - b) > noise * max(a, b):
-            yield name, write(a), write(b), _with_share(a, b, write)
+            yield name, write(a), write(b), with_share(a, b, write)
     ratios = in_a.figures.sqnr, in_b.figures.sqnr
     change = _accuracy(in_a, in_b)
-    if ratios[0] != ratios[1] and change not in (_SAME, UNKNOWN):
+    if ratios[0] != ratios[1] and change not in (SAME, UNKNOWN):
         a, b = ("not quantized" if sqnr is None else decibels(sqnr) for sqnr in ratios)
         yield "SQNR", a, b, change
 
@@ -87,7 +87,7 @@ def _change(topic: str, pair: MethodPair) -> str:
     if topic == "accuracy":
         return _accuracy(pair.a, pair.b)
     if topic == "size":
-        return _with_share(a.bytes, b.bytes, byte_size)
+        return with_share(a.bytes, b.bytes, byte_size)
     if topic == "memory":
         return _memory(pair.a, pair.b)
     if topic == "loading":
@@ -106,7 +106,7 @@ def _loading(a: MethodFacts, b: MethodFacts) -> str:
 
 
 def _memory(a: MethodFacts, b: MethodFacts) -> str:
-    change = _with_share(a.ram_bytes, b.ram_bytes, byte_size)
+    change = with_share(a.ram_bytes, b.ram_bytes, byte_size)
     if change != UNKNOWN and None in (a.figures.scratch_bytes, b.figures.scratch_bytes):
         return f"{change}, apart from unknown scratch"
     return change
@@ -117,20 +117,24 @@ def _time(a: MethodFacts, b: MethodFacts) -> str:
     if len(origins) > 1:
         return "not compared: only one is from an ETDump"
     if a.figures.ticks is not None:
-        return _with_share(a.figures.ticks, b.figures.ticks, "{:,} ticks".format)
-    return _with_share(a.figures.seconds, b.figures.seconds, duration)
+        return with_share(a.figures.ticks, b.figures.ticks, "{:,} ticks".format)
+    return with_share(a.figures.seconds, b.figures.seconds, duration)
 
 
 def _sign(change: float) -> str:
     return "+" if change > 0 else "−"
 
 
-def _with_share(a: float | None, b: float | None, write: Callable[[float], str]) -> str:
+def signed(change: float, write: Callable[[float], str]) -> str:
+    return _sign(change) + write(abs(change))
+
+
+def with_share(a: float | None, b: float | None, write: Callable[[float], str]) -> str:
     if a is None or b is None:
         return UNKNOWN
     if a == b:
-        return _SAME
-    change = _sign(b - a) + write(abs(b - a))
+        return SAME
+    change = signed(b - a, write)
     return f"{change} ({_sign(b - a)}{abs(b - a) / a:.1%})" if a else change
 
 
@@ -152,7 +156,7 @@ def _accuracy(a: MethodFacts, b: MethodFacts) -> str:
     sqnr_a, sqnr_b = a.figures.sqnr, b.figures.sqnr
     if sqnr_a is not None and sqnr_b is not None:
         change = sqnr_b - sqnr_a
-        return _SAME if round(change, 1) == 0 else _sign(change) + decibels(abs(change))
+        return SAME if round(change, 1) == 0 else signed(change, decibels)
     if sqnr_b is not None and seems_float(a):
         return "only B is quantized"
     if sqnr_a is not None and seems_float(b):

@@ -20,6 +20,8 @@ class LoneFinding:
     """None unless its side has several."""
     caveat: str
     """Why the other side could not have shown it, if it could not."""
+    has_lone_owner: bool
+    """Whether the other side lacks its model or its method."""
 
     @property
     def message(self) -> str:
@@ -91,4 +93,5 @@ def _only_in(
             messages_there[finding.message] -= 1
         elif finding.severity != "note":
             caveat = lacking.why_unchecked(finding)
-            yield LoneFinding(side, finding, own.model_of(finding.step), caveat)
+            model = own.model_of(finding.step)
+            yield LoneFinding(side, finding, model, caveat, lacking.lacks_owner(finding))

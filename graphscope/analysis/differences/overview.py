@@ -11,7 +11,16 @@ from graphscope.analysis.differences.findings import LoneFinding, lone_findings
 from graphscope.analysis.differences.search import Disparity, shown_results
 from graphscope.analysis.facts.model_names import UNNAMED
 from graphscope.analysis.facts.passes import skipped_names
-from graphscope.analysis.reports.parts import Alert, Card, Excerpt, Overview, Section, first_alerts
+from graphscope.analysis.reports.parts import (
+    Alert,
+    Card,
+    Chart,
+    Excerpt,
+    Overview,
+    Section,
+    Side,
+    first_alerts,
+)
 from graphscope.analysis.reports.questions import question_cards
 from graphscope.analysis.reports.sections import figures_table
 from graphscope.analysis.reports.tables import Cell
@@ -31,16 +40,17 @@ def compared_overview(alignment: Alignment, found: Sequence[Disparity]) -> Overv
     alerts += [Alert("note", Cell(sentence)) for sentence in skipped_passes(alignment)]
     sections = []
     for results in shown_results(alignment):
-        sections += [_method_section(alignment, results, pair) for pair in results.methods]
+        sections += [method_section(alignment, results, pair) for pair in results.methods]
     sections += other_sections(alignment)
     sections = [section for section in sections if section.cards] or [Section("", (), ())]
+    first = alignment.first_rewrite_among(alignment.analysis.boundaries)
     return Overview(
         title="A against B",
         facts=verdict(alignment, found),
         alerts=tuple(alerts),
         sections=tuple(sections),
         figures=figures_table(sections),
-        first_diff=_first_diff(alignment),
+        first_diff=None if first is None else first_diff(alignment, first),
     )
 
 
@@ -77,26 +87,23 @@ def remarks_on_sides(alignment: Alignment) -> list[str]:
     return remarks
 
 
-def _step_link(alignment: Alignment, position: int | None) -> Cell:
+def step_link(alignment: Alignment, position: int | None) -> Cell:
     return Cell("") if position is None else Cell(alignment.analysis.steps[position].name, position)
 
 
 def _finding_alert(alignment: Alignment, lone: LoneFinding) -> Alert:
     position = alignment.positions[lone.side][lone.finding.step]
     sentence, details = first_sentence(lone.message)
-    where = _step_link(alignment, position)
+    where = step_link(alignment, position)
     return Alert(lone.finding.severity, Cell(sentence, position), details, where)
 
 
 def _difference_alert(alignment: Alignment, disparity: Disparity) -> Alert:
-    where = _step_link(alignment, disparity.position)
+    where = step_link(alignment, disparity.position)
     return Alert("note", Cell(disparity.message, disparity.position), where=where)
 
 
-def _first_diff(alignment: Alignment) -> Excerpt | None:
-    position = alignment.first_rewrite_among(alignment.analysis.boundaries)
-    if position is None:
-        return None
+def first_diff(alignment: Alignment, position: int) -> Excerpt | None:
     lines = diff_lines(alignment.analysis.diff(position), rewired=True)
     edits = [line.sign + line.text for line in lines if line.sign in ("+", "-")]
     if not edits:
@@ -107,12 +114,12 @@ def _first_diff(alignment: Alignment) -> Excerpt | None:
     return Excerpt(Cell(title, position), tuple(edits[:_MOST_DIFF_LINES]))
 
 
-def _method_section(alignment: Alignment, results: ResultPair, pair: MethodPair) -> Section:
+def method_section(alignment: Alignment, results: ResultPair, pair: MethodPair) -> Section:
     cards_a = question_cards(pair.a) if pair.a else ()
     cards_b = question_cards(pair.b) if pair.b else ()
     name = pair.name or UNNAMED
     if pair.a is None or pair.b is None:
-        name += f" (only in {'A' if pair.a else 'B'})"
+        name += f" (only {alignment.sides.place(pair.a is not None)})"
     cards = _side_by_side(alignment, cards_a, cards_b)
     return Section(
         name=name,
@@ -151,18 +158,18 @@ def _side_by_side(alignment: Alignment, a: Iterable[Card], b: Iterable[Card]) ->
         missing = Card(topic, "", "Nothing of the kind was recorded.")
         cards = {side: by_topic.get(topic, missing) for side, by_topic in sides.items()}
         if any(card.headline for card in cards.values()):
-            for side, card in cards.items():
-                shown.append(_relinked(card, side, alignment.positions[side]))
+            shown.append(_relinked(cards["A"], alignment.sides.a, alignment.positions["A"]))
+            shown.append(_relinked(cards["B"], alignment.sides.b, alignment.positions["B"]))
     return tuple(shown)
 
 
-def _relinked(card: Card, side: str, positions: Mapping[int, int]) -> Card:
+def _relinked(card: Card, side: Side, positions: Mapping[int, int]) -> Card:
     def moved(cell: Cell) -> Cell:
         return cell if cell.step is None else cell._replace(step=positions[cell.step])
 
     rows = tuple(row._replace(cells=tuple(map(moved, row.cells))) for row in card.rows)
     chart = card.chart
-    if chart is not None:
+    if isinstance(chart, Chart):
         marks = tuple(mark._replace(about=moved(mark.about)) for mark in chart.marks)
         chart = replace(chart, marks=marks)
-    return replace(card, rows=rows, chart=chart, side=side)
+    return replace(card, rows=rows, chart=chart, side=side, hint="")

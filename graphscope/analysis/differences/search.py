@@ -2,15 +2,21 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
-from graphscope.analysis.comparison.alignment import Aligned, Alignment
+from graphscope.analysis.comparison.alignment import Alignment
 from graphscope.analysis.comparison.delegates import have_other_bytes, made_by
 from graphscope.analysis.comparison.pairing import MethodPair, ResultPair
 from graphscope.analysis.comparison.placement import moved_operators
-from graphscope.analysis.differences.weights import Weight, largest_weights
+from graphscope.analysis.differences.onset import Onset
+from graphscope.analysis.differences.weights import (
+    Weight,
+    bytes_by_module,
+    largest_weights,
+    storage_of,
+)
 from graphscope.analysis.facts.modules import repeated, starred
 from graphscope.analysis.figures import MethodFacts, ResultFacts
 from graphscope.analysis.programs import part
@@ -19,7 +25,6 @@ from graphscope.analysis.reports.questions.accuracy import seems_float
 from graphscope.analysis.reports.sections import has_answer
 from graphscope.analysis.wording import byte_size, counted, decibels, duration, listed
 from graphscope.model import Graph
-from graphscope.model.pte import WEIGHT
 
 _SIZE_NOISE, TIME_NOISE = 0.005, 0.2
 """A change of less than this share of the whole is not reported."""
@@ -28,7 +33,6 @@ _SAME_SPECS = (
     "was given the same graph and weights, so it has changed or its bytes vary from run to run."
 )
 _OTHER_SPECS = "was given the same graph and weights, but other compile specs."
-Feature = Callable[[Graph], object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +101,7 @@ class _Search:
     def __init__(self, alignment: Alignment, results: ResultPair) -> None:
         self._alignment = alignment
         self._results = results
-        self._boundaries = alignment.boundaries_in(alignment.stages_of(results))
+        self._onset = Onset(alignment, results)
         self._weights = cache(largest_weights)
 
     def of_results(self) -> Iterator[Disparity]:
@@ -121,25 +125,7 @@ class _Search:
         if self._results.a and self._results.b:
             name = dotted(pair.model, pair.method)
         message = f"{name} is only in {'A' if pair.a else 'B'}."
-        return Disparity("model", message, 1.0, self._first_difference)
-
-    @cached_property
-    def _first_difference(self) -> int | None:
-        return self._alignment.first_rewrite_among(self._boundaries)
-
-    def _since(self, feature: Feature) -> int | None:
-        """The first innermost pair from which on the two graphs differ in this."""
-        alignment = self._alignment
-        began = None
-        for step, side in self._boundaries:
-            if side == "before" or alignment.analysis.backend_of(step.index):
-                continue
-            pair = alignment.pairs[step.index]
-            if _differs_in(pair, feature):
-                began = step.index if began is None else began
-            elif step.parent is None and pair.a and pair.a.after and pair.b and pair.b.after:
-                began = None
-        return self._first_difference if began is None else began
+        return Disparity("model", message, 1.0, self._onset.first_difference)
 
     def _dtype_of(self, module: str, graph: Graph) -> str | None:
         weight = self._weights(graph).get(module)
@@ -156,20 +142,13 @@ class _Search:
             first = modules[0]
             message = f"{repeated(modules)} {_dtype_words(a[first], b[first])}."
             share = sum(sizes[module] for module in modules) / sum(sizes.values())
-            position = self._since(partial(self._dtype_of, first))
+            position = self._onset.since(partial(self._dtype_of, first))
             yield Disparity("dtype", message, share, position, _one_name(modules))
-
-    def _storage_of(self, module: str, graph: Graph) -> object:
-        """The dtype of a module's weight, and how many delegates hold it."""
-        delegates = (level for _, level in graph.graphs() if level.lowered)
-        holders = sum(module in self._weights(delegate) for delegate in delegates)
-        return self._dtype_of(module, graph), holders
 
     def _sizes(self, files_a: ResultFacts, files_b: ResultFacts) -> Iterator[Disparity]:
         if files_a.bytes is None or files_b.bytes is None:
             return
-        untold = _untold_modules(files_a, files_b) | _untold_modules(files_b, files_a)
-        a, b = _bytes_by_module(files_a, untold), _bytes_by_module(files_b, untold)
+        a, b = bytes_by_module(files_a, files_b), bytes_by_module(files_b, files_a)
         whole = max(files_a.bytes, files_b.bytes)
         repeats: dict[str, list[str]] = defaultdict(list)
         for module in dict.fromkeys((*a, *b)):
@@ -180,12 +159,12 @@ class _Search:
             if abs(change) > _SIZE_NOISE * whole:
                 where = repeated(modules) or "the program, the delegates' code and unnamed weights"
                 message = f"{'+' if change > 0 else '−'}{byte_size(abs(change))} in {where}."
-                position = self._since(partial(self._storage_of, modules[0]))
+                position = self._onset.since(partial(storage_of, self._weights, modules[0]))
                 yield Disparity("size", message, abs(change) / whole, position, _one_name(modules))
 
     def _bytes_by_backends(self) -> Iterator[Disparity]:
         alignment = self._alignment
-        for step, side in self._boundaries:
+        for step, side in self._onset.boundaries:
             if side == "after" and alignment.made_other_bytes(step.index):
                 pair = alignment.pairs[step.index]
                 assert pair.a is not None and pair.b is not None
@@ -199,7 +178,7 @@ class _Search:
         count_a, count_b = a.figures.delegates, b.figures.delegates
         if count_a is not None and count_b is not None and count_a != count_b:
             message = f"{counted(count_a, 'delegate')} against {count_b}."
-            position = self._since(cache(partial(_tags, a.owner.method)))
+            position = self._onset.since(cache(partial(_tags, a.owner.method)))
             yield Disparity("delegation", message, _change(count_a, count_b), position)
         yield from self.moved_ops(pair)
 
@@ -210,7 +189,7 @@ class _Search:
         moved = [row for row in moved_operators(pair) if row.in_a.outside or row.in_b.outside]
         if not moved:
             return
-        position = self._since(cache(partial(_tags, pair.sides[0].owner.method)))
+        position = self._onset.since(cache(partial(_tags, pair.sides[0].owner.method)))
         for row in moved:
             message = f"{row.operator}: {row.in_a} in A, and {row.in_b} in B."
             yield Disparity("delegation", message, 0.0, position)
@@ -220,15 +199,17 @@ class _Search:
         ram_a, ram_b = a.ram_bytes, b.ram_bytes
         if ram_a is not None and ram_b is not None and ram_a != ram_b:
             message = f"The memory is {byte_size(ram_a)} in A, and {byte_size(ram_b)} in B."
-            yield Disparity("memory", message, _change(ram_a, ram_b), self._first_difference)
+            yield Disparity("memory", message, _change(ram_a, ram_b), self._onset.first_difference)
         ticks_a, ticks_b = a.figures.ticks, b.figures.ticks
         if ticks_a is not None and ticks_b is not None and _change(ticks_a, ticks_b) > TIME_NOISE:
             message = f"A run takes {ticks_a:,} ticks in A, and {ticks_b:,} ticks in B."
-            yield Disparity("time", message, _change(ticks_a, ticks_b), self._first_difference)
+            yield Disparity(
+                "time", message, _change(ticks_a, ticks_b), self._onset.first_difference
+            )
         time_a, time_b = a.figures.seconds, b.figures.seconds
         if time_a is not None and time_b is not None and _change(time_a, time_b) > TIME_NOISE:
             message = f"A run takes {duration(time_a)} in A, and {duration(time_b)} in B."
-            yield Disparity("time", message, _change(time_a, time_b), self._first_difference)
+            yield Disparity("time", message, _change(time_a, time_b), self._onset.first_difference)
 
     def _accuracy(self, a: MethodFacts, b: MethodFacts) -> Iterator[Disparity]:
         sqnr_a, sqnr_b = a.figures.sqnr, b.figures.sqnr
@@ -245,7 +226,9 @@ class _Search:
             return
         if gap >= _LEAST_DB:
             culprit = next((row.module for row in (*a.layers, *b.layers) if row.is_culprit), None)
-            yield Disparity("accuracy", message, 1 - 0.9**gap, self._first_difference, culprit)
+            yield Disparity(
+                "accuracy", message, 1 - 0.9**gap, self._onset.first_difference, culprit
+            )
 
 
 def _bytes_in_files(a: Graph, b: Graph) -> Iterator[Disparity]:
@@ -264,16 +247,6 @@ def _bytes_in_files(a: Graph, b: Graph) -> Iterator[Disparity]:
     if paths:
         message = f"The bytes of {listed(paths)} differ. A .pte does not tell why."
         yield Disparity("bytes", message, 0.0, None)
-
-
-def _differs_in(pair: Aligned, feature: Feature) -> bool:
-    """For a step that only one side has, whether that step changed the feature."""
-    if pair.a and pair.b and pair.a.after and pair.b.after:
-        return feature(pair.a.after) != feature(pair.b.after)
-    only = pair.a or pair.b
-    if only is None or only.before is None or only.after is None:
-        return False
-    return feature(only.before) != feature(only.after)
 
 
 def _change(a: float, b: float) -> float:
@@ -300,23 +273,3 @@ def _tags(method: str, whole: Graph) -> object:
     nodes = [node for _, node in graph.walk()]
     tagged = Counter(node.target for node in nodes if node.operator and node.tag)
     return tagged, len({node.tag for node in nodes})
-
-
-def _untold_modules(files: ResultFacts, other: ResultFacts) -> set[str | None]:
-    """The other side's modules of which a bare `.pte`, with its unnamed weights, cannot tell."""
-    named = {row.module for row in files.parts if row.part.kind == WEIGHT}
-    if not files.result.is_bare_file or None not in named:
-        return set()
-    return {row.module for row in other.parts} - named
-
-
-def _bytes_by_module(files: ResultFacts, untold: Container[str | None]) -> Counter[str]:
-    """A copy of a weight counts for the module of the first. The rest is under the empty name."""
-    sizes: Counter[str] = Counter()
-    for row in files.parts:
-        first = row if row.same_as is None else files.parts[row.same_as]
-        if row.part.kind == WEIGHT and first.module and first.module not in untold:
-            sizes[first.module] += row.part.bytes
-        else:
-            sizes[""] += row.part.bytes
-    return sizes

@@ -25,10 +25,9 @@ class OtherSide:
         """Empty if it could have shown the finding."""
         if not self._stages:
             return f"{self._name} did not lower this model."
-        position = self._alignment.positions["B" if self._name == "A" else "A"][finding.step]
-        method = self._alignment.analysis.steps[position].method
-        if method is not None and self._lacks_method(method):
+        if self.lacks_owner(finding):
             return f"{self._name} did not lower this method."
+        position = self._position_of(finding)
         rule = rule_of(finding)
         step = self._step_at(position)
         if step is None and self._stopped_before(position):
@@ -42,6 +41,14 @@ class OtherSide:
         if "verify" in rule.needs and not self._has_checked(step):
             return f"The values of {self._name} were not checked."
         return ""
+
+    def lacks_owner(self, finding: Finding) -> bool:
+        """Whether it did not lower the finding's model, or its method."""
+        method = self._alignment.analysis.steps[self._position_of(finding)].method
+        return not self._stages or (method is not None and self._lacks_method(method))
+
+    def _position_of(self, finding: Finding) -> int:
+        return self._alignment.positions["B" if self._name == "A" else "A"][finding.step]
 
     def _step_at(self, position: int) -> Step | None:
         pair = self._alignment.pairs[position]

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from graphscope.analysis.reports.parts import Alert, Card, Overview, Section
+from graphscope.analysis.reports.parts import Alert, Card, FixHead, Overview, Section
 from graphscope.analysis.reports.tables import Table
-from graphscope.model.text import visible
+from graphscope.model.text import visible, visible_lines
 
 _MARKUP = re.compile(
     r"""
@@ -22,7 +22,11 @@ _LINKING = re.compile(r"(?:[@#]|:(?=//)|(?<=www)\.)+")
 
 def markdown(overview: Overview) -> str:
     blocks = [f"## {literal(overview.title)}", literal(overview.facts)]
+    if overview.fix:
+        blocks += _fix_head(overview.fix)
     blocks.append("\n".join(_alert(alert) for alert in overview.alerts))
+    if overview.fix:
+        blocks += ["### Code", fenced("python", visible_lines(overview.fix.code.rstrip()))]
     if overview.figures:
         blocks.append(_table(overview.figures))
     has_several = len(overview.sections) > 1
@@ -52,6 +56,15 @@ def fenced(language: str, text: str) -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
+def _fix_head(head: FixHead) -> Iterator[str]:
+    yield f"**{literal(head.sentence)}** {literal(head.detail)}".rstrip()
+    yield _table(head.table)
+    yield literal(head.note)
+    yield "\n".join(f"- {label}: {literal(step.text)}" for label, step in head.links)
+    if head.search:
+        yield from _card(head.search)
+
+
 def _alert(alert: Alert) -> str:
     text = f"{alert.sentence.text} {alert.detail}".strip()
     if alert.where.text:
@@ -74,8 +87,7 @@ def _section(section: Section) -> Iterator[str]:
 
 
 def _card(card: Card) -> Iterator[str]:
-    title = card.topic.capitalize()
-    yield f"### {title} of {card.side}" if card.side else f"### {title}"
+    yield f"### {card.title[0].upper()}{card.title[1:]}"
     caption = literal(card.caption)
     yield f"**{literal(card.headline)}** {caption}" if card.headline else caption
     lines = []
@@ -85,3 +97,4 @@ def _card(card: Card) -> Iterator[str]:
     yield "\n".join(lines)
     yield literal(card.more_rows)
     yield literal(card.note)
+    yield literal(card.hint)

@@ -3,15 +3,27 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from graphscope.analysis.figures import Figures
-from graphscope.analysis.reports.tables import Cell, Table
+from graphscope.analysis.reports.tables import Cell, Table, TableRow
 from graphscope.analysis.wording import counted
 
 T = TypeVar("T")
 MOST_ROWS = 5
 MOST_ALERTS = 6
+
+
+class Side(NamedTuple):
+    """One side of a comparison, with what it is called."""
+
+    graph: Literal["before", "after"]
+    """Each pair of steps leads from the first side's graph to the second's."""
+    name: str
+    place: str
+    """As in `only in A` and `only before`."""
+    suffix: str
+    """As in `size of A` and `size before`."""
 
 
 class Row(NamedTuple):
@@ -48,6 +60,29 @@ class Chart:
     line: tuple[tuple[float, float], ...] = ()
 
 
+class Point(NamedTuple):
+    """A point of a plot, from its bottom left, in shares of the ranges of its axes."""
+
+    x: float
+    y: float
+    about: tuple[str, ...]
+    """The lines of its tooltip."""
+    is_confirmed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Plot:
+    """A line joins the points that are not confirmed, in their order."""
+
+    name: str
+    points: tuple[Point, ...]
+    across_label: str
+    across: tuple[Tick, ...]
+    up_label: str
+    up: tuple[Tick, ...]
+    target: Tick | None
+
+
 @dataclass(frozen=True, slots=True)
 class Card:
     """The answer to one question. With no headline, the caption says what to do to get one."""
@@ -57,14 +92,20 @@ class Card:
     caption: str
     rows: tuple[Row, ...] = ()
     """All of them, the weightiest first."""
-    chart: Chart | None = None
+    chart: Chart | Plot | None = None
     note: str = ""
     shown: int | None = None
     """How many rows are in view until the reader asks for the rest. None is all."""
     table: str = ""
     """The attribute of a Trace that has the rest, for a reader of Markdown or of a picture."""
-    side: str = ""
-    """In a comparison: A or B."""
+    side: Side | None = None
+    """In a comparison."""
+    hint: str = ""
+    """What `gs.improve` could try against its trouble. A comparison leaves it out."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.topic} {self.side.suffix}" if self.side else self.topic
 
     @property
     def first_rows(self) -> tuple[Row, ...]:
@@ -121,6 +162,40 @@ class Excerpt(NamedTuple):
     lines: tuple[str, ...]
 
 
+class Change(NamedTuple):
+    """One figure before and after a fix."""
+
+    name: str
+    before: str
+    after: str
+    change: str
+    outcome: Literal["better", "worse"] | None = None
+    """None if it is the same, unknown or within the noise."""
+
+
+@dataclass(frozen=True, slots=True)
+class FixHead:
+    """What the overview of a Fix begins with."""
+
+    sentence: str
+    detail: str
+    """The two make up its message."""
+    changes: tuple[Change, ...]
+    note: str
+    """How the figures of the table were measured."""
+    links: tuple[tuple[str, Cell], ...]
+    """The pairs of steps that show the changed nodes, each after what it is."""
+    code: str
+    search: Card | None
+
+    @property
+    def table(self) -> Table:
+        rows = []
+        for name, before, after, change, _ in self.changes:
+            rows.append(TableRow(tuple(map(Cell, (name, before, after, change)))))
+        return Table("Changes", ("figure", "before", "after", "change"), tuple(rows))
+
+
 @dataclass(frozen=True, slots=True)
 class Overview:
     title: str
@@ -134,6 +209,7 @@ class Overview:
     """In a comparison, of the step where the graphs first differ."""
     passes: Card | None = None
     """Of the whole recording. A comparison has none, since no two runs take the same time."""
+    fix: FixHead | None = None
 
 
 def first_alerts(alerts: Sequence[Alert], noun: str) -> list[Alert]:

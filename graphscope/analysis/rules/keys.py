@@ -10,6 +10,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 from graphscope.analysis.rules import rule_of
 from graphscope.analysis.timeline import Timeline
@@ -26,7 +27,7 @@ def finding_keys(timeline: Timeline, findings: Sequence[Finding]) -> list[str]:
     steps_by_description: dict[str, list[int]] = defaultdict(list)
     keys = []
     for finding in findings:
-        description = _description(timeline, finding, roles)
+        description = json.dumps(_description(timeline, finding, roles))
         # A pass that runs twice may do the same harm twice. Another model's faults do not count.
         earlier_steps = steps_by_description[description]
         repeats = sum(timeline.same_lowering(finding.step, step) for step in earlier_steps)
@@ -36,9 +37,28 @@ def finding_keys(timeline: Timeline, findings: Sequence[Finding]) -> list[str]:
     return keys
 
 
+def remains_of(
+    timeline: Timeline, findings: Sequence[Finding], earlier: Timeline, gone: Sequence[Finding]
+) -> list[Finding]:
+    """The `findings` that are one of the earlier run's `gone` faults, on fewer of its nodes."""
+    roles = cache(_roles)
+    wholes = [(finding.rule, _description(earlier, finding, roles)) for finding in gone]
+    remains = []
+    for finding in findings:
+        part = _description(timeline, finding, roles)
+        if any(rule == finding.rule and _is_part(part, whole) for rule, whole in wholes):
+            remains.append(finding)
+    return remains
+
+
+def _is_part(part: dict[str, Any], whole: dict[str, Any]) -> bool:
+    is_alike = part | {"nodes": None} == whole | {"nodes": None}
+    return is_alike and bool(part["nodes"]) and set(part["nodes"]) < set(whole["nodes"])
+
+
 def _description(
     timeline: Timeline, finding: Finding, roles: Callable[[Graph], dict[str, str]]
-) -> str:
+) -> dict[str, Any]:
     step = timeline.steps[finding.step]
     backend = timeline.backend_of(finding.step)
     rule = rule_of(finding)
@@ -50,7 +70,7 @@ def _description(
                 return roles(graph)[path]
         return path
 
-    description = {
+    return {
         "severity": finding.severity,
         "step": stable_name(step),
         "kind": step.kind,
@@ -59,7 +79,6 @@ def _description(
         "nodes": sorted(role_of(path) for path in finding.nodes),
         "variant": rule.variant(timeline, finding) if rule and rule.variant else None,
     }
-    return json.dumps(description)
 
 
 def _roles(graph: Graph) -> dict[str, str]:

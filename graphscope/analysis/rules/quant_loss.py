@@ -1,86 +1,127 @@
 """The rule `quant-loss`: quantizing one layer costs far too much, or the model is ruined."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 from graphscope.analysis.facts.accuracy import (
     NamedLayer,
+    costliest_first,
     finished_accuracy,
+    harmful_causes,
     last_accuracy,
-    layers,
     layers_of,
+    tried_in_float,
 )
 from graphscope.analysis.facts.results import owners
 from graphscope.analysis.rules.rule import Rule
 from graphscope.analysis.timeline import Timeline
-from graphscope.analysis.wording import decibels, layer_ratios
+from graphscope.analysis.wording import counted, decibels, layer_ratios, listed, ranked_on
 from graphscope.model import Accuracy, Finding
 
 _RUINED_DB = 10
 """Under it, the error is over 30% of the signal."""
 _ADVICE_IF_RUINED = (
     "Calibrate on inputs like the real ones, quantize activations dynamically or with more bits, "
-    "or leave some layers in float. graphscope has not tried this on your model."
+    "or let gs.improve search for layers to leave in float. "
+    "graphscope has not tried this on your model."
 )
+_ADVICE_FOR_CAUSES = (
+    "Against an outlier, let gs.improve search for layers to leave in float, or use more bits. "
+    "Against clipping or a wasted range, calibrate on inputs like the real ones. "
+    "graphscope has not tried this on your model."
+)
+_MOST_CAUSES = 3
 
 
 def quant_loss(timeline: Timeline) -> Iterator[Finding]:
-    culprits = [row for row in layers(timeline) if row.is_culprit]
-    yield from _culprits(culprits)
-    explained = {row.step for row in culprits}
+    explained = set()
     for accuracy in timeline.recording.accuracies:
-        if accuracy.step not in explained and _is_ruined(accuracy.sqnr):
+        rows = layers_of(timeline, accuracy)
+        if culprits := [row for row in rows if row.is_culprit]:
             explained.add(accuracy.step)
-            yield _ruined_graph(timeline, accuracy)
+            yield from _culprits(accuracy, culprits)
+        elif _is_ruined(accuracy.sqnr):
+            explained.add(accuracy.step)
+            yield _ruined_graph(accuracy, rows)
     yield from _ruined_programs(timeline, explained)
 
 
-def _culprits(culprits: list[NamedLayer]) -> Iterator[Finding]:
+def _culprits(accuracy: Accuracy, culprits: list[NamedLayer]) -> Iterator[Finding]:
+    """One finding for each group, in the name of its first layer."""
+    healthy = max(row.layer.without for row in culprits if row.layer.without is not None)
+    groups: dict[object, list[NamedLayer]] = defaultdict(list)
     for row in culprits:
-        layer = row.layer
-        assert layer.alone is not None, "a culprit was measured alone"
-        healthy = _sqnr_without(culprits, row.step)
-        sentences = [f"Quantizing {row.name} costs {healthy - layer.alone:.0f} dB."]
-        if layer.cause:
-            sentences.append(layer.cause)
-        sentences += [
-            f"With it alone quantized, the model's output has an SQNR of {layer.alone:.1f} dB.",
-            f"With only the healthy layers quantized, it has {healthy:.1f} dB.",
-        ]
-        yield Finding(QUANT_LOSS.name, "warning", row.step, layer.nodes, " ".join(sentences))
+        groups[row.layer.nodes if row.layer.group is None else row.layer.group].append(row)
+    for first, *others in groups.values():
+        alone = first.layer.alone
+        assert alone is not None, "a culprit was measured alone"
+        sentences = [f"Quantizing {first.name} costs {healthy - alone:.0f} dB."]
+        if further := _further_causes([first, *others]):
+            with_cause = [row for row in (first, *further) if row.layer.cause]
+            sentences.append(_causes(with_cause[:_MOST_CAUSES]))
+        elif first.layer.cause:
+            sentences.append(first.layer.cause)
+        sentences.append(
+            "With it alone quantized, the model's output has an SQNR of "
+            f"{alone:.1f} dB{ranked_on(accuracy)}."
+        )
+        sentences.append(f"With only the healthy layers quantized, it has {healthy:.1f} dB.")
+        _, *names = dict.fromkeys(row.name for row in (first, *others))
+        if names:
+            sentences.append(f"The same values are rounded for {listed(names)}, at a like cost.")
+        nodes = tuple(node for row in (first, *others) for node in row.layer.nodes)
+        yield Finding(QUANT_LOSS.name, "warning", first.step, nodes, " ".join(sentences))
 
 
-def _sqnr_without(culprits: list[NamedLayer], step: int) -> float:
-    """The SQNR of the model's output with all of that step's culprits left in float."""
-    ratios = [row.layer.without for row in culprits if row.step == step]
-    return max(ratio for ratio in ratios if ratio is not None)
+def _further_causes(group: list[NamedLayer]) -> list[NamedLayer]:
+    """A cause that follows a layer without one is new, and no outlier that is handed on."""
+    return [row for before, row in pairwise(group) if row.layer.cause and not before.layer.cause]
 
 
 def _is_ruined(sqnr: float | None) -> bool:
     return sqnr is not None and sqnr < _RUINED_DB
 
 
-def _ruined_graph(timeline: Timeline, accuracy: Accuracy) -> Finding:
+def _ruined_graph(accuracy: Accuracy, rows: list[NamedLayer]) -> Finding:
     assert accuracy.sqnr is not None
     sentences = [
         f"Quantizing ruins the model: its output has {_measured(accuracy.sqnr, accuracy.inputs)}.",
     ]
-    nodes: tuple[str, ...] = ()
-    if rows := layers_of(timeline, accuracy):
-        worst = min(rows, key=lambda row: row.layer.own_sqnr)
-        nodes = worst.layer.nodes
+    causes = harmful_causes(rows)
+    named = causes[:_MOST_CAUSES]
+    if named:
+        sentences.append(_causes(named))
+    if more := len(causes) - len(named):
+        sentences.append(f"trace.accuracy has the cause for {counted(more, 'more layer')}.")
+    if rows:
+        worst = costliest_first(rows)[0]
+        named = [*named, worst]
         sentences.append(f"The worst layer is {worst.name}, with {layer_ratios(worst.layer)}.")
-        if worst.layer.cause:
-            sentences.append(worst.layer.cause)
         if len(rows) > 1:
             sentences.append("No single layer was found to answer for the loss.")
+    spared = tried_in_float(rows)
+    if len(spared) > 1:
+        without = spared[-1].layer.without
+        assert without is not None
+        sentences.append(f"With the {len(spared)} costliest in float, it has {decibels(without)}.")
     return Finding(
         QUANT_LOSS.name,
         "warning",
         accuracy.step,
-        nodes,
+        tuple(dict.fromkeys(node for row in named for node in row.layer.nodes)),
         " ".join(sentences),
-        advice=_ADVICE_IF_RUINED,
+        advice=_ADVICE_FOR_CAUSES if causes else _ADVICE_IF_RUINED,
     )
+
+
+def _causes(rows: list[NamedLayer]) -> str:
+    """As one sentence, since an overview shows only the first two."""
+    clauses = []
+    for row in rows:
+        cause = str(row.layer.cause).removesuffix(".")
+        clauses.append(f"{row.name}, {cause[0].lower()}{cause[1:]}")
+    return f"In {'; in '.join(clauses)}."
 
 
 def _ruined_programs(timeline: Timeline, explained: set[int]) -> Iterator[Finding]:
@@ -114,7 +155,7 @@ QUANT_LOSS = Rule(
     test=quant_loss,
     needs=("verify",),
     manual="findings.md#quant-loss",
-    advice="Calibrate on inputs like the real ones, or leave this layer in float.",
+    advice="Calibrate on inputs like the real ones, or leave the named layers in float.",
     can_cause_exception=False,
     shrinkable=False,
 )

@@ -1,8 +1,9 @@
-"""Keeps the hooks in place for as long as there is a recording or a `gs.skip` block."""
+"""Keeps the hooks in place while there is a recording, a `gs.skip` block or an Intercept."""
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from types import ModuleType
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from graphscope.capture.hooks.hook import (
     Parameter,
     import_path,
 )
+from graphscope.capture.hooks.intercepting import Intercept
 from graphscope.capture.hooks.listeners import (
     THREAD,
     Listener,
@@ -28,6 +30,7 @@ from graphscope.capture.hooks.listeners import (
 from graphscope.capture.hooks.patching import Function, Patches, definer_of, function_of, hidden
 from graphscope.capture.hooks.resolve import HookMovedError, module_has_moved, not_there, resolve
 from graphscope.capture.hooks.skipping import Skip
+from graphscope.capture.steps.untraced import untraced
 
 T = TypeVar("T")
 
@@ -82,8 +85,28 @@ def detach_skip(skip: Skip) -> None:
         _undo_if_unneeded()
 
 
+@contextmanager
+def intercepting(intercepts: Sequence[Intercept], hooks: Sequence[AnyHook]) -> Iterator[None]:
+    """A call comes first to the Intercepts of the outermost block, and to a block's in order."""
+    outer = THREAD.intercepts.get()
+    with _lock:
+        was_needed = _are_hooks_needed()
+        Process.intercepting_blocks += 1
+    try:
+        if not was_needed:
+            with _lock:
+                _place_all(hooks)
+        THREAD.intercepts.set((*outer, *intercepts))
+        yield
+    finally:
+        THREAD.intercepts.set(outer)
+        with _lock:
+            Process.intercepting_blocks -= 1
+            _undo_if_unneeded()
+
+
 def _are_hooks_needed() -> bool:
-    return bool(Process.listeners or Process.skips)
+    return bool(Process.listeners or Process.skips or Process.intercepting_blocks)
 
 
 def _place_all(hooks: Sequence[AnyHook]) -> None:
@@ -115,6 +138,7 @@ def follow_method(cls: type, name: str, begin: Begin, role: FindRole | None = No
     _redirect_method(cls, name, Hook("", name, begin, whole_object=True, role=role), {})
 
 
+@untraced
 def _without(blocks: tuple[T, ...], block: T) -> tuple[T, ...]:
     return tuple(other for other in blocks if other is not block)
 
@@ -186,6 +210,14 @@ def _recorded(original: Function, function: HookedFunction) -> Function:
 
     @hidden
     def hooked(*args: Any, **kwargs: Any) -> Any:
+        intercepts = THREAD.intercepts.get()
+        for intercept in intercepts:
+            if (intercept.module, intercept.path) == (function.hook.module, function.hook.path):
+                THREAD.intercepts.set(_without(intercepts, intercept))
+                try:
+                    return intercept.around(hooked, *args, **kwargs)
+                finally:
+                    THREAD.intercepts.set(intercepts)
         if not THREAD.listeners.get():
             if not THREAD.is_suspended:
                 for listener in Process.listeners:

@@ -1,4 +1,4 @@
-"""Knows which recordings and `gs.skip` blocks this thread and this asyncio task are inside."""
+"""Knows which recordings, `gs.skip` blocks and Intercepts this thread and this task are inside."""
 
 import threading
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import Any, Protocol
 
 from graphscope.capture.hooks.hook import HookedCall, Pass, Role
+from graphscope.capture.hooks.intercepting import Intercept
 from graphscope.capture.hooks.skipping import Skip, role_of, show_result, stand_in_for
 from graphscope.capture.steps.cpu_clock import CPU_CLOCK
 from graphscope.capture.steps.lineage import LiveLineage
@@ -39,8 +40,10 @@ class _Thread(threading.local):
         """The recordings that the running code is inside, outermost first."""
         self.skips: ContextVar[tuple[Skip, ...]] = ContextVar("skips", default=())
         """Likewise, the `gs.skip` blocks."""
+        self.intercepts: ContextVar[tuple[Intercept, ...]] = ContextVar("intercepts", default=())
+        """Likewise, the Intercepts, but for those that are running."""
         self.roles: tuple[Role, ...] = ()
-        """Of the calls that are running inside those blocks, outermost first."""
+        """Of the calls that are running inside `gs.skip` blocks, outermost first."""
         self.is_suspended = False
 
 
@@ -51,6 +54,7 @@ class Process:
     listeners: tuple[Listener, ...] = ()
     """Of every thread and task."""
     skips: tuple[Skip, ...] = ()
+    intercepting_blocks = 0
 
 
 @untraced
@@ -63,17 +67,20 @@ def run_suspended(work: Callable[..., None], *arguments: Any) -> None:
     was_suspended = THREAD.is_suspended
     listeners = THREAD.listeners.get()
     skips = THREAD.skips.get()
+    intercepts = THREAD.intercepts.get()
     try:
         if not was_suspended:
             CPU_CLOCK.stop()
         THREAD.is_suspended = True
         THREAD.listeners.set(())
         THREAD.skips.set(())
+        THREAD.intercepts.set(())
         work(*arguments)
     finally:
         THREAD.is_suspended = was_suspended
         THREAD.listeners.set(listeners)
         THREAD.skips.set(skips)
+        THREAD.intercepts.set(intercepts)
         if not was_suspended:
             CPU_CLOCK.start()
 

@@ -2,8 +2,9 @@
 
 from itertools import pairwise
 
-from graphscope.analysis.reports.parts import Chart, Mark
+from graphscope.analysis.reports.parts import Chart, Mark, Plot
 from graphscope.drawing.scene.text import xml
+from graphscope.drawing.svg import plots
 from graphscope.drawing.svg.markup import tooltip
 
 _STRIP_HEIGHT = 18
@@ -13,12 +14,16 @@ _BELOW_PLOT = 18
 _MOST_OUTLINED_MARKS = 80
 
 
-def height(chart: Chart) -> int:
+def height(chart: Chart | Plot) -> int:
+    if isinstance(chart, Plot):
+        return plots.HEIGHT
     return _ABOVE_PLOT + _PLOT_HEIGHT + _BELOW_PLOT if chart.up else _STRIP_HEIGHT
 
 
-def paint_chart(chart: Chart, *, links: bool) -> str:
+def paint_chart(chart: Chart | Plot, *, links: bool) -> str:
     """The content of an `svg`. With `links`, each mark has its position as `data-link`."""
+    if isinstance(chart, Plot):
+        return plots.paint_plot(chart)
     top = _ABOVE_PLOT if chart.up else 0
     plot_height = _PLOT_HEIGHT if chart.up else _STRIP_HEIGHT
 

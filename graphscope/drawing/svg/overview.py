@@ -3,18 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from graphscope.analysis.reports.parts import Alert, Card, Excerpt, Overview, Row, Section
+from graphscope.analysis.reports.parts import Alert, Card, Excerpt, FixHead, Overview, Row, Section
 from graphscope.analysis.reports.tables import Table
 from graphscope.drawing.picture import Rect
-from graphscope.drawing.scene.text import PLAIN, short, width, xml
+from graphscope.drawing.scene.text import CODE, PLAIN, short, width, xml
 from graphscope.drawing.svg import charts
-from graphscope.drawing.svg.markup import disc, rect, text
+from graphscope.drawing.svg.markup import disc, moved, rect, text
 from graphscope.drawing.svg.theme import stylesheet
 
 _CARD, _GAP, _LINE = 500, 14, 18
 _WIDTH = 2 * _CARD + 3 * _GAP
 _NAME_COLUMN = 196
 _BASELINE = 13
+_CODE_LINE = 15
 _LONGEST_TEXT = 4000
 _BREAKS = (re.compile(r"(?<= )"), re.compile(r"(?<=[./_])"), re.compile(""))
 """Where a line may end, the best first: after a word, after a part of a name, or anywhere."""
@@ -39,8 +40,12 @@ def paint_overview(overview: Overview) -> str:
     page.write(overview.title, _GAP, _WIDTH * 3 // 4, "g-t")
     page.write(overview.facts, _GAP, _WIDTH - 2 * _GAP)
     page.bottom += 8
+    if overview.fix:
+        _paint_fix_head(page, overview.fix)
     for alert in overview.alerts:
         _paint_alert(page, alert)
+    if overview.fix:
+        _paint_code(page, overview.fix.code)
     if overview.figures:
         _paint_table(page, overview.figures)
     for section in overview.sections:
@@ -85,6 +90,41 @@ def _pieces(words: str, room: int, breaks: Sequence[re.Pattern[str]]) -> Iterato
         yield from _pieces(piece, room, breaks[1:])
 
 
+def _paint_fix_head(page: _Column, head: FixHead) -> None:
+    """The search stands beside the table, unless that is too wide."""
+    page.write(head.sentence, _GAP, _WIDTH * 3 // 4, "g-t")
+    page.write(head.detail, _GAP, _WIDTH - 2 * _GAP, "g-p g-ink")
+    page.bottom += 8
+    top = page.bottom
+    is_narrow = sum(_figure_widths(head.table)) + _NAME_COLUMN <= _CARD
+    room = _CARD if is_narrow else _WIDTH - 2 * _GAP
+    _paint_table(page, head.table, room)
+    page.write(head.note, _GAP, room)
+    for label, step in head.links:
+        page.write(f"{label}: {step.text}", _GAP, room)
+    page.bottom += 8
+    if head.search:
+        beside = _Column(top if is_narrow else page.bottom)
+        _paint_side_by_side(beside, [head.search], _CARD)
+        page.parts.append(moved("".join(beside.parts), _CARD + _GAP if is_narrow else 0, 0))
+        page.bottom = max(page.bottom, beside.bottom)
+
+
+def _paint_code(page: _Column, code: str) -> None:
+    """Spaces are kept, and a line that is too long goes on in the next."""
+    room = _WIDTH - 2 * _GAP
+    columns = (room - 2 * _GAP) * 100 // width(" " * 100, CODE)
+    lines = []
+    for line in code.rstrip().split("\n"):
+        lines += [line[start : start + columns] for start in range(0, len(line) or 1, columns)]
+    height = len(lines) * _CODE_LINE + _GAP
+    page.parts.append(rect(Rect(_GAP, page.bottom, room, height), "g-fold", 8))
+    for number, line in enumerate(lines, 1):
+        y = page.bottom + number * _CODE_LINE + 3
+        page.parts.append(f'<g xml:space="preserve">{text(2 * _GAP, y, "g-c g-code", line)}</g>')
+    page.bottom += height + _GAP
+
+
 def _paint_alert(page: _Column, alert: Alert) -> None:
     sign = "i" if alert.severity == "note" else "!"
     page.parts.append(disc(_GAP + 8, page.bottom + 9, f"g-{alert.severity}", sign))
@@ -103,20 +143,28 @@ def _paint_excerpt(page: _Column, excerpt: Excerpt) -> None:
     page.bottom += 8
 
 
-def _paint_table(page: _Column, table: Table) -> None:
+def _lines_of(table: Table) -> list[Sequence[str]]:
+    return [table.columns, *([cell.text for cell in row.cells] for row in table.rows)]
+
+
+def _figure_widths(table: Table) -> list[int]:
+    """Of each column but the first."""
+    columns = list(zip(*_lines_of(table), strict=True))[1:]
+    return [max(width(words, PLAIN) for words in column) + 2 * _GAP for column in columns]
+
+
+def _paint_table(page: _Column, table: Table, room: int = _WIDTH - 2 * _GAP) -> None:
     """The figures stand at the right, and the names take the room that is left."""
-    lines = [table.columns, *([cell.text for cell in row.cells] for row in table.rows)]
-    columns = list(zip(*lines, strict=True))[1:]
-    widths = [max(width(words, PLAIN) for words in column) + 2 * _GAP for column in columns]
-    name_room = max(_WIDTH - 2 * _GAP - sum(widths), _NAME_COLUMN)
-    for number, (name, *figures) in enumerate(lines):
+    widths = _figure_widths(table)
+    name_room = max(room - sum(widths), _NAME_COLUMN)
+    for number, (name, *figures) in enumerate(_lines_of(table)):
         classes = "g-p g-ink" if number else "g-p"
         right = _GAP + name_room
         for figure, column_width in zip(figures, widths, strict=True):
             right += column_width
             page.parts.append(text(right, page.bottom + _BASELINE, f"{classes} g-end", figure))
         page.write(name, _GAP, name_room, classes)
-        ends = f'x1="{_GAP}" x2="{_WIDTH - _GAP}" y1="{page.bottom}" y2="{page.bottom}"'
+        ends = f'x1="{_GAP}" x2="{_GAP + room}" y1="{page.bottom}" y2="{page.bottom}"'
         page.parts.append(f'<line {ends} class="g-rule"/>')
         page.bottom += 2
     page.bottom += 6
@@ -144,7 +192,7 @@ def _paint_side_by_side(page: _Column, cards: Sequence[Card], card_width: int) -
 
 def _card(card: Card, inner: int) -> _Column:
     column = _Column(50 if card.headline else 26)
-    column.parts.append(text(_GAP, 22, "g-h g-note", f"{card.topic.upper()} {card.side}"))
+    column.parts.append(text(_GAP, 22, "g-h g-note", card.title.upper()))
     column.parts.append(text(_GAP, 46, "g-t g-large", card.headline))
     column.write(card.caption, _GAP, inner)
     if card.chart:
@@ -156,6 +204,7 @@ def _card(card: Card, inner: int) -> _Column:
         _paint_row(column, row, inner)
     column.write(card.more_rows, _GAP, inner)
     column.write(card.note, _GAP, inner)
+    column.write(card.hint, _GAP, inner, "g-p g-ink")
     column.bottom += 10
     return column
 

@@ -35,6 +35,16 @@ class TimeMethod:
 
 
 @dataclass(frozen=True, slots=True)
+class TimeInTurns:
+    """Times a method of two programs, whose runs take turns. Answered by Turns."""
+
+    first: StoredProgram
+    second: StoredProgram
+    method: str
+    inputs: Stored
+
+
+@dataclass(frozen=True, slots=True)
 class RunReferenceModel:
     """Answered by Outputs."""
 
@@ -44,7 +54,7 @@ class RunReferenceModel:
     inputs: Stored
 
 
-RuntimeJob: TypeAlias = RunMethod | ProbeMethod | TimeMethod | RunReferenceModel
+RuntimeJob: TypeAlias = RunMethod | ProbeMethod | TimeMethod | TimeInTurns | RunReferenceModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +87,20 @@ class Times:
 
 
 @dataclass(frozen=True, slots=True)
+class Turn:
+    """The CPU seconds of one run of each program, taken one just after the other."""
+
+    first: float
+    second: float
+
+
+@dataclass(frozen=True, slots=True)
+class Turns:
+    rounds: tuple[tuple[Turn, ...], ...]
+    """For each round, both programs were loaded anew."""
+
+
+@dataclass(frozen=True, slots=True)
 class NoResult:
     reason: str = ""
     """In graphscope's words. Empty if `said` is all that there is to say."""
@@ -91,6 +115,6 @@ class NoResult:
         return ": ".join(words for words in (self.reason, self.said) if words)
 
 
-Answer: TypeAlias = Outputs | Probes | Times | NoResult
+Answer: TypeAlias = Outputs | Probes | Times | Turns | NoResult
 
 INTERRUPTED = NoResult("the recording was interrupted before it ran")

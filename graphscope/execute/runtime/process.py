@@ -28,9 +28,12 @@ _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 _START = """
 import sys
 _, child, parent, jobs, time_limit, *sys.path = sys.argv
-import runpy
+import gc, runpy
 runpy.run_path(child)["prepare_child"](int(parent))
+gc.disable()  # Imports leave no garbage, and looking for it would take a tenth of their time.
 from graphscope.execute.runtime.worker import main
+gc.freeze()
+gc.enable()
 main(int(jobs), float(time_limit))
 """
 

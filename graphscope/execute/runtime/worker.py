@@ -10,10 +10,10 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable
-from typing import IO
+from typing import IO, Any
 
 from graphscope.execute.jobs import transfer
-from graphscope.execute.runtime import instructions, log
+from graphscope.execute.runtime import instructions, log, turns
 from graphscope.execute.runtime.job_file import StoredProgram
 from graphscope.execute.runtime.jobs import (
     Answer,
@@ -21,6 +21,7 @@ from graphscope.execute.runtime.jobs import (
     RunMethod,
     RunReferenceModel,
     RuntimeJob,
+    TimeInTurns,
     TimeMethod,
 )
 
@@ -66,15 +67,16 @@ class _Worker:
         self._show_life = show_life
         self._loaded: dict[StoredProgram, instructions.LoadedProgram] = {}
         """The last program that was used."""
-        self._bindings = importlib.import_module(_bindings_name())
-        # The quantize and dequantize kernels for ops outside a delegate register on import.
-        importlib.import_module("executorch.kernels.quantized")
+        self._bindings = bindings()
 
     def do(self, job: RuntimeJob) -> Answer:
         if isinstance(job, RunReferenceModel):
             model = importlib.import_module(job.module)
             compiled, inputs = job.compiled.read(self._job_file), job.inputs.load(self._job_file)
             return Outputs(model.run(compiled, inputs))
+        if isinstance(job, TimeInTurns):
+            self.unload()
+            return turns.time_in_turns(job, self._job_file, self._bindings, self._show_life)
         if isinstance(job, RunMethod):
             if job.afresh:
                 self.unload()
@@ -110,8 +112,11 @@ class _Worker:
         return self._loaded[stored]
 
 
-def _bindings_name() -> str:
+def bindings() -> Any:
     """ExecuTorch 1.4's public module imports the whole compiler, so its native one is taken."""
     native = "executorch.extension.pybindings._portable_lib"
     public = "executorch.extension.pybindings.portable_lib"
-    return native if importlib.util.find_spec(native) else public
+    module = importlib.import_module(native if importlib.util.find_spec(native) else public)
+    # The quantize and dequantize kernels for ops outside a delegate register on import.
+    importlib.import_module("executorch.kernels.quantized")
+    return module

@@ -43,8 +43,8 @@ def page(content: Content, report: Report = lambda percent: None) -> str:
     warm()
     with collector_paused():
         blocks = _blocks(content, report)
-    title = visible(f"{content.analysis.recording.model or 'A trace'} · graphscope")
-    return _html(title, blocks)
+    name = content.compared.title if content.compared else content.analysis.recording.model
+    return _html(visible(f"{name or 'A trace'} · graphscope"), blocks)
 
 
 def _blocks(content: Content, report: Report) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
@@ -25,6 +25,7 @@ from graphscope.verify.accuracy.layers import (
     module_layers,
 )
 from graphscope.verify.accuracy.measure import measure
+from graphscope.verify.start import Start, as_before_calibration
 
 FindLayers: TypeAlias = Callable[[RunnableGraph, Graph], list[QuantizedLayer]]
 
@@ -38,6 +39,21 @@ class Copied:
     """Or why it could not be copied."""
 
 
+@dataclass(frozen=True)
+class _BeforeQuantizing:
+    """A module as it was before `quantize_` changed it."""
+
+    copy: nn.Module
+    parameters: dict[str, weakref.ref[nn.Parameter]]
+
+    def is_restored_in(self, module: nn.Module) -> bool:
+        """Whether its float parameters have been put back since."""
+        known = self.parameters.items()
+        return all(
+            old() is not None and module._parameters.get(name) is old() for name, old in known
+        )
+
+
 class Accuracies:
     def __init__(self, copies: Copies) -> None:
         self.results: list[Result] = []
@@ -46,8 +62,8 @@ class Accuracies:
         """For each running conversion, its last graph in which the weights are still floats."""
         self._before_quantizing: dict[nn.Module, nn.Module] = {}
         """While `quantize_` runs, a shallow copy of each module that it may change."""
-        self._floats: weakref.WeakKeyDictionary[nn.Module, nn.Module] = weakref.WeakKeyDictionary()
-        """For each module that `quantize_` changed, a copy from before."""
+        self._floats: weakref.WeakKeyDictionary[nn.Module, _BeforeQuantizing]
+        self._floats = weakref.WeakKeyDictionary()
 
     def opened(self, call: Call) -> None:
         if CONVERTS in call.traits:
@@ -68,11 +84,17 @@ class Accuracies:
         for module, earlier in before.items():
             if module not in self._floats and _has_new_parameters(module, earlier):
                 name = f"float {len(self._floats)}"
-                self._floats[module] = module_copy(earlier, name, self._copies.of)
+                twin = module_copy(earlier, name, self._copies.of)
+                old = earlier.named_parameters(remove_duplicate=False)
+                parameters = {key: weakref.ref(parameter) for key, parameter in old}
+                self._floats[module] = _BeforeQuantizing(twin, parameters)
 
-    def left(self, call: Call, new: Copied, batches: Batches | str) -> RunnableGraph | None:
+    def left(
+        self, call: Call, new: Copied, batches: Batches | str, start: Start
+    ) -> RunnableGraph | None:
         """`new` is what the step left, and `batches` are its method's, or why there are none.
 
+        `start` has its buffers as they were before calibration.
         If the step has quantized the model, it gives the model's graph in float.
         """
         # Folding a weight takes its quantize out of the graph.
@@ -81,6 +103,9 @@ class Accuracies:
                 self._unfolded[index] = new
         unfolded = self._unfolded.get(call.index)
         if unfolded is not None and _count_quantizes(unfolded) > 0:
+            if isinstance(unfolded.graph, RunnableGraph) and isinstance(batches, Batches):
+                rewound = as_before_calibration(unfolded.graph, start, batches.inputs[0])
+                unfolded = replace(unfolded, graph=rewound)
             return self._add(call.index, unfolded, converted_layers, batches, new.snapshot)
         if EXPORTS in call.traits and call.parent is None and (model := _model(call)) is not None:
             modules = model.named_modules(remove_duplicate=False)
@@ -90,7 +115,12 @@ class Accuracies:
         return None
 
     def _float_copies(self, modules: Iterable[tuple[str, nn.Module]]) -> dict[str, nn.Module]:
-        return {name: self._floats[module] for name, module in modules if module in self._floats}
+        floats = {}
+        for name, module in modules:
+            before = self._floats.get(module)
+            if before is not None and not before.is_restored_in(module):
+                floats[name] = before.copy
+        return floats
 
     def _add(
         self,
@@ -117,8 +147,12 @@ class Accuracies:
         except UnrunnableError as error:
             self._not_measured(step, str(error))
             return None
+        if measured.output is None and not measured.layers:
+            self._not_measured(step, f"the float model gives no finite number on {batches.origin}")
+            return in_float(graph, layers)
         by_node = {name: sqnr for name, sqnr in measured.by_op.items() if name in after.by_name}
-        self.results.append(Accuracy(step, measured.output, measured.layers, inputs=batches.origin))
+        accuracy = Accuracy(step, measured.output, measured.layers, inputs=batches.origin)
+        self.results.append(replace(accuracy, ranked_on=measured.ranked_on))
         self.results.append(Metric(SQNR, "dB", step, FrozenDict(by_node)))
         return in_float(graph, layers)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, Literal, TypeAlias
 
+import torch
 from torch import nn
 
 from graphscope.execute.copies import WeightCopy
@@ -39,6 +40,10 @@ class QuantizedLayer:
     """What to run in place of some ops, for it not to be quantized."""
     rounded: dict[int, Rounded] = field(default_factory=dict)
     """By the dequantize that gives the rounded tensor."""
+    module: str | None = None
+    """The module that `quantize_` changed."""
+    weights: int = 0
+    """The elements of that module's weight."""
 
 
 def in_float(graph: RunnableGraph, layers: Iterable[QuantizedLayer]) -> RunnableGraph:
@@ -129,9 +134,13 @@ def module_layers(
             return None
         return next((name for name in ("", *flow.nodes[index].module) if name in floats), None)
 
+    # A module that the model holds in two places goes by the first of its names.
+    names = {module: name for name, module in reversed(list(floats.items()))}
     layers = []
     for name, indices in groupby(range(len(graph.ops) - 1), quantized_module):
-        if name is not None and (layer := _module_layer(flow, list(indices), name, floats[name])):
+        if name is None:
+            continue
+        if layer := _module_layer(flow, list(indices), names[floats[name]], floats[name]):
             layers.append(layer)
     return layers
 
@@ -148,18 +157,29 @@ def _module_layer(
         return None
     (result,) = results
     weighted = [index for index in indices if flow.pairs_into(index) or _reads_weight(flow, index)]
-    layer = QuantizedLayer(list(dict.fromkeys([*weighted[-1:], result])), result)
+    layer = QuantizedLayer(list(dict.fromkeys([*weighted[-1:], result])), result, module=name)
     for index in varying:
         layer.in_float[index] = _call(flow.ops[index].name, basic.nothing)
-    float_call = _call(flow.ops[result].name, module, *inputs)
-    layer.in_float[result] = replace(float_call, kind="module", attribute=name)
+    layer.in_float[result] = _float_call(flow.ops[result].name, name, module, *inputs)
     weight: Any = module._parameters.get("weight")
+    if isinstance(weight, WeightCopy):
+        layer.weights = weight.value.numel()
     for index in filter(flow.is_dequantize, indices):
         if index in flow.sources:
             layer.rounded[index] = Rounded("input", flow.sources[index])
         elif isinstance(weight, WeightCopy):
             layer.rounded[index] = Rounded("weight", weight)
     return layer
+
+
+def _float_call(name: str, path: str, module: nn.Module, operand: int) -> Op:
+    """A module gets copies of its weights for each call, which a plain linear can do without."""
+    parameters = module._parameters
+    is_plain = type(module) is nn.Linear and "forward" not in vars(module)
+    if is_plain and set(parameters) == {"weight", "bias"}:
+        args = (Slot(operand), parameters["weight"], parameters["bias"])
+        return Op(name, "function", torch.ops.aten.linear.default, args, reads=(operand,))
+    return replace(_call(name, module, operand), kind="module", attribute=path)
 
 
 def _reads_weight(flow: QuantFlow, index: int) -> bool:

@@ -3,22 +3,24 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from graphscope.execute.errors import UnrunnableError
-from graphscope.execute.inputs import Inputs, copied
+from graphscope.execute.inputs import Inputs
 from graphscope.execute.randomness import random_state
 from graphscope.execute.run import op_by_op
 from graphscope.execute.runnable import RunnableGraph
 from graphscope.model import Graph, Layer
+from graphscope.verify.accuracy.costs import with_costs
+from graphscope.verify.accuracy.flow import varying
+from graphscope.verify.accuracy.groups import groups_of
 from graphscope.verify.accuracy.layer_causes import FirstCauses, PooledCauses
 from graphscope.verify.accuracy.layers import QuantizedLayer, in_float
 from graphscope.verify.accuracy.own_errors import OwnErrors
+from graphscope.verify.accuracy.ranking import worst_batches
 from graphscope.verify.accuracy.sqnr import EXACT, Sqnr
-from graphscope.verify.accuracy.suspects import with_suspects
+from graphscope.verify.accuracy.trials import Trials
 
 _MOST_CAUSES = 8
 
@@ -30,6 +32,8 @@ class Measurement:
     by_op: dict[str, float]
     """The accumulated SQNR of each op, by its name."""
     layers: tuple[Layer, ...]
+    ranked_on: int | None = None
+    """How many batches the layers were ranked on, if not on all."""
 
 
 def measure(
@@ -42,7 +46,7 @@ def measure(
     own_errors = OwnErrors(layers, causes.look)
     errors: dict[str, Sqnr] = defaultdict(Sqnr)
     state = random_state()
-    exact = tuple(_run_batch(graph, layers, batch, errors, own_errors) for batch in batches)
+    by_batch = [_run_batch(graph, layers, batch, errors, own_errors) for batch in batches]
     if not torch.equal(state, random_state()):
         raise UnrunnableError("the model draws random numbers; call eval() before the export")
 
@@ -50,15 +54,20 @@ def measure(
     if len(batches) > 1:
         found = _over_all_batches(graph, snapshot, layers, batches, causes, own_errors)
     by_op = {name: ratio for name in errors if (ratio := errors[name].decibels) is not None}
-    rows = {}
+    rows = []
     for layer in sorted(layers, key=lambda layer: layer.ops[0]):
         total = by_op.get(graph.ops[layer.result].name)
         own = own_errors.sqnr[layer].decibels
         if total is not None and own is not None:
             names = tuple(graph.ops[index].name for index in layer.ops)
-            rows[layer] = Layer(names, total, own, found.get(layer))
-    confirmed = with_suspects(graph, layers, batches, exact, rows)
-    return Measurement(by_op.get(graph.output.name), by_op, confirmed)
+            rows.append(Layer(names, total, own, found.get(layer)))
+    output = by_op.get(graph.output.name)
+    if output is None:
+        return Measurement(output, by_op, tuple(rows))
+    trials = Trials(groups_of(graph, snapshot, layers), batches, keeps_weights=False)
+    worst = worst_batches(by_batch)
+    ranked_on = len(worst) if len(worst) < len(batches) else None
+    return Measurement(output, by_op, with_costs(trials, worst, rows, output), ranked_on)
 
 
 def _over_all_batches(
@@ -91,23 +100,22 @@ def _run_batch(
     batch: Inputs,
     errors: Mapping[str, Sqnr],
     own_errors: OwnErrors,
-) -> tuple[Any, ...]:
-    """Adds to both kinds of errors, and gives the float model's outputs.
+) -> Sqnr:
+    """Adds to both kinds of errors, and gives the error of the outputs.
 
     Three runs go in step: in float, quantized, and with each layer on float inputs.
     """
     float_run = op_by_op(in_float(graph, layers), batch)
     quantized_run = op_by_op(graph, batch)
     layerwise_run = op_by_op(graph, batch, own_errors.tap)
-    varying: set[int] = set()
-    exact = None
+    varies = varying(graph)
+    exact = actual = None
     for index, op in enumerate(graph.ops):
         exact, actual = next(float_run), next(quantized_run)
         own_errors.expect(index, exact)
         next(layerwise_run)
-        if op.kind == "input":
-            varying.add(index)
-        elif not varying.isdisjoint(op.reads):
-            varying.add(index)
+        if varies[index] and op.reads:
             errors[op.name].add(exact, actual)
-    return tuple(pytree.tree_leaves(copied(exact)))
+    output = Sqnr()
+    output.add(exact, actual)
+    return output

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -25,22 +26,53 @@ class Sqnr:
     def add(self, exact: Any, actual: Any) -> None:
         leaves = zip(pytree.tree_leaves(exact), pytree.tree_leaves(actual), strict=False)
         for position, (old, new) in enumerate(leaves):
-            if torch.is_tensor(old) and old.is_floating_point() and old.shape == new.shape:
-                signal, noise = _norms(old.float(), new.float())
-                self._signal[position] = math.hypot(self._signal[position], signal)
-                self._noise[position] = math.hypot(self._noise[position], noise)
+            if not torch.is_tensor(old) or not old.is_floating_point() or old.shape != new.shape:
+                continue
+            if norms := _norms(old.float(), new.float()):
+                self._grow(position, *norms)
+
+    @classmethod
+    def pooled(cls, parts: Iterable["Sqnr"]) -> "Sqnr":
+        whole = cls()
+        for part in parts:
+            for position, noise in part._noise.items():
+                whole._grow(position, part._signal[position], noise)
+        return whole
+
+    def _grow(self, position: int, signal: float, noise: float) -> None:
+        self._signal[position] = math.hypot(self._signal[position], signal)
+        self._noise[position] = math.hypot(self._noise[position], noise)
+
+    def within(self, whole: "Sqnr") -> float:
+        """What `whole` would have in decibels, if only this part of it had any noise."""
+        ratios = [_ratio(whole._signal[position], noise) for position, noise in self._noise.items()]
+        return min(ratios, default=EXACT)
 
     @property
     def decibels(self) -> float | None:
-        """Of the worst float tensor in the value. None if it has no float tensor."""
+        """Of the worst float tensor in the value. None if none holds a finite number."""
         ratios = [_ratio(self._signal[position], noise) for position, noise in self._noise.items()]
         return min(ratios, default=None)
 
 
-def _norms(exact: torch.Tensor, actual: torch.Tensor) -> tuple[float, float]:
-    """Of the signal and of the noise. Attention masks and infinities do not count."""
+def noise_of(decibels: float) -> float:
+    """As a share of the signal's power. The noises of several causes roughly add up."""
+    return float(10 ** (-decibels / 10))
+
+
+def decibels_of(noise: float) -> float:
+    return _ratio(1, math.sqrt(noise))
+
+
+def _norms(exact: torch.Tensor, actual: torch.Tensor) -> tuple[float, float] | None:
+    """Of the signal and of the noise. Attention masks, infinities and NaNs do not count.
+
+    None if `exact` has no finite number, since nothing is then known of the noise.
+    """
     signal = float(torch.linalg.vector_norm(exact))
     if math.isnan(signal) or signal >= _LEAST_MASK_NORM:
+        if not exact.isfinite().any():
+            return None
         kept = ordinary(exact)
         exact, actual = exact[kept].double(), actual[kept].double()
         signal = float(torch.linalg.vector_norm(exact))

@@ -8,7 +8,14 @@ import torch
 from torch.utils import _pytree as pytree
 
 from graphscope.execute.errors import UnrunnableError
-from graphscope.execute.inputs import Inputs, as_inputs, checked_copy, described, given_inputs
+from graphscope.execute.inputs import (
+    Batches,
+    Inputs,
+    as_inputs,
+    checked_copy,
+    described,
+    given_inputs,
+)
 from graphscope.execute.isolation import isolated
 from graphscope.model import Check, GraphscopeError
 
@@ -20,14 +27,19 @@ _EXPECTED = "data takes batches, each a tuple of the model's arguments: data=[(x
 
 class Given:
     def __init__(self, verify: object, data: object) -> None:
-        """Copies both, or raises a GraphscopeError that says why they cannot be inputs."""
+        """Copies both, or raises a GraphscopeError that says why they cannot be inputs.
+
+        `data` that comes as Batches has been read already, and is taken whole.
+        """
         is_switch = verify is None or isinstance(verify, bool)
         self.inputs = None if is_switch else given_inputs(verify)
         """They take the place of the example, in every graph that they fit."""
         self.data: tuple[Inputs, ...] = ()
         self._has_more = False
-        if data is not None:
-            self.data, self._has_more = _read(data)
+        if isinstance(data, Batches):
+            self.data = data.inputs
+        elif data is not None:
+            self.data, self._has_more = read_batches(data, MOST_BATCHES, _MOST_BYTES)
         self._used: set[str] = set()
         self._why_unused: dict[str, str] = {}
         self._has_reported = False
@@ -68,19 +80,21 @@ class Given:
         return phrases
 
 
-def _read(data: object) -> tuple[tuple[Inputs, ...], bool]:
+def read_batches(data: object, most: int, most_bytes: int) -> tuple[tuple[Inputs, ...], bool]:
     """The first batches, and whether there are more."""
     is_sequence = isinstance(data, Iterable) or hasattr(data, "__getitem__")
     if not is_sequence or isinstance(data, torch.Tensor | Mapping | str | bytes):
         raise GraphscopeError(f"{_EXPECTED}; got {type(data).__name__}")
     source: Any = data
     batches: list[Inputs] = []
+    kept_bytes = 0
     # A DataLoader draws from the user's generator, even if it does not shuffle.
     with torch.random.fork_rng(devices=[]):
-        for number, batch in enumerate(islice(source, MOST_BATCHES + 1), 1):
-            if number > MOST_BATCHES or sum(kept.bytes for kept in batches) >= _MOST_BYTES:
+        for number, batch in enumerate(islice(source, most + 1), 1):
+            if number > most or kept_bytes >= most_bytes:
                 return tuple(batches), True
             batches.append(_batch(number, batch))
+            kept_bytes += batches[-1].bytes
     if not batches:
         raise GraphscopeError(f"{_EXPECTED}; got no batch at all")
     return tuple(batches), False

@@ -92,6 +92,8 @@ def _measured(
     if reference.quantized or is_quantized(reference.first) or reference.floats is not None:
         sqnr, origin = _accuracy(reference, seen, finish.results)
         check = replace(check, outcome="quantized", sqnr=sqnr, inputs=origin)
+        on_example = _pooled(seen.floats, finish.results, [reference.calls.example])
+        check = replace(check, example_sqnr=on_example)
         if sqnr is not None:
             detail = f"its SQNR against the model in float is {decibels(sqnr)}{finish.remark}"
             check = replace(check, detail=detail, error=None)
@@ -117,13 +119,17 @@ def _measured(
 
 def _accuracy(reference: Reference, seen: InPyTorch, actual: Results) -> tuple[float | None, str]:
     """Against the model in float, which is unknown if it came quantized."""
-    floats = seen.floats if is_quantized(reference.first) or not reference.quantized else seen.model
+    floats = seen.floats
     batches = reference.calls.for_accuracy(actual.keys() & (floats or actual).keys())
+    return _pooled(floats, actual, batches.inputs), batches.origin
+
+
+def _pooled(floats: Results, actual: Results, calls: Sequence[Inputs]) -> float | None:
     pooled = Sqnr()
-    for call in batches.inputs:
+    for call in calls:
         if call in floats and call in actual:
             pooled.add(floats[call].outputs, actual[call].outputs)
-    return pooled.decibels, batches.origin
+    return pooled.decibels
 
 
 def _is_rounding(expected: RunResult, actual: RunResult) -> bool:

@@ -14,7 +14,7 @@ from graphscope.execute.runnable import RunnableGraph
 from graphscope.model import Check
 from graphscope.verify.calls.calls import Calls
 from graphscope.verify.calls.choice import results_on
-from graphscope.verify.runtime import buffers
+from graphscope.verify.runtime import buffers, start
 from graphscope.verify.runtime.reference import Reference
 
 Results: TypeAlias = Mapping[Inputs, RunResult]
@@ -41,7 +41,7 @@ class InPyTorch:
     """Of the last graph that could be compared with the model."""
     model: Results = field(default_factory=dict)
     floats: Results = field(default_factory=dict)
-    """Of the model in float, on the batches for accuracy, where `model` is quantized."""
+    """Of the model in float, on the example and on the batches for accuracy."""
     ruled_out: Results = field(default_factory=dict)
     """Of the finished graph, which has no guards."""
     lost_contents: Check | None = None
@@ -61,7 +61,7 @@ class InPyTorch:
 
 def in_pytorch(method: FinishedMethod, exported: Any, check: Check) -> InPyTorch:
     """`exported` is the method's finished program, and `check` names it."""
-    reference, not_stored = method.reference, buffers.not_stored(exported)
+    reference, not_stored = method.reference, start.not_stored(exported)
     ran, why_not = None, None
     try:
         ran = method.result().as_the_caller_sees_it()
@@ -85,9 +85,12 @@ def in_pytorch(method: FinishedMethod, exported: Any, check: Check) -> InPyTorch
     model = {call: reference.eager[call] for call in calls.all if call in reference.eager}
     others = [call for call in calls.all if call not in model]
     seen = replace(seen, model=model | _results(reference.first, emptied, others, None))
-    if reference.floats is not None:
-        batches = calls.for_accuracy(seen.checked).inputs
-        seen = replace(seen, floats=_results(reference.floats, emptied, batches, None))
+    floats = reference.in_float
+    if floats is reference.first and not buffers.with_contents(floats, not_stored - emptied):
+        seen = replace(seen, floats=seen.model)
+    elif floats is not None:
+        batches = list(dict.fromkeys((calls.example, *calls.for_accuracy(seen.checked).inputs)))
+        seen = replace(seen, floats=_results(floats, not_stored, batches, None))
     if seen.nearest:
         graph = reference.checked if ran is None else ran.graph
         lost = buffers.with_contents(graph, not_stored - emptied)

@@ -10,13 +10,13 @@ from graphscope.execute.errors import UnrunnableError
 from graphscope.execute.inputs import Inputs, arguments, laid_out, user_inputs
 from graphscope.execute.jobs.launch import run_again
 from graphscope.execute.run import RunResult, node_values
-from graphscope.execute.runtime.app_memory import why_it_needs_the_app
 from graphscope.execute.runtime.delegate_program import DelegateCall, delegate_program
 from graphscope.execute.runtime.job_file import JobFile, Stored, StoredProgram
 from graphscope.execute.runtime.jobs import RunMethod, RuntimeJob
+from graphscope.execute.runtime.runnable import not_on_host, only_ptd, why_it_needs_the_app
 from graphscope.model import Check
 from graphscope.plugins.registry import backend_of
-from graphscope.verify.runtime import buffers
+from graphscope.verify.runtime import start
 from graphscope.verify.runtime.delegates import DelegateRun, lowered_module, run_delegates
 from graphscope.verify.runtime.hazards import otherwise_laid_out
 from graphscope.verify.runtime.in_pytorch import InPyTorch
@@ -104,7 +104,7 @@ def _plan_delegates(runs: MethodRuns, program: Finished, name: str, file: JobFil
     used = {call.id for plan in plans if plan.name == name for call in plan.delegates}
     lacking = sorted(backend for backend in used if not backend_of(backend).runs_on_host)
     if lacking and len(lacking) == len(used):
-        raise _not_on_host(lacking[0])
+        raise not_on_host(lacking[0])
     expected = next(iter(runs.seen.nearest.values()), None)
     if expected is None:
         raise runs.seen.why_not or UnrunnableError("its graph gave no result in PyTorch")
@@ -121,7 +121,7 @@ def _plan_delegates(runs: MethodRuns, program: Finished, name: str, file: JobFil
     else:
         is_random = run_again(lambda: bool(node_values(expected, ()).random), expected)
     if lacking:
-        raise _not_on_host(lacking[0])
+        raise not_on_host(lacking[0])
     if is_random:
         raise UnrunnableError("it draws random numbers")
 
@@ -138,7 +138,7 @@ def _plan_calls(runs: MethodRuns, program: Finished, name: str, file: JobFile) -
         program.pte = file.add_serialized(program.manager)
     stored = StoredProgram(program.pte, program.ptd)
     # Another method may have written to a buffer that this one only reads.
-    has_state = bool(buffers.not_stored(exported)) or any(
+    has_state = bool(start.not_stored(exported)) or any(
         weight.written for weight in first.graph.weight_copies
     )
 
@@ -178,12 +178,6 @@ def _dtypes(values: Sequence[Any]) -> list[torch.dtype | None]:
 
 
 def _store_weights(program: Finished, file: JobFile) -> None:
-    external = list((program.manager._tensor_data or {}).values())
-    if len(external) > 1:
-        raise UnrunnableError("its weights are spread over several external files")
-    if external and program.ptd is None:
-        program.ptd = file.add_serialized(external[0])
-
-
-def _not_on_host(backend: str) -> UnrunnableError:
-    return UnrunnableError(f"{backend} does not run in ExecuTorch's Python runtime")
+    ptd = only_ptd(program.manager._tensor_data)
+    if ptd is not None and program.ptd is None:
+        program.ptd = file.add_serialized(ptd)

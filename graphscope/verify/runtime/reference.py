@@ -8,6 +8,8 @@ from graphscope.execute.run import RunResult
 from graphscope.execute.runnable import RunnableGraph, reordered
 from graphscope.model import Graph
 from graphscope.verify.calls.calls import Calls
+from graphscope.verify.rounding.noise import is_quantized
+from graphscope.verify.start import start_of, started_from
 
 EAGER_MODEL = "the eager model"
 
@@ -50,6 +52,13 @@ class Reference:
     meant: str = ""
     """Why some step on the way may change the results."""
     undone: Undone | None = None
+
+    @property
+    def in_float(self) -> RunnableGraph | None:
+        """What an SQNR is measured against. It starts from the buffers that `first` has."""
+        if self.quantized and not is_quantized(self.first):
+            return self.first
+        return self.floats and started_from(self.floats, start_of(self.first))
 
     def with_inputs_in(self, order: Sequence[int]) -> "Reference | None":
         """For graphs whose inputs are in another order. Its calls have to be chosen anew."""

@@ -8,7 +8,7 @@ import torch
 
 from graphscope.execute.copies import storage_of
 from graphscope.execute.errors import UnrunnableError
-from graphscope.execute.inputs import arguments
+from graphscope.execute.inputs import arguments, holds_nan
 from graphscope.execute.jobs.launch import run_again
 from graphscope.execute.run import RunResult, Write
 from graphscope.execute.runnable import RunnableGraph
@@ -94,6 +94,9 @@ def _compare_results(check: Check, ran: RunResult, actual: RunResult, accepted_d
     rounded = replace(check, outcome="quantized" if is_quantized(ran.graph) else "same")
     if worst.sqnr is not None and worst.sqnr >= accepted_db - _SPREAD_DB:
         return rounded
+    if is_quantized(ran.graph) and holds_nan(ran.inputs.leaves):
+        detail = f"{worst}, which may be no fault: an input's NaN has no quantized value"
+        return replace(check, outcome="not checked", detail=detail)
     try:
         wrong = run_again(lambda: fault_among(expected, actual, relative), ran)
     except UnrunnableError as error:

@@ -15,6 +15,7 @@ from graphscope.model.traits import COMPILES_FRAME, CONVERTS, EMITS, EXPORTS, OB
 from graphscope.verify.calls.calls import named
 from graphscope.verify.calls.given import Given
 from graphscope.verify.sides import Side
+from graphscope.verify.start import Start, start_of
 from graphscope.verify.values.calibration import Calibrations
 from graphscope.verify.values.checked_step import CheckedStep
 from graphscope.verify.values.other_calls import Judged, faults_on_other_calls
@@ -64,7 +65,7 @@ class Ends:
         """A step has left `state`, and has not been judged yet."""
         call, method = step.call, state.method
         if OBSERVES in call.traits and isinstance(result, nn.Module):
-            method.calibration = ()
+            method.calibration, method.uncalibrated = (), method.reference
             parameters = None if side.live is None else state.parameters(side.live)
             self._calibrations.watch(result, partial(_keep_batch, method, parameters))
         if not _is_link(call, state) or side.live is None:
@@ -83,13 +84,19 @@ class Ends:
         """Those to measure a method's accuracy on, or why there are none."""
         if method.reference is not None:
             return method.reference.calls.for_accuracy()
+        if method.uncalibrated is not None:
+            return method.uncalibrated.calls.with_calibration(method.calibration).for_accuracy()
         if isinstance(method.inputs, str):
             return method.inputs
         return Batches((method.inputs,), method.inputs.name)
 
-    def quantized(self, method: CheckedMethod, floats: RunnableGraph | None) -> None:
-        if floats is not None and method.reference is not None:
-            method.reference = replace(method.reference, floats=floats)
+    def before_calibration(self, method: CheckedMethod) -> Start:
+        graph = None if method.uncalibrated is None else method.uncalibrated.last
+        return start_of(graph) if isinstance(graph, RunnableGraph) else {}
+
+    def quantized(self, method: CheckedMethod, side: Side, floats: RunnableGraph | None) -> None:
+        if floats is not None and side.live is not None:
+            self._references.quantized(method, side.live, floats)
 
     def judged(self, owed: OwedCheck, check: Check) -> None:
         """`check` is on the example, and has the outcome of any inner step that explains it."""

@@ -31,7 +31,7 @@ from graphscope.verify.eager.model import EagerModel
 from graphscope.verify.rounding.closeness import differences, tolerance
 from graphscope.verify.runtime.buffers import empty_buffers
 from graphscope.verify.runtime.reference import EAGER_MODEL, Reference
-from graphscope.verify.values.state import MOST_RESULT_BYTES, State
+from graphscope.verify.values.state import MOST_RESULT_BYTES, CheckedMethod, State
 from graphscope.verify.values.verdict import judge
 
 
@@ -40,6 +40,8 @@ class References:
         self._given = given
         self._left: WeakKeyDictionary[fx.Graph, Reference] = WeakKeyDictionary()
         """A program may be lowered twice, so each of the user's graphs has its own."""
+        self._floats: WeakKeyDictionary[fx.Graph, RunnableGraph] = WeakKeyDictionary()
+        """For a quantized graph that has no Reference, since it fails on its full buffers."""
 
     def exported(self, call: Call, state: State, live: LiveGraph, model: nn.Module) -> Check:
         """Begins with an export of the eager `model`, and gives the check of that first end."""
@@ -107,6 +109,15 @@ class References:
                 method.reference = replace(
                     method.reference, floats=own.floats, began_empty=own.began_empty
                 )
+            if (floats := self._floats.pop(live.graph, None)) is not None:
+                method.reference = replace(method.reference, floats=floats)
+
+    def quantized(self, method: CheckedMethod, live: LiveGraph, floats: RunnableGraph) -> None:
+        """A step has left `live`, which is `floats` quantized."""
+        if method.reference is None:
+            self._floats[live.graph] = floats
+        else:
+            method.reference = replace(method.reference, floats=floats)
 
     def left(
         self,
@@ -140,6 +151,7 @@ class References:
 
     def clear(self) -> None:
         self._left.clear()
+        self._floats.clear()
 
     def _calls(self, state: State, live: LiveGraph) -> tuple[RunResult, Calls]:
         """Also gives the run on the example."""

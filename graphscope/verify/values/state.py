@@ -63,6 +63,8 @@ class CheckedMethod:
     reference: Reference | None = None
     calibration: tuple[Inputs, ...] = ()
     """The first batches that its observers saw."""
+    uncalibrated: Reference | None = None
+    """As it was when the observers went in. Calibration fills the buffers that it writes to."""
     boundary: Boundary | None = None
     """For a delegate whose method has other calls than the example."""
 

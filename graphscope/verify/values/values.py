@@ -124,8 +124,10 @@ class ValueInstrument:
             self._ends.made(step, side, new, result)
             if side.live is not None and len(sides) == 1 and not after.branch:
                 batches = self._ends.batches(new.method)
-                floats = self._accuracies.left(call, Copied(new.snapshot, new.graph), batches)
-                self._ends.quantized(new.method, floats)
+                start = self._ends.before_calibration(new.method)
+                copied = Copied(new.snapshot, new.graph)
+                floats = self._accuracies.left(call, copied, batches, start)
+                self._ends.quantized(new.method, side, floats)
             if (old := _state_before(step, side, len(sides))) is not None:
                 left[side.name] = new
                 name = side.name if after.snapshot.methods else None

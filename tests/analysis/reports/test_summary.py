@@ -97,17 +97,19 @@ def test_a_comparison_says_what_grew_and_since_when(asked):
 
 @pytest.mark.slow
 def test_a_comparison_names_the_layers_that_stay_float():
-    def record(keep):
-        quantizer = XNNPACKQuantizer()
-        for name in filter(keep, questions.LAYERS):
-            quantizer.set_module_name(name, get_symmetric_quantization_config())
+    def record(*in_float):
+        def is_quantized(node):
+            return not any(name in str(node.meta.get("nn_module_stack")) for name in in_float)
+
+        quantizer = XNNPACKQuantizer().set_global(get_symmetric_quantization_config())
+        quantizer.set_filter_function(is_quantized)
         model, inputs = questions.SpareChannelNet().eval(), (torch.ones(2, 16),)
         with gs.record() as trace:
             quantized = questions._quantize(model, inputs, quantizer)
             questions._to_executorch(quantized, inputs, xnnpack=True)
         return trace
 
-    pair = gs.compare(record(bool), record(lambda name: "down" not in name))
+    pair = gs.compare(record(), record(".down"))
     (kept,) = (each for each in pair.differences if each.topic == "dtype")
     assert kept.message == "blocks.*.down ×2 stays f32 in B, and is i8 in A."
     assert kept.steps[0].name == "XNNPACKQuantizer.annotate"

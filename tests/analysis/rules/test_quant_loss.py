@@ -27,3 +27,10 @@ def test_a_figure_that_was_not_measured_is_not_taken_for_0_db():
     for message in messages(worst, next_worst):
         assert message.endswith("it has -5.0 dB.")
     assert len(messages(worst, next_worst)) == 2
+
+
+def test_a_layer_that_is_costly_on_the_worst_batch_alone_is_no_finding():
+    layer = Layer(("linear",), 35.0, 35.0, alone=20.0, without=42.0)
+    accuracy = Accuracy(step=0, sqnr=35.0, layers=(layer,), ranked_on=1)
+    recording = Recording((Step(0, "convert_pt2e", "stage"),), accuracies=(accuracy,))
+    assert list(gs.Trace(lambda: recording).findings) == []

@@ -1,19 +1,24 @@
-/** A button that puts Markdown on the clipboard. */
+/** A button that puts a text on the clipboard. */
 
 import { button } from "../dom";
 import { download } from "../picture/download";
 
 const OUTCOME_MS = 2000;
 
-export function copyButton(label: string, markdown: () => Promise<string>, style?: string) {
+export function copyButton(
+  label: string,
+  getText: () => Promise<string>,
+  style?: string,
+  fileName = "graphscope.md",
+) {
   const copy = async () => {
-    const text = await markdown();
+    const text = await getText();
     try {
       await navigator.clipboard.writeText(text);
       return "Copied";
     } catch {
       // A page that is served over plain HTTP has no clipboard.
-      download("graphscope.md", [text], "text/markdown");
+      download(fileName, [text], "text/plain");
       return "Saved as a file";
     }
   };

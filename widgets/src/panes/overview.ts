@@ -1,15 +1,18 @@
 /** The overview: what was found, the models to choose from, and a card for each question. */
 
 import { assign, button, element, fill, plural, shape } from "../dom";
-import type { Alert, Card, Figures, Overview, OverviewSection } from "../protocol";
+import type { Alert, Card, Figures, FixHead, Overview, OverviewSection } from "../protocol";
 import type { Session } from "../state/session";
+import { copyButton } from "./copy";
 import { spans, type Visit } from "./spans";
 
 export function overviewPane(session: Session, overview: Overview): HTMLElement {
   const pane = element(
     "div.x-overview",
     { role: "region", "aria-label": "Overview", tabindex: 0, hidden: true },
+    overview.fix ? fixHead(session, overview.fix) : undefined,
     ...overview.alerts.map((alert) => alertLine(session, alert)),
+    overview.fix ? codeBlock(overview.fix.code) : undefined,
   );
   if (overview.figures) pane.append(chooser(session, overview.figures));
   const chosen = pane.appendChild(element("div.x-section"));
@@ -26,6 +29,32 @@ export function overviewPane(session: Session, overview: Overview): HTMLElement 
     pane.hidden = !session.onOverview;
   });
   return pane;
+}
+
+function fixHead(session: Session, head: FixHead): HTMLElement {
+  const showDiff: Visit = (step) => step !== undefined && session.goToDiff(step);
+  const links = head.links.map(([label, step]) =>
+    element("p", {}, `${label}: `, ...spans(session, [step], showDiff)),
+  );
+  const figures = element(
+    "div.x-fix-figures",
+    {},
+    changesTable(head.changes, head.outcomes),
+    element("p.x-muted", {}, head.note),
+    ...links,
+  );
+  const search = head.search ? cardBox(session, head.search, false) : undefined;
+  const message = element("p.x-message", {}, element("b", {}, head.sentence), " ", head.detail);
+  return element("div.x-fix", {}, message, figures, search);
+}
+
+function codeBlock(code: string): HTMLElement {
+  return element(
+    "section.x-paste",
+    { "aria-label": "Code" },
+    copyButton("Copy the code", async () => code, undefined, "fix.py"),
+    element("pre", { tabindex: 0 }, code),
+  );
 }
 
 function alertLine(session: Session, alert: Alert): HTMLElement {
@@ -62,8 +91,11 @@ function figuresTable(columns: string[], rows: HTMLElement[]): HTMLElement {
   return element("table", {}, head, element("tbody", {}, ...rows));
 }
 
-function changesTable({ columns, rows }: Figures): HTMLElement {
-  const lines = rows.map((row) => element("tr", {}, ...row.map((text) => element("td", {}, text))));
+function changesTable({ columns, rows }: Figures, outcomes: FixHead["outcomes"] = []) {
+  const lines = rows.map((row, index) => {
+    const cells = row.map((text) => element("td", {}, text));
+    return element("tr", { "data-outcome": outcomes[index] ?? undefined }, ...cells);
+  });
   const attributes = { role: "region", "aria-label": "Changes" };
   return element("div.x-figures", attributes, figuresTable(columns, lines));
 }
@@ -117,7 +149,7 @@ function cardBox(session: Session, card: Card, hasOverlay: boolean): HTMLElement
     if (card.side && step !== undefined) session.goToSide(step, node);
     else session.showOverlay(card.topic, step, node);
   };
-  const title = card.side ? `${card.topic} of ${card.side}` : card.topic;
+  const { title } = card;
   const heading = element("div.x-heading", {}, element("h3", {}, title));
   if (hasOverlay) heading.append(button("Show on the graph", () => visit(), { class: "x-link" }));
   const answer = element("p", {}, card.caption);
@@ -132,6 +164,7 @@ function cardBox(session: Session, card: Card, hasOverlay: boolean): HTMLElement
   if (card.chart) box.append(chartPicture(card.chart, visit));
   if (card.rows.length > 0) box.append(...cardRows(session, card, visit));
   if (card.note) box.append(element("p", {}, card.note));
+  if (card.hint) box.append(element("p.x-improve", {}, card.hint));
   return box;
 }
 
@@ -144,7 +177,7 @@ function cardRows(session: Session, card: Card, visit: Visit): HTMLElement[] {
   const draw = (isOpen: boolean) => {
     const rows = isOpen ? card.rows : card.rows.slice(0, card.shown);
     fill(body, ...rows.map((row) => cardRow(session, row, visit)));
-    const rest = plural(card.rows.length - card.shown, "more row");
+    const rest = plural(card.rows.length - card.shown, card.shown > 0 ? "more row" : "row");
     more.textContent = isOpen ? "Show fewer rows" : `Show ${rest}`;
     assign(more, { "aria-expanded": isOpen });
   };

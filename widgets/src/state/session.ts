@@ -192,6 +192,12 @@ export class Session {
     this.go({ step }, node);
   }
 
+  /** Shows what a step changed, whichever side was chosen before. */
+  goToDiff(step: number): void {
+    this.chosenMode = "diff";
+    this.go({ step }, null);
+  }
+
   showOverview(): void {
     this.stop();
     this.supersede(() => {});

@@ -1,9 +1,12 @@
 """A card for each question: its figure, its chart, and the rows that explain it."""
 
+from dataclasses import replace
+
 from graphscope.analysis.figures import MethodFacts
 from graphscope.analysis.reports.parts import Card
 from graphscope.analysis.reports.questions.accuracy import accuracy_card
 from graphscope.analysis.reports.questions.delegation import delegation_card
+from graphscope.analysis.reports.questions.hints import hints
 from graphscope.analysis.reports.questions.loading import loading_card
 from graphscope.analysis.reports.questions.memory import memory_card
 from graphscope.analysis.reports.questions.size import size_card
@@ -21,8 +24,10 @@ def question_cards(facts: MethodFacts) -> tuple[Card, ...]:
         time_card(facts),
         loading_card(facts),
     )
+    by_topic = hints(facts)
+    hinted = (replace(card, hint=by_topic.get(card.topic, card.hint)) for card in cards)
     failed = _failed_stage(facts)
-    return tuple(after_failure(card, failed) for card in cards)
+    return tuple(after_failure(card, failed) for card in hinted)
 
 
 def _failed_stage(facts: MethodFacts) -> Step | None:

@@ -1,19 +1,29 @@
 """The card that says which layer loses accuracy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from graphscope.analysis.facts.accuracy import NamedLayer
+from graphscope.analysis.facts.accuracy import (
+    HURT_DB,
+    NamedLayer,
+    costliest_first,
+    harmful_causes,
+    tried_in_float,
+)
 from graphscope.analysis.figures import MethodFacts
 from graphscope.analysis.reports.parts import Card, Chart, Mark, Row, Tick
 from graphscope.analysis.reports.tables import Cell
 from graphscope.analysis.reports.unanswered import unanswered
-from graphscope.analysis.wording import decibels, layer_ratios
+from graphscope.analysis.wording import decibels, layer_ratios, ranked_on
 
-_WORST_SHOWN = 3
+_LEAST_SHOWN = 3
+_MOST_SHOWN_FOR_CAUSES = 8
+_HELPS_DB = 6
 _TICK_DB, _MOST_DB = 20, 80
 _BAR_WIDTH = 0.7
 """As a share of the room that a layer has."""
+_HINT = "gs.improve(program, lower, data, target=...) can search for layers to leave in float."
 _NOT_QUANTIZED = (
     "Its last graph has no quantize or dequantize op. To measure a quantization, record with "
     "verify=True around convert_pt2e, or around quantize_ and the export after it."
@@ -35,14 +45,49 @@ def accuracy_card(facts: MethodFacts) -> Card:
         caption = "SQNR of the last quantized layer; that of the output is unknown"
     else:
         headline, caption = decibels(sqnr), _caption(facts)
-    worst = sorted(layers, key=lambda row: (not row.is_culprit, row.layer.own_sqnr))
-    rows = tuple(_row(layer) for layer in worst)
-    note = "In the chart, a bar is one layer alone, and the line is accumulated."
-    if facts.finished_accuracy and facts.accuracy and facts.accuracy.sqnr is not None:
-        graph_sqnr = decibels(facts.accuracy.sqnr)
-        note = f"The layers are those of the quantized graph, which has {graph_sqnr}. {note}"
-    chart = _chart(layers)
-    return Card("accuracy", headline, caption, rows, chart, note, _WORST_SHOWN, "accuracy")
+    rows = tuple(_row(layer) for layer in costliest_first(layers))
+    is_hurt = any(row.is_culprit for row in layers) or (sqnr is not None and sqnr < HURT_DB)
+    note = " ".join(_notes(facts))
+    card = Card("accuracy", headline, caption, rows, _chart(layers), note, _LEAST_SHOWN, "accuracy")
+    if not is_hurt:
+        return card
+    shown = max(_count_that_helps(facts), _count_to_last_cause(layers), _LEAST_SHOWN)
+    return replace(card, shown=shown, hint=_HINT)
+
+
+def _count_that_helps(facts: MethodFacts) -> int:
+    """How many of the first rows were seen to help when they are all left in float."""
+    spared = tried_in_float(facts.layers)
+    before = facts.accuracy.sqnr if facts.accuracy else None
+    after = spared[-1].layer.without if spared else None
+    if before is None or after is None or after < before + _HELPS_DB:
+        return 0
+    return len(spared)
+
+
+def _count_to_last_cause(layers: Sequence[NamedLayer]) -> int:
+    """How many of the first rows it takes to show the causes that harm the output."""
+    causes = harmful_causes(layers)
+    first = costliest_first(layers)[:_MOST_SHOWN_FOR_CAUSES]
+    return max((count for count, row in enumerate(first, 1) if row in causes), default=0)
+
+
+def _notes(facts: MethodFacts) -> Iterator[str]:
+    accuracy = facts.accuracy
+    assert accuracy is not None, "it has layers"
+    if facts.finished_accuracy and accuracy.sqnr is not None:
+        yield f"The layers are those of the quantized graph, which has {decibels(accuracy.sqnr)}."
+    if tried := sum(row.layer.alone is not None for row in facts.layers):
+        yield (
+            "Rows are ranked by the SQNR at the output with only that layer quantized, "
+            f"as measured for {tried:,} of {len(facts.layers):,}{ranked_on(accuracy)}."
+        )
+    if spared := tried_in_float(facts.layers):
+        without = spared[-1].layer.without
+        assert without is not None
+        first = "first" if len(spared) == 1 else f"first {len(spared)}"
+        yield f"With the {first} in float, the graph has {decibels(without)}."
+    yield "In the chart, a bar is one layer alone, and the line is accumulated."
 
 
 def _caption(facts: MethodFacts) -> str:

@@ -1,0 +1,1 @@
+"""Holds the figures of a file to budgets and to a baseline, for a pull request."""

@@ -1,0 +1,27 @@
+"""A change to a lowering: as code to paste, and as Intercepts that run this code unasked."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from graphscope.capture.hooks import install
+from graphscope.capture.hooks.intercepting import Intercept
+from graphscope.capture.recorder import all_hooks
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    code: str
+    intercepts: tuple[Intercept, ...]
+
+
+def defined_by(code: str) -> dict[str, Any]:
+    """Executes an Edit's code and gives its names, so that what is tried is what is shown."""
+    names: dict[str, Any] = {"__name__": "fix"}
+    exec(compile(code, "<fix>", "exec", dont_inherit=True), names)
+    return names
+
+
+def intercepting(intercepts: Sequence[Intercept]) -> AbstractContextManager[None]:
+    return install.intercepting(intercepts, all_hooks())
