@@ -14,7 +14,7 @@ from benchmarks.workloads import Workloads
 PARTS = (
     "recording", "findings", "growth", "verify", "accuracy", "answers", "coverage", "healthy",
     "pretrained_checks", "planted", "exports", "shrinking", "rerunning", "pass_tests",
-    "compiling", "drawing", "files", "browser", "page",
+    "improving_accuracy", "remedies", "compiling", "drawing", "files", "browser", "page",
 )  # fmt: skip
 VERDICTS = {True: "met", False: "**missed**", None: ""}
 

@@ -40,8 +40,8 @@ def run(workloads: Workloads) -> Iterator[Figure]:
             a, b = ours[unit], peer[unit]
             measured = f"{a / b:.2f}× ({a:.3g} {unit} against {b:.3g} {unit})"
             yield Figure(f"the same: {what}", measured, "1×", a <= b)
-        alone = (ours["s"] - ours["suspects"]) / peer["s"]
-        yield Figure("the same: CPU without the runs that confirm suspects", f"{alone:.2f}×")
+        alone = (ours["s"] - ours["ranking"]) / peer["s"]
+        yield Figure("the same: CPU without the runs that rank the layers", f"{alone:.2f}×")
 
 
 def _in_own_process(side: str, name: str) -> dict[str, Any]:
@@ -73,12 +73,12 @@ def _measure_graphscope(name: str) -> dict[str, Any]:
     model, inputs = pretrained(name)
     program = torch.export.export(model, inputs)
     costs: dict[str, Any] = {}
-    measure_layers, confirm_suspects = accuracy.measure, measure.with_suspects
+    measure_layers, rank_layers = accuracy.measure, measure.with_costs
 
-    def timed_suspects(*args: Any) -> Any:
+    def timed_ranking(*args: Any) -> Any:
         start = time.process_time()
-        layers = confirm_suspects(*args)
-        costs["suspects"] = time.process_time() - start
+        layers = rank_layers(*args)
+        costs["ranking"] = time.process_time() - start
         return layers
 
     def counted_measure(*args: Any) -> Any:
@@ -91,7 +91,7 @@ def _measure_graphscope(name: str) -> dict[str, Any]:
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(accuracy, "measure", counted_measure),
-        mock.patch.object(measure, "with_suspects", timed_suspects),
+        mock.patch.object(measure, "with_costs", timed_ranking),
         gs.record(verify=True) as trace,
     ):
         costs_file = Path(folder, "costs.json")

@@ -23,6 +23,10 @@ KEPT = """
 from tests.experiments.rerun.value_passes import folded
 trace = folded()
 """
+FIX = """
+from tests.cases.fixes import outliers_in_the_stream
+(fix,) = gs.improve(*outliers_in_the_stream(), target=25, topics="accuracy")
+"""
 PRETRAINED = """
 from benchmarks.pretrained import lower, pretrained, quantized
 model, inputs = pretrained("minilm")
@@ -83,6 +87,7 @@ def main(workloads: Workloads) -> None:
         lab.open_notebook(browser, Path(folder), **SCREEN) as notebook,
     ):
         _shoot_overview(notebook)
+        _shoot_fix(notebook)
         for shot in shots:
             _shoot_step(notebook, shot)
 
@@ -93,6 +98,14 @@ def _shoot_overview(notebook: lab.Notebook) -> None:
     explorer.get_by_role("tab", name="Constants").wait_for()
     explorer.evaluate("root => root.style.height = '1150px'")
     explorer.screenshot(path=IMAGES / "overview.png")
+
+
+def _shoot_fix(notebook: lab.Notebook) -> None:
+    notebook.clear()
+    notebook.execute(FIX)
+    explorer = notebook.show("fix")
+    explorer.get_by_role("button", name="Copy the code").wait_for()
+    explorer.screenshot(path=IMAGES / "fix.png")
 
 
 def _shoot_step(notebook: lab.Notebook, shot: StepShot) -> None:
