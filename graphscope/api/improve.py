@@ -4,7 +4,6 @@ import numbers
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -15,7 +14,6 @@ from graphscope.api.trace import Trace
 from graphscope.model import GraphscopeError, Recording
 
 if TYPE_CHECKING:
-    from graphscope.capture.hooks.intercepting import Intercept
     from graphscope.experiments.improve.edit import Edit
 
 _TOPICS: tuple[Topic, ...] = get_args(Topic)
@@ -85,18 +83,17 @@ def _check_limits(max_lowerings: object, max_seconds: object) -> None:
 
 @contextmanager
 def _applied(edit: "Edit") -> Iterator[None]:
-    """Warns if the block calls nothing that the fix changes."""
+    """Warns if the block gives the fix nothing to change."""
     from graphscope.experiments.improve.edit import intercepting
 
-    called: list[Intercept] = []
-
-    def noting(intercept: "Intercept", *args: Any, **kwargs: Any) -> Any:
-        called.append(intercept)
-        return intercept.around(*args, **kwargs)
-
-    with intercepting([replace(own, around=partial(noting, own)) for own in edit.intercepts]):
+    uses_before = edit.uses.count
+    with intercepting(edit.intercepts):
         yield
-    if not called:
+    if edit.uses.count == uses_before:
         functions = " or ".join(dict.fromkeys(own.path for own in edit.intercepts))
-        message = f"graphscope: the fix changed nothing, since the block did not call {functions}"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        warnings.warn(
+            f"graphscope: the fix changed nothing, since the block did not call {functions} "
+            "on the model that it was found for",
+            RuntimeWarning,
+            stacklevel=3,
+        )

@@ -10,10 +10,18 @@ from graphscope.capture.hooks.intercepting import Intercept
 from graphscope.capture.recorder import all_hooks
 
 
+@dataclass(slots=True)
+class Uses:
+    """How often an Edit's Intercepts have run its code on a model."""
+
+    count: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class Edit:
     code: str
     intercepts: tuple[Intercept, ...]
+    uses: Uses
 
 
 def defined_by(code: str) -> dict[str, Any]:

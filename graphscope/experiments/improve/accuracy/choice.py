@@ -13,7 +13,7 @@ from graphscope.experiments.improve.accuracy.float_weights import (
 )
 from graphscope.experiments.improve.accuracy.graph_search import GraphSearch
 from graphscope.experiments.improve.accuracy.watch import Quantized
-from graphscope.experiments.improve.edit import Edit
+from graphscope.experiments.improve.edit import Edit, Uses
 from graphscope.experiments.improve.problem import Problem
 from graphscope.verify.accuracy.float_search import Point
 from graphscope.verify.accuracy.groups import Group
@@ -45,12 +45,13 @@ class Choice:
         weights = {key: list(own) for key, own in names.items() if isinstance(key, QuantizedModel)}
         owners: dict[object, str | None] = {own.origin: name for own, name in self.owners.items()}
         edits = []
+        uses = Uses()
         if any(weights.values()):
-            edits.append(float_weights_edit(weights, owners, given))
+            edits.append(float_weights_edit(weights, owners, given, uses))
         if any(ops.values()):
-            edits.append(float_ops_edit(ops, owners, given))
+            edits.append(float_ops_edit(ops, owners, given, uses))
         intercepts = tuple(intercept for edit in edits for intercept in edit.intercepts)
-        return Edit("\n\n".join(edit.code for edit in edits), intercepts)
+        return Edit("\n\n".join(edit.code for edit in edits), intercepts, uses)
 
     def facts(
         self, problem: Problem, code: str, before: Score, after: Score, is_cut_short: bool

@@ -15,7 +15,7 @@ from torch import fx
 from graphscope.capture.hooks.intercepting import Intercept
 from graphscope.capture.recorder import named_step
 from graphscope.experiments.improve.accuracy.same_model import Marks, likest, marks_of
-from graphscope.experiments.improve.edit import Edit, defined_by
+from graphscope.experiments.improve.edit import Edit, Uses, defined_by
 from graphscope.model.traits import CHANGES_VALUES
 
 PT2E = "torchao.quantization.pt2e.quantize_pt2e"
@@ -165,6 +165,7 @@ def float_ops_edit(
     in_float: Mapping[Conversion, Sequence[OpName]],
     owners: Mapping[object, str | None],
     given: Collection[str],
+    uses: Uses,
 ) -> Edit:
     """`in_float` has all of the lowering's, in order, and `owners` names the user's own.
 
@@ -189,6 +190,7 @@ def float_ops_edit(
         present = set(_names_in(model.graph).values())
         found = likest(model, known, given)
         if found in variables and present.issuperset(defined[variables[found]]):
+            uses.count += 1
             with named_step(STEP, model, (CHANGES_VALUES,) if _rounds(model) else ()):
                 defined[STEP](model, defined[variables[found]])
         elif found is None and any(present.issuperset(defined[own]) for own in variables.values()):
@@ -197,7 +199,7 @@ def float_ops_edit(
             warn_of_other("ops")
         return convert_pt2e(model, *args, **kwargs)
 
-    return Edit(code, (Intercept(PT2E, "convert_pt2e", convert),))
+    return Edit(code, (Intercept(PT2E, "convert_pt2e", convert),), uses)
 
 
 def _rounds(prepared: fx.GraphModule) -> bool:

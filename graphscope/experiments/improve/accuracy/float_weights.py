@@ -11,7 +11,7 @@ from typing import Any
 from graphscope.capture.hooks.intercepting import Intercept
 from graphscope.experiments.improve.accuracy.float_ops import warn_of_other
 from graphscope.experiments.improve.accuracy.same_model import Marks, likest
-from graphscope.experiments.improve.edit import Edit, defined_by
+from graphscope.experiments.improve.edit import Edit, Uses, defined_by
 from graphscope.experiments.improve.quantize_undone import QUANT_API
 
 _KEPT_IN_FLOAT = """\
@@ -46,6 +46,7 @@ def float_weights_edit(
     in_float: Mapping[QuantizedModel, Sequence[str]],
     owners: Mapping[object, str | None],
     given: Collection[str],
+    uses: Uses,
 ) -> Edit:
     """`in_float` has the full names of parameters. The rest is as `float_ops_edit` takes it."""
     variables: dict[QuantizedModel, str] = {}
@@ -67,6 +68,8 @@ def float_weights_edit(
         present = {name for name, _ in model.named_parameters(remove_duplicate=False)}
         found = likest(model, list(kept), given)
         if found is not None and present.issuperset(kept[found]):
+            if kept[found]:
+                uses.count += 1
             with defined["kept_in_float"](model, kept[found]):
                 return quantize_(model, *args, **kwargs)
         if found is not None:
@@ -75,7 +78,7 @@ def float_weights_edit(
             warn_of_other("weights")
         return quantize_(model, *args, **kwargs)
 
-    return Edit(code, (Intercept(QUANT_API, "quantize_", quantize),))
+    return Edit(code, (Intercept(QUANT_API, "quantize_", quantize),), uses)
 
 
 def _inside(path: str, names: Sequence[str]) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-from graphscope.experiments.improve.edit import Edit, defined_by
+from graphscope.experiments.improve.edit import Edit, Uses, defined_by
 from graphscope.experiments.improve.remedies.edge_programs import before_partitioning
 
 _TRANSFORMS = "executorch.backends.transforms"
@@ -86,7 +86,13 @@ def remedies(written: Collection[str]) -> list[Remedy]:
 
 def edit_of(chosen: Sequence[Remedy]) -> Edit:
     code = _code(chosen)
-    return Edit(code, before_partitioning(lambda edge: edge.transform(_passes(code))))
+    uses = Uses()
+
+    def transformed(edge: Any) -> Any:
+        uses.count += 1
+        return edge.transform(_passes(code))
+
+    return Edit(code, before_partitioning(transformed), uses)
 
 
 def passes_of(chosen: Sequence[Remedy]) -> list[Any]:

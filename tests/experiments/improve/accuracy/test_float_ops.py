@@ -106,6 +106,19 @@ def test_other_models_in_the_block_are_left_alone(fix):
         assert int8_matrices(convert(spiked())) == 1
 
 
+def test_a_block_that_converts_only_another_model_is_warned_of(fix):
+    unlike = export(nn.Sequential(nn.Linear(32, 32)), DATA[0])
+    told = pytest.warns(RuntimeWarning, match="did not call convert_pt2e on the model that")
+    with told, fix.applied():
+        convert(unlike)
+
+
+@pytest.mark.filterwarnings("error:graphscope")
+def test_a_block_that_converts_the_model_is_not_warned_of(fix):
+    with fix.applied():
+        assert int8_matrices(convert(spiked())) == 1
+
+
 def test_the_code_survives_a_new_layer_before_its_own(fix):
     class Longer(Spiked):
         def __init__(self):

@@ -46,6 +46,12 @@ def test_applied_keeps_the_users_filter_and_leaves_another_model_alone(fix):
     assert float_layers(other) == ["last"]
 
 
+def test_a_block_that_quantizes_only_another_model_is_warned_of(fix):
+    told = pytest.warns(RuntimeWarning, match="did not call quantize_ on the model that")
+    with told, fix.applied():
+        quantize_weights(nn.Sequential(nn.Linear(32, 32)))
+
+
 @pytest.mark.slow
 def test_a_model_that_lower_closes_over_is_left_as_it_was():
     model = nn.ModuleDict({"body": nn.Sequential(Spiked(), nn.Sequential(nn.Linear(32, 32)))})

@@ -48,6 +48,13 @@ def test_the_pasted_code_gives_the_figures_of_the_fix(fix):
     assert (len(manager.buffer), sum(arenas)) == (after.bytes, after.arena_bytes)
 
 
+def test_a_block_that_lowers_nothing_is_warned_of(fix):
+    told = pytest.warns(RuntimeWarning, match="the fix changed nothing")
+    with told, fix.applied():
+        gated()
+
+
+@pytest.mark.filterwarnings("error:graphscope")
 def test_it_applies_beside_the_users_own_passes_and_to_each_method(fix):
     xnnpack = [XnnpackPartitioner()]
     with fix.applied():
