@@ -242,4 +242,19 @@ def text_of_page(path):
     blocks = re.findall(r'type="application/gzip"[^>]*>([^<]*)', page)
     unpacked = [gzip.decompress(base64.b64decode(block)).decode() for block in blocks]
     assert unpacked
-    return "".join((page.partition("<script")[0], *unpacked))
+    return "".join((page.partition("<script")[0], *map(with_its_numbers, unpacked)))
+
+
+def with_its_numbers(block):
+    """A pool stores its records apart from their numbers, even those in a path."""
+    pool = json.loads(block)
+    if not isinstance(pool, dict) or "templates" not in pool:
+        return block
+    stream, last_numbers, records = iter(pool["stream"]), {}, []
+    for template in stream:
+        first, *pieces = pool["templates"][template].split("\n")
+        last = last_numbers.get(template, [0] * len(pieces))
+        numbers = last_numbers[template] = [number + next(stream) for number in last]
+        rest = (f"{number}{piece}" for number, piece in zip(numbers, pieces, strict=True))
+        records.append("".join((first, *rest)))
+    return "\n".join(records)

@@ -178,6 +178,19 @@ def shared_text(trace, folder):
     return text_of(folder / "public.gscope") + text_of_page(folder / "public.html")
 
 
+def test_a_text_with_digits_is_on_the_page_only_with_source(tmp_path):
+    module = torch.fx.symbolic_trace(lambda x: x.relu())
+    texts = [f"{SECRET}{number}x" for number in (31, 7)]
+    with gs.record() as trace:
+        for text in texts:
+            with gs.step("edit", module):
+                list(module.graph.nodes)[1].meta["note"] = text
+    trace.to_html(tmp_path / "own.html")
+    own, shared = text_of_page(tmp_path / "own.html"), shared_text(trace, tmp_path)
+    assert [text for text in texts if text in own] == texts
+    assert [text for text in texts if text in shared] == []
+
+
 def test_a_diff_still_shows_that_a_text_changed(tmp_path):
     module = torch.fx.symbolic_trace(lambda x: x.relu())
     with gs.record() as trace:
