@@ -1,6 +1,6 @@
 """Reads each figure that is held to a limit, or says how it could have been measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphscope.analysis.facts.delegation import keeps_no_passes
 from graphscope.analysis.facts.modules import called_delegate
@@ -28,6 +28,8 @@ class Reading:
     """No file of this kind holds the figure, so nothing was left undone."""
     inputs: str = ""
     """What it was measured on."""
+    lacks_inputs: bool = False
+    """Some of the user's inputs were not run. It can be compared, but cannot meet a budget."""
     is_of_float: bool = False
     """It is the SQNR of a program that is not quantized, which need not be measured again."""
 
@@ -71,6 +73,19 @@ def read_ops_outside(facts: MethodFacts) -> Reading:
 
 
 def read_sqnr(facts: MethodFacts) -> Reading:
+    reading = _measured_sqnr(facts)
+    checks = facts.owner.ancestry.timeline.recording.checks
+    unused = next((check for check in checks if check.cause == "unused"), None)
+    if reading.value is None or unused is None:
+        return reading
+    remark = (
+        f"The SQNR leaves out some of your inputs ({unused.description}). "
+        "For a budget, record with only those that were run."
+    )
+    return replace(reading, remark=f"{reading.remark} {remark}".strip(), lacks_inputs=True)
+
+
+def _measured_sqnr(facts: MethodFacts) -> Reading:
     """The accuracy card's figure. For a float program, what `verify` measured at its end."""
     if measured := facts.finished_accuracy:
         return Reading(measured.sqnr, _stand_in(measured), inputs=measured.inputs)

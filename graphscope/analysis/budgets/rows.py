@@ -64,6 +64,8 @@ class Row:
             return WORSE
         if value is None or self.now.is_partial:
             return NOT_MEASURED if self.budget is not None or self._is_lost else NOT_COMPARED
+        if self.budget is not None and self.now.lacks_inputs:
+            return NOT_MEASURED
         if self.is_better:
             return BETTER
         return OK if self.budget is not None or self.is_compared else NOT_COMPARED

@@ -160,6 +160,25 @@ def test_data_on_which_the_model_gives_only_nan_is_no_pass(check):
     assert "The reason: the float model gives no finite number on 1 batch of data=." in printed
 
 
+@pytest.mark.parametrize(
+    ("data", "left_out"),
+    [
+        ([lowerings.X] * 33, "the rest of data=: only the first 32 batches could be kept"),
+        ([lowerings.X, (torch.ones(3),)], "batch 2 of data=: no exported method takes"),
+    ],
+)
+def test_an_sqnr_on_a_part_of_the_data_can_break_a_budget_but_not_meet_it(data, left_out, check):
+    with gs.record(data=data, save="part.gscope"):
+        lowerings.quantized(lowerings.quantizer())
+    status, printed, _ = check("part.gscope --min-sqnr 20")
+    assert (status, table(printed, "result")) == (2, [("not measured",)])
+    assert left_out in items(printed)[0]
+    assert check("part.gscope --min-sqnr 90")[0] == 1
+    status, printed, _ = check("part.gscope --baseline part.gscope")
+    assert status == 0
+    assert left_out in text_of(rendered(printed))
+
+
 def test_a_broken_budget_counts_before_a_figure_that_was_not_measured(check):
     status, printed, errors = check("int8.pte --max-bytes 1kB --min-sqnr 20")
     assert (status, table(printed, "result")) == (1, [("budget broken",), ("not measured",)])
