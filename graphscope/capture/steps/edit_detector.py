@@ -91,10 +91,14 @@ class EditDetector:
         shown_weights: set[object] = set()
         edits: list[Edit] = []
 
+        def is_shown(live: LiveGraph) -> bool:
+            """Modules may share an FX graph too, as `prepare_pt2e`'s result does with its input."""
+            return any(edit.graph.live.graph is live.graph for edit in edits)
+
         def compare(known: KnownGraph, live: LiveGraph) -> TrackedGraph:
             graph = known.tracked(live)
             graph.snapshot = self._read(graph)
-            if _is_edited(known, graph.snapshot, shown_weights):
+            if not is_shown(live) and _is_edited(known, graph.snapshot, shown_weights):
                 edits.insert(0, Edit(known.snapshot, graph))
             return graph
 

@@ -208,6 +208,18 @@ def test_an_edit_of_a_copy_is_unattributed_and_a_mere_copy_is_not():
     assert outline(recorder.recording()) == [*["ReluToTanh"] * 2, "unattributed", "ReluToTanh"]
 
 
+def test_an_edit_of_a_graph_that_two_modules_share_is_shown_once():
+    first = traced()
+    with Recorder() as recorder:
+        with named_step("first", first):
+            pass
+        second = fx.GraphModule(first, first.graph)
+        ReluToTanh()(second)
+        retarget(second, torch.tanh, torch.sin)
+        ReluToTanh()(second)
+    assert outline(recorder.recording()) == ["first", "ReluToTanh", "unattributed", "ReluToTanh"]
+
+
 def test_running_a_model_that_moves_its_buffers_is_no_change():
     with Recorder() as recorder:
         module = export(faults.Decay(direct_write=True), (torch.randn(4),)).module()
