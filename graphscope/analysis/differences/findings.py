@@ -8,7 +8,7 @@ from graphscope.analysis.comparison.alignment import Alignment
 from graphscope.analysis.comparison.pairing import ResultPair
 from graphscope.analysis.differences.unchecked import OtherSide
 from graphscope.analysis.rules import rank
-from graphscope.analysis.rules.keys import finding_keys
+from graphscope.analysis.rules.keys import finding_keys, regrouped
 from graphscope.model import Finding, Step
 
 
@@ -84,6 +84,7 @@ def _only_in(
     own, other = alignment.side(side), alignment.side(other_side)
     keys_there = Counter(finding_keys(other, there))
     messages_there = Counter(finding.message for finding in there)
+    shared = regrouped(own, here, other, there)
     stages = [step for step in _stages(alignment, other_side, results) if step is not None]
     lacking = OtherSide(alignment, other_side, results, sorted(stages, key=lambda step: step.index))
     for finding, key in zip(here, finding_keys(own, here), strict=True):
@@ -91,7 +92,7 @@ def _only_in(
         if keys_there[key] > 0 or messages_there[finding.message] > 0:
             keys_there[key] -= 1
             messages_there[finding.message] -= 1
-        elif finding.severity != "note":
+        elif finding.severity != "note" and finding not in shared:
             caveat = lacking.why_unchecked(finding)
             model = own.model_of(finding.step)
             yield LoneFinding(side, finding, model, caveat, lacking.lacks_owner(finding))

@@ -8,7 +8,7 @@ import hashlib
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -49,6 +49,32 @@ def remains_of(
         if any(rule == finding.rule and _is_part(part, whole) for rule, whole in wholes):
             remains.append(finding)
     return remains
+
+
+def regrouped(
+    timeline: Timeline, findings: Sequence[Finding], other: Timeline, others: Sequence[Finding]
+) -> set[Finding]:
+    """The `findings` whose every node is a fault of its own that the `others` have too."""
+    roles = cache(_roles)
+    known: set[str] = set()
+    for finding in others:
+        known.update(_faults_by_node(other, finding, roles))
+    found = set()
+    for finding in findings:
+        faults = set(_faults_by_node(timeline, finding, roles))
+        if faults and faults <= known:
+            found.add(finding)
+    return found
+
+
+def _faults_by_node(
+    timeline: Timeline, finding: Finding, roles: Callable[[Graph], dict[str, str]]
+) -> Iterator[str]:
+    rule = rule_of(finding)
+    if rule and rule.is_by_node and rule.is_by_node(timeline, finding):
+        description = _description(timeline, finding, roles)
+        for role in description["nodes"]:
+            yield json.dumps([rule.name, description | {"severity": None, "nodes": role}])
 
 
 def _is_part(part: dict[str, Any], whole: dict[str, Any]) -> bool:

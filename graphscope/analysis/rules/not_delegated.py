@@ -95,6 +95,21 @@ def _concern(
     return Concern(row.step, row.method, "splits", "note", None)
 
 
+def _only_splits(timeline: Timeline, finding: Finding) -> bool:
+    """Such an op goes from a note to a warning when a neighbour is delegated, and is no worse."""
+    after = timeline.steps[finding.step].after
+    between_delegates = cache(delegation.between_delegates)
+    for path in finding.nodes:
+        located = after.locate(path) if after else None
+        if located is None:
+            return False
+        graph, node = located
+        is_costly = _is_quantized(graph, node) or family(node) in HEAVY
+        if is_costly or node.name not in between_delegates(graph):
+            return False
+    return bool(finding.nodes)
+
+
 def _had_a_partitioner(timeline: Timeline, row: LeftOut) -> bool:
     """A round over several methods may have been given no partitioner for one of them."""
     parts = (step for index in row.rounds for step in timeline.children(index))
@@ -239,4 +254,5 @@ NOT_DELEGATED = Rule(
     advice="Rewrite the op in a form that the backend takes, or add a partitioner for it.",
     can_cause_exception=False,
     found_when_healthy=True,
+    is_by_node=_only_splits,
 )

@@ -32,3 +32,5 @@ class Rule:
     """Whether its faults lie in some of the program's ops, which `gs.shrink` can cut out."""
     variant: Callable[[Timeline, Finding], str] | None = None
     """What tells apart its faults on the same step and nodes. It must not vary between runs."""
+    is_by_node: Callable[[Timeline, Finding], bool] | None = None
+    """Whether each node of a finding is a fault of its own, however grouped and however grave."""

@@ -77,6 +77,13 @@ def wider():
     return model
 
 
+def unsqueezing():
+    """XNNPACK knows the op, and refuses it on this dimension."""
+    model = Net()
+    model.up.register_forward_hook(lambda layer, inputs, result: result.unsqueeze(0))
+    return model
+
+
 def is_not_down(node):
     return "down" not in str(node.meta["nn_module_stack"])
 
@@ -105,6 +112,8 @@ VERIFIED = {
 LOWERINGS = VERIFIED | {
     "detour": lambda: lowered(exported(), [Detour()]),
     "wider_detour": lambda: lowered(exported(wider), [Detour()]),
+    "unsqueeze": lambda: lowered(exported(unsqueezing)),
+    "unsqueeze_detour": lambda: lowered(exported(unsqueezing), [Detour()]),
     "per_op": lambda: lowered(exported(), per_op_mode=True),
     "float_down": lambda: lowered(quantized(quantizer().set_filter_function(is_not_down))),
     "encode": lambda: lowered({"encode": exported()}),

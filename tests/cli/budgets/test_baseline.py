@@ -69,6 +69,15 @@ def test_taking_that_pass_out_is_better_and_passes(check):
     assert "Not compared where the baseline does not tell: SQNR." in printed
 
 
+def test_an_op_whose_neighbours_have_gone_is_no_new_warning_unless_it_is_new_itself(check):
+    status, printed, _ = check("unsqueeze.gscope --baseline unsqueeze_detour.gscope")
+    assert [found.severity for found in gs.load("unsqueeze_detour.gscope").findings] == ["note"]
+    assert [found.severity for found in gs.load("unsqueeze.gscope").findings] == ["warning"]
+    assert (status, items(printed)) == (0, [])
+    (new,) = items(check("unsqueeze.gscope --baseline detour.gscope")[1])
+    assert new.startswith("new warning: not-delegated")
+
+
 def test_a_first_delegate_is_no_loss_and_losing_the_last_is_one(check):
     results = table(check("float.pte --baseline portable.pte")[1], "figure", "result")
     assert ("delegates", "better") in results
