@@ -47,6 +47,8 @@ def never_lowered(program):
         ({"metric": lambda module: module(*DATA[0]), "target": 1}, "a tensor of size [3, 2]"),
         ({"metric": lambda module: 1 / 0, "target": 1}, "metric(module) raised ZeroDivisionError"),
         ({"metric": lambda module: 0.75}, "It gives 0.75 for the model in float"),
+        ({"metric": lambda module: module.eval()(*DATA[0]).numel()}, "It gives 6"),
+        ({"metric": lambda module: module.weight.sum()}, "metric(module) raised AttributeError"),
         ({"topics": ["speed"]}, "topics takes some of accuracy"),
         ({"max_lowerings": 1}, "max_lowerings must be a whole number, 2 or more, not 1"),
         ({"max_seconds": 0}, "max_seconds must be a number above 0, not 0"),
@@ -81,9 +83,17 @@ def test_a_target_without_its_topic_gets_a_note(program):
     assert "The target was not used, since topics= leaves out accuracy." in fixes.notes
 
 
-def test_what_is_no_program_is_refused():
-    with pytest.raises(gs.GraphscopeError, match=r"or an nn\.Module, not a str"):
-        gs.improve("model.pt2", never_lowered)
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("model.pt2", ", not a str"),
+        ({}, "; this dict is empty"),
+        ({"encode": nn.ReLU()}, "; the method 'encode' is a ReLU"),
+    ],
+)
+def test_what_is_no_program_is_refused(given, message):
+    with pytest.raises(gs.GraphscopeError, match=rf"or an nn\.Module{message}"):
+        gs.improve(given, never_lowered)
 
 
 def test_a_lowering_that_raises_gives_its_exception_as_the_cause(program):

@@ -69,14 +69,26 @@ def checked_problem(
         _require_programs_take(given if isinstance(given, Mapping) else {"": given}, batches)
     if metric is None:
         return Problem(given, lower, batches, wanted, None)
-    twin = Copier().copy(given)
-    float_value = metric_value(metric, twin.module() if isinstance(twin, ExportedProgram) else twin)
+    twin: Any = Copier().copy(given)
+    module = twin.module() if isinstance(twin, ExportedProgram) else twin
+    float_value = metric_value(metric, _FloatModule(module))
     if wanted is None:
         raise GraphscopeError(
             f"a metric needs a target, the least value that you want of it. "
             f"It gives {written_accuracy(float_value, by_metric=True)} for the model in float."
         )
     return Problem(given, lower, batches, wanted, metric, float_value)
+
+
+class _FloatModule(nn.Module):
+    """Like the modules that the metric gets later, it can be called, and `eval()` does nothing."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self._call = module.__call__
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
 
 
 def metric_value(metric: Metric, module: object) -> float:
@@ -133,13 +145,15 @@ def _checked_target(target: object) -> float:
 def _checked_program(program: object) -> Program:
     if isinstance(program, ExportedProgram | nn.Module):
         return program
-    methods = dict(program) if isinstance(program, Mapping) else {}
-    if methods and all(isinstance(method, ExportedProgram) for method in methods.values()):
-        return methods
-    raise GraphscopeError(
-        "improve takes an ExportedProgram, a dict of them by method, or an nn.Module, "
-        f"not {_a(program)}"
-    )
+    expected = "improve takes an ExportedProgram, a dict of them by method, or an nn.Module"
+    if not isinstance(program, Mapping):
+        raise GraphscopeError(f"{expected}, not {_a(program)}")
+    if not program:
+        raise GraphscopeError(f"{expected}; this dict is empty")
+    for name, method in program.items():
+        if not isinstance(method, ExportedProgram):
+            raise GraphscopeError(f"{expected}; the method {name!r} is {_a(method)}")
+    return dict(program)
 
 
 def _checked_batches(data: object) -> tuple[Inputs, ...]:

@@ -17,7 +17,8 @@ from graphscope.experiments.improve.quantize_undone import QUANT_API
 _KEPT_IN_FLOAT = """\
 @contextlib.contextmanager
 def kept_in_float(model, names):
-    weights = {name: model.get_parameter(name) for name in names}
+    parameters = dict(model.named_parameters(remove_duplicate=False))
+    weights = {name: parameters[name] for name in names}
     yield
     for name, weight in weights.items():
         path, _, attribute = name.rpartition(".")

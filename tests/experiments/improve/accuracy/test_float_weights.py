@@ -36,6 +36,13 @@ def test_the_pasted_code_gives_the_figure_of_after(fix):
     assert decibels(model, Spiked()) == pytest.approx(fix.after.figures[0].sqnr, abs=0.01)
 
 
+def test_the_code_raises_if_a_layer_is_gone(fix):
+    code = pasted(fix)
+    kept = code["kept_in_float"](nn.Linear(32, 32), code["FLOAT_WEIGHTS"])
+    with pytest.raises(LookupError, match=r"second\.weight"), kept:
+        pytest.fail("the block ran")
+
+
 def test_applied_keeps_the_users_filter_and_leaves_another_model_alone(fix):
     own, other = Spiked(), Spiked(seed=1)
     with fix.applied():
