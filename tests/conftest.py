@@ -4,6 +4,7 @@ import functools
 import gc
 
 import pytest
+from _pytest import runner
 from hypothesis import HealthCheck, settings
 
 import graphscope as gs
@@ -34,6 +35,19 @@ def pytest_collection_finish():
     gc.freeze()
     # At Python's own threshold, a tenth of the suite's time goes to collecting.
     gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item, nextitem):
+    """Runs a test as pytest does, but from a very large frame.
+
+    CPython maps and unmaps a chunk of stack whenever the depth of calls crosses a border, which
+    costs a lowering a twentieth of its time. This frame's chunk has room for all calls.
+    """
+    return runner.pytest_runtest_protocol(item, nextitem)
+
+
+pytest_runtest_protocol.__code__ = pytest_runtest_protocol.__code__.replace(co_stacksize=1 << 16)
 
 
 @pytest.fixture(scope="module", autouse=True)
