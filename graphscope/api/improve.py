@@ -92,8 +92,8 @@ def _applied(edit: "Edit") -> Iterator[None]:
     if edit.uses.count == uses_before:
         functions = " or ".join(dict.fromkeys(own.path for own in edit.intercepts))
         warnings.warn(
-            f"graphscope: the fix changed nothing, since the block did not call {functions} "
-            "on the model that it was found for",
+            f"graphscope: the fix changed nothing, since the block gave {functions} "
+            "no model that it applies to",
             RuntimeWarning,
             stacklevel=3,
         )

@@ -166,7 +166,7 @@ def _finding_item(judged: Judged) -> str:
 def _other_warnings(verdict: Verdict) -> Iterator[str]:
     others = [judged for judged in verdict.findings if not judged.fails]
     if known := [judged for judged in others if judged.is_new is False]:
-        yield f"In the baseline too: {_warnings(known)}."
+        yield f"Not new: {_warnings(known)}."
     if unknown := [judged for judged in others if judged.is_new is None]:
         if verdict.has_baseline:
             yield f"Not compared: {_warnings(unknown)}, which the baseline could not have shown."

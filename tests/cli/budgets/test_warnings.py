@@ -36,7 +36,7 @@ def test_a_new_warning_fails_with_its_module_and_its_step(run):
     status, printed, _ = against(run)
     assert (status, headline(printed)) == (1, "failed, with 1 new warning")
     assert items(printed) == ["new warning: a-rule in of_y, at Demo (step 1). So may *this*."]
-    assert "In the baseline too: 1 warning (a-rule)." in printed
+    assert "Not new: 1 warning (a-rule)." in printed
     assert [entry["new"] for entry in json.loads(against(run, "--json")[1])["findings"]] == [
         False,
         True,

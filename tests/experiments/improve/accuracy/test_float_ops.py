@@ -108,7 +108,7 @@ def test_other_models_in_the_block_are_left_alone(fix):
 
 def test_a_block_that_converts_only_another_model_is_warned_of(fix):
     unlike = export(nn.Sequential(nn.Linear(32, 32)), DATA[0])
-    told = pytest.warns(RuntimeWarning, match="did not call convert_pt2e on the model that")
+    told = pytest.warns(RuntimeWarning, match="gave convert_pt2e no model that it applies to")
     with told, fix.applied():
         convert(unlike)
 

@@ -54,7 +54,7 @@ def test_applied_keeps_the_users_filter_and_leaves_another_model_alone(fix):
 
 
 def test_a_block_that_quantizes_only_another_model_is_warned_of(fix):
-    told = pytest.warns(RuntimeWarning, match="did not call quantize_ on the model that")
+    told = pytest.warns(RuntimeWarning, match="gave quantize_ no model that it applies to")
     with told, fix.applied():
         quantize_weights(nn.Sequential(nn.Linear(32, 32)))
 
